@@ -1,0 +1,211 @@
+//! Trips in columns, in memory and packed.
+
+use crate::columns::{DecodeError, Reader, put_column, put_len};
+use crate::{Label, MISSING, Number, Text, Trip};
+use std::ops::Range;
+
+const FORMAT_VERSION: u8 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct TextColumn {
+    ends: Vec<u32>,
+    bytes: Vec<u8>,
+}
+
+impl TextColumn {
+    #[inline]
+    fn start(&self, row: usize) -> usize {
+        row.checked_sub(1).map_or(0, |previous| self.ends[previous] as usize)
+    }
+
+    #[inline(always)]
+    fn push(&mut self, stored: &[u8]) {
+        // A copy of known length needs no call.
+        match <&[u8; 17]>::try_from(stored) {
+            Ok(hash) => self.bytes.extend_from_slice(hash),
+            Err(_) => self.bytes.extend_from_slice(stored),
+        }
+        self.ends.push(self.bytes.len() as u32);
+    }
+}
+
+/// Trips with one array for each column.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TripBatch {
+    numbers: [Vec<i64>; Number::COUNT],
+    texts: [TextColumn; Text::COUNT],
+}
+
+impl TripBatch {
+    /// The most trips that can be published at once.
+    pub const MAX_PUBLISHED: usize = 65_536;
+
+    pub fn with_capacity(rows: usize) -> TripBatch {
+        let text = |_| TextColumn { ends: Vec::with_capacity(rows), bytes: Vec::with_capacity(rows * 17) };
+        TripBatch { numbers: std::array::from_fn(|_| Vec::with_capacity(rows)), texts: std::array::from_fn(text) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.numbers[0].len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn numbers(&self, column: Number) -> &[i64] {
+        &self.numbers[column as usize]
+    }
+
+    /// A text in the stored form of a [`Label`].
+    #[inline]
+    pub fn text(&self, column: Text, row: usize) -> &[u8] {
+        let column = &self.texts[column as usize];
+        &column.bytes[column.start(row)..column.ends[row] as usize]
+    }
+
+    pub fn trip(&self, row: usize) -> Trip {
+        Trip {
+            numbers: Number::ALL.map(|column| self.numbers(column)[row]),
+            texts: Text::ALL.map(|column| Label::from_stored(self.text(column, row))),
+        }
+    }
+
+    pub fn trips(&self) -> impl Iterator<Item = Trip> {
+        (0..self.len()).map(|row| self.trip(row))
+    }
+
+    pub fn push(&mut self, trip: &Trip) {
+        self.push_parts(&trip.numbers, trip.texts.each_ref().map(Label::stored));
+    }
+
+    /// Adds a trip without building it. The texts are in the stored form of a [`Label`].
+    #[inline(always)]
+    pub fn push_parts(&mut self, numbers: &[i64; Number::COUNT], texts: [&[u8]; Text::COUNT]) {
+        for (column, value) in self.numbers.iter_mut().zip(numbers) {
+            column.push(*value);
+        }
+        for (column, stored) in self.texts.iter_mut().zip(texts) {
+            column.push(stored);
+        }
+    }
+
+    pub fn extend_from(&mut self, other: &TripBatch, rows: Range<usize>) {
+        for (column, source) in self.numbers.iter_mut().zip(&other.numbers) {
+            column.extend_from_slice(&source[rows.clone()]);
+        }
+        for (column, source) in self.texts.iter_mut().zip(&other.texts) {
+            let (start, base) = (source.start(rows.start), column.bytes.len());
+            column.bytes.extend_from_slice(&source.bytes[start..source.start(rows.end)]);
+            column.ends.extend(source.ends[rows.clone()].iter().map(|end| end - start as u32 + base as u32));
+        }
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> TripBatch {
+        let mut slice = TripBatch::default();
+        slice.extend_from(self, rows);
+        slice
+    }
+
+    /// The batch as bytes that decode alone.
+    pub fn pack(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(256 + self.len() * 96);
+        out.push(FORMAT_VERSION);
+        put_len(&mut out, self.len());
+        for column in &self.numbers {
+            put_column(&mut out, column.iter().copied());
+        }
+        for column in &self.texts {
+            put_column(&mut out, (0..self.len()).map(|row| i64::from(column.ends[row]) - column.start(row) as i64));
+            out.extend_from_slice(&column.bytes);
+        }
+        out
+    }
+
+    /// Reverses [`TripBatch::pack`]. Refuses more than `max_trips`, and any value out of its column's range.
+    pub fn unpack(bytes: &[u8], max_trips: usize) -> Result<TripBatch, DecodeError> {
+        let mut reader = Reader(bytes);
+        let [version] = reader.array()?;
+        if version != FORMAT_VERSION {
+            return Err(DecodeError(format!("it has format version {version}; this build reads {FORMAT_VERSION}")));
+        }
+        let rows = reader.len()?;
+        if rows > max_trips {
+            return Err(DecodeError(format!("it has {rows} trips; the limit is {max_trips}")));
+        }
+        let mut batch = TripBatch { numbers: reader.columns(rows)?, ..TripBatch::default() };
+        for column in Number::ALL {
+            let range = column.range();
+            let valid = |value: &i64| (*value == MISSING) | range.contains(value);
+            if !batch.numbers(column).iter().fold(true, |all, value| all & valid(value)) {
+                return Err(DecodeError(format!("a {} is out of range", column.name())));
+            }
+        }
+        for column in &mut batch.texts {
+            let lengths = reader.column(rows)?;
+            if lengths.iter().any(|length| !(0..=Label::MAX_LEN as i64).contains(length)) {
+                return Err(DecodeError::new("a text has an impossible length"));
+            }
+            let mut end = 0;
+            let advance = |length: &i64| {
+                end += *length as u32;
+                end
+            };
+            column.ends = lengths.iter().map(advance).collect();
+            column.bytes = reader.bytes(end as usize)?.to_vec();
+        }
+        reader.finish().map(|()| batch)
+    }
+}
+
+impl<T: std::borrow::Borrow<Trip>> FromIterator<T> for TripBatch {
+    fn from_iter<I: IntoIterator<Item = T>>(trips: I) -> TripBatch {
+        let mut batch = TripBatch::default();
+        trips.into_iter().for_each(|trip| batch.push(trip.borrow()));
+        batch
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{RngExt, SeedableRng};
+
+    fn random_trips(rng: &mut rand_pcg::Pcg64) -> Vec<Trip> {
+        let labels = ["", "CSH", "0123456789ABCDEF0123456789ABCDEF", "taxi é"];
+        (0..rng.random_range(0..20))
+            .map(|_| Trip {
+                numbers: Number::ALL.map(|c| if rng.random_bool(0.1) { MISSING } else { rng.random_range(c.range()) }),
+                texts: Text::ALL.map(|_| Label::new(labels[rng.random_range(0..4)]).unwrap()),
+            })
+            .collect()
+    }
+
+    #[test]
+    fn trips_survive_packing_and_slicing() {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(2);
+        for _ in 0..300 {
+            let trips = random_trips(&mut rng);
+            let batch = TripBatch::unpack(&trips.iter().collect::<TripBatch>().pack(), 100).unwrap();
+            let cut = rng.random_range(0..=trips.len());
+            let mut rejoined = batch.slice(0..cut);
+            rejoined.extend_from(&batch, cut..trips.len());
+            assert_eq!(rejoined.trips().collect::<Vec<_>>(), trips);
+        }
+    }
+
+    #[test]
+    fn damaged_bytes_give_an_error_or_a_readable_batch() {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(3);
+        for _ in 0..3000 {
+            let mut bytes = random_trips(&mut rng).iter().collect::<TripBatch>().pack();
+            assert!(TripBatch::unpack(&bytes[..rng.random_range(0..bytes.len())], 100).is_err());
+            let place = rng.random_range(0..bytes.len());
+            bytes[place] = rng.random();
+            if let Ok(batch) = TripBatch::unpack(&bytes, 100) {
+                assert_eq!(batch.trips().collect::<TripBatch>(), batch);
+            }
+        }
+    }
+}

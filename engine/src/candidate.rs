@@ -1,0 +1,102 @@
+//! What a query ranks, and the results made of it.
+
+use crate::{Cell, Cents, Millis, Position};
+use std::cmp::Ordering;
+
+/// A route or an area with its score, which is the exact fraction `amount / divisor`.
+///
+/// Candidates are ordered by score and then by `latest`. An event counts towards one route or area only, so no two
+/// candidates of a query are equal in that order.
+#[derive(Clone, Copy, Debug)]
+pub struct Candidate {
+    /// Where the route starts, or the area.
+    pub cell: Cell,
+    /// Where the route ends. An area has none, shown as cell 0.0.
+    pub destination: Cell,
+    /// A route's trips, or twice an area's median profit in cents.
+    pub amount: u64,
+    /// An area's empty taxis, or 1 where they do not count.
+    pub divisor: u32,
+    /// The latest trip that counts towards `amount`.
+    pub latest: Position,
+}
+
+impl Candidate {
+    pub fn route(from: Cell, to: Cell, trips: u64, latest: Position) -> Candidate {
+        Candidate { cell: from, destination: to, amount: trips, divisor: 1, latest }
+    }
+
+    pub fn area(cell: Cell, doubled_median: Cents, empty_taxis: u32, latest: Position) -> Candidate {
+        Candidate { cell, destination: Cell::default(), amount: doubled_median.0 as u64, divisor: empty_taxis, latest }
+    }
+
+    /// Whether a reader could tell the two apart. Freshness is not shown.
+    pub fn looks_like(&self, other: &Candidate) -> bool {
+        let shown = |row: &Candidate| (row.cell, row.destination, row.amount, row.divisor);
+        shown(self) == shown(other)
+    }
+
+    /// An area's median profit in dollars.
+    pub fn median_profit(&self) -> f64 {
+        self.amount as f64 / 200.0
+    }
+
+    /// An area's median profit in dollars for each empty taxi.
+    pub fn profitability(&self) -> f64 {
+        self.amount as f64 / (200.0 * f64::from(self.divisor))
+    }
+}
+
+impl Ord for Candidate {
+    #[inline]
+    fn cmp(&self, other: &Candidate) -> Ordering {
+        let cross = |a: &Candidate, b: &Candidate| u128::from(a.amount) * u128::from(b.divisor);
+        cross(self, other).cmp(&cross(other, self)).then(self.latest.cmp(&other.latest))
+    }
+}
+
+impl PartialOrd for Candidate {
+    #[inline]
+    fn partial_cmp(&self, other: &Candidate) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Candidate {
+    fn eq(&self, other: &Candidate) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Candidate {}
+
+/// The event after which something changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cause {
+    pub position: Position,
+    pub pickup: Millis,
+    pub dropoff: Millis,
+}
+
+/// A query's top k after an event that changed it.
+#[derive(Clone, Debug, Default)]
+pub struct QueryResult {
+    pub cause: Cause,
+    /// When the event was read, in microseconds since 1970. It measures delay and decides nothing.
+    pub read_at_micros: i64,
+    /// Best first.
+    pub rows: Vec<Candidate>,
+}
+
+impl QueryResult {
+    /// Whether `rows` would show the same as this result.
+    pub fn shows<'a>(&self, mut rows: impl Iterator<Item = &'a Candidate>) -> bool {
+        self.rows.iter().all(|shown| rows.next().is_some_and(|row| row.looks_like(shown))) && rows.next().is_none()
+    }
+}
+
+impl PartialEq for QueryResult {
+    fn eq(&self, other: &QueryResult) -> bool {
+        self.cause == other.cause && self.shows(other.rows.iter())
+    }
+}

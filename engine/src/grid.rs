@@ -1,0 +1,181 @@
+//! The grid of square cells, in exact integer arithmetic: real trips start exactly on cell edges.
+
+use crate::Point;
+use std::fmt;
+
+/// A cell of a grid, written `x.y`. `x` grows to the east and `y` to the south, both from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cell {
+    pub x: u16,
+    pub y: u16,
+}
+
+impl Cell {
+    pub const fn to_bits(self) -> u32 {
+        (self.x as u32) << 16 | self.y as u32
+    }
+
+    pub const fn from_bits(bits: u32) -> Cell {
+        Cell { x: (bits >> 16) as u16, y: bits as u16 }
+    }
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.x, self.y)
+    }
+}
+
+/// The cells from one corner to the other, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rectangle {
+    pub north_west: Cell,
+    pub south_east: Cell,
+}
+
+impl Rectangle {
+    pub fn contains(&self, cell: Cell) -> bool {
+        (self.north_west.x..=self.south_east.x).contains(&cell.x)
+            && (self.north_west.y..=self.south_east.y).contains(&cell.y)
+    }
+}
+
+impl fmt::Display for Rectangle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.north_west, self.south_east)
+    }
+}
+
+/// The centre of cell 1.1, at every cell size.
+const ORIGIN: Point = Point { longitude: -74_913_585_000, latitude: 41_474_937_000 };
+/// Billionths of a degree in 500 m.
+const EAST_500: i64 = 5_986_000;
+const SOUTH_500: i64 = 4_491_556;
+const EXTENT_METRES: u32 = 150_000;
+
+/// The DEBS 2015 grid over New York, at one cell size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Grid {
+    metres: u32,
+    side: u16,
+}
+
+impl Grid {
+    /// The cell sizes, in metres, for which a cell's numbers fit 16 bits.
+    pub const CELL_SIZES: std::ops::RangeInclusive<u32> = 3..=EXTENT_METRES;
+
+    /// A grid of cells `metres` wide, if that is one of [`Grid::CELL_SIZES`].
+    pub fn new(metres: u32) -> Option<Grid> {
+        Grid::CELL_SIZES.contains(&metres).then(|| Grid { metres, side: EXTENT_METRES.div_ceil(metres) as u16 })
+    }
+
+    pub fn cell_metres(&self) -> u32 {
+        self.metres
+    }
+
+    /// The number of cells along each edge.
+    pub fn side(&self) -> u16 {
+        self.side
+    }
+
+    /// The cell that holds `point`, unless it is outside the grid.
+    #[inline]
+    pub fn locate(&self, point: Point) -> Option<Cell> {
+        let x = self.index(point.longitude.saturating_sub(ORIGIN.longitude), EAST_500);
+        let y = self.index(ORIGIN.latitude.saturating_sub(point.latitude), SOUTH_500);
+        let inside = |index: u64| (1..=u64::from(self.side)).contains(&index);
+        (inside(x) && inside(y)).then_some(Cell { x: x as u16, y: y as u16 })
+    }
+
+    /// `1 + floor(1/2 + offset / cell width)`, or 0 for anything before the first cell.
+    #[inline]
+    fn index(&self, offset: i64, per_500_metres: i64) -> u64 {
+        let half_cell = i64::from(self.metres) * per_500_metres;
+        let scaled = offset.saturating_mul(1000).saturating_add(half_cell);
+        u64::try_from(scaled).map_or(0, |scaled| 1 + scaled / (2 * half_cell as u64))
+    }
+
+    /// The cells that lie within `metres` of `centre` along both axes, unless the centre is outside the grid.
+    pub fn around(&self, centre: Point, metres: u32) -> Option<Rectangle> {
+        self.locate(centre)?;
+        let corner = |sign: i64| {
+            let index = |offset: i64, per_500_metres: i64| {
+                let reach = i64::from(metres) * per_500_metres / 500;
+                self.index(offset + sign * reach, per_500_metres).clamp(1, self.side.into()) as u16
+            };
+            Cell {
+                x: index(centre.longitude - ORIGIN.longitude, EAST_500),
+                y: index(ORIGIN.latitude - centre.latitude, SOUTH_500),
+            }
+        };
+        Some(Rectangle { north_west: corner(-1), south_east: corner(1) })
+    }
+
+    pub fn centre(&self, cell: Cell) -> Point {
+        self.offset_from_centre(cell, 0, 0)
+    }
+
+    /// The corners of `cell`, anticlockwise from the south-west.
+    pub fn corners(&self, cell: Cell) -> [Point; 4] {
+        [(-1, 1), (1, 1), (1, -1), (-1, -1)].map(|(east, south)| self.offset_from_centre(cell, east, south))
+    }
+
+    fn offset_from_centre(&self, cell: Cell, half_cells_east: i64, half_cells_south: i64) -> Point {
+        let distance = |index: u16, halves: i64, per_500_metres: i64| {
+            (2 * (i64::from(index) - 1) + halves) * i64::from(self.metres) * per_500_metres / 1000
+        };
+        Point {
+            longitude: ORIGIN.longitude + distance(cell.x, half_cells_east, EAST_500),
+            latitude: ORIGIN.latitude - distance(cell.y, half_cells_south, SOUTH_500),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shifted(east: i64, south: i64) -> Point {
+        Point { longitude: ORIGIN.longitude + east, latitude: ORIGIN.latitude - south }
+    }
+
+    #[test]
+    fn an_edge_belongs_to_the_cell_east_or_south_of_it() {
+        let grid = Grid::new(500).unwrap();
+        assert_eq!(grid.locate(shifted(EAST_500 / 2 - 1, SOUTH_500 / 2 - 1)), Some(Cell { x: 1, y: 1 }));
+        assert_eq!(grid.locate(shifted(EAST_500 / 2, SOUTH_500 / 2)), Some(Cell { x: 2, y: 2 }));
+        assert_eq!(grid.locate(shifted(-EAST_500 / 2, -SOUTH_500 / 2)), Some(Cell { x: 1, y: 1 }));
+        assert_eq!(grid.locate(shifted(-EAST_500 / 2 - 1, 0)), None);
+        assert_eq!(grid.locate(shifted(299 * EAST_500 + EAST_500 / 2 - 1, 0)), Some(Cell { x: 300, y: 1 }));
+        assert_eq!(grid.locate(shifted(299 * EAST_500 + EAST_500 / 2, 0)), None);
+    }
+
+    #[test]
+    fn extreme_coordinates_are_outside() {
+        for extreme in [i64::MIN, i64::MAX, 0] {
+            for metres in [3, 150_000] {
+                let grid = Grid::new(metres).unwrap();
+                assert_eq!(grid.locate(Point { longitude: extreme, ..ORIGIN }), None);
+                assert_eq!(grid.locate(Point { latitude: extreme, ..ORIGIN }), None);
+            }
+        }
+    }
+
+    #[test]
+    fn a_centre_lies_in_its_cell() {
+        for metres in [3, 250, 333, 40_000] {
+            let grid = Grid::new(metres).unwrap();
+            for cell in [Cell { x: 1, y: grid.side() }, Cell { x: grid.side(), y: 2 }] {
+                assert_eq!(grid.locate(grid.centre(cell)), Some(cell));
+            }
+        }
+    }
+
+    #[test]
+    fn the_rectangle_around_a_point_stops_at_the_grid() {
+        let grid = Grid::new(500).unwrap();
+        let around = |x, y| grid.around(grid.centre(Cell { x, y }), 1000).unwrap().to_string();
+        assert_eq!(around(100, 50), "98.48:102.52");
+        assert_eq!(around(1, 300), "1.298:3.300");
+    }
+}

@@ -1,0 +1,39 @@
+//! A first-in, first-out window over time.
+
+use crate::Millis;
+use std::collections::VecDeque;
+
+/// Items in order of time. Each has a number, counting from 0, by which it can be reached until it expires.
+#[derive(Debug)]
+pub struct SlidingWindow<T> {
+    items: VecDeque<(Millis, T)>,
+    expired: u64,
+}
+
+impl<T> Default for SlidingWindow<T> {
+    fn default() -> Self {
+        SlidingWindow { items: VecDeque::new(), expired: 0 }
+    }
+}
+
+impl<T> SlidingWindow<T> {
+    /// Adds an item that is no older than those already held.
+    #[inline]
+    pub fn push(&mut self, time: Millis, item: T) {
+        self.items.push_back((time, item));
+    }
+
+    /// Takes out the oldest item if it is from before `start`.
+    #[inline]
+    pub fn pop_before(&mut self, start: Millis) -> Option<T> {
+        let (_, item) = self.items.pop_front_if(|(time, _)| *time < start)?;
+        self.expired += 1;
+        Some(item)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, number: u64) -> Option<&mut T> {
+        let index = usize::try_from(number.checked_sub(self.expired)?).ok()?;
+        self.items.get_mut(index).map(|(_, item)| item)
+    }
+}

@@ -1,0 +1,44 @@
+//! Errors that point into the user's text.
+
+use std::ops::Range;
+
+/// How much of a long line is shown on each side of the mistake.
+const CONTEXT_CHARACTERS: usize = 60;
+
+/// What is wrong with a query, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {column}: {problem}\n{excerpt}")]
+pub struct QueryError {
+    pub line: usize,
+    pub column: usize,
+    pub problem: String,
+    /// The line, and under it a mark at the mistake.
+    excerpt: String,
+}
+
+impl QueryError {
+    pub(crate) fn new(text: &str, place: Range<usize>, problem: impl Into<String>) -> QueryError {
+        let before = text[..place.start].rsplit('\n').next().unwrap_or_default();
+        let after = text[place.start..].lines().next().unwrap_or_default();
+        let column = before.chars().count();
+        let shown_before = column.min(CONTEXT_CHARACTERS);
+        let shown = before.chars().skip(column - shown_before).chain(after.chars().take(CONTEXT_CHARACTERS));
+        let shown: String = shown.map(|character| if character.is_control() { ' ' } else { character }).collect();
+        let marks = text[place.clone()].chars().count().clamp(1, CONTEXT_CHARACTERS);
+        QueryError {
+            line: 1 + text[..place.start].matches('\n').count(),
+            column: column + 1,
+            problem: problem.into(),
+            excerpt: format!("  {shown}\n  {}{}", " ".repeat(shown_before), "^".repeat(marks)),
+        }
+    }
+}
+
+/// Names the choice that `word` seems to be a misspelling of, or else all of them.
+pub(crate) fn suggest(word: &str, choices: &[&str]) -> String {
+    let similarity = |choice: &str| strsim::jaro_winkler(&word.to_lowercase(), choice);
+    match choices.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
+        Some(best) if similarity(best) > 0.85 => format!("did you mean `{best}`?"),
+        _ => format!("the choices are {}", choices.join(", ")),
+    }
+}

@@ -1,0 +1,24 @@
+//! Turns what users write (queries, durations, numbers, names) into the engine's values, and back.
+//!
+//! ```
+//! let query = gridtide_language::parse_query("areas(k = 5)").unwrap();
+//! assert_eq!(
+//!     gridtide_language::canonical_text(&query),
+//!     "areas(k=5, cell=250, profit_window=15m, empty_window=30m)"
+//! );
+//! ```
+
+mod cell_query;
+mod decimal;
+mod error;
+mod explain;
+mod names;
+mod quantity;
+mod syntax;
+
+pub use cell_query::{canonical_text, parse_query};
+pub use decimal::{format_decimal, parse_decimal};
+pub use error::QueryError;
+pub use explain::explain;
+pub use names::{DEFAULT_STREAM, check_name, parse_stream_name};
+pub use quantity::{format_duration, parse_duration, parse_size};
