@@ -91,6 +91,15 @@ impl TripBatch {
         }
     }
 
+    /// Adds one row of another batch.
+    #[inline]
+    pub fn push_from(&mut self, other: &TripBatch, row: usize) {
+        self.push_parts(
+            &Number::ALL.map(|column| other.numbers(column)[row]),
+            Text::ALL.map(|column| other.text(column, row)),
+        );
+    }
+
     pub fn extend_from(&mut self, other: &TripBatch, rows: Range<usize>) {
         for (column, source) in self.numbers.iter_mut().zip(&other.numbers) {
             column.extend_from_slice(&source[rows.clone()]);
@@ -121,6 +130,11 @@ impl TripBatch {
             out.extend_from_slice(&column.bytes);
         }
         out
+    }
+
+    /// Whether `bytes` claim to be in the format that this build packs.
+    pub fn has_known_format(bytes: &[u8]) -> bool {
+        bytes.first() == Some(&FORMAT_VERSION)
     }
 
     /// Reverses [`TripBatch::pack`]. Refuses more than `max_trips`, and any value out of its column's range.

@@ -31,6 +31,16 @@ impl Label {
         &self.0
     }
 
+    /// The text as it was given. A hash is spelt out in `buffer`.
+    pub fn text<'a>(&'a self, buffer: &'a mut [u8; 32]) -> &'a [u8] {
+        let [HASH_MARK, packed @ ..] = self.stored() else { return self.stored() };
+        let digit = |nibble: u8| b"0123456789ABCDEF"[usize::from(nibble)];
+        for (index, byte) in packed.iter().take(16).enumerate() {
+            (buffer[index], buffer[16 + index]) = (digit(byte >> 4), digit(byte & 15));
+        }
+        buffer
+    }
+
     /// The stored form of `digits`, if all are upper-case hexadecimal. Free of branches, so that it is vectorised.
     #[inline(always)]
     pub fn pack_hash(digits: &[u8; 32]) -> Option<[u8; 17]> {
@@ -51,13 +61,7 @@ impl Label {
 
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.stored() {
-            [HASH_MARK, packed @ ..] => {
-                packed.iter().try_for_each(|byte| write!(f, "{:X}", byte >> 4))?;
-                packed.iter().try_for_each(|byte| write!(f, "{:X}", byte & 15))
-            }
-            text => f.write_str(&String::from_utf8_lossy(text)),
-        }
+        f.write_str(&String::from_utf8_lossy(self.text(&mut [0; 32])))
     }
 }
 

@@ -15,6 +15,7 @@ mod explain;
 mod names;
 mod quantity;
 mod syntax;
+mod time;
 
 pub use cell_query::{canonical_text, parse_query};
 pub use decimal::{format_decimal, parse_decimal};
@@ -22,3 +23,4 @@ pub use error::QueryError;
 pub use explain::explain;
 pub use names::{DEFAULT_STREAM, check_name, parse_stream_name};
 pub use quantity::{format_duration, parse_duration, parse_size};
+pub use time::{TimeWriter, Zone, format_rfc3339, local_midnight};

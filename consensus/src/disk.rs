@@ -1,0 +1,131 @@
+//! The file operations that storage needs, and their implementation on a real folder.
+
+use crate::StorageError;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+type Result<T> = std::result::Result<T, StorageError>;
+
+/// A folder of files. Every operation but `append` is durable when it returns.
+pub trait Disk: Send + Sync {
+    /// Where `name` is, for messages.
+    fn path(&self, name: &str) -> String;
+    /// The names of the files and subfolders, sorted.
+    fn list(&self) -> Result<Vec<String>>;
+    fn read(&self, name: &str) -> Result<Vec<u8>>;
+    fn read_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>>;
+    /// Makes or replaces a file, all at once.
+    fn write(&self, name: &str, bytes: &[u8]) -> Result<()>;
+    fn append(&self, name: &str, bytes: &[u8]) -> Result<()>;
+    fn sync(&self, name: &str) -> Result<()>;
+    fn truncate(&self, name: &str, len: u64) -> Result<()>;
+    /// Removes a file, or a subfolder with all it holds.
+    fn remove(&self, name: &str) -> Result<()>;
+    /// A subfolder, which is made if there is none.
+    fn subfolder(&self, name: &str) -> Result<Arc<dyn Disk>>;
+
+    fn damaged(&self, name: &str, problem: &str) -> StorageError {
+        StorageError::Damaged { path: self.path(name), problem: problem.to_owned() }
+    }
+}
+
+/// A [`Disk`] in the file system.
+pub struct Folder(PathBuf);
+
+impl Folder {
+    pub fn new(path: &Path) -> Folder {
+        Folder(path.to_owned())
+    }
+
+    fn attempt<T>(&self, action: &'static str, name: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
+        work(&self.0.join(name)).map_err(|cause| StorageError::Io { action, path: self.path(name), cause })
+    }
+
+    fn sync_names(&self) -> io::Result<()> {
+        File::open(&self.0)?.sync_all()
+    }
+}
+
+impl Disk for Folder {
+    fn path(&self, name: &str) -> String {
+        self.0.join(name).display().to_string()
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        self.attempt("list", "", |path| {
+            let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+            let mut names = names.collect::<io::Result<Vec<String>>>()?;
+            names.sort();
+            Ok(names)
+        })
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        self.attempt("read", name, |path| fs::read(path))
+    }
+
+    fn read_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
+        self.attempt("read", name, |path| {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            File::open(path)?.read_exact_at(&mut bytes, range.start).map(|()| bytes)
+        })
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.attempt("write", name, |path| {
+            let draft = self.0.join("draft");
+            let mut file = File::create(&draft)?;
+            file.write_all(bytes)?;
+            file.sync_data()?;
+            fs::rename(draft, path)?;
+            self.sync_names()
+        })
+    }
+
+    fn append(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.attempt("append to", name, |path| OpenOptions::new().append(true).open(path)?.write_all(bytes))
+    }
+
+    fn sync(&self, name: &str) -> Result<()> {
+        self.attempt("sync", name, |path| OpenOptions::new().append(true).open(path)?.sync_data())
+    }
+
+    fn truncate(&self, name: &str, len: u64) -> Result<()> {
+        self.attempt("truncate", name, |path| {
+            let file = OpenOptions::new().write(true).open(path)?;
+            file.set_len(len)?;
+            file.sync_all()
+        })
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        self.attempt("remove", name, |path| {
+            if !path.is_dir() {
+                fs::remove_file(path)?;
+                return self.sync_names();
+            }
+            // Renaming first means that a crash cannot leave half a log under its name.
+            let bin = self.0.join("removed");
+            if bin.exists() {
+                fs::remove_dir_all(&bin)?;
+            }
+            fs::rename(path, &bin)?;
+            self.sync_names()?;
+            fs::remove_dir_all(bin)
+        })
+    }
+
+    fn subfolder(&self, name: &str) -> Result<Arc<dyn Disk>> {
+        self.attempt("create", name, |path| {
+            if !path.is_dir() {
+                fs::create_dir(path)?;
+                self.sync_names()?;
+            }
+            Ok(Arc::new(Folder::new(path)) as Arc<dyn Disk>)
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! A disk in memory that can lose power and fill up, for tests and simulation.
+
+use crate::{Disk, StorageError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+type Result<T> = std::result::Result<T, StorageError>;
+
+#[derive(Default)]
+struct File {
+    bytes: Vec<u8>,
+    synced: usize,
+}
+
+#[derive(Default)]
+struct Volume {
+    files: BTreeMap<String, File>,
+    writes_left: Option<u32>,
+}
+
+/// Clones share their files.
+#[derive(Clone, Default)]
+pub struct MemoryDisk {
+    volume: Arc<Mutex<Volume>>,
+    prefix: String,
+}
+
+impl MemoryDisk {
+    /// Loses power. Of each file's unsynced bytes, `survivors` is given the number and says how many stay.
+    pub fn crash(&self, mut survivors: impl FnMut(usize) -> usize) {
+        let mut volume = self.volume();
+        volume.writes_left = None;
+        for file in volume.files.values_mut().filter(|file| file.synced < file.bytes.len()) {
+            file.synced += survivors(file.bytes.len() - file.synced);
+            file.bytes.truncate(file.synced);
+        }
+    }
+
+    /// Makes every change after the next `writes` fail as on a full disk, until the next crash.
+    pub fn fail_after(&self, writes: u32) {
+        self.volume().writes_left = Some(writes);
+    }
+
+    fn volume(&self) -> MutexGuard<'_, Volume> {
+        self.volume.lock().expect("no holder of the lock panics")
+    }
+
+    fn error(&self, name: &str, kind: ErrorKind) -> StorageError {
+        StorageError::Io { action: "use", path: self.path(name), cause: kind.into() }
+    }
+
+    fn for_writing(&self, name: &str) -> Result<MutexGuard<'_, Volume>> {
+        let mut volume = self.volume();
+        if let Some(left) = &mut volume.writes_left {
+            *left = left.checked_sub(1).ok_or_else(|| self.error(name, ErrorKind::StorageFull))?;
+        }
+        Ok(volume)
+    }
+
+    fn with_file<T>(&self, mut volume: MutexGuard<Volume>, name: &str, work: impl FnOnce(&mut File) -> T) -> Result<T> {
+        volume.files.get_mut(&self.path(name)).map(work).ok_or_else(|| self.error(name, ErrorKind::NotFound))
+    }
+}
+
+impl Disk for MemoryDisk {
+    fn path(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        let volume = self.volume();
+        let names = volume.files.keys().filter_map(|path| path.strip_prefix(&self.prefix)?.split('/').next());
+        Ok(names.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect())
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        self.with_file(self.volume(), name, |file| file.bytes.clone())
+    }
+
+    fn read_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
+        let range = range.start as usize..range.end as usize;
+        let bytes = self.with_file(self.volume(), name, |file| file.bytes.get(range).map(<[u8]>::to_vec))?;
+        bytes.ok_or_else(|| self.error(name, ErrorKind::UnexpectedEof))
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.for_writing(name)?.files.insert(self.path(name), File { bytes: bytes.to_vec(), synced: bytes.len() });
+        Ok(())
+    }
+
+    fn append(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.with_file(self.for_writing(name)?, name, |file| file.bytes.extend_from_slice(bytes))
+    }
+
+    fn sync(&self, name: &str) -> Result<()> {
+        self.with_file(self.for_writing(name)?, name, |file| file.synced = file.bytes.len())
+    }
+
+    fn truncate(&self, name: &str, len: u64) -> Result<()> {
+        self.with_file(self.for_writing(name)?, name, |file| {
+            file.bytes.truncate(len as usize);
+            file.synced = file.bytes.len();
+        })
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        let (file, folder) = (self.path(name), self.path(name) + "/");
+        self.for_writing(name)?.files.retain(|path, _| *path != file && !path.starts_with(&folder));
+        Ok(())
+    }
+
+    fn subfolder(&self, name: &str) -> Result<Arc<dyn Disk>> {
+        Ok(Arc::new(MemoryDisk { volume: self.volume.clone(), prefix: self.path(name) + "/" }))
+    }
+}

@@ -1,0 +1,6 @@
+//! Seeded synthetic input.
+
+mod city;
+mod fleet;
+
+pub use fleet::TripGenerator;

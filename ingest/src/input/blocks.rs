@@ -1,0 +1,103 @@
+//! Cuts a stream of bytes into blocks of whole lines.
+
+use std::io::{self, ErrorKind, Read};
+
+const BLOCK_BYTES: usize = 512 << 10;
+/// A longer line is rejected without being held in memory.
+pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
+/// How much of such a line is kept, to show.
+const SHOWN_BYTES: usize = 1024;
+/// Room after a block's text, so that parsers can pad it without copying.
+pub(super) const SPARE_BYTES: usize = 1024;
+
+pub(super) enum Block {
+    /// Each line ends in a newline, even the last of an input that has none.
+    Lines(Vec<u8>),
+    /// The start of one line that is too long.
+    TooLong(Vec<u8>),
+}
+
+pub(super) struct Blocks {
+    reader: Box<dyn Read + Send>,
+    /// The start of a line whose end is still to be read.
+    carried: Vec<u8>,
+    /// How much to ask for. It shrinks while input trickles, so that a single line does not cost a whole block.
+    appetite: usize,
+}
+
+impl Blocks {
+    pub fn new(reader: Box<dyn Read + Send>) -> Blocks {
+        Blocks { reader, carried: Vec::new(), appetite: BLOCK_BYTES }
+    }
+
+    /// Returns as soon as there is a whole line, so slow input is never kept waiting for more.
+    pub fn next(&mut self) -> io::Result<Option<Block>> {
+        let mut text = std::mem::take(&mut self.carried);
+        let mut searched = 0;
+        loop {
+            if let Some(last) = memchr::memrchr(b'\n', &text[searched..]) {
+                self.carried = text.split_off(searched + last + 1);
+                return Ok(Some(Block::Lines(text)));
+            }
+            if text.len() > MAX_LINE_BYTES {
+                text.truncate(SHOWN_BYTES);
+                self.skip_line()?;
+                return Ok(Some(Block::TooLong(text)));
+            }
+            searched = text.len();
+            if self.read_more(&mut text)? == 0 {
+                if text.is_empty() {
+                    return Ok(None);
+                }
+                self.reader = Box::new(io::empty());
+                text.push(b'\n');
+            }
+        }
+    }
+
+    fn skip_line(&mut self) -> io::Result<()> {
+        let mut text = Vec::new();
+        while self.read_more(&mut text)? > 0 {
+            if let Some(end) = memchr::memchr(b'\n', &text) {
+                self.carried = text.split_off(end + 1);
+                break;
+            }
+            text.clear();
+        }
+        Ok(())
+    }
+
+    fn read_more(&mut self, text: &mut Vec<u8>) -> io::Result<usize> {
+        let start = text.len();
+        text.reserve(self.appetite + SPARE_BYTES);
+        text.resize(start + self.appetite, 0);
+        let read = loop {
+            match self.reader.read(&mut text[start..]) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                outcome => break outcome?,
+            }
+        };
+        text.truncate(start + read);
+        self.appetite = (4 * read).clamp(8192, BLOCK_BYTES);
+        Ok(read)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_huge_line_is_skipped_and_its_neighbours_are_kept() {
+        let huge = io::repeat(b'x').take(20 * MAX_LINE_BYTES as u64);
+        let mut blocks = Blocks::new(Box::new(b"a\nb".chain(&b"c\n"[..]).chain(huge).chain(&b"\nd\ne"[..])));
+        let mut seen = String::new();
+        while let Some(block) = blocks.next().unwrap() {
+            match block {
+                Block::Lines(text) => seen += str::from_utf8(&text).unwrap(),
+                Block::TooLong(start) => seen += &format!("<{} bytes>", start.len()),
+            }
+        }
+        assert_eq!(seen, "a\nbc\n<1024 bytes>d\ne\n");
+    }
+}

@@ -1,0 +1,256 @@
+//! One node's replica of a stream, and its duties while it leads.
+
+use super::StreamMachine;
+use super::feed::{Feed, Source, Stop, Tail};
+use super::intake::{Caller, Intake};
+use bytes::Bytes;
+use gridtide_consensus::{Disk, Replica, ReplicaSettings, StorageError};
+use gridtide_engine::SHARDS;
+use gridtide_node::{NodeId, Now, Post, Tuning};
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::record::Kind;
+use gridtide_proto::internal::{Answer, Broken, Call, Demand, JobId, StreamOrders, StreamReport};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tonic::Status;
+
+/// Bounds the memory that rounds take in the network and on workers, however many jobs there are.
+const MAX_TRIPS_IN_FLIGHT: usize = 512 * 1024;
+/// After this many rounds, Raft and producers get a turn.
+const ROUNDS_PER_STEP: usize = 8;
+/// A coordinator renews its demands several times a second.
+const DEMAND_LAPSES_AFTER: Duration = Duration::from_secs(10);
+
+struct Leadership {
+    term: u64,
+    intake: Intake,
+    tail: Tail,
+    feeds: BTreeMap<JobId, Feed>,
+    /// Feeds take turns, starting after this one.
+    last_fed: JobId,
+}
+
+pub(crate) struct Host {
+    id: u64,
+    replica: Replica,
+    machine: StreamMachine,
+    tuning: Tuning,
+    orders: StreamOrders,
+    leadership: Option<Leadership>,
+    /// The coordinator waits for something that the next report will tell it.
+    has_news: bool,
+}
+
+impl Host {
+    /// Opens the replica on `disk`. If that is blank and `orders` name this node as a founder, it begins the log.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        orders: StreamOrders,
+        settings: ReplicaSettings,
+        tuning: Tuning,
+    ) -> Result<Host, StorageError> {
+        let mut machine = StreamMachine::new(&orders.name);
+        let replica = match orders.founders.contains(&settings.id) {
+            true => Replica::found(disk, settings, &orders.founders, &mut machine)?,
+            false => Replica::open(disk, settings, &mut machine)?,
+        };
+        Ok(Host { id: orders.id, replica, machine, tuning, orders, leadership: None, has_news: false })
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.replica.log().is_blank()
+    }
+
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
+    }
+
+    pub fn obey(&mut self, orders: StreamOrders) {
+        self.orders = StreamOrders { checkpointed: orders.checkpointed.or(self.orders.checkpointed), ..orders };
+    }
+
+    pub fn step(&mut self, message: &Bytes) -> Result<(), StorageError> {
+        self.replica.step(message)
+    }
+
+    /// Gives up the lead to another replica, if there is one.
+    pub fn hand_over(&mut self) {
+        if self.replica.is_leading() {
+            self.replica.hand_over(&self.orders.replicas);
+        }
+    }
+
+    pub fn call(host: Option<&mut Host>, from: NodeId, call: Call, post: &mut Post, now: Now) {
+        let kind =
+            call.record.and_then(|record| record.kind).filter(|kind| matches!(kind, Kind::Batch(_) | Kind::Barrier(_)));
+        let caller =
+            Caller { node: from, term: call.term, id: call.id, wants_report: matches!(kind, Some(Kind::Barrier(_))) };
+        match (host, kind) {
+            (Some(Host { leadership: Some(leadership), replica, machine, .. }), Some(kind)) => {
+                leadership.intake.offer(caller, kind, replica, machine, now);
+            }
+            _ => refuse(post, caller, &not_leading()),
+        }
+    }
+
+    /// Starts or renews a job's feed, if the job is this stream's. Tells whether it is.
+    pub fn demand(&mut self, from: NodeId, job: JobId, demand: &Demand, post: &mut Post, now: Now) -> bool {
+        let Some(leadership) = &mut self.leadership else { return false };
+        if let Some(feed) = leadership.feeds.get_mut(&job) {
+            feed.renew(demand, now);
+            return true;
+        }
+        let Some(plan) = demand.plan.as_ref().filter(|plan| plan.stream == self.id) else { return false };
+        match Feed::start(job, plan, from, &self.machine, now) {
+            Ok(feed) => drop(leadership.feeds.insert(job, feed)),
+            Err(reason) => post.send(from, Body::Broken(Broken { job: Some(job), reason })),
+        }
+        true
+    }
+
+    pub fn cancel(&mut self, job: JobId) {
+        if let Some(leadership) = &mut self.leadership {
+            leadership.feeds.remove(&job);
+        }
+    }
+
+    /// `epoch` is the term of the latest leading coordinator. The jobs of earlier ones end here.
+    pub fn tick(&mut self, epoch: u64, now: Now) {
+        self.replica.tick();
+        self.replica.reconcile(&self.orders.replicas);
+        if let Some(leadership) = &mut self.leadership {
+            leadership.intake.tick(self.orders.checkpointed, &mut self.replica, &self.machine, now);
+            leadership
+                .feeds
+                .retain(|job, feed| job.term >= epoch && now.since(feed.last_demand_at) < DEMAND_LAPSES_AFTER);
+        }
+    }
+
+    pub fn advance(&mut self, post: &mut Post, now: Now) -> Result<bool, StorageError> {
+        self.follow_leadership(post, now);
+        if let Some(Leadership { intake, .. }) = &mut self.leadership {
+            intake.mark(&self.orders.markers, &mut self.replica, &self.machine, now);
+            intake.drain(self.orders.checkpointed, &mut self.replica, &self.machine, now);
+            intake.refused.drain(..).for_each(|(caller, status)| refuse(post, caller, &status));
+        }
+        let replica_worked = self.replica.advance(&mut self.machine)?;
+        post.send_raft(self.id, self.replica.take_messages());
+        self.pass_on_effects(post);
+        self.replica.compact(self.machine.restart_points()[0].index)?;
+        Ok(self.pump_feeds(post, now)? || replica_worked)
+    }
+
+    fn follow_leadership(&mut self, post: &mut Post, now: Now) {
+        let leading_term = self.replica.is_leading().then(|| self.replica.term());
+        if let Some(lost) = self.leadership.take_if(|leadership| Some(leadership.term) != leading_term) {
+            lost.intake.into_callers().for_each(|caller| refuse(post, caller, &not_leading()));
+        }
+        if let Some(term) = leading_term.filter(|_| self.leadership.is_none()) {
+            tracing::info!("leads stream {} in term {term}", self.machine.name());
+            self.has_news = true;
+            self.leadership = Some(Leadership {
+                term,
+                intake: Intake::new(&self.machine, self.tuning, now),
+                tail: Tail::starting_after(self.replica.applied()),
+                feeds: BTreeMap::new(),
+                last_fed: JobId::default(),
+            });
+        }
+    }
+
+    fn pass_on_effects(&mut self, post: &mut Post) {
+        let effects = std::mem::take(&mut self.machine.effects);
+        let Some(leadership) = &mut self.leadership else { return };
+        self.has_news |= effects.marked;
+        effects.accepted.into_iter().for_each(|accepted| leadership.tail.push(accepted));
+        let answers = effects
+            .answers
+            .into_iter()
+            .filter_map(|(index, answer)| Some((leadership.intake.caller_of(index)?, answer)));
+        for (caller, answer) in answers.collect::<Vec<_>>() {
+            let published = match answer {
+                Ok(published) => Some(published),
+                Err(status) => {
+                    refuse(post, caller, &status);
+                    continue;
+                }
+            };
+            let admission = &self.machine.admission;
+            let answer = Answer {
+                id: caller.id,
+                term: caller.term,
+                published,
+                report: caller.wants_report.then(|| self.describe()),
+                arrived: admission.arrived(),
+                soon_judged: if self.machine.mid_file { 0 } else { admission.waiting() as u64 },
+                ..Answer::default()
+            };
+            post.send(caller.node, Body::Answer(answer));
+        }
+    }
+
+    fn pump_feeds(&mut self, post: &mut Post, now: Now) -> Result<bool, StorageError> {
+        let Some(Leadership { tail, feeds, last_fed, .. }) = &mut self.leadership else { return Ok(false) };
+        let source = Source { log: self.replica.log(), applied: self.replica.applied(), machine: &self.machine, tail };
+        let mut in_flight: usize = feeds.values().map(Feed::trips_in_flight).sum();
+        let mut jobs: Vec<JobId> = feeds.keys().copied().collect();
+        let served = jobs.partition_point(|job| job <= last_fed);
+        jobs.rotate_left(served);
+        let mut rounds = 0;
+        for job in jobs {
+            let feed = feeds.get_mut(&job).expect("it was just listed");
+            in_flight -= feed.trips_in_flight();
+            let outcome = feed.pump(&source, rounds < ROUNDS_PER_STEP && in_flight < MAX_TRIPS_IN_FLIGHT, post, now);
+            in_flight += feed.trips_in_flight();
+            match outcome {
+                Ok(false) => {}
+                Ok(true) => (rounds, *last_fed) = (rounds + 1, job),
+                Err(Stop::Fault(fault)) => return Err(fault),
+                Err(Stop::Broken(reason)) => {
+                    post.send(feed.coordinator, Body::Broken(Broken { job: Some(job), reason }));
+                    feeds.remove(&job);
+                }
+            }
+        }
+        Ok(rounds > 0)
+    }
+
+    /// What the coordinators should know of the stream, if this node leads it.
+    pub fn report(&mut self) -> Option<StreamReport> {
+        let mut shard_load = vec![0; SHARDS];
+        for feed in self.leadership.as_mut().filter(|_| self.replica.is_leading())?.feeds.values_mut() {
+            shard_load.iter_mut().zip(feed.router.take_load()).for_each(|(total, load)| *total += load);
+        }
+        Some(StreamReport { shard_load, ..self.describe() })
+    }
+
+    fn describe(&self) -> StreamReport {
+        let (admission, oldest) = (&self.machine.admission, self.machine.restart_points()[0]);
+        StreamReport {
+            stream: self.id,
+            term: self.replica.term(),
+            index: self.replica.applied(),
+            latest: Some(admission.stored_latest()),
+            clock: admission.clock().0,
+            accepted: admission.accepted(),
+            rejected: Some(admission.rejected()),
+            held: admission.held() as u64,
+            last_marker: self.machine.last_marker,
+            spans: self.machine.spans().to_vec(),
+            voters: self.replica.voters().to_vec(),
+            log_bytes: self.machine.bytes - oldest.bytes,
+            retained_after: oldest.position,
+            shard_load: Vec::new(),
+        }
+    }
+}
+
+fn not_leading() -> Status {
+    Status::unavailable("the stream's leader is changing; send again")
+}
+
+fn refuse(post: &mut Post, caller: Caller, status: &Status) {
+    let (code, error) = (status.code().into(), status.message().to_owned());
+    post.send(caller.node, Body::Answer(Answer { id: caller.id, term: caller.term, code, error, ..Answer::default() }));
+}

@@ -1,0 +1,172 @@
+//! What a stream's leader appends to its log, and when. All that depends on the wall clock is decided here.
+
+use super::StreamMachine;
+use crate::SILENCE;
+use gridtide_consensus::Replica;
+use gridtide_engine::Millis;
+use gridtide_node::{NodeId, Now, Timer, Tuning};
+use gridtide_proto::internal::record::Kind;
+use gridtide_proto::internal::{Marker, Nothing, Record};
+use prost::Message;
+use std::collections::VecDeque;
+use std::time::Duration;
+use tonic::Status;
+
+const MAX_QUEUED_BATCHES: usize = 4096;
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// A producer that has waited this long is told why, and sends again.
+const MAX_QUEUE_TIME: Duration = Duration::from_secs(2);
+/// How often the clock of a quiet stream moves.
+const TICK_INTERVAL: Millis = Millis::seconds(1);
+const TRIM_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Who waits for the answer to a record.
+#[derive(Clone, Copy)]
+pub(super) struct Caller {
+    pub node: NodeId,
+    pub term: u64,
+    pub id: u64,
+    pub wants_report: bool,
+}
+
+struct Queued {
+    caller: Caller,
+    kind: Kind,
+    since: Duration,
+}
+
+/// Lives for one term of leadership.
+pub(super) struct Intake {
+    tuning: Tuning,
+    queue: VecDeque<Queued>,
+    queued_bytes: usize,
+    /// Callers whose records are in the log, by index.
+    appended: VecDeque<(u64, Caller)>,
+    /// Callers to turn away.
+    pub refused: Vec<(Caller, Status)>,
+    last_marker: u64,
+    /// Since the last restart point.
+    bytes: u64,
+    last_point_wall: i64,
+    last_batch_at: Duration,
+    trims: Timer,
+}
+
+impl Intake {
+    pub fn new(machine: &StreamMachine, tuning: Tuning, now: Now) -> Intake {
+        let last_point = machine.restart_points().last().expect("a stream has a restart point");
+        Intake {
+            tuning,
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            appended: VecDeque::new(),
+            refused: Vec::new(),
+            last_marker: machine.last_marker,
+            bytes: machine.bytes - last_point.bytes,
+            last_point_wall: if last_point.wall == 0 { now.wall_millis() } else { last_point.wall },
+            last_batch_at: now.steady,
+            trims: Timer::default(),
+        }
+    }
+
+    /// Everyone who still waits for an answer.
+    pub fn into_callers(self) -> impl Iterator<Item = Caller> {
+        self.appended.into_iter().map(|(_, caller)| caller).chain(self.queue.into_iter().map(|queued| queued.caller))
+    }
+
+    /// Whoever waits for the answer to the entry with this index.
+    pub fn caller_of(&mut self, index: u64) -> Option<Caller> {
+        self.appended.pop_front_if(|(appended, _)| *appended == index).map(|(_, caller)| caller)
+    }
+
+    /// Takes a batch or a barrier. Batches wait their turn while queries lag.
+    pub fn offer(&mut self, caller: Caller, kind: Kind, replica: &mut Replica, machine: &StreamMachine, now: Now) {
+        if !matches!(kind, Kind::Batch(_)) {
+            return self.append_for(caller, kind, replica, machine, now);
+        }
+        self.last_batch_at = now.steady;
+        if self.queue.len() >= MAX_QUEUED_BATCHES || self.queued_bytes > MAX_QUEUED_BYTES {
+            return self
+                .refused
+                .push((caller, Status::resource_exhausted("too many batches wait for this stream; send again")));
+        }
+        self.queued_bytes += kind.encoded_len();
+        self.queue.push_back(Queued { caller, kind, since: now.steady });
+    }
+
+    /// Appends waiting batches, unless the stream is too far past `checkpointed`.
+    pub fn drain(&mut self, checkpointed: Option<u64>, replica: &mut Replica, machine: &StreamMachine, now: Now) {
+        let lag = checkpointed.map_or(0, |checkpointed| machine.position().0.saturating_sub(checkpointed));
+        let held_up = lag > self.tuning.max_lag;
+        while let Some(queued) = self.queue.pop_front_if(|queued| !held_up || now.since(queued.since) > MAX_QUEUE_TIME)
+        {
+            self.queued_bytes -= queued.kind.encoded_len();
+            if held_up {
+                let reason = format!(
+                    "the queries on stream {} are {lag} events behind; send again, or add workers",
+                    machine.name
+                );
+                self.refused.push((queued.caller, Status::resource_exhausted(reason)));
+            } else {
+                self.append_for(queued.caller, queued.kind, replica, machine, now);
+            }
+        }
+    }
+
+    pub fn mark(&mut self, markers: &[Marker], replica: &mut Replica, machine: &StreamMachine, now: Now) {
+        for marker in &markers[markers.partition_point(|marker| marker.index <= self.last_marker)..] {
+            if self.append(Kind::Marker(marker.clone()), replica, machine, now).is_none() {
+                return;
+            }
+            self.last_marker = marker.index;
+        }
+    }
+
+    /// Logs what the passing of time calls for.
+    pub fn tick(&mut self, checkpointed: Option<u64>, replica: &mut Replica, machine: &StreamMachine, now: Now) {
+        let wall = now.wall_millis();
+        if let Some(checkpointed) = checkpointed
+            && self.trims.is_due(now, TRIM_INTERVAL)
+            && machine.expired_points(wall, checkpointed) > 0
+        {
+            self.append(Kind::Trim(checkpointed), replica, machine, now);
+        }
+        if !replica.is_settled() || !self.queue.is_empty() {
+            return;
+        }
+        let (silence, idle_timeout) = (now.since(self.last_batch_at), machine.settings.idle_timeout_millis());
+        let has_clock = machine.admission.clock() != Millis::NEVER || machine.admission.held() > 0;
+        let is_idle = idle_timeout > 0 && has_clock && !machine.mid_file && silence.as_millis() as i64 >= idle_timeout;
+        if machine.admission.waiting() > 0 && !machine.mid_file && silence >= SILENCE {
+            self.append(Kind::Silence(Nothing {}), replica, machine, now);
+        } else if (is_idle || machine.settings.stamp_on_arrival()) && wall - machine.idle_since >= TICK_INTERVAL.0 {
+            self.append(Kind::Tick(Nothing {}), replica, machine, now);
+        }
+    }
+
+    fn append_for(&mut self, caller: Caller, kind: Kind, replica: &mut Replica, machine: &StreamMachine, now: Now) {
+        match self.append(kind, replica, machine, now) {
+            Some(index) => self.appended.push_back((index, caller)),
+            None => {
+                self.refused.push((caller, Status::unavailable("the stream's log takes no entries now; send again")))
+            }
+        }
+    }
+
+    fn append(&mut self, kind: Kind, replica: &mut Replica, machine: &StreamMachine, now: Now) -> Option<u64> {
+        let wall = now.wall_millis();
+        // A snapshot holds the held events, so with many of them it pays to take fewer.
+        let spacing = self.tuning.segment_bytes.max(machine.admission.held() as u64 * 200);
+        // Retention by age drops whole stretches between restart points, so a slow stream needs them by age too.
+        let is_overdue = wall - self.last_point_wall > (machine.settings.retain_for_millis() / 8).max(1000);
+        let restart_point = self.bytes >= spacing || is_overdue;
+        let record = Record { wall, kind: Some(kind), restart_point }.encode_to_vec();
+        let len = record.len() as u64;
+        let index = replica.propose(record)?;
+        self.bytes += len;
+        if restart_point {
+            (self.bytes, self.last_point_wall) = (0, wall);
+        }
+        Some(index)
+    }
+}

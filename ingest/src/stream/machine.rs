@@ -1,0 +1,243 @@
+//! A stream's state machine: what each record of its log does.
+
+use super::producers::Producers;
+use super::timeline;
+use crate::Admission;
+use bytes::Bytes;
+use gridtide_consensus::StateMachine;
+use gridtide_engine::{Millis, Position, TripBatch};
+use gridtide_proto::internal::record::Kind;
+use gridtide_proto::internal::{Batch, Marker, Record, RestartPoint, Span, StreamState, Timeline};
+use gridtide_proto::v1::{Boundary, PublishResponse, Rejection, StreamSettings};
+use prost::Message;
+use std::sync::Arc;
+use tonic::Status;
+
+/// The index of the snapshot with which every log begins.
+const FOUNDING_INDEX: u64 = 1;
+
+/// The events that one entry of the log made part of the stream.
+#[derive(Clone, Debug)]
+pub struct Accepted {
+    pub index: u64,
+    /// The position before the first of `trips`.
+    pub after: Position,
+    pub trips: Arc<TripBatch>,
+    pub read_at_micros: i64,
+}
+
+/// What has happened since the machine's owner last looked.
+#[derive(Default)]
+pub(super) struct Effects {
+    pub accepted: Vec<Accepted>,
+    /// By log index, for batches and barriers.
+    pub answers: Vec<(u64, Result<PublishResponse, Status>)>,
+    pub marked: bool,
+}
+
+pub struct StreamMachine {
+    pub(super) name: String,
+    pub(super) settings: StreamSettings,
+    pub(super) admission: Admission,
+    producers: Producers,
+    pub(super) timeline: Timeline,
+    pub(super) last_marker: u64,
+    /// Bytes logged since the stream began.
+    pub(super) bytes: u64,
+    pub(super) last_arrival: i64,
+    pub(super) mid_file: bool,
+    pub(super) idle_since: i64,
+    pub(super) effects: Effects,
+}
+
+impl StreamMachine {
+    pub(super) fn new(name: &str) -> StreamMachine {
+        let settings = StreamSettings::defaults();
+        let beginning = RestartPoint { index: FOUNDING_INDEX, clock: Millis::NEVER.0, ..RestartPoint::default() };
+        StreamMachine {
+            name: name.to_owned(),
+            admission: Admission::new(&settings),
+            settings,
+            producers: Producers::default(),
+            timeline: Timeline { points: vec![beginning], ..Timeline::default() },
+            last_marker: 0,
+            bytes: 0,
+            last_arrival: 0,
+            mid_file: false,
+            idle_since: 0,
+            effects: Effects::default(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn settings(&self) -> &StreamSettings {
+        &self.settings
+    }
+
+    pub fn position(&self) -> Position {
+        self.admission.latest().position
+    }
+
+    pub fn spans(&self) -> &[Span] {
+        &self.timeline.spans
+    }
+
+    /// The log index of the last reset, or 0.
+    pub fn last_reset(&self) -> u64 {
+        self.timeline.reset
+    }
+
+    pub fn restart_points(&self) -> &[RestartPoint] {
+        &self.timeline.points
+    }
+
+    pub(super) fn expired_points(&self, wall: i64, checkpointed: u64) -> usize {
+        timeline::expired_points(&self.timeline, &self.settings, self.bytes, wall, checkpointed)
+    }
+
+    /// Takes in a batch, and tells whether the stream has had it before.
+    fn admit(&mut self, batch: &Batch, index: u64, wall: i64) -> Result<bool, Status> {
+        let trips = TripBatch::unpack(&batch.trips, TripBatch::MAX_PUBLISHED)
+            .map_err(|error| Status::invalid_argument(format!("packed_trips is unreadable: {error}")))?;
+        let repeated = match batch.producer.as_str() {
+            "" => Some(0),
+            _ => self.producers.advance(batch, trips.len(), index).map_err(Status::aborted)?,
+        };
+        if let Some(repeated) = repeated {
+            let fresh = Arc::new(if repeated == 0 { trips } else { trips.slice(repeated..trips.len()) });
+            self.admission.count_unreadable(batch.unreadable);
+            self.admission.admit(&fresh, &batch.producer, batch.offset + repeated as u64, Millis(wall));
+            if !fresh.is_empty() {
+                (self.last_arrival, self.idle_since) = (wall, wall);
+            }
+        } else if batch.offset + (trips.len() as u64) < self.producers.progress(&batch.producer).offset {
+            return Ok(true);
+        }
+        self.mid_file = batch.boundary() == Boundary::MidFile;
+        self.admission.reach(batch.boundary());
+        Ok(repeated.is_none())
+    }
+
+    /// Returns whether the marker resets the stream.
+    fn mark(&mut self, marker: Marker, index: u64) -> Result<bool, String> {
+        if marker.index <= self.last_marker {
+            return Ok(false);
+        }
+        (self.last_marker, self.effects.marked) = (marker.index, true);
+        if let Some(settings) = &marker.settings {
+            self.admission.configure(settings);
+            self.settings = settings.clone();
+        }
+        let resets = marker.reset;
+        if resets {
+            self.admission.reset();
+        }
+        timeline::apply_marker(&mut self.timeline, marker, index, self.admission.stored_latest()).map(|()| resets)
+    }
+
+    /// Passes on what admission has decided, and returns the rejections that have no producer to be kept for.
+    fn collect(&mut self, index: u64, read_at_micros: i64) -> Vec<Rejection> {
+        let admitted = self.admission.take();
+        if !admitted.trips.is_empty() {
+            self.effects.accepted.push(Accepted {
+                index,
+                after: admitted.after,
+                trips: admitted.trips,
+                read_at_micros,
+            });
+        }
+        let mut anonymous = Vec::new();
+        for (producer, rejection) in admitted.rejections {
+            match producer.as_str() {
+                "" => anonymous.push(rejection),
+                _ => self.producers.reject(&producer, rejection, &self.admission.rejected()),
+            }
+        }
+        anonymous
+    }
+
+    fn response(&self, producer: &str, rejections: Vec<Rejection>) -> PublishResponse {
+        let producer = (!producer.is_empty()).then(|| self.producers.progress(producer));
+        PublishResponse { position: self.position().0, rejections, producer, held: self.admission.held() as u64 }
+    }
+}
+
+impl StateMachine for StreamMachine {
+    fn apply(&mut self, index: u64, data: Bytes) -> Result<bool, String> {
+        self.bytes += data.len() as u64;
+        let Record { wall, kind, mut restart_point } = Record::decode(data).map_err(|error| error.to_string())?;
+        match kind.ok_or("it is of a kind that only a newer gridtide knows")? {
+            Kind::Batch(batch) => {
+                let answer = self.admit(&batch, index, wall).map(|is_repeat| {
+                    let anonymous = self.collect(index, batch.read_at_micros);
+                    let rejections =
+                        if batch.producer.is_empty() { anonymous } else { self.producers.answer(&batch, is_repeat) };
+                    self.response(&batch.producer, rejections)
+                });
+                self.effects.answers.push((index, answer));
+            }
+            Kind::Barrier(producer) => self.effects.answers.push((index, Ok(self.response(&producer, Vec::new())))),
+            Kind::Marker(marker) => restart_point |= self.mark(marker, index)?,
+            Kind::Silence(_) if self.mid_file => {}
+            Kind::Silence(_) => self.admission.reach(Boundary::EndOfFile),
+            Kind::Tick(_) => {
+                self.admission.tick(Millis(wall), Millis(wall) - Millis(self.idle_since));
+                self.idle_since = self.idle_since.max(wall);
+            }
+            Kind::Trim(checkpointed) => {
+                let expired = self.expired_points(wall, checkpointed);
+                timeline::drop_points(&mut self.timeline, expired);
+            }
+        }
+        self.collect(index, wall * 1000);
+        if restart_point {
+            let (position, clock) = (self.position().0, self.admission.clock().0);
+            self.timeline.points.push(RestartPoint { index, position, clock, wall, bytes: self.bytes });
+        }
+        Ok(restart_point)
+    }
+
+    fn snapshot(&self) -> Vec<u8> {
+        let state = StreamState {
+            name: self.name.clone(),
+            settings: Some(self.settings.clone()),
+            admission: Some(self.admission.save()),
+            producers: self.producers.known.clone(),
+            timeline: Some(self.timeline.clone()),
+            last_marker: self.last_marker,
+            bytes: self.bytes,
+            last_arrival: self.last_arrival,
+            mid_file: self.mid_file,
+            idle_since: self.idle_since,
+        };
+        state.encode_to_vec()
+    }
+
+    fn restore(&mut self, index: u64, state: Bytes) -> Result<(), String> {
+        let unreadable =
+            |problem: &dyn std::fmt::Display| format!("the snapshot at entry {index} is unreadable: {problem}");
+        let state = StreamState::decode(state.as_ref()).map_err(|error| unreadable(&error))?;
+        let settings = state.settings.unwrap_or_default().or(StreamSettings::defaults());
+        *self = StreamMachine {
+            name: state.name,
+            admission: Admission::load(state.admission.unwrap_or_default(), &settings)
+                .map_err(|error| unreadable(&error))?,
+            settings,
+            producers: Producers::new(state.producers),
+            timeline: state
+                .timeline
+                .filter(|timeline| !timeline.points.is_empty())
+                .ok_or_else(|| unreadable(&"no timeline"))?,
+            last_marker: state.last_marker,
+            bytes: state.bytes,
+            last_arrival: state.last_arrival,
+            mid_file: state.mid_file,
+            idle_since: state.idle_since,
+            effects: Effects::default(),
+        };
+        Ok(())
+    }
+}

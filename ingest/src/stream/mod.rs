@@ -1,0 +1,20 @@
+//! A stream on an ingest node: a Raft group whose log holds what arrived.
+//!
+//! Every replica applies the log to a `machine`, which admits events and keeps the `timeline` of queries and restart
+//! points. On the leader, the `host` takes in batches and runs a `feed` for each job. Anything can be recomputed by a
+//! [`LogReader`], which applies the same log to another machine.
+
+mod feed;
+mod host;
+mod intake;
+mod machine;
+mod producers;
+mod reader;
+mod timeline;
+
+pub(crate) use host::Host;
+pub use machine::{Accepted, StreamMachine};
+pub use reader::LogReader;
+
+/// The start of the name of a stream's folder. Its id follows.
+pub const FOLDER_PREFIX: &str = "stream-";

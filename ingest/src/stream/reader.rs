@@ -1,0 +1,49 @@
+//! Reads a stream's accepted events back from its log.
+
+use super::{Accepted, StreamMachine};
+use bytes::Bytes;
+use gridtide_consensus::{LogStore, StateMachine, StorageError};
+use std::collections::VecDeque;
+
+const READ_AHEAD_BYTES: u64 = 256 << 10;
+
+/// Applies a log to a machine of its own, from a restart point on.
+pub struct LogReader {
+    machine: StreamMachine,
+    index: u64,
+    ahead: VecDeque<(u64, Bytes)>,
+}
+
+impl LogReader {
+    /// Starts after entry `restart_point`.
+    pub fn new(log: &LogStore, restart_point: u64) -> Result<LogReader, StorageError> {
+        let mut machine = StreamMachine::new("");
+        machine.restore(restart_point, log.state_at(restart_point)?).map_err(|problem| log.damaged(&problem))?;
+        Ok(LogReader { machine, index: restart_point, ahead: VecDeque::new() })
+    }
+
+    /// The last entry read.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// The stream as it was after that entry.
+    pub fn machine(&self) -> &StreamMachine {
+        &self.machine
+    }
+
+    /// Reads the next entry, which must be in `log` and no later than the committed entry `committed`.
+    pub fn read(&mut self, log: &LogStore, committed: u64) -> Result<Option<Accepted>, StorageError> {
+        if self.ahead.is_empty() {
+            self.ahead = log.records(self.index + 1, committed + 1, READ_AHEAD_BYTES)?.into();
+        }
+        let (index, data) = self.ahead.pop_front().expect("a read gives at least one entry");
+        self.index = index;
+        if !data.is_empty() {
+            self.machine
+                .apply(index, data)
+                .map_err(|problem| log.damaged(&format!("entry {index} is unreadable: {problem}")))?;
+        }
+        Ok(std::mem::take(&mut self.machine.effects).accepted.pop())
+    }
+}

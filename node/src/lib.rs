@@ -1,0 +1,17 @@
+//! What the three roles share.
+//!
+//! Each role is a [`Core`]: messages and ticks go in, messages come out, and time is passed in. A [`shell`] runs a
+//! core on its own thread and carries its messages over gRPC. A simulation runs the same cores with neither.
+
+mod core;
+mod error;
+mod identity;
+mod membership;
+mod post;
+pub mod shell;
+
+pub use crate::core::{Core, HEARTBEAT, Now, Setup, TICK, Timer, Tuning};
+pub use error::Fault;
+pub use identity::{Identity, NodeId};
+pub use membership::Membership;
+pub use post::{Lane, Letter, Post};

@@ -1,0 +1,118 @@
+//! A core's outgoing messages, and its book of addresses.
+
+use crate::{Identity, NodeId};
+use gridtide_consensus::Outgoing;
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::{Envelope, RaftMessage};
+use std::collections::BTreeMap;
+
+/// The version of the messages between nodes.
+pub(crate) const PROTOCOL: u32 = 1;
+
+/// Each lane has its own connection and queues, so that heartbeats and votes never wait behind data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lane {
+    Control,
+    Data,
+}
+
+impl Lane {
+    pub fn of(body: &Body) -> Lane {
+        match body {
+            Body::Call(_) | Body::Round(_) | Body::RoundDone(_) => Lane::Data,
+            Body::Raft(raft) if raft.is_bulk => Lane::Data,
+            _ => Lane::Control,
+        }
+    }
+}
+
+pub struct Letter {
+    pub address: String,
+    pub lane: Lane,
+    pub envelope: Envelope,
+}
+
+pub struct Post {
+    pub(crate) identity: Identity,
+    address: String,
+    book: BTreeMap<NodeId, String>,
+    outbox: Vec<Letter>,
+}
+
+impl Post {
+    pub fn new(identity: Identity, address: String) -> Post {
+        let book = BTreeMap::from([(identity.id, address.clone())]);
+        Post { identity, address, book, outbox: Vec::new() }
+    }
+
+    pub fn identity(&self) -> Identity {
+        self.identity
+    }
+
+    pub fn own_address(&self) -> &str {
+        &self.address
+    }
+
+    pub fn address_of(&self, node: NodeId) -> Option<&str> {
+        self.book.get(&node).map(String::as_str)
+    }
+
+    pub fn learn(&mut self, node: NodeId, address: &str) {
+        if node != self.identity.id && self.address_of(node) != Some(address) {
+            self.book.insert(node, address.to_owned());
+        }
+    }
+
+    /// Whether `envelope` is for this node, from its own cluster, and in a protocol it speaks.
+    pub fn is_for_me(&self, envelope: &Envelope) -> bool {
+        let cluster = self.identity.cluster;
+        envelope.protocol == PROTOCOL && envelope.cluster == cluster && cluster != 0 && self.is_addressee(envelope)
+    }
+
+    /// Whether `envelope` names this node, or whoever has its address.
+    pub fn is_addressee(&self, envelope: &Envelope) -> bool {
+        envelope.to == 0 || envelope.to == self.identity.id.0
+    }
+
+    /// Sends to a node whose address is known. Otherwise the message is lost, as any may be.
+    pub fn send(&mut self, to: NodeId, body: Body) {
+        if let Some(address) = self.book.get(&to) {
+            self.send_to_address(address.clone(), Some(to), body);
+        }
+    }
+
+    pub fn send_to_address(&mut self, address: String, to: Option<NodeId>, body: Body) {
+        let lane = Lane::of(&body);
+        let envelope = Envelope {
+            protocol: PROTOCOL,
+            cluster: self.identity.cluster,
+            from: self.identity.id.0,
+            from_address: self.address.clone(),
+            to: to.map_or(0, |node| node.0),
+            body: Some(body),
+        };
+        self.outbox.push(Letter { address, lane, envelope });
+    }
+
+    pub fn send_raft(&mut self, group: u64, messages: impl Iterator<Item = Outgoing>) {
+        for Outgoing { to, bytes, is_bulk } in messages {
+            self.send(NodeId(to), Body::Raft(RaftMessage { group, message: bytes, is_bulk }));
+        }
+    }
+
+    /// For a part of a node that does not see it join: signs what it sends as being from `cluster`, if it knows none.
+    pub fn speak_for(&mut self, cluster: u64) {
+        if self.identity.cluster == 0 {
+            self.identity.cluster = cluster;
+        }
+    }
+
+    /// Sends what `other` has to send.
+    pub fn take_over(&mut self, other: &mut Post) {
+        self.outbox.append(&mut other.outbox);
+    }
+
+    pub fn take(&mut self) -> impl Iterator<Item = Letter> {
+        self.outbox.drain(..)
+    }
+}

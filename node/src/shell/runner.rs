@@ -1,0 +1,127 @@
+//! The thread that runs a core.
+
+use super::Links;
+use crate::{Core, Fault, Lane, Now, TICK};
+use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
+use gridtide_proto::internal::Envelope;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant, SystemTime};
+use tokio::sync::{mpsc, oneshot};
+use tonic::Status;
+
+const MAX_QUEUED: usize = 16_384;
+/// A longer gap between two steps means that the process was not running.
+const LONGEST_STEP: Duration = Duration::from_millis(100);
+/// How long one turn takes in messages before the core gets to act on them.
+const LONGEST_INTAKE: Duration = Duration::from_millis(5);
+
+type Work<C> = Box<dyn FnOnce(&mut C, Now) -> Result<(), Fault> + Send>;
+
+/// The way to a running core. It stops when the last handle is dropped.
+pub struct Handle<C> {
+    control: Sender<Work<C>>,
+    data: Sender<Work<C>>,
+}
+
+impl<C> Clone for Handle<C> {
+    fn clone(&self) -> Self {
+        Handle { control: self.control.clone(), data: self.data.clone() }
+    }
+}
+
+impl<C: Core> Handle<C> {
+    /// Passes on a letter, or drops it if the core is too far behind.
+    pub fn deliver(&self, envelope: Envelope) {
+        let lane = envelope.body.as_ref().map_or(Lane::Control, Lane::of);
+        self.submit(lane, move |core, now| core.receive(envelope, now));
+    }
+
+    /// Queues `work` for the core's thread, and tells whether there was room.
+    pub fn submit(&self, lane: Lane, work: impl FnOnce(&mut C, Now) -> Result<(), Fault> + Send + 'static) -> bool {
+        if lane == Lane::Control { &self.control } else { &self.data }.try_send(Box::new(work)).is_ok()
+    }
+
+    /// Queues `work` at once, and waits for the reply that it or a later step of the core gives.
+    pub fn ask<T: Send + 'static, W>(&self, work: W) -> impl Future<Output = Result<T, Status>> + use<C, T, W>
+    where
+        W: FnOnce(&mut C, oneshot::Sender<Result<T, Status>>, Now) + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        let queued = self.submit(Lane::Data, move |core, now| {
+            work(core, reply, now);
+            Ok(())
+        });
+        async move {
+            if !queued {
+                return Err(Status::resource_exhausted(format!("{MAX_QUEUED} requests are waiting; try again")));
+            }
+            answer.await.unwrap_or_else(|_| Err(Status::unavailable("the leader changed; try again")))
+        }
+    }
+}
+
+/// Microseconds since 1970.
+pub fn wall_micros() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64)
+}
+
+struct Clock {
+    steady: Duration,
+    last_read: Instant,
+}
+
+impl Clock {
+    fn now(&mut self) -> Now {
+        let previous = std::mem::replace(&mut self.last_read, Instant::now());
+        self.steady += (self.last_read - previous).min(LONGEST_STEP);
+        Now { steady: self.steady, wall_micros: wall_micros() }
+    }
+}
+
+pub(super) fn spawn<C: Core + Send + 'static>(
+    name: &str,
+    core: C,
+    links: Links,
+    faults: mpsc::Sender<Fault>,
+) -> Handle<C> {
+    let ((control, urgent), (data, bulk)) = (bounded(MAX_QUEUED), bounded(MAX_QUEUED));
+    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+        let outcome = catch_unwind(AssertUnwindSafe(|| run(core, &links, &urgent, &bulk)));
+        if let Err(fault) = outcome
+            .unwrap_or_else(|_| Err(Fault::Unusable("an internal error stopped this node; start it again".into())))
+        {
+            let _ = faults.try_send(fault);
+        }
+    });
+    thread.expect("the system lets a node start its threads");
+    Handle { control, data }
+}
+
+fn run<C: Core>(mut core: C, links: &Links, urgent: &Receiver<Work<C>>, bulk: &Receiver<Work<C>>) -> Result<(), Fault> {
+    let mut clock = Clock { steady: Duration::ZERO, last_read: Instant::now() };
+    let flush = |core: &mut C| core.post().take().for_each(|letter| links.send(letter));
+    let mut next_tick = Instant::now();
+    loop {
+        if Instant::now() >= next_tick {
+            core.tick(clock.now())?;
+            next_tick = Instant::now() + TICK;
+        }
+        let busy = core.advance(clock.now())?;
+        flush(&mut core);
+
+        let mut wait = if busy { Duration::ZERO } else { next_tick.saturating_duration_since(Instant::now()) };
+        let mut intake_began = None;
+        while intake_began.is_none_or(|began: Instant| began.elapsed() < LONGEST_INTAKE) {
+            let received = select_biased! {
+                recv(urgent) -> work => work,
+                recv(bulk) -> work => work,
+                default(wait) => break,
+            };
+            let Ok(work) = received else { return Ok(()) };
+            intake_began.get_or_insert_with(Instant::now);
+            work(&mut core, clock.now())?;
+            flush(&mut core);
+            wait = Duration::ZERO;
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Compiles the `.proto` files with `protox`, so that building needs no `protoc`.
+
+use prost::Message;
+use std::path::PathBuf;
+
+const PUBLIC: [&str; 3] = ["gridtide/v1/cluster.proto", "gridtide/v1/queries.proto", "gridtide/v1/streams.proto"];
+const INTERNAL: [&str; 4] = [
+    "gridtide/cluster/v1/catalogue.proto",
+    "gridtide/cluster/v1/founding.proto",
+    "gridtide/cluster/v1/messages.proto",
+    "gridtide/cluster/v1/stream_log.proto",
+];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=gridtide");
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    std::fs::write(out.join("public.descriptors"), protox::compile(PUBLIC, ["."])?.encode_to_vec())?;
+    let all = protox::compile(PUBLIC.into_iter().chain(INTERNAL), ["."])?;
+    // Ordered maps encode the same on every replica.
+    tonic_prost_build::configure()
+        .bytes(".gridtide")
+        .btree_map(".gridtide")
+        .type_attribute("JobId", "#[derive(PartialOrd, Ord)]")
+        .compile_fds(all)?;
+    Ok(())
+}

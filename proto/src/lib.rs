@@ -1,0 +1,61 @@
+//! The gRPC interfaces, generated from the `.proto` files beside this crate, and the conventions they rely on.
+
+mod cursor;
+mod settings;
+mod time;
+
+pub use cursor::{format_cursor, parse_cursor};
+pub use time::{duration, duration_millis, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis};
+
+#[allow(clippy::large_enum_variant)]
+mod gridtide {
+    /// What clients use.
+    pub mod v1 {
+        tonic::include_proto!("gridtide.v1");
+    }
+
+    pub mod cluster {
+        /// What nodes say to each other and keep on disk.
+        pub mod v1 {
+            tonic::include_proto!("gridtide.cluster.v1");
+        }
+    }
+}
+
+pub use gridtide::cluster::v1 as internal;
+pub use gridtide::v1;
+
+/// The public interface, encoded for server reflection.
+pub const PUBLIC_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/public.descriptors"));
+
+/// The largest request that a client may send.
+pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+
+/// On the error that ends a subscription, the metadata key of the cursor to continue after.
+pub const CURSOR_METADATA: &str = "gridtide-cursor";
+
+impl v1::Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            v1::Role::Unspecified => "node",
+            v1::Role::Coordinator => "coordinator",
+            v1::Role::Ingest => "ingest",
+            v1::Role::Worker => "worker",
+        }
+    }
+}
+
+impl v1::Rejected {
+    pub fn total(&self) -> u64 {
+        self.unreadable + self.late + self.jump + self.future
+    }
+
+    pub fn count(&mut self, reason: v1::RejectReason) {
+        match reason {
+            v1::RejectReason::Unreadable | v1::RejectReason::Unspecified => self.unreadable += 1,
+            v1::RejectReason::Late => self.late += 1,
+            v1::RejectReason::Jump => self.jump += 1,
+            v1::RejectReason::Future => self.future += 1,
+        }
+    }
+}

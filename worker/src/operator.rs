@@ -1,0 +1,65 @@
+//! One query on one worker's shards.
+
+use crate::areas::Areas;
+use crate::ranking::Ranking;
+use crate::routes::Routes;
+use gridtide_engine::{Action, Candidate, Cause, CellQuery, Change, Measure, Millis, Position, Update};
+
+/// The windows and figures behind a query's candidates. It tells the ranking of each candidate that changes.
+pub(crate) trait Table {
+    fn expire(&mut self, clock: Millis, ranking: &mut Ranking);
+    fn apply(&mut self, action: Action, position: Position, clock: Millis, ranking: &mut Ranking);
+    /// What a walk over [`Table::candidates`] costs.
+    fn capacity(&self) -> usize;
+    fn candidates(&self) -> impl Iterator<Item = Candidate>;
+}
+
+enum Tables {
+    Routes(Routes),
+    Areas(Areas),
+}
+
+/// Turns a query's updates for one worker into changes to that worker's top k.
+pub struct Operator {
+    tables: Tables,
+    ranking: Ranking,
+    clock: Millis,
+}
+
+impl Operator {
+    pub fn new(query: &CellQuery) -> Operator {
+        let tables = match query.measure {
+            Measure::Trips { window } => Tables::Routes(Routes::new(window)),
+            Measure::Profit { profit_window } => Tables::Areas(Areas::new(profit_window, None)),
+            Measure::Profitability { profit_window, empty_window } => {
+                Tables::Areas(Areas::new(profit_window, Some(empty_window)))
+            }
+        };
+        Operator { tables, ranking: Ranking::new(query.k), clock: Millis::NEVER }
+    }
+
+    /// Applies the next updates, which must include all or none of each event's.
+    pub fn process(&mut self, updates: &[Update]) -> Vec<Change> {
+        match &mut self.tables {
+            Tables::Routes(routes) => process(routes, &mut self.ranking, &mut self.clock, updates),
+            Tables::Areas(areas) => process(areas, &mut self.ranking, &mut self.clock, updates),
+        }
+    }
+}
+
+fn process(table: &mut impl Table, ranking: &mut Ranking, clock: &mut Millis, updates: &[Update]) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (index, &Update { position, pickup, action }) in updates.iter().enumerate() {
+        if let Action::Advance { time } = action {
+            *clock = time;
+            table.expire(time, ranking);
+        } else {
+            table.apply(action, position, *clock, ranking);
+        }
+        if updates.get(index + 1).is_none_or(|next| next.position != position) {
+            let cause = Cause { position, pickup, dropoff: *clock };
+            ranking.report(cause, table.capacity(), || table.candidates(), &mut changes);
+        }
+    }
+    changes
+}

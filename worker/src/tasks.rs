@@ -1,0 +1,94 @@
+//! A worker's part in each running job.
+
+use crate::Operator;
+use gridtide_engine::{Action, Change, Update};
+use gridtide_language::parse_query;
+use gridtide_node::{Core, Fault, NodeId, Now, Post};
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::{Broken, Envelope, JobId, Round, RoundDone};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+/// A job sends a round several times a second, so one that is silent for this long has ended.
+const ABANDONED_AFTER: Duration = Duration::from_secs(20);
+
+struct Task {
+    operator: Operator,
+    next_round: u64,
+    last_round_at: Duration,
+}
+
+/// A set of operators, by job. A worker has one for each of its threads.
+pub(crate) struct Tasks {
+    post: Post,
+    running: BTreeMap<JobId, Task>,
+    messages: Arc<AtomicU64>,
+}
+
+impl Tasks {
+    pub fn new(post: Post, messages: Arc<AtomicU64>) -> Tasks {
+        Tasks { post, running: BTreeMap::new(), messages }
+    }
+
+    /// The job that `envelope` is about, if it is for a task.
+    pub fn job_of(envelope: &Envelope) -> Option<JobId> {
+        match &envelope.body {
+            Some(Body::Round(round)) => round.job,
+            Some(Body::Cancel(job)) => Some(*job),
+            _ => None,
+        }
+    }
+
+    fn run_round(&mut self, job: JobId, round: &Round, now: Now) -> Result<Vec<Change>, String> {
+        if round.number == 0 && !self.running.contains_key(&job) {
+            let operator = Operator::new(&parse_query(&round.query).map_err(|error| error.to_string())?);
+            self.running.insert(job, Task { operator, next_round: 0, last_round_at: now.steady });
+        }
+        let task = self.running.get_mut(&job).filter(|task| task.next_round == round.number);
+        let task = task.ok_or_else(|| format!("a worker missed the round before {}", round.number))?;
+        let updates = Update::unpack(&round.updates).map_err(|error| format!("a round is unreadable: {error}"))?;
+        let messages = updates.iter().filter(|update| !matches!(update.action, Action::Advance { .. })).count();
+        self.messages.fetch_add(messages as u64, Ordering::Relaxed);
+        (task.next_round, task.last_round_at) = (round.number + 1, now.steady);
+        Ok(task.operator.process(&updates))
+    }
+}
+
+impl Core for Tasks {
+    fn receive(&mut self, envelope: Envelope, now: Now) -> Result<(), Fault> {
+        let Some(job) = Tasks::job_of(&envelope).filter(|_| self.post.is_addressee(&envelope)) else { return Ok(()) };
+        let Some(Body::Round(round)) = envelope.body else {
+            self.running.remove(&job);
+            return Ok(());
+        };
+        let outcome = self.run_round(job, &round, now);
+        if outcome.is_err() || round.frontier.is_some_and(|frontier| frontier.finished) {
+            self.running.remove(&job);
+        }
+        let answer = match outcome {
+            Ok(changes) => {
+                let changes = Change::pack(&changes).into();
+                Body::RoundDone(RoundDone { job: Some(job), number: round.number, changes, frontier: round.frontier })
+            }
+            Err(reason) => Body::Broken(Broken { job: Some(job), reason }),
+        };
+        self.post.speak_for(envelope.cluster);
+        self.post.send_to_address(round.coordinator_address, Some(NodeId(round.coordinator)), answer);
+        Ok(())
+    }
+
+    fn tick(&mut self, now: Now) -> Result<(), Fault> {
+        self.running.retain(|_, task| now.since(task.last_round_at) < ABANDONED_AFTER);
+        Ok(())
+    }
+
+    fn advance(&mut self, _: Now) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
+    fn post(&mut self) -> &mut Post {
+        &mut self.post
+    }
+}
