@@ -81,7 +81,8 @@ fn what_was_synced_survives_a_crash_at_any_step() {
 
 #[test]
 fn a_torn_last_write_is_cut_off() {
-    let tears: [(fn(&mut Vec<u8>), u64); 4] = [
+    type Tear = fn(&mut Vec<u8>);
+    let tears: [(Tear, u64); 4] = [
         (|bytes| bytes.truncate(bytes.len() - 3), 8),
         (|bytes| bytes.truncate(bytes.len() - 20), 8),
         (|bytes| bytes.extend([0; 700]), 9),

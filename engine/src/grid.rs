@@ -1,6 +1,6 @@
 //! The grid of square cells, in exact integer arithmetic: real trips start exactly on cell edges.
 
-use crate::Point;
+use crate::{Number, Point, TripBatch};
 use std::fmt;
 
 /// A cell of a grid, written `x.y`. `x` grows to the east and `y` to the south, both from 1.
@@ -87,6 +87,29 @@ impl Grid {
         (inside(x) && inside(y)).then_some(Cell { x: x as u16, y: y as u16 })
     }
 
+    /// The north-west and south-east corners of the grid: the first and the last point that [`Grid::locate`] finds.
+    pub fn bounds(&self) -> (Point, Point) {
+        let half_cell = |per_500_metres: i64| i64::from(self.metres) * per_500_metres;
+        let before = |per_500_metres: i64| half_cell(per_500_metres) / 1000;
+        let beyond = |per_500_metres: i64| ((2 * i64::from(self.side) - 1) * half_cell(per_500_metres) - 1) / 1000;
+        (
+            Point { longitude: ORIGIN.longitude - before(EAST_500), latitude: ORIGIN.latitude + before(SOUTH_500) },
+            Point { longitude: ORIGIN.longitude + beyond(EAST_500), latitude: ORIGIN.latitude - beyond(SOUTH_500) },
+        )
+    }
+
+    /// How many of `trips` have an end that is missing or outside the grid.
+    pub fn count_outside(&self, trips: &TripBatch) -> u64 {
+        let (first, last) = self.bounds();
+        let points = |longitude: Number, latitude: Number| trips.numbers(longitude).iter().zip(trips.numbers(latitude));
+        let is_outside = |(x, y): (&i64, &i64)| {
+            (*x < first.longitude) | (*x > last.longitude) | (*y > first.latitude) | (*y < last.latitude)
+        };
+        let ends = points(Number::PickupLongitude, Number::PickupLatitude)
+            .zip(points(Number::DropoffLongitude, Number::DropoffLatitude));
+        ends.map(|(from, to)| u64::from(is_outside(from) | is_outside(to))).sum()
+    }
+
     /// `1 + floor(1/2 + offset / cell width)`, or 0 for anything before the first cell.
     #[inline]
     fn index(&self, offset: i64, per_500_metres: i64) -> u64 {
@@ -157,6 +180,17 @@ mod tests {
                 let grid = Grid::new(metres).unwrap();
                 assert_eq!(grid.locate(Point { longitude: extreme, ..ORIGIN }), None);
                 assert_eq!(grid.locate(Point { latitude: extreme, ..ORIGIN }), None);
+            }
+        }
+    }
+
+    #[test]
+    fn the_bounds_are_the_last_points_inside() {
+        for grid in [3, 250, 333, 500].map(|metres| Grid::new(metres).unwrap()) {
+            for (corner, outwards) in [(grid.bounds().0, -1), (grid.bounds().1, 1)] {
+                assert!(grid.locate(corner).is_some());
+                assert_eq!(grid.locate(Point { longitude: corner.longitude + outwards, ..corner }), None);
+                assert_eq!(grid.locate(Point { latitude: corner.latitude - outwards, ..corner }), None);
             }
         }
     }

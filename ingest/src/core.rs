@@ -34,7 +34,7 @@ impl IngestCore {
     }
 
     fn obey(&mut self, view: View) -> Result<(), Fault> {
-        let is_removed = |id: &u64| *id <= view.index && view.streams.iter().all(|orders| orders.id != *id);
+        let is_removed = |id: &u64| *id <= view.last_stream && view.streams.iter().all(|orders| orders.id != *id);
         for id in self.hosts.keys().copied().filter(is_removed).collect::<Vec<_>>() {
             self.hosts.remove(&id);
             self.setup.disk.remove(&format!("{FOLDER_PREFIX}{id}"))?;

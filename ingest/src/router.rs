@@ -30,7 +30,6 @@ pub struct Router {
     /// For each worker.
     arrivals: Vec<u64>,
     load: [u64; SHARDS],
-    outside: u64,
 }
 
 impl Router {
@@ -44,13 +43,7 @@ impl Router {
             hasher: DefaultHashBuilder::default(),
             arrivals: vec![0; workers],
             load: [0; SHARDS],
-            outside: 0,
         }
-    }
-
-    /// How many events had an end missing or outside the grid.
-    pub fn outside(&self) -> u64 {
-        self.outside
     }
 
     /// The updates for each shard since this was last called.
@@ -84,7 +77,6 @@ impl Router {
             }
             let from = grid.locate(Point { longitude: from_x[row], latitude: from_y[row] });
             let Some((from, to)) = from.zip(grid.locate(Point { longitude: to_x[row], latitude: to_y[row] })) else {
-                self.outside += 1;
                 continue;
             };
             let at_pickup = match measure {

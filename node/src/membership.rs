@@ -54,9 +54,17 @@ impl Membership {
         self.seeds.insert(address);
     }
 
-    pub fn set_coordinators(&mut self, members: &mut dyn Iterator<Item = &Member>) {
-        self.coordinators =
-            members.filter(|member| member.role() == Role::Coordinator).map(|member| NodeId(member.id)).collect();
+    /// Takes note of coordinators that it may not have known of. What it has heard for itself stands.
+    pub fn hear_of<'a>(&mut self, members: impl Iterator<Item = &'a Member>) {
+        for member in members {
+            let node = NodeId(member.id);
+            if self.post.address_of(node).is_none() {
+                self.post.learn(node, &member.address);
+            }
+            if member.role() == Role::Coordinator && !self.coordinators.contains(&node) {
+                self.coordinators.push(node);
+            }
+        }
     }
 
     /// The term of the latest leading coordinator it has heard from.
@@ -120,10 +128,19 @@ impl Membership {
                     return Ok(None);
                 }
             }
+            // A coordinator that was given no one to join, and has come back empty, is found by its old peers.
+            Some(Body::Heartbeat(Heartbeat { member: Some(member), .. }))
+                if me.role == Role::Coordinator
+                    && member.role() == me.role
+                    && envelope.cluster != 0
+                    && self.seeds.is_empty() =>
+            {
+                self.add_seed(envelope.from_address);
+                return Ok(None);
+            }
             Some(Body::View(view)) if me.cluster == 0 && envelope.protocol == PROTOCOL => {
-                if view.members.iter().any(|member| member.id == me.id.0) {
-                    self.join(envelope.cluster)?;
-                }
+                let is_admitted = view.members.iter().any(|member| member.id == me.id.0);
+                is_admitted.then(|| self.join(envelope.cluster)).transpose()?;
             }
             Some(Body::Refusal(_)) => return Ok(None),
             _ if !self.post.is_for_me(&envelope) => return Ok(None),
@@ -158,23 +175,18 @@ impl Membership {
     }
 
     fn accept_view(&mut self, sender: NodeId, view: View, now: Now) -> Option<View> {
-        let from_leader = view.term > 0;
-        if from_leader && (view.term, view.index) < self.view {
+        if view.term == 0 {
+            self.hear_of(view.members.iter());
+        }
+        if view.term == 0 || (view.term, view.index) < self.view {
             return None;
         }
         for member in view.members.iter().filter(|member| member.id != sender.0) {
-            if from_leader || self.post.address_of(NodeId(member.id)).is_none() {
-                self.post.learn(NodeId(member.id), &member.address);
-            }
+            self.post.learn(NodeId(member.id), &member.address);
         }
-        if from_leader {
-            self.set_coordinators(&mut view.members.iter());
-            (self.view, self.last_view) = ((view.term, view.index), Some(now.steady));
-        } else {
-            let others = view.members.iter().map(|member| NodeId(member.id));
-            self.coordinators =
-                others.chain(self.coordinators.iter().copied()).collect::<BTreeSet<_>>().into_iter().collect();
-        }
-        Some(view).filter(|_| from_leader && self.post.identity().cluster != 0)
+        self.coordinators.clear();
+        self.hear_of(view.members.iter());
+        (self.view, self.last_view) = ((view.term, view.index), Some(now.steady));
+        Some(view).filter(|_| self.post.identity().cluster != 0)
     }
 }

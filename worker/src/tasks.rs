@@ -16,6 +16,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(20);
 
 struct Task {
     operator: Operator,
+    feed: u64,
     next_round: u64,
     last_round_at: Duration,
 }
@@ -42,11 +43,12 @@ impl Tasks {
     }
 
     fn run_round(&mut self, job: JobId, round: &Round, now: Now) -> Result<Vec<Change>, String> {
+        let feed = round.frontier.unwrap_or_default().feed;
         if round.number == 0 && !self.running.contains_key(&job) {
             let operator = Operator::new(&parse_query(&round.query).map_err(|error| error.to_string())?);
-            self.running.insert(job, Task { operator, next_round: 0, last_round_at: now.steady });
+            self.running.insert(job, Task { operator, feed, next_round: 0, last_round_at: now.steady });
         }
-        let task = self.running.get_mut(&job).filter(|task| task.next_round == round.number);
+        let task = self.running.get_mut(&job).filter(|task| (task.feed, task.next_round) == (feed, round.number));
         let task = task.ok_or_else(|| format!("a worker missed the round before {}", round.number))?;
         let updates = Update::unpack(&round.updates).map_err(|error| format!("a round is unreadable: {error}"))?;
         let messages = updates.iter().filter(|update| !matches!(update.action, Action::Advance { .. })).count();

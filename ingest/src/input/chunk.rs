@@ -30,10 +30,10 @@ pub struct Chunk {
     /// Microseconds since 1970.
     pub read_at_micros: i64,
     /// Where it begins. Its parser counts lines from 0, and [`Chunk::locate`] puts them right.
-    pub(super) start: Place,
-    pub(super) lines: u64,
+    pub(crate) start: Place,
+    pub(crate) lines: u64,
     /// The lines as they were read. Empty if there was no such text, or the trips are no longer in its order.
-    pub(super) text: Vec<u8>,
+    pub(crate) text: Vec<u8>,
 }
 
 impl Chunk {

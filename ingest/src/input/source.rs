@@ -68,8 +68,8 @@ pub struct ReadOptions {
 }
 
 /// Starts to read `inputs`.
-pub fn read(inputs: &[Input], options: &ReadOptions) -> Chunks {
-    let (mut remaining, zone) = (inputs.to_vec().into_iter().zip(0..), options.zone.clone());
+pub fn read(inputs: Vec<Input>, options: &ReadOptions) -> Chunks {
+    let (mut remaining, zone) = (inputs.into_iter().zip(0..), options.zone.clone());
     let mut current: Source = Box::new(|| Ok(None));
     let chunks = Chunks::parse(Box::new(move || {
         loop {

@@ -68,6 +68,7 @@ impl From<StorageError> for Stop {
 }
 
 pub(super) struct Feed {
+    id: u64,
     job: JobId,
     pub coordinator: NodeId,
     workers: Vec<NodeId>,
@@ -93,6 +94,7 @@ pub(super) struct Feed {
 
 impl Feed {
     pub fn start(
+        id: u64,
         job: JobId,
         plan: &JobPlan,
         coordinator: NodeId,
@@ -107,6 +109,7 @@ impl Feed {
         let owners = plan.owners.iter().map(|owner| *owner as usize).filter(|owner| *owner < plan.workers.len());
         let owners: [usize; SHARDS] = owners.collect::<Vec<_>>().try_into().map_err(|_| "a shard has no worker")?;
         Ok(Feed {
+            id,
             job,
             coordinator,
             workers: plan.workers.iter().copied().map(NodeId).collect(),
@@ -160,7 +163,11 @@ impl Feed {
         let (trips, read_at_micros) = if may_read { self.fill(&mut round, source, end)? } else { (0, 0) };
         self.finished = self.frontier >= end;
         if keep_alive || self.finished || self.frontier > frontier_before {
-            self.send(round, Frontier { position: self.frontier.0, read_at_micros, finished: self.finished }, post);
+            self.send(
+                round,
+                Frontier { position: self.frontier.0, read_at_micros, finished: self.finished, feed: self.id },
+                post,
+            );
             self.in_flight.push_back(trips);
             self.last_round_at = Some(now.steady);
         }

@@ -29,6 +29,7 @@ struct Leadership {
     feeds: BTreeMap<JobId, Feed>,
     /// Feeds take turns, starting after this one.
     last_fed: JobId,
+    feeds_started: u32,
 }
 
 pub(crate) struct Host {
@@ -85,7 +86,7 @@ impl Host {
         let kind =
             call.record.and_then(|record| record.kind).filter(|kind| matches!(kind, Kind::Batch(_) | Kind::Barrier(_)));
         let caller =
-            Caller { node: from, term: call.term, id: call.id, wants_report: matches!(kind, Some(Kind::Barrier(_))) };
+            Caller { node: from, term: call.term, id: call.id, wants_spans: matches!(kind, Some(Kind::Barrier(_))) };
         match (host, kind) {
             (Some(Host { leadership: Some(leadership), replica, machine, .. }), Some(kind)) => {
                 leadership.intake.offer(caller, kind, replica, machine, now);
@@ -102,7 +103,9 @@ impl Host {
             return true;
         }
         let Some(plan) = demand.plan.as_ref().filter(|plan| plan.stream == self.id) else { return false };
-        match Feed::start(job, plan, from, &self.machine, now) {
+        leadership.feeds_started = leadership.feeds_started.wrapping_add(1);
+        let id = leadership.term << 32 | u64::from(leadership.feeds_started);
+        match Feed::start(id, job, plan, from, &self.machine, now) {
             Ok(feed) => drop(leadership.feeds.insert(job, feed)),
             Err(reason) => post.send(from, Body::Broken(Broken { job: Some(job), reason })),
         }
@@ -155,6 +158,7 @@ impl Host {
                 tail: Tail::starting_after(self.replica.applied()),
                 feeds: BTreeMap::new(),
                 last_fed: JobId::default(),
+                feeds_started: 0,
             });
         }
     }
@@ -181,7 +185,7 @@ impl Host {
                 id: caller.id,
                 term: caller.term,
                 published,
-                report: caller.wants_report.then(|| self.describe()),
+                report: Some(self.describe(caller.wants_spans)),
                 arrived: admission.arrived(),
                 soon_judged: if self.machine.mid_file { 0 } else { admission.waiting() as u64 },
                 ..Answer::default()
@@ -222,10 +226,10 @@ impl Host {
         for feed in self.leadership.as_mut().filter(|_| self.replica.is_leading())?.feeds.values_mut() {
             shard_load.iter_mut().zip(feed.router.take_load()).for_each(|(total, load)| *total += load);
         }
-        Some(StreamReport { shard_load, ..self.describe() })
+        Some(StreamReport { shard_load, ..self.describe(true) })
     }
 
-    fn describe(&self) -> StreamReport {
+    fn describe(&self, with_spans: bool) -> StreamReport {
         let (admission, oldest) = (&self.machine.admission, self.machine.restart_points()[0]);
         StreamReport {
             stream: self.id,
@@ -237,11 +241,12 @@ impl Host {
             rejected: Some(admission.rejected()),
             held: admission.held() as u64,
             last_marker: self.machine.last_marker,
-            spans: self.machine.spans().to_vec(),
+            spans: if with_spans { self.machine.spans().to_vec() } else { Vec::new() },
             voters: self.replica.voters().to_vec(),
             log_bytes: self.machine.bytes - oldest.bytes,
             retained_after: oldest.position,
             shard_load: Vec::new(),
+            last_span: self.machine.timeline.last_span,
         }
     }
 }

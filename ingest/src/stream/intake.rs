@@ -26,7 +26,7 @@ pub(super) struct Caller {
     pub node: NodeId,
     pub term: u64,
     pub id: u64,
-    pub wants_report: bool,
+    pub wants_spans: bool,
 }
 
 struct Queued {

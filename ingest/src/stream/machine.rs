@@ -85,6 +85,10 @@ impl StreamMachine {
         &self.timeline.spans
     }
 
+    pub fn last_marker(&self) -> u64 {
+        self.last_marker
+    }
+
     /// The log index of the last reset, or 0.
     pub fn last_reset(&self) -> u64 {
         self.timeline.reset

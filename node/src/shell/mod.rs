@@ -37,6 +37,8 @@ pub struct NodeOptions {
     pub advertise: Option<String>,
     pub join: Vec<String>,
     pub tuning: Tuning,
+    /// Is told the node's id and address once it listens.
+    pub on_listening: fn(&str, &str),
 }
 
 /// A node's process, from when it has its folder and port until it stops.
@@ -62,6 +64,7 @@ impl Shell {
         let listener = TcpListener::bind(&options.listen).await.map_err(cannot_listen)?;
         let address = advertised(options.advertise.as_deref(), listener.local_addr().map_err(cannot_listen)?)?;
         tracing::info!("{} listens on {address}", identity.name());
+        (options.on_listening)(&identity.name(), &address);
         let shell = Shell {
             listener,
             links: Links::new(),

@@ -1,0 +1,47 @@
+//! `cluster`.
+
+use super::role::TuningFlags;
+use super::stop_requested;
+use crate::launcher::{Layout, LocalCluster};
+use crate::screen::say;
+use clap::value_parser;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Cluster {
+    /// The cluster's folder; started again on it, the cluster resumes
+    #[arg(long, env = "GRIDTIDE_DATA", value_name = "DIR")]
+    data: PathBuf,
+    /// [default: as before, or 2]
+    #[arg(long, env = "GRIDTIDE_WORKERS", value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
+    workers: Option<u16>,
+    /// Three survive the loss of one [default: as before, or 1]
+    #[arg(long, env = "GRIDTIDE_COORDINATORS", value_name = "N", value_parser = value_parser!(u16).range(1..=7))]
+    coordinators: Option<u16>,
+    /// Three survive the loss of one [default: as before, or 1]
+    #[arg(long, env = "GRIDTIDE_INGESTS", value_name = "N", value_parser = value_parser!(u16).range(1..=64))]
+    ingests: Option<u16>,
+    /// The first coordinator's port, with the others' after it; 0 for any free ports
+    #[arg(long, env = "GRIDTIDE_PORT", value_name = "P", default_value_t = 7420)]
+    port: u16,
+    #[command(flatten)]
+    tuning: TuningFlags,
+}
+
+impl Cluster {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let Cluster { data, workers, coordinators, ingests, port, tuning } = self;
+        let (stop, mut cluster) = (stop_requested()?, LocalCluster::new(&data)?);
+        let serve = async {
+            cluster.start(&Layout { coordinators, ingests, workers, port, flags: tuning.to_flags() }).await?;
+            say(format_args!("The cluster is ready at {}. Ctrl-C stops it.", cluster.servers().join(",")));
+            Err(cluster.watch().await)
+        };
+        let outcome = tokio::select! {
+            outcome = serve => outcome,
+            () = stop => Ok(()),
+        };
+        cluster.stop().await;
+        outcome
+    }
+}

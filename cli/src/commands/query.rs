@@ -1,0 +1,186 @@
+//! `query`.
+
+use super::stop_requested;
+use crate::flags::{self, OutputFlags, ServerFlags, read_query};
+use crate::listing::{self, query_json, query_table};
+use crate::screen::Screen;
+use anyhow::{Context, anyhow};
+use gridtide_client::Client;
+use gridtide_language::{check_name, parse_query};
+use gridtide_output::deliver;
+use gridtide_proto::v1::{QueryDefinition, Start, SubscribeRequest};
+use gridtide_proto::{MAX_REQUEST_BYTES, parse_cursor};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Query {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[derive(clap::Args)]
+struct Names {
+    #[arg(value_name = "NAME", required = true)]
+    names: Vec<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Register a query; it is first filled from the stream's log
+    Add {
+        #[arg(value_parser = flags::name, required_unless_present = "batch")]
+        name: Option<String>,
+        /// Such as `routes` or `areas(k=5)`, or a file that holds it
+        #[arg(value_name = "Q", required_unless_present = "batch")]
+        query: Option<String>,
+        /// Register all or none of the queries in this file: JSON lines of {"name", "query"}
+        #[arg(long, value_name = "FILE", conflicts_with = "name")]
+        batch: Option<PathBuf>,
+    },
+    /// List the queries
+    List {
+        /// Only those whose names start so
+        #[arg(default_value = "", hide_default_value = true)]
+        prefix: String,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a query's text, state and progress
+    Show {
+        name: String,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show what each role does for a query
+    Explain { name: String },
+    /// Give a query a new text; its subscriptions and cursors go on
+    Replace {
+        name: String,
+        #[arg(value_name = "Q")]
+        query: String,
+    },
+    /// Stop queries until they are resumed
+    Pause(Names),
+    /// Refill paused queries from the log, and go on from now
+    Resume(Names),
+    /// Remove queries, and end their subscriptions
+    Remove(Names),
+    /// Print a query's results
+    Watch(Watch),
+}
+
+#[derive(clap::Args)]
+struct Watch {
+    name: String,
+    /// `start`, `now` (which begins with the current result), or a cursor to continue after
+    #[arg(long, value_name = "WHERE", default_value = "now", value_parser = starting_point)]
+    from: (Start, String),
+    /// End after the results of all that was acknowledged when this started
+    #[arg(long)]
+    until_caught_up: bool,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+impl Query {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = self.server.client()?;
+        match self.action {
+            Action::Add { batch: Some(file), .. } => client.register_all(read_batch(&file)?).await?,
+            Action::Add { name, query, .. } => {
+                client.register(&name.unwrap_or_default(), &read_query(&query.unwrap_or_default())?.0).await?
+            }
+            Action::List { prefix, json: true } => {
+                listing::print_json(&client.queries(&prefix).await?.iter().map(query_json).collect())?
+            }
+            Action::List { prefix, json: false } => listing::print(query_table(&client.queries(&prefix).await?))?,
+            Action::Show { name, json } => listing::show(&query_json(&client.query(&name).await?), json)?,
+            Action::Explain { name } => listing::print([client.explain(&name).await?])?,
+            Action::Replace { name, query } => client.replace(&name, &read_query(&query)?.0).await?,
+            Action::Pause(Names { names }) => client.pause(&names).await?,
+            Action::Resume(Names { names }) => client.resume(&names).await?,
+            Action::Remove(Names { names }) => client.remove(&names).await?,
+            Action::Watch(watch) => watch.run(&self.server.patient_client()?).await?,
+        }
+        Ok(())
+    }
+}
+
+impl Watch {
+    async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let (start, after) = self.from;
+        let request = SubscribeRequest {
+            query: self.name,
+            start: start.into(),
+            after,
+            until_caught_up: self.until_caught_up,
+            until: String::new(),
+        };
+        let (mut subscription, mut screen) = (client.subscribe(request), Screen::default());
+        let mut sink = self.output.sink(None, &mut screen)?;
+        let follow = async {
+            while let Some(response) = subscription.next().await? {
+                deliver(&response, 0, sink.as_mut()).context("cannot write results")?;
+            }
+            anyhow::Ok(())
+        };
+        // Ctrl-C is taken over only where something is still to be printed, so that it also ends a blocked write.
+        let outcome = if self.output.holds_results_back() {
+            tokio::select! {
+                outcome = follow => outcome,
+                () = stop_requested()? => Ok(()),
+            }
+        } else {
+            follow.await
+        };
+        outcome.and(sink.finish().and_then(|()| screen.finish()).context("cannot write results"))
+    }
+}
+
+fn starting_point(text: &str) -> Result<(Start, String), String> {
+    match text {
+        "start" => Ok((Start::Oldest, String::new())),
+        "now" => Ok((Start::Now, String::new())),
+        _ if parse_cursor(text).is_some() => Ok((Start::Unspecified, text.to_owned())),
+        _ => Err("give `start`, `now`, or the cursor of a result".to_owned()),
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct BatchLine {
+    name: String,
+    query: String,
+}
+
+fn read_batch(path: &Path) -> anyhow::Result<Vec<QueryDefinition>> {
+    let open = || {
+        Ok::<Box<dyn Read>, io::Error>(if path.as_os_str() == "-" {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        })
+    };
+    let mut bytes = Vec::new();
+    let read = open().and_then(|file| file.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes));
+    if read.with_context(|| format!("cannot read {}", path.display()))? > MAX_REQUEST_BYTES {
+        anyhow::bail!("{} has more than {MAX_REQUEST_BYTES} bytes; split it", path.display());
+    }
+    let definition = |line: &str| {
+        let BatchLine { name, query } =
+            serde_json::from_str(line).map_err(|error| format!("expected {{\"name\": …, \"query\": …}} ({error})"))?;
+        check_name(&name)?;
+        parse_query(&query).map_err(|error| format!("query {name}, {error}"))?;
+        Ok::<_, String>(QueryDefinition { name, text: query })
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    lines
+        .map(|(line, number)| {
+            definition(line).map_err(|problem| anyhow!("{}, line {number}: {problem}", path.display()))
+        })
+        .collect()
+}

@@ -1,0 +1,91 @@
+//! `send`.
+
+use crate::Usage;
+use crate::flags::{self, InputFlags, ServerFlags, StreamInput, TimeFlags};
+use crate::report::{RejectsFile, Report};
+use crate::screen::{Screen, say};
+use crate::sender::{Bookmark, Shipment, send};
+use gridtide_client::Client;
+use gridtide_engine::Millis;
+use gridtide_ingest::input::{self, Pacer};
+use gridtide_language::DEFAULT_STREAM;
+use gridtide_proto::v1::{Boundary, Producer};
+use indicatif::HumanCount;
+
+#[derive(clap::Args)]
+pub struct Send {
+    /// Mark the end of input, which releases the events that --lateness holds back
+    #[arg(long)]
+    end: bool,
+    /// Run again with the same name and input, continue where this stopped
+    #[arg(long, value_name = "NAME", value_parser = flags::name)]
+    producer: Option<String>,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    time: TimeFlags,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+impl Send {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let mut streams = self.input.by_stream()?;
+        if streams.is_empty() && !self.end {
+            return Err(Usage(
+                "name a file to send, or pipe trips in, as with `gridtide generate trips | gridtide send`".to_owned(),
+            )
+            .into());
+        } else if streams.is_empty() {
+            streams.push(StreamInput { stream: DEFAULT_STREAM.to_owned(), inputs: Vec::new(), bytes: Some(0) });
+        }
+        let client = self.server.patient_client()?;
+        let mut rejects = RejectsFile::open(self.input.rejects.as_deref(), self.producer.is_some())?;
+        for stream in streams {
+            self.send_stream(&client, stream, &mut rejects).await?;
+        }
+        Ok(())
+    }
+
+    async fn send_stream(
+        &self,
+        client: &Client,
+        StreamInput { stream, inputs, bytes }: StreamInput,
+        rejects: &mut RejectsFile,
+    ) -> anyhow::Result<()> {
+        let settings = client.update_stream(&stream, self.time.settings()).await?.settings.unwrap_or_default();
+        let (resume, publisher) = match self.producer.as_ref().filter(|_| !inputs.is_empty()) {
+            Some(name) => client
+                .producer(&stream, name)
+                .await
+                .map(|known| (known.clone(), client.named_publisher(&stream, name, known.offset)))?,
+            None => (Producer::default(), client.publisher(&stream)),
+        };
+        if resume.offset > 0 {
+            say(format_args!(
+                "{stream}: continuing after the {} trips that this producer has sent",
+                HumanCount(resume.offset)
+            ));
+        }
+        let options = self.input.read_options(&settings)?;
+        let names = inputs.iter().map(ToString::to_string).collect();
+        let mut report = Report::new(names, options.zone.clone(), rejects, Screen::default().progress(bytes));
+        report.known_unreadable = Bookmark::of(&resume).unreadable;
+        let shipment = Shipment {
+            between: if bytes.is_some() || options.sort { Boundary::MidFile } else { Boundary::Unspecified },
+            at_end: if self.end { Boundary::EndOfInput } else { Boundary::EndOfFile },
+            chunks: input::read(inputs, &options),
+            pacer: Pacer::new(self.input.pace(), Millis(settings.max_jump_millis())),
+            resume,
+        };
+        let answer = send(shipment, publisher, &mut report).await?;
+        report.summary(answer.producer.unwrap_or_default().rejected.unwrap_or_default()).conclude(&stream)?;
+        if answer.held > 0 {
+            say(format_args!(
+                "{stream}: {} trips are held back for sorting until later ones come, or --end",
+                HumanCount(answer.held)
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! What to read, and how.
+
+use super::positive;
+use crate::Usage;
+use gridtide_ingest::input::{Input, InputError, Pace, ReadOptions};
+use gridtide_language::{DEFAULT_STREAM, Zone, parse_stream_name};
+use gridtide_proto::v1::StreamSettings;
+use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct InputFlags {
+    /// Trips for the stream `trips`; `-` is standard input, as is a pipe when no file is given
+    #[arg(value_name = "FILE", help_heading = "Arguments")]
+    files: Vec<PathBuf>,
+    /// Feed FILE to another stream
+    #[arg(long = "stream", value_name = "NAME=FILE", value_parser = named_file)]
+    streams: Vec<(String, PathBuf)>,
+    /// Order each stream's input by time first
+    #[arg(long)]
+    sort: bool,
+    /// Keep the rejected rows, whole, in this file
+    #[arg(long, value_name = "FILE")]
+    pub rejects: Option<PathBuf>,
+    /// Go at this many events a second
+    #[arg(long, value_name = "EVENTS_PER_S", value_parser = positive)]
+    rate: Option<f64>,
+    /// Go at this many times real time
+    #[arg(long, value_name = "TIMES_REAL", value_parser = positive, conflicts_with = "rate")]
+    speed: Option<f64>,
+}
+
+/// One stream's inputs, in order.
+pub struct StreamInput {
+    pub stream: String,
+    pub inputs: Vec<Input>,
+    /// Their size, unless one is a live feed.
+    pub bytes: Option<u64>,
+}
+
+impl InputFlags {
+    pub fn names_files(&self) -> bool {
+        !self.files.is_empty() || !self.streams.is_empty()
+    }
+
+    /// Checks that every file is there before any is read.
+    pub fn by_stream(&self) -> anyhow::Result<Vec<StreamInput>> {
+        let implied = (!self.names_files() && stdin_has_data()).then(|| PathBuf::from("-"));
+        let bare = self.files.iter().chain(&implied).map(|file| (DEFAULT_STREAM, file));
+        let mut streams: Vec<StreamInput> = Vec::new();
+        for (stream, file) in bare.chain(self.streams.iter().map(|(stream, file)| (stream.as_str(), file))) {
+            if self
+                .rejects
+                .as_ref()
+                .and_then(|rejects| rejects.canonicalize().ok())
+                .is_some_and(|rejects| file.canonicalize().is_ok_and(|file| file == rejects))
+            {
+                return Err(Usage(format!("--rejects would overwrite the input {}", file.display())).into());
+            }
+            let input = if file.as_os_str() == "-" { Input::Stdin } else { Input::File(file.clone()) };
+            let index = streams.iter().position(|known| known.stream == stream).unwrap_or_else(|| {
+                streams.push(StreamInput { stream: stream.to_owned(), inputs: Vec::new(), bytes: Some(0) });
+                streams.len() - 1
+            });
+            streams[index].add(input)?;
+        }
+        Ok(streams)
+    }
+
+    pub fn read_options(&self, settings: &StreamSettings) -> anyhow::Result<ReadOptions> {
+        Ok(ReadOptions { zone: Zone::named(settings.timezone()).map_err(anyhow::Error::msg)?, sort: self.sort })
+    }
+
+    pub fn pace(&self) -> Pace {
+        self.rate.map(Pace::TripsPerSecond).or(self.speed.map(Pace::TimesRealTime)).unwrap_or(Pace::Unlimited)
+    }
+}
+
+impl StreamInput {
+    fn add(&mut self, input: Input) -> Result<(), InputError> {
+        self.bytes = input.size()?.zip(self.bytes).map(|(size, total)| size + total);
+        self.inputs.push(input);
+        Ok(())
+    }
+}
+
+/// Whether standard input is a pipe or a file, and not a terminal or `/dev/null`.
+fn stdin_has_data() -> bool {
+    std::fs::metadata("/dev/stdin").is_ok_and(|metadata| !metadata.file_type().is_char_device())
+}
+
+fn named_file(text: &str) -> Result<(String, PathBuf), String> {
+    let (name, file) = text.rsplit_once('=').ok_or("give the stream and the file as NAME=FILE")?;
+    Ok((parse_stream_name(name)?, file.into()))
+}

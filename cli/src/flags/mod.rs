@@ -1,0 +1,63 @@
+//! Flags that several commands share.
+
+mod input;
+mod output;
+mod query;
+mod settings;
+
+pub use input::{InputFlags, StreamInput};
+pub use output::OutputFlags;
+pub use query::read_query;
+pub use settings::{RetentionFlags, TimeFlags};
+
+use gridtide_client::Client;
+use gridtide_language::parse_duration;
+use std::time::Duration;
+
+pub const DEFAULT_SERVER: &str = "127.0.0.1:7420";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ServerFlags {
+    /// Addresses of coordinators; any one is enough
+    #[arg(long, env = "GRIDTIDE_SERVER", global = true, value_name = "ADDR,…", value_delimiter = ',', default_value = DEFAULT_SERVER, value_parser = address)]
+    server: Vec<String>,
+    /// How long to go on trying while the cluster is unavailable [default: 60s for send, watch and init; else 10s]
+    #[arg(long, env = "GRIDTIDE_RETRY_FOR", global = true, value_name = "D", value_parser = duration)]
+    retry_for: Option<Duration>,
+}
+
+impl ServerFlags {
+    /// For a call that someone is waiting for.
+    pub fn client(&self) -> anyhow::Result<Client> {
+        Ok(Client::new(&self.server)?.retry_for(self.retry_for.unwrap_or(Duration::from_secs(10))))
+    }
+
+    /// For work that should outlast a restart of the cluster.
+    pub fn patient_client(&self) -> anyhow::Result<Client> {
+        Ok(self.client()?.retry_for(self.retry_for.unwrap_or(Duration::from_secs(60))))
+    }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    parse_duration(text).map(|length| Duration::from_millis(length.0 as u64))
+}
+
+pub fn address(text: &str) -> Result<String, String> {
+    let address = text.trim().trim_start_matches("http://").trim_end_matches('/');
+    match address.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(address.to_owned()),
+        _ => Err(format!("an address is HOST:PORT, such as {DEFAULT_SERVER}")),
+    }
+}
+
+pub fn positive(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number > 0.0)
+        .ok_or_else(|| "it must be a number above 0".to_owned())
+}
+
+pub fn name(text: &str) -> Result<String, String> {
+    gridtide_language::check_name(text).map(|()| text.to_owned())
+}

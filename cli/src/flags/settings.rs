@@ -1,0 +1,70 @@
+//! A stream's settings as flags.
+
+use gridtide_engine::Millis;
+use gridtide_language::{Zone, parse_duration, parse_size};
+use gridtide_proto::duration;
+use gridtide_proto::v1::StreamSettings;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Stream")]
+pub struct TimeFlags {
+    /// The zone of times that are written without one, such as America/New_York [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = |name: &str| Zone::named(name).map(|_| name.to_owned()))]
+    timezone: Option<String>,
+    /// Buffer and sort this much event time, so that trips a little out of order are kept [default: 0]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    lateness: Option<Millis>,
+    /// Reject a trip that is this far ahead of those around it [default: 5m]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    max_jump: Option<Millis>,
+}
+
+impl TimeFlags {
+    /// The settings that were given.
+    pub fn settings(&self) -> StreamSettings {
+        StreamSettings {
+            timezone: self.timezone.clone(),
+            lateness: self.lateness.map(|length| duration(length.0)),
+            max_jump: self.max_jump.map(|length| duration(length.0)),
+            ..StreamSettings::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum TimeSource {
+    /// Each event's own time
+    Data,
+    /// Its arrival; the clock follows the wall clock
+    Arrival,
+}
+
+/// The settings that only a cluster has use for.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Stream")]
+pub struct RetentionFlags {
+    /// What an event is timed by [default: data]
+    #[arg(long, value_name = "SOURCE")]
+    time: Option<TimeSource>,
+    /// After this much silence, move the clock on by the time that passes; 0 for never [default: 0]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    idle_timeout: Option<Millis>,
+    /// Keep events and their results for this long [default: 7d]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    retain_for: Option<Millis>,
+    /// Keep at most this much log, or more if windows need it [default: 10GB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    retain_bytes: Option<u64>,
+}
+
+impl RetentionFlags {
+    pub fn settings(&self) -> StreamSettings {
+        StreamSettings {
+            stamp_on_arrival: self.time.map(|source| source == TimeSource::Arrival),
+            idle_timeout: self.idle_timeout.map(|length| duration(length.0)),
+            retain_for: self.retain_for.map(|length| duration(length.0)),
+            retain_bytes: self.retain_bytes,
+            ..StreamSettings::default()
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! A cluster on this machine: a process for each node, in subfolders of one folder.
+
+use crate::screen::say;
+use anyhow::{Context, bail};
+use gridtide_client::Client;
+use gridtide_consensus::Folder;
+use gridtide_node::Identity;
+use gridtide_node::shell::lock_folder;
+use gridtide_proto::v1::{ClusterStatus, Role};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, ChildStdin, Command};
+
+const MANIFEST: &str = "cluster.json";
+const MANIFEST_FORMAT: u32 = 1;
+const READY_WITHIN: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// A count that is left out is that of the folders already there, or else the default.
+#[derive(Default)]
+pub struct Layout {
+    pub coordinators: Option<u16>,
+    pub ingests: Option<u16>,
+    pub workers: Option<u16>,
+    /// The first coordinator's, with the others' after it. 0 for any free ports.
+    pub port: u16,
+    /// For every node.
+    pub flags: Vec<String>,
+}
+
+struct Node {
+    id: String,
+    role: Role,
+    address: String,
+    folder: PathBuf,
+    pid: u32,
+    process: Child,
+    /// The node ends when this closes, so it cannot outlive the launcher however that ends.
+    _lifeline: Option<ChildStdin>,
+}
+
+pub struct LocalCluster {
+    folder: PathBuf,
+    nodes: Vec<Node>,
+    _lock: File,
+}
+
+impl LocalCluster {
+    /// Takes the folder, and starts nothing yet.
+    pub fn new(folder: &Path) -> anyhow::Result<LocalCluster> {
+        let cluster = LocalCluster { _lock: lock_folder(folder)?, folder: folder.to_owned(), nodes: Vec::new() };
+        cluster.withdraw_manifest();
+        Ok(cluster)
+    }
+
+    /// Starts every node, founds the cluster if it is new, and writes `cluster.json` when it is ready.
+    pub async fn start(&mut self, layout: &Layout) -> anyhow::Result<Client> {
+        if self.has_joined(Role::Ingest) && !self.has_joined(Role::Coordinator) {
+            bail!(
+                "{} holds stream logs but no coordinator of their cluster. Restore it from a backup",
+                self.folder.display()
+            );
+        }
+        let counts = [
+            (Role::Coordinator, layout.coordinators, 1),
+            (Role::Ingest, layout.ingests, 1),
+            (Role::Worker, layout.workers, 2),
+        ];
+        for (role, numbers) in counts
+            .map(|(role, wanted, default)| self.numbers(role, wanted, default).map(|numbers| (role, numbers)))
+            .into_iter()
+            .collect::<anyhow::Result<Vec<_>>>()?
+        {
+            for (index, number) in (0..).zip(numbers) {
+                let port =
+                    if role == Role::Coordinator && layout.port != 0 { layout.port.saturating_add(index) } else { 0 };
+                self.spawn(role, number, port, &layout.flags).await?;
+            }
+        }
+        let client = Client::new(self.servers())?.retry_for(Duration::ZERO);
+        let began = Instant::now();
+        loop {
+            if let Some(ending) = self.reap().first() {
+                bail!("{ending}; see its message above");
+            }
+            let status = async { client.init().await.and(client.status().await) }.await;
+            match status {
+                Ok(status) if self.is_ready(&status) => break,
+                status if began.elapsed() > READY_WITHIN => {
+                    bail!("the cluster is not ready after {READY_WITHIN:?}: {:?}", status?.nodes)
+                }
+                _ => tokio::time::sleep(POLL_INTERVAL).await,
+            }
+        }
+        self.publish_manifest().with_context(|| format!("cannot write {}", self.folder.join(MANIFEST).display()))?;
+        Ok(Client::new(self.servers())?)
+    }
+
+    fn node_folder(&self, role: Role, number: u16) -> PathBuf {
+        self.folder.join(format!("{}-{number}", role.name()))
+    }
+
+    /// The numbers of the folders of a role that are there.
+    fn existing(&self, role: Role) -> Vec<u16> {
+        let number = |entry: fs::DirEntry| {
+            entry.file_name().to_str()?.strip_prefix(role.name())?.strip_prefix('-')?.parse().ok()
+        };
+        let mut numbers: Vec<u16> =
+            fs::read_dir(&self.folder).into_iter().flatten().flatten().filter_map(number).collect();
+        numbers.sort_unstable();
+        numbers
+    }
+
+    fn has_joined(&self, role: Role) -> bool {
+        let identity = |number: u16| Identity::read(&Folder::new(&self.node_folder(role, number))).ok().flatten();
+        self.existing(role).into_iter().filter_map(identity).any(|identity| identity.cluster != 0)
+    }
+
+    fn numbers(&self, role: Role, wanted: Option<u16>, default: u16) -> anyhow::Result<Vec<u16>> {
+        let existing = self.existing(role);
+        let wanted = wanted.map_or(if existing.is_empty() { default.into() } else { existing.len() }, usize::from);
+        if wanted < existing.len() && role != Role::Worker {
+            let (role, count) = (role.name(), existing.len());
+            bail!(
+                "{} has {count} {role} folders, and their logs need them. Drain and remove a node, then delete its folder",
+                self.folder.display()
+            );
+        }
+        Ok(existing.iter().copied().chain((1..).filter(|number| !existing.contains(number))).take(wanted).collect())
+    }
+
+    async fn spawn(&mut self, role: Role, number: u16, port: u16, flags: &[String]) -> anyhow::Result<()> {
+        let folder = self.node_folder(role, number);
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .args([role.name(), "--supervised", "--listen", &format!("127.0.0.1:{port}"), "--data"])
+            .arg(&folder)
+            .args(flags);
+        if !self.nodes.is_empty() {
+            command.args(["--join", &self.servers().join(",")]);
+        }
+        // In a group of its own, a node does not get the terminal's Ctrl-C and report it.
+        command.env_remove("GRIDTIDE_ADVERTISE").env_remove("GRIDTIDE_JOIN").process_group(0);
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .context("cannot start a node")?;
+        let greeting = BufReader::new(process.stdout.take().expect("it is piped")).lines().next_line().await?;
+        let Some((id, address)) = greeting.as_deref().and_then(|line| line.split_once(' ')) else {
+            process.wait().await?;
+            bail!("{} did not start; see its message above", folder.display());
+        };
+        let (id, address, pid, _lifeline) =
+            (id.to_owned(), address.to_owned(), process.id().unwrap_or(0), process.stdin.take());
+        self.nodes.push(Node { id, role, address, folder, pid, process, _lifeline });
+        Ok(())
+    }
+
+    /// The coordinators' addresses.
+    pub fn servers(&self) -> Vec<String> {
+        self.nodes.iter().filter(|node| node.role == Role::Coordinator).map(|node| node.address.clone()).collect()
+    }
+
+    fn is_ready(&self, status: &ClusterStatus) -> bool {
+        let is_at_work = |node: &Node| {
+            let listed = status
+                .nodes
+                .iter()
+                .find(|listed| listed.id == node.id && listed.address == node.address && listed.alive);
+            listed.is_some_and(|listed| match node.role {
+                Role::Coordinator => listed.voter,
+                Role::Worker => listed.shards > 0,
+                _ => true,
+            })
+        };
+        self.nodes.iter().all(is_at_work)
+    }
+
+    fn publish_manifest(&self) -> std::io::Result<()> {
+        let node = |node: &Node| serde_json::json!({"id": node.id, "role": node.role.name(), "pid": node.pid, "address": node.address, "data": node.folder.to_string_lossy()});
+        let nodes: Vec<_> = self.nodes.iter().map(node).collect();
+        let manifest = serde_json::json!({"format": MANIFEST_FORMAT, "server": self.servers().join(","), "http": null, "nodes": nodes});
+        let draft = self.folder.join("cluster.json.draft");
+        fs::write(&draft, format!("{manifest:#}\n"))?;
+        fs::rename(draft, self.folder.join(MANIFEST))
+    }
+
+    fn withdraw_manifest(&self) {
+        let _ = fs::remove_file(self.folder.join(MANIFEST));
+    }
+
+    /// Forgets the nodes that have ended, and says how each did.
+    fn reap(&mut self) -> Vec<String> {
+        let mut endings = Vec::new();
+        self.nodes.retain_mut(|node| {
+            let status = node.process.try_wait().ok().flatten();
+            endings
+                .extend(status.map(|status| format!("{} in {} has ended ({status})", node.id, node.folder.display())));
+            status.is_none()
+        });
+        endings
+    }
+
+    /// Reports nodes as they end, until none is left.
+    pub async fn watch(&mut self) -> anyhow::Error {
+        while !self.nodes.is_empty() {
+            self.reap().iter().for_each(say);
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        anyhow::anyhow!("every node has ended")
+    }
+
+    /// Nodes sync all that they acknowledge, so they need no warning.
+    pub async fn stop(mut self) {
+        self.withdraw_manifest();
+        self.nodes.iter_mut().for_each(|node| drop(node.process.start_kill()));
+        for node in &mut self.nodes {
+            let _ = node.process.wait().await;
+        }
+    }
+}

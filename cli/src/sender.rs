@@ -1,0 +1,178 @@
+//! Publishes input to a stream. A thread paces and packs batches; the caller's task sends them and takes the answers.
+
+use crate::report::Report;
+use anyhow::bail;
+use gridtide_client::Publisher;
+use gridtide_engine::TripBatch;
+use gridtide_ingest::input::{Chunk, Chunks, Pacer};
+use gridtide_proto::timestamp_from_micros;
+use gridtide_proto::v1::{Boundary, Producer, PublishRequest, PublishResponse};
+use tokio::sync::mpsc;
+
+const MAX_BATCH_TRIPS: usize = 16_384;
+const QUEUED_PARCELS: usize = 4;
+
+/// What a producer leaves with each batch, to tell on resuming whether its input is the same.
+#[derive(Clone, Copy, Default)]
+pub struct Bookmark {
+    last_trip: u32,
+    /// How many unreadable rows have been counted.
+    pub unreadable: u64,
+}
+
+impl Bookmark {
+    pub fn of(producer: &Producer) -> Bookmark {
+        let parts = producer
+            .bookmark
+            .split_first_chunk()
+            .and_then(|(last_trip, rest)| Some((*last_trip, rest.try_into().ok()?)));
+        parts.map_or_else(Bookmark::default, |(last_trip, rest)| Bookmark {
+            last_trip: u32::from_le_bytes(last_trip),
+            unreadable: u64::from_le_bytes(rest),
+        })
+    }
+
+    fn to_bytes(self) -> Vec<u8> {
+        [&self.last_trip.to_le_bytes()[..], &self.unreadable.to_le_bytes()].concat()
+    }
+}
+
+fn fingerprint(trips: &TripBatch, row: usize) -> u32 {
+    crc32fast::hash(&trips.slice(row..row + 1).pack())
+}
+
+/// How to send one input.
+pub struct Shipment {
+    pub chunks: Chunks,
+    pub pacer: Pacer,
+    /// Where the producer stood before.
+    pub resume: Producer,
+    /// What follows each batch, and the last.
+    pub between: Boundary,
+    pub at_end: Boundary,
+}
+
+enum Parcel {
+    /// Comes before the batches made of it.
+    Read(Chunk),
+    Batch(PublishRequest, usize),
+    Failed(anyhow::Error),
+}
+
+/// Returns the last answer once everything is acknowledged.
+pub async fn send(
+    shipment: Shipment,
+    mut publisher: Publisher,
+    report: &mut Report<'_>,
+) -> anyhow::Result<PublishResponse> {
+    let (outbox, mut parcels) = mpsc::channel(QUEUED_PARCELS);
+    let mut acknowledged = shipment.resume.offset;
+    std::thread::Builder::new().name("pack".into()).spawn(move || Packer::new(&shipment, outbox).run(shipment))?;
+    let (mut last_answer, mut failure, mut is_reading) = (PublishResponse::default(), None, true);
+    let mut batch_sizes = std::collections::VecDeque::new();
+    while is_reading || !publisher.is_idle() {
+        tokio::select! {
+            parcel = parcels.recv(), if is_reading && publisher.has_room() => match parcel {
+                Some(Parcel::Read(chunk)) => {
+                    report.read(chunk)?;
+                    report.judged([].iter(), acknowledged)?;
+                }
+                Some(Parcel::Batch(batch, trips)) => {
+                    publisher.begin(batch, trips);
+                    batch_sizes.push_back(trips as u64);
+                }
+                Some(Parcel::Failed(error)) => failure = Some(error),
+                None => is_reading = false,
+            },
+            answer = publisher.acknowledgement(), if !publisher.is_idle() => {
+                last_answer = answer?;
+                acknowledged += batch_sizes.pop_front().unwrap_or(0);
+                report.judged(last_answer.rejections.iter(), acknowledged)?;
+            }
+        }
+    }
+    failure.map_or(Ok(last_answer), Err)
+}
+
+struct Packer {
+    outbox: mpsc::Sender<Parcel>,
+    bookmark: Bookmark,
+    /// Counts of the input so far.
+    trips: u64,
+    unreadable: u64,
+    has_sent: bool,
+}
+
+impl Packer {
+    fn new(shipment: &Shipment, outbox: mpsc::Sender<Parcel>) -> Packer {
+        Packer { outbox, bookmark: Bookmark::of(&shipment.resume), trips: 0, unreadable: 0, has_sent: false }
+    }
+
+    /// A closed outbox means that the sender has failed, and will say why.
+    fn run(mut self, mut shipment: Shipment) {
+        let last_word = match self.pack_all(&mut shipment) {
+            Ok(()) => Some(shipment.at_end),
+            Err(error) => self
+                .outbox
+                .blocking_send(Parcel::Failed(error))
+                .ok()
+                .filter(|()| self.has_sent)
+                .map(|()| Boundary::EndOfFile),
+        };
+        let _ = last_word.map(|boundary| self.send(&TripBatch::default(), boundary, None));
+    }
+
+    fn pack_all(&mut self, shipment: &mut Shipment) -> anyhow::Result<()> {
+        let sent_before = shipment.resume.offset;
+        let other_input = "this producer has sent other input before. To continue, give the same files and flags; for new input, use a new --producer";
+        for chunk in &mut shipment.chunks {
+            let chunk = chunk?;
+            let (trips, read_at_micros) = (chunk.trips.clone(), chunk.read_at_micros);
+            let mut row = sent_before.saturating_sub(self.trips).min(trips.len() as u64) as usize;
+            if row > 0
+                && self.trips + row as u64 == sent_before
+                && fingerprint(&trips, row - 1) != self.bookmark.last_trip
+            {
+                bail!(other_input);
+            }
+            self.trips += trips.len() as u64;
+            self.unreadable += chunk.unreadable.len() as u64;
+            self.post(Parcel::Read(chunk))?;
+            while row < trips.len() {
+                let (due, intended_micros) = shipment.pacer.wait(&trips, row);
+                for start in (row..due).step_by(MAX_BATCH_TRIPS) {
+                    let rows = start..due.min(start + MAX_BATCH_TRIPS);
+                    let part = (rows.len() < trips.len()).then(|| trips.slice(rows));
+                    self.send(
+                        part.as_ref().unwrap_or(&trips),
+                        shipment.between,
+                        intended_micros.or(Some(read_at_micros)),
+                    )?;
+                }
+                row = due;
+            }
+        }
+        if self.trips < sent_before { bail!(other_input) } else { Ok(()) }
+    }
+
+    fn send(&mut self, trips: &TripBatch, boundary: Boundary, read_at_micros: Option<i64>) -> anyhow::Result<()> {
+        let unreadable = self.unreadable.saturating_sub(self.bookmark.unreadable);
+        self.bookmark.unreadable += unreadable;
+        self.bookmark.last_trip =
+            trips.len().checked_sub(1).map_or(self.bookmark.last_trip, |last| fingerprint(trips, last));
+        self.has_sent = true;
+        let batch = PublishRequest {
+            packed_trips: trips.pack().into(),
+            bookmark: self.bookmark.to_bytes().into(),
+            boundary: boundary.into(),
+            unreadable,
+            read_at: read_at_micros.map(timestamp_from_micros),
+            ..PublishRequest::default()
+        };
+        self.post(Parcel::Batch(batch, trips.len()))
+    }
+
+    fn post(&self, parcel: Parcel) -> anyhow::Result<()> {
+        self.outbox.blocking_send(parcel).map_err(|_| anyhow::anyhow!("sending has stopped"))
+    }
+}

@@ -1,0 +1,142 @@
+//! The calls that have one answer. `gridtide/v1/*.proto` says what each does.
+
+use crate::{Client, Code, Error};
+use gridtide_proto::v1::cluster_client::ClusterClient;
+use gridtide_proto::v1::queries_client::QueriesClient;
+use gridtide_proto::v1::streams_client::StreamsClient;
+use gridtide_proto::v1::*;
+
+macro_rules! call {
+    ($client:expr, $service:ident . $method:ident ($request:expr)) => {{
+        let request = &$request;
+        $client.call(|channel| async move { $service::new(channel).$method(request.clone()).await }).await
+    }};
+}
+
+/// A removal may succeed and lose its answer. If what it names was there before, finding nothing means it is done.
+fn removed<T>(outcome: Result<T, Error>, was_there: bool) -> Result<(), Error> {
+    match outcome {
+        Err(error) if !was_there || error.code() != Code::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn owned(names: &[impl AsRef<str>]) -> Vec<String> {
+    names.iter().map(|name| name.as_ref().to_owned()).collect()
+}
+
+impl Client {
+    /// Founds a cluster on the coordinators that this client was given, unless there is one.
+    pub async fn init(&self) -> Result<InitResponse, Error> {
+        let addresses = self.addresses();
+        // The one that is called knows itself, perhaps by an address that only it can use.
+        let coordinators = if addresses.len() > 1 { addresses } else { Vec::new() };
+        call!(self, ClusterClient.init(InitRequest { coordinators }))
+    }
+
+    pub async fn status(&self) -> Result<ClusterStatus, Error> {
+        call!(self, ClusterClient.get_status(GetStatusRequest {}))
+    }
+
+    /// Starts to drain the node with this id or address. [`Client::status`] shows when it is done.
+    pub async fn drain_node(&self, node: &str) -> Result<Node, Error> {
+        call!(self, ClusterClient.drain_node(DrainNodeRequest { node: node.to_owned() }))
+    }
+
+    pub async fn remove_node(&self, node: &str) -> Result<(), Error> {
+        let was_there = self.status().await?.nodes.iter().any(|known| known.id == node || known.address == node);
+        removed(call!(self, ClusterClient.remove_node(RemoveNodeRequest { node: node.to_owned() })), was_there)
+    }
+
+    pub async fn register(&self, name: &str, text: &str) -> Result<(), Error> {
+        self.register_all(vec![QueryDefinition { name: name.to_owned(), text: text.to_owned() }]).await
+    }
+
+    pub async fn register_all(&self, queries: Vec<QueryDefinition>) -> Result<(), Error> {
+        call!(self, QueriesClient.register(RegisterRequest { queries })).map(drop)
+    }
+
+    pub async fn replace(&self, name: &str, text: &str) -> Result<(), Error> {
+        let queries = vec![QueryDefinition { name: name.to_owned(), text: text.to_owned() }];
+        call!(self, QueriesClient.replace(ReplaceRequest { queries })).map(drop)
+    }
+
+    pub async fn pause(&self, names: &[impl AsRef<str>]) -> Result<(), Error> {
+        call!(self, QueriesClient.pause(PauseRequest { names: owned(names) })).map(drop)
+    }
+
+    pub async fn resume(&self, names: &[impl AsRef<str>]) -> Result<(), Error> {
+        call!(self, QueriesClient.resume(ResumeRequest { names: owned(names) })).map(drop)
+    }
+
+    pub async fn remove(&self, names: &[impl AsRef<str>]) -> Result<(), Error> {
+        for name in names {
+            self.query(name.as_ref()).await?;
+        }
+        removed(call!(self, QueriesClient.remove(RemoveRequest { names: owned(names) })), true)
+    }
+
+    pub async fn query(&self, name: &str) -> Result<Query, Error> {
+        call!(self, QueriesClient.get_query(GetQueryRequest { name: name.to_owned() }))
+    }
+
+    /// Every query whose name starts with `prefix`, in order of name.
+    pub async fn queries(&self, prefix: &str) -> Result<Vec<Query>, Error> {
+        let (mut queries, mut page_token) = (Vec::new(), String::new());
+        loop {
+            let page = call!(
+                self,
+                QueriesClient.list_queries(ListQueriesRequest { prefix: prefix.to_owned(), page_size: 0, page_token })
+            )?;
+            queries.extend(page.queries);
+            page_token = page.next_page_token;
+            if page_token.is_empty() {
+                return Ok(queries);
+            }
+        }
+    }
+
+    pub async fn explain(&self, name: &str) -> Result<String, Error> {
+        call!(self, QueriesClient.explain(ExplainRequest { name: name.to_owned() })).map(|response| response.plan)
+    }
+
+    pub async fn create_stream(&self, name: &str, settings: StreamSettings) -> Result<Stream, Error> {
+        call!(
+            self,
+            StreamsClient.create_stream(CreateStreamRequest { name: name.to_owned(), settings: Some(settings) })
+        )
+    }
+
+    /// Changes the settings that are given, and makes the stream if there is none.
+    pub async fn update_stream(&self, name: &str, settings: StreamSettings) -> Result<Stream, Error> {
+        call!(
+            self,
+            StreamsClient.update_stream(UpdateStreamRequest { name: name.to_owned(), settings: Some(settings) })
+        )
+    }
+
+    pub async fn stream(&self, name: &str) -> Result<Stream, Error> {
+        call!(self, StreamsClient.get_stream(GetStreamRequest { name: name.to_owned() }))
+    }
+
+    pub async fn streams(&self) -> Result<Vec<Stream>, Error> {
+        call!(self, StreamsClient.list_streams(ListStreamsRequest {})).map(|response| response.streams)
+    }
+
+    pub async fn reset_stream(&self, name: &str) -> Result<Stream, Error> {
+        call!(self, StreamsClient.reset_stream(ResetStreamRequest { name: name.to_owned() }))
+    }
+
+    pub async fn remove_stream(&self, name: &str) -> Result<(), Error> {
+        self.stream(name).await?;
+        removed(call!(self, StreamsClient.remove_stream(RemoveStreamRequest { name: name.to_owned() })), true)
+    }
+
+    /// How far a producer has come on a stream.
+    pub async fn producer(&self, stream: &str, producer: &str) -> Result<Producer, Error> {
+        call!(
+            self,
+            StreamsClient.get_producer(GetProducerRequest { stream: stream.to_owned(), producer: producer.to_owned() })
+        )
+    }
+}

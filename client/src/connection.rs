@@ -1,0 +1,157 @@
+//! The choice of coordinator, and when to try again.
+
+use crate::Error;
+use gridtide_proto::v1::cluster_client::ClusterClient;
+use gridtide_proto::v1::{GetStatusRequest, Role};
+use std::error::Error as _;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Response, Status};
+
+const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
+/// Where nothing has ever answered, the address is more likely wrong than the cluster busy.
+const FIRST_CONTACT_WITHIN: Duration = Duration::from_secs(2);
+const FIRST_DELAY: Duration = Duration::from_millis(10);
+const LONGEST_DELAY: Duration = Duration::from_millis(100);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(4);
+
+struct Servers {
+    /// The one in use comes first.
+    all: Vec<(String, Endpoint)>,
+    channel: Option<Channel>,
+    has_answered: bool,
+    knows_the_others: bool,
+}
+
+/// A connection to a cluster. Clones share it. It must be used within a Tokio runtime.
+#[derive(Clone)]
+pub struct Client {
+    servers: Arc<Mutex<Servers>>,
+    retry_for: Duration,
+    first_contact_within: Duration,
+}
+
+/// The failures of one call so far.
+#[derive(Default)]
+pub(crate) struct Attempts {
+    failing_since: Option<Instant>,
+    count: u32,
+}
+
+impl Client {
+    /// A client for the coordinators at these `HOST:PORT` addresses. It connects when first used.
+    pub fn new(servers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Client, Error> {
+        let all = servers.into_iter().map(|address| endpoint(address.as_ref())).collect::<Result<Vec<_>, _>>()?;
+        if all.is_empty() {
+            return Err(Error::Address(String::new()));
+        }
+        let servers =
+            Arc::new(Mutex::new(Servers { all, channel: None, has_answered: false, knows_the_others: false }));
+        Ok(Client { servers, retry_for: DEFAULT_RETRY_FOR, first_contact_within: FIRST_CONTACT_WITHIN })
+    }
+
+    /// Sets how long a call goes on trying while the cluster is unavailable: 60 s by default.
+    pub fn retry_for(self, retry_for: Duration) -> Client {
+        Client { retry_for, ..self }
+    }
+
+    /// Waits as long for a cluster that has never answered, in place of 2 s.
+    pub fn wait_for_start(self) -> Client {
+        Client { first_contact_within: Duration::MAX, ..self }
+    }
+
+    fn servers(&self) -> MutexGuard<'_, Servers> {
+        self.servers.lock().expect("no holder of the lock panics")
+    }
+
+    pub(crate) fn addresses(&self) -> Vec<String> {
+        self.servers().all.iter().map(|(address, _)| address.clone()).collect()
+    }
+
+    pub(crate) fn channel(&self) -> Channel {
+        let Servers { all, channel, .. } = &mut *self.servers();
+        channel.get_or_insert_with(|| all[0].1.connect_lazy()).clone()
+    }
+
+    /// Learns of the coordinators that it was not given, so that a long call outlives those it was.
+    pub(crate) async fn discover(&self) -> Result<(), Status> {
+        if self.servers().knows_the_others {
+            return Ok(());
+        }
+        let nodes = ClusterClient::new(self.channel()).get_status(GetStatusRequest {}).await?.into_inner().nodes;
+        let mut servers = self.servers();
+        for node in nodes.iter().filter(|node| node.role() == Role::Coordinator && node.alive) {
+            if servers.all.iter().all(|(address, _)| *address != node.address) {
+                servers.all.extend(endpoint(&node.address));
+            }
+        }
+        (servers.knows_the_others, servers.has_answered) = (true, true);
+        Ok(())
+    }
+
+    /// Makes a call, again and again while that may help.
+    pub(crate) async fn call<T, F>(&self, attempt: impl Fn(Channel) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let mut attempts = Attempts::default();
+        loop {
+            match attempt(self.channel()).await {
+                Ok(response) => {
+                    self.servers().has_answered = true;
+                    return Ok(response.into_inner());
+                }
+                Err(status) => self.before_retry(&mut attempts, status).await?,
+            }
+        }
+    }
+
+    /// Moves to the next coordinator and waits a little, or gives up.
+    pub(crate) async fn before_retry(&self, attempts: &mut Attempts, status: Status) -> Result<(), Error> {
+        // A status that was made on this side, from a broken connection, has that as its source.
+        let cause = std::iter::successors(status.source(), |error| (*error).source()).last().map(ToString::to_string);
+        let is_passing =
+            matches!(status.code(), Code::Unavailable | Code::ResourceExhausted | Code::Cancelled | Code::Unknown);
+        let patience = {
+            let mut servers = self.servers();
+            servers.has_answered |= cause.is_none();
+            if cause.is_some() || status.code() == Code::Unavailable {
+                servers.all.rotate_left(1);
+                servers.channel = None;
+            }
+            let has_tried_all = attempts.count as usize + 1 >= servers.all.len();
+            if servers.has_answered || !has_tried_all {
+                self.retry_for
+            } else {
+                self.retry_for.min(self.first_contact_within)
+            }
+        };
+        if !(is_passing || cause.is_some())
+            || attempts.failing_since.get_or_insert_with(Instant::now).elapsed() >= patience
+        {
+            return Err(match cause {
+                Some(cause) => Error::Unreachable { servers: self.addresses().join(","), cause },
+                None => Error::Status(Box::new(status)),
+            });
+        }
+        tracing::debug!("trying again: {status}");
+        attempts.count += 1;
+        tokio::time::sleep((FIRST_DELAY * attempts.count).min(LONGEST_DELAY)).await;
+        Ok(())
+    }
+}
+
+fn endpoint(address: &str) -> Result<(String, Endpoint), Error> {
+    let address = address.trim().trim_start_matches("http://").trim_end_matches('/');
+    let endpoint =
+        Endpoint::from_shared(format!("http://{address}")).ok().filter(|endpoint| endpoint.uri().port().is_some());
+    let endpoint = endpoint.ok_or_else(|| Error::Address(address.to_owned()))?;
+    let endpoint = endpoint
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT);
+    Ok((address.to_owned(), endpoint.max_frame_size(1 << 20)))
+}

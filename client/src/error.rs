@@ -1,0 +1,27 @@
+//! What a call can end in, once trying again is of no use.
+
+use tonic::{Code, Status};
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{0:?} is not a server's address, such as 127.0.0.1:7420")]
+    Address(String),
+    #[error(
+        "no coordinator answers at {servers} ({cause}). Start one, as `gridtide cluster` does, or name it with --server"
+    )]
+    Unreachable { servers: String, cause: String },
+    /// The cluster's own answer.
+    #[error("{}", .0.message())]
+    Status(Box<Status>),
+}
+
+impl Error {
+    pub fn code(&self) -> Code {
+        match self {
+            Error::Address(_) => Code::InvalidArgument,
+            Error::Unreachable { .. } => Code::Unavailable,
+            Error::Status(status) => status.code(),
+        }
+    }
+}

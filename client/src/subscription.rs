@@ -1,0 +1,59 @@
+//! A subscription that outlives connections.
+
+use crate::connection::Attempts;
+use crate::{Client, Error};
+use gridtide_proto::v1::queries_client::QueriesClient;
+use gridtide_proto::v1::{SubscribeRequest, SubscribeResponse};
+use tonic::{Status, Streaming};
+
+/// One query's results, in order, with no gap and no repeat. After a failure it goes on from its last cursor.
+pub struct Subscription {
+    client: Client,
+    /// What is still wanted.
+    request: SubscribeRequest,
+    call: Option<Streaming<SubscribeResponse>>,
+    attempts: Attempts,
+    is_complete: bool,
+}
+
+impl Client {
+    /// The subscription begins with the first call of [`Subscription::next`].
+    pub fn subscribe(&self, request: SubscribeRequest) -> Subscription {
+        Subscription { client: self.clone(), request, call: None, attempts: Attempts::default(), is_complete: false }
+    }
+}
+
+impl Subscription {
+    /// The next results, or None at the end that was asked for. It may be cancelled and called again.
+    pub async fn next(&mut self) -> Result<Option<SubscribeResponse>, Error> {
+        while !self.is_complete {
+            match self.next_response().await {
+                Ok(response) => {
+                    self.is_complete = !response.end.is_empty() && response.cursor >= response.end;
+                    self.request.after.clone_from(&response.cursor);
+                    self.request.until.clone_from(&response.end);
+                    (self.request.until_caught_up, self.attempts) = (false, Attempts::default());
+                    return Ok(Some(response));
+                }
+                Err(status) => {
+                    self.call = None;
+                    self.client.before_retry(&mut self.attempts, status).await?;
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn next_response(&mut self) -> Result<SubscribeResponse, Status> {
+        let responses = match &mut self.call {
+            Some(call) => call,
+            None => {
+                self.client.discover().await?;
+                self.call.insert(
+                    QueriesClient::new(self.client.channel()).subscribe(self.request.clone()).await?.into_inner(),
+                )
+            }
+        };
+        responses.message().await?.ok_or_else(|| Status::unavailable("the server ended the call"))
+    }
+}

@@ -1,0 +1,134 @@
+//! Between the public messages and the engine's values.
+
+use gridtide_engine::{
+    Candidate, Cell, CellQuery, Grid, Label, MISSING, Measure, Millis, Number, QueryResult, Trip, TripBatch,
+};
+use gridtide_language::{Zone, check_name};
+use gridtide_node::shell::wall_micros;
+use gridtide_proto::internal::Batch;
+use gridtide_proto::{
+    duration_millis, format_cursor, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis, v1,
+};
+use tonic::Status;
+
+const MAX_BOOKMARK_BYTES: usize = 256;
+const LONGEST_SETTING: Millis = Millis::days(36_500);
+
+pub(super) fn batch(request: v1::PublishRequest) -> Result<Batch, Status> {
+    let refuse = |problem: String| Err(Status::invalid_argument(problem));
+    if let Err(problem) = check_name(&request.producer)
+        && !request.producer.is_empty()
+    {
+        return refuse(format!("producer: {problem}"));
+    }
+    if request.bookmark.len() > MAX_BOOKMARK_BYTES {
+        return refuse(format!("a bookmark has at most {MAX_BOOKMARK_BYTES} bytes"));
+    }
+    if request.trips.len() > TripBatch::MAX_PUBLISHED {
+        return refuse(format!("a batch has at most {} trips; send several", TripBatch::MAX_PUBLISHED));
+    }
+    if request.offset > i64::MAX as u64
+        || request.unreadable > u32::MAX.into()
+        || v1::Boundary::try_from(request.boundary).is_err()
+    {
+        return refuse("offset, unreadable or boundary is out of range".to_owned());
+    }
+    let trips = if request.packed_trips.is_empty() {
+        // The stream counts and reports an empty trip as unreadable, at its place in the batch.
+        request.trips.iter().map(|given| trip(given).unwrap_or_default()).collect::<TripBatch>().pack().into()
+    } else if request.trips.is_empty() && TripBatch::has_known_format(&request.packed_trips) {
+        request.packed_trips
+    } else {
+        return refuse("packed_trips must come alone, from a gridtide no newer than the cluster".to_owned());
+    };
+    let v1::PublishRequest { producer, offset, bookmark, boundary, unreadable, read_at, .. } = request;
+    Ok(Batch {
+        trips,
+        producer,
+        offset,
+        bookmark,
+        boundary,
+        unreadable,
+        read_at_micros: read_at.map_or_else(wall_micros, timestamp_micros),
+    })
+}
+
+fn trip(given: &v1::Trip) -> Option<Trip> {
+    let mut trip = Trip::default();
+    for (label, text) in trip.texts.iter_mut().zip([&given.medallion, &given.hack_license, &given.payment_type]) {
+        *label = Label::new(text)?;
+    }
+    for (column, time) in [(Number::PickupTime, given.pickup_datetime), (Number::DropoffTime, given.dropoff_datetime)] {
+        trip[column] = time
+            .map_or(Some(MISSING), |time| Some(timestamp_millis(time)).filter(|time| column.range().contains(time)))?;
+    }
+    for (column, value) in [
+        (Number::Seconds, given.trip_time_in_secs.map(f64::from)),
+        (Number::Distance, given.trip_distance),
+        (Number::PickupLongitude, given.pickup_longitude),
+        (Number::PickupLatitude, given.pickup_latitude),
+        (Number::DropoffLongitude, given.dropoff_longitude),
+        (Number::DropoffLatitude, given.dropoff_latitude),
+        (Number::Fare, given.fare_amount),
+        (Number::Surcharge, given.surcharge),
+        (Number::Tax, given.mta_tax),
+        (Number::Tip, given.tip_amount),
+        (Number::Tolls, given.tolls_amount),
+        (Number::Total, given.total_amount),
+    ] {
+        trip[column] = value.map_or(Some(MISSING), |value| column.from_f64(value))?;
+    }
+    Some(trip)
+}
+
+pub(super) fn check_settings(settings: &v1::StreamSettings) -> Result<(), Status> {
+    if let Some(name) = &settings.timezone {
+        Zone::named(name).map_err(|problem| Status::invalid_argument(format!("timezone: {problem}")))?;
+    }
+    let v1::StreamSettings { lateness, max_jump, idle_timeout, retain_for, .. } = *settings;
+    for (name, length) in
+        [("lateness", lateness), ("max_jump", max_jump), ("idle_timeout", idle_timeout), ("retain_for", retain_for)]
+    {
+        if length.is_some_and(|length| !(0..=LONGEST_SETTING.0).contains(&duration_millis(length))) {
+            return Err(Status::invalid_argument(format!("{name} must be from 0 to 100 years")));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn result(query: &CellQuery, result: &QueryResult) -> v1::QueryResult {
+    let counts_taxis = matches!(query.measure, Measure::Profitability { .. });
+    let route = |row: &Candidate| v1::Route {
+        from: cell(query.grid, row.cell),
+        to: cell(query.grid, row.destination),
+        trips: row.amount,
+    };
+    let area = |row: &Candidate| v1::Area {
+        cell: cell(query.grid, row.cell),
+        median_profit: row.median_profit(),
+        empty_taxis: counts_taxis.then_some(row.divisor),
+        profitability: counts_taxis.then(|| row.profitability()),
+    };
+    let (routes, areas) = match query.measure {
+        Measure::Trips { .. } => (result.rows.iter().map(route).collect(), Vec::new()),
+        _ => (Vec::new(), result.rows.iter().map(area).collect()),
+    };
+    v1::QueryResult {
+        cursor: format_cursor(result.cause.position.0),
+        time: Some(timestamp(result.cause.dropoff.0)),
+        pickup_time: Some(timestamp(result.cause.pickup.0)),
+        read_at: Some(timestamp_from_micros(result.read_at_micros)),
+        routes,
+        areas,
+    }
+}
+
+fn cell(grid: Grid, cell: Cell) -> Option<v1::Cell> {
+    let centre = grid.centre(cell);
+    Some(v1::Cell {
+        x: cell.x.into(),
+        y: cell.y.into(),
+        latitude: centre.latitude as f64 / 1e9,
+        longitude: centre.longitude as f64 / 1e9,
+    })
+}

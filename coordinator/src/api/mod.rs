@@ -1,0 +1,71 @@
+//! The public gRPC services. They check and convert requests, and leave every decision to the core.
+
+mod cluster;
+mod convert;
+mod forward;
+mod founding;
+mod queries;
+mod streams;
+mod subscribe;
+
+use crate::{CoordinatorCore, Overview};
+use forward::Forwarder;
+use gridtide_node::shell::Handle;
+use gridtide_proto::internal::founding_server::FoundingServer;
+use gridtide_proto::internal::{Answer, command, record};
+use gridtide_proto::v1::cluster_server::ClusterServer;
+use gridtide_proto::v1::queries_server::QueriesServer;
+use gridtide_proto::v1::streams_server::StreamsServer;
+use gridtide_proto::{MAX_REQUEST_BYTES, PUBLIC_DESCRIPTORS};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::Semaphore;
+use tonic::Status;
+use tonic::service::Routes;
+use tonic_health::server::HealthReporter;
+
+#[derive(Clone)]
+struct Api {
+    core: Handle<CoordinatorCore>,
+    subscriber_timeout: Duration,
+    subscriptions: Arc<Semaphore>,
+}
+
+pub(crate) fn routes(core: Handle<CoordinatorCore>, health: HealthReporter, subscriber_timeout: Duration) -> Routes {
+    let forwarder = Forwarder::new(core.clone(), health);
+    let api = Api { core, subscriber_timeout, subscriptions: Arc::new(Semaphore::new(subscribe::MAX_SUBSCRIPTIONS)) };
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(PUBLIC_DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    Routes::new(forwarder.wrap(QueriesServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES)))
+        .add_service(forwarder.wrap(StreamsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES)))
+        .add_service(forwarder.wrap(ClusterServer::new(api.clone())))
+        .add_service(FoundingServer::new(api))
+        .add_service(reflection().build_v1().expect("the descriptors were compiled with this build"))
+        .add_service(reflection().build_v1alpha().expect("the descriptors were compiled with this build"))
+}
+
+impl Api {
+    async fn change(&self, command: command::Kind) -> Result<(), Status> {
+        self.core.ask(move |core, reply, now| core.change(command, reply, now)).await
+    }
+
+    async fn look<T: Send + 'static>(
+        &self,
+        at: impl FnOnce(Overview) -> Result<T, Status> + Send + 'static,
+    ) -> Result<T, Status> {
+        self.core.ask(move |core, reply, now| drop(reply.send(core.overview(now).and_then(at)))).await
+    }
+
+    /// The record is on its way when this returns, so records go out in the order of the calls.
+    fn append(&self, stream: String, record: record::Kind) -> impl Future<Output = Result<Answer, Status>> + use<> {
+        self.core.ask(move |core, reply, now| core.append(&stream, record, reply, now))
+    }
+
+    /// The stream's state after everything acknowledged so far.
+    async fn barrier(&self, stream: &str, producer: &str) -> Result<Answer, Status> {
+        self.append(stream.to_owned(), record::Kind::Barrier(producer.to_owned())).await
+    }
+}

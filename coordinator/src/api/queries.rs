@@ -1,0 +1,68 @@
+//! The `Queries` service.
+
+use super::Api;
+use super::subscribe::Responses;
+use crate::catalogue::compile;
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{Definitions, Names};
+use gridtide_proto::v1::queries_server::Queries;
+use gridtide_proto::v1::*;
+use tonic::{Request, Response, Status};
+
+/// What cannot be read never reaches the log, where a later version might read it differently.
+fn checked(queries: Vec<QueryDefinition>) -> Result<Definitions, Status> {
+    queries.iter().try_for_each(|definition| compile(definition).map(drop))?;
+    Ok(Definitions { queries })
+}
+
+#[tonic::async_trait]
+impl Queries for Api {
+    async fn register(&self, request: Request<RegisterRequest>) -> Result<Response<RegisterResponse>, Status> {
+        self.change(Kind::Register(checked(request.into_inner().queries)?)).await.map(|()| RegisterResponse {}.into())
+    }
+
+    async fn replace(&self, request: Request<ReplaceRequest>) -> Result<Response<ReplaceResponse>, Status> {
+        self.change(Kind::Replace(checked(request.into_inner().queries)?)).await.map(|()| ReplaceResponse {}.into())
+    }
+
+    async fn pause(&self, request: Request<PauseRequest>) -> Result<Response<PauseResponse>, Status> {
+        self.change(Kind::Pause(Names { names: request.into_inner().names })).await.map(|()| PauseResponse {}.into())
+    }
+
+    async fn resume(&self, request: Request<ResumeRequest>) -> Result<Response<ResumeResponse>, Status> {
+        self.change(Kind::Resume(Names { names: request.into_inner().names })).await.map(|()| ResumeResponse {}.into())
+    }
+
+    async fn remove(&self, request: Request<RemoveRequest>) -> Result<Response<RemoveResponse>, Status> {
+        self.change(Kind::Remove(Names { names: request.into_inner().names })).await.map(|()| RemoveResponse {}.into())
+    }
+
+    async fn get_query(&self, request: Request<GetQueryRequest>) -> Result<Response<Query>, Status> {
+        self.look(move |overview| overview.query(&request.get_ref().name)).await.map(Response::new)
+    }
+
+    async fn list_queries(
+        &self,
+        request: Request<ListQueriesRequest>,
+    ) -> Result<Response<ListQueriesResponse>, Status> {
+        self.look(move |overview| Ok(overview.queries(request.get_ref()))).await.map(Response::new)
+    }
+
+    async fn explain(&self, request: Request<ExplainRequest>) -> Result<Response<ExplainResponse>, Status> {
+        self.look(move |overview| overview.explain(&request.get_ref().name))
+            .await
+            .map(|plan| ExplainResponse { plan }.into())
+    }
+
+    type SubscribeStream = Responses;
+
+    async fn subscribe(&self, request: Request<SubscribeRequest>) -> Result<Response<Responses>, Status> {
+        self.subscribe_all(vec![request.into_inner()]).map(Response::new)
+    }
+
+    type SubscribeManyStream = Responses;
+
+    async fn subscribe_many(&self, request: Request<SubscribeManyRequest>) -> Result<Response<Responses>, Status> {
+        self.subscribe_all(request.into_inner().subscriptions).map(Response::new)
+    }
+}

@@ -1,0 +1,133 @@
+//! The `Streams` service.
+
+use super::{Api, convert};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use gridtide_language::{DEFAULT_STREAM, check_name, parse_stream_name};
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{StreamChange, record};
+use gridtide_proto::v1::streams_server::Streams;
+use gridtide_proto::v1::*;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+/// How many batches of one call may be under way at once.
+const BATCHES_IN_FLIGHT: usize = 16;
+
+fn stream_name(given: &str) -> Result<String, Status> {
+    parse_stream_name(if given.is_empty() { DEFAULT_STREAM } else { given })
+        .map_err(|problem| Status::invalid_argument(format!("stream: {problem}")))
+}
+
+impl Api {
+    async fn describe_stream(&self, name: String) -> Result<Response<Stream>, Status> {
+        self.look(move |overview| overview.stream(&name)).await.map(Response::new)
+    }
+
+    async fn configure(
+        &self,
+        name: &str,
+        settings: Option<StreamSettings>,
+        command: fn(StreamChange) -> Kind,
+    ) -> Result<Response<Stream>, Status> {
+        let name = stream_name(name)?;
+        settings.iter().try_for_each(convert::check_settings)?;
+        self.change(command(StreamChange { name: name.clone(), settings })).await?;
+        self.describe_stream(name).await
+    }
+
+    /// Makes the stream if this is the first that is heard of it.
+    async fn ensure_stream(&self, name: &str) -> Result<(), Status> {
+        match self.describe_stream(name.to_owned()).await {
+            Err(status) if status.code() == tonic::Code::NotFound => {}
+            Ok(stream) if stream.get_ref().leader.is_empty() && stream.get_ref().position == 0 => {}
+            outcome => return outcome.map(drop),
+        }
+        self.change(Kind::UpdateStream(StreamChange { name: name.to_owned(), settings: None })).await
+    }
+
+    /// Sends a batch on its way, and returns the wait for its answer. `known` is a stream that exists.
+    async fn begin_publish(
+        &self,
+        request: PublishRequest,
+        known: &mut String,
+    ) -> Result<impl Future<Output = Result<PublishResponse, Status>> + use<>, Status> {
+        let stream = stream_name(&request.stream)?;
+        let batch = convert::batch(request)?;
+        if stream != *known {
+            self.ensure_stream(&stream).await?;
+            known.clone_from(&stream);
+        }
+        let answer = self.append(stream, record::Kind::Batch(batch));
+        Ok(async { Ok(answer.await?.published.unwrap_or_default()) })
+    }
+}
+
+#[tonic::async_trait]
+impl Streams for Api {
+    async fn publish(&self, request: Request<PublishRequest>) -> Result<Response<PublishResponse>, Status> {
+        self.begin_publish(request.into_inner(), &mut String::new()).await?.await.map(Response::new)
+    }
+
+    type PublishManyStream = BoxStream<'static, Result<PublishResponse, Status>>;
+
+    async fn publish_many(
+        &self,
+        request: Request<Streaming<PublishRequest>>,
+    ) -> Result<Response<Self::PublishManyStream>, Status> {
+        let (api, mut requests) = (self.clone(), request.into_inner());
+        let (under_way, answers) = mpsc::channel(BATCHES_IN_FLIGHT);
+        tokio::spawn(async move {
+            let mut known = String::new();
+            while let Some(request) = requests.next().await {
+                let begun = async { api.begin_publish(request?, &mut known).await }.await;
+                let failed = begun.is_err();
+                if under_way.send(begun).await.is_err() || failed {
+                    break;
+                }
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(answers).and_then(|answer| answer).boxed()))
+    }
+
+    async fn get_producer(&self, request: Request<GetProducerRequest>) -> Result<Response<Producer>, Status> {
+        let GetProducerRequest { stream, producer } = request.into_inner();
+        check_name(&producer).map_err(|problem| Status::invalid_argument(format!("producer: {problem}")))?;
+        let answer = self.barrier(&stream_name(&stream)?, &producer).await?;
+        Ok(Response::new(answer.published.and_then(|published| published.producer).unwrap_or_default()))
+    }
+
+    async fn create_stream(&self, request: Request<CreateStreamRequest>) -> Result<Response<Stream>, Status> {
+        let CreateStreamRequest { name, settings } = request.into_inner();
+        self.configure(&name, settings, Kind::CreateStream).await
+    }
+
+    async fn update_stream(&self, request: Request<UpdateStreamRequest>) -> Result<Response<Stream>, Status> {
+        let UpdateStreamRequest { name, settings } = request.into_inner();
+        self.configure(&name, settings, Kind::UpdateStream).await
+    }
+
+    async fn get_stream(&self, request: Request<GetStreamRequest>) -> Result<Response<Stream>, Status> {
+        self.describe_stream(stream_name(&request.get_ref().name)?).await
+    }
+
+    async fn list_streams(&self, _: Request<ListStreamsRequest>) -> Result<Response<ListStreamsResponse>, Status> {
+        self.look(|overview| Ok(ListStreamsResponse { streams: overview.streams() })).await.map(Response::new)
+    }
+
+    async fn reset_stream(&self, request: Request<ResetStreamRequest>) -> Result<Response<Stream>, Status> {
+        let name = stream_name(&request.get_ref().name)?;
+        self.change(Kind::ResetStream(name.clone())).await?;
+        self.describe_stream(name).await
+    }
+
+    async fn remove_stream(
+        &self,
+        request: Request<RemoveStreamRequest>,
+    ) -> Result<Response<RemoveStreamResponse>, Status> {
+        self.change(Kind::RemoveStream(stream_name(&request.get_ref().name)?))
+            .await
+            .map(|()| RemoveStreamResponse {}.into())
+    }
+}

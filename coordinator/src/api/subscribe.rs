@@ -1,0 +1,142 @@
+//! Subscriptions: a task for each reads pages from the core and sends them on at its subscriber's pace.
+
+use super::{Api, convert};
+use crate::results::Read;
+use futures_util::future::try_join_all;
+use gridtide_language::canonical_text;
+use gridtide_node::{HEARTBEAT, Lane};
+use gridtide_proto::v1::{Baseline, Start, SubscribeRequest, SubscribeResponse};
+use gridtide_proto::{CURSOR_METADATA, format_cursor, parse_cursor};
+use tokio::sync::mpsc;
+use tokio::sync::mpsc::error::SendTimeoutError;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+
+pub(super) const MAX_SUBSCRIPTIONS: usize = 20_000;
+const MAX_SUBSCRIPTIONS_PER_CALL: usize = 1000;
+const QUEUED_RESPONSES: usize = 2;
+
+pub(super) type Responses = ReceiverStream<Result<SubscribeResponse, Status>>;
+type Outlet = mpsc::Sender<Result<SubscribeResponse, Status>>;
+
+/// Frees a reader's replay however its subscription ends.
+struct ReaderId<'a>(&'a Api, u64);
+
+impl Drop for ReaderId<'_> {
+    fn drop(&mut self) {
+        let reader = self.1;
+        self.0.core.submit(Lane::Data, move |core, now| {
+            core.forget_reader(reader, now);
+            Ok(())
+        });
+    }
+}
+
+impl Api {
+    pub(super) fn subscribe_all(&self, requests: Vec<SubscribeRequest>) -> Result<Responses, Status> {
+        if requests.len() > MAX_SUBSCRIPTIONS_PER_CALL {
+            return Err(Status::invalid_argument(format!(
+                "a call carries at most {MAX_SUBSCRIPTIONS_PER_CALL} subscriptions"
+            )));
+        }
+        let full =
+            |_| Status::resource_exhausted(format!("a cluster serves at most {MAX_SUBSCRIPTIONS} subscriptions"));
+        let places = self.subscriptions.clone().try_acquire_many_owned(requests.len() as u32).map_err(full)?;
+        let (outlet, responses) = mpsc::channel(QUEUED_RESPONSES + 1);
+        // Even a subscriber that has stopped reading must find out why it was cut off.
+        let last_word = outlet.clone().try_reserve_owned().expect("the channel is new");
+        let api = self.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                outcome = try_join_all(requests.into_iter().map(|request| api.follow(request, &outlet))) => {
+                    if let Err(status) = outcome {
+                        last_word.send(Err(status));
+                    }
+                }
+                () = outlet.closed() => {}
+            }
+            drop(places);
+        });
+        Ok(ReceiverStream::new(responses))
+    }
+
+    async fn follow(&self, request: SubscribeRequest, outlet: &Outlet) -> Result<(), Status> {
+        let reader = ReaderId(self, rand::random());
+        let mut read = self.first_read(&request, reader.1).await?;
+        let mut wants_current = request.after.is_empty() && request.start() != Start::Oldest;
+        let mut query = None;
+        loop {
+            let next = read.clone();
+            let page = self.core.ask(move |core, reply, now| core.read(next, reply, now)).await?;
+            let mut response = SubscribeResponse {
+                query: read.query.clone(),
+                cursor: format_cursor(page.through),
+                ..Default::default()
+            };
+            response.end = read.until.map(format_cursor).unwrap_or_default();
+            if let Some((plan, settings, at_start)) = &page.baseline {
+                let mut result = Some(convert::result(query.insert(plan.clone()), at_start));
+                if wants_current {
+                    response.results.extend(result.take_if(|_| !at_start.rows.is_empty()));
+                }
+                response.baseline =
+                    Some(Baseline { text: canonical_text(plan), stream_settings: Some(settings.clone()), result });
+            }
+            if let Some(query) = &query {
+                response.results.extend(page.results.iter().map(|result| convert::result(query, result)));
+            }
+            if let Err(SendTimeoutError::Timeout(_)) = outlet.send_timeout(Ok(response), self.subscriber_timeout).await
+            {
+                return Err(too_slow(&read));
+            }
+            read.turn(&page);
+            wants_current = false;
+            if read.until.is_some_and(|until| page.through >= until) {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn first_read(&self, request: &SubscribeRequest, reader: u64) -> Result<Read, Status> {
+        let cursor = |text: &str| match parse_cursor(text) {
+            None if !text.is_empty() => {
+                Err(Status::invalid_argument(format!("{text:?} is not a cursor; take one from a result")))
+            }
+            position => Ok(position),
+        };
+        let (after, until) = (cursor(&request.after)?, cursor(&request.until)?);
+        let name = request.query.clone();
+        let stream = self.look(move |overview| Ok(overview.query(&name)?.streams.concat())).await?;
+        let mut answer = self.barrier(&stream, "").await?;
+        let acknowledged = answer.arrived;
+        // Events that wait for others to vouch for them were acknowledged too.
+        while request.until_caught_up && answer.arrived - answer.soon_judged < acknowledged {
+            tokio::time::sleep(HEARTBEAT).await;
+            answer = self.barrier(&stream, "").await?;
+        }
+        let position = answer.published.unwrap_or_default().position;
+        if after.is_some_and(|after| after > position) {
+            return Err(Status::out_of_range(format!(
+                "cursor {} is past the end of stream {stream}; is it another's?",
+                request.after
+            )));
+        }
+        Ok(Read {
+            query: request.query.clone(),
+            reader,
+            after: after.or((request.start() != Start::Oldest).then_some(position)),
+            until: until.or(request.until_caught_up.then_some(position)),
+            last_page: None,
+        })
+    }
+}
+
+fn too_slow(read: &Read) -> Status {
+    let cursor = read.after.map(format_cursor).unwrap_or_default();
+    let mut status = Status::resource_exhausted(format!(
+        "this subscriber reads too slowly; continue {} after cursor {cursor}",
+        read.query
+    ));
+    status.metadata_mut().insert(CURSOR_METADATA, cursor.parse().expect("a cursor is hexadecimal"));
+    status
+}

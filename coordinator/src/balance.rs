@@ -1,0 +1,126 @@
+//! Which worker owns which shard, by measured load.
+
+use gridtide_engine::SHARDS;
+use gridtide_node::Now;
+use std::cmp::Reverse;
+use std::time::Duration;
+
+/// Shards move for load only when the busiest worker has this much more than the mean, …
+const TOLERATED_IMBALANCE: f64 = 1.05;
+/// … the move would take at least this much off, …
+const WORTHWHILE_GAIN: f64 = 0.04;
+/// … and this much time and traffic have passed since the last.
+const LEAST_INTERVAL: Duration = Duration::from_secs(5);
+const LEAST_MESSAGES: u64 = 100_000;
+/// Measurements lose half their weight once there are this many and `LEAST_INTERVAL` has passed.
+const HALVING_MESSAGES: u64 = 400_000;
+
+pub(crate) struct Balancer {
+    load: [u64; SHARDS],
+    messages_since_move: u64,
+    last_move: Duration,
+    last_halving: Duration,
+}
+
+impl Balancer {
+    pub fn new() -> Balancer {
+        Balancer { load: [0; SHARDS], messages_since_move: 0, last_move: Duration::ZERO, last_halving: Duration::ZERO }
+    }
+
+    /// Counts the messages that each shard has had.
+    pub fn measure(&mut self, messages: &[u64], now: Now) {
+        if self.load.iter().sum::<u64>() > HALVING_MESSAGES && now.since(self.last_halving) >= LEAST_INTERVAL {
+            self.load.iter_mut().for_each(|load| *load /= 2);
+            self.last_halving = now.steady;
+        }
+        self.load.iter_mut().zip(messages).for_each(|(load, messages)| *load += messages);
+        self.messages_since_move += messages.iter().sum::<u64>();
+    }
+
+    /// New owners for the shards, if `workers` are not those that own them now, or are unevenly loaded.
+    pub fn plan(&mut self, owners: &[u64], workers: &[u64], now: Now) -> Option<Vec<u64>> {
+        let workers = &workers[..workers.len().min(SHARDS)];
+        let same_workers =
+            owners.iter().all(|owner| workers.contains(owner)) && workers.iter().all(|worker| owners.contains(worker));
+        let is_settled = now.since(self.last_move) >= LEAST_INTERVAL && self.messages_since_move >= LEAST_MESSAGES;
+        if workers.is_empty() || (same_workers && !is_settled) {
+            return None;
+        }
+        let planned = self.spread(workers);
+        if same_workers {
+            let imbalance = self.imbalance(owners, workers);
+            if imbalance < TOLERATED_IMBALANCE || imbalance - self.imbalance(&planned, workers) < WORTHWHILE_GAIN {
+                return None;
+            }
+        }
+        (self.last_move, self.messages_since_move) = (now.steady, 0);
+        Some(planned)
+    }
+
+    /// Deals out the shards, busiest first, each to the worker with the least so far. A job refills all its workers
+    /// from the log, so it costs no more to move many shards than one.
+    fn spread(&self, workers: &[u64]) -> Vec<u64> {
+        // Idle shards weigh a little, so that they too are spread out before they get busy.
+        let idle_weight = 1 + self.load.iter().sum::<u64>() / (SHARDS as u64 * 50);
+        let mut shards: Vec<usize> = (0..SHARDS).collect();
+        shards.sort_by_key(|shard| Reverse(self.load[*shard]));
+        let mut totals: Vec<(u64, u64)> = workers.iter().map(|worker| (0, *worker)).collect();
+        let mut owners = vec![0; SHARDS];
+        for shard in shards {
+            let (total, worker) = totals.iter_mut().min().expect("there is a worker");
+            (*total, owners[shard]) = (*total + self.load[shard] + idle_weight, *worker);
+        }
+        owners
+    }
+
+    /// The busiest worker's load over the mean.
+    fn imbalance(&self, owners: &[u64], workers: &[u64]) -> f64 {
+        let load_of = |worker: &u64| {
+            owners.iter().zip(self.load).filter(|(owner, _)| *owner == worker).map(|(_, load)| load).sum::<u64>()
+        };
+        let busiest = workers.iter().map(load_of).max().unwrap_or(0);
+        (busiest * workers.len() as u64) as f64 / self.load.iter().sum::<u64>().max(1) as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn hot_shards_are_parted_when_they_appear_or_move_and_otherwise_stay_put() {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+        let (mut balancer, workers) = (Balancer::new(), [1, 2, 3, 4]);
+        let mut owners = balancer.plan(&[], &workers, Now::default()).unwrap();
+        let mut seconds = 0;
+        for _ in 0..3 {
+            let hot: Vec<usize> = (0..SHARDS).filter(|shard| owners[*shard] == 1).take(20).collect();
+            let mut moves = Vec::new();
+            for second in 0..120 {
+                seconds += 1;
+                let now = Now { steady: Duration::from_secs(seconds), wall_micros: 0 };
+                let load: Vec<u64> =
+                    (0..SHARDS).map(|s| rng.random_range(if hot.contains(&s) { 1000..3000 } else { 0..80 })).collect();
+                balancer.measure(&load, now);
+                if let Some(planned) = balancer.plan(&owners, &workers, now) {
+                    owners = planned;
+                    moves.push(second);
+                }
+            }
+            assert!(!moves.is_empty() && moves.iter().all(|second| *second < 30), "moved at {moves:?}");
+            assert!(balancer.imbalance(&owners, &workers) < TOLERATED_IMBALANCE);
+        }
+    }
+
+    #[test]
+    fn a_change_of_workers_moves_shards_at_once() {
+        let mut balancer = Balancer::new();
+        let owners = balancer.plan(&[], &[1, 2], Now::default()).unwrap();
+        assert_eq!(balancer.plan(&owners, &[1, 2], Now::default()), None);
+        assert_eq!(balancer.plan(&owners, &[], Now::default()), None);
+        assert_eq!(balancer.plan(&owners, &[2], Now::default()), Some(vec![2; SHARDS]));
+        let owners = balancer.plan(&owners, &[1, 2, 3, 4], Now::default()).unwrap();
+        assert_eq!(owners.iter().filter(|owner| **owner == 4).count(), SHARDS / 4);
+    }
+}

@@ -1,0 +1,343 @@
+//! The coordinators' state machine: members, streams, queries, checkpoints and the placement of shards.
+//!
+//! A stream does not wait for this log. A command that bears on one leaves a marker for it, and takes effect where the
+//! stream's own log gets that marker.
+
+use bytes::Bytes;
+use gridtide_consensus::StateMachine;
+use gridtide_language::{canonical_text, check_name, parse_query};
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{
+    Catalogue, Command, Marker, Member, Placement, Progress, QueryEntry, Standing, StreamChange, StreamEntry,
+};
+use gridtide_proto::v1::{QueryDefinition, StreamSettings};
+use prost::Message;
+use std::collections::{BTreeMap, BTreeSet};
+use tonic::Status;
+
+const MAX_QUERIES: usize = 1000;
+const MAX_STREAMS: usize = 256;
+/// Markers pile up only while a stream has no leader.
+const MAX_PENDING_MARKERS: usize = 4096;
+/// How much is logged between snapshots, unless a snapshot is larger.
+const SNAPSHOT_SPACING: usize = 256 << 10;
+
+/// On success, the streams that must have their markers before the command counts as done.
+pub(crate) type Outcome = Result<BTreeSet<String>, Status>;
+
+#[derive(Default)]
+pub(crate) struct CatalogueMachine {
+    pub state: Catalogue,
+    /// By log index, since the owner last took them.
+    pub outcomes: Vec<(u64, Outcome)>,
+    /// The indexes of the last two snapshots. The log is kept from the older, for followers that are a little behind.
+    pub snapshots: [u64; 2],
+    /// More than progress has been recorded since the owner last looked.
+    pub has_news: bool,
+    bytes_to_snapshot: usize,
+}
+
+impl StateMachine for CatalogueMachine {
+    fn apply(&mut self, index: u64, data: Bytes) -> Result<bool, String> {
+        self.bytes_to_snapshot = self.bytes_to_snapshot.saturating_sub(data.len() + 32);
+        let kind = Command::decode(data).map_err(|error| error.to_string())?.kind;
+        self.has_news |= !matches!(kind, Some(Kind::Progress(_)));
+        let outcome = Edit { state: &mut self.state, index }
+            .apply(kind.ok_or("it is of a kind that only a newer gridtide knows")?);
+        self.outcomes.push((index, outcome));
+        let is_due = self.bytes_to_snapshot == 0;
+        if is_due {
+            self.note_snapshot(index);
+        }
+        Ok(is_due)
+    }
+
+    fn snapshot(&self) -> Vec<u8> {
+        self.state.encode_to_vec()
+    }
+
+    fn restore(&mut self, index: u64, state: Bytes) -> Result<(), String> {
+        self.state = Catalogue::decode(state)
+            .map_err(|error| format!("the snapshot at entry {index} is unreadable: {error}"))?;
+        self.note_snapshot(index);
+        self.has_news = true;
+        Ok(())
+    }
+}
+
+impl CatalogueMachine {
+    fn note_snapshot(&mut self, index: u64) {
+        self.snapshots = [self.snapshots[1], index];
+        self.bytes_to_snapshot = SNAPSHOT_SPACING.max(self.state.encoded_len());
+    }
+}
+
+/// A query's entry as it would be registered, without an id.
+pub(crate) fn compile(definition: &QueryDefinition) -> Result<QueryEntry, Status> {
+    check_name(&definition.name).map_err(Status::invalid_argument)?;
+    let query = parse_query(&definition.text)
+        .map_err(|error| Status::invalid_argument(format!("query {}, {error}", definition.name)))?;
+    Ok(QueryEntry {
+        id: 0,
+        text: definition.text.clone(),
+        canonical: canonical_text(&query),
+        stream: query.stream,
+        paused: false,
+    })
+}
+
+pub(crate) fn find_query<'a>(state: &'a Catalogue, name: &str) -> Result<&'a QueryEntry, Status> {
+    state
+        .queries
+        .get(name)
+        .ok_or_else(|| Status::not_found(format!("there is no query {name:?}; `gridtide query list` shows them")))
+}
+
+pub(crate) fn find_stream<'a>(state: &'a Catalogue, name: &str) -> Result<&'a StreamEntry, Status> {
+    state
+        .streams
+        .get(name)
+        .ok_or_else(|| Status::not_found(format!("there is no stream {name:?}; `gridtide stream list` shows them")))
+}
+
+/// One command. It checks everything before it changes anything.
+struct Edit<'a> {
+    state: &'a mut Catalogue,
+    index: u64,
+}
+
+impl Edit<'_> {
+    fn apply(mut self, command: Kind) -> Outcome {
+        match command {
+            Kind::Register(definitions) => return self.register(&definitions.queries),
+            Kind::Replace(definitions) => return self.replace(&definitions.queries),
+            Kind::Pause(queries) => return self.set_paused(&queries.names, true),
+            Kind::Resume(queries) => return self.set_paused(&queries.names, false),
+            Kind::CreateStream(change) => return self.configure(change, true),
+            Kind::UpdateStream(change) => return self.configure(change, false),
+            Kind::ResetStream(name) => return self.reset(name),
+            Kind::Remove(queries) => self.remove(&queries.names)?,
+            Kind::RemoveStream(name) => self.remove_stream(&name)?,
+            Kind::Admit(member) => self.admit(member),
+            Kind::Drain(id) => self.state.members.get_mut(&id).into_iter().for_each(|member| member.draining = true),
+            Kind::Expel(id) => self.state.removed.extend(self.state.members.remove(&id).map(|member| member.id)),
+            Kind::Place(Placement { owners, .. }) => {
+                let placement = self.state.placement.get_or_insert_default();
+                (placement.epoch, placement.owners) = (placement.epoch + 1, owners);
+            }
+            Kind::Replicate(replicas) => self.replicate(replicas.stream, replicas.nodes),
+            Kind::Progress(progress) => self.record(progress),
+        }
+        Ok(BTreeSet::new())
+    }
+
+    fn admit(&mut self, member: Member) {
+        if !self.state.removed.contains(&member.id) {
+            // Draining lasts until the node is restarted.
+            let draining =
+                self.state.members.get(&member.id).is_some_and(|known| known.draining && known.boot == member.boot);
+            self.state.members.insert(member.id, Member { draining, ..member });
+        }
+    }
+
+    fn stream_by_id(&mut self, id: u64) -> Option<&mut StreamEntry> {
+        self.state.streams.values_mut().find(|stream| stream.id == id)
+    }
+
+    fn replicate(&mut self, stream: u64, nodes: Vec<u64>) {
+        if let Some(stream) = self.stream_by_id(stream) {
+            if stream.replicas.is_empty() {
+                stream.founders = nodes.clone();
+            }
+            stream.replicas = nodes;
+        }
+    }
+
+    fn record(&mut self, progress: Progress) {
+        if let Some(stream) = self.stream_by_id(progress.stream) {
+            stream.founders.clear();
+            stream.markers.retain(|marker| marker.index > progress.marker);
+            stream.checkpoints.extend(progress.checkpoints);
+            stream.checkpoints.retain(|span, _| !progress.forgotten.contains(span));
+        }
+    }
+
+    /// Checks that there is room for these streams and a marker on each.
+    fn check_room(&self, streams: &BTreeSet<String>) -> Result<(), Status> {
+        let new = streams.iter().filter(|name| !self.state.streams.contains_key(*name)).count();
+        if self.state.streams.len() + new > MAX_STREAMS {
+            return Err(Status::failed_precondition(format!(
+                "a cluster has at most {MAX_STREAMS} streams; remove one first"
+            )));
+        }
+        match streams.iter().find(|name| {
+            self.state.streams.get(*name).is_some_and(|stream| stream.markers.len() >= MAX_PENDING_MARKERS)
+        }) {
+            Some(name) => Err(Status::failed_precondition(format!(
+                "{MAX_PENDING_MARKERS} changes wait for a leader of stream {name}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// This command's marker for a stream, which comes into being if it is new.
+    fn marker(&mut self, stream: &str) -> &mut Marker {
+        let index = self.index;
+        let stream = self.state.streams.entry(stream.to_owned()).or_insert_with(|| {
+            self.state.last_stream += 1;
+            let settings = Some(StreamSettings::defaults());
+            let markers = vec![Marker { index, settings: settings.clone(), ..Marker::default() }];
+            StreamEntry { id: self.state.last_stream, settings, markers, ..StreamEntry::default() }
+        });
+        if stream.markers.last().is_none_or(|marker| marker.index != index) {
+            stream.markers.push(Marker { index, ..Marker::default() });
+        }
+        stream.markers.last_mut().expect("there is one now")
+    }
+
+    fn store_query(&mut self, name: &str, query: QueryEntry) {
+        if !query.paused {
+            self.marker(&query.stream).start.push(Standing {
+                id: query.id,
+                name: name.to_owned(),
+                text: query.canonical.clone(),
+            });
+        }
+        self.state.queries.insert(name.to_owned(), query);
+    }
+
+    /// The definitions by name, and their streams.
+    fn compile_all<'a>(
+        &self,
+        definitions: &'a [QueryDefinition],
+    ) -> Result<(BTreeMap<&'a str, QueryEntry>, BTreeSet<String>), Status> {
+        let mut queries = BTreeMap::new();
+        for definition in definitions {
+            let query = compile(definition)?;
+            if queries
+                .insert(definition.name.as_str(), query.clone())
+                .is_some_and(|twin| twin.canonical != query.canonical)
+            {
+                return Err(Status::invalid_argument(format!(
+                    "the name {} is given to two different queries",
+                    definition.name
+                )));
+            }
+        }
+        let streams = queries.values().map(|query| query.stream.clone()).collect();
+        self.check_room(&streams).map(|()| (queries, streams))
+    }
+
+    fn register(&mut self, definitions: &[QueryDefinition]) -> Outcome {
+        let (mut queries, streams) = self.compile_all(definitions)?;
+        for (name, query) in &queries {
+            if let Some(known) = self.state.queries.get(*name).filter(|known| known.canonical != query.canonical) {
+                return Err(Status::already_exists(format!(
+                    "query {name} is already {}; replace it or choose another name",
+                    known.canonical
+                )));
+            }
+        }
+        queries.retain(|name, _| !self.state.queries.contains_key(*name));
+        if self.state.queries.len() + queries.len() > MAX_QUERIES {
+            return Err(Status::failed_precondition(format!(
+                "a cluster has at most {MAX_QUERIES} queries; remove some first"
+            )));
+        }
+        for (name, query) in queries {
+            self.state.last_query += 1;
+            self.store_query(name, QueryEntry { id: self.state.last_query, ..query });
+        }
+        Ok(streams)
+    }
+
+    fn replace(&mut self, definitions: &[QueryDefinition]) -> Outcome {
+        let (queries, streams) = self.compile_all(definitions)?;
+        for (name, query) in &queries {
+            let stream = &find_query(self.state, name)?.stream;
+            if *stream != query.stream {
+                return Err(Status::failed_precondition(format!(
+                    "query {name} reads {stream}, and so do its cursors; remove it and add it again"
+                )));
+            }
+        }
+        for (name, query) in queries {
+            let known = self.state.queries.get_mut(name).expect("it was just found");
+            if known.canonical == query.canonical {
+                known.text = query.text;
+            } else {
+                let query = QueryEntry { id: known.id, paused: known.paused, ..query };
+                self.store_query(name, query);
+            }
+        }
+        Ok(streams)
+    }
+
+    fn streams_of(&self, queries: &[String]) -> Outcome {
+        queries.iter().map(|name| Ok(find_query(self.state, name)?.stream.clone())).collect()
+    }
+
+    fn set_paused(&mut self, names: &[String], paused: bool) -> Outcome {
+        let streams = self.streams_of(names)?;
+        self.check_room(&streams)?;
+        for name in names {
+            let query = self.state.queries[name].clone();
+            if query.paused != paused {
+                if paused {
+                    self.marker(&query.stream).pause.push(query.id);
+                }
+                self.store_query(name, QueryEntry { paused, ..query });
+            }
+        }
+        Ok(streams)
+    }
+
+    /// Waits for no stream, so that the queries of one that is lost for good can be removed.
+    fn remove(&mut self, names: &[String]) -> Result<(), Status> {
+        self.streams_of(names)?;
+        for name in names {
+            if let Some(query) = self.state.queries.remove(name) {
+                self.marker(&query.stream).remove.push(query.id);
+            }
+        }
+        Ok(())
+    }
+
+    fn configure(&mut self, StreamChange { name, settings }: StreamChange, declare: bool) -> Outcome {
+        let streams = BTreeSet::from([name.clone()]);
+        self.check_room(&streams)?;
+        let known = self.state.streams.get(&name);
+        let current = known.and_then(|stream| stream.settings.clone());
+        let settings = Some(settings.unwrap_or_default().or(current.clone().unwrap_or_else(StreamSettings::defaults)));
+        if settings != current {
+            if declare && known.is_some_and(|stream| stream.declared) {
+                return Err(Status::already_exists(format!(
+                    "stream {name} exists with other settings; `gridtide stream set` changes them"
+                )));
+            }
+            self.marker(&name).settings = settings.clone();
+        }
+        let stream = self.state.streams.get_mut(&name).expect("a new stream's settings differ from none");
+        (stream.settings, stream.declared) = (settings, stream.declared || declare);
+        Ok(streams)
+    }
+
+    fn reset(&mut self, name: String) -> Outcome {
+        find_stream(self.state, &name)?;
+        let streams = BTreeSet::from([name.clone()]);
+        self.check_room(&streams)?;
+        self.marker(&name).reset = true;
+        Ok(streams)
+    }
+
+    fn remove_stream(&mut self, name: &str) -> Result<(), Status> {
+        find_stream(self.state, name)?;
+        if let Some((query, _)) = self.state.queries.iter().find(|(_, query)| query.stream == name) {
+            return Err(Status::failed_precondition(format!(
+                "query {query} reads stream {name}; remove its queries first"
+            )));
+        }
+        self.state.streams.remove(name);
+        Ok(())
+    }
+}

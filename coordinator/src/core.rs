@@ -1,0 +1,268 @@
+//! A coordinator as a whole.
+
+use crate::Reply;
+use crate::catalogue::CatalogueMachine;
+use crate::describe::Overview;
+use crate::leader::Leader;
+use crate::results::{Context, Page, Read};
+use crate::roster::Roster;
+use crate::steward;
+use gridtide_consensus::Replica;
+use gridtide_node::{Core, Fault, HEARTBEAT, Membership, NodeId, Now, Post, Setup};
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::{self, Answer, Envelope, Heartbeat, Member, View, command, record};
+use gridtide_proto::v1::Role;
+use tonic::Status;
+
+const FOLDER: &str = "catalogue";
+/// The catalogue's number among Raft groups. Streams have the others.
+const GROUP: u64 = 0;
+/// The catalogue's entries are small, and are kept only back to its last snapshot but one.
+const SEGMENT_BYTES: u64 = 256 << 10;
+
+/// Who serves the public API.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Lead {
+    Here,
+    At(String),
+    Unknown,
+    /// There is no cluster yet.
+    Unfounded,
+}
+
+pub struct CoordinatorCore {
+    setup: Setup,
+    membership: Membership,
+    replica: Replica,
+    catalogue: CatalogueMachine,
+    roster: Roster,
+    leader: Option<Leader>,
+    /// Who sent the last view.
+    last_leader: Option<NodeId>,
+}
+
+impl CoordinatorCore {
+    pub fn open(setup: Setup) -> Result<CoordinatorCore, Fault> {
+        let mut catalogue = CatalogueMachine::default();
+        let replica = Replica::open(setup.disk.subfolder(FOLDER)?, replica_settings(&setup), &mut catalogue)?;
+        let (membership, roster) = (Membership::new(&setup), Roster::new(setup.tuning.failure_timeout));
+        let mut core =
+            CoordinatorCore { setup, membership, replica, catalogue, roster, leader: None, last_leader: None };
+        // It stopped halfway through founding.
+        if core.setup.identity.cluster == 0 && !core.replica.log().is_blank() {
+            core.found()?;
+        }
+        Ok(core)
+    }
+
+    /// Begins a cluster with this coordinator as its only member, unless it is in one. Others then join it.
+    pub fn found(&mut self) -> Result<(), Fault> {
+        if self.membership.post.identity().cluster != 0 {
+            return Ok(());
+        }
+        let me = self.membership.member();
+        self.catalogue.state.members.insert(me.id, me.clone());
+        self.replica = Replica::found(
+            self.setup.disk.subfolder(FOLDER)?,
+            replica_settings(&self.setup),
+            &[me.id],
+            &mut self.catalogue,
+        )?;
+        self.membership.join(self.setup.boot | 1)
+    }
+
+    pub(crate) fn introduce(&mut self, coordinator: String) {
+        self.membership.add_seed(coordinator);
+    }
+
+    pub(crate) fn identify(&self) -> internal::Identity {
+        let (me, address) = (self.membership.post.identity(), self.setup.address.clone());
+        internal::Identity {
+            id: me.id.0,
+            address,
+            cluster: me.cluster,
+            seeds: self.membership.seeds().cloned().collect(),
+        }
+    }
+
+    pub(crate) fn lead(&self, now: Now) -> Lead {
+        let post = &self.membership.post;
+        let heard = self
+            .last_leader
+            .filter(|leader| *leader != post.identity().id && self.membership.silence(now) < 5 * HEARTBEAT);
+        match heard.and_then(|leader| post.address_of(leader)) {
+            _ if self.leader.is_some() => Lead::Here,
+            Some(address) => Lead::At(address.to_owned()),
+            None if post.identity().cluster == 0 => Lead::Unfounded,
+            None => Lead::Unknown,
+        }
+    }
+
+    /// Runs `work` if this coordinator leads. Otherwise its reply is dropped, which tells the caller to try again.
+    fn as_leader(&mut self, now: Now, work: impl FnOnce(&mut Leader, &mut Replica, &mut Context)) {
+        if let Some(leader) = &mut self.leader {
+            let mut context = Context {
+                catalogue: &self.catalogue.state,
+                roster: &mut self.roster,
+                post: &mut self.membership.post,
+                now,
+            };
+            work(leader, &mut self.replica, &mut context);
+        }
+    }
+
+    /// Commits a command, and replies once it has taken effect.
+    pub fn change(&mut self, command: command::Kind, reply: Reply<()>, now: Now) {
+        self.as_leader(now, |leader, replica, _| leader.propose(command, reply, replica));
+    }
+
+    /// Appends a batch or a barrier to a stream's log.
+    pub fn append(&mut self, stream: &str, record: record::Kind, reply: Reply<Answer>, now: Now) {
+        self.as_leader(now, |leader, _, context| leader.call(stream, record, reply, context));
+    }
+
+    pub fn read(&mut self, read: Read, reply: Reply<Page>, now: Now) {
+        self.as_leader(now, |leader, _, context| leader.results.read(read, reply, context));
+    }
+
+    pub(crate) fn forget_reader(&mut self, reader: u64, now: Now) {
+        self.as_leader(now, |leader, _, context| leader.results.forget_reader(reader, context.post));
+    }
+
+    pub fn overview(&self, now: Now) -> Result<Overview<'_>, Status> {
+        let leader = self.leader.as_ref().ok_or_else(|| Status::unavailable("the leader changed; try again"))?;
+        let (me, voters) = (self.membership.post.identity(), self.replica.voters());
+        Ok(Overview {
+            me,
+            catalogue: &self.catalogue.state,
+            roster: &self.roster,
+            results: &leader.results,
+            voters,
+            now,
+        })
+    }
+
+    fn hear(&mut self, from: NodeId, heartbeat: Heartbeat, now: Now) {
+        let (member, lost) = (heartbeat.member.clone().unwrap_or_default(), heartbeat.lost);
+        let catalogue = &self.catalogue.state;
+        if let Some(leader) = &mut self.leader {
+            let is_new = |report: &internal::StreamReport| {
+                let known = self
+                    .roster
+                    .streams
+                    .get(&report.stream)
+                    .map(|status| (status.report.term, status.report.last_marker));
+                known != Some((report.term, report.last_marker))
+            };
+            leader.has_news |= !self.roster.is_alive(from.0, now) || heartbeat.streams.iter().any(is_new);
+        }
+        self.roster.hear(from, heartbeat, now);
+        if catalogue.removed.contains(&from.0) {
+            let reason = "it has been removed from the cluster. To add it again, give it an empty folder";
+            self.membership.post.send(from, Body::Refusal(reason.to_owned()));
+        } else if catalogue.members.len() >= steward::MAX_MEMBERS && !catalogue.members.contains_key(&from.0) {
+            let reason = format!(
+                "a cluster has at most {} nodes. Forget dead ones with `gridtide node remove`",
+                steward::MAX_MEMBERS
+            );
+            self.membership.post.send(from, Body::Refusal(reason));
+        } else if self.leader.is_some() {
+            self.send_view(&member);
+        } else if lost {
+            let members = steward::members(catalogue, Role::Coordinator).cloned().collect();
+            self.membership.post.send(from, Body::View(View { members, ..View::default() }));
+        }
+    }
+
+    fn send_view(&mut self, to: &Member) {
+        if let Some(leader) = &self.leader {
+            let view = steward::view(&self.catalogue.state, &self.roster, to, (leader.term, self.replica.applied()));
+            self.membership.post.send(NodeId(to.id), Body::View(view));
+        }
+    }
+
+    fn follow_leadership(&mut self) {
+        let leading_term = self.replica.is_leading().then(|| self.replica.term());
+        if let Some(former) = self.leader.take_if(|leader| Some(leader.term) != leading_term) {
+            tracing::info!("no longer leads the cluster");
+            former.results.stop(&mut self.membership.post);
+        }
+        if let Some(term) = leading_term.filter(|_| self.leader.is_none()) {
+            tracing::info!("leads the cluster in term {term}");
+            self.leader = Some(Leader::new(term));
+        }
+    }
+
+    fn pass_on_outcomes(&mut self, now: Now) {
+        let outcomes = std::mem::take(&mut self.catalogue.outcomes);
+        let is_news = std::mem::take(&mut self.catalogue.has_news);
+        if is_news {
+            self.membership.hear_of(self.catalogue.state.members.values());
+        }
+        self.as_leader(now, |leader, _, context| {
+            leader.has_news |= is_news;
+            outcomes.into_iter().for_each(|(index, outcome)| leader.applied(index, outcome, context));
+        });
+        if is_news {
+            for member in steward::members(&self.catalogue.state, Role::Ingest).cloned().collect::<Vec<_>>() {
+                self.send_view(&member);
+            }
+        }
+    }
+}
+
+fn replica_settings(setup: &Setup) -> gridtide_consensus::ReplicaSettings {
+    gridtide_consensus::ReplicaSettings {
+        segment_bytes: SEGMENT_BYTES.min(setup.tuning.segment_bytes),
+        ..setup.replica_settings()
+    }
+}
+
+impl Core for CoordinatorCore {
+    fn receive(&mut self, envelope: Envelope, now: Now) -> Result<(), Fault> {
+        let Some((from, body)) = self.membership.open(envelope, now)? else { return Ok(()) };
+        match body {
+            Body::Heartbeat(heartbeat) => self.hear(from, heartbeat, now),
+            Body::View(_) => self.last_leader = Some(from),
+            Body::Raft(raft) if raft.group == GROUP => {
+                self.replica.step(&raft.message)?;
+                self.follow_leadership();
+            }
+            Body::Answer(answer) => self.as_leader(now, |leader, _, context| leader.answered(from, answer, context)),
+            Body::RoundDone(done) => {
+                self.as_leader(now, |leader, _, context| leader.results.round_done(from, done, context))
+            }
+            Body::Broken(broken) => {
+                self.as_leader(now, |leader, _, context| {
+                    leader.results.broken(broken.job.unwrap_or_default(), &broken.reason, context)
+                });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self, now: Now) -> Result<(), Fault> {
+        self.replica.tick();
+        self.follow_leadership();
+        if self.membership.heartbeat_is_due(now) {
+            self.membership.send_heartbeat(Heartbeat::default(), now);
+            self.roster.forget_the_long_silent(now);
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, now: Now) -> Result<bool, Fault> {
+        self.as_leader(now, Leader::advance);
+        let worked = self.replica.advance(&mut self.catalogue)?;
+        self.membership.post.send_raft(GROUP, self.replica.take_messages());
+        self.replica.compact(self.catalogue.snapshots[0])?;
+        self.follow_leadership();
+        self.pass_on_outcomes(now);
+        Ok(worked)
+    }
+
+    fn post(&mut self) -> &mut Post {
+        &mut self.membership.post
+    }
+}

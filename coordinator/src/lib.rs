@@ -1,0 +1,22 @@
+//! The coordinator role.
+//!
+//! Every coordinator holds a replica of the `catalogue` and a `roster` of who is alive. The one that leads keeps the
+//! cluster in order (`steward`), runs the jobs that make [`results`], and serves the public `api`; the others forward.
+
+mod api;
+mod balance;
+mod catalogue;
+mod core;
+mod describe;
+mod leader;
+mod merge;
+pub mod results;
+mod roster;
+mod serve;
+mod steward;
+
+pub use crate::core::CoordinatorCore;
+pub use describe::Overview;
+pub use leader::Reply;
+pub use merge::Merger;
+pub use serve::serve;

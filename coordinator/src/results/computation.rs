@@ -1,0 +1,159 @@
+//! Keeps one span's results coming, through one job after another.
+//!
+//! Whatever goes wrong, the cure is a new job from where the results stand. When shards move, the old job goes on
+//! while its successor fills its windows. Both give the same results, so the log takes each from whichever is first.
+
+use super::Context;
+use super::job::Job;
+use super::log::ResultLog;
+use crate::roster::Roster;
+use gridtide_engine::CellQuery;
+use gridtide_language::parse_query;
+use gridtide_node::{NodeId, Now, Post};
+use gridtide_proto::internal::{Catalogue, Checkpoint, JobId, RoundDone, Span};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A replay stops reading while this many rows wait for its reader.
+const REPLAY_ROWS: usize = 32 * 1024;
+/// Under full load a successor may never draw level, so it takes over this long after it is filled.
+const LONGEST_OVERLAP: Duration = Duration::from_millis(250);
+const RETRY_DELAY: Duration = Duration::from_millis(25);
+
+pub(super) struct Computation {
+    pub name: String,
+    stream: u64,
+    query_id: u64,
+    pub span: u64,
+    pub end: Option<u64>,
+    pub query: Arc<CellQuery>,
+    pub log: ResultLog,
+    is_replay: bool,
+    /// Oldest first: one job, or one and its successor.
+    jobs: Vec<Job>,
+    /// Jobs that have failed since one last got anywhere, and when the last did.
+    pub failures: u32,
+    failed_at: Duration,
+    pub last_needed: Duration,
+}
+
+impl Computation {
+    /// None if the span's query is not one that this build can read.
+    pub fn new(
+        name: &str,
+        stream: u64,
+        span: &Span,
+        from: Checkpoint,
+        is_replay: bool,
+        now: Now,
+    ) -> Option<Computation> {
+        let standing = span.query.as_ref()?;
+        Some(Computation {
+            name: name.to_owned(),
+            stream,
+            query_id: standing.id,
+            span: span.id,
+            end: span.end,
+            query: Arc::new(parse_query(&standing.text).ok()?),
+            log: ResultLog::new(from),
+            is_replay,
+            jobs: Vec::new(),
+            failures: 0,
+            failed_at: Duration::ZERO,
+            last_needed: now.steady,
+        })
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.iter()
+    }
+
+    /// Its span as last reported, unless that or its query is gone.
+    pub fn current_span<'a>(&self, catalogue: &Catalogue, roster: &'a Roster) -> Option<&'a Span> {
+        catalogue.queries.get(&self.name).filter(|query| query.id == self.query_id)?;
+        roster.streams.get(&self.stream)?.spans_of(self.query_id).iter().find(|span| span.id == self.span)
+    }
+
+    /// Whether the catalogue knows that `span` has been computed to its end.
+    pub fn is_checkpointed(&self, span: &Span, catalogue: &Catalogue) -> bool {
+        let checkpoint = catalogue.streams.get(&self.query.stream).and_then(|stream| stream.checkpoints.get(&span.id));
+        span.end.zip(checkpoint).is_some_and(|(end, checkpoint)| checkpoint.through >= end)
+    }
+
+    pub fn supervise(&mut self, last_job: &mut JobId, context: &mut Context) {
+        let (now, timeout) = (context.now, context.roster.failure_timeout);
+        if self.log.is_filled() && self.end.is_some_and(|end| self.log.through >= end) {
+            return self.stop(context.post);
+        }
+        // Patience grows with each failure, so that an overloaded cluster is not also made to start over and over.
+        let patience = timeout * (2 << self.failures.min(3));
+        if let Some(stalled) = self.jobs.iter().find(|job| now.since(job.last_merge_at) > patience) {
+            stalled.laggards().for_each(|worker| context.roster.suspect(worker, now));
+            self.fail(stalled.id, "it has stalled", context);
+        }
+        let Context { catalogue, roster, post, .. } = context;
+        let is_working = |workers: &[u64]| workers.iter().all(|worker| roster.is_alive(*worker, now));
+        let source_term = roster.streams.get(&self.stream).map(|stream| stream.report.term);
+        let is_doomed = |job: &mut Job| {
+            Some(job.source_term) != source_term || job.workers.iter().any(|worker| !is_working(&[worker.0]))
+        };
+        self.jobs.extract_if(.., is_doomed).for_each(|job| job.cancel(post));
+
+        let may_retry = now.since(self.failed_at) >= RETRY_DELAY * ((1 << self.failures.min(5)) - 1);
+        if let Some((placement, stream)) = catalogue.placement.as_ref().zip(roster.led_stream(self.stream, now))
+            && self.jobs.last().is_none_or(|job| job.epoch != placement.epoch)
+            && may_retry
+            && is_working(&placement.owners)
+        {
+            let serving = self.jobs.iter().rposition(Job::is_filled);
+            let serving = serving.map(|index| self.jobs.remove(index));
+            self.stop(post);
+            last_job.number += 1;
+            self.jobs.extend(serving);
+            self.jobs.push(Job::new(*last_job, self.span, self.log.through, self.query.k, placement, stream, now));
+        }
+        self.demand(post, now);
+    }
+
+    pub fn demand(&mut self, post: &mut Post, now: Now) {
+        let paused = self.is_replay && self.log.rows > REPLAY_ROWS;
+        self.jobs.iter_mut().for_each(|job| job.demand(paused, post, now));
+    }
+
+    /// Tells whether the results have moved on. A live computation keeps up to `max_rows` of them.
+    pub fn round_done(&mut self, worker: NodeId, done: RoundDone, max_rows: usize, context: &mut Context) -> bool {
+        let Some(job) = self.jobs.iter_mut().find(|job| Some(job.id) == done.job) else { return false };
+        let (id, before) = (job.id, (self.log.through, self.log.is_filled()));
+        match job.round_done(worker, &done, &mut self.log, context.now) {
+            Ok(false) => return false,
+            Ok(true) if job.is_filled() => self.failures = 0,
+            Ok(true) => {}
+            Err(reason) => self.fail(id, &reason, context),
+        }
+        if let [_, successor] = &self.jobs[..]
+            && successor
+                .filled_at
+                .is_some_and(|at| successor.frontier >= self.log.through || context.now.since(at) > LONGEST_OVERLAP)
+        {
+            self.jobs.remove(0).cancel(context.post);
+        }
+        if !self.is_replay {
+            // This round's results stay, however many, or even a reader that keeps up would miss them.
+            self.log.forget(|position, rows| rows > max_rows && position <= before.0);
+        }
+        self.demand(context.post, context.now);
+        (self.log.through, self.log.is_filled()) != before
+    }
+
+    pub fn fail(&mut self, id: JobId, reason: &str, context: &mut Context) {
+        if let Some(job) = self.jobs.extract_if(.., |job| job.id == id).next() {
+            tracing::info!("query {} continues from position {} with a new job: {reason}", self.name, self.log.through);
+            job.cancel(context.post);
+            (self.failures, self.failed_at) = (self.failures + 1, context.now.steady);
+        }
+    }
+
+    pub fn stop(&mut self, post: &mut Post) {
+        self.jobs.drain(..).for_each(|job| job.cancel(post));
+    }
+}

@@ -1,0 +1,132 @@
+//! One attempt at computing a span: a feed on the stream's leader, an operator on each worker, and a merger here.
+
+use super::log::ResultLog;
+use crate::Merger;
+use crate::roster::StreamStatus;
+use gridtide_engine::{Change, QueryResult};
+use gridtide_node::{NodeId, Now, Post};
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::{Demand, Frontier, JobId, JobPlan, Placement, RoundDone};
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+/// A demand is repeated this often, in case it was lost.
+const DEMAND_INTERVAL: Duration = Duration::from_millis(300);
+
+pub(super) struct Job {
+    pub id: JobId,
+    /// The placement it runs under, and the term of the stream's leader.
+    pub epoch: u64,
+    pub source_term: u64,
+    source: NodeId,
+    pub workers: Vec<NodeId>,
+    plan: JobPlan,
+    /// The rounds that each worker has done and that wait for the others'.
+    inboxes: Vec<VecDeque<(Frontier, Vec<Change>)>>,
+    feed: Option<u64>,
+    merger: Merger,
+    /// The top k so far, while the windows fill.
+    filling: Option<QueryResult>,
+    merged: u64,
+    pub frontier: u64,
+    pub filled_at: Option<Duration>,
+    pub last_merge_at: Duration,
+    last_demand: Option<(Duration, bool)>,
+}
+
+impl Job {
+    /// A job for the results of `span` after position `after`. It starts with its first demand.
+    pub fn new(
+        id: JobId,
+        span: u64,
+        after: u64,
+        k: usize,
+        placement: &Placement,
+        stream: &StreamStatus,
+        now: Now,
+    ) -> Job {
+        let workers: Vec<u64> = placement.owners.iter().copied().collect::<BTreeSet<_>>().into_iter().collect();
+        let owners =
+            placement.owners.iter().map(|owner| workers.partition_point(|worker| worker < owner) as u32).collect();
+        Job {
+            id,
+            epoch: placement.epoch,
+            source_term: stream.report.term,
+            source: stream.leader,
+            workers: workers.iter().copied().map(NodeId).collect(),
+            inboxes: workers.iter().map(|_| VecDeque::new()).collect(),
+            plan: JobPlan { stream: stream.report.stream, span, after, workers, owners },
+            feed: None,
+            merger: Merger::new(k),
+            filling: Some(QueryResult::default()),
+            merged: 0,
+            frontier: 0,
+            filled_at: None,
+            last_merge_at: now.steady,
+            last_demand: None,
+        }
+    }
+
+    pub fn is_filled(&self) -> bool {
+        self.filled_at.is_some()
+    }
+
+    /// Takes a worker's round, and merges it into `log` if all the others have done theirs. Tells whether they have.
+    pub fn round_done(
+        &mut self,
+        worker: NodeId,
+        done: &RoundDone,
+        log: &mut ResultLog,
+        now: Now,
+    ) -> Result<bool, String> {
+        let Ok(slot) = self.workers.binary_search(&worker) else { return Ok(false) };
+        let frontier = done.frontier.unwrap_or_default();
+        if done.number != self.merged + self.inboxes[slot].len() as u64
+            || *self.feed.get_or_insert(frontier.feed) != frontier.feed
+        {
+            return Err(format!("round {} came out of turn", done.number));
+        }
+        let changes =
+            Change::unpack(&done.changes).map_err(|error| format!("a worker's changes are unreadable: {error}"))?;
+        self.inboxes[slot].push_back((frontier, changes));
+        if self.inboxes.iter().any(VecDeque::is_empty) {
+            return Ok(false);
+        }
+        let round = self.inboxes.iter_mut().filter_map(VecDeque::pop_front).flat_map(|(_, changes)| changes).collect();
+        self.merger.merge(round, frontier.read_at_micros, |result| match &mut self.filling {
+            Some(so_far) if result.cause.position.0 <= self.plan.after => so_far.clone_from(result),
+            _ => log.push(result),
+        });
+        (self.merged, self.frontier, self.last_merge_at) = (self.merged + 1, frontier.position, now.steady);
+        if let Some(at_start) = self.filling.take_if(|_| frontier.position >= self.plan.after) {
+            log.fill(at_start);
+            self.filled_at = Some(now.steady);
+        }
+        log.through = log.through.max(frontier.position);
+        self.last_demand = None;
+        Ok(true)
+    }
+
+    /// Tells the feed how far the merge has come, if that or `paused` is news to it or has not been said lately.
+    pub fn demand(&mut self, paused: bool, post: &mut Post, now: Now) {
+        if self.last_demand.is_none_or(|(at, was_paused)| now.since(at) >= DEMAND_INTERVAL || was_paused != paused) {
+            let plan = self.feed.is_none().then(|| self.plan.clone());
+            post.send(self.source, Body::Demand(Demand { job: Some(self.id), merged: self.merged, paused, plan }));
+            self.last_demand = Some((now.steady, paused));
+        }
+    }
+
+    /// The workers that others are waiting for.
+    pub fn laggards(&self) -> impl Iterator<Item = NodeId> {
+        let someone_waits = self.inboxes.iter().any(|inbox| !inbox.is_empty());
+        self.workers
+            .iter()
+            .zip(&self.inboxes)
+            .filter(move |(_, inbox)| someone_waits && inbox.is_empty())
+            .map(|(worker, _)| *worker)
+    }
+
+    pub fn cancel(self, post: &mut Post) {
+        self.workers.iter().chain([&self.source]).for_each(|node| post.send(*node, Body::Cancel(self.id)));
+    }
+}

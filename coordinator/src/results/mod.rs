@@ -1,0 +1,153 @@
+//! Results: the jobs that compute them, and the readers that wait for them.
+//!
+//! Results are never stored. They follow from the stream's log, so whatever is lost or no longer in memory is computed
+//! again, with the same cursors. Each span of a query has a *live* computation, whose recent results serve all readers
+//! that keep up. A reader that is further back gets a *replay* of its own, until it reaches those.
+
+mod computation;
+mod job;
+mod log;
+mod read;
+
+pub use read::{Page, Read};
+
+use crate::Reply;
+use crate::roster::Roster;
+use computation::Computation;
+use gridtide_node::{NodeId, Now, Post};
+use gridtide_proto::internal::{Catalogue, Checkpoint, JobId, RoundDone};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+/// The rows that all live computations together keep in memory: about 32 MB.
+const LIVE_ROWS: usize = 1 << 20;
+/// A replay ends when its reader has not come for this long.
+const REPLAY_ABANDONED_AFTER: Duration = Duration::from_secs(60);
+/// How long the last results of a span that has ended stay in memory.
+const FINISHED_KEPT_FOR: Duration = Duration::from_secs(10);
+
+/// The leader's knowledge and its means, for one step.
+pub(crate) struct Context<'a> {
+    pub catalogue: &'a Catalogue,
+    pub roster: &'a mut Roster,
+    pub post: &'a mut Post,
+    pub now: Now,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Purpose {
+    Live { stream: u64, span: u64 },
+    Replay { reader: u64 },
+}
+
+struct Waiting {
+    read: Read,
+    since: Duration,
+    reply: Reply<Page>,
+}
+
+pub(crate) struct Results {
+    last_job: JobId,
+    computations: BTreeMap<Purpose, Computation>,
+    purposes: BTreeMap<JobId, Purpose>,
+    /// By the query's name.
+    waiting: BTreeMap<String, Vec<Waiting>>,
+    /// Queries whose readers may have something to read.
+    stirred: BTreeSet<String>,
+}
+
+impl Results {
+    pub fn new(term: u64) -> Results {
+        let (computations, purposes, waiting, stirred) = Default::default();
+        Results { last_job: JobId { term, number: 0 }, computations, purposes, waiting, stirred }
+    }
+
+    /// Brings computations and their jobs in line with the catalogue and the streams' reports.
+    pub fn supervise(&mut self, context: &mut Context) {
+        self.start_live(context);
+        let Context { catalogue, roster, post, now } = context;
+        self.computations.retain(|purpose, computation| {
+            let span = computation.current_span(catalogue, roster);
+            let limit =
+                if matches!(purpose, Purpose::Live { .. }) { FINISHED_KEPT_FOR } else { REPLAY_ABANDONED_AFTER };
+            let is_live =
+                |span| matches!(purpose, Purpose::Live { .. }) && !computation.is_checkpointed(span, catalogue);
+            if span.is_some_and(is_live) {
+                computation.last_needed = now.steady;
+            }
+            let keep = span.is_some() && now.since(computation.last_needed) < limit;
+            match span.filter(|_| keep) {
+                Some(span) => computation.end = span.end,
+                None => computation.stop(post),
+            }
+            keep
+        });
+        for computation in self.computations.values_mut() {
+            computation.supervise(&mut self.last_job, context);
+        }
+        let jobs = self
+            .computations
+            .iter()
+            .flat_map(|(purpose, computation)| computation.jobs().map(|job| (job.id, *purpose)));
+        self.purposes = jobs.collect();
+        self.stirred.extend(self.waiting.keys().cloned());
+    }
+
+    fn start_live(&mut self, context: &Context) {
+        for (name, query) in &context.catalogue.queries {
+            let stream = &context.catalogue.streams[&query.stream];
+            for span in context.roster.streams.get(&stream.id).map_or(&[][..], |status| status.spans_of(query.id)) {
+                let purpose = Purpose::Live { stream: stream.id, span: span.id };
+                let checkpoint = stream
+                    .checkpoints
+                    .get(&span.id)
+                    .copied()
+                    .filter(|checkpoint| checkpoint.through >= span.kept_after);
+                let from = checkpoint.unwrap_or(Checkpoint { through: span.kept_after, cause: span.start });
+                if !self.computations.contains_key(&purpose) && span.end.is_none_or(|end| from.through < end) {
+                    self.computations.extend(
+                        Computation::new(name, stream.id, span, from, false, context.now).map(|new| (purpose, new)),
+                    );
+                }
+            }
+        }
+    }
+
+    pub fn round_done(&mut self, worker: NodeId, done: RoundDone, context: &mut Context) {
+        let share = LIVE_ROWS / self.computations.len().max(1);
+        if let Some(computation) = done.job.and_then(|job| self.computations.get_mut(self.purposes.get(&job)?))
+            && computation.round_done(worker, done, share, context)
+            && self.waiting.contains_key(&computation.name)
+        {
+            self.stirred.insert(computation.name.clone());
+        }
+    }
+
+    pub fn broken(&mut self, job: JobId, reason: &str, context: &mut Context) {
+        if let Some(computation) = self.purposes.get(&job).and_then(|purpose| self.computations.get_mut(purpose)) {
+            computation.fail(job, reason, context);
+        }
+    }
+
+    /// Where a new leader could continue each span of a stream.
+    pub fn checkpoints(&self, stream: u64) -> impl Iterator<Item = (u64, Checkpoint)> {
+        let live =
+            self.computations.range(Purpose::Live { stream, span: 0 }..Purpose::Live { stream: stream + 1, span: 0 });
+        live.filter_map(|(_, computation)| Some((computation.span, computation.log.checkpoint()?)))
+    }
+
+    /// How far a span's live computation has come, once it is filled, and whether it is going on.
+    pub fn progress(&self, stream: u64, span: u64) -> Option<(u64, bool)> {
+        let computation = self.computations.get(&Purpose::Live { stream, span })?;
+        Some((computation.log.checkpoint()?.through, computation.jobs().any(|job| job.is_filled())))
+    }
+
+    pub fn uses(&self, worker: NodeId) -> bool {
+        self.computations.values().flat_map(Computation::jobs).any(|job| job.workers.contains(&worker))
+    }
+
+    /// Ends all jobs, when this coordinator no longer leads.
+    pub fn stop(mut self, post: &mut Post) {
+        self.computations.values_mut().for_each(|computation| computation.stop(post));
+    }
+}

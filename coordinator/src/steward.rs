@@ -1,0 +1,135 @@
+//! What the leader does unasked: it compares the catalogue with what it hears, and says which commands would mend it.
+
+use crate::results::Results;
+use crate::roster::{Roster, StreamStatus};
+use gridtide_node::Now;
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{Catalogue, Member, Placement, Progress, Replicas, StreamEntry, StreamOrders, View};
+use gridtide_proto::v1::Role;
+
+pub(crate) const MAX_MEMBERS: usize = 1024;
+/// How many copies of a log are kept, where there are that many nodes.
+const REPLICAS: usize = 3;
+
+pub(crate) fn members(catalogue: &Catalogue, role: Role) -> impl Iterator<Item = &Member> {
+    catalogue.members.values().filter(move |member| member.role() == role)
+}
+
+/// The nodes of a role that can take on work.
+pub(crate) fn available(catalogue: &Catalogue, roster: &Roster, role: Role, now: Now) -> Vec<u64> {
+    members(catalogue, role)
+        .filter(|member| !member.draining && roster.is_alive(member.id, now))
+        .map(|member| member.id)
+        .collect()
+}
+
+pub(crate) fn owners(catalogue: &Catalogue) -> &[u64] {
+    catalogue.placement.as_ref().map_or(&[], |placement| &placement.owners)
+}
+
+/// Commands for nodes that have come, gone or moved, and for streams and shards that need a home.
+pub(crate) fn arrangements(catalogue: &Catalogue, roster: &mut Roster, now: Now) -> Vec<Kind> {
+    let is_news = |member: &&Member| match catalogue.members.get(&member.id) {
+        Some(known) => (&known.address, known.boot) != (&member.address, member.boot),
+        None => !catalogue.removed.contains(&member.id) && catalogue.members.len() < MAX_MEMBERS,
+    };
+    let heard = roster.nodes.values().map(|heard| &heard.member).filter(|member| roster.is_alive(member.id, now));
+    let mut commands: Vec<Kind> = heard.filter(is_news).cloned().map(Kind::Admit).collect();
+
+    for stream in catalogue.streams.values() {
+        let nodes = wanted_replicas(catalogue, stream, roster, now);
+        if nodes != stream.replicas && !nodes.is_empty() {
+            commands.push(Kind::Replicate(Replicas { stream: stream.id, nodes }));
+        }
+    }
+
+    let mut workers = available(catalogue, roster, Role::Worker, now);
+    if workers.iter().any(|worker| !roster.is_suspect(*worker, now)) {
+        workers.retain(|worker| !roster.is_suspect(*worker, now));
+    }
+    commands.extend(
+        roster
+            .balancer
+            .plan(owners(catalogue), &workers, now)
+            .map(|owners| Kind::Place(Placement { epoch: 0, owners })),
+    );
+    commands
+}
+
+fn wanted_replicas(catalogue: &Catalogue, stream: &StreamEntry, roster: &Roster, now: Now) -> Vec<u64> {
+    let mut spare = available(catalogue, roster, Role::Ingest, now);
+    spare.retain(|node| !stream.replicas.contains(node));
+    // Those that hold least come first. Among equals the order turns with the stream, and its first founder leads it.
+    let turn = stream.id as usize % spare.len().max(1);
+    spare.rotate_left(turn);
+    spare.sort_by_cached_key(|node| catalogue.streams.values().filter(|stream| stream.replicas.contains(node)).count());
+
+    let staying = stream
+        .replicas
+        .iter()
+        .copied()
+        .filter(|node| catalogue.members.get(node).is_some_and(|member| !member.draining));
+    let (dead, working): (Vec<u64>, Vec<u64>) = staying.partition(|node| roster.is_long_dead(*node, now));
+    let mut wanted: Vec<u64> = working.into_iter().chain(spare).chain(dead).take(REPLICAS).collect();
+    wanted.sort_by_key(|node| stream.replicas.iter().position(|known| known == node).unwrap_or(usize::MAX));
+    wanted
+}
+
+/// The coordinators that should vote. One that is long dead gives up its vote only if enough others are there.
+pub(crate) fn wanted_voters(catalogue: &Catalogue, roster: &Roster, now: Now) -> Vec<u64> {
+    let can_spare = available(catalogue, roster, Role::Coordinator, now).len() >= REPLICAS;
+    let stays = |member: &&Member| !(member.draining || can_spare && roster.is_long_dead(member.id, now));
+    members(catalogue, Role::Coordinator).filter(stays).map(|member| member.id).collect()
+}
+
+/// Commands that record which markers have reached their streams, and how far results have come.
+pub(crate) fn progress(catalogue: &Catalogue, roster: &Roster, results: &Results) -> Vec<Kind> {
+    let of_stream = |stream: &StreamEntry| {
+        let report = &roster.streams.get(&stream.id)?.report;
+        let is_gone =
+            |span: &u64| *span <= report.last_span && report.spans.binary_search_by_key(span, |span| span.id).is_err();
+        let moved = results
+            .checkpoints(stream.id)
+            .filter(|(span, new)| stream.checkpoints.get(span).is_none_or(|old| old.through < new.through));
+        let progress = Progress {
+            stream: stream.id,
+            marker: report.last_marker,
+            checkpoints: moved.collect(),
+            forgotten: stream.checkpoints.keys().copied().filter(is_gone).collect(),
+        };
+        let marked = stream.markers.first().is_some_and(|marker| marker.index <= report.last_marker);
+        (marked || !progress.checkpoints.is_empty() || !progress.forgotten.is_empty())
+            .then_some(Kind::Progress(progress))
+    };
+    catalogue.streams.values().filter_map(of_stream).collect()
+}
+
+/// What a node of this role is told.
+pub(crate) fn view(catalogue: &Catalogue, roster: &Roster, to: &Member, (term, index): (u64, u64)) -> View {
+    let is_ingest = to.role() == Role::Ingest;
+    let orders = |(name, stream): (&String, &StreamEntry)| StreamOrders {
+        id: stream.id,
+        name: name.clone(),
+        founders: stream.founders.clone(),
+        replicas: stream.replicas.clone(),
+        markers: stream.markers.clone(),
+        checkpointed: roster.streams.get(&stream.id).map(|status| checkpointed(stream, status)),
+    };
+    let is_needed = |member: &&Member| is_ingest || member.id == to.id || member.role() == Role::Coordinator;
+    View {
+        term,
+        index,
+        members: catalogue.members.values().filter(is_needed).cloned().collect(),
+        streams: if is_ingest { catalogue.streams.iter().map(orders).collect() } else { Vec::new() },
+        last_stream: catalogue.last_stream,
+    }
+}
+
+/// The position up to which every span of a stream has a committed checkpoint.
+fn checkpointed(stream: &StreamEntry, status: &StreamStatus) -> u64 {
+    let unfinished = status.report.spans.iter().filter_map(|span| {
+        let through = stream.checkpoints.get(&span.id).map_or(0, |checkpoint| checkpoint.through).max(span.kept_after);
+        span.end.is_none_or(|end| through < end).then_some(through)
+    });
+    unfinished.fold(status.position(), u64::min)
+}

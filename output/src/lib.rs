@@ -1,0 +1,17 @@
+//! Results as text. `gridtide run` and `gridtide query watch` both write through a [`Sink`], so their bytes agree.
+
+mod board;
+mod csv;
+mod debs;
+mod json;
+mod printer;
+mod received;
+mod sink;
+mod table;
+mod text;
+
+pub use board::Board;
+pub use printer::{Format, Subject};
+pub use received::deliver;
+pub use sink::{Destination, Selection, Sink, Writer};
+pub use table::align;

@@ -1,0 +1,45 @@
+//! From a subscription's messages back to results.
+
+use crate::{Sink, Subject};
+use gridtide_engine::{Candidate, Cause, Cell, Cents, Millis, Position, QueryResult};
+use gridtide_language::{Zone, parse_query};
+use gridtide_proto::{parse_cursor, timestamp_micros, timestamp_millis, v1};
+use std::io;
+
+/// Passes one response on to `sink`, as query number `query`.
+pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) -> io::Result<()> {
+    if let Some(baseline) = &response.baseline {
+        let too_new =
+            |problem: String| io::Error::other(format!("the cluster's gridtide is newer than this one: {problem}"));
+        let subject = Subject {
+            name: response.query.clone(),
+            query: parse_query(&baseline.text).map_err(|error| too_new(error.to_string()))?,
+            zone: Zone::named(baseline.stream_settings.as_ref().map_or("UTC", |settings| settings.timezone()))
+                .map_err(too_new)?,
+        };
+        sink.begin(query, subject)?;
+        baseline.result.iter().for_each(|before| sink.prime(query, &result(before)));
+    }
+    response.results.iter().try_for_each(|received| sink.result(query, &result(received)))?;
+    sink.flush()
+}
+
+fn result(received: &v1::QueryResult) -> QueryResult {
+    let cell =
+        |cell: Option<v1::Cell>| cell.map_or(Cell::default(), |cell| Cell { x: cell.x as u16, y: cell.y as u16 });
+    let route = |route: &v1::Route| Candidate::route(cell(route.from), cell(route.to), route.trips, Position(0));
+    // Amounts are small enough that the nearest double gives them back exactly.
+    let doubled = |dollars: f64| Cents((dollars * 200.0).round() as i64);
+    let area = |area: &v1::Area| {
+        Candidate::area(cell(area.cell), doubled(area.median_profit), area.empty_taxis().max(1), Position(0))
+    };
+    QueryResult {
+        cause: Cause {
+            position: Position(parse_cursor(&received.cursor).unwrap_or(0)),
+            pickup: Millis(received.pickup_time.map_or(0, timestamp_millis)),
+            dropoff: Millis(received.time.map_or(0, timestamp_millis)),
+        },
+        read_at_micros: received.read_at.map_or(0, timestamp_micros),
+        rows: received.routes.iter().map(route).chain(received.areas.iter().map(area)).collect(),
+    }
+}

@@ -1,0 +1,179 @@
+//! Recomputes results from a cluster's stream logs.
+//!
+//! The logs hold all that depended on timing: where each query was registered, paused and replaced, arrival stamps and
+//! ticks. Each span is computed from the first event it may see, by none of the short cuts that a cluster takes.
+
+use crate::{Plan, run};
+use gridtide_consensus::{Disk, LogStore, StorageError};
+use gridtide_engine::{CellQuery, Position};
+use gridtide_ingest::stream::{FOLDER_PREFIX, LogReader};
+use gridtide_language::{Zone, parse_query};
+use gridtide_output::{Sink, Subject};
+use gridtide_proto::internal::Span;
+use std::collections::BTreeMap;
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error(transparent)]
+    Output(#[from] io::Error),
+    #[error("{0}")]
+    Missing(String),
+}
+
+/// A stretch of a stream to compute a query over.
+struct Stretch {
+    /// The restart point to read from.
+    floor: u64,
+    /// Results are wanted after the one position, up to the other.
+    after: u64,
+    end: u64,
+}
+
+struct Stream {
+    log: LogStore,
+    name: String,
+    zone: Zone,
+    /// From each reset to the next.
+    eras: Vec<Stretch>,
+    spans: Vec<Span>,
+}
+
+/// The streams in the folders of a cluster's ingest nodes.
+pub struct Recording {
+    streams: Vec<Stream>,
+}
+
+impl Recording {
+    /// Of a stream's replicas it takes the most up to date, and of that every entry.
+    pub fn open(folders: &[Arc<dyn Disk>]) -> Result<Recording, ReplayError> {
+        let mut logs: BTreeMap<u64, ((u64, u64), LogStore)> = BTreeMap::new();
+        for folder in folders {
+            for name in folder.list()? {
+                let Some(id) = name.strip_prefix(FOLDER_PREFIX).and_then(|id| id.parse().ok()) else { continue };
+                let log = LogStore::read(folder.subfolder(&name)?, u64::MAX)?;
+                let progress = (log.term(log.last_index())?, log.last_index());
+                if !log.is_blank() && logs.get(&id).is_none_or(|(best, _)| *best < progress) {
+                    logs.insert(id, (progress, log));
+                }
+            }
+        }
+        Ok(Recording { streams: logs.into_values().map(|(_, log)| Stream::survey(log)).collect::<Result<_, _>>()? })
+    }
+
+    /// The names of the queries that were registered, in the order in which they were.
+    pub fn query_names(&self) -> Vec<String> {
+        let queries = self.streams.iter().flat_map(|stream| &stream.spans).filter_map(|span| span.query.as_ref());
+        let mut names: Vec<String> = Vec::new();
+        for name in queries.map(|query| (query.id, &query.name)).collect::<BTreeMap<_, _>>().into_values() {
+            if !names.contains(name) {
+                names.push(name.clone());
+            }
+        }
+        names
+    }
+
+    /// Gives `sink`, as query `number`, what a subscriber of the query `name` got.
+    pub fn replay(
+        &self,
+        name: &str,
+        number: usize,
+        workers: NonZeroUsize,
+        sink: &mut dyn Sink,
+    ) -> Result<(), ReplayError> {
+        for stream in &self.streams {
+            for (span, standing) in stream
+                .spans
+                .iter()
+                .filter_map(|span| Some((span, span.query.as_ref().filter(|query| query.name == name)?)))
+            {
+                let query = parse_query(&standing.text).map_err(|error| stream.log.damaged(&error.to_string()))?;
+                let floor = span.floor.max(stream.eras[0].floor);
+                let stretch = Stretch { floor, after: span.kept_after, end: span.end.unwrap_or(u64::MAX) };
+                stream.compute(name, &query, number, &stretch, workers, sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `sink` the results of a query of the caller's over all that is kept of its stream.
+    pub fn apply(
+        &self,
+        name: &str,
+        query: &CellQuery,
+        number: usize,
+        workers: NonZeroUsize,
+        sink: &mut dyn Sink,
+    ) -> Result<(), ReplayError> {
+        let stream = self.streams.iter().rfind(|stream| stream.name == query.stream);
+        let stream = stream
+            .ok_or_else(|| ReplayError::Missing(format!("these folders hold no log of stream {}", query.stream)))?;
+        stream.eras.iter().try_for_each(|era| stream.compute(name, query, number, era, workers, sink))
+    }
+}
+
+impl Stream {
+    /// Reads the log once, to find its spans and resets.
+    fn survey(log: LogStore) -> Result<Stream, StorageError> {
+        let base = log.first_index() - 1;
+        let mut reader = LogReader::new(&log, base)?;
+        let mut eras = vec![Stretch { floor: base, after: 0, end: u64::MAX }];
+        let mut spans: BTreeMap<u64, Span> = BTreeMap::new();
+        let mut seen_marker = None;
+        loop {
+            let machine = reader.machine();
+            let position = machine.position().0;
+            if let Some(era) = eras.last_mut().filter(|era| era.floor < machine.last_reset()) {
+                era.end = position;
+                eras.push(Stretch { floor: machine.last_reset(), after: 0, end: u64::MAX });
+            }
+            // Only markers and retention change spans.
+            let oldest = machine.restart_points()[0].index;
+            if seen_marker.replace((machine.last_marker(), oldest)) != Some((machine.last_marker(), oldest)) {
+                let removed = spans
+                    .values_mut()
+                    .filter(|span| machine.spans().binary_search_by_key(&span.id, |span| span.id).is_err());
+                removed.for_each(|span| span.end = span.end.or(Some(position)));
+                spans.extend(machine.spans().iter().map(|span| (span.id, span.clone())));
+            }
+            if reader.index() == log.last_index() {
+                break;
+            }
+            reader.read(&log, log.last_index())?;
+        }
+        // A span that needs more of the log than there is can be recomputed only if the stream still vouches for it.
+        let is_current = |id: u64| reader.machine().spans().iter().any(|span| span.id == id);
+        let spans = spans.into_values().filter(|span| span.floor >= base || is_current(span.id)).collect();
+        let zone = Zone::named(reader.machine().settings().timezone()).map_err(|problem| log.damaged(&problem))?;
+        Ok(Stream { name: reader.machine().name().to_owned(), zone, eras, spans, log })
+    }
+
+    fn compute(
+        &self,
+        name: &str,
+        query: &CellQuery,
+        number: usize,
+        stretch: &Stretch,
+        workers: NonZeroUsize,
+        sink: &mut dyn Sink,
+    ) -> Result<(), ReplayError> {
+        sink.begin(number, Subject { name: name.to_owned(), query: query.clone(), zone: self.zone.clone() })?;
+        let mut reader = LogReader::new(&self.log, stretch.floor)?;
+        let plan = Plan { queries: vec![(number, query.clone())], workers, after: Position(stretch.after) };
+        run(&plan, sink, |feeder| {
+            let last = self.log.last_index();
+            while reader.index() < last && reader.machine().position().0 < stretch.end {
+                if let Some(accepted) = reader.read(&self.log, last)?
+                    && !feeder.feed(&accepted.trips, accepted.after, accepted.read_at_micros)
+                {
+                    break;
+                }
+            }
+            Ok(())
+        })?
+    }
+}
