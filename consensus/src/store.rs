@@ -204,9 +204,10 @@ impl LogStore {
         read(&loaded[0])
     }
 
-    /// The state machine's bytes as they were after entry `index`, where a snapshot must have been taken.
-    pub fn state_at(&self, index: u64) -> Result<Bytes> {
-        Ok(self.snapshot(index)?.data)
+    /// The latest snapshot up to entry `index`: its own index, and the state machine's bytes.
+    pub fn state_before(&self, index: u64) -> Result<(u64, Bytes)> {
+        let index = self.snapshots.iter().rfind(|snapshot| **snapshot <= index).copied().unwrap_or(index);
+        Ok((index, self.snapshot(index)?.data))
     }
 
     pub(crate) fn snapshot(&self, index: u64) -> Result<Snapshot> {

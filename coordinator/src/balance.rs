@@ -6,14 +6,14 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 /// Shards move for load only when the busiest worker has this much more than the mean, …
-const TOLERATED_IMBALANCE: f64 = 1.05;
+const TOLERATED_IMBALANCE: f64 = 1.08;
 /// … the move would take at least this much off, …
-const WORTHWHILE_GAIN: f64 = 0.04;
+const WORTHWHILE_GAIN: f64 = 0.05;
 /// … and this much time and traffic have passed since the last.
 const LEAST_INTERVAL: Duration = Duration::from_secs(5);
 const LEAST_MESSAGES: u64 = 100_000;
 /// Measurements lose half their weight once there are this many and `LEAST_INTERVAL` has passed.
-const HALVING_MESSAGES: u64 = 400_000;
+const HALVING_MESSAGES: u64 = 800_000;
 
 pub(crate) struct Balancer {
     load: [u64; SHARDS],

@@ -21,9 +21,10 @@ impl TextColumn {
     #[inline(always)]
     fn push(&mut self, stored: &[u8]) {
         // A copy of known length needs no call.
-        match <&[u8; 17]>::try_from(stored) {
-            Ok(hash) => self.bytes.extend_from_slice(hash),
-            Err(_) => self.bytes.extend_from_slice(stored),
+        match stored.len() {
+            17 => self.bytes.extend(*stored.first_chunk::<17>().expect("it has that length")),
+            3 => self.bytes.extend(*stored.first_chunk::<3>().expect("it has that length")),
+            _ => self.bytes.extend_from_slice(stored),
         }
         self.ends.push(self.bytes.len() as u32);
     }

@@ -22,15 +22,30 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn route(from: Cell, to: Cell, trips: u64, latest: Position) -> Candidate {
+    #[inline]
+    pub const fn route(from: Cell, to: Cell, trips: u64, latest: Position) -> Candidate {
         Candidate { cell: from, destination: to, amount: trips, divisor: 1, latest }
     }
 
+    #[inline]
     pub fn area(cell: Cell, doubled_median: Cents, empty_taxis: u32, latest: Position) -> Candidate {
         Candidate { cell, destination: Cell::default(), amount: doubled_median.0 as u64, divisor: empty_taxis, latest }
     }
 
+    /// `self >= other`, without a branch.
+    #[inline(always)]
+    pub fn is_at_least(&self, other: &Candidate) -> bool {
+        self.cross(other) + u128::from(self.latest >= other.latest) > other.cross(self)
+    }
+
+    /// Its score times both divisors.
+    #[inline(always)]
+    fn cross(&self, other: &Candidate) -> u128 {
+        u128::from(self.amount) * u128::from(other.divisor)
+    }
+
     /// Whether a reader could tell the two apart. Freshness is not shown.
+    #[inline]
     pub fn looks_like(&self, other: &Candidate) -> bool {
         let shown = |row: &Candidate| (row.cell, row.destination, row.amount, row.divisor);
         shown(self) == shown(other)
@@ -50,8 +65,7 @@ impl Candidate {
 impl Ord for Candidate {
     #[inline]
     fn cmp(&self, other: &Candidate) -> Ordering {
-        let cross = |a: &Candidate, b: &Candidate| u128::from(a.amount) * u128::from(b.divisor);
-        cross(self, other).cmp(&cross(other, self)).then(self.latest.cmp(&other.latest))
+        self.cross(other).cmp(&other.cross(self)).then(self.latest.cmp(&other.latest))
     }
 }
 

@@ -25,13 +25,13 @@ pub(crate) fn put_len(out: &mut Vec<u8>, rows: usize) {
 
 pub(crate) fn put_column(out: &mut Vec<u8>, values: impl ExactSizeIterator<Item = i64> + Clone) {
     // Whole seconds and coordinates of six decimals are multiples of 1000.
-    let (mut least, mut greatest, mut has_missing, mut thousands) = (i64::MAX, MISSING, false, true);
+    let thousands = values.clone().all(|value| value % 1000 == 0 || value == MISSING);
+    let (mut least, mut greatest, mut has_missing) = (i64::MAX, MISSING, false);
     for value in values.clone() {
         let missing = value == MISSING;
         has_missing |= missing;
         least = least.min(if missing { i64::MAX } else { value });
         greatest = greatest.max(value);
-        thousands &= missing | (value % 1000 == 0);
     }
     let base = least.min(greatest);
     if thousands {

@@ -58,6 +58,34 @@ const EXTENT_METRES: u32 = 150_000;
 pub struct Grid {
     metres: u32,
     side: u16,
+    east: Axis,
+    south: Axis,
+}
+
+/// Finds a cell's number along one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Axis {
+    /// Half a cell, in trillionths of a degree.
+    half_cell: i64,
+    /// Multiplying by this and shifting right by `64 + shift` divides by a whole cell, exactly for all below 2^62.
+    reciprocal: u64,
+    shift: u32,
+}
+
+impl Axis {
+    fn new(metres: u32, per_500_metres: i64) -> Axis {
+        let half_cell = i64::from(metres) * per_500_metres;
+        let shift = (2 * half_cell).ilog2() - 1;
+        Axis { half_cell, reciprocal: ((1u128 << (64 + shift)) / (2 * half_cell) as u128) as u64 + 1, shift }
+    }
+
+    /// `1 + floor(1/2 + offset / cell width)`, or 0 for anything before the first cell.
+    #[inline]
+    fn index(&self, offset: i64) -> u64 {
+        let scaled = offset.clamp(-(1 << 50), 1 << 50) * 1000 + self.half_cell;
+        let cells = ((u128::from(scaled as u64) * u128::from(self.reciprocal)) >> 64) as u64 >> self.shift;
+        if scaled < 0 { 0 } else { 1 + cells }
+    }
 }
 
 impl Grid {
@@ -66,7 +94,12 @@ impl Grid {
 
     /// A grid of cells `metres` wide, if that is one of [`Grid::CELL_SIZES`].
     pub fn new(metres: u32) -> Option<Grid> {
-        Grid::CELL_SIZES.contains(&metres).then(|| Grid { metres, side: EXTENT_METRES.div_ceil(metres) as u16 })
+        Grid::CELL_SIZES.contains(&metres).then(|| Grid {
+            metres,
+            side: EXTENT_METRES.div_ceil(metres) as u16,
+            east: Axis::new(metres, EAST_500),
+            south: Axis::new(metres, SOUTH_500),
+        })
     }
 
     pub fn cell_metres(&self) -> u32 {
@@ -81,8 +114,8 @@ impl Grid {
     /// The cell that holds `point`, unless it is outside the grid.
     #[inline]
     pub fn locate(&self, point: Point) -> Option<Cell> {
-        let x = self.index(point.longitude.saturating_sub(ORIGIN.longitude), EAST_500);
-        let y = self.index(ORIGIN.latitude.saturating_sub(point.latitude), SOUTH_500);
+        let x = self.east.index(point.longitude.saturating_sub(ORIGIN.longitude));
+        let y = self.south.index(ORIGIN.latitude.saturating_sub(point.latitude));
         let inside = |index: u64| (1..=u64::from(self.side)).contains(&index);
         (inside(x) && inside(y)).then_some(Cell { x: x as u16, y: y as u16 })
     }
@@ -110,21 +143,13 @@ impl Grid {
         ends.map(|(from, to)| u64::from(is_outside(from) | is_outside(to))).sum()
     }
 
-    /// `1 + floor(1/2 + offset / cell width)`, or 0 for anything before the first cell.
-    #[inline]
-    fn index(&self, offset: i64, per_500_metres: i64) -> u64 {
-        let half_cell = i64::from(self.metres) * per_500_metres;
-        let scaled = offset.saturating_mul(1000).saturating_add(half_cell);
-        u64::try_from(scaled).map_or(0, |scaled| 1 + scaled / (2 * half_cell as u64))
-    }
-
     /// The cells that lie within `metres` of `centre` along both axes, unless the centre is outside the grid.
     pub fn around(&self, centre: Point, metres: u32) -> Option<Rectangle> {
         self.locate(centre)?;
         let corner = |sign: i64| {
             let index = |offset: i64, per_500_metres: i64| {
                 let reach = i64::from(metres) * per_500_metres / 500;
-                self.index(offset + sign * reach, per_500_metres).clamp(1, self.side.into()) as u16
+                Axis::new(self.metres, per_500_metres).index(offset + sign * reach).clamp(1, self.side.into()) as u16
             };
             Cell {
                 x: index(centre.longitude - ORIGIN.longitude, EAST_500),
@@ -171,6 +196,17 @@ mod tests {
         assert_eq!(grid.locate(shifted(-EAST_500 / 2 - 1, 0)), None);
         assert_eq!(grid.locate(shifted(299 * EAST_500 + EAST_500 / 2 - 1, 0)), Some(Cell { x: 300, y: 1 }));
         assert_eq!(grid.locate(shifted(299 * EAST_500 + EAST_500 / 2, 0)), None);
+    }
+
+    #[test]
+    fn multiplying_agrees_with_dividing_on_both_sides_of_every_edge() {
+        for axis in [3, 7, 250, 333, 512, 150_000].map(|metres| Axis::new(metres, SOUTH_500)) {
+            for edge in (0..70_000).map(|cell| (2 * cell + 1) * axis.half_cell / 1000) {
+                for offset in [edge - 1, edge, edge + 1] {
+                    assert_eq!(axis.index(offset) as i64, 1 + (offset * 1000 + axis.half_cell) / (2 * axis.half_cell));
+                }
+            }
+        }
     }
 
     #[test]

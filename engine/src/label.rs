@@ -27,8 +27,15 @@ impl Label {
         Label(SmallVec::from_slice(bytes))
     }
 
+    #[inline]
     pub fn stored(&self) -> &[u8] {
         &self.0
+    }
+
+    /// The number that a stored label stands for, if it is a packed hash.
+    #[inline]
+    pub fn as_hash(stored: &[u8]) -> Option<u128> {
+        stored.strip_prefix(&[HASH_MARK])?.try_into().ok().map(u128::from_le_bytes)
     }
 
     /// The text as it was given. A hash is spelt out in `buffer`.

@@ -25,6 +25,7 @@ impl Millis {
 impl std::ops::Sub for Millis {
     type Output = Millis;
 
+    #[inline]
     fn sub(self, other: Millis) -> Millis {
         Millis(self.0.saturating_sub(other.0))
     }
@@ -33,6 +34,7 @@ impl std::ops::Sub for Millis {
 impl std::ops::Add for Millis {
     type Output = Millis;
 
+    #[inline]
     fn add(self, other: Millis) -> Millis {
         Millis(self.0.saturating_add(other.0))
     }
@@ -69,6 +71,7 @@ pub enum Window {
 
 impl Window {
     /// The time at which the window starts when the stream's clock shows `clock`.
+    #[inline]
     pub fn start(self, clock: Millis) -> Millis {
         match self {
             Window::Last(length) => clock - length,

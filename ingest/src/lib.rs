@@ -12,6 +12,7 @@ pub mod input;
 mod router;
 mod serve;
 pub mod stream;
+mod taxis;
 
 pub use crate::core::IngestCore;
 pub use admission::{Admission, Admitted, SILENCE};

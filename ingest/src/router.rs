@@ -3,30 +3,19 @@
 //! A trip touches up to three cells: its route or profit goes to its pickup cell, its taxi becomes empty in the
 //! dropoff cell, and that taxi stops being empty wherever it was. Every worker also hears when the clock moves.
 
+use crate::taxis::{Stand, Taxis};
 use gridtide_engine::{
-    Action, Cell, CellQuery, Cents, Label, MISSING, Measure, Millis, Number, Point, Position, SHARDS, Shard, Text,
-    TripBatch, Update, Window,
+    Action, Cell, CellQuery, Cents, MISSING, Measure, Millis, Number, Point, Position, SHARDS, Shard, Text, TripBatch,
+    Update,
 };
-use hashbrown::{DefaultHashBuilder, HashTable};
-use std::hash::BuildHasher;
 use std::ops::Range;
-
-/// Where a taxi is empty.
-#[derive(Clone, Copy)]
-struct Stand {
-    shard: Shard,
-    /// Its number among that worker's arrivals.
-    arrival: u64,
-    since: Millis,
-}
 
 /// Routes one query's trips, under one placement. Its workers must start with it and get all that it produces.
 pub struct Router {
     query: CellQuery,
     owners: [usize; SHARDS],
     clock: Millis,
-    taxis: HashTable<(Label, Option<Stand>)>,
-    hasher: DefaultHashBuilder,
+    taxis: Taxis,
     /// For each worker.
     arrivals: Vec<u64>,
     load: [u64; SHARDS],
@@ -39,8 +28,7 @@ impl Router {
             query: query.clone(),
             owners,
             clock: Millis::NEVER,
-            taxis: HashTable::new(),
-            hasher: DefaultHashBuilder::default(),
+            taxis: Taxis::default(),
             arrivals: vec![0; workers],
             load: [0; SHARDS],
         }
@@ -88,11 +76,13 @@ impl Router {
             }
             if let Measure::Profitability { empty_window, .. } = measure {
                 let stand = is_ranked(to).then(|| self.next_stand(Shard::of(to)));
-                if let Some(left) = self.move_taxi(trips.text(Text::Medallion, row), stand, empty_window) {
-                    self.send(left.shard, update(Action::Leave { arrival: left.arrival }), round);
+                if let Some(left) =
+                    self.taxis.relocate(trips.text(Text::Medallion, row), stand, empty_window.start(time))
+                {
+                    self.send(left.shard(), update(Action::Leave { arrival: left.arrival() }), round);
                 }
                 if let Some(stand) = stand {
-                    self.send(stand.shard, update(Action::Arrive { cell: to }), round);
+                    self.send(stand.shard(), update(Action::Arrive { cell: to }), round);
                 }
             }
         }
@@ -108,26 +98,7 @@ impl Router {
     fn next_stand(&mut self, shard: Shard) -> Stand {
         let arrivals = &mut self.arrivals[self.owners[shard.index()]];
         *arrivals += 1;
-        Stand { shard, arrival: *arrivals - 1, since: self.clock }
-    }
-
-    /// Records where a taxi now stands, and returns where it stood if that still counts.
-    #[inline]
-    fn move_taxi(&mut self, medallion: &[u8], stand: Option<Stand>, empty_window: Window) -> Option<Stand> {
-        let start = empty_window.start(self.clock);
-        let counts = |stand: &Stand| stand.since > start;
-        let hash = self.hasher.hash_one(medallion);
-        if let Some((_, known)) = self.taxis.find_mut(hash, |(label, _)| label.stored() == medallion) {
-            return std::mem::replace(known, stand).filter(counts);
-        }
-        let rehash = |(label, _): &(Label, _)| self.hasher.hash_one(label.stored());
-        // Forget idle taxis only in place of growing, and leave room enough to pay for the sweep.
-        if self.taxis.len() == self.taxis.capacity() {
-            self.taxis.retain(|(_, stand)| stand.as_ref().is_some_and(counts));
-            self.taxis.reserve(self.taxis.len(), rehash);
-        }
-        self.taxis.insert_unique(hash, (Label::from_stored(medallion), stand), rehash);
-        None
+        Stand::new(shard, *arrivals - 1, self.clock)
     }
 }
 

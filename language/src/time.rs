@@ -31,6 +31,10 @@ impl Zone {
     /// The instant of a local time. One that occurs twice is taken as the first.
     #[inline]
     pub fn instant(&mut self, local: Millis) -> Millis {
+        if self.rules.is_none() { local } else { self.instant_by_rules(local) }
+    }
+
+    fn instant_by_rules(&mut self, local: Millis) -> Millis {
         let Some(rules) = &self.rules else { return local };
         let minute = local.0.div_euclid(MINUTE);
         let cached = &mut self.cache[minute.rem_euclid(CACHED_MINUTES as i64) as usize];

@@ -2,24 +2,31 @@
 
 use crate::operator::Table;
 use crate::ranking::Ranking;
-use gridtide_engine::{Action, Candidate, Cell, Cents, Millis, Position, RunningMedian, SlidingWindow, Window};
+use gridtide_engine::{
+    Action, Candidate, Cell, Cents, Millis, Position, RunningMedian, SlidingWindow, Window, make_room,
+};
 use hashbrown::HashMap;
 
 #[derive(Default)]
 struct Area {
     profits: RunningMedian,
     /// The median of `profits`, doubled. Taxis come and go without touching the amounts themselves.
-    doubled_median: Option<Cents>,
+    doubled_median: Cents,
+    /// 0 while it has no profit.
     latest_profit: Position,
     empty_taxis: u32,
 }
 
 impl Area {
+    #[inline(always)]
+    fn candidate(&self, cell: Cell, counts_taxis: bool) -> Candidate {
+        Candidate::area(cell, self.doubled_median, if counts_taxis { self.empty_taxis } else { 1 }, self.latest_profit)
+    }
+
     #[inline]
-    fn candidate(&self, cell: Cell, counts_taxis: bool) -> Option<Candidate> {
-        let divisor = if counts_taxis { self.empty_taxis } else { 1 };
-        let median = self.doubled_median.filter(|_| divisor > 0)?;
-        Some(Candidate::area(cell, median, divisor, self.latest_profit))
+    fn profits_changed(&mut self, latest: Position) {
+        (self.doubled_median, self.latest_profit) =
+            self.profits.doubled().map_or_else(Default::default, |median| (median, latest));
     }
 }
 
@@ -39,16 +46,14 @@ impl Areas {
         Areas { profit_window, empty_window, profits, arrivals, areas: HashMap::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn change(&mut self, cell: Cell, ranking: &mut Ranking, change: impl FnOnce(&mut Area)) {
         let counts_taxis = self.empty_window.is_some();
+        make_room(&mut self.areas, |area| area.empty_taxis == 0 && area.profits.is_empty());
         let area = self.areas.entry(cell.to_bits()).or_default();
         let old = area.candidate(cell, counts_taxis);
         change(area);
         ranking.update(old, area.candidate(cell, counts_taxis));
-        if area.empty_taxis == 0 && area.doubled_median.is_none() {
-            self.areas.remove(&cell.to_bits());
-        }
     }
 }
 
@@ -58,7 +63,7 @@ impl Table for Areas {
         while let Some((cell, profit)) = self.profits.pop_before(self.profit_window.start(clock)) {
             self.change(cell, ranking, |area| {
                 area.profits.remove(profit);
-                area.doubled_median = area.profits.doubled();
+                area.profits_changed(area.latest_profit);
             });
         }
         // Unlike a profit, a taxi stops counting when it is exactly as old as its window.
@@ -79,8 +84,7 @@ impl Table for Areas {
                 }
                 self.change(cell, ranking, |area| {
                     area.profits.insert(profit);
-                    area.doubled_median = area.profits.doubled();
-                    area.latest_profit = position;
+                    area.profits_changed(position);
                 });
             }
             Action::Arrive { cell } => {
@@ -91,7 +95,10 @@ impl Table for Areas {
                 if let Some(cell) = self.arrivals.get_mut(arrival).and_then(Option::take) {
                     self.change(cell, ranking, |area| area.empty_taxis -= 1);
                 }
-                while self.arrivals.pop_oldest_if(Option::is_none).is_some() {}
+                // With no end to the window, nothing else would ever free them.
+                if self.empty_window == Some(Window::All) {
+                    while self.arrivals.pop_oldest_if(Option::is_none).is_some() {}
+                }
             }
             Action::Advance { .. } | Action::Route { .. } => {}
         }
@@ -102,6 +109,6 @@ impl Table for Areas {
     }
 
     fn candidates(&self) -> impl Iterator<Item = Candidate> {
-        self.areas.iter().filter_map(|(cell, area)| area.candidate(Cell::from_bits(*cell), self.empty_window.is_some()))
+        self.areas.iter().map(|(cell, area)| area.candidate(Cell::from_bits(*cell), self.empty_window.is_some()))
     }
 }

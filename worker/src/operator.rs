@@ -11,6 +11,7 @@ pub(crate) trait Table {
     fn apply(&mut self, action: Action, position: Position, clock: Millis, ranking: &mut Ranking);
     /// What a walk over [`Table::candidates`] costs.
     fn capacity(&self) -> usize;
+    /// Ranked or not.
     fn candidates(&self) -> impl Iterator<Item = Candidate>;
 }
 
@@ -56,9 +57,9 @@ fn process(table: &mut impl Table, ranking: &mut Ranking, clock: &mut Millis, up
         } else {
             table.apply(action, position, *clock, ranking);
         }
-        if updates.get(index + 1).is_none_or(|next| next.position != position) {
+        if ranking.is_touched() && updates.get(index + 1).is_none_or(|next| next.position != position) {
             let cause = Cause { position, pickup, dropoff: *clock };
-            ranking.report(cause, table.capacity(), || table.candidates(), &mut changes);
+            ranking.report(cause, table.capacity(), table.candidates(), &mut changes);
         }
     }
     changes

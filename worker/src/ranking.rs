@@ -4,19 +4,27 @@
 //! change to any other costs one comparison. The floor rises when the tree grows, and falls when fewer than k are left
 //! above it. Finding the new floor looks at every candidate, but then lasts for a fixed share of that many changes.
 
-use gridtide_engine::{Candidate, Cause, Change, RangeTree};
+use gridtide_engine::{Candidate, Cause, Cell, Change, Position, RangeTree};
 
 /// One candidate in this many is kept in the tree.
-const TREE_SHARE: usize = 128;
+const TREE_SHARE: usize = 256;
+/// Below every candidate.
+const NO_FLOOR: Candidate = Candidate::route(Cell { x: 0, y: 0 }, Cell { x: 0, y: 0 }, 0, Position(0));
+
+/// A route with no trips and an area with no profit have no latest trip. An area with no empty taxi has no score.
+#[inline(always)]
+fn is_ranked(candidate: &Candidate) -> bool {
+    (candidate.latest != Position(0)) & (candidate.divisor != 0)
+}
 
 pub(crate) struct Ranking {
     k: usize,
     tree: RangeTree<Candidate>,
-    /// None while the tree holds every candidate.
-    floor: Option<Candidate>,
+    floor: Candidate,
     /// The top k as the coordinator has it, best first.
     reported: Vec<Candidate>,
     previous: Vec<Candidate>,
+    is_touched: bool,
     top_changed: bool,
 }
 
@@ -25,58 +33,77 @@ impl Ranking {
         Ranking {
             k,
             tree: RangeTree::default(),
-            floor: None,
+            floor: NO_FLOOR,
+            is_touched: false,
             reported: Vec::new(),
             previous: Vec::new(),
             top_changed: false,
         }
     }
 
-    /// One route or area goes from `old` to `new`.
-    #[inline]
-    pub fn update(&mut self, old: Option<Candidate>, new: Option<Candidate>) {
-        if let Some(old) = old.filter(|old| self.is_in_tree(old)) {
-            self.tree.remove(&old);
-            self.top_changed |= self.reaches_top(&old);
-        }
-        if let Some(new) = new.filter(|new| self.is_in_tree(new)) {
-            self.tree.insert(new);
-            self.top_changed |= self.reaches_top(&new);
+    /// One route or area goes from `old` to `new`. Either may be one that is not ranked.
+    #[inline(always)]
+    pub fn update(&mut self, old: Candidate, new: Candidate) {
+        // One branch that is seldom taken costs far less than several that cannot be predicted.
+        if self.is_in_tree(&old) | self.is_in_tree(&new) {
+            self.update_tree(old, new);
         }
     }
 
-    #[inline]
+    fn update_tree(&mut self, old: Candidate, new: Candidate) {
+        if self.is_in_tree(&old) {
+            self.tree.remove(&old);
+            self.top_changed |= self.reaches_top(&old);
+        }
+        if self.is_in_tree(&new) {
+            self.tree.insert(new);
+            self.top_changed |= self.reaches_top(&new);
+        }
+        self.is_touched = true;
+    }
+
+    #[inline(always)]
     fn is_in_tree(&self, candidate: &Candidate) -> bool {
-        self.floor.as_ref().is_none_or(|floor| candidate >= floor)
+        is_ranked(candidate) & candidate.is_at_least(&self.floor)
     }
 
     fn reaches_top(&self, candidate: &Candidate) -> bool {
         self.reported.get(self.k - 1).is_none_or(|last| candidate >= last)
     }
 
-    /// Reports how the top k differs after a whole event. `all` gives every candidate, of which there are at most `count`.
+    /// Whether [`Ranking::report`] may have anything to do.
     #[inline]
-    pub fn report<I: Iterator<Item = Candidate>>(
+    pub fn is_touched(&self) -> bool {
+        self.is_touched
+    }
+
+    /// Reports how the top k differs after a whole event. `all` gives every candidate, at a cost of `count` steps.
+    pub fn report(
         &mut self,
         cause: Cause,
         count: usize,
-        all: impl FnOnce() -> I,
+        all: impl Iterator<Item = Candidate>,
         changes: &mut Vec<Change>,
     ) {
-        let depth = (3 * self.k).max(count / TREE_SHARE);
+        self.is_touched = false;
+        let depth = (2 * self.k).max(count / TREE_SHARE);
         if self.tree.len() > 2 * depth {
-            self.floor = self.tree.shed_below(depth).or(self.floor);
+            self.floor = self.tree.shed_below(depth).unwrap_or(self.floor);
         }
         if std::mem::take(&mut self.top_changed) {
-            if self.tree.len() < self.k && self.floor.is_some() {
-                self.lower_floor(all().filter(|candidate| !self.is_in_tree(candidate)).collect(), depth);
+            if self.tree.len() < self.k && self.floor != NO_FLOOR {
+                self.lower_floor(
+                    all.filter(|candidate| is_ranked(candidate) & !self.is_in_tree(candidate)).collect(),
+                    depth,
+                );
             }
             self.report_differences(cause, changes);
         }
     }
 
     fn lower_floor(&mut self, mut below: Vec<Candidate>, depth: usize) {
-        self.floor = (below.len() > depth).then(|| *below.select_nth_unstable_by(depth - 1, |a, b| b.cmp(a)).1);
+        self.floor =
+            if below.len() > depth { *below.select_nth_unstable_by(depth - 1, |a, b| b.cmp(a)).1 } else { NO_FLOOR };
         below.into_iter().take(depth).for_each(|candidate| self.tree.insert(candidate));
     }
 

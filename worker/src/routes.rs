@@ -2,9 +2,8 @@
 
 use crate::operator::Table;
 use crate::ranking::Ranking;
-use gridtide_engine::{Action, Candidate, Cell, Millis, Position, SlidingWindow, Window};
+use gridtide_engine::{Action, Candidate, Cell, Millis, Position, SlidingWindow, Window, make_room};
 use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Route(u64);
@@ -20,9 +19,10 @@ impl Route {
         Route(u64::from(from.to_bits()) << 32 | u64::from(to.to_bits()))
     }
 
-    fn candidate(self, count: &Count) -> Option<Candidate> {
+    #[inline]
+    fn candidate(self, count: &Count) -> Candidate {
         let (from, to) = (Cell::from_bits((self.0 >> 32) as u32), Cell::from_bits(self.0 as u32));
-        (count.trips > 0).then(|| Candidate::route(from, to, count.trips, count.latest))
+        Candidate::route(from, to, count.trips, Position(count.latest.0 * u64::from(count.trips > 0)))
     }
 }
 
@@ -42,15 +42,10 @@ impl Table for Routes {
     #[inline]
     fn expire(&mut self, clock: Millis, ranking: &mut Ranking) {
         while let Some(route) = self.trips.pop_before(self.window.start(clock)) {
-            let Entry::Occupied(mut count) = self.counts.entry(route) else {
-                unreachable!("a trip in the window is counted")
-            };
-            let old = route.candidate(count.get());
-            count.get_mut().trips -= 1;
-            ranking.update(old, route.candidate(count.get()));
-            if count.get().trips == 0 {
-                count.remove();
-            }
+            let count = self.counts.get_mut(&route).expect("a trip in the window is counted");
+            let old = route.candidate(count);
+            count.trips -= 1;
+            ranking.update(old, route.candidate(count));
         }
     }
 
@@ -58,6 +53,7 @@ impl Table for Routes {
     fn apply(&mut self, action: Action, position: Position, clock: Millis, ranking: &mut Ranking) {
         let Action::Route { from, to } = action else { return };
         let route = Route::new(from, to);
+        make_room(&mut self.counts, |count| count.trips == 0);
         let count = self.counts.entry(route).or_default();
         let old = route.candidate(count);
         *count = Count { trips: count.trips + 1, latest: position };
@@ -72,6 +68,6 @@ impl Table for Routes {
     }
 
     fn candidates(&self) -> impl Iterator<Item = Candidate> {
-        self.counts.iter().filter_map(|(route, count)| route.candidate(count))
+        self.counts.iter().map(|(route, count)| route.candidate(count))
     }
 }

@@ -88,7 +88,15 @@ impl Streams for Api {
                 }
             }
         });
-        Ok(Response::new(ReceiverStream::new(answers).and_then(|answer| answer).boxed()))
+        let answers =
+            ReceiverStream::new(answers).and_then(|answer| answer).enumerate().map(|(number, answer)| match answer {
+                // Between nodes, a batch can overtake the one before it. Only a gap before the first is the producer's.
+                Err(gap) if gap.code() == tonic::Code::Aborted && number > 0 => {
+                    Err(Status::unavailable(format!("{}; send again", gap.message())))
+                }
+                answer => answer,
+            });
+        Ok(Response::new(answers.boxed()))
     }
 
     async fn get_producer(&self, request: Request<GetProducerRequest>) -> Result<Response<Producer>, Status> {

@@ -17,9 +17,14 @@ pub struct LogReader {
 impl LogReader {
     /// Starts after entry `restart_point`.
     pub fn new(log: &LogStore, restart_point: u64) -> Result<LogReader, StorageError> {
-        let mut machine = StreamMachine::new("");
-        machine.restore(restart_point, log.state_at(restart_point)?).map_err(|problem| log.damaged(&problem))?;
-        Ok(LogReader { machine, index: restart_point, ahead: VecDeque::new() })
+        let (mut machine, (index, state)) = (StreamMachine::new(""), log.state_before(restart_point)?);
+        machine.restore(index, state).map_err(|problem| log.damaged(&problem))?;
+        let mut reader = LogReader { machine, index, ahead: VecDeque::new() };
+        // A replica that stopped before it applied a restart point has no snapshot there.
+        while reader.index < restart_point {
+            reader.read(log, restart_point)?;
+        }
+        Ok(reader)
     }
 
     /// The last entry read.

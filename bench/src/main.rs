@@ -1,0 +1,53 @@
+//! Benchmarks of the `gridtide` binary beside this one. Each checks its output against `gridtide run`.
+
+mod balance;
+mod days;
+mod failover;
+mod machine;
+mod soak;
+mod throughput;
+
+use clap::Parser;
+use gridtide_testkit::Gridtide;
+use std::path::PathBuf;
+
+#[derive(Parser)]
+#[command(name = "bench/run")]
+struct Flags {
+    /// One day of trips in the challenge's layout, perhaps as .xz
+    /// [default: trips/2015-12-01.csv.xz in GRIDTIDE_TEST_DATA if that is set, else a generated day]
+    #[arg(long, global = true, value_name = "FILE")]
+    day: Option<PathBuf>,
+    #[command(subcommand)]
+    benchmark: Option<Benchmark>,
+    #[command(flatten)]
+    throughput: throughput::Flags,
+}
+
+#[derive(clap::Subcommand)]
+enum Benchmark {
+    /// Both queries over the day repeated six times: `run`, a cluster, and perhaps a peer (the default)
+    Throughput(throughput::Flags),
+    /// The pause in results when nodes join, drain and die, at 50,000 trips/s
+    Failover,
+    /// The busiest of four workers over the mean, day by day, as the hot spots move
+    Balance,
+    /// Memory and disk over many generated trips, with retention on
+    Soak {
+        #[arg(long, default_value_t = 50_000_000)]
+        trips: u64,
+    },
+}
+
+fn main() {
+    let flags = Flags::parse();
+    let gridtide = Gridtide::new(std::env::current_exe().expect("this program has a path").with_file_name("gridtide"));
+    machine::describe();
+    let day = || days::Day::load(flags.day.as_deref(), &gridtide);
+    match flags.benchmark.unwrap_or(Benchmark::Throughput(flags.throughput)) {
+        Benchmark::Throughput(throughput) => throughput::run(&throughput, &gridtide, &day()),
+        Benchmark::Failover => failover::run(&gridtide, &day()),
+        Benchmark::Balance => balance::run(&gridtide, &day()),
+        Benchmark::Soak { trips } => soak::run(&gridtide, trips),
+    }
+}

@@ -1,0 +1,16 @@
+//! The `gridtide` binary, used as people use it.
+//!
+//! The ignored tests need the public data in the folder that `GRIDTIDE_TEST_DATA` names, `grpcurl`, or root's right to
+//! make network namespaces. `.ci/run` runs them.
+
+mod api;
+mod cluster;
+mod failover;
+mod grpcurl;
+mod membership;
+mod partitions;
+mod real_data;
+mod run;
+mod storage;
+mod support;
+mod usage;

@@ -1,0 +1,98 @@
+//! What goes wrong, and what an operator does meanwhile.
+
+use crate::world::World;
+use gridtide_consensus::MemoryDisk;
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::v1::Role;
+use gridtide_testkit::random::{RngExt, pick};
+
+pub struct Chaos {
+    /// Roles with three nodes, of which one may still lose its disk or be drained. A second could lose data.
+    can_spare: Vec<Role>,
+    /// Nodes whose disks are gone, for the operator to remove.
+    lost: Vec<u64>,
+    next_at: u64,
+}
+
+impl Chaos {
+    pub fn new(world: &World) -> Chaos {
+        let can_spare =
+            [Role::Coordinator, Role::Ingest].into_iter().filter(|role| world.of_role(*role).len() >= 3).collect();
+        Chaos { can_spare, lost: Vec::new(), next_at: world.now }
+    }
+
+    pub fn step(&mut self, world: &mut World) {
+        if world.now < self.next_at {
+            return;
+        }
+        self.next_at = world.now + pick(&mut world.rng, &[5, 100, 600, 1500, 2500]);
+        let (machines, victim) = (world.machines.len(), choose_victim(world));
+        let (role, id) = (world.machines[victim].role, world.machines[victim].id.0);
+        let choice = world.rng.random_range(0..20);
+        tracing::info!("{} ms: mishap {choice} on machine {victim}", world.now);
+        match choice {
+            0..3 => world.crash(victim),
+            3 if world.rng.random_bool(0.3) => (0..machines).for_each(|machine| world.crash(machine)),
+            3..6 => world.machines[victim].disk.fail_after(world.rng.random_range(0..12)),
+            6 | 7 => world.machines[victim].frozen_until = world.now + pick(&mut world.rng, &[200, 900, 3000]),
+            8..11 => {
+                let (inward, outward) = pick(&mut world.rng, &[(true, true), (true, false), (false, true)]);
+                for other in (0..machines).filter(|other| *other != victim) {
+                    world.network.cuts.extend(
+                        [inward.then_some((other, victim)), outward.then_some((victim, other))].into_iter().flatten(),
+                    );
+                }
+            }
+            11 => drop(world.network.cuts.insert((victim, world.rng.random_range(0..machines)))),
+            12 | 13 => {
+                world.network.loss = pick(&mut world.rng, &[0.0, 0.01, 0.1]);
+                world.network.disorder = pick(&mut world.rng, &[0.0, 0.01, 0.1]);
+            }
+            14 if machines < 13 => world.add(pick(&mut world.rng.clone(), &[Role::Worker, Role::Worker, role])),
+            15 | 16 if role == Role::Worker || self.can_spare.contains(&role) => {
+                self.take_away(world, victim, choice == 15)
+            }
+            17 => {
+                if let Some(lost) = self.lost.pop().filter(|lost| *lost != id) {
+                    world.ask(|core, reply, now| core.change(Kind::Expel(lost), reply, now));
+                }
+            }
+            _ => world.network.cuts.clear(),
+        }
+    }
+
+    fn take_away(&mut self, world: &mut World, victim: usize, wipe: bool) {
+        let (role, id) = (world.machines[victim].role, world.machines[victim].id.0);
+        self.can_spare.retain(|spared| *spared != role);
+        if wipe {
+            world.crash(victim);
+            world.machines[victim].disk = MemoryDisk::default();
+            self.lost.push(id);
+        } else if role != Role::Worker || world.of_role(role)[0] != victim {
+            world.ask(|core, reply, now| core.change(Kind::Drain(id), reply, now));
+        }
+    }
+}
+
+/// Leaders matter most.
+fn choose_victim(world: &mut World) -> usize {
+    let status = world.status().filter(|_| world.rng.random_bool(0.5));
+    let leads = |index: &usize| {
+        let name = world.machines[*index].id.name(world.machines[*index].role);
+        status.as_ref().is_none_or(|status| status.nodes.iter().any(|node| node.leader && node.id == name))
+    };
+    let candidates: Vec<usize> = (0..world.machines.len()).filter(leads).collect();
+    pick(&mut world.rng, &candidates)
+}
+
+/// Ends all trouble.
+pub fn mend(world: &mut World) {
+    tracing::info!("{} ms: all is mended", world.now);
+    world.network.cuts.clear();
+    (world.network.loss, world.network.disorder) = (0.0, 0.0);
+    for machine in &mut world.machines {
+        machine.disk.fail_after(u32::MAX);
+        machine.frozen_until = 0;
+        machine.restart_at = (!machine.is_running()).then_some(world.now);
+    }
+}

@@ -1,0 +1,124 @@
+//! Producers and subscribers, which behave as the Rust client does.
+
+use crate::world::{Pending, World};
+use gridtide_coordinator::results::{Page, Read};
+use gridtide_engine::{Trip, TripBatch};
+use gridtide_proto::internal::{Answer, Batch, record};
+use gridtide_proto::v1::Boundary;
+use gridtide_testkit::random::{RngExt, pick};
+use std::collections::VecDeque;
+use tonic::Code;
+
+const BATCHES_IN_FLIGHT: usize = 4;
+
+pub struct Producer {
+    stream: &'static str,
+    pub trips: Vec<Trip>,
+    between: Boundary,
+    acknowledged: usize,
+    /// Where each batch under way ends, and whether it was sent before the last was acknowledged.
+    in_flight: VecDeque<((usize, bool), Pending<Answer>)>,
+    next_at: u64,
+    /// The stream's position when the last trip was acknowledged.
+    pub final_position: Option<u64>,
+}
+
+impl Producer {
+    pub fn new(stream: &'static str, trips: Vec<Trip>, between: Boundary) -> Producer {
+        Producer {
+            stream,
+            trips,
+            between,
+            acknowledged: 0,
+            in_flight: VecDeque::new(),
+            next_at: 0,
+            final_position: None,
+        }
+    }
+
+    /// After a failure it cuts its batches anew, as one that was restarted would.
+    pub fn step(&mut self, world: &mut World) {
+        while let Some(((end, may_overtake), answer)) =
+            self.in_flight.front_mut().and_then(|(end, pending)| Some((*end, pending.poll(world.now)?)))
+        {
+            self.in_flight.pop_front();
+            match answer {
+                Ok(answer) => {
+                    self.acknowledged = end;
+                    self.final_position =
+                        answer.published.filter(|_| end == self.trips.len()).map(|published| published.position);
+                }
+                Err(status) => {
+                    assert!(may_overtake || status.code() != Code::Aborted, "acknowledged trips are lost: {status}");
+                    self.in_flight.clear();
+                }
+            }
+        }
+        let start = self.in_flight.back().map_or(self.acknowledged, |((end, _), _)| *end);
+        if start == self.trips.len() || self.in_flight.len() == BATCHES_IN_FLIGHT || world.now < self.next_at {
+            return;
+        }
+        self.next_at = world.now + pick(&mut world.rng, &[0, 0, 20, 100, 400]);
+        let end = self.trips.len().min(start + world.rng.random_range(1..20));
+        let batch = Batch {
+            trips: self.trips[start..end].iter().collect::<TripBatch>().pack().into(),
+            producer: "producer".to_owned(),
+            offset: start as u64,
+            boundary: if end == self.trips.len() { Boundary::EndOfInput } else { self.between }.into(),
+            ..Batch::default()
+        };
+        let pending = world.ask(|core, reply, now| core.append(self.stream, record::Kind::Batch(batch), reply, now));
+        self.in_flight.extend(pending.map(|pending| ((end, start > self.acknowledged), pending)));
+    }
+}
+
+pub struct Subscriber {
+    pub read: Read,
+    pending: Option<Pending<Page>>,
+    next_at: u64,
+    is_slow: bool,
+    /// Each with the cursor that it was asked to follow.
+    pub pages: Vec<(Option<u64>, Page)>,
+    /// How often it had to start again because its cursor was too old.
+    pub overtaken: usize,
+}
+
+impl Subscriber {
+    pub fn new(query: &str, world: &mut World) -> Subscriber {
+        let read = Read { query: query.to_owned(), reader: world.rng.random(), ..Read::default() };
+        let is_slow = world.rng.random_bool(0.3);
+        Subscriber {
+            read,
+            pending: None,
+            next_at: world.now + if is_slow { 9000 } else { 0 },
+            is_slow,
+            pages: Vec::new(),
+            overtaken: 0,
+        }
+    }
+
+    pub fn step(&mut self, world: &mut World) {
+        let Some(pending) = &mut self.pending else {
+            if world.now >= self.next_at {
+                self.pending = world.ask(|core, reply, now| core.read(self.read.clone(), reply, now));
+            }
+            return;
+        };
+        let Some(answer) = pending.poll(world.now) else { return };
+        self.pending = None;
+        self.next_at = world.now + if self.is_slow { pick(&mut world.rng, &[0, 500, 3000]) } else { 0 };
+        match answer {
+            Ok(page) => {
+                let after = self.read.after;
+                self.read.turn(&page);
+                self.pages.push((after, page));
+            }
+            Err(status) => {
+                self.read.last_page = None;
+                if status.code() == Code::OutOfRange {
+                    (self.read.after, self.overtaken) = (None, self.overtaken + 1);
+                }
+            }
+        }
+    }
+}

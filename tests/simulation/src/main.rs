@@ -1,0 +1,73 @@
+//! A deterministic simulation of a whole cluster.
+//!
+//! The real cores run in one thread, on disks in memory and a network that loses, delays and reorders. While producers,
+//! subscribers and an operator go about their work, nodes crash, freeze, are cut off, lose their disks, join and drain.
+//! Then all is mended, and every page that a subscriber got is checked. One seed decides everything.
+
+mod chaos;
+mod clients;
+mod network;
+mod oracle;
+mod scenario;
+mod world;
+
+use clap::Parser;
+use std::ops::Range;
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+/// Runs a cluster through random failures, and checks every result.
+#[derive(Parser)]
+struct Flags {
+    /// How many seeds to run
+    #[arg(long, default_value_t = 10_000)]
+    seeds: u64,
+    /// Replay this seed alone, and tell what happens
+    #[arg(long, conflicts_with = "seeds")]
+    seed: Option<u64>,
+}
+
+/// The seeds that fail. Each says why as it does.
+fn failures(seeds: Range<u64>) -> Vec<u64> {
+    let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
+    let next = || seeds.lock().expect("no holder panics").next();
+    let work = || {
+        while let Some(seed) = next() {
+            if std::panic::catch_unwind(|| scenario::run(seed)).is_err() {
+                eprintln!("seed {seed} failed; `--seed {seed}` replays it");
+                failed.lock().expect("no holder panics").push(seed);
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().map_or(1, usize::from)).for_each(|_| drop(scope.spawn(work)))
+    });
+    failed.into_inner().expect("no holder panics")
+}
+
+fn main() -> ExitCode {
+    let flags = Flags::parse();
+    if flags.seed.is_some() {
+        tracing_subscriber::fmt()
+            .with_env_filter("info,slog=warn")
+            .with_target(false)
+            .with_ansi(false)
+            .without_time()
+            .init();
+    }
+    let seeds = flags.seed.map_or(0..flags.seeds, |seed| seed..seed + 1);
+    let failed = failures(seeds.clone()).len() as u64;
+    println!("{} passed, {failed} failed", seeds.end - seeds.start - failed);
+    ExitCode::from(u8::from(failed > 0))
+}
+
+#[test]
+fn a_few_seeds_pass() {
+    assert_eq!(failures(0..10), Vec::<u64>::new());
+}
+
+#[test]
+fn a_seed_replays_to_the_last_message() {
+    assert_eq!(scenario::run(3), scenario::run(3));
+    assert_ne!(scenario::run(3), scenario::run(4));
+}

@@ -1,0 +1,225 @@
+//! Machines, each with a disk and perhaps a running core, and the passing of time.
+
+use crate::network::{Network, address};
+use gridtide_consensus::{MemoryDisk, StorageError};
+use gridtide_coordinator::{CoordinatorCore, Reply};
+use gridtide_ingest::IngestCore;
+use gridtide_node::{Core, Fault, Identity, NodeId, Now, Setup, TICK, Tuning};
+use gridtide_proto::internal::Envelope;
+use gridtide_proto::v1::{ClusterStatus, Role};
+use gridtide_testkit::random::{Pcg64, RngExt, pick};
+use gridtide_worker::WorkerCore;
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::oneshot;
+use tonic::Status;
+
+/// Milliseconds.
+const STEP: u64 = 5;
+/// Later than any trip: the start of 2030.
+const EPOCH_MILLIS: i64 = 1_893_456_000_000;
+
+enum Running {
+    Coordinator(Box<CoordinatorCore>),
+    Other(Box<dyn Core>),
+}
+
+pub struct Machine {
+    pub role: Role,
+    pub id: NodeId,
+    pub disk: MemoryDisk,
+    running: Option<Running>,
+    /// When it is to start again, and until when it is frozen.
+    pub restart_at: Option<u64>,
+    pub frozen_until: u64,
+    /// What arrived while it was.
+    backlog: Vec<Envelope>,
+    steady: Duration,
+    clock_skew: i64,
+}
+
+impl Machine {
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+}
+
+pub struct World {
+    pub rng: Pcg64,
+    pub now: u64,
+    pub network: Network,
+    pub machines: Vec<Machine>,
+    tuning: Tuning,
+}
+
+/// A request that a coordinator has yet to answer.
+pub struct Pending<T>(oneshot::Receiver<Result<T, Status>>, u64);
+
+impl<T> Pending<T> {
+    /// The answer, if there is one. A client does not wait for ever.
+    pub fn poll(&mut self, now: u64) -> Option<Result<T, Status>> {
+        match self.0.try_recv() {
+            Ok(answer) => Some(answer),
+            Err(oneshot::error::TryRecvError::Empty) if now < self.1 + 2500 => None,
+            Err(_) => Some(Err(Status::unavailable("no answer"))),
+        }
+    }
+}
+
+impl World {
+    pub fn new(rng: Pcg64, tuning: Tuning) -> World {
+        World { rng, now: 0, network: Network::default(), machines: Vec::new(), tuning }
+    }
+
+    pub fn add(&mut self, role: Role) {
+        let (disk, clock_skew) = (MemoryDisk::default(), self.rng.random_range(-2000..2000));
+        let (backlog, steady) = Default::default();
+        self.machines.push(Machine {
+            role,
+            id: NodeId(0),
+            disk,
+            running: None,
+            restart_at: Some(self.now),
+            frozen_until: 0,
+            backlog,
+            steady,
+            clock_skew,
+        });
+    }
+
+    pub fn of_role(&self, role: Role) -> Vec<usize> {
+        (0..self.machines.len()).filter(|machine| self.machines[*machine].role == role).collect()
+    }
+
+    fn start(&mut self, index: usize) -> Result<(), Fault> {
+        let seeds = self.of_role(Role::Coordinator).into_iter().map(address).collect();
+        let machine = &mut self.machines[index];
+        let identity = Identity::establish(&machine.disk, machine.role, self.rng.random())?;
+        let setup = Setup {
+            disk: Arc::new(machine.disk.clone()),
+            identity,
+            address: address(index),
+            seeds,
+            boot: self.rng.random(),
+            tuning: self.tuning,
+        };
+        (machine.id, machine.steady, machine.restart_at) = (identity.id, Duration::ZERO, None);
+        tracing::info!("{} ms: machine {index} starts as {}", self.now, identity.name());
+        machine.running = Some(match machine.role {
+            Role::Coordinator => Running::Coordinator(Box::new(CoordinatorCore::open(setup)?)),
+            Role::Ingest => Running::Other(Box::new(IngestCore::open(setup)?)),
+            _ => Running::Other(Box::new(WorkerCore::new(&setup))),
+        });
+        Ok(())
+    }
+
+    /// Cuts a machine's power.
+    pub fn crash(&mut self, index: usize) {
+        let restart_at = self.now + pick(&mut self.rng, &[10, 300, 1500, 7000]);
+        tracing::info!("{} ms: machine {index} crashes", self.now);
+        let (machine, rng) = (&mut self.machines[index], &mut self.rng);
+        (machine.running, machine.restart_at, machine.frozen_until) = (None, Some(restart_at), 0);
+        machine.backlog.clear();
+        machine.disk.crash(|unsynced| if rng.random_bool(0.5) { 0 } else { rng.random_range(0..=unsynced) });
+    }
+
+    fn time_on(&self, index: usize) -> Now {
+        let machine = &self.machines[index];
+        Now { steady: machine.steady, wall_micros: (EPOCH_MILLIS + self.now as i64 + machine.clock_skew) * 1000 }
+    }
+
+    /// Gives a core some work, and lets it carry on until it has no more.
+    fn drive(&mut self, index: usize, work: impl FnOnce(&mut Running, Now) -> Result<(), Fault>) {
+        let now = self.time_on(index);
+        let _span = tracing::info_span!("on", machine = index, ms = self.now).entered();
+        let Some(running) = &mut self.machines[index].running else { return };
+        let mut outcome = work(running, now).map(|()| true);
+        for step in 0.. {
+            assert!(step < 100_000, "machine {index} spins");
+            running.core().post().take().for_each(|letter| self.network.send(index, letter, self.now, &mut self.rng));
+            // Now and then, more messages come in before the work is done.
+            if !matches!(outcome, Ok(true)) || self.rng.random_bool(0.1) {
+                break;
+            }
+            outcome = running.core().advance(now);
+        }
+        self.settle(index, outcome.map(drop));
+    }
+
+    fn settle(&mut self, index: usize, outcome: Result<(), Fault>) {
+        match outcome {
+            Ok(()) => {}
+            Err(Fault::Storage(StorageError::Io { cause, .. })) if cause.kind() == ErrorKind::StorageFull => {
+                self.crash(index)
+            }
+            Err(fault) => panic!("machine {index} stopped: {fault}"),
+        }
+    }
+
+    pub fn step(&mut self) {
+        self.now += STEP;
+        while let Some((index, envelope)) = self.network.next_arrival(self.now) {
+            self.machines[index].backlog.push(envelope);
+        }
+        for index in 0..self.machines.len() {
+            if self.machines[index].restart_at.is_some_and(|at| at <= self.now) {
+                let outcome = self.start(index);
+                self.settle(index, outcome);
+            }
+            if self.machines[index].frozen_until > self.now {
+                continue;
+            }
+            self.machines[index].steady += Duration::from_millis(STEP);
+            for envelope in std::mem::take(&mut self.machines[index].backlog) {
+                self.drive(index, |running, now| running.core().receive(envelope, now));
+            }
+            if self.machines[index].steady.as_millis().is_multiple_of(TICK.as_millis()) {
+                self.drive(index, |running, now| running.core().tick(now));
+            }
+        }
+    }
+
+    pub fn found(&mut self, index: usize) {
+        self.drive(index, |running, _| if let Running::Coordinator(core) = running { core.found() } else { Ok(()) });
+    }
+
+    /// One of the coordinators that believe that they lead. It may be wrong.
+    pub fn leader(&mut self) -> Option<usize> {
+        let believes = |index: &usize| match &self.machines[*index].running {
+            Some(Running::Coordinator(core)) => {
+                self.machines[*index].frozen_until <= self.now && core.overview(Now::default()).is_ok()
+            }
+            _ => false,
+        };
+        let believers: Vec<usize> = (0..self.machines.len()).filter(believes).collect();
+        (!believers.is_empty()).then(|| pick(&mut self.rng, &believers))
+    }
+
+    pub fn status(&mut self) -> Option<ClusterStatus> {
+        let index = self.leader()?;
+        let Some(Running::Coordinator(core)) = &self.machines[index].running else { return None };
+        Some(core.overview(self.time_on(index)).ok()?.status())
+    }
+
+    /// Makes a request of a leader, if there is one.
+    pub fn ask<T>(&mut self, request: impl FnOnce(&mut CoordinatorCore, Reply<T>, Now)) -> Option<Pending<T>> {
+        let (index, (reply, answer)) = (self.leader()?, oneshot::channel());
+        self.drive(index, |running, now| {
+            if let Running::Coordinator(core) = running {
+                request(core, reply, now);
+            }
+            Ok(())
+        });
+        Some(Pending(answer, self.now))
+    }
+}
+
+impl Running {
+    fn core(&mut self) -> &mut dyn Core {
+        match self {
+            Running::Coordinator(core) => core.as_mut(),
+            Running::Other(core) => core.as_mut(),
+        }
+    }
+}
