@@ -86,6 +86,7 @@ pub fn stream_json(stream: &Stream) -> Value {
         "lag": stream.lag, "leader": Some(&stream.leader).filter(|leader| !leader.is_empty()), "replicas": stream.replicas,
         "log_bytes": stream.log_bytes, "retained_after": stream.retained_after,
         "settings": {
+            "grid": settings.grid(), "lacks_fares": settings.lacks_fares(), "lacks_taxi_ids": settings.lacks_taxi_ids(),
             "timezone": settings.timezone(), "time": if settings.stamp_on_arrival() { "arrival" } else { "data" },
             "lateness": length(settings.lateness_millis()), "max_jump": length(settings.max_jump_millis()),
             "idle_timeout": length(settings.idle_timeout_millis()),

@@ -2,11 +2,11 @@
 
 use crate::screen::Progress;
 use anyhow::{Context, bail};
-use gridtide_engine::{Grid, Millis};
-use gridtide_ingest::input::{Chunk, Ledger, RejectedRow};
-use gridtide_language::{Zone, format_duration};
+use gridtide_engine::Millis;
+use gridtide_ingest::input::{Chunk, Coverage, Ledger, RejectedRow};
+use gridtide_language::{Zone, format_duration, parse_geography};
 use gridtide_proto::duration_millis;
-use gridtide_proto::v1::{RejectReason, Rejected, Rejection};
+use gridtide_proto::v1::{RejectReason, Rejected, Rejection, StreamSettings};
 use indicatif::HumanCount;
 use std::fs::{File, OpenOptions};
 use std::io::{BufWriter, Write};
@@ -41,30 +41,25 @@ impl RejectsFile {
 pub struct Report<'a> {
     inputs: Vec<String>,
     ledger: Ledger,
-    grid: Grid,
+    coverage: Coverage,
     rejects: &'a mut RejectsFile,
     pub progress: Progress,
     unreadable: u64,
-    outside: u64,
     reported: u64,
     /// Unreadable rows that an earlier run has reported.
     pub known_unreadable: u64,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(inputs: Vec<String>, zone: Zone, rejects: &'a mut RejectsFile, progress: Progress) -> Report<'a> {
-        let grid = Grid::new(500).expect("it is the challenge's size");
-        Report {
-            inputs,
-            ledger: Ledger::new(zone),
-            grid,
-            rejects,
-            progress,
-            unreadable: 0,
-            outside: 0,
-            reported: 0,
-            known_unreadable: 0,
-        }
+    pub fn new(
+        inputs: Vec<String>,
+        settings: &StreamSettings,
+        rejects: &'a mut RejectsFile,
+        progress: Progress,
+    ) -> anyhow::Result<Report<'a>> {
+        let ledger = Ledger::new(Zone::named(settings.timezone()).map_err(anyhow::Error::msg)?);
+        let coverage = Coverage::new(parse_geography(settings.grid()).map_err(anyhow::Error::msg)?);
+        Ok(Report { inputs, ledger, coverage, rejects, progress, unreadable: 0, reported: 0, known_unreadable: 0 })
     }
 
     /// How many trips have been read.
@@ -73,7 +68,8 @@ impl<'a> Report<'a> {
     }
 
     pub fn read(&mut self, chunk: Chunk) -> anyhow::Result<()> {
-        self.outside += self.grid.count_outside(&chunk.trips);
+        self.coverage.count(&chunk.trips);
+        chunk.notice.iter().for_each(|notice| self.progress.say(notice));
         let (bytes, known) = (chunk.bytes, self.known_unreadable.saturating_sub(self.unreadable) as usize);
         let rows = self.ledger.record(chunk);
         self.unreadable += rows.len() as u64;
@@ -110,7 +106,7 @@ impl<'a> Report<'a> {
         let seconds = self.progress.elapsed().as_secs_f64();
         Summary {
             read: self.trips() + self.unreadable,
-            outside: self.outside,
+            coverage: self.coverage,
             unreadable: self.unreadable,
             rejected,
             seconds,
@@ -120,7 +116,7 @@ impl<'a> Report<'a> {
 
 pub struct Summary {
     read: u64,
-    outside: u64,
+    coverage: Coverage,
     unreadable: u64,
     rejected: Rejected,
     seconds: f64,
@@ -135,13 +131,16 @@ impl Summary {
             "{stream}: read {}, accepted {}, outside the grid {}, rejected {}; {:.2} s, {} trips/s",
             HumanCount(self.read),
             HumanCount(accepted),
-            HumanCount(self.outside),
+            HumanCount(self.coverage.outside),
             describe_rejected(&rejected),
             self.seconds,
             HumanCount((self.read as f64 / self.seconds) as u64),
         ));
-        if let Some(warning) = lateness_warning(&rejected, accepted) {
+        if let Some(warning) = self.coverage.warning() {
             crate::screen::say(format_args!("warning: {warning}"));
+        }
+        if let Some(warning) = lateness_warning(&rejected, accepted) {
+            bail!(warning);
         }
         if self.read > 0 && rejected.unreadable == self.read {
             bail!("no row could be read as a trip; the messages above say why");

@@ -119,6 +119,14 @@ impl Client {
         call!(self, StreamsClient.get_stream(GetStreamRequest { name: name.to_owned() }))
     }
 
+    /// A stream's settings, or the defaults that it would come into being with.
+    pub async fn stream_settings(&self, name: &str) -> Result<StreamSettings, Error> {
+        match self.stream(name).await {
+            Err(error) if error.code() == Code::NotFound => Ok(StreamSettings::defaults()),
+            stream => Ok(stream?.settings.unwrap_or_default()),
+        }
+    }
+
     pub async fn streams(&self) -> Result<Vec<Stream>, Error> {
         call!(self, StreamsClient.list_streams(ListStreamsRequest {})).map(|response| response.streams)
     }

@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 use gridtide_consensus::StateMachine;
-use gridtide_language::{canonical_text, check_name, parse_query};
+use gridtide_language::{QueryError, canonical_text, check_name, parse_query_for, stream_of};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{
     Catalogue, Command, Marker, Member, Placement, Progress, QueryEntry, Standing, StreamChange, StreamEntry,
@@ -73,10 +73,13 @@ impl CatalogueMachine {
 }
 
 /// A query's entry as it would be registered, without an id.
-pub(crate) fn compile(definition: &QueryDefinition) -> Result<QueryEntry, Status> {
+pub(crate) fn compile(state: &Catalogue, definition: &QueryDefinition) -> Result<QueryEntry, Status> {
     check_name(&definition.name).map_err(Status::invalid_argument)?;
-    let query = parse_query(&definition.text)
-        .map_err(|error| Status::invalid_argument(format!("query {}, {error}", definition.name)))?;
+    let invalid = |error: QueryError| Status::invalid_argument(format!("query {}, {error}", definition.name));
+    let settings =
+        state.streams.get(&stream_of(&definition.text).map_err(invalid)?).and_then(|stream| stream.settings.clone());
+    let query =
+        parse_query_for(&definition.text, &settings.unwrap_or_else(StreamSettings::defaults)).map_err(invalid)?;
     Ok(QueryEntry {
         id: 0,
         text: definition.text.clone(),
@@ -213,7 +216,7 @@ impl Edit<'_> {
     ) -> Result<(BTreeMap<&'a str, QueryEntry>, BTreeSet<String>), Status> {
         let mut queries = BTreeMap::new();
         for definition in definitions {
-            let query = compile(definition)?;
+            let query = compile(self.state, definition)?;
             if queries
                 .insert(definition.name.as_str(), query.clone())
                 .is_some_and(|twin| twin.canonical != query.canonical)
@@ -308,18 +311,38 @@ impl Edit<'_> {
         self.check_room(&streams)?;
         let known = self.state.streams.get(&name);
         let current = known.and_then(|stream| stream.settings.clone());
-        let settings = Some(settings.unwrap_or_default().or(current.clone().unwrap_or_else(StreamSettings::defaults)));
-        if settings != current {
+        let settings = settings.unwrap_or_default().or(current.clone().unwrap_or_else(StreamSettings::defaults));
+        if Some(&settings) != current.as_ref() {
             if declare && known.is_some_and(|stream| stream.declared) {
                 return Err(Status::already_exists(format!(
                     "stream {name} exists with other settings; `gridtide stream set` changes them"
                 )));
             }
-            self.marker(&name).settings = settings.clone();
+            let replanned = self.replan(&name, &settings)?;
+            self.marker(&name).settings = Some(settings.clone());
+            replanned.into_iter().for_each(|(name, query)| self.store_query(&name, query));
         }
         let stream = self.state.streams.get_mut(&name).expect("a new stream's settings differ from none");
-        (stream.settings, stream.declared) = (settings, stream.declared || declare);
+        (stream.settings, stream.declared) = (Some(settings), stream.declared || declare);
         Ok(streams)
+    }
+
+    /// The queries on a stream that these settings give another plan. It is an error if one would have none.
+    fn replan(&self, stream: &str, settings: &StreamSettings) -> Result<Vec<(String, QueryEntry)>, Status> {
+        let mut replanned = Vec::new();
+        for (name, query) in self.state.queries.iter().filter(|(_, query)| query.stream == stream) {
+            let unfit = |error: QueryError| {
+                Status::failed_precondition(format!(
+                    "query {name} must first be replaced or removed: {}",
+                    error.problem
+                ))
+            };
+            let canonical = canonical_text(&parse_query_for(&query.text, settings).map_err(unfit)?);
+            if canonical != query.canonical {
+                replanned.push((name.clone(), QueryEntry { canonical, ..query.clone() }));
+            }
+        }
+        Ok(replanned)
     }
 
     fn reset(&mut self, name: String) -> Outcome {

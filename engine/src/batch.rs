@@ -141,10 +141,7 @@ impl TripBatch {
     /// Reverses [`TripBatch::pack`]. Refuses more than `max_trips`, and any value out of its column's range.
     pub fn unpack(bytes: &[u8], max_trips: usize) -> Result<TripBatch, DecodeError> {
         let mut reader = Reader(bytes);
-        let [version] = reader.array()?;
-        if version != FORMAT_VERSION {
-            return Err(DecodeError(format!("it has format version {version}; this build reads {FORMAT_VERSION}")));
-        }
+        reader.version(FORMAT_VERSION)?;
         let rows = reader.len()?;
         if rows > max_trips {
             return Err(DecodeError(format!("it has {rows} trips; the limit is {max_trips}")));

@@ -1,6 +1,6 @@
-//! What a query ranks, and the results made of it.
+//! What a query ranks.
 
-use crate::{Cell, Cents, Millis, Position};
+use crate::{Cell, Cents, Position};
 use std::cmp::Ordering;
 
 /// A route or an area with its score, which is the exact fraction `amount / divisor`.
@@ -83,34 +83,3 @@ impl PartialEq for Candidate {
 }
 
 impl Eq for Candidate {}
-
-/// The event after which something changed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cause {
-    pub position: Position,
-    pub pickup: Millis,
-    pub dropoff: Millis,
-}
-
-/// A query's top k after an event that changed it.
-#[derive(Clone, Debug, Default)]
-pub struct QueryResult {
-    pub cause: Cause,
-    /// When the event was read, in microseconds since 1970. It measures delay and decides nothing.
-    pub read_at_micros: i64,
-    /// Best first.
-    pub rows: Vec<Candidate>,
-}
-
-impl QueryResult {
-    /// Whether `rows` would show the same as this result.
-    pub fn shows<'a>(&self, mut rows: impl Iterator<Item = &'a Candidate>) -> bool {
-        self.rows.iter().all(|shown| rows.next().is_some_and(|row| row.looks_like(shown))) && rows.next().is_none()
-    }
-}
-
-impl PartialEq for QueryResult {
-    fn eq(&self, other: &QueryResult) -> bool {
-        self.cause == other.cause && self.shows(other.rows.iter())
-    }
-}

@@ -119,6 +119,19 @@ impl<'a> Reader<'a> {
         Ok(columns)
     }
 
+    /// A number of rows, and columns of that many.
+    pub fn table<const N: usize>(&mut self) -> Result<(usize, [Vec<i64>; N]), DecodeError> {
+        let rows = self.len()?;
+        Ok((rows, self.columns(rows)?))
+    }
+
+    pub fn version(&mut self, known: u8) -> Result<(), DecodeError> {
+        match self.array()? {
+            [version] if version == known => Ok(()),
+            [version] => Err(DecodeError(format!("it has format version {version}; this build reads {known}"))),
+        }
+    }
+
     pub fn finish(self) -> Result<(), DecodeError> {
         if self.0.is_empty() { Ok(()) } else { Err(DecodeError::new("bytes follow its end")) }
     }

@@ -4,6 +4,7 @@ use crate::{Number, Point, TripBatch};
 use std::fmt;
 
 /// A cell of a grid, written `x.y`. `x` grows to the east and `y` to the south, both from 1.
+/// Or a zone, which has its number as `x` and no `y`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cell {
     pub x: u16,
@@ -11,6 +12,21 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// The zones of the New York City Taxi and Limousine Commission. Its 264 and 265 mean unknown and outside.
+    const ZONES: std::ops::RangeInclusive<i64> = 1..=263;
+
+    /// The zone with this number, if there is one.
+    #[inline]
+    pub fn of_zone(zone: i64) -> Option<Cell> {
+        Cell::ZONES.contains(&zone).then_some(Cell { x: zone as u16, y: 0 })
+    }
+
+    /// Its number, if it is a zone.
+    #[inline]
+    pub fn zone(self) -> Option<u16> {
+        (self.y == 0).then_some(self.x)
+    }
+
     pub const fn to_bits(self) -> u32 {
         (self.x as u32) << 16 | self.y as u32
     }
@@ -22,7 +38,10 @@ impl Cell {
 
 impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.x, self.y)
+        match self.zone() {
+            Some(zone) => zone.fmt(f),
+            None => write!(f, "{}.{}", self.x, self.y),
+        }
     }
 }
 
@@ -46,16 +65,52 @@ impl fmt::Display for Rectangle {
     }
 }
 
-/// The centre of cell 1.1, at every cell size.
-const ORIGIN: Point = Point { longitude: -74_913_585_000, latitude: 41_474_937_000 };
 /// Billionths of a degree in 500 m.
-const EAST_500: i64 = 5_986_000;
 const SOUTH_500: i64 = 4_491_556;
-const EXTENT_METRES: u32 = 150_000;
 
-/// The DEBS 2015 grid over New York, at one cell size.
+/// The square that a stream's grids cover, whatever their cell size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Territory {
+    /// The centre of cell 1.1.
+    origin: Point,
+    metres: u32,
+    east_500: i64,
+}
+
+impl Territory {
+    /// As the challenge defines it.
+    pub const NEW_YORK: Territory = Territory {
+        origin: Point { longitude: -74_913_585_000, latitude: 41_474_937_000 },
+        metres: 150_000,
+        east_500: 5_986_000,
+    };
+
+    /// None unless the origin is within 85° of the equator and the extent is from 1 to 2000 km.
+    pub fn new(origin: Point, metres: u32) -> Option<Territory> {
+        let is_on_earth =
+            origin.latitude.unsigned_abs() <= 85_000_000_000 && origin.longitude.unsigned_abs() <= 180_000_000_000;
+        let east_500 = (SOUTH_500 as f64 / (origin.latitude as f64 / 1e9).to_radians().cos()).round() as i64;
+        (is_on_earth && (1000..=2_000_000).contains(&metres)).then_some(Territory { origin, metres, east_500 })
+    }
+
+    pub fn origin(&self) -> Point {
+        self.origin
+    }
+
+    pub fn metres(&self) -> u32 {
+        self.metres
+    }
+
+    /// The cell sizes, in metres, for which a cell's numbers fit 16 bits.
+    pub fn cell_sizes(&self) -> std::ops::RangeInclusive<u32> {
+        self.metres.div_ceil(u16::MAX.into())..=self.metres
+    }
+}
+
+/// A territory, cut into cells of one size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Grid {
+    territory: Territory,
     metres: u32,
     side: u16,
     east: Axis,
@@ -89,17 +144,19 @@ impl Axis {
 }
 
 impl Grid {
-    /// The cell sizes, in metres, for which a cell's numbers fit 16 bits.
-    pub const CELL_SIZES: std::ops::RangeInclusive<u32> = 3..=EXTENT_METRES;
-
-    /// A grid of cells `metres` wide, if that is one of [`Grid::CELL_SIZES`].
-    pub fn new(metres: u32) -> Option<Grid> {
-        Grid::CELL_SIZES.contains(&metres).then(|| Grid {
+    /// A grid of cells `metres` wide, if that is one of [`Territory::cell_sizes`].
+    pub fn new(territory: Territory, metres: u32) -> Option<Grid> {
+        territory.cell_sizes().contains(&metres).then(|| Grid {
+            territory,
             metres,
-            side: EXTENT_METRES.div_ceil(metres) as u16,
-            east: Axis::new(metres, EAST_500),
+            side: territory.metres.div_ceil(metres) as u16,
+            east: Axis::new(metres, territory.east_500),
             south: Axis::new(metres, SOUTH_500),
         })
+    }
+
+    pub fn territory(&self) -> Territory {
+        self.territory
     }
 
     pub fn cell_metres(&self) -> u32 {
@@ -114,8 +171,8 @@ impl Grid {
     /// The cell that holds `point`, unless it is outside the grid.
     #[inline]
     pub fn locate(&self, point: Point) -> Option<Cell> {
-        let x = self.east.index(point.longitude.saturating_sub(ORIGIN.longitude));
-        let y = self.south.index(ORIGIN.latitude.saturating_sub(point.latitude));
+        let x = self.east.index(point.longitude.saturating_sub(self.territory.origin.longitude));
+        let y = self.south.index(self.territory.origin.latitude.saturating_sub(point.latitude));
         let inside = |index: u64| (1..=u64::from(self.side)).contains(&index);
         (inside(x) && inside(y)).then_some(Cell { x: x as u16, y: y as u16 })
     }
@@ -126,8 +183,14 @@ impl Grid {
         let before = |per_500_metres: i64| half_cell(per_500_metres) / 1000;
         let beyond = |per_500_metres: i64| ((2 * i64::from(self.side) - 1) * half_cell(per_500_metres) - 1) / 1000;
         (
-            Point { longitude: ORIGIN.longitude - before(EAST_500), latitude: ORIGIN.latitude + before(SOUTH_500) },
-            Point { longitude: ORIGIN.longitude + beyond(EAST_500), latitude: ORIGIN.latitude - beyond(SOUTH_500) },
+            Point {
+                longitude: self.territory.origin.longitude - before(self.territory.east_500),
+                latitude: self.territory.origin.latitude + before(SOUTH_500),
+            },
+            Point {
+                longitude: self.territory.origin.longitude + beyond(self.territory.east_500),
+                latitude: self.territory.origin.latitude - beyond(SOUTH_500),
+            },
         )
     }
 
@@ -152,8 +215,8 @@ impl Grid {
                 Axis::new(self.metres, per_500_metres).index(offset + sign * reach).clamp(1, self.side.into()) as u16
             };
             Cell {
-                x: index(centre.longitude - ORIGIN.longitude, EAST_500),
-                y: index(ORIGIN.latitude - centre.latitude, SOUTH_500),
+                x: index(centre.longitude - self.territory.origin.longitude, self.territory.east_500),
+                y: index(self.territory.origin.latitude - centre.latitude, SOUTH_500),
             }
         };
         Some(Rectangle { north_west: corner(-1), south_east: corner(1) })
@@ -173,8 +236,8 @@ impl Grid {
             (2 * (i64::from(index) - 1) + halves) * i64::from(self.metres) * per_500_metres / 1000
         };
         Point {
-            longitude: ORIGIN.longitude + distance(cell.x, half_cells_east, EAST_500),
-            latitude: ORIGIN.latitude - distance(cell.y, half_cells_south, SOUTH_500),
+            longitude: self.territory.origin.longitude + distance(cell.x, half_cells_east, self.territory.east_500),
+            latitude: self.territory.origin.latitude - distance(cell.y, half_cells_south, SOUTH_500),
         }
     }
 }
@@ -183,13 +246,16 @@ impl Grid {
 mod tests {
     use super::*;
 
+    const ORIGIN: Point = Territory::NEW_YORK.origin;
+    const EAST_500: i64 = Territory::NEW_YORK.east_500;
+
     fn shifted(east: i64, south: i64) -> Point {
         Point { longitude: ORIGIN.longitude + east, latitude: ORIGIN.latitude - south }
     }
 
     #[test]
     fn an_edge_belongs_to_the_cell_east_or_south_of_it() {
-        let grid = Grid::new(500).unwrap();
+        let grid = Grid::new(Territory::NEW_YORK, 500).unwrap();
         assert_eq!(grid.locate(shifted(EAST_500 / 2 - 1, SOUTH_500 / 2 - 1)), Some(Cell { x: 1, y: 1 }));
         assert_eq!(grid.locate(shifted(EAST_500 / 2, SOUTH_500 / 2)), Some(Cell { x: 2, y: 2 }));
         assert_eq!(grid.locate(shifted(-EAST_500 / 2, -SOUTH_500 / 2)), Some(Cell { x: 1, y: 1 }));
@@ -213,7 +279,7 @@ mod tests {
     fn extreme_coordinates_are_outside() {
         for extreme in [i64::MIN, i64::MAX, 0] {
             for metres in [3, 150_000] {
-                let grid = Grid::new(metres).unwrap();
+                let grid = Grid::new(Territory::NEW_YORK, metres).unwrap();
                 assert_eq!(grid.locate(Point { longitude: extreme, ..ORIGIN }), None);
                 assert_eq!(grid.locate(Point { latitude: extreme, ..ORIGIN }), None);
             }
@@ -222,7 +288,7 @@ mod tests {
 
     #[test]
     fn the_bounds_are_the_last_points_inside() {
-        for grid in [3, 250, 333, 500].map(|metres| Grid::new(metres).unwrap()) {
+        for grid in [3, 250, 333, 500].map(|metres| Grid::new(Territory::NEW_YORK, metres).unwrap()) {
             for (corner, outwards) in [(grid.bounds().0, -1), (grid.bounds().1, 1)] {
                 assert!(grid.locate(corner).is_some());
                 assert_eq!(grid.locate(Point { longitude: corner.longitude + outwards, ..corner }), None);
@@ -234,7 +300,7 @@ mod tests {
     #[test]
     fn a_centre_lies_in_its_cell() {
         for metres in [3, 250, 333, 40_000] {
-            let grid = Grid::new(metres).unwrap();
+            let grid = Grid::new(Territory::NEW_YORK, metres).unwrap();
             for cell in [Cell { x: 1, y: grid.side() }, Cell { x: grid.side(), y: 2 }] {
                 assert_eq!(grid.locate(grid.centre(cell)), Some(cell));
             }
@@ -243,7 +309,7 @@ mod tests {
 
     #[test]
     fn the_rectangle_around_a_point_stops_at_the_grid() {
-        let grid = Grid::new(500).unwrap();
+        let grid = Grid::new(Territory::NEW_YORK, 500).unwrap();
         let around = |x, y| grid.around(grid.centre(Cell { x, y }), 1000).unwrap().to_string();
         assert_eq!(around(100, 50), "98.48:102.52");
         assert_eq!(around(1, 300), "1.298:3.300");

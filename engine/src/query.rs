@@ -19,7 +19,8 @@ pub struct CellQuery {
     pub stream: String,
     pub measure: Measure,
     pub k: usize,
-    pub grid: Grid,
+    /// None in a stream of zones, where the zone is the cell.
+    pub grid: Option<Grid>,
     pub within: Option<Rectangle>,
 }
 

@@ -23,10 +23,12 @@ pub enum Number {
     Tip,
     Tolls,
     Total,
+    PickupZone,
+    DropoffZone,
 }
 
 impl Number {
-    pub const COUNT: usize = 14;
+    pub const COUNT: usize = 16;
     pub const ALL: [Number; Number::COUNT] = {
         use Number::*;
         [
@@ -44,10 +46,12 @@ impl Number {
             Tip,
             Tolls,
             Total,
+            PickupZone,
+            DropoffZone,
         ]
     };
 
-    /// The column's name in the challenge's files.
+    /// The column's name, as in the challenge's files.
     pub const fn name(self) -> &'static str {
         match self {
             Number::PickupTime => "pickup_datetime",
@@ -64,6 +68,8 @@ impl Number {
             Number::Tip => "tip_amount",
             Number::Tolls => "tolls_amount",
             Number::Total => "total_amount",
+            Number::PickupZone => "pickup_zone",
+            Number::DropoffZone => "dropoff_zone",
         }
     }
 
@@ -78,7 +84,7 @@ impl Number {
 
     pub const fn decimals(self) -> u32 {
         match self {
-            Number::Seconds => 0,
+            Number::Seconds | Number::PickupZone | Number::DropoffZone => 0,
             Number::PickupTime | Number::DropoffTime | Number::Distance => 3,
             _ if self.is_coordinate() => 9,
             _ => 2,

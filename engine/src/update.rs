@@ -69,8 +69,7 @@ impl Update {
 
     pub fn unpack(bytes: &[u8]) -> Result<Vec<Update>, DecodeError> {
         let mut reader = Reader(bytes);
-        let rows = reader.len()?;
-        let [positions, pickups] = reader.columns(rows)?;
+        let (rows, [positions, pickups]) = reader.table()?;
         let kinds = reader.bytes(rows)?;
         let cells = reader.column(rows)?;
         let mut values = Vec::with_capacity(KINDS);

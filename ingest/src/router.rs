@@ -48,44 +48,78 @@ impl Router {
 
     /// Adds the updates for `rows` of `trips` to each worker's list. Row 0 of `trips` has the position after `after`.
     pub fn route(&mut self, trips: &TripBatch, after: Position, rows: Range<usize>, round: &mut [Vec<Update>]) {
-        use Number::*;
-        let columns =
-            [PickupTime, DropoffTime, PickupLongitude, PickupLatitude, DropoffLongitude, DropoffLatitude, Fare, Tip];
-        let [pickups, times, from_x, from_y, to_x, to_y, fares, tips] =
-            columns.map(|column| &trips.numbers(column)[..rows.end]);
-        let (grid, within, measure) = (self.query.grid, self.query.within, self.query.measure);
-        let is_ranked = |cell: Cell| within.is_none_or(|rectangle| rectangle.contains(cell));
-        for row in rows {
-            let update =
-                |action: Action| Update { position: after.after(row + 1), pickup: Millis(pickups[row]), action };
-            let time = Millis(times[row]);
+        // Three short loops let the processor work on many trips at once, where one long one would wait on each.
+        let ends = self.locate(trips, rows.clone());
+        let moves = self.move_taxis(trips, rows.clone(), &ends);
+        let [pickups, times, fares, tips] = [Number::PickupTime, Number::DropoffTime, Number::Fare, Number::Tip]
+            .map(|column| &trips.numbers(column)[rows.clone()]);
+        for (index, ends) in ends.into_iter().enumerate() {
+            let update = |action: Action| Update {
+                position: after.after(rows.start + index + 1),
+                pickup: Millis(pickups[index]),
+                action,
+            };
+            let time = Millis(times[index]);
             if time != self.clock {
                 self.clock = time;
                 round.iter_mut().for_each(|updates| updates.push(update(Action::Advance { time })));
             }
-            let from = grid.locate(Point { longitude: from_x[row], latitude: from_y[row] });
-            let Some((from, to)) = from.zip(grid.locate(Point { longitude: to_x[row], latitude: to_y[row] })) else {
-                continue;
-            };
-            let at_pickup = match measure {
+            let Some((from, to)) = ends else { continue };
+            let at_pickup = match self.query.measure {
                 Measure::Trips { .. } => Some(Action::Route { from, to }),
-                _ => profit(fares[row], tips[row]).map(|profit| Action::Profit { cell: from, profit }),
+                _ => profit(fares[index], tips[index]).map(|profit| Action::Profit { cell: from, profit }),
             };
-            if let Some(action) = at_pickup.filter(|_| is_ranked(from)) {
+            if let Some(action) = at_pickup.filter(|_| self.is_ranked(from)) {
                 self.send(Shard::of(from), update(action), round);
             }
-            if let Measure::Profitability { empty_window, .. } = measure {
-                let stand = is_ranked(to).then(|| self.next_stand(Shard::of(to)));
-                if let Some(left) =
-                    self.taxis.relocate(trips.text(Text::Medallion, row), stand, empty_window.start(time))
-                {
+            if let Some(left) = moves.get(index) {
+                if let Some(left) = left {
                     self.send(left.shard(), update(Action::Leave { arrival: left.arrival() }), round);
                 }
-                if let Some(stand) = stand {
-                    self.send(stand.shard(), update(Action::Arrive { cell: to }), round);
+                if self.is_ranked(to) {
+                    self.send(Shard::of(to), update(Action::Arrive { cell: to }), round);
                 }
             }
         }
+    }
+
+    /// The cells in which each trip starts and ends, unless one is outside.
+    fn locate(&self, trips: &TripBatch, rows: Range<usize>) -> Vec<Option<(Cell, Cell)>> {
+        use Number::*;
+        let pairs = |first: Number, second: Number| {
+            trips.numbers(first)[rows.clone()].iter().zip(&trips.numbers(second)[rows.clone()])
+        };
+        let Some(grid) = &self.query.grid else {
+            return pairs(PickupZone, DropoffZone)
+                .map(|(from, to)| Cell::of_zone(*from).zip(Cell::of_zone(*to)))
+                .collect();
+        };
+        let cell = |(&longitude, &latitude): (&i64, &i64)| grid.locate(Point { longitude, latitude });
+        pairs(PickupLongitude, PickupLatitude)
+            .zip(pairs(DropoffLongitude, DropoffLatitude))
+            .map(|(from, to)| cell(from).zip(cell(to)))
+            .collect()
+    }
+
+    /// For each trip, where its taxi stops being empty. Nothing at all if the query does not count taxis.
+    fn move_taxis(
+        &mut self,
+        trips: &TripBatch,
+        rows: Range<usize>,
+        ends: &[Option<(Cell, Cell)>],
+    ) -> Vec<Option<Stand>> {
+        let Measure::Profitability { empty_window, .. } = self.query.measure else { return Vec::new() };
+        let relocate = |(row, ends): (usize, &Option<(Cell, Cell)>)| {
+            let (time, (_, to)) = (Millis(trips.numbers(Number::DropoffTime)[row]), (*ends)?);
+            let stand = self.is_ranked(to).then(|| self.next_stand(Shard::of(to), time));
+            self.taxis.relocate(trips.text(Text::Medallion, row), stand, empty_window.start(time))
+        };
+        rows.zip(ends).map(relocate).collect()
+    }
+
+    #[inline]
+    fn is_ranked(&self, cell: Cell) -> bool {
+        self.query.within.is_none_or(|rectangle| rectangle.contains(cell))
     }
 
     #[inline]
@@ -95,10 +129,10 @@ impl Router {
     }
 
     #[inline]
-    fn next_stand(&mut self, shard: Shard) -> Stand {
+    fn next_stand(&mut self, shard: Shard, since: Millis) -> Stand {
         let arrivals = &mut self.arrivals[self.owners[shard.index()]];
         *arrivals += 1;
-        Stand::new(shard, *arrivals - 1, self.clock)
+        Stand::new(shard, *arrivals - 1, since)
     }
 }
 

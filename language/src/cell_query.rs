@@ -3,21 +3,36 @@
 use crate::error::suggest;
 use crate::quantity::parse_metres;
 use crate::syntax::{Word, parse_call};
-use crate::{DEFAULT_STREAM, QueryError, format_duration, parse_decimal, parse_duration, parse_stream_name};
-use gridtide_engine::{Cell, CellQuery, Grid, Measure, Millis, Point, Rectangle, Window};
+use crate::{
+    DEFAULT_STREAM, Geography, QueryError, format_duration, parse_decimal, parse_duration, parse_geography,
+    parse_stream_name,
+};
+use gridtide_engine::{Cell, CellQuery, Grid, Measure, Millis, Point, Rectangle, Territory, Window};
+use gridtide_proto::v1::StreamSettings;
 
-const ROUTES_PARAMETERS: &[&str] = &["k", "cell", "window", "within", "near", "radius", "stream"];
+const ROUTES_PARAMETERS: &[&str] = &["k", "cell", "window", "within", "near", "radius", "stream", "grid"];
 const AREAS_PARAMETERS: &[&str] =
-    &["k", "cell", "profit_window", "empty_window", "by", "within", "near", "radius", "stream"];
+    &["k", "cell", "profit_window", "empty_window", "by", "within", "near", "radius", "stream", "grid"];
 const DEFAULT_RADIUS_METRES: u32 = 2000;
 
-/// Reads a query such as `routes(k=5, window=10m)`.
+/// Reads a query such as `routes(k=5, window=10m)`, on the grid that it names or else New York's.
 pub fn parse_query(text: &str) -> Result<CellQuery, QueryError> {
-    let call = parse_call(text)?;
-    let is_routes = call.name.text.eq_ignore_ascii_case("routes");
-    let arguments = Arguments { text, given: call.arguments };
-    arguments.check_names(call.name.text, if is_routes { ROUTES_PARAMETERS } else { AREAS_PARAMETERS })?;
+    parse(text, None)
+}
 
+/// Reads a query for a stream with these settings, and refuses one that needs what the stream lacks.
+pub fn parse_query_for(text: &str, stream: &StreamSettings) -> Result<CellQuery, QueryError> {
+    parse(text, Some(stream))
+}
+
+/// The stream that a query reads, whose settings decide whether the rest of it is right.
+pub fn stream_of(text: &str) -> Result<String, QueryError> {
+    Arguments::new(text)?.stream()
+}
+
+fn parse(text: &str, stream: Option<&StreamSettings>) -> Result<CellQuery, QueryError> {
+    let arguments = Arguments::new(text)?;
+    let is_routes = arguments.is_routes();
     let window = |name: &str, minutes: i64| -> Result<Window, QueryError> {
         Ok(arguments.read(name, parse_window)?.unwrap_or(Window::Last(Millis::minutes(minutes))))
     };
@@ -32,15 +47,43 @@ pub fn parse_query(text: &str) -> Result<CellQuery, QueryError> {
             empty_window: window("empty_window", 30)?,
         }
     };
-    let default_grid = Grid::new(if is_routes { 500 } else { 250 }).expect("the default sizes are valid");
-    let grid = arguments.read("cell", parse_grid)?.unwrap_or(default_grid);
+    stream.iter().try_for_each(|stream| check_needs(measure, stream)).map_err(|problem| arguments.error(problem))?;
+    let of_stream =
+        stream.map(|stream| parse_geography(stream.grid())).transpose().map_err(|problem| arguments.error(problem))?;
+    let named = arguments.read("grid", |text| match (parse_geography(text)?, of_stream) {
+        (named, Some(own)) if named != own => Err(format!("the stream's is {own}")),
+        (named, _) => Ok(named),
+    })?;
+    let grid = match of_stream.or(named).unwrap_or_default() {
+        Geography::Grid(territory) => arguments
+            .read("cell", |text| parse_grid(text, territory))?
+            .or(Grid::new(territory, if is_routes { 500 } else { 250 })),
+        Geography::Zones => {
+            let refuse = |name: &str| {
+                arguments.refuse(name, &format!("in a stream of zones the zone is the cell, so there is no `{name}`"))
+            };
+            ["cell", "within", "near", "radius"].into_iter().try_for_each(refuse)?;
+            None
+        }
+    };
     Ok(CellQuery {
-        stream: arguments.read("stream", parse_stream_name)?.unwrap_or_else(|| DEFAULT_STREAM.to_owned()),
+        stream: arguments.stream()?,
         measure,
         k: arguments.read("k", parse_k)?.unwrap_or(10),
         grid,
-        within: arguments.rectangle(grid)?,
+        within: grid.map(|grid| arguments.rectangle(grid)).transpose()?.flatten(),
     })
+}
+
+fn check_needs(measure: Measure, stream: &StreamSettings) -> Result<(), String> {
+    match measure {
+        Measure::Trips { .. } => Ok(()),
+        _ if stream.lacks_fares() => Err("`areas` needs the column fare_amount, which the input lacks".to_owned()),
+        Measure::Profitability { .. } if stream.lacks_taxi_ids() => {
+            Err("`areas` needs the column medallion to count empty taxis, and the input lacks it; `areas(by=profit)` works without".to_owned())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The one way to write `query`, with every parameter that has a bearing on it. Equal plans have equal texts.
@@ -54,7 +97,10 @@ pub fn canonical_text(query: &CellQuery) -> String {
     };
     let within = query.within.map(|within| format!(", within={within}")).unwrap_or_default();
     let stream = if query.stream == DEFAULT_STREAM { String::new() } else { format!(", stream=<{}>", query.stream) };
-    format!("{}(k={}, cell={}, {windows}{within}{stream})", query.kind(), query.k, query.grid.cell_metres())
+    let cell = query.grid.map(|grid| format!(", cell={}", grid.cell_metres())).unwrap_or_default();
+    let geography = query.grid.map_or(Geography::Zones, |grid| Geography::Grid(grid.territory()));
+    let grid = if geography == Geography::default() { String::new() } else { format!(", grid=\"{geography}\"") };
+    format!("{}(k={}{cell}, {windows}{within}{stream}{grid})", query.kind(), query.k)
 }
 
 pub(crate) fn format_window(window: Window) -> String {
@@ -66,10 +112,34 @@ pub(crate) fn format_window(window: Window) -> String {
 
 struct Arguments<'a> {
     text: &'a str,
+    name: Word<'a>,
     given: Vec<(Word<'a>, Word<'a>)>,
 }
 
-impl Arguments<'_> {
+impl<'a> Arguments<'a> {
+    fn new(text: &'a str) -> Result<Arguments<'a>, QueryError> {
+        let call = parse_call(text)?;
+        let arguments = Arguments { text, name: call.name, given: call.arguments };
+        arguments.check_names(
+            arguments.name.text,
+            if arguments.is_routes() { ROUTES_PARAMETERS } else { AREAS_PARAMETERS },
+        )?;
+        Ok(arguments)
+    }
+
+    fn is_routes(&self) -> bool {
+        self.name.text.eq_ignore_ascii_case("routes")
+    }
+
+    fn stream(&self) -> Result<String, QueryError> {
+        Ok(self.read("stream", parse_stream_name)?.unwrap_or_else(|| DEFAULT_STREAM.to_owned()))
+    }
+
+    /// An error about the query as a whole.
+    fn error(&self, problem: String) -> QueryError {
+        QueryError::new(self.text, self.name.place.clone(), problem)
+    }
+
     fn check_names(&self, query: &str, known: &[&str]) -> Result<(), QueryError> {
         for (index, (name, _)) in self.given.iter().enumerate() {
             let same = |other: &str| other.eq_ignore_ascii_case(name.text);
@@ -117,9 +187,9 @@ fn parse_k(text: &str) -> Result<usize, String> {
     k.ok_or_else(|| format!("`{text}` is not a whole number from 1 to {}", CellQuery::MAX_K))
 }
 
-fn parse_grid(text: &str) -> Result<Grid, String> {
-    let (least, greatest) = Grid::CELL_SIZES.into_inner();
-    Grid::new(parse_metres(text)?).ok_or_else(|| format!("a cell is from {least} to {greatest} metres wide"))
+fn parse_grid(text: &str, territory: Territory) -> Result<Grid, String> {
+    let (least, greatest) = territory.cell_sizes().into_inner();
+    Grid::new(territory, parse_metres(text)?).ok_or_else(|| format!("a cell is from {least} to {greatest} metres wide"))
 }
 
 fn parse_window(text: &str) -> Result<Window, String> {
@@ -176,6 +246,11 @@ mod tests {
     fn queries_have_one_canonical_text() {
         for (text, canonical) in [
             ("routes", "routes(k=10, cell=500, window=30m)"),
+            ("routes(grid=zones)", "routes(k=10, window=30m, grid=\"zones\")"),
+            (
+                "routes(grid='42.10,-88.0,60', near=42.1:-88)",
+                "routes(k=10, cell=500, window=30m, within=1.1:5.5, grid=\"42.1,-88,60\")",
+            ),
             ("\u{feff}# mine\r\nAREAS ( K = 3, ) ;\r\n", "areas(k=3, cell=250, profit_window=15m, empty_window=30m)"),
             ("routes(window=all, cell=1km, within=1.2:3.4)", "routes(k=10, cell=1000, window=all, within=1.2:3.4)"),
             ("areas(by=profit,profit_window=3600s)", "areas(k=10, cell=250, profit_window=1h, by=profit)"),
@@ -202,6 +277,7 @@ mod tests {
             ("routes(k 5)", 1, 10, "expected `=`"),
             ("areas(within=9.9:1.1)", 1, 14, "lower numbers first"),
             ("areas(near=-73.9:40.7)", 1, 12, "latitude comes first"),
+            ("areas(grid=zones, cell=100)", 1, 19, "the zone is the cell"),
             ("areas(radius=1km)", 1, 7, "needs `near"),
             ("areas(by=profit, empty_window=1m)", 1, 18, "does not count empty taxis"),
             ("areas() areas", 1, 9, "the end of the query"),

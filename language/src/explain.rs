@@ -18,11 +18,14 @@ pub fn explain(query: &CellQuery) -> String {
             format!("{} and a count of empty taxis (window {})", median(profit_window), format_window(empty_window)),
         ),
     };
-    let (k, side, metres) = (query.k, query.grid.side(), query.grid.cell_metres());
+    let k = query.k;
+    let cells = query.grid.map_or("by zone".to_owned(), |grid| {
+        format!("on a grid of {0} × {0} cells of {1} m", grid.side(), grid.cell_metres())
+    });
     let within = query.within.map(|within| format!(", for cells in {within} only")).unwrap_or_default();
     format!(
         "{}\n\
-         ingest       reads `{}` on a grid of {side} × {side} cells of {metres} m; sends {routed}{within}\n\
+         ingest       reads `{}` {cells}; sends {routed}{within}\n\
          workers      keep {held}; send changes to their own top {k}\n\
          coordinator  merges those in a range tree; emits the top {k} when it changes\n\
          placement    partitioned by cell; every step is incremental",

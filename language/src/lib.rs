@@ -12,15 +12,17 @@ mod cell_query;
 mod decimal;
 mod error;
 mod explain;
+mod geography;
 mod names;
 mod quantity;
 mod syntax;
 mod time;
 
-pub use cell_query::{canonical_text, parse_query};
+pub use cell_query::{canonical_text, parse_query, parse_query_for, stream_of};
 pub use decimal::{format_decimal, parse_decimal};
 pub use error::QueryError;
 pub use explain::explain;
+pub use geography::{Geography, parse_geography};
 pub use names::{DEFAULT_STREAM, check_name, parse_stream_name};
 pub use quantity::{format_duration, parse_duration, parse_size};
 pub use time::{TimeWriter, Zone, format_rfc3339, local_midnight};

@@ -50,8 +50,10 @@ pub(crate) fn write(
     times.write_rfc3339(&mut start, result.cause.dropoff);
 
     let centre = |out: &mut Vec<u8>, cell: Cell| {
-        let centre = subject.query.grid.centre(cell);
-        out.put(",").degrees(centre.latitude).put(",").degrees(centre.longitude);
+        match subject.query.grid.map(|grid| grid.centre(cell)) {
+            Some(centre) => out.put(",").degrees(centre.latitude).put(",").degrees(centre.longitude),
+            None => out.put(",,"),
+        };
     };
     let blanks = |out: &mut Vec<u8>, group: &str, is_present: bool| {
         out.extend(group.bytes().filter(|byte| is_present && *byte == b','))

@@ -20,26 +20,27 @@ pub(crate) fn write_line(out: &mut Vec<u8>, subject: &Subject, times: &mut TimeW
     out.put("]}\n");
 }
 
-/// A feature collection, with routes as lines between centres and areas as squares.
+/// A feature collection, with routes as lines between centres and areas as squares. Zones have no geometry.
 pub(crate) fn write_geojson(out: &mut Vec<u8>, subject: &Subject, times: &mut TimeWriter, result: &QueryResult) {
     let (measure, grid) = (subject.query.measure, subject.query.grid);
     heading(out.put("{\"type\":\"FeatureCollection\","), subject, times, result).put(",\"features\":[");
     for (row, rank) in result.rows.iter().zip(1u64..) {
-        out.put(if rank == 1 { "" } else { "," }).put("{\"type\":\"Feature\",\"geometry\":{\"type\":");
-        if let Measure::Trips { .. } = measure {
-            out.put("\"LineString\",\"coordinates\":[")
+        out.put(if rank == 1 { "" } else { "," }).put("{\"type\":\"Feature\",\"geometry\":");
+        match (grid, measure) {
+            (None, _) => out.put("null"),
+            (Some(grid), Measure::Trips { .. }) => out
+                .put("{\"type\":\"LineString\",\"coordinates\":[")
                 .point(grid.centre(row.cell))
                 .put(",")
-                .point(grid.centre(row.destination));
-        } else {
-            let corners = grid.corners(row.cell);
-            out.put("\"Polygon\",\"coordinates\":[[");
-            for corner in corners {
-                out.point(corner).put(",");
+                .point(grid.centre(row.destination))
+                .put("]}"),
+            (Some(grid), _) => {
+                let corners = grid.corners(row.cell);
+                out.put("{\"type\":\"Polygon\",\"coordinates\":[[");
+                corners.iter().fold(&mut *out, |out, corner| out.point(*corner).put(",")).point(corners[0]).put("]]}")
             }
-            out.point(corners[0]).put("]");
-        }
-        figures(out.put("]},\"properties\":{\"rank\":").count(rank).put(","), measure, row).put("}}");
+        };
+        figures(out.put(",\"properties\":{\"rank\":").count(rank).put(","), measure, row).put("}}");
     }
     out.put("]}\n");
 }
@@ -74,8 +75,8 @@ fn figures<'a>(out: &'a mut Vec<u8>, measure: Measure, row: &Candidate) -> &'a m
     out.put(",\"profitability\":").float(row.profitability())
 }
 
-fn centre<'a>(out: &'a mut Vec<u8>, prefix: &str, grid: Grid, cell: Cell) -> &'a mut Vec<u8> {
-    let centre = grid.centre(cell);
+fn centre<'a>(out: &'a mut Vec<u8>, prefix: &str, grid: Option<Grid>, cell: Cell) -> &'a mut Vec<u8> {
+    let Some(centre) = grid.map(|grid| grid.centre(cell)) else { return out };
     out.put(",\"").put(prefix).put("latitude\":").degrees(centre.latitude);
     out.put(",\"").put(prefix).put("longitude\":").degrees(centre.longitude)
 }

@@ -8,9 +8,9 @@ use std::io;
 
 /// Passes one response on to `sink`, as query number `query`.
 pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) -> io::Result<()> {
+    let too_new =
+        |problem: String| io::Error::other(format!("the cluster's gridtide is newer than this one: {problem}"));
     if let Some(baseline) = &response.baseline {
-        let too_new =
-            |problem: String| io::Error::other(format!("the cluster's gridtide is newer than this one: {problem}"));
         let subject = Subject {
             name: response.query.clone(),
             query: parse_query(&baseline.text).map_err(|error| too_new(error.to_string()))?,
@@ -21,12 +21,17 @@ pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Si
         baseline.result.iter().for_each(|before| sink.prime(query, &result(before)));
     }
     response.results.iter().try_for_each(|received| sink.result(query, &result(received)))?;
+    if !response.packed_results.is_empty() {
+        let results = QueryResult::unpack(&response.packed_results).map_err(|error| too_new(error.to_string()))?;
+        results.iter().try_for_each(|result| sink.result(query, result))?;
+    }
     sink.flush()
 }
 
 fn result(received: &v1::QueryResult) -> QueryResult {
-    let cell =
-        |cell: Option<v1::Cell>| cell.map_or(Cell::default(), |cell| Cell { x: cell.x as u16, y: cell.y as u16 });
+    let cell = |cell: Option<v1::Cell>| {
+        cell.map_or(Cell::default(), |cell| Cell { x: cell.x.max(cell.zone) as u16, y: cell.y as u16 })
+    };
     let route = |route: &v1::Route| Candidate::route(cell(route.from), cell(route.to), route.trips, Position(0));
     // Amounts are small enough that the nearest double gives them back exactly.
     let doubled = |dollars: f64| Cents((dollars * 200.0).round() as i64);

@@ -29,7 +29,10 @@ impl Text for Vec<u8> {
     }
 
     fn cell(&mut self, cell: Cell) -> &mut Self {
-        self.count(cell.x).put(".").count(cell.y)
+        match cell.zone() {
+            Some(zone) => self.count(zone),
+            None => self.count(cell.x).put(".").count(cell.y),
+        }
     }
 
     fn cents(&mut self, cents: u64) -> &mut Self {

@@ -10,6 +10,7 @@ use gridtide_ingest::stream::{FOLDER_PREFIX, LogReader};
 use gridtide_language::{Zone, parse_query};
 use gridtide_output::{Sink, Subject};
 use gridtide_proto::internal::Span;
+use gridtide_proto::v1::StreamSettings;
 use std::collections::BTreeMap;
 use std::io;
 use std::num::NonZeroUsize;
@@ -38,6 +39,7 @@ struct Stream {
     log: LogStore,
     name: String,
     zone: Zone,
+    settings: StreamSettings,
     /// From each reset to the next.
     eras: Vec<Stretch>,
     spans: Vec<Span>,
@@ -100,6 +102,15 @@ impl Recording {
         Ok(())
     }
 
+    fn stream(&self, name: &str) -> Result<&Stream, ReplayError> {
+        let stream = self.streams.iter().rfind(|stream| stream.name == name);
+        stream.ok_or_else(|| ReplayError::Missing(format!("these folders hold no log of stream {name}")))
+    }
+
+    pub fn settings(&self, stream: &str) -> Result<&StreamSettings, ReplayError> {
+        Ok(&self.stream(stream)?.settings)
+    }
+
     /// Gives `sink` the results of a query of the caller's over all that is kept of its stream.
     pub fn apply(
         &self,
@@ -109,9 +120,7 @@ impl Recording {
         workers: NonZeroUsize,
         sink: &mut dyn Sink,
     ) -> Result<(), ReplayError> {
-        let stream = self.streams.iter().rfind(|stream| stream.name == query.stream);
-        let stream = stream
-            .ok_or_else(|| ReplayError::Missing(format!("these folders hold no log of stream {}", query.stream)))?;
+        let stream = self.stream(&query.stream)?;
         stream.eras.iter().try_for_each(|era| stream.compute(name, query, number, era, workers, sink))
     }
 }
@@ -149,7 +158,14 @@ impl Stream {
         let is_current = |id: u64| reader.machine().spans().iter().any(|span| span.id == id);
         let spans = spans.into_values().filter(|span| span.floor >= base || is_current(span.id)).collect();
         let zone = Zone::named(reader.machine().settings().timezone()).map_err(|problem| log.damaged(&problem))?;
-        Ok(Stream { name: reader.machine().name().to_owned(), zone, eras, spans, log })
+        Ok(Stream {
+            name: reader.machine().name().to_owned(),
+            zone,
+            settings: reader.machine().settings().clone(),
+            eras,
+            spans,
+            log,
+        })
     }
 
     fn compute(

@@ -14,6 +14,9 @@ impl StreamSettings {
             stamp_on_arrival: Some(false),
             retain_for: Some(duration(7 * 86_400_000)),
             retain_bytes: Some(10_000_000_000),
+            grid: Some("new-york".to_owned()),
+            lacks_fares: Some(false),
+            lacks_taxi_ids: Some(false),
         }
     }
 
@@ -27,6 +30,9 @@ impl StreamSettings {
             stamp_on_arrival: self.stamp_on_arrival.or(base.stamp_on_arrival),
             retain_for: self.retain_for.or(base.retain_for),
             retain_bytes: self.retain_bytes.or(base.retain_bytes),
+            grid: self.grid.or(base.grid),
+            lacks_fares: self.lacks_fares.or(base.lacks_fares),
+            lacks_taxi_ids: self.lacks_taxi_ids.or(base.lacks_taxi_ids),
         }
     }
 

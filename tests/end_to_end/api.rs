@@ -2,6 +2,7 @@
 
 use crate::support::{Trips, assert_same, gridtide};
 use gridtide_client::{Client, Code, v1};
+use gridtide_output::{Destination, Format, Selection, Writer, deliver};
 use gridtide_proto::v1::queries_client::QueriesClient;
 use gridtide_proto::v1::streams_client::StreamsClient;
 use gridtide_proto::{CURSOR_METADATA, timestamp};
@@ -104,6 +105,33 @@ async fn bulk_changes_are_all_or_nothing_and_one_call_follows_many_queries() {
         results += response.results.len();
     }
     assert_eq!(results, 50 * 3);
+}
+
+#[tokio::test]
+async fn typed_results_are_those_that_the_command_line_gets_packed() {
+    let (trips, cluster) = (Trips::generated(3000), Cluster::start(&gridtide(), &[]));
+    cluster.cli.ok(&["query", "add", "routes", "routes"]);
+    cluster.cli.ok(&["query", "add", "areas", "areas"]);
+    cluster.cli.ok(&["send", &trips.path]);
+    for query in ["routes", "areas"] {
+        let path = trips.file(query, "");
+        let mut writer = Writer::new(
+            Format::Jsonl,
+            Selection::All,
+            Destination::Shared(Box::new(std::fs::File::create(&path).unwrap())),
+        );
+        let request = v1::SubscribeRequest {
+            query: query.into(),
+            start: v1::Start::Oldest.into(),
+            until_caught_up: true,
+            ..Default::default()
+        };
+        let mut subscription = Client::new([cluster.cli.server()]).unwrap().subscribe(request);
+        while let Some(response) = subscription.next().await.unwrap() {
+            deliver(&response, 0, &mut writer).unwrap();
+        }
+        assert_same(&std::fs::read_to_string(path).unwrap(), &cluster.results(query, "jsonl"));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -101,7 +101,7 @@ fn a_reset_frees_the_clock_and_keeps_the_queries() {
     cluster.cli.ok(&["query", "add", "--batch", &batch]);
     assert_eq!(cluster.cli.json(&["query", "list"])[1]["query"], "areas");
     cluster.cli.ok(&["send", &trips.path]);
-    cluster.cli.ok(&["send", &trips.part(0..1000)]);
+    assert!(cluster.cli.fails(1, &["send", &trips.part(0..1000)]).contains("were late"));
     assert_eq!(cluster.cli.json(&["stream", "show", "trips"])["rejected"]["late"], 1000);
     assert!(cluster.status()["warnings"][0].as_str().unwrap().contains("--lateness"));
     cluster.cli.ok(&["stream", "reset", "trips"]);

@@ -7,6 +7,7 @@ mod api;
 mod cluster;
 mod failover;
 mod grpcurl;
+mod layouts;
 mod membership;
 mod partitions;
 mod real_data;

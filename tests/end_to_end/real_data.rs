@@ -71,6 +71,38 @@ fn a_query_added_in_mid_stream_agrees_and_a_restarted_cluster_continues() {
 
 #[test]
 #[ignore = "needs GRIDTIDE_TEST_DATA"]
+fn files_as_their_publishers_have_them_give_the_expected_bytes() {
+    let files =
+        |folder: &str| test_data(folder).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
+    let (cluster, inputs, expectations) =
+        (Cluster::start(&gridtide(), &[]), files("layouts"), files("expected/layouts"));
+    assert!(expectations.len() >= inputs.len() && inputs.len() >= 10);
+    for (number, expected) in expectations.iter().enumerate() {
+        let name = expected.file_name().unwrap().to_str().unwrap().split('.').collect::<Vec<_>>();
+        let input = text(inputs.iter().find(|input| input.file_stem().unwrap() == name[0]).unwrap());
+        let grid = if name[0].starts_with("chicago") { &["--grid", "42.1,-88.0,60"][..] } else { &[] };
+        assert_same(
+            &without_delay(&gridtide().ok(&[&["run", &input, "--query", name[1], "--format", "debs"], grid].concat())),
+            &read_data(expected),
+        );
+        // The query comes first, so the stream learns its grid or zones only from `send`.
+        let stream = format!("s{number}");
+        cluster.cli.ok(&["query", "add", &stream, &format!("{}(stream={stream})", name[1])]);
+        cluster.cli.ok(&[&["send", "--stream", &format!("{stream}={input}")], grid].concat());
+        assert_same(&without_delay(&cluster.results(&stream, "debs")), &read_data(expected));
+    }
+    let busiest = gridtide().ok(&[
+        "run",
+        &text(&test_data("layouts/tlc-yellow-2025.parquet")),
+        "--query",
+        "routes(window=all)",
+        "--final",
+    ]);
+    assert!(busiest.contains(r#""rows":[{"from":"236","to":"237","trips":42}"#), "{busiest}");
+}
+
+#[test]
+#[ignore = "needs GRIDTIDE_TEST_DATA"]
 fn bad_rows_are_reported_by_line_and_change_nothing() {
     let (cluster, path) =
         (Cluster::start(&gridtide(), &[]), |name: &str| text(&test_data(&format!("rows/{name}.csv"))));

@@ -108,10 +108,21 @@ fn disorder_is_rejected_with_its_remedy_or_mended_by_it() {
     seconds.chunks_mut(10).for_each(<[String]>::reverse);
     let (shuffled, rejects) = (sorted.file("shuffled.csv", seconds.concat()), sorted.file("rejects.csv", ""));
 
-    let (_, messages) = gridtide().spawn(&["run", &shuffled, "-q", "routes", "--rejects", &rejects]).end_with(0);
+    let (results, messages) = gridtide().spawn(&["run", &shuffled, "-q", "areas"]).end_with(0);
+    assert!(messages.contains("so it is being sorted"), "{messages}");
+    assert_same(&results, &sorted.results("areas", "areas"));
+
+    // After 10,000 rows that are in order, it is too late to sort unasked.
+    let in_order = Trips::generated(10_000).rows.replace("2013-01-01", "2012-12-31");
+    let (sorted, shuffled) =
+        (Trips::new(in_order.clone() + &sorted.rows), sorted.file("shuffled.csv", in_order + &seconds.concat()));
+    let (_, messages) = gridtide().spawn(&["run", &shuffled, "-q", "routes", "--rejects", &rejects]).end_with(1);
     let kept = read_data(rejects.as_ref());
     assert!(kept.lines().count() > 2000 && kept.lines().all(|row| sorted.rows.contains(row)));
-    assert!(messages.contains("shuffled.csv, line ") && messages.contains("rejected (late)"), "{messages}");
+    assert!(
+        messages.contains("shuffled.csv, line ") && messages.contains("rejected (late)") && messages.contains("--sort"),
+        "{messages}"
+    );
     let lateness = messages.split("--lateness ").nth(1).unwrap().split(' ').next().unwrap();
     for remedy in [&["--lateness", lateness][..], &["--sort"]] {
         assert_same(

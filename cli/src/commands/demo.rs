@@ -12,7 +12,7 @@ use gridtide_client::Client;
 use gridtide_engine::Millis;
 use gridtide_ingest::generate;
 use gridtide_ingest::input::{Pace, Pacer};
-use gridtide_language::{DEFAULT_STREAM, Zone};
+use gridtide_language::DEFAULT_STREAM;
 use gridtide_output::{Board, deliver};
 use gridtide_proto::v1::{Boundary, Producer, StreamSettings, SubscribeRequest};
 use std::io::{self, IsTerminal};
@@ -85,8 +85,12 @@ impl Demo {
             at_end: Boundary::EndOfInput,
         };
         let mut rejects = RejectsFile::open(None, false)?;
-        let mut report =
-            Report::new(vec!["generated trips".to_owned()], Zone::default(), &mut rejects, screen.progress(trips));
+        let mut report = Report::new(
+            vec!["generated trips".to_owned()],
+            &StreamSettings::defaults(),
+            &mut rejects,
+            screen.progress(trips),
+        )?;
         let answer = tokio::select! {
             answer = send(shipment, client.publisher(DEFAULT_STREAM), &mut report) => answer?,
             Err(error) = watch_both(client, board, false) => return Err(error),
@@ -98,8 +102,12 @@ impl Demo {
 
 async fn watch_both(client: &Client, board: &Board, until_caught_up: bool) -> anyhow::Result<()> {
     let watch = async |number: usize| {
-        let request =
-            SubscribeRequest { query: QUERIES[number].to_owned(), until_caught_up, ..SubscribeRequest::default() };
+        let request = SubscribeRequest {
+            query: QUERIES[number].to_owned(),
+            until_caught_up,
+            packed: true,
+            ..SubscribeRequest::default()
+        };
         let mut subscription = client.subscribe(request);
         while let Some(response) = subscription.next().await? {
             deliver(&response, number, &mut board.clone())?;

@@ -1,12 +1,12 @@
 //! `query`.
 
 use super::stop_requested;
-use crate::flags::{self, OutputFlags, ServerFlags, read_query};
+use crate::flags::{self, OutputFlags, QueryText, ServerFlags, read_text};
 use crate::listing::{self, query_json, query_table};
 use crate::screen::Screen;
 use anyhow::{Context, anyhow};
 use gridtide_client::Client;
-use gridtide_language::{check_name, parse_query};
+use gridtide_language::{check_name, stream_of};
 use gridtide_output::deliver;
 use gridtide_proto::v1::{QueryDefinition, Start, SubscribeRequest};
 use gridtide_proto::{MAX_REQUEST_BYTES, parse_cursor};
@@ -92,7 +92,7 @@ impl Query {
         match self.action {
             Action::Add { batch: Some(file), .. } => client.register_all(read_batch(&file)?).await?,
             Action::Add { name, query, .. } => {
-                client.register(&name.unwrap_or_default(), &read_query(&query.unwrap_or_default())?.0).await?
+                client.register(&name.unwrap_or_default(), &checked(&client, &query.unwrap_or_default()).await?).await?
             }
             Action::List { prefix, json: true } => {
                 listing::print_json(&client.queries(&prefix).await?.iter().map(query_json).collect())?
@@ -100,7 +100,7 @@ impl Query {
             Action::List { prefix, json: false } => listing::print(query_table(&client.queries(&prefix).await?))?,
             Action::Show { name, json } => listing::show(&query_json(&client.query(&name).await?), json)?,
             Action::Explain { name } => listing::print([client.explain(&name).await?])?,
-            Action::Replace { name, query } => client.replace(&name, &read_query(&query)?.0).await?,
+            Action::Replace { name, query } => client.replace(&name, &checked(&client, &query).await?).await?,
             Action::Pause(Names { names }) => client.pause(&names).await?,
             Action::Resume(Names { names }) => client.resume(&names).await?,
             Action::Remove(Names { names }) => client.remove(&names).await?,
@@ -108,6 +108,13 @@ impl Query {
         }
         Ok(())
     }
+}
+
+/// The text of a query that fits its stream. The cluster checks too, but cannot name the user's file.
+async fn checked(client: &Client, argument: &str) -> anyhow::Result<String> {
+    let query = QueryText::read(argument)?;
+    let settings = client.stream_settings(&query.stream).await?;
+    query.plan(&settings).map(|_| query.text)
 }
 
 impl Watch {
@@ -119,6 +126,7 @@ impl Watch {
             after,
             until_caught_up: self.until_caught_up,
             until: String::new(),
+            packed: true,
         };
         let (mut subscription, mut screen) = (client.subscribe(request), Screen::default());
         let mut sink = self.output.sink(None, &mut screen)?;
@@ -164,20 +172,19 @@ fn read_batch(path: &Path) -> anyhow::Result<Vec<QueryDefinition>> {
             Box::new(File::open(path)?)
         })
     };
-    let mut bytes = Vec::new();
-    let read = open().and_then(|file| file.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes));
-    if read.with_context(|| format!("cannot read {}", path.display()))? > MAX_REQUEST_BYTES {
+    let text =
+        read_text(open(), MAX_REQUEST_BYTES as u64 + 8).with_context(|| format!("cannot read {}", path.display()))?;
+    if text.len() > MAX_REQUEST_BYTES {
         anyhow::bail!("{} has more than {MAX_REQUEST_BYTES} bytes; split it", path.display());
     }
     let definition = |line: &str| {
         let BatchLine { name, query } =
             serde_json::from_str(line).map_err(|error| format!("expected {{\"name\": …, \"query\": …}} ({error})"))?;
         check_name(&name)?;
-        parse_query(&query).map_err(|error| format!("query {name}, {error}"))?;
+        stream_of(&query).map_err(|error| format!("query {name}, {error}"))?;
         Ok::<_, String>(QueryDefinition { name, text: query })
     };
-    let text = String::from_utf8_lossy(&bytes);
-    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     lines
         .map(|(line, number)| {
             definition(line).map_err(|problem| anyhow!("{}, line {number}: {problem}", path.display()))

@@ -1,15 +1,15 @@
 //! `run`.
 
 use crate::Usage;
-use crate::flags::{self, InputFlags, OutputFlags, StreamInput, TimeFlags, read_query};
+use crate::flags::{self, InputFlags, OutputFlags, QueryText, StreamFlags, StreamInput};
 use crate::report::{RejectsFile, Report, Summary};
 use crate::screen::{Screen, say};
 use anyhow::{Context, bail};
 use gridtide_consensus::{Disk, Folder};
-use gridtide_engine::{CellQuery, Millis, Position};
-use gridtide_ingest::input::{self, Chunks, Next, Pacer};
+use gridtide_engine::{Millis, Position};
+use gridtide_ingest::input::{Chunks, Next, Pacer};
 use gridtide_ingest::{Admission, SILENCE, generate};
-use gridtide_language::DEFAULT_STREAM;
+use gridtide_language::{DEFAULT_STREAM, Zone};
 use gridtide_node::shell::wall_micros;
 use gridtide_output::{Sink, Subject};
 use gridtide_pipeline::{Feeder, Plan, Recording};
@@ -34,7 +34,7 @@ pub struct Run {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     workers: Option<u16>,
     /// Recompute from the logs in a cluster's folder, or an ingest node's: its own queries, or those given
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["InputFlags", "TimeFlags"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["InputFlags", "StreamFlags"])]
     replay: Option<PathBuf>,
     /// Write each query's results to DIR/1.csv, DIR/2.csv… in place of standard output
     #[arg(long, value_name = "DIR", help_heading = "Output")]
@@ -42,14 +42,18 @@ pub struct Run {
     #[command(flatten)]
     input: InputFlags,
     #[command(flatten)]
-    time: TimeFlags,
+    settings: StreamFlags,
     #[command(flatten)]
     output: OutputFlags,
 }
 
 impl Run {
     pub fn run(self) -> anyhow::Result<()> {
-        let queries = self.named_queries()?;
+        if self.names.len() > self.queries.len() && !self.queries.is_empty() {
+            return Err(Usage("there are more of --name than of --query".to_owned()).into());
+        }
+        let queries =
+            self.queries.iter().map(|argument| QueryText::read(argument)).collect::<anyhow::Result<Vec<_>>>()?;
         let mut screen = Screen::default();
         let mut sink = self.output.sink(self.out.as_deref(), &mut screen)?;
         let summaries = match &self.replay {
@@ -60,22 +64,25 @@ impl Run {
         summaries.iter().try_for_each(|(stream, summary)| summary.conclude(stream))
     }
 
-    fn named_queries(&self) -> anyhow::Result<Vec<(String, CellQuery)>> {
-        if self.names.len() > self.queries.len() && !self.queries.is_empty() {
-            return Err(Usage("there are more of --name than of --query".to_owned()).into());
-        }
-        let mut named: Vec<(String, CellQuery)> = Vec::new();
-        for (index, argument) in self.queries.iter().enumerate() {
-            let (_, query) = read_query(argument)?;
+    /// Each query with its name, planned for the settings of its stream.
+    fn subjects<'a>(
+        &self,
+        queries: &[QueryText],
+        settings_of: impl Fn(&str) -> anyhow::Result<&'a StreamSettings>,
+    ) -> anyhow::Result<Vec<Subject>> {
+        let mut subjects: Vec<Subject> = Vec::new();
+        for (index, text) in queries.iter().enumerate() {
+            let settings = settings_of(&text.stream)?;
+            let (query, zone) = (text.plan(settings)?, Zone::named(settings.timezone()).map_err(anyhow::Error::msg)?);
             let kind = query.kind();
-            let default = if named.iter().any(|(name, _)| name == kind) {
+            let default = if subjects.iter().any(|earlier| earlier.name == kind) {
                 format!("{kind}-{}", index + 1)
             } else {
                 kind.to_owned()
             };
-            named.push((self.names.get(index).cloned().unwrap_or(default), query));
+            subjects.push(Subject { name: self.names.get(index).cloned().unwrap_or(default), query, zone });
         }
-        Ok(named)
+        Ok(subjects)
     }
 
     fn workers(&self) -> NonZeroUsize {
@@ -85,7 +92,7 @@ impl Run {
 
     fn read(
         &self,
-        queries: &[(String, CellQuery)],
+        queries: &[QueryText],
         sink: &mut dyn Sink,
         screen: &Screen,
     ) -> anyhow::Result<Vec<(String, Summary)>> {
@@ -99,26 +106,35 @@ impl Run {
             });
         }
         check_streams_match(queries, &streams)?;
-        let settings = self.time.settings().or(StreamSettings::defaults());
-        let options = self.input.read_options(&settings)?;
+        let given = self.settings.given().or(StreamSettings::defaults());
+        let open = |stream: &StreamInput| {
+            self.input.open(&stream.inputs, &given).map(|(opened, needed)| (opened, needed.or(given.clone())))
+        };
+        let (opened, settings): (Vec<_>, Vec<_>) = streams.iter().map(open).collect::<anyhow::Result<_>>()?;
+        let subjects = self.subjects(queries, |name| {
+            Ok(&settings[streams.iter().position(|input| input.stream == name).expect("each has input")])
+        })?;
         let mut rejects = RejectsFile::open(self.input.rejects.as_deref(), false)?;
-        for (number, (name, query)) in queries.iter().cloned().enumerate() {
-            sink.begin(number, Subject { name, query, zone: options.zone.clone() }).context("cannot write results")?;
+        for (number, subject) in subjects.iter().enumerate() {
+            sink.begin(number, subject.clone()).context("cannot write results")?;
         }
         let mut summaries = Vec::new();
-        for StreamInput { stream, inputs, bytes } in streams {
-            let readers =
-                queries.iter().map(|(_, query)| query.clone()).enumerate().filter(|(_, query)| query.stream == stream);
+        for ((StreamInput { stream, inputs, bytes }, opened), settings) in streams.into_iter().zip(opened).zip(settings)
+        {
+            let readers = subjects
+                .iter()
+                .map(|subject| subject.query.clone())
+                .enumerate()
+                .filter(|(_, query)| query.stream == stream);
             let plan = Plan { queries: readers.collect(), workers: self.workers(), after: Position(0) };
             let names = inputs.iter().map(ToString::to_string).chain(["generated trips".to_owned()]).collect();
             let mut intake = Intake {
-                report: Report::new(names, options.zone.clone(), &mut rejects, screen.progress(bytes)),
+                report: Report::new(names, &settings, &mut rejects, screen.progress(bytes))?,
                 admission: Admission::new(&settings),
                 pacer: Pacer::new(self.input.pace(), Millis(settings.max_jump_millis())),
                 silence: if bytes.is_some() { Duration::MAX } else { SILENCE },
             };
-            let chunks =
-                if inputs.is_empty() { generate::chunks(1, GENERATED_TRIPS) } else { input::read(inputs, &options) };
+            let chunks = if inputs.is_empty() { generate::chunks(1, GENERATED_TRIPS) } else { opened.read(&settings) };
             gridtide_pipeline::run(&plan, sink, |feeder| intake.feed(chunks, feeder))
                 .context("cannot write results")??;
             summaries.push((stream, intake.report.summary(intake.admission.rejected())));
@@ -126,7 +142,7 @@ impl Run {
         Ok(summaries)
     }
 
-    fn replay(&self, folder: &Path, queries: &[(String, CellQuery)], sink: &mut dyn Sink) -> anyhow::Result<()> {
+    fn replay(&self, folder: &Path, queries: &[QueryText], sink: &mut dyn Sink) -> anyhow::Result<()> {
         let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
         let folders = entries
             .flatten()
@@ -136,9 +152,10 @@ impl Run {
         let recording =
             Recording::open(&folders.map(|path| Arc::new(Folder::new(&path)) as Arc<dyn Disk>).collect::<Vec<_>>())?;
         if !queries.is_empty() {
-            return Ok((0..)
-                .zip(queries)
-                .try_for_each(|(number, (name, query))| recording.apply(name, query, number, self.workers(), sink))?);
+            let subjects = self.subjects(queries, |stream| Ok(recording.settings(stream)?))?;
+            return Ok((0..).zip(subjects).try_for_each(|(number, subject)| {
+                recording.apply(&subject.name, &subject.query, number, self.workers(), sink)
+            })?);
         }
         let known = recording.query_names();
         if known.is_empty() {
@@ -154,16 +171,14 @@ impl Run {
     }
 }
 
-fn check_streams_match(queries: &[(String, CellQuery)], streams: &[StreamInput]) -> Result<(), Usage> {
-    if let Some((name, query)) =
-        queries.iter().find(|(_, query)| streams.iter().all(|input| input.stream != query.stream))
-    {
+fn check_streams_match(queries: &[QueryText], streams: &[StreamInput]) -> Result<(), Usage> {
+    if let Some(query) = queries.iter().find(|query| streams.iter().all(|input| input.stream != query.stream)) {
         return Err(Usage(format!(
-            "query {name} reads the stream {0}, which has no input; give it one with --stream {0}=FILE",
+            "a query reads the stream {0}, which has no input; give it one with --stream {0}=FILE",
             query.stream
         )));
     }
-    match streams.iter().find(|input| queries.iter().all(|(_, query)| input.stream != query.stream)) {
+    match streams.iter().find(|input| queries.iter().all(|query| input.stream != query.stream)) {
         Some(input) => Err(Usage(format!("no query reads the stream {0}; add stream={0} to one", input.stream))),
         None => Ok(()),
     }

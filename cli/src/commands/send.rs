@@ -1,13 +1,13 @@
 //! `send`.
 
 use crate::Usage;
-use crate::flags::{self, InputFlags, ServerFlags, StreamInput, TimeFlags};
+use crate::flags::{self, InputFlags, ServerFlags, StreamFlags, StreamInput};
 use crate::report::{RejectsFile, Report};
 use crate::screen::{Screen, say};
 use crate::sender::{Bookmark, Shipment, send};
 use gridtide_client::Client;
 use gridtide_engine::Millis;
-use gridtide_ingest::input::{self, Pacer};
+use gridtide_ingest::input::Pacer;
 use gridtide_language::DEFAULT_STREAM;
 use gridtide_proto::v1::{Boundary, Producer};
 use indicatif::HumanCount;
@@ -23,7 +23,7 @@ pub struct Send {
     #[command(flatten)]
     input: InputFlags,
     #[command(flatten)]
-    time: TimeFlags,
+    settings: StreamFlags,
     #[command(flatten)]
     server: ServerFlags,
 }
@@ -53,7 +53,10 @@ impl Send {
         StreamInput { stream, inputs, bytes }: StreamInput,
         rejects: &mut RejectsFile,
     ) -> anyhow::Result<()> {
-        let settings = client.update_stream(&stream, self.time.settings()).await?.settings.unwrap_or_default();
+        let (opened, needed) =
+            self.input.open(&inputs, &self.settings.given().or(client.stream_settings(&stream).await?))?;
+        let settings =
+            client.update_stream(&stream, needed.or(self.settings.given())).await?.settings.unwrap_or_default();
         let (resume, publisher) = match self.producer.as_ref().filter(|_| !inputs.is_empty()) {
             Some(name) => client
                 .producer(&stream, name)
@@ -67,14 +70,13 @@ impl Send {
                 HumanCount(resume.offset)
             ));
         }
-        let options = self.input.read_options(&settings)?;
         let names = inputs.iter().map(ToString::to_string).collect();
-        let mut report = Report::new(names, options.zone.clone(), rejects, Screen::default().progress(bytes));
+        let mut report = Report::new(names, &settings, rejects, Screen::default().progress(bytes))?;
         report.known_unreadable = Bookmark::of(&resume).unreadable;
         let shipment = Shipment {
-            between: if bytes.is_some() || options.sort { Boundary::MidFile } else { Boundary::Unspecified },
+            between: if bytes.is_some() { Boundary::MidFile } else { Boundary::Unspecified },
             at_end: if self.end { Boundary::EndOfInput } else { Boundary::EndOfFile },
-            chunks: input::read(inputs, &options),
+            chunks: opened.read(&settings),
             pacer: Pacer::new(self.input.pace(), Millis(settings.max_jump_millis())),
             resume,
         };

@@ -1,6 +1,6 @@
 //! `stream`.
 
-use crate::flags::{RetentionFlags, ServerFlags, TimeFlags};
+use crate::flags::{ClusterStreamFlags, ServerFlags, StreamFlags};
 use crate::listing::{self, stream_json, stream_table};
 use gridtide_language::parse_stream_name;
 use gridtide_proto::v1::StreamSettings;
@@ -25,14 +25,14 @@ struct Configured {
     #[command(flatten)]
     stream: Named,
     #[command(flatten)]
-    time: TimeFlags,
+    settings: StreamFlags,
     #[command(flatten)]
-    retention: RetentionFlags,
+    more: ClusterStreamFlags,
 }
 
 impl Configured {
     fn settings(&self) -> StreamSettings {
-        self.time.settings().or(self.retention.settings())
+        self.settings.given().or(self.more.given())
     }
 }
 

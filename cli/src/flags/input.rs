@@ -2,8 +2,8 @@
 
 use super::positive;
 use crate::Usage;
-use gridtide_ingest::input::{Input, InputError, Pace, ReadOptions};
-use gridtide_language::{DEFAULT_STREAM, Zone, parse_stream_name};
+use gridtide_ingest::input::{ColumnChoice, DateOrder, Input, InputError, Opened, Pace, ReadOptions};
+use gridtide_language::{DEFAULT_STREAM, Geography, Zone, parse_stream_name};
 use gridtide_proto::v1::StreamSettings;
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
@@ -20,6 +20,12 @@ pub struct InputFlags {
     /// Order each stream's input by time first
     #[arg(long)]
     sort: bool,
+    /// Say which column holds a field, as in fare_amount=Price; may be repeated
+    #[arg(long = "column", value_name = "FIELD=NAME")]
+    columns: Vec<ColumnChoice>,
+    /// The order in dates such as 01/02/13: dmy, mdy or ymd, or a pattern such as %d/%m/%Y
+    #[arg(long, value_name = "ORDER")]
+    date_format: Option<DateOrder>,
     /// Keep the rejected rows, whole, in this file
     #[arg(long, value_name = "FILE")]
     pub rejects: Option<PathBuf>,
@@ -68,8 +74,30 @@ impl InputFlags {
         Ok(streams)
     }
 
-    pub fn read_options(&self, settings: &StreamSettings) -> anyhow::Result<ReadOptions> {
-        Ok(ReadOptions { zone: Zone::named(settings.timezone()).map_err(anyhow::Error::msg)?, sort: self.sort })
+    /// Opens inputs for a stream with these settings. Also returns the settings that their columns call for.
+    pub fn open(&self, inputs: &[Input], settings: &StreamSettings) -> anyhow::Result<(Opened, StreamSettings)> {
+        let zone = Zone::named(settings.timezone()).map_err(anyhow::Error::msg)?;
+        let opened = Opened::new(
+            inputs.to_vec(),
+            ReadOptions { zone, date_order: self.date_format, columns: self.columns.clone(), sort: self.sort },
+        )?;
+        let Some(contents) = opened.contents() else { return Ok((opened, StreamSettings::default())) };
+        let grid = match gridtide_language::parse_geography(settings.grid()).map_err(anyhow::Error::msg)? {
+            Geography::Zones if !contents.zones => {
+                anyhow::bail!("the stream is of zones, and {} has coordinates only", inputs[0])
+            }
+            Geography::Grid(_) if !contents.coordinates => Some(Geography::Zones.to_string()),
+            _ => None,
+        };
+        Ok((
+            opened,
+            StreamSettings {
+                grid,
+                lacks_fares: Some(!contents.fares),
+                lacks_taxi_ids: Some(!contents.taxi_ids),
+                ..StreamSettings::default()
+            },
+        ))
     }
 
     pub fn pace(&self) -> Pace {

@@ -7,8 +7,8 @@ mod settings;
 
 pub use input::{InputFlags, StreamInput};
 pub use output::OutputFlags;
-pub use query::read_query;
-pub use settings::{RetentionFlags, TimeFlags};
+pub use query::{QueryText, read_text};
+pub use settings::{ClusterStreamFlags, StreamFlags};
 
 use gridtide_client::Client;
 use gridtide_language::parse_duration;

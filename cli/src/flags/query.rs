@@ -3,7 +3,8 @@
 use crate::Usage;
 use anyhow::Context;
 use gridtide_engine::CellQuery;
-use gridtide_language::parse_query;
+use gridtide_language::{parse_query_for, stream_of};
+use gridtide_proto::v1::StreamSettings;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -11,26 +12,38 @@ use std::path::Path;
 /// Enough for the parser to say that a file is too long, without reading all of it.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// The query's text and its plan.
-pub fn read_query(argument: &str) -> anyhow::Result<(String, CellQuery)> {
-    let as_text = match parse_query(argument) {
-        Ok(query) => return Ok((argument.to_owned(), query)),
-        Err(error) => error,
-    };
-    if !Path::new(argument).exists() {
-        let looks_like_a_path = !argument.contains('(') && argument.contains(['/', '.']);
-        return Err(Usage(if looks_like_a_path {
-            format!("there is no query file {argument}")
+/// A query that is well formed. Whether its values are right depends on its stream.
+pub struct QueryText {
+    pub text: String,
+    pub stream: String,
+    /// Where it came from, for messages.
+    source: String,
+}
+
+impl QueryText {
+    pub fn read(argument: &str) -> anyhow::Result<QueryText> {
+        let (text, source) = if stream_of(argument).is_err() && Path::new(argument).exists() {
+            (
+                read_text(File::open(argument), MAX_FILE_BYTES).with_context(|| format!("cannot read {argument}"))?,
+                argument,
+            )
+        } else if !argument.contains(['(', '#']) && argument.contains(['/', '.']) {
+            return Err(Usage(format!("there is no query file {argument}")).into());
         } else {
-            format!("query, {as_text}")
-        })
-        .into());
+            (argument.to_owned(), "query")
+        };
+        let stream = stream_of(&text).map_err(|error| Usage(format!("{source}, {error}")))?;
+        Ok(QueryText { text: text.trim_end().to_owned(), stream, source: source.to_owned() })
     }
+
+    pub fn plan(&self, settings: &StreamSettings) -> anyhow::Result<CellQuery> {
+        Ok(parse_query_for(&self.text, settings).map_err(|error| Usage(format!("{}, {error}", self.source)))?)
+    }
+}
+
+/// Up to `limit` bytes of text in UTF-8, or in UTF-16 with a byte order mark.
+pub fn read_text(file: std::io::Result<impl Read>, limit: u64) -> std::io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(argument)
-        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {argument}"))?;
-    let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_end().to_owned();
-    let query = parse_query(&text).map_err(|error| Usage(format!("{argument}, {error}")))?;
-    Ok((text, query))
+    file?.take(limit).read_to_end(&mut bytes)?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -1,13 +1,13 @@
 //! A stream's settings as flags.
 
 use gridtide_engine::Millis;
-use gridtide_language::{Zone, parse_duration, parse_size};
+use gridtide_language::{Geography, Zone, parse_duration, parse_geography, parse_size};
 use gridtide_proto::duration;
 use gridtide_proto::v1::StreamSettings;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Stream")]
-pub struct TimeFlags {
+pub struct StreamFlags {
     /// The zone of times that are written without one, such as America/New_York [default: UTC]
     #[arg(long, value_name = "ZONE", value_parser = |name: &str| Zone::named(name).map(|_| name.to_owned()))]
     timezone: Option<String>,
@@ -17,13 +17,17 @@ pub struct TimeFlags {
     /// Reject a trip that is this far ahead of those around it [default: 5m]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     max_jump: Option<Millis>,
+    /// The centre of cell 1.1 and how far the grid reaches east and south, or `zones` [default: new-york]
+    #[arg(long, value_name = "LAT,LON,KM", allow_hyphen_values = true, value_parser = parse_geography)]
+    grid: Option<Geography>,
 }
 
-impl TimeFlags {
+impl StreamFlags {
     /// The settings that were given.
-    pub fn settings(&self) -> StreamSettings {
+    pub fn given(&self) -> StreamSettings {
         StreamSettings {
             timezone: self.timezone.clone(),
+            grid: self.grid.map(|grid| grid.to_string()),
             lateness: self.lateness.map(|length| duration(length.0)),
             max_jump: self.max_jump.map(|length| duration(length.0)),
             ..StreamSettings::default()
@@ -42,7 +46,7 @@ enum TimeSource {
 /// The settings that only a cluster has use for.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Stream")]
-pub struct RetentionFlags {
+pub struct ClusterStreamFlags {
     /// What an event is timed by [default: data]
     #[arg(long, value_name = "SOURCE")]
     time: Option<TimeSource>,
@@ -57,8 +61,8 @@ pub struct RetentionFlags {
     retain_bytes: Option<u64>,
 }
 
-impl RetentionFlags {
-    pub fn settings(&self) -> StreamSettings {
+impl ClusterStreamFlags {
+    pub fn given(&self) -> StreamSettings {
         StreamSettings {
             stamp_on_arrival: self.time.map(|source| source == TimeSource::Arrival),
             idle_timeout: self.idle_timeout.map(|length| duration(length.0)),

@@ -3,7 +3,7 @@
 use gridtide_engine::{
     Candidate, Cell, CellQuery, Grid, Label, MISSING, Measure, Millis, Number, QueryResult, Trip, TripBatch,
 };
-use gridtide_language::{Zone, check_name};
+use gridtide_language::{Zone, check_name, parse_geography};
 use gridtide_node::shell::wall_micros;
 use gridtide_proto::internal::Batch;
 use gridtide_proto::{
@@ -75,13 +75,20 @@ fn trip(given: &v1::Trip) -> Option<Trip> {
         (Number::Tip, given.tip_amount),
         (Number::Tolls, given.tolls_amount),
         (Number::Total, given.total_amount),
+        (Number::PickupZone, given.pickup_zone.map(f64::from)),
+        (Number::DropoffZone, given.dropoff_zone.map(f64::from)),
     ] {
         trip[column] = value.map_or(Some(MISSING), |value| column.from_f64(value))?;
     }
     Some(trip)
 }
 
-pub(super) fn check_settings(settings: &v1::StreamSettings) -> Result<(), Status> {
+/// Also puts the grid in its one form, so that equal grids compare equal.
+pub(super) fn check_settings(settings: &mut v1::StreamSettings) -> Result<(), Status> {
+    if let Some(grid) = &mut settings.grid {
+        *grid =
+            parse_geography(grid).map_err(|problem| Status::invalid_argument(format!("grid: {problem}")))?.to_string();
+    }
     if let Some(name) = &settings.timezone {
         Zone::named(name).map_err(|problem| Status::invalid_argument(format!("timezone: {problem}")))?;
     }
@@ -123,12 +130,15 @@ pub(super) fn result(query: &CellQuery, result: &QueryResult) -> v1::QueryResult
     }
 }
 
-fn cell(grid: Grid, cell: Cell) -> Option<v1::Cell> {
-    let centre = grid.centre(cell);
+fn cell(grid: Option<Grid>, cell: Cell) -> Option<v1::Cell> {
+    let Some(centre) = grid.map(|grid| grid.centre(cell)) else {
+        return Some(v1::Cell { zone: cell.x.into(), ..v1::Cell::default() });
+    };
     Some(v1::Cell {
         x: cell.x.into(),
         y: cell.y.into(),
         latitude: centre.latitude as f64 / 1e9,
         longitude: centre.longitude as f64 / 1e9,
+        zone: 0,
     })
 }

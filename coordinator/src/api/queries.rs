@@ -10,19 +10,28 @@ use gridtide_proto::v1::*;
 use tonic::{Request, Response, Status};
 
 /// What cannot be read never reaches the log, where a later version might read it differently.
-fn checked(queries: Vec<QueryDefinition>) -> Result<Definitions, Status> {
-    queries.iter().try_for_each(|definition| compile(definition).map(drop))?;
-    Ok(Definitions { queries })
+async fn checked(api: &Api, queries: Vec<QueryDefinition>) -> Result<Definitions, Status> {
+    api.look(|overview| {
+        queries
+            .iter()
+            .try_for_each(|query| compile(overview.catalogue, query).map(drop))
+            .map(|()| Definitions { queries })
+    })
+    .await
 }
 
 #[tonic::async_trait]
 impl Queries for Api {
     async fn register(&self, request: Request<RegisterRequest>) -> Result<Response<RegisterResponse>, Status> {
-        self.change(Kind::Register(checked(request.into_inner().queries)?)).await.map(|()| RegisterResponse {}.into())
+        self.change(Kind::Register(checked(self, request.into_inner().queries).await?))
+            .await
+            .map(|()| RegisterResponse {}.into())
     }
 
     async fn replace(&self, request: Request<ReplaceRequest>) -> Result<Response<ReplaceResponse>, Status> {
-        self.change(Kind::Replace(checked(request.into_inner().queries)?)).await.map(|()| ReplaceResponse {}.into())
+        self.change(Kind::Replace(checked(self, request.into_inner().queries).await?))
+            .await
+            .map(|()| ReplaceResponse {}.into())
     }
 
     async fn pause(&self, request: Request<PauseRequest>) -> Result<Response<PauseResponse>, Status> {

@@ -28,11 +28,21 @@ impl Api {
     async fn configure(
         &self,
         name: &str,
-        settings: Option<StreamSettings>,
+        mut settings: Option<StreamSettings>,
         command: fn(StreamChange) -> Kind,
     ) -> Result<Response<Stream>, Status> {
         let name = stream_name(name)?;
-        settings.iter().try_for_each(convert::check_settings)?;
+        settings.iter_mut().try_for_each(convert::check_settings)?;
+        if let Some(grid) = settings.as_ref().and_then(|settings| settings.grid.as_deref())
+            && let Ok(stream) = self.describe_stream(name.clone()).await.map(Response::into_inner)
+            && let Some(own) = stream.settings.and_then(|settings| settings.grid).filter(|own| own != grid)
+            && (stream.position + stream.held > 0 || stream.leader.is_empty())
+        {
+            let problem = format!(
+                "the grid of stream {name} is {own}, and cannot become {grid} once it has events; use another stream"
+            );
+            return Err(Status::failed_precondition(problem));
+        }
         self.change(command(StreamChange { name: name.clone(), settings })).await?;
         self.describe_stream(name).await
     }

@@ -3,6 +3,7 @@
 use super::{Api, convert};
 use crate::results::Read;
 use futures_util::future::try_join_all;
+use gridtide_engine::QueryResult;
 use gridtide_language::canonical_text;
 use gridtide_node::{HEARTBEAT, Lane};
 use gridtide_proto::v1::{Baseline, Start, SubscribeRequest, SubscribeResponse};
@@ -74,16 +75,19 @@ impl Api {
                 ..Default::default()
             };
             response.end = read.until.map(format_cursor).unwrap_or_default();
+            let mut results: Vec<&QueryResult> = page.results.iter().map(AsRef::as_ref).collect();
             if let Some((plan, settings, at_start)) = &page.baseline {
-                let mut result = Some(convert::result(query.insert(plan.clone()), at_start));
-                if wants_current {
-                    response.results.extend(result.take_if(|_| !at_start.rows.is_empty()));
-                }
+                let is_sent_as_result = wants_current && !at_start.rows.is_empty();
+                results.splice(..0, is_sent_as_result.then_some(at_start.as_ref()));
+                let result = (!is_sent_as_result).then(|| convert::result(plan, at_start));
                 response.baseline =
                     Some(Baseline { text: canonical_text(plan), stream_settings: Some(settings.clone()), result });
+                query = Some(plan.clone());
             }
-            if let Some(query) = &query {
-                response.results.extend(page.results.iter().map(|result| convert::result(query, result)));
+            match query.as_ref().filter(|_| !results.is_empty()) {
+                Some(_) if request.packed => response.packed_results = QueryResult::pack(&results).into(),
+                Some(query) => response.results = results.iter().map(|result| convert::result(query, result)).collect(),
+                None => {}
             }
             if let Err(SendTimeoutError::Timeout(_)) = outlet.send_timeout(Ok(response), self.subscriber_timeout).await
             {

@@ -23,15 +23,20 @@ pub(super) struct Blocks {
     carried: Vec<u8>,
     /// How much to ask for. It shrinks while input trickles, so that a single line does not cost a whole block.
     appetite: usize,
+    /// The rest of a line that is too long is still to be passed over.
+    is_skipping: bool,
 }
 
 impl Blocks {
     pub fn new(reader: Box<dyn Read + Send>) -> Blocks {
-        Blocks { reader, carried: Vec::new(), appetite: BLOCK_BYTES }
+        Blocks { reader, carried: Vec::new(), appetite: BLOCK_BYTES, is_skipping: false }
     }
 
     /// Returns as soon as there is a whole line, so slow input is never kept waiting for more.
     pub fn next(&mut self) -> io::Result<Option<Block>> {
+        if std::mem::take(&mut self.is_skipping) {
+            self.skip_line()?;
+        }
         let mut text = std::mem::take(&mut self.carried);
         let mut searched = 0;
         loop {
@@ -41,7 +46,7 @@ impl Blocks {
             }
             if text.len() > MAX_LINE_BYTES {
                 text.truncate(SHOWN_BYTES);
-                self.skip_line()?;
+                self.is_skipping = true;
                 return Ok(Some(Block::TooLong(text)));
             }
             searched = text.len();

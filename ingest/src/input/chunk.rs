@@ -29,6 +29,8 @@ pub struct Chunk {
     pub bytes: u64,
     /// Microseconds since 1970.
     pub read_at_micros: i64,
+    /// Something that the user should know about how the input is being read.
+    pub notice: Option<String>,
     /// Where it begins. Its parser counts lines from 0, and [`Chunk::locate`] puts them right.
     pub(crate) start: Place,
     pub(crate) lines: u64,
@@ -37,11 +39,8 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// Moves the chunk to after `next`, or to the start of its input if that is another. Then moves `next` past it.
+    /// Moves the chunk to `next`, and `next` past it.
     pub(super) fn locate(&mut self, next: &mut Place) {
-        if next.input != self.start.input || next.line == 0 {
-            *next = Place { input: self.start.input, line: 1 };
-        }
         self.start = *next;
         let unreadable = self.unreadable.iter_mut().map(|row| &mut row.place);
         for place in self.places.iter_mut().chain(unreadable) {

@@ -1,8 +1,10 @@
 //! The fields of a trip, and how each is read from text.
 
-use super::time::parse_time;
+use super::number::parse_number;
+use super::time::{DateOrder, TimeError, parse_time};
 use gridtide_engine::{Label, MISSING, Number, Text, Trip};
-use gridtide_language::{Zone, parse_decimal};
+use gridtide_language::Zone;
+use std::borrow::Cow;
 
 /// How much of a bad value is shown.
 const SHOWN_CHARACTERS: usize = 40;
@@ -44,37 +46,74 @@ impl Field {
             Field::Text(column) => column.name(),
         }
     }
+}
 
-    /// Sets this field of `trip` from `text`, or says why not.
-    pub fn read(self, text: &[u8], zone: &mut Zone, trip: &mut Trip) -> Result<(), String> {
+/// Why a row is no trip.
+#[derive(Debug)]
+pub(super) enum Flaw {
+    /// The row is rejected.
+    Unreadable(String),
+    /// The input as a whole cannot be read without a guess.
+    Ambiguous(String),
+}
+
+/// How an input writes its values.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Notation {
+    pub zone: Zone,
+    /// None while nothing has told day from month.
+    pub date_order: Option<DateOrder>,
+    pub decimal_comma: bool,
+}
+
+impl Notation {
+    /// Sets a field of `trip` from `text`, or says why not.
+    pub fn read(&mut self, field: Field, text: &[u8], trip: &mut Trip) -> Result<(), Flaw> {
         let text = text.trim_ascii();
-        let wanted = match self {
-            Field::Text(column) => match str::from_utf8(text).map(Label::new) {
-                Ok(Some(label)) => {
-                    trip[column] = label;
-                    return Ok(());
+        let shown = || decode(text).chars().take(SHOWN_CHARACTERS).collect::<String>();
+        let flaw = |wanted: &str| Flaw::Unreadable(format!("{} {:?} is not {wanted}", field.name(), shown()));
+        match field {
+            Field::Text(column) => {
+                trip[column] = Label::new(&decode(text)).ok_or_else(|| flaw("at most 255 bytes long"))?
+            }
+            Field::Number(column) if is_blank(text) => trip[column] = MISSING,
+            Field::Number(column) if column.is_time() => {
+                trip[column] = match parse_time(text, self.date_order, &mut self.zone) {
+                    Ok(time) if column.range().contains(&time.0) => time.0,
+                    Err(TimeError::Ambiguous) => {
+                        return Err(Flaw::Ambiguous(format!(
+                            "the date in {:?} may be day-first or month-first; say which with --date-format dmy or mdy",
+                            shown()
+                        )));
+                    }
+                    _ => return Err(flaw("a date and time")),
                 }
-                Ok(None) => "at most 255 bytes long",
-                Err(_) => "UTF-8 text",
-            },
-            Field::Number(column) => match read_number(column, text, zone) {
-                Some(value) => {
-                    trip[column] = value;
-                    return Ok(());
-                }
-                None if column.is_time() => "a date and time",
-                None => "a number in range",
-            },
-        };
-        let shown: String = String::from_utf8_lossy(text).chars().take(SHOWN_CHARACTERS).collect();
-        Err(format!("{} {shown:?} is not {wanted}", self.name()))
+            }
+            Field::Number(column) => {
+                trip[column] = self.number(column, text).ok_or_else(|| flaw("a number in range"))?
+            }
+        }
+        Ok(())
+    }
+
+    /// The value of a field that is not a time.
+    pub fn number(&self, column: Number, text: &[u8]) -> Option<i64> {
+        if is_blank(text) {
+            Some(MISSING)
+        } else {
+            parse_number(column, text, self.decimal_comma).filter(|value| column.range().contains(value))
+        }
     }
 }
 
-pub(super) fn read_number(column: Number, text: &[u8], zone: &mut Zone) -> Option<i64> {
-    if text.is_empty() {
-        return Some(MISSING);
-    }
-    let value = if column.is_time() { parse_time(text, zone)?.0 } else { parse_decimal(text, column.decimals())? };
-    column.range().contains(&value).then_some(value)
+fn is_blank(text: &[u8]) -> bool {
+    text.len() <= 4
+        && ["", "NA", "N/A", "#N/A", "NaN", "null", "None", "\\N"]
+            .iter()
+            .any(|blank| text.eq_ignore_ascii_case(blank.as_bytes()))
+}
+
+/// Text that is not UTF-8 was most likely saved on Windows.
+pub(super) fn decode(text: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(text).map_or_else(|_| encoding_rs::WINDOWS_1252.decode_without_bom_handling(text).0, Cow::Borrowed)
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 const MAX_THREADS: usize = 8;
 
 /// The parsing of one piece of input.
-pub(super) type Piece = Box<dyn FnOnce() -> Chunk + Send>;
+pub(super) type Piece = Box<dyn FnOnce() -> Result<Chunk, InputError> + Send>;
 /// Reads the next piece, if there is one.
 pub(super) type Source = Box<dyn FnMut() -> Result<Option<Piece>, InputError> + Send>;
 type Promise = Receiver<Result<Chunk, InputError>>;
@@ -22,50 +22,65 @@ pub enum Next {
     End,
 }
 
-/// The chunks of some inputs, in order. Reading stays a few chunks ahead, and stops when this is dropped.
-pub struct Chunks {
-    promises: Receiver<Promise>,
-    /// Where the next chunk begins, unless chunks already know their places.
-    next: Option<Place>,
-}
+/// Chunks of input, in order. Reading stays a few chunks ahead, and stops when this is dropped.
+pub struct Chunks(Box<dyn FnMut(Duration) -> Result<Next, InputError> + Send>);
 
 impl Chunks {
-    pub(super) fn parse(source: Source) -> Chunks {
-        Chunks {
-            next: Some(Place::default()),
-            ..Chunks::spawn(source, thread::available_parallelism().map_or(1, usize::from))
-        }
+    pub(super) fn new(next_within: impl FnMut(Duration) -> Result<Next, InputError> + Send + 'static) -> Chunks {
+        Chunks(Box::new(next_within))
+    }
+
+    /// The chunks of the input with this number.
+    pub(super) fn parse(source: Source, input: u32) -> Chunks {
+        let mut chunks = Chunks::spawn(source, thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
+        let mut place = Place { input, line: 1 };
+        Chunks::new(move |patience| {
+            let mut next = chunks.next_within(patience)?;
+            if let Next::Chunk(chunk) = &mut next {
+                chunk.locate(&mut place);
+            }
+            Ok(next)
+        })
     }
 
     /// Chunks that `make` produces, on a thread of its own.
     pub fn from_fn(mut make: impl FnMut() -> Result<Option<Chunk>, InputError> + Send + 'static) -> Chunks {
-        Chunks::spawn(Box::new(move || Ok(make()?.map(|chunk| Box::new(|| chunk) as Piece))), 1)
+        Chunks::spawn(Box::new(move || Ok(make()?.map(|chunk| Box::new(|| Ok(chunk)) as Piece))), 1)
+    }
+
+    /// One after another. Each is started only when the one before has ended.
+    pub(super) fn concat(mut parts: impl Iterator<Item = Result<Chunks, InputError>> + Send + 'static) -> Chunks {
+        let mut current = Chunks::new(|_| Ok(Next::End));
+        Chunks::new(move |patience| {
+            loop {
+                match current.next_within(patience)? {
+                    Next::End => {}
+                    next => return Ok(next),
+                }
+                let Some(part) = parts.next() else { return Ok(Next::End) };
+                current = part?;
+            }
+        })
     }
 
     fn spawn(source: Source, threads: usize) -> Chunks {
-        let threads = threads.min(MAX_THREADS);
-        let (order, promises) = bounded(2 * threads);
+        let (order, promises) = bounded::<Promise>(2 * threads);
         let shared = Arc::new(Mutex::new(Some((source, order))));
         for _ in 0..threads {
             let shared = shared.clone();
             let work = move || while parse_next(&shared).is_some() {};
             thread::Builder::new().name("parse".into()).spawn(work).expect("the system lets a few threads start");
         }
-        Chunks { promises, next: None }
+        Chunks::new(move |patience| match promises.recv_timeout(patience) {
+            Ok(promise) => promise.recv().expect("a parser does not panic").map(Next::Chunk),
+            Err(RecvTimeoutError::Timeout) => Ok(Next::Silence),
+            Err(RecvTimeoutError::Disconnected) => Ok(Next::End),
+        })
     }
 
     /// The next chunk, unless the input gives nothing for as long as `patience`.
     pub fn next_within(&mut self, patience: Duration) -> Result<Next, InputError> {
-        let promise = match self.promises.recv_timeout(patience) {
-            Ok(promise) => promise,
-            Err(RecvTimeoutError::Timeout) => return Ok(Next::Silence),
-            Err(RecvTimeoutError::Disconnected) => return Ok(Next::End),
-        };
-        let mut chunk = promise.recv().expect("a parser does not panic")?;
-        if let Some(next) = &mut self.next {
-            chunk.locate(next);
-        }
-        Ok(Next::Chunk(chunk))
+        (self.0)(patience)
     }
 }
 
@@ -92,5 +107,5 @@ fn parse_next(shared: &Mutex<Option<(Source, Sender<Promise>)>>) -> Option<()> {
         *guard = piece.is_ok().then_some((source, order));
         piece
     };
-    keep.send(piece.map(|parse| parse())).ok()
+    keep.send(piece.and_then(|parse| parse())).ok()
 }

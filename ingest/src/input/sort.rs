@@ -11,8 +11,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-/// About 100 MB of trips.
-const RUN_TRIPS: usize = 512 * 1024;
+/// About 80 MB of trips, or twice that with long ids.
+const RUN_TRIPS: usize = 384 * 1024;
 /// The merge holds one page of each run.
 const PAGE_TRIPS: usize = 1024;
 const CHUNK_TRIPS: usize = 4096;
@@ -101,6 +101,7 @@ impl Sorter {
             self.finish_run(true).map_err(InputError::Sort)?;
         }
         Ok(Some(Chunk {
+            notice: chunk.notice,
             unreadable: chunk.unreadable,
             bytes: chunk.bytes,
             read_at_micros: chunk.read_at_micros,

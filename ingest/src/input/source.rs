@@ -1,9 +1,10 @@
 //! Opens inputs, one after another.
 
-use super::blocks::Blocks;
 use super::pool::Source;
-use super::{Chunks, InputError, csv, sort};
+use super::wrapping::{Content, unwrap};
+use super::{Chunk, Chunks, ColumnChoice, Contents, DateOrder, InputError, order, parquet, sort, text};
 use gridtide_language::Zone;
+use gridtide_proto::v1::StreamSettings;
 use std::fmt;
 use std::fs::File;
 use std::io;
@@ -39,7 +40,7 @@ impl Input {
         Ok(metadata.is_file().then_some(metadata.len()))
     }
 
-    fn open(&self) -> io::Result<File> {
+    pub(super) fn open(&self) -> io::Result<File> {
         let file = match self {
             Input::File(path) => File::open(path)?,
             Input::Stdin => io::stdin().as_fd().try_clone_to_owned()?.into(),
@@ -63,23 +64,74 @@ impl Input {
 pub struct ReadOptions {
     /// Of times that are written without one.
     pub zone: Zone,
+    pub date_order: Option<DateOrder>,
+    pub columns: Vec<ColumnChoice>,
     /// Order all the inputs together by time.
     pub sort: bool,
 }
 
-/// Starts to read `inputs`.
-pub fn read(inputs: Vec<Input>, options: &ReadOptions) -> Chunks {
-    let (mut remaining, zone) = (inputs.into_iter().zip(0..), options.zone.clone());
-    let mut current: Source = Box::new(|| Ok(None));
-    let chunks = Chunks::parse(Box::new(move || {
-        loop {
-            if let Some(piece) = current()? {
-                return Ok(Some(piece));
-            }
-            let Some((input, number)) = remaining.next() else { return Ok(None) };
-            let file = input.open().map_err(|cause| input.io_error(cause))?;
-            current = csv::source(input, number, Blocks::new(Box::new(file)), zone.clone());
+/// An input whose start has been understood.
+pub(super) struct Reader {
+    /// None if it is empty.
+    pub contents: Option<Contents>,
+    pub notice: Option<String>,
+    pub source: Source,
+}
+
+impl Reader {
+    fn open(input: &Input, options: &ReadOptions) -> Result<Reader, InputError> {
+        match unwrap(input)? {
+            Content::Parquet(file) => parquet::open(input, file, options),
+            Content::Text(stream) => text::open(input, stream, options),
         }
-    }));
-    if options.sort { sort::sorted(chunks) } else { chunks }
+    }
+}
+
+/// One stream's inputs, all found fit to be read.
+pub struct Opened {
+    /// A file is opened again when its turn comes. A pipe cannot be.
+    inputs: Vec<(Input, Option<Reader>)>,
+    options: ReadOptions,
+    contents: Option<Contents>,
+}
+
+impl Opened {
+    /// Looks at the start of every input, so that one that cannot be read is refused before any is.
+    pub fn new(inputs: Vec<Input>, options: ReadOptions) -> Result<Opened, InputError> {
+        let mut opened = Opened { inputs: Vec::new(), options, contents: None };
+        for input in inputs {
+            let reader = Reader::open(&input, &opened.options)?;
+            opened.contents = match (opened.contents, reader.contents) {
+                (Some(before), Some(this)) => {
+                    let problem = "one file has zones and another coordinates; feed them to different streams";
+                    Some(before.common(this).ok_or_else(|| input.format_error(problem))?)
+                }
+                (before, this) => before.or(this),
+            };
+            let is_reopenable = input != Input::Stdin && input.size()?.is_some();
+            opened.inputs.push((input, (!is_reopenable).then_some(reader)));
+        }
+        Ok(opened)
+    }
+
+    /// What all of them have. None if all are empty.
+    pub fn contents(&self) -> Option<Contents> {
+        self.contents
+    }
+
+    /// Starts to read, for a stream with these settings.
+    pub fn read(self, settings: &StreamSettings) -> Chunks {
+        let (Opened { inputs, options, .. }, settings) = (self, settings.clone());
+        let sort_all = options.sort;
+        let chunks = Chunks::concat(inputs.into_iter().zip(0..).map(move |((input, reader), number)| {
+            let Reader { notice, source, .. } = reader.map_or_else(|| Reader::open(&input, &options), Ok)?;
+            let chunks = Chunks::parse(source, number);
+            let notice = notice.map(|notice| Chunk { notice: Some(format!("{input}: {notice}")), ..Chunk::default() });
+            Ok(order::prepend(
+                notice,
+                if sort_all { chunks } else { order::sorted_if_needed(chunks, &input, &settings)? },
+            ))
+        }));
+        if sort_all { sort::sorted(chunks) } else { chunks }
+    }
 }

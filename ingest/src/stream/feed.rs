@@ -20,7 +20,7 @@ const KEEP_ALIVE: Duration = Duration::from_millis(250);
 /// Bounds the time that one round spends on entries and events that it passes over.
 const MAX_ENTRIES_PER_ROUND: usize = 4096;
 const MAX_SKIPPED_PER_ROUND: usize = 128 * 1024;
-const TAIL_TRIPS: usize = 128 * 1024;
+const TAIL_TRIPS: usize = 64 * 1024;
 const TAIL_ENTRIES: usize = 1024;
 
 /// The accepted events of the latest entries, so that feeds need not decode them again.

@@ -45,7 +45,9 @@ struct Located<'a> {
 pub fn results(query: &CellQuery, trips: &[Trip]) -> Vec<QueryResult> {
     let (mut located, mut results) = (Vec::new(), Vec::<QueryResult>::new());
     for (trip, position) in trips.iter().zip((1..).map(Position)) {
-        let end = |longitude, latitude| cell(trip[longitude], trip[latitude], query.grid.cell_metres());
+        let end = |longitude, latitude| {
+            cell(trip[longitude], trip[latitude], query.grid.expect("it is on New York's grid").cell_metres())
+        };
         let ends = end(Number::PickupLongitude, Number::PickupLatitude)
             .zip(end(Number::DropoffLongitude, Number::DropoffLatitude));
         located.extend(ends.map(|(from, to)| Located { trip, position, from, to }));

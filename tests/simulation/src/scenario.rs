@@ -56,7 +56,7 @@ pub fn run(seed: u64) -> u32 {
                 .iter()
                 .for_each(|command| drop(world.ask(|core, reply, now| core.change(command.clone(), reply, now))));
         }
-        assert!(world.now < mended_at + RECOVERY, "the cluster does not recover: {:#?}", world.status());
+        assert!(world.now < mended_at + RECOVERY, "the cluster does not recover: {:?}", world.status());
         producers.iter_mut().for_each(|producer| producer.step(&mut world));
         subscribers.iter_mut().for_each(|subscriber| subscriber.step(&mut world));
         world.step();

@@ -3,10 +3,10 @@
 //! It gives up on anything unusual, and the plain parser then decides. It never accepts what that would not.
 
 use super::scan::{SPAN, Scan};
-use crate::input::field::read_number;
-use crate::input::time::{parse_time, time_of_day};
-use gridtide_engine::{Label, Millis, Number, TripBatch};
-use gridtide_language::Zone;
+use crate::input::field::Notation;
+use crate::input::time::time_of_day;
+use gridtide_engine::{Label, MISSING, Millis, Number, TripBatch};
+use gridtide_language::{local_midnight, parse_decimal};
 
 /// How many bytes from the start of a row may be looked at.
 pub(super) const WINDOW: usize = 512;
@@ -18,15 +18,15 @@ const ZEROS: u64 = 0x3030_3030_3030_3030;
 type Window = [u8; WINDOW];
 
 pub(super) struct FastParser {
-    zone: Zone,
+    notation: Notation,
     /// The last date seen, with the space after it, and its midnight.
     date: [u8; 11],
     midnight: Millis,
 }
 
 impl FastParser {
-    pub fn new(zone: Zone) -> FastParser {
-        FastParser { zone, date: *b"1970-01-01 ", midnight: Millis(0) }
+    pub fn new(notation: Notation) -> FastParser {
+        FastParser { notation, date: *b"1970-01-01 ", midnight: Millis(0) }
     }
 
     /// Adds the row at the start of `row` to `trips`, and returns its length with its newline.
@@ -69,6 +69,8 @@ impl FastParser {
             self.number::<2>(row, field(10), Number::Tip)?,
             self.number::<2>(row, field(11), Number::Tolls)?,
             self.number::<2>(row, field(12), Number::Total)?,
+            MISSING,
+            MISSING,
         ];
         let payment_type =
             row.get(field(6).0..field(6).1).filter(|text| text.len() < HASH_LEN && text.iter().all(is_plain))?;
@@ -89,18 +91,19 @@ impl FastParser {
         }
         let pairs = digits * 10 + (digits >> 8);
         let pair = |byte: u32| (pairs >> (8 * byte)) as u32 & 0xff;
-        Some(self.zone.instant(self.midnight + time_of_day(pair(0), pair(3), pair(6))?))
+        Some(self.notation.zone.instant(self.midnight + time_of_day(pair(0), pair(3), pair(6))?))
     }
 
     #[cold]
     fn learn_date(&mut self, text: &[u8; TIME_LEN + 1]) -> Option<()> {
         let date: [u8; 11] = *text.first_chunk()?;
-        let mut midnight = *b"0000-00-00 00:00:00";
-        midnight[..11].copy_from_slice(&date);
-        // The margin leaves the edges of the range, where the time of day and the zone decide, to the plain parser.
-        let is_usual = |time: &Millis| (Millis::days(-30_000)..Millis::days(100_000)).contains(time);
-        let is_iso = date[4] == b'-' && date[7] == b'-' && date[10] == b' ';
-        self.midnight = parse_time(&midnight, &mut Zone::default()).filter(|time| is_iso && is_usual(time))?;
+        let digits = |text: &[u8]| {
+            parse_decimal(text, 0).filter(|_| text.iter().all(u8::is_ascii_digit)).map(|number| number as u32)
+        };
+        // Near the ends of the range of times, the time of day and the zone decide. Those are left to the plain parser.
+        let year =
+            digits(&date[..4]).filter(|year| (1900..2200).contains(year) && [date[4], date[7], date[10]] == *b"-- ")?;
+        self.midnight = local_midnight(year, digits(&date[5..7])?, digits(&date[8..10])?)?;
         self.date = date;
         Some(())
     }
@@ -115,7 +118,7 @@ impl FastParser {
     ) -> Option<i64> {
         match fixed_point::<DECIMALS>(row, start, end) {
             Some(value) => Some(value * 10i64.pow(column.decimals() - DECIMALS)),
-            None => read_number(column, row.get(start..end)?, &mut self.zone),
+            None => self.notation.number(column, row.get(start..end)?),
         }
     }
 }

@@ -3,6 +3,7 @@ use super::write::TripWriter;
 use super::*;
 use crate::generate::TripGenerator;
 use gridtide_engine::Trip;
+use gridtide_language::Zone;
 use rand::{RngExt, SeedableRng};
 
 /// Generated rows, most of them changed in a few bytes.
@@ -32,11 +33,19 @@ fn mangled_rows(seed: u64) -> Vec<u8> {
 fn the_fast_parser_agrees_with_the_plain_one_on_every_processor() {
     for seed in 0..20 {
         let (text, zone) = (mangled_rows(seed), Zone::named(["UTC", "America/New_York"][seed as usize % 2]).unwrap());
-        let mut plain = PlainParser::new(zone.clone());
+        let notation =
+            Notation { zone, date_order: Some(crate::input::DateOrder::MonthFirst), decimal_comma: seed % 3 == 0 };
+        let dialect = Dialect::debs(b',');
+        let mut plain = PlainParser::new(&dialect, notation.clone());
         let rows = text.split(|byte| *byte == b'\n').map(|line| plain.parse(line)).zip(0..);
         let expected: Vec<(Trip, u64)> = rows.filter_map(|(row, line)| Some((row.ok()??, line))).collect();
-        let task = || Parse { chunk: Chunk { text: text.clone(), ..Chunk::default() }, start: 0, zone: zone.clone() };
-        for chunk in [scan::with_best(task()), task().run(Portable)] {
+        let task = || Parse {
+            chunk: Chunk { text: text.clone(), ..Chunk::default() },
+            start: 0,
+            dialect: &dialect,
+            notation: notation.clone(),
+        };
+        for chunk in [scan::with_best(task()).unwrap(), task().run(Portable).unwrap()] {
             let found: Vec<_> = chunk.trips.trips().zip(chunk.places.iter().map(|place| place.line)).collect();
             assert!(found == expected, "seed {seed}: {:?}", found.iter().zip(&expected).find(|(a, b)| a != b));
             assert!(found.len() > 1000 && chunk.unreadable.len() > 500);
@@ -46,7 +55,7 @@ fn the_fast_parser_agrees_with_the_plain_one_on_every_processor() {
 
 #[test]
 fn the_fast_parser_takes_every_generated_row() {
-    let (mut writer, mut parser) = (TripWriter::default(), fast::FastParser::new(Zone::default()));
+    let (mut writer, mut parser) = (TripWriter::default(), fast::FastParser::new(Notation::default()));
     for trip in TripGenerator::new(1).take(5000) {
         let (mut row, mut batch) = (Vec::new(), TripBatch::default());
         writer.write(&mut row, &trip);

@@ -1,7 +1,7 @@
 //! Writes trips as rows of the challenge's 17 columns.
 
 use crate::input::field::{DEBS_FIELDS, Field};
-use gridtide_engine::{MISSING, Millis, Trip};
+use gridtide_engine::{MISSING, Millis, Number, Trip};
 use gridtide_language::{TimeWriter, Zone, format_decimal};
 
 #[derive(Default)]
@@ -15,9 +15,11 @@ impl TripWriter {
         TripWriter { zone, times: TimeWriter::default() }
     }
 
-    /// Appends a row and its newline.
+    /// Appends a row and its newline. A trip that has zones gets two more columns.
     pub fn write(&mut self, out: &mut Vec<u8>, trip: &Trip) {
-        for field in DEBS_FIELDS {
+        let zones = [Number::PickupZone, Number::DropoffZone];
+        let has_zones = zones.iter().any(|zone| trip[*zone] != MISSING);
+        for field in DEBS_FIELDS.into_iter().chain(zones.map(Field::Number).into_iter().filter(|_| has_zones)) {
             match field {
                 Field::Number(column) if trip[column] == MISSING => {}
                 Field::Number(column) if column.is_time() => {
