@@ -1,5 +1,6 @@
 //! Readings of the machine and its processes.
 
+use gridtide_testkit::{Process, wait_for};
 use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
@@ -41,6 +42,15 @@ pub fn memory_mb(pid: u32, field: &str) -> Option<f64> {
     let kibibytes: f64 =
         status.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().nth(1)?.parse().ok()?;
     Some(kibibytes * 1024.0 / 1e6)
+}
+
+/// Waits for a process to end, and returns the most memory it had.
+pub fn peak_mb(process: &mut Process) -> f64 {
+    let mut peak = 0.0;
+    wait_for("the end", || {
+        peak = memory_mb(process.pid(), "VmHWM").unwrap_or(peak);
+        process.has_ended().then_some(peak)
+    })
 }
 
 /// The size of the files in and under a folder, in MB.

@@ -5,6 +5,7 @@ mod days;
 mod failover;
 mod machine;
 mod soak;
+mod sort;
 mod throughput;
 
 use clap::Parser;
@@ -32,6 +33,11 @@ enum Benchmark {
     Failover,
     /// The busiest of four workers over the mean, day by day, as the hot spots move
     Balance,
+    /// The memory that `--sort` takes
+    Sort {
+        #[arg(long, default_value_t = 20_000_000)]
+        trips: usize,
+    },
     /// Memory and disk over many generated trips, with retention on
     Soak {
         #[arg(long, default_value_t = 50_000_000)]
@@ -48,6 +54,7 @@ fn main() {
         Benchmark::Throughput(throughput) => throughput::run(&throughput, &gridtide, &day()),
         Benchmark::Failover => failover::run(&gridtide, &day()),
         Benchmark::Balance => balance::run(&gridtide, &day()),
+        Benchmark::Sort { trips } => sort::run(&gridtide, &day(), trips),
         Benchmark::Soak { trips } => soak::run(&gridtide, trips),
     }
 }

@@ -1,7 +1,7 @@
 //! Both queries over six days, with the output written. Contestants take turns, so that a noisy machine treats all alike.
 
 use crate::days::{Day, Input};
-use crate::machine::{median, memory_mb};
+use crate::machine::{median, peak_mb};
 use gridtide_testkit::{Cluster, Gridtide, Process, read_data, wait_for, without_delay};
 use std::fs::File;
 use std::path::Path;
@@ -30,11 +30,8 @@ pub fn run(flags: &Flags, gridtide: &Gridtide, day: &Day) {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let out = folder.path();
 
-    let (mut process, mut peak_mb) = (Process::spawn(run_command(gridtide, &input, out)), 0.0);
-    wait_for("run", || {
-        peak_mb = memory_mb(process.pid(), "VmHWM").unwrap_or(peak_mb);
-        process.has_ended().then_some(())
-    });
+    let mut process = Process::spawn(run_command(gridtide, &input, out));
+    let peak_mb = peak_mb(&mut process);
     process.succeed();
     let expected = ["1.csv", "2.csv"].map(|name| without_delay(&read_data(&out.join(name))));
 

@@ -10,7 +10,7 @@ use gridtide_proto::v1::{Boundary, Producer, PublishRequest, PublishResponse};
 use tokio::sync::mpsc;
 
 const MAX_BATCH_TRIPS: usize = 16_384;
-const QUEUED_PARCELS: usize = 4;
+const QUEUED_PARCELS: usize = 2;
 
 /// What a producer leaves with each batch, to tell on resuming whether its input is the same.
 #[derive(Clone, Copy, Default)]

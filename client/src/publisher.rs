@@ -11,7 +11,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
 /// How many batches may be unacknowledged.
-const WINDOW: usize = 12;
+const WINDOW: usize = 6;
 
 /// Publishes to one stream. It keeps each batch until that is acknowledged, and sends it again after any failure. The
 /// stream knows the batch by its offset, and counts it once.

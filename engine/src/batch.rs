@@ -20,11 +20,13 @@ impl TextColumn {
 
     #[inline(always)]
     fn push(&mut self, stored: &[u8]) {
-        // A copy of known length needs no call.
-        match stored.len() {
-            17 => self.bytes.extend(*stored.first_chunk::<17>().expect("it has that length")),
-            3 => self.bytes.extend(*stored.first_chunk::<3>().expect("it has that length")),
-            _ => self.bytes.extend_from_slice(stored),
+        // A copy of known length, written so, needs no call.
+        if let Ok(hash) = <&[u8; 17]>::try_from(stored) {
+            self.bytes.extend((0..17).map(|index| hash[index]));
+        } else if let Ok(code) = <&[u8; 3]>::try_from(stored) {
+            self.bytes.extend((0..3).map(|index| code[index]));
+        } else {
+            self.bytes.extend_from_slice(stored);
         }
         self.ends.push(self.bytes.len() as u32);
     }

@@ -10,7 +10,7 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::thread;
 
-const ROUNDS_IN_FLIGHT: usize = 8;
+const ROUNDS_IN_FLIGHT: usize = 2;
 /// Bounds a round's memory however many queries and workers there are.
 const MAX_ROUTED_PER_ROUND: usize = 128 * 1024;
 

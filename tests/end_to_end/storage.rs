@@ -96,13 +96,13 @@ fn a_folder_that_is_in_use_or_anothers_is_refused() {
 #[test]
 fn a_stalled_worker_holds_the_producer_back() {
     let (trips, cluster) =
-        (Trips::generated(80_000), Cluster::start(&gridtide(), &["--workers", "1", "--max-lag", "5000"]));
+        (Trips::generated(150_000), Cluster::start(&gridtide(), &["--workers", "1", "--max-lag", "5000"]));
     cluster.cli.ok(&["query", "add", "routes", "routes"]);
     let worker = cluster.busy("worker");
     signal(worker.pid, Signal::STOP);
     let sender = cluster.cli.spawn(&["send", &trips.path, "--end"]);
     wait_for("backpressure", || sender.stderr().contains("events behind").then_some(()));
-    assert!(cluster.position() < 60_000);
+    assert!(cluster.position() < 100_000);
     signal(worker.pid, Signal::CONT);
     sender.succeed();
     assert_same(&cluster.results("routes", "jsonl"), &trips.results("routes", "routes"));

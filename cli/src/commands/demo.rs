@@ -16,6 +16,7 @@ use gridtide_language::DEFAULT_STREAM;
 use gridtide_output::{Board, deliver};
 use gridtide_proto::v1::{Boundary, Producer, StreamSettings, SubscribeRequest};
 use std::io::{self, IsTerminal};
+use tokio::signal::unix::{SignalKind, signal};
 
 const QUERIES: [&str; 2] = ["routes", "areas"];
 /// With no terminal: up to the evening rush of the first day.
@@ -39,7 +40,7 @@ pub struct Demo {
 
 impl Demo {
     pub async fn run(self) -> anyhow::Result<()> {
-        let stop = stop_requested()?;
+        let (stop, mut hang_up) = (stop_requested()?, signal(SignalKind::hangup())?);
         let folder =
             tempfile::Builder::new().prefix("gridtide-demo-").tempdir().context("cannot make a temporary folder")?;
         let mut cluster = LocalCluster::new(folder.path())?;
@@ -58,6 +59,7 @@ impl Demo {
         let outcome = tokio::select! {
             outcome = show => outcome,
             () = stop => Ok(()),
+            _ = hang_up.recv() => Ok(()),
         };
         cluster.stop().await;
         outcome.and(screen.finish().map_err(Into::into))

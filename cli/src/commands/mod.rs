@@ -90,15 +90,14 @@ fn block_on(log_filter: String, work: impl Future<Output = anyhow::Result<()>>) 
     outcome
 }
 
-/// Takes over Ctrl-C, SIGTERM and hang-up from now on. The result completes when one comes.
+/// Takes over Ctrl-C and SIGTERM from now on. The result completes when one comes.
+/// A hang-up is left as it was, so that `nohup` works.
 fn stop_requested() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let (mut terminate, mut hang_up) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
         }
     })
 }

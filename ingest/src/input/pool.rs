@@ -64,7 +64,7 @@ impl Chunks {
     }
 
     fn spawn(source: Source, threads: usize) -> Chunks {
-        let (order, promises) = bounded::<Promise>(2 * threads);
+        let (order, promises) = bounded::<Promise>(threads);
         let shared = Arc::new(Mutex::new(Some((source, order))));
         for _ in 0..threads {
             let shared = shared.clone();

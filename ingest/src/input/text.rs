@@ -126,9 +126,11 @@ fn detect(input: &Input, blocks: &mut Blocks, options: &ReadOptions) -> Result<O
         }
         let format = match without_mark(&head).trim_ascii() {
             [] => continue,
-            [b'{', ..] => jsonl::detect(&head, &options.columns),
             [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
                 Err(Unknown::Ever("it is a JSON array; `jq -c '.[]'` makes JSON lines of it".to_owned()))
+            }
+            _ if lines(&head).take(3).any(|line| without_mark(line).trim_ascii().starts_with(b"{")) => {
+                jsonl::detect(&head, &options.columns)
             }
             _ => csv::detect(&head, &options.columns),
         };
