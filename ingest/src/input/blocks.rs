@@ -2,8 +2,8 @@
 
 use std::io::{self, ErrorKind, Read};
 
-/// About 8,000 rows. Each later stage finds its tables out of cache when its turn comes, so it needs that many to pay.
-const BLOCK_BYTES: usize = 1500 << 10;
+/// About 5,500 rows. Each later stage finds its tables out of cache when its turn comes, so it needs that many to pay.
+const BLOCK_BYTES: usize = 1 << 20;
 /// A longer line is rejected without being held in memory.
 pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
 /// How much of such a line is kept, to show.
