@@ -19,8 +19,6 @@ const MAX_QUERIES: usize = 1000;
 const MAX_STREAMS: usize = 256;
 /// Markers pile up only while a stream has no leader.
 const MAX_PENDING_MARKERS: usize = 4096;
-/// How much is logged between snapshots, unless a snapshot is larger.
-const SNAPSHOT_SPACING: usize = 256 << 10;
 
 /// On success, the streams that must have their markers before the command counts as done.
 pub(crate) type Outcome = Result<BTreeSet<String>, Status>;
@@ -34,6 +32,8 @@ pub(crate) struct CatalogueMachine {
     pub snapshots: [u64; 2],
     /// More than progress has been recorded since the owner last looked.
     pub has_news: bool,
+    /// How much is logged between snapshots, unless a snapshot is larger.
+    snapshot_spacing: usize,
     bytes_to_snapshot: usize,
 }
 
@@ -66,9 +66,13 @@ impl StateMachine for CatalogueMachine {
 }
 
 impl CatalogueMachine {
+    pub fn new(snapshot_spacing: u64) -> CatalogueMachine {
+        CatalogueMachine { snapshot_spacing: snapshot_spacing as usize, ..CatalogueMachine::default() }
+    }
+
     fn note_snapshot(&mut self, index: u64) {
         self.snapshots = [self.snapshots[1], index];
-        self.bytes_to_snapshot = SNAPSHOT_SPACING.max(self.state.encoded_len());
+        self.bytes_to_snapshot = self.snapshot_spacing.max(self.state.encoded_len());
     }
 }
 

@@ -43,7 +43,7 @@ pub struct CoordinatorCore {
 
 impl CoordinatorCore {
     pub fn open(setup: Setup) -> Result<CoordinatorCore, Fault> {
-        let mut catalogue = CatalogueMachine::default();
+        let mut catalogue = CatalogueMachine::new(replica_settings(&setup).segment_bytes);
         let replica = Replica::open(setup.disk.subfolder(FOLDER)?, replica_settings(&setup), &mut catalogue)?;
         let (membership, roster) = (Membership::new(&setup), Roster::new(setup.tuning.failure_timeout));
         let mut core =

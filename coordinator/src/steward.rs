@@ -64,6 +64,15 @@ fn wanted_replicas(catalogue: &Catalogue, stream: &StreamEntry, roster: &Roster,
     spare.rotate_left(turn);
     spare.sort_by_cached_key(|node| catalogue.streams.values().filter(|stream| stream.replicas.contains(node)).count());
 
+    // A new stream counts the nodes that are down too, or a minority could begin it and acknowledge events alone.
+    if stream.replicas.is_empty() && !spare.is_empty() {
+        spare.extend(
+            members(catalogue, Role::Ingest)
+                .filter(|member| !member.draining && !roster.is_alive(member.id, now))
+                .map(|member| member.id),
+        );
+    }
+
     let staying = stream
         .replicas
         .iter()

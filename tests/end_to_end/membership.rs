@@ -68,3 +68,17 @@ fn every_node_can_be_replaced_while_the_stream_runs() {
     let said = gridtide().fails(1, &["worker", "--data", &text(&originals[2].data), "--join", cluster.cli.server()]);
     assert!(said.contains("has been removed"), "{said}");
 }
+
+#[test]
+fn a_minority_of_ingest_nodes_begins_no_stream() {
+    let (trips, mut cluster) = (Trips::generated(10), Cluster::start(&gridtide(), &["--ingests", "3"]));
+    let down = &cluster.of_role("ingest")[1..];
+    for node in down {
+        cluster.kill(node);
+        cluster.wait_until(node, |listed| listed["alive"] == false);
+    }
+    assert!(cluster.cli.fails(1, &["send", &trips.path, "--retry-for", "0"]).contains("no ingest node leads"));
+    cluster.add("ingest", &down[0].data);
+    cluster.cli.ok(&["send", &trips.path]);
+    assert_eq!(cluster.position(), 10);
+}
