@@ -14,9 +14,17 @@ const LEAST_INTERVAL: Duration = Duration::from_secs(5);
 const LEAST_MESSAGES: u64 = 100_000;
 /// Measurements lose half their weight once there are this many and `LEAST_INTERVAL` has passed.
 const HALVING_MESSAGES: u64 = 800_000;
+/// The hot spots have moved when this share of the latest messages goes to other shards than before. A city's daily
+/// rhythm accounts for less. What was measured before is then dropped, or plans would suit neither old nor new.
+const SHIFTED_SHARE: f64 = 0.3;
+const LATEST_MESSAGES: u64 = 50_000;
 
 pub(crate) struct Balancer {
     load: [u64; SHARDS],
+    /// The part of `load` that has not been compared with the rest yet.
+    latest: [u64; SHARDS],
+    /// The placement is from before the hot spots moved.
+    is_outdated: bool,
     messages_since_move: u64,
     last_move: Duration,
     last_halving: Duration,
@@ -24,17 +32,32 @@ pub(crate) struct Balancer {
 
 impl Balancer {
     pub fn new() -> Balancer {
-        Balancer { load: [0; SHARDS], messages_since_move: 0, last_move: Duration::ZERO, last_halving: Duration::ZERO }
+        Balancer {
+            load: [0; SHARDS],
+            latest: [0; SHARDS],
+            is_outdated: false,
+            messages_since_move: 0,
+            last_move: Duration::ZERO,
+            last_halving: Duration::ZERO,
+        }
     }
 
     /// Counts the messages that each shard has had.
     pub fn measure(&mut self, messages: &[u64], now: Now) {
-        if self.load.iter().sum::<u64>() > HALVING_MESSAGES && now.since(self.last_halving) >= LEAST_INTERVAL {
+        for counts in [&mut self.load, &mut self.latest] {
+            counts.iter_mut().zip(messages).for_each(|(count, messages)| *count += messages);
+        }
+        self.messages_since_move += messages.iter().sum::<u64>();
+        if self.latest.iter().sum::<u64>() < LATEST_MESSAGES {
+            return;
+        }
+        let latest = std::mem::replace(&mut self.latest, [0; SHARDS]);
+        if shifted_share(&std::array::from_fn(|shard| self.load[shard] - latest[shard]), &latest) > SHIFTED_SHARE {
+            (self.load, self.is_outdated) = (latest, true);
+        } else if self.load.iter().sum::<u64>() > HALVING_MESSAGES && now.since(self.last_halving) >= LEAST_INTERVAL {
             self.load.iter_mut().for_each(|load| *load /= 2);
             self.last_halving = now.steady;
         }
-        self.load.iter_mut().zip(messages).for_each(|(load, messages)| *load += messages);
-        self.messages_since_move += messages.iter().sum::<u64>();
     }
 
     /// New owners for the shards, if `workers` are not those that own them now, or are unevenly loaded.
@@ -49,11 +72,12 @@ impl Balancer {
         let planned = self.spread(workers);
         if same_workers {
             let imbalance = self.imbalance(owners, workers);
-            if imbalance < TOLERATED_IMBALANCE || imbalance - self.imbalance(&planned, workers) < WORTHWHILE_GAIN {
+            let is_tolerated = imbalance < TOLERATED_IMBALANCE && !self.is_outdated;
+            if is_tolerated || imbalance - self.imbalance(&planned, workers) < WORTHWHILE_GAIN {
                 return None;
             }
         }
-        (self.last_move, self.messages_since_move) = (now.steady, 0);
+        (self.last_move, self.messages_since_move, self.is_outdated) = (now.steady, 0, false);
         Some(planned)
     }
 
@@ -83,6 +107,14 @@ impl Balancer {
     }
 }
 
+/// The share of `latest` that would have to go to other shards for it to be spread like `earlier`.
+fn shifted_share(earlier: &[u64; SHARDS], latest: &[u64; SHARDS]) -> f64 {
+    let (earlier_total, latest_total) = (earlier.iter().sum::<u64>() as f64, latest.iter().sum::<u64>() as f64);
+    let excess =
+        |(earlier, latest): (&u64, &u64)| (*latest as f64 / latest_total - *earlier as f64 / earlier_total).max(0.0);
+    if earlier_total == 0.0 { 0.0 } else { earlier.iter().zip(latest).map(excess).sum() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -108,7 +140,7 @@ mod tests {
                     moves.push(second);
                 }
             }
-            assert!(!moves.is_empty() && moves.iter().all(|second| *second < 30), "moved at {moves:?}");
+            assert!(!moves.is_empty() && moves.iter().all(|second| *second < 15), "moved at {moves:?}");
             assert!(balancer.imbalance(&owners, &workers) < TOLERATED_IMBALANCE);
         }
     }
