@@ -3,10 +3,17 @@
 use prost::Message;
 use std::path::PathBuf;
 
-const PUBLIC: [&str; 3] = ["gridtide/v1/cluster.proto", "gridtide/v1/queries.proto", "gridtide/v1/streams.proto"];
-const INTERNAL: [&str; 4] = [
+const PUBLIC: [&str; 5] = [
+    "gridtide/v1/cluster.proto",
+    "gridtide/v1/graphs.proto",
+    "gridtide/v1/queries.proto",
+    "gridtide/v1/rdf.proto",
+    "gridtide/v1/streams.proto",
+];
+const INTERNAL: [&str; 5] = [
     "gridtide/cluster/v1/catalogue.proto",
     "gridtide/cluster/v1/founding.proto",
+    "gridtide/cluster/v1/graph_jobs.proto",
     "gridtide/cluster/v1/messages.proto",
     "gridtide/cluster/v1/stream_log.proto",
 ];
@@ -21,6 +28,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .bytes(".gridtide")
         .btree_map(".gridtide")
         .type_attribute("JobId", "#[derive(PartialOrd, Ord)]")
+        .type_attribute("GraphCursor", "#[derive(PartialOrd, Ord)]")
         .compile_fds(all)?;
     Ok(())
 }

@@ -1,16 +1,23 @@
-//! Benchmarks of the `gridtide` binary beside this one. Each checks its output against `gridtide run`.
+//! Benchmarks of the `gridtide` binary beside this one. Each checks its output.
 
 mod balance;
 mod days;
 mod failover;
+mod graphs;
 mod machine;
+mod quads;
 mod soak;
 mod sort;
 mod throughput;
+mod weather;
 
 use clap::Parser;
 use gridtide_testkit::Gridtide;
 use std::path::PathBuf;
+
+/// As in the binary, for what is measured in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 #[command(name = "bench/run")]
@@ -33,6 +40,10 @@ enum Benchmark {
     Failover,
     /// The busiest of four workers over the mean, day by day, as the hot spots move
     Balance,
+    /// Graph queries against building each window anew for `spareval`
+    Graphs(graphs::Flags),
+    /// Both queries over the day as N-Quads, against `oxttl` only parsing it
+    Quads,
     /// The memory that `--sort` takes
     Sort {
         #[arg(long, default_value_t = 20_000_000)]
@@ -52,6 +63,8 @@ fn main() {
     let day = || days::Day::load(flags.day.as_deref(), &gridtide);
     match flags.benchmark.unwrap_or(Benchmark::Throughput(flags.throughput)) {
         Benchmark::Throughput(throughput) => throughput::run(&throughput, &gridtide, &day()),
+        Benchmark::Graphs(flags) => graphs::run(&flags),
+        Benchmark::Quads => quads::run(&gridtide, &day()),
         Benchmark::Failover => failover::run(&gridtide, &day()),
         Benchmark::Balance => balance::run(&gridtide, &day()),
         Benchmark::Sort { trips } => sort::run(&gridtide, &day(), trips),

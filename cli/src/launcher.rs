@@ -29,6 +29,8 @@ pub struct Layout {
     pub port: u16,
     /// For every node.
     pub flags: Vec<String>,
+    /// For workers alone.
+    pub worker_flags: Vec<String>,
 }
 
 struct Node {
@@ -77,7 +79,8 @@ impl LocalCluster {
             for (index, number) in (0..).zip(numbers) {
                 let port =
                     if role == Role::Coordinator && layout.port != 0 { layout.port.saturating_add(index) } else { 0 };
-                self.spawn(role, number, port, &layout.flags).await?;
+                let own = if role == Role::Worker { &layout.worker_flags[..] } else { &[] };
+                self.spawn(role, number, port, &[&layout.flags, own].concat()).await?;
             }
         }
         let client = Client::new(self.servers())?.retry_for(Duration::ZERO);

@@ -126,11 +126,17 @@ fn state(query: &Query) -> &'static str {
         QueryState::Starting | QueryState::Unspecified => "starting",
         QueryState::Running => "running",
         QueryState::Paused => "paused",
+        QueryState::Failed => "failed",
     }
 }
 
 pub fn query_json(query: &Query) -> Value {
-    json!({"name": query.name, "query": query.text, "streams": query.streams, "state": state(query), "cursor": query.cursor, "lag": query.lag})
+    let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    json!({
+        "name": query.name, "query": query.text, "streams": query.streams, "into": given(&query.into),
+        "state": state(query), "failure": given(&query.failure), "cursor": query.cursor, "lag": query.lag,
+        "waits_for": given(&query.waits_for),
+    })
 }
 
 pub fn query_table(queries: &[Query]) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod flags;
+mod intake;
 mod launcher;
 mod listing;
 mod report;

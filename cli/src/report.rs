@@ -16,22 +16,20 @@ use std::path::{Path, PathBuf};
 const SHOWN_ROWS: u64 = 20;
 
 /// The file of `--rejects`.
-pub struct RejectsFile(Option<(PathBuf, BufWriter<File>)>);
+pub struct RejectsFile(Option<(PathBuf, File)>);
 
 impl RejectsFile {
     pub fn open(path: Option<&Path>, append: bool) -> anyhow::Result<RejectsFile> {
         let open = |path: &Path| {
             let file = OpenOptions::new().create(true).write(true).append(append).truncate(!append).open(path);
-            anyhow::Ok((
-                path.to_owned(),
-                BufWriter::new(file.with_context(|| format!("cannot write {}", path.display()))?),
-            ))
+            anyhow::Ok((path.to_owned(), file.with_context(|| format!("cannot write {}", path.display()))?))
         };
         path.map(open).transpose().map(RejectsFile)
     }
 
-    fn keep(&mut self, rows: &[RejectedRow]) -> anyhow::Result<()> {
-        let Some((path, file)) = &mut self.0 else { return Ok(()) };
+    fn keep(&self, rows: &[RejectedRow]) -> anyhow::Result<()> {
+        let Some((path, file)) = &self.0 else { return Ok(()) };
+        let mut file = BufWriter::new(file);
         let written = rows.iter().try_for_each(|row| file.write_all(&row.text).and_then(|()| file.write_all(b"\n")));
         written.and_then(|()| file.flush()).with_context(|| format!("cannot write {}", path.display()))
     }
@@ -42,7 +40,7 @@ pub struct Report<'a> {
     inputs: Vec<String>,
     ledger: Ledger,
     coverage: Coverage,
-    rejects: &'a mut RejectsFile,
+    rejects: &'a RejectsFile,
     pub progress: Progress,
     unreadable: u64,
     reported: u64,
@@ -54,7 +52,7 @@ impl<'a> Report<'a> {
     pub fn new(
         inputs: Vec<String>,
         settings: &StreamSettings,
-        rejects: &'a mut RejectsFile,
+        rejects: &'a RejectsFile,
         progress: Progress,
     ) -> anyhow::Result<Report<'a>> {
         let ledger = Ledger::new(Zone::named(settings.timezone()).map_err(anyhow::Error::msg)?);
@@ -85,6 +83,11 @@ impl<'a> Report<'a> {
             rejections.take(wanted).filter_map(|rejection| self.ledger.trace(rejection)).collect();
         self.ledger.settle(offset);
         self.note(&rows)
+    }
+
+    /// The stream has had the trips before `offset`, and rejected no more of them.
+    pub fn settle(&mut self, offset: u64) {
+        self.ledger.settle(offset);
     }
 
     fn note(&mut self, rows: &[RejectedRow]) -> anyhow::Result<()> {
@@ -127,11 +130,14 @@ impl Summary {
     pub fn conclude(&self, stream: &str) -> anyhow::Result<()> {
         let rejected = Rejected { unreadable: self.rejected.unreadable.max(self.unreadable), ..self.rejected };
         let accepted = self.read.saturating_sub(rejected.total());
+        let (outside, unit) = match self.coverage.trips == 0 && self.read > self.unreadable {
+            true => (String::new(), "events"),
+            false => (format!(" outside the grid {},", HumanCount(self.coverage.outside)), "trips"),
+        };
         crate::screen::say(format_args!(
-            "{stream}: read {}, accepted {}, outside the grid {}, rejected {}; {:.2} s, {} trips/s",
+            "{stream}: read {}, accepted {},{outside} rejected {}; {:.2} s, {} {unit}/s",
             HumanCount(self.read),
             HumanCount(accepted),
-            HumanCount(self.coverage.outside),
             describe_rejected(&rejected),
             self.seconds,
             HumanCount((self.read as f64 / self.seconds) as u64),
@@ -143,7 +149,7 @@ impl Summary {
             bail!(warning);
         }
         if self.read > 0 && rejected.unreadable == self.read {
-            bail!("no row could be read as a trip; the messages above say why");
+            bail!("no row could be read as a trip or an event; the messages above say why");
         }
         Ok(())
     }

@@ -10,6 +10,8 @@ use gridtide_proto::v1::{Boundary, Producer, PublishRequest, PublishResponse};
 use tokio::sync::mpsc;
 
 const MAX_BATCH_TRIPS: usize = 16_384;
+/// Of graphs, before compression.
+const MAX_BATCH_BYTES: usize = 4 << 20;
 const QUEUED_PARCELS: usize = 2;
 
 /// What a producer leaves with each batch, to tell on resuming whether its input is the same.
@@ -38,7 +40,10 @@ impl Bookmark {
 }
 
 fn fingerprint(trips: &TripBatch, row: usize) -> u32 {
-    crc32fast::hash(&trips.slice(row..row + 1).pack())
+    // A graph's blank nodes may be labelled anew each time it is read, so only its size counts.
+    let mut trip = trips.trip(row);
+    trip.content = trip.content.len().to_le_bytes().into();
+    crc32fast::hash(&TripBatch::from_iter([trip]).pack())
 }
 
 /// How to send one input.
@@ -75,7 +80,7 @@ pub async fn send(
             parcel = parcels.recv(), if is_reading && publisher.has_room() => match parcel {
                 Some(Parcel::Read(chunk)) => {
                     report.read(chunk)?;
-                    report.judged([].iter(), acknowledged)?;
+                    report.settle(acknowledged);
                 }
                 Some(Parcel::Batch(batch, trips)) => {
                     publisher.begin(batch, trips);
@@ -140,8 +145,9 @@ impl Packer {
             self.post(Parcel::Read(chunk))?;
             while row < trips.len() {
                 let (due, intended_micros) = shipment.pacer.wait(&trips, row);
-                for start in (row..due).step_by(MAX_BATCH_TRIPS) {
-                    let rows = start..due.min(start + MAX_BATCH_TRIPS);
+                while row < due {
+                    let rows = row..trips.fitting(row..due.min(row + MAX_BATCH_TRIPS), MAX_BATCH_BYTES);
+                    row = rows.end;
                     let part = (rows.len() < trips.len()).then(|| trips.slice(rows));
                     self.send(
                         part.as_ref().unwrap_or(&trips),
@@ -149,7 +155,6 @@ impl Packer {
                         intended_micros.or(Some(read_at_micros)),
                     )?;
                 }
-                row = due;
             }
         }
         if self.trips < sent_before { bail!(other_input) } else { Ok(()) }

@@ -1,7 +1,9 @@
 //! The calls that have one answer. `gridtide/v1/*.proto` says what each does.
 
 use crate::{Client, Code, Error};
+use gridtide_proto::MAX_RESPONSE_BYTES;
 use gridtide_proto::v1::cluster_client::ClusterClient;
+use gridtide_proto::v1::graphs_client::GraphsClient;
 use gridtide_proto::v1::queries_client::QueriesClient;
 use gridtide_proto::v1::streams_client::StreamsClient;
 use gridtide_proto::v1::*;
@@ -9,7 +11,11 @@ use gridtide_proto::v1::*;
 macro_rules! call {
     ($client:expr, $service:ident . $method:ident ($request:expr)) => {{
         let request = &$request;
-        $client.call(|channel| async move { $service::new(channel).$method(request.clone()).await }).await
+        $client
+            .call(|channel| async move {
+                $service::new(channel).max_decoding_message_size(MAX_RESPONSE_BYTES).$method(request.clone()).await
+            })
+            .await
     }};
 }
 
@@ -138,6 +144,49 @@ impl Client {
     pub async fn remove_stream(&self, name: &str) -> Result<(), Error> {
         self.stream(name).await?;
         removed(call!(self, StreamsClient.remove_stream(RemoveStreamRequest { name: name.to_owned() })), true)
+    }
+
+    pub async fn put_graph(&self, iri: &str, document: RdfDocument) -> Result<Graph, Error> {
+        call!(
+            self,
+            GraphsClient.put_graph(PutGraphRequest {
+                iri: iri.to_owned(),
+                document: Some(document),
+                ..Default::default()
+            })
+        )
+    }
+
+    /// Puts a graph that is in the compact form of `PutGraphRequest.packed_triples`.
+    pub async fn put_packed_graph(&self, iri: &str, packed: Vec<u8>) -> Result<Graph, Error> {
+        call!(
+            self,
+            GraphsClient.put_graph(PutGraphRequest {
+                iri: iri.to_owned(),
+                document: None,
+                packed_triples: packed.into()
+            })
+        )
+    }
+
+    pub async fn graphs(&self) -> Result<Vec<Graph>, Error> {
+        call!(self, GraphsClient.list_graphs(ListGraphsRequest {})).map(|response| response.graphs)
+    }
+
+    pub async fn query_graphs(&self, query: &str) -> Result<QueryGraphsResponse, Error> {
+        call!(self, GraphsClient.query_graphs(QueryGraphsRequest { query: query.to_owned() }))
+    }
+
+    /// An update is not always harmless to repeat, so it is sent once. After UNAVAILABLE it may or may not have been applied.
+    pub async fn update_graphs(&self, update: &str) -> Result<UpdateGraphsResponse, Error> {
+        self.graphs().await?;
+        let once = self.clone().retry_for(std::time::Duration::ZERO);
+        call!(once, GraphsClient.update_graphs(UpdateGraphsRequest { update: update.to_owned() }))
+    }
+
+    pub async fn remove_graph(&self, iri: &str) -> Result<(), Error> {
+        let was_there = self.graphs().await?.iter().any(|graph| graph.iri == iri);
+        removed(call!(self, GraphsClient.remove_graph(RemoveGraphRequest { iri: iri.to_owned() })), was_there)
     }
 
     /// How far a producer has come on a stream.

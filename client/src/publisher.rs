@@ -4,7 +4,7 @@ use crate::connection::Attempts;
 use crate::{Client, Code, Error};
 use gridtide_proto::MAX_REQUEST_BYTES;
 use gridtide_proto::v1::streams_client::StreamsClient;
-use gridtide_proto::v1::{Boundary, PublishRequest, PublishResponse, Trip};
+use gridtide_proto::v1::{Boundary, PublishRequest, PublishResponse, RdfEvents, Trip};
 use std::collections::VecDeque;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -50,11 +50,29 @@ impl Client {
 impl Publisher {
     /// Publishes one batch, and waits until it and all before it are durable.
     pub async fn publish(&mut self, trips: Vec<Trip>, boundary: Boundary) -> Result<PublishResponse, Error> {
+        let count = trips.len();
+        self.publish_alone(PublishRequest { trips, boundary: boundary.into(), ..PublishRequest::default() }, count)
+            .await
+    }
+
+    /// The same for RDF.
+    pub async fn publish_rdf(&mut self, rdf: Vec<RdfEvents>, boundary: Boundary) -> Result<PublishResponse, Error> {
+        let answer =
+            self.publish_alone(PublishRequest { rdf, boundary: boundary.into(), ..PublishRequest::default() }, 0).await;
+        match &answer {
+            // Only the stream knows how many events the documents held.
+            Ok(answer) => self.offset = answer.producer.as_ref().map_or(self.offset, |producer| producer.offset),
+            Err(error) if error.code() == Code::InvalidArgument => self.unacknowledged.clear(),
+            Err(_) => {}
+        }
+        answer
+    }
+
+    async fn publish_alone(&mut self, batch: PublishRequest, events: usize) -> Result<PublishResponse, Error> {
         while !self.is_idle() {
             self.acknowledgement().await?;
         }
-        let count = trips.len();
-        self.begin(PublishRequest { trips, boundary: boundary.into(), ..PublishRequest::default() }, count);
+        self.begin(batch, events);
         self.acknowledgement().await
     }
 

@@ -50,7 +50,11 @@ impl Subscription {
             None => {
                 self.client.discover().await?;
                 self.call.insert(
-                    QueriesClient::new(self.client.channel()).subscribe(self.request.clone()).await?.into_inner(),
+                    QueriesClient::new(self.client.channel())
+                        .max_decoding_message_size(gridtide_proto::MAX_RESPONSE_BYTES)
+                        .subscribe(self.request.clone())
+                        .await?
+                        .into_inner(),
                 )
             }
         };

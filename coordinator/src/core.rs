@@ -3,15 +3,17 @@
 use crate::Reply;
 use crate::catalogue::CatalogueMachine;
 use crate::describe::Overview;
+use crate::graph_results::{GraphPage, GraphRead};
 use crate::leader::Leader;
 use crate::results::{Context, Page, Read};
 use crate::roster::Roster;
 use crate::steward;
-use gridtide_consensus::Replica;
+use gridtide_consensus::{Disk, LogStore, Replica, StateMachine, StorageError};
 use gridtide_node::{Core, Fault, HEARTBEAT, Membership, NodeId, Now, Post, Setup};
 use gridtide_proto::internal::envelope::Body;
-use gridtide_proto::internal::{self, Answer, Envelope, Heartbeat, Member, View, command, record};
+use gridtide_proto::internal::{self, Answer, Catalogue, Envelope, Heartbeat, Member, View, command, record};
 use gridtide_proto::v1::Role;
+
 use tonic::Status;
 
 const FOLDER: &str = "catalogue";
@@ -125,8 +127,15 @@ impl CoordinatorCore {
         self.as_leader(now, |leader, _, context| leader.results.read(read, reply, context));
     }
 
+    pub fn read_graph(&mut self, read: GraphRead, reply: Reply<GraphPage>, now: Now) {
+        self.as_leader(now, |leader, _, context| leader.graph_results.read(read, reply, context));
+    }
+
     pub(crate) fn forget_reader(&mut self, reader: u64, now: Now) {
-        self.as_leader(now, |leader, _, context| leader.results.forget_reader(reader, context.post));
+        self.as_leader(now, |leader, _, context| {
+            leader.results.forget_reader(reader, context.post);
+            leader.graph_results.forget_reader(reader, context.post);
+        });
     }
 
     pub fn overview(&self, now: Now) -> Result<Overview<'_>, Status> {
@@ -137,6 +146,7 @@ impl CoordinatorCore {
             catalogue: &self.catalogue.state,
             roster: &self.roster,
             results: &leader.results,
+            graph_results: &leader.graph_results,
             voters,
             now,
         })
@@ -186,6 +196,7 @@ impl CoordinatorCore {
         if let Some(former) = self.leader.take_if(|leader| Some(leader.term) != leading_term) {
             tracing::info!("no longer leads the cluster");
             former.results.stop(&mut self.membership.post);
+            former.graph_results.stop(&mut self.membership.post);
         }
         if let Some(term) = leading_term.filter(|_| self.leader.is_none()) {
             tracing::info!("leads the cluster in term {term}");
@@ -211,6 +222,28 @@ impl CoordinatorCore {
     }
 }
 
+/// The catalogue in the folder of a coordinator, running or not, with how far its log goes. None for another node's.
+pub fn read_catalogue(folder: &dyn Disk) -> Result<Option<(u64, Catalogue)>, StorageError> {
+    if !folder.list()?.iter().any(|name| name == FOLDER) {
+        return Ok(None);
+    }
+    let log = LogStore::read(folder.subfolder(FOLDER)?, u64::MAX)?;
+    if log.is_blank() {
+        return Ok(None);
+    }
+    let (mut catalogue, (mut index, state)) = (CatalogueMachine::new(u64::MAX), log.state_before(log.last_index())?);
+    catalogue.restore(index, state).map_err(|problem| log.damaged(&problem))?;
+    while index < log.last_index() {
+        for (entry, data) in log.records(index + 1, log.last_index() + 1, SEGMENT_BYTES)? {
+            index = entry;
+            if !data.is_empty() {
+                catalogue.apply(entry, data).map_err(|problem| log.damaged(&problem))?;
+            }
+        }
+    }
+    Ok(Some((index, catalogue.state)))
+}
+
 fn replica_settings(setup: &Setup) -> gridtide_consensus::ReplicaSettings {
     gridtide_consensus::ReplicaSettings {
         segment_bytes: SEGMENT_BYTES.min(setup.tuning.segment_bytes),
@@ -232,9 +265,13 @@ impl Core for CoordinatorCore {
             Body::RoundDone(done) => {
                 self.as_leader(now, |leader, _, context| leader.results.round_done(from, done, context))
             }
+            Body::GraphReport(report) => {
+                self.as_leader(now, |leader, _, context| leader.graph_results.report(from, report, context))
+            }
             Body::Broken(broken) => {
                 self.as_leader(now, |leader, _, context| {
-                    leader.results.broken(broken.job.unwrap_or_default(), &broken.reason, context)
+                    leader.results.broken(broken.job.unwrap_or_default(), &broken.reason, context);
+                    leader.graph_results.broken(broken.job.unwrap_or_default(), &broken.reason, context);
                 });
             }
             _ => {}

@@ -1,15 +1,17 @@
 //! The cluster as the public API shows it.
 
-use crate::catalogue::{find_query, find_stream};
+use crate::catalogue::{find_query, find_stream, made_stream};
+use crate::graph_results::GraphResults;
 use crate::results::Results;
 use crate::roster::Roster;
 use crate::steward::{available, owners};
 use gridtide_engine::Millis;
 use gridtide_language::{explain, parse_query};
 use gridtide_node::{Identity, NodeId, Now};
-use gridtide_proto::internal::{Catalogue, Member, QueryEntry, StreamEntry};
+use gridtide_proto::internal::{Catalogue, GraphCursor, Member, QueryEntry, StreamEntry};
 use gridtide_proto::v1::{self, QueryState, Role};
 use gridtide_proto::{format_cursor, timestamp};
+use gridtide_sparql::Plan;
 use std::collections::BTreeSet;
 use std::ops::Bound;
 use tonic::Status;
@@ -18,12 +20,20 @@ const MAX_PAGE_SIZE: usize = 1000;
 /// Leaves a page of long queries within the 4 MiB that gRPC clients accept by default.
 const MAX_PAGE_BYTES: usize = 2 << 20;
 
+/// A query that makes a stream.
+pub(crate) struct Maker {
+    pub name: String,
+    pub id: u64,
+    pub stream: String,
+}
+
 /// What the leader knows at one moment.
 pub struct Overview<'a> {
     pub(crate) me: Identity,
     pub(crate) catalogue: &'a Catalogue,
     pub(crate) roster: &'a Roster,
     pub(crate) results: &'a Results,
+    pub(crate) graph_results: &'a GraphResults,
     pub(crate) voters: &'a [u64],
     pub(crate) now: Now,
 }
@@ -59,7 +69,7 @@ impl Overview<'_> {
             shards,
             voter,
             draining: member.draining,
-            drained: member.draining && shards == 0 && !voter && !self.results.uses(id),
+            drained: member.draining && shards == 0 && !voter && !self.results.uses(id) && !self.graph_results.uses(id),
             messages: self.roster.nodes.get(&id).map_or(0, |heard| heard.messages),
         }
     }
@@ -116,7 +126,10 @@ impl Overview<'_> {
     pub fn stream(&self, name: &str) -> Result<v1::Stream, Status> {
         let entry = find_stream(self.catalogue, name)?;
         let report = self.roster.streams.get(&entry.id).map(|status| &status.report);
-        let queries = self.catalogue.queries.values().filter(|query| query.stream == name);
+        let lag = |query: &QueryEntry| {
+            let source = query.streams.iter().position(|stream| stream == name)?;
+            Some(if query.graph.is_some() { self.graph_lags(query)[source] } else { self.progress(query).1 })
+        };
         let node_name = |id: &u64| NodeId(*id).name(Role::Ingest);
         Ok(v1::Stream {
             name: name.to_owned(),
@@ -126,7 +139,7 @@ impl Overview<'_> {
             accepted: report.map_or(0, |report| report.accepted),
             held: report.map_or(0, |report| report.held),
             rejected: report.and_then(|report| report.rejected),
-            lag: queries.map(|query| self.progress(query).1).max().unwrap_or(0),
+            lag: self.catalogue.queries.values().filter_map(lag).max().unwrap_or(0),
             leader: self
                 .roster
                 .led_stream(entry.id, self.now)
@@ -138,9 +151,9 @@ impl Overview<'_> {
         })
     }
 
-    /// A query's position, its lag and its state.
+    /// A cell query's position, its lag and its state.
     fn progress(&self, query: &QueryEntry) -> (u64, u64, QueryState) {
-        let stream = &self.catalogue.streams[&query.stream];
+        let stream = &self.catalogue.streams[&query.streams[0]];
         let status = self.roster.streams.get(&stream.id);
         let position = status.map_or(0, |status| status.position());
         let Some(span) = status.and_then(|status| status.spans_of(query.id).last()).filter(|_| !query.paused) else {
@@ -151,11 +164,65 @@ impl Overview<'_> {
         (through, position.saturating_sub(through), if is_running { QueryState::Running } else { QueryState::Starting })
     }
 
+    /// How many events of each of its streams a graph query has still to read.
+    fn graph_lags(&self, query: &QueryEntry) -> Vec<u64> {
+        let read = self.graph_results.standing(query).filter(|_| !query.paused).map(|standing| standing.positions);
+        let lag = |(source, name): (usize, &String)| {
+            Some(
+                self.roster
+                    .streams
+                    .get(&self.catalogue.streams[name].id)?
+                    .position()
+                    .saturating_sub(read.as_ref()?[source]),
+            )
+        };
+        query.streams.iter().enumerate().map(|stream| lag(stream).unwrap_or(0)).collect()
+    }
+
     pub fn query(&self, name: &str) -> Result<v1::Query, Status> {
         let query = find_query(self.catalogue, name)?;
-        let (through, lag, state) = self.progress(query);
-        let (name, text, streams) = (name.to_owned(), query.text.clone(), vec![query.stream.clone()]);
-        Ok(v1::Query { name, text, streams, state: state.into(), cursor: format_cursor(through), lag })
+        let listed = v1::Query {
+            name: name.to_owned(),
+            text: query.text.clone(),
+            streams: query.streams.clone(),
+            ..v1::Query::default()
+        };
+        let Some(graph) = &query.graph else {
+            let (through, lag, state) = self.progress(query);
+            return Ok(v1::Query { state: state.into(), cursor: format_cursor(through), lag, ..listed });
+        };
+        let (standing, lag) = (self.graph_results.standing(query), self.graph_lags(query).iter().sum());
+        let state = match &standing {
+            _ if !graph.failure.is_empty() => QueryState::Failed,
+            _ if query.paused => QueryState::Paused,
+            Some(standing) if standing.is_running => QueryState::Running,
+            _ => QueryState::Starting,
+        };
+        let cut = graph.cuts.iter().copied().find(|cut| cut.epoch == graph.epoch);
+        let through = standing.as_ref().filter(|_| !query.paused).map(|standing| standing.through);
+        let awaited = standing.and_then(|standing| standing.waits_for).filter(|_| lag > 0 && query.streams.len() > 1);
+        Ok(v1::Query {
+            state: state.into(),
+            cursor: cut.or(through).unwrap_or(GraphCursor::start_of(graph.epoch + u32::from(query.paused))).to_string(),
+            lag,
+            failure: graph.failure.clone(),
+            waits_for: awaited.map(|source| query.streams[source].clone()).unwrap_or_default(),
+            into: graph.into.clone(),
+            ..listed
+        })
+    }
+
+    pub(crate) fn makers(&self) -> impl Iterator<Item = Maker> {
+        self.catalogue.queries.iter().filter_map(|(name, query)| {
+            Some(Maker { stream: made_stream(query)?.clone(), name: name.clone(), id: query.id })
+        })
+    }
+
+    /// The cursor that a graph query has reached, once it has made all it can of each stream up to these entries.
+    pub fn caught_up(&self, name: &str, entries: &[u64]) -> Result<Option<GraphCursor>, Status> {
+        let query = find_query(self.catalogue, name)?;
+        query.graph.as_ref().ok_or_else(|| Status::not_found(format!("query {name} has been removed")))?;
+        Ok(self.graph_results.caught_up(query, entries, self.catalogue, self.roster))
     }
 
     pub fn queries(&self, request: &v1::ListQueriesRequest) -> v1::ListQueriesResponse {
@@ -178,8 +245,16 @@ impl Overview<'_> {
     }
 
     pub fn explain(&self, name: &str) -> Result<String, Status> {
-        let query = parse_query(&find_query(self.catalogue, name)?.canonical)
-            .map_err(|error| Status::internal(error.to_string()))?;
+        let (entry, unreadable) = (find_query(self.catalogue, name)?, |error: gridtide_language::QueryError| {
+            Status::internal(error.to_string())
+        });
+        if entry.graph.is_some() {
+            let workers = self.graph_results.standing(entry).into_iter().flat_map(|standing| standing.workers);
+            let workers = workers.map(|worker| worker.name(Role::Worker)).reduce(|all, next| format!("{all}, {next}"));
+            let plan = Plan::parse(&entry.canonical).map_err(unreadable)?.explain();
+            return Ok(format!("{plan}\nruns on      {}", workers.as_deref().unwrap_or("no worker now")));
+        }
+        let query = parse_query(&entry.canonical).map_err(unreadable)?;
         let owners = owners(self.catalogue);
         let workers = owners.iter().collect::<BTreeSet<_>>().len();
         Ok(format!("{}\nshards       {} on {workers} workers", explain(&query), owners.len()))

@@ -1,6 +1,7 @@
 //! What a coordinator does while it leads. All of it is dropped when its term ends, which tells callers to try again.
 
 use crate::catalogue::{Outcome, find_stream};
+use crate::graph_results::GraphResults;
 use crate::results::{Context, Results};
 use crate::steward;
 use gridtide_consensus::Replica;
@@ -40,6 +41,7 @@ struct PendingCall {
 pub(crate) struct Leader {
     pub term: u64,
     pub results: Results,
+    pub graph_results: GraphResults,
     /// By log index.
     proposed: BTreeMap<u64, Reply<()>>,
     marking: Vec<Marking>,
@@ -58,6 +60,7 @@ impl Leader {
         Leader {
             term,
             results: Results::new(term),
+            graph_results: GraphResults::new(term),
             proposed,
             marking,
             calls,
@@ -132,21 +135,23 @@ impl Leader {
         if std::mem::take(&mut self.has_news) || is_due {
             self.keep_order(replica, context);
             self.results.supervise(context);
+            self.graph_results.supervise(context);
             self.settle_markings(context);
             self.fail_hopeless_calls(context);
         }
         self.results.serve_readers(context);
+        self.graph_results.serve_readers(context);
     }
 
     fn keep_order(&mut self, replica: &mut Replica, Context { catalogue, roster, now, .. }: &mut Context) {
         if replica.applied() < self.stewardship_index {
             return;
         }
-        for command in steward::arrangements(catalogue, roster, *now).into_iter().chain(steward::progress(
-            catalogue,
-            roster,
-            &self.results,
-        )) {
+        let arrangements = steward::arrangements(catalogue, roster, *now);
+        let progress = steward::progress(catalogue, roster, |stream| {
+            self.results.checkpoints(stream).chain(self.graph_results.checkpoints(stream))
+        });
+        for command in arrangements.into_iter().chain(progress).chain(self.graph_results.commands(catalogue, roster)) {
             self.stewardship_index =
                 replica.propose(Command { kind: Some(command) }.encode_to_vec()).unwrap_or(self.stewardship_index);
         }

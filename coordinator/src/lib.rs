@@ -8,6 +8,7 @@ mod balance;
 mod catalogue;
 mod core;
 mod describe;
+mod graph_results;
 mod leader;
 mod merge;
 pub mod results;
@@ -15,8 +16,9 @@ mod roster;
 mod serve;
 mod steward;
 
-pub use crate::core::CoordinatorCore;
+pub use crate::core::{CoordinatorCore, read_catalogue};
 pub use describe::Overview;
+pub use graph_results::{GraphPage, GraphRead};
 pub use leader::Reply;
 pub use merge::Merger;
 pub use serve::serve;

@@ -1,10 +1,11 @@
 //! What the leader does unasked: it compares the catalogue with what it hears, and says which commands would mend it.
 
-use crate::results::Results;
 use crate::roster::{Roster, StreamStatus};
 use gridtide_node::Now;
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::internal::{Catalogue, Member, Placement, Progress, Replicas, StreamEntry, StreamOrders, View};
+use gridtide_proto::internal::{
+    Catalogue, Checkpoint, Member, Placement, Progress, Replicas, StreamEntry, StreamOrders, View,
+};
 use gridtide_proto::v1::Role;
 
 pub(crate) const MAX_MEMBERS: usize = 1024;
@@ -92,14 +93,18 @@ pub(crate) fn wanted_voters(catalogue: &Catalogue, roster: &Roster, now: Now) ->
 }
 
 /// Commands that record which markers have reached their streams, and how far results have come.
-pub(crate) fn progress(catalogue: &Catalogue, roster: &Roster, results: &Results) -> Vec<Kind> {
+pub(crate) fn progress<I: Iterator<Item = (u64, Checkpoint)>>(
+    catalogue: &Catalogue,
+    roster: &Roster,
+    checkpoints: impl Fn(u64) -> I,
+) -> Vec<Kind> {
     let of_stream = |stream: &StreamEntry| {
         let report = &roster.streams.get(&stream.id)?.report;
         let is_gone =
             |span: &u64| *span <= report.last_span && report.spans.binary_search_by_key(span, |span| span.id).is_err();
-        let moved = results
-            .checkpoints(stream.id)
-            .filter(|(span, new)| stream.checkpoints.get(span).is_none_or(|old| old.through < new.through));
+        let extent = |checkpoint: &Checkpoint| (checkpoint.finished, checkpoint.cursor, checkpoint.through);
+        let moved = checkpoints(stream.id)
+            .filter(|(span, new)| stream.checkpoints.get(span).is_none_or(|old| extent(old) < extent(new)));
         let progress = Progress {
             stream: stream.id,
             marker: report.last_marker,
@@ -122,7 +127,8 @@ pub(crate) fn view(catalogue: &Catalogue, roster: &Roster, to: &Member, (term, i
         founders: stream.founders.clone(),
         replicas: stream.replicas.clone(),
         markers: stream.markers.clone(),
-        checkpointed: roster.streams.get(&stream.id).map(|status| checkpointed(stream, status)),
+        checkpointed: roster.streams.get(&stream.id).map(|status| checkpointed(stream, status, false)),
+        needed_after: roster.streams.get(&stream.id).map(|status| checkpointed(stream, status, true)),
     };
     let is_needed = |member: &&Member| is_ingest || member.id == to.id || member.role() == Role::Coordinator;
     View {
@@ -134,11 +140,17 @@ pub(crate) fn view(catalogue: &Catalogue, roster: &Roster, to: &Member, (term, i
     }
 }
 
-/// The position up to which every span of a stream has a committed checkpoint.
-fn checkpointed(stream: &StreamEntry, status: &StreamStatus) -> u64 {
+/// The position up to which a stream's spans have committed checkpoints, with or without those that may be waiting for
+/// another stream.
+fn checkpointed(stream: &StreamEntry, status: &StreamStatus, with_joint: bool) -> u64 {
     let unfinished = status.report.spans.iter().filter_map(|span| {
-        let through = stream.checkpoints.get(&span.id).map_or(0, |checkpoint| checkpoint.through).max(span.kept_after);
-        span.end.is_none_or(|end| through < end).then_some(through)
+        let checkpoint = stream.checkpoints.get(&span.id).copied().unwrap_or_default();
+        let through = checkpoint.through.max(span.kept_after);
+        let counts = match span.query.as_ref().and_then(|query| query.graph.as_ref()) {
+            Some(needs) => !checkpoint.finished && (with_joint || !needs.is_joint),
+            None => span.end.is_none_or(|end| through < end),
+        };
+        counts.then_some(through)
     });
     unfinished.fold(status.position(), u64::min)
 }

@@ -1,7 +1,8 @@
 //! Trips in columns, in memory and packed.
 
 use crate::columns::{DecodeError, Reader, put_column, put_len};
-use crate::{Label, MISSING, Number, Text, Trip};
+use crate::content::ContentColumn;
+use crate::{Content, Label, MISSING, Number, Text, Trip};
 use std::ops::Range;
 
 const FORMAT_VERSION: u8 = 1;
@@ -37,15 +38,22 @@ impl TextColumn {
 pub struct TripBatch {
     numbers: [Vec<i64>; Number::COUNT],
     texts: [TextColumn; Text::COUNT],
+    contents: ContentColumn,
 }
 
 impl TripBatch {
     /// The most trips that can be published at once.
     pub const MAX_PUBLISHED: usize = 65_536;
+    /// The most bytes of graphs that can be published at once, before compression.
+    pub const MAX_PUBLISHED_BYTES: usize = 64 << 20;
 
     pub fn with_capacity(rows: usize) -> TripBatch {
         let text = |_| TextColumn { ends: Vec::with_capacity(rows), bytes: Vec::with_capacity(rows * 17) };
-        TripBatch { numbers: std::array::from_fn(|_| Vec::with_capacity(rows)), texts: std::array::from_fn(text) }
+        TripBatch {
+            numbers: std::array::from_fn(|_| Vec::with_capacity(rows)),
+            texts: std::array::from_fn(text),
+            contents: ContentColumn::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -68,10 +76,41 @@ impl TripBatch {
         &column.bytes[column.start(row)..column.ends[row] as usize]
     }
 
+    #[inline]
+    pub fn content(&self, row: usize) -> Content<'_> {
+        Content::of(self.contents.get(row))
+    }
+
+    /// The size of all contents, which is 0 if every event is a plain trip.
+    pub fn content_bytes(&self) -> usize {
+        self.contents.bytes()
+    }
+
+    /// The end of the longest run from `rows.start` whose contents fit in `bytes`, and which is not empty.
+    pub fn fitting(&self, rows: Range<usize>, bytes: usize) -> usize {
+        let mut total = 0;
+        let overflows = |row: &usize| {
+            total += self.contents.get(*row).len();
+            total > bytes && *row > rows.start
+        };
+        (rows.start..rows.end.min(self.contents.rows())).find(overflows).unwrap_or(rows.end)
+    }
+
+    /// How many events in `rows` are no ticks, and how many triples those count as.
+    pub fn tally(&self, rows: Range<usize>) -> (u64, u64) {
+        let plain = rows.start.max(self.contents.rows()).min(rows.end)..rows.end;
+        let others = (rows.start..plain.start).map(|row| self.content(row)).filter(|content| *content != Content::Tick);
+        let trips = plain.len() as u64;
+        others.fold((trips, trips * u64::from(Content::TRIPLES_OF_A_TRIP)), |(events, triples), content| {
+            (events + 1, triples + u64::from(content.triples()))
+        })
+    }
+
     pub fn trip(&self, row: usize) -> Trip {
         Trip {
             numbers: Number::ALL.map(|column| self.numbers(column)[row]),
             texts: Text::ALL.map(|column| Label::from_stored(self.text(column, row))),
+            content: self.contents.get(row).to_vec(),
         }
     }
 
@@ -80,6 +119,7 @@ impl TripBatch {
     }
 
     pub fn push(&mut self, trip: &Trip) {
+        self.contents.set(self.len(), &trip.content);
         self.push_parts(&trip.numbers, trip.texts.each_ref().map(Label::stored));
     }
 
@@ -97,6 +137,7 @@ impl TripBatch {
     /// Adds one row of another batch.
     #[inline]
     pub fn push_from(&mut self, other: &TripBatch, row: usize) {
+        self.contents.set(self.len(), other.contents.get(row));
         self.push_parts(
             &Number::ALL.map(|column| other.numbers(column)[row]),
             Text::ALL.map(|column| other.text(column, row)),
@@ -104,6 +145,9 @@ impl TripBatch {
     }
 
     pub fn extend_from(&mut self, other: &TripBatch, rows: Range<usize>) {
+        for (row, place) in (rows.start..rows.end.min(other.contents.rows())).zip(self.len()..) {
+            self.contents.set(place, other.contents.get(row));
+        }
         for (column, source) in self.numbers.iter_mut().zip(&other.numbers) {
             column.extend_from_slice(&source[rows.clone()]);
         }
@@ -132,6 +176,7 @@ impl TripBatch {
             put_column(&mut out, (0..self.len()).map(|row| i64::from(column.ends[row]) - column.start(row) as i64));
             out.extend_from_slice(&column.bytes);
         }
+        self.contents.pack(&mut out);
         out
     }
 
@@ -142,6 +187,11 @@ impl TripBatch {
 
     /// Reverses [`TripBatch::pack`]. Refuses more than `max_trips`, and any value out of its column's range.
     pub fn unpack(bytes: &[u8], max_trips: usize) -> Result<TripBatch, DecodeError> {
+        TripBatch::unpack_within(bytes, max_trips, TripBatch::MAX_PUBLISHED_BYTES)
+    }
+
+    /// The same, with another limit for the size of its graphs.
+    pub fn unpack_within(bytes: &[u8], max_trips: usize, max_bytes: usize) -> Result<TripBatch, DecodeError> {
         let mut reader = Reader(bytes);
         reader.version(FORMAT_VERSION)?;
         let rows = reader.len()?;
@@ -169,6 +219,7 @@ impl TripBatch {
             column.ends = lengths.iter().map(advance).collect();
             column.bytes = reader.bytes(end as usize)?.to_vec();
         }
+        batch.contents = ContentColumn::unpack(&mut reader, rows, max_bytes)?;
         reader.finish().map(|()| batch)
     }
 }
@@ -192,6 +243,7 @@ mod tests {
             .map(|_| Trip {
                 numbers: Number::ALL.map(|c| if rng.random_bool(0.1) { MISSING } else { rng.random_range(c.range()) }),
                 texts: Text::ALL.map(|_| Label::new(labels[rng.random_range(0..4)]).unwrap()),
+                content: vec![1; [0, 0, 0, 1, 40][rng.random_range(0..5)]],
             })
             .collect()
     }

@@ -22,13 +22,13 @@ pub struct RangeTree<T> {
     len: usize,
 }
 
-impl<T: Ord + Copy> Default for RangeTree<T> {
+impl<T: Ord + Clone> Default for RangeTree<T> {
     fn default() -> Self {
         RangeTree::with_node_capacity(64)
     }
 }
 
-impl<T: Ord + Copy> RangeTree<T> {
+impl<T: Ord + Clone> RangeTree<T> {
     pub fn with_node_capacity(capacity: usize) -> Self {
         RangeTree { bounds: Vec::new(), nodes: vec![Vec::new()], node_capacity: capacity.max(2), len: 0 }
     }
@@ -52,7 +52,7 @@ impl<T: Ord + Copy> RangeTree<T> {
         self.len += 1;
         if node.len() > self.node_capacity {
             let upper = node.split_off(node.len() / 2);
-            self.bounds.insert(index, upper[0]);
+            self.bounds.insert(index, upper[0].clone());
             self.nodes.insert(index + 1, upper);
         }
     }
@@ -78,7 +78,7 @@ impl<T: Ord + Copy> RangeTree<T> {
         }
         self.nodes.drain(..dropped);
         self.bounds.drain(..dropped);
-        self.nodes[0].first().copied().filter(|_| dropped > 0)
+        self.nodes[0].first().cloned().filter(|_| dropped > 0)
     }
 
     /// The entries from the greatest down.

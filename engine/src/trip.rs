@@ -1,6 +1,6 @@
-//! One taxi trip, and its columns.
+//! One taxi trip, and its columns. Any other event travels as a trip that has only a time and a [`Content`].
 
-use crate::{Label, Millis};
+use crate::{Content, Label, Millis};
 use std::ops::{Index, IndexMut, RangeInclusive};
 
 /// Stands for an empty field in a numeric column.
@@ -134,18 +134,20 @@ impl Text {
 pub struct Trip {
     pub numbers: [i64; Number::COUNT],
     pub texts: [Label; Text::COUNT],
+    /// The stored form of its [`Content`].
+    pub content: Vec<u8>,
 }
 
 impl Default for Trip {
     fn default() -> Trip {
-        Trip { numbers: [MISSING; Number::COUNT], texts: Default::default() }
+        Trip { numbers: [MISSING; Number::COUNT], texts: Default::default(), content: Vec::new() }
     }
 }
 
 impl Trip {
     /// An event with no place, which only moves the clock to `time`.
     pub fn tick(time: Millis) -> Trip {
-        let mut trip = Trip::default();
+        let mut trip = Trip { content: Content::TICK.to_vec(), ..Trip::default() };
         trip.set_time(time);
         trip
     }

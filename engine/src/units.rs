@@ -16,6 +16,11 @@ impl Millis {
         Millis::seconds(minutes * 60)
     }
 
+    /// The first multiple of `period` after this time.
+    pub const fn next_multiple_of(self, period: Millis) -> Millis {
+        Millis((self.0.div_euclid(period.0) + 1) * period.0)
+    }
+
     pub const fn days(days: i64) -> Millis {
         Millis::minutes(days * 24 * 60)
     }

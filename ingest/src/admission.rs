@@ -5,7 +5,7 @@
 //! *sorted* for as long as `lateness` says. The outcome depends on the order of events, never on their batches.
 
 use gridtide_engine::{Cause, DecodeError, Millis, Number, Position, Trip, TripBatch};
-use gridtide_proto::internal::{self, AdmissionState, Origin};
+use gridtide_proto::internal::{self, AdmissionState, Origin, Tally};
 use gridtide_proto::v1::{Boundary, RejectReason, Rejected, Rejection, StreamSettings};
 use gridtide_proto::{duration, duration_millis, timestamp};
 use std::collections::{BTreeMap, VecDeque};
@@ -20,12 +20,15 @@ const WITNESSES: usize = 100;
 const FURTHEST_FUTURE: Millis = Millis::days(1);
 /// Past this many, the oldest event is released before `lateness` has passed.
 const MAX_SORTING: usize = 1_000_000;
+/// The same for the size of their graphs.
+const MAX_SORTING_BYTES: usize = 128 << 20;
 
 /// What became of some events.
 #[derive(Clone, Debug, Default)]
 pub struct Admitted {
-    /// The position before the first of `trips`.
+    /// The position and the counts before the first of `trips`.
     pub after: Position,
+    pub tally: Tally,
     pub trips: Arc<TripBatch>,
     /// Each with its producer.
     pub rejections: Vec<(String, Rejection)>,
@@ -40,12 +43,16 @@ pub struct Admission {
     /// The latest time that has passed the wait. Without lateness it is the clock.
     high_water: Millis,
     arrived: u64,
+    /// An event before this is late, although the clock has not reached it.
+    sealed_until: Millis,
+    tally: Tally,
     accepted: u64,
     rejected: Rejected,
     waiting: VecDeque<(Trip, Origin)>,
     /// By time, then by order of arrival.
     sorting: BTreeMap<(Millis, u64), Trip>,
     sorted: u64,
+    sorting_bytes: usize,
     outcome: Admitted,
 }
 
@@ -59,6 +66,9 @@ impl Admission {
             clock: Millis::NEVER,
             high_water: Millis::NEVER,
             arrived: 0,
+            sealed_until: Millis::NEVER,
+            tally: Tally::default(),
+            sorting_bytes: 0,
             accepted: 0,
             rejected: Rejected::default(),
             waiting: VecDeque::new(),
@@ -105,13 +115,45 @@ impl Admission {
         self.waiting.len() + self.sorting.len()
     }
 
+    /// About how much the held events take.
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.held() * 200 + self.sorting_bytes
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally
+    }
+
+    /// Events from now on go with this version of the static graphs.
+    pub(crate) fn set_statics(&mut self, version: u64) {
+        self.tally.statics = version;
+    }
+
+    /// An end of input has fired the instants up to `time`.
+    pub(crate) fn seal(&mut self, time: Millis) {
+        self.sealed_until = self.sealed_until.max(time);
+    }
+
+    /// Takes in a query's results. None is rejected: one from before the clock is timed at the clock.
+    pub fn admit_derived(&mut self, events: &TripBatch) {
+        self.arrived += events.len() as u64;
+        self.reach(Boundary::EndOfInput);
+        for mut event in events.trips() {
+            event.set_time(event.time().max(self.clock));
+            self.accept(&event);
+        }
+    }
+
     pub fn count_unreadable(&mut self, rows: u64) {
         self.rejected.unreadable = self.rejected.unreadable.saturating_add(rows);
     }
 
     /// What has been accepted and rejected since this was last called.
     pub fn take(&mut self) -> Admitted {
-        std::mem::replace(&mut self.outcome, Admitted { after: self.latest.position, ..Admitted::default() })
+        std::mem::replace(
+            &mut self.outcome,
+            Admitted { after: self.latest.position, tally: self.tally, ..Admitted::default() },
+        )
     }
 
     /// Takes in `trips`, of which `producer` numbers the first `offset`. `wall` is the wall clock at their arrival.
@@ -133,7 +175,7 @@ impl Admission {
 
     /// How many trips from `row` on [`Admission::admit_one`] would accept at once and as they are.
     fn count_in_order(&self, trips: &TripBatch, row: usize, wall: Millis) -> usize {
-        if self.held() > 0 || self.lateness > Millis(0) || self.stamp_on_arrival {
+        if self.held() > 0 || self.lateness > Millis(0) || self.stamp_on_arrival || self.sealed_until > self.clock {
             return 0;
         }
         let mut clock = self.clock;
@@ -154,7 +196,11 @@ impl Admission {
         }
         if self.stamp_on_arrival {
             trip.set_time(wall.max(self.clock));
-            return self.accept(&trip);
+            return if trip.time() < self.sealed_until {
+                self.reject(&trip, origin, RejectReason::Late)
+            } else {
+                self.accept(&trip)
+            };
         }
         if trip.time() > wall + FURTHEST_FUTURE {
             return self.reject(&trip, origin, RejectReason::Future);
@@ -175,13 +221,14 @@ impl Admission {
             }
             let (trip, origin) = self.waiting.pop_front().expect("its time was just read");
             let left_behind = |(other, _): &&(Trip, Origin)| (self.clock..time - reach).contains(&other.time());
-            if time < self.clock {
+            if time < self.clock.max(self.sealed_until) {
                 self.reject(&trip, origin, RejectReason::Late);
             } else if jumps && 2 * self.waiting.iter().filter(left_behind).count() > self.waiting.len() {
                 self.reject(&trip, origin, RejectReason::Jump);
             } else {
                 self.high_water = self.high_water.max(time);
                 self.sorted += 1;
+                self.sorting_bytes += trip.content.len();
                 self.sorting.insert((time, self.sorted), trip);
                 self.release(self.high_water - self.lateness);
             }
@@ -191,8 +238,10 @@ impl Admission {
     fn release(&mut self, up_to: Millis) {
         while self.sorting.first_key_value().is_some_and(|((time, _), _)| *time <= up_to)
             || self.sorting.len() > MAX_SORTING
+            || self.sorting_bytes > MAX_SORTING_BYTES
         {
             let (_, trip) = self.sorting.pop_first().expect("there is a first");
+            self.sorting_bytes -= trip.content.len();
             self.accept(&trip);
         }
     }
@@ -220,12 +269,13 @@ impl Admission {
     /// Releases what is held and frees the clock. Positions go on.
     pub fn reset(&mut self) {
         self.reach(Boundary::EndOfInput);
-        (self.clock, self.high_water) = (Millis::NEVER, Millis::NEVER);
+        (self.clock, self.high_water, self.sealed_until) = (Millis::NEVER, Millis::NEVER, Millis::NEVER);
+        (self.tally.events, self.tally.triples) = (0, 0);
     }
 
     fn accept(&mut self, trip: &Trip) {
         Arc::make_mut(&mut self.outcome.trips).push(trip);
-        self.accepted += 1;
+
         self.move_on(1);
     }
 
@@ -235,7 +285,7 @@ impl Admission {
         } else {
             Arc::make_mut(&mut self.outcome.trips).extend_from(trips, rows.clone());
         }
-        self.accepted += rows.len() as u64;
+
         self.move_on(rows.len());
     }
 
@@ -243,6 +293,9 @@ impl Admission {
     fn move_on(&mut self, events: usize) {
         let last =
             |column: Number| Millis(*self.outcome.trips.numbers(column).last().expect("an event was just added"));
+        let (counted, triples) = self.outcome.trips.tally(self.outcome.trips.len() - events..self.outcome.trips.len());
+        self.accepted += counted;
+        (self.tally.events, self.tally.triples) = (self.tally.events + counted, self.tally.triples + triples);
         let position = self.latest.position.after(events);
         self.latest = Cause { position, pickup: last(Number::PickupTime), dropoff: last(Number::DropoffTime) };
         self.clock = self.latest.dropoff;
@@ -261,7 +314,7 @@ impl Admission {
             offset: origin.offset,
             reason: reason.into(),
             time: known(trip.time()),
-            clock: known(self.clock),
+            clock: known(self.clock.max(self.sealed_until)),
         };
         self.outcome.rejections.push((origin.producer, rejection));
     }
@@ -277,6 +330,8 @@ impl Admission {
             origins: self.waiting.iter().map(|(_, origin)| origin.clone()).collect(),
             sorting: self.sorting.values().collect::<TripBatch>().pack().into(),
             arrived: self.arrived,
+            sealed_until: Some(self.sealed_until.0),
+            tally: Some(self.tally),
         }
     }
 
@@ -290,7 +345,7 @@ impl Admission {
 
     pub(crate) fn load(state: AdmissionState, settings: &StreamSettings) -> Result<Admission, DecodeError> {
         let latest = state.latest.unwrap_or_default();
-        let sorting = TripBatch::unpack(&state.sorting, MAX_SORTING)?;
+        let sorting = TripBatch::unpack_within(&state.sorting, MAX_SORTING, 2 * MAX_SORTING_BYTES)?;
         Ok(Admission {
             latest: Cause {
                 position: Position(latest.position),
@@ -302,10 +357,20 @@ impl Admission {
             arrived: state.arrived,
             accepted: state.accepted,
             rejected: state.rejected.unwrap_or_default(),
-            waiting: TripBatch::unpack(&state.waiting, WITNESSES)?.trips().zip(state.origins).collect(),
+            waiting: TripBatch::unpack_within(&state.waiting, WITNESSES, WITNESSES * TripBatch::MAX_PUBLISHED_BYTES)?
+                .trips()
+                .zip(state.origins)
+                .collect(),
             sorting: sorting.trips().zip(1..).map(|(trip, order)| ((trip.time(), order), trip)).collect(),
             sorted: sorting.len() as u64,
-            outcome: Admitted { after: Position(latest.position), ..Admitted::default() },
+            sorting_bytes: sorting.content_bytes(),
+            sealed_until: state.sealed_until.map_or(Millis::NEVER, Millis),
+            tally: state.tally.unwrap_or_default(),
+            outcome: Admitted {
+                after: Position(latest.position),
+                tally: state.tally.unwrap_or_default(),
+                ..Admitted::default()
+            },
             ..Admission::new(settings)
         })
     }

@@ -52,7 +52,7 @@ impl IngestCore {
     fn serve_demand(&mut self, from: NodeId, demand: &Demand, now: Now) {
         let Some(job) = demand.job.filter(|job| job.term >= self.membership.leader_term()) else { return };
         let post = &mut self.membership.post;
-        if !self.hosts.values_mut().any(|host| host.demand(from, job, demand, post, now)) {
+        if !self.hosts.get_mut(&demand.stream).is_some_and(|host| host.demand(from, job, demand, post, now)) {
             post.send(
                 from,
                 Body::Broken(Broken { job: Some(job), reason: "its stream has another leader".to_owned() }),

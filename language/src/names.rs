@@ -2,7 +2,8 @@
 
 /// The stream that a bare file feeds and that a cell query reads unless told otherwise.
 pub const DEFAULT_STREAM: &str = "trips";
-const STREAM_PREFIX: &str = "urn:gridtide:stream/";
+/// What a bare name is short for, and the base of relative IRIs.
+pub const STREAM_PREFIX: &str = "urn:gridtide:stream/";
 const MAX_NAME_LEN: usize = 255;
 const MAX_STREAM_NAME_LEN: usize = 1024;
 

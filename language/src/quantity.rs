@@ -19,7 +19,7 @@ const SIZE_UNITS: Units = &[
     ("B", 1),
     ("", 1),
 ];
-const LONGEST_DURATION: Millis = Millis::days(36_500);
+pub(crate) const LONGEST_DURATION: Millis = Millis::days(36_500);
 
 /// A whole, non-negative number of the smallest unit.
 fn parse_quantity(text: &str, units: Units) -> Option<i64> {

@@ -4,7 +4,7 @@ use crate::QueryError;
 use std::ops::Range;
 
 /// The longest query, in bytes.
-const MAX_QUERY_LEN: usize = 64 * 1024;
+pub(crate) const MAX_QUERY_LEN: usize = 64 * 1024;
 
 #[derive(Clone)]
 pub(crate) struct Word<'a> {
@@ -27,7 +27,7 @@ pub(crate) fn parse_call(text: &str) -> Result<Call<'_>, QueryError> {
         return Err(QueryError::new(text, 0..0, format!("a query may have at most {MAX_QUERY_LEN} bytes")));
     }
     let mut scanner = Scanner { text, offset: 0 };
-    let mut call = Call { name: scanner.word("a query, `routes` or `areas`")?, arguments: Vec::new() };
+    let mut call = Call { name: scanner.word("a query: `routes`, `areas` or SPARQL")?, arguments: Vec::new() };
     let known = ["routes", "areas"];
     if !known.iter().any(|name| call.name.text.eq_ignore_ascii_case(name)) {
         let problem = format!("`{}` is not a query; {}", call.name.text, crate::error::suggest(call.name.text, &known));

@@ -1,14 +1,22 @@
 //! The latest result of each query, for a live display.
 
-use crate::{Sink, Subject, table};
+use crate::{GraphSubject, Sink, Subject, table};
 use gridtide_engine::QueryResult;
+use gridtide_proto::internal::GraphResult;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 const GUTTER: usize = 4;
 
-type Latest = BTreeMap<usize, (Subject, Option<QueryResult>)>;
+const GRAPH_ROWS: usize = 20;
+
+enum Panel {
+    Cell(Subject, Option<QueryResult>),
+    Graph(GraphSubject, Option<GraphResult>),
+}
+
+type Latest = BTreeMap<usize, Panel>;
 
 /// A [`Sink`] that keeps only the latest. Clones share it, so one thread can draw while another fills it.
 #[derive(Clone, Default)]
@@ -22,11 +30,14 @@ impl Board {
     /// The tables, side by side as far as they fit in `width`.
     pub fn lines(&self, width: usize) -> Vec<String> {
         let (mut lines, mut row_top, mut row_width) = (Vec::<String>::new(), 0, 0);
-        for (subject, result) in self.latest().values() {
-            let table = result.as_ref().map_or_else(
-                || vec![format!("{}: no result yet", subject.name)],
-                |result| table::lines(subject, result),
-            );
+        for panel in self.latest().values() {
+            let table = match panel {
+                Panel::Cell(subject, Some(result)) => table::lines(subject, result),
+                Panel::Graph(subject, Some(result)) => subject.lines(result, GRAPH_ROWS),
+                Panel::Cell(Subject { name, .. }, None) | Panel::Graph(GraphSubject { name, .. }, None) => {
+                    vec![format!("{name}: no result yet")]
+                }
+            };
             let table_width = table.iter().map(|line| line.chars().count()).max().unwrap_or(0);
             if row_width > 0 && row_width + table_width > width {
                 lines.push(String::new());
@@ -44,18 +55,32 @@ impl Board {
 
 impl Sink for Board {
     fn begin(&mut self, query: usize, subject: Subject) -> io::Result<()> {
-        self.latest().insert(query, (subject, None));
+        self.latest().insert(query, Panel::Cell(subject, None));
         Ok(())
     }
 
     fn prime(&mut self, query: usize, result: &QueryResult) {
-        if let Some((_, latest)) = self.latest().get_mut(&query).filter(|_| !result.rows.is_empty()) {
+        if let Some(Panel::Cell(_, latest)) = self.latest().get_mut(&query).filter(|_| !result.rows.is_empty()) {
             *latest = Some(result.clone());
         }
     }
 
     fn result(&mut self, query: usize, result: &QueryResult) -> io::Result<()> {
-        self.latest().entry(query).and_modify(|(_, latest)| *latest = Some(result.clone()));
+        if let Some(Panel::Cell(_, latest)) = self.latest().get_mut(&query) {
+            *latest = Some(result.clone());
+        }
+        Ok(())
+    }
+
+    fn begin_graph(&mut self, query: usize, subject: GraphSubject) -> io::Result<()> {
+        self.latest().insert(query, Panel::Graph(subject, None));
+        Ok(())
+    }
+
+    fn graph_result(&mut self, query: usize, result: &GraphResult) -> io::Result<()> {
+        if let Some(Panel::Graph(_, latest)) = self.latest().get_mut(&query) {
+            *latest = Some(result.clone());
+        }
         Ok(())
     }
 

@@ -41,11 +41,7 @@ pub(crate) fn write(
     result: &QueryResult,
 ) {
     let mut start = Vec::new();
-    if subject.name.contains([',', '"']) {
-        start.put("\"").put(&subject.name.replace('"', "\"\"")).put("\"");
-    } else {
-        start.put(&subject.name);
-    }
+    crate::graph::csv_field(&mut start, &subject.name);
     start.put(",").put(&format_cursor(result.cause.position.0)).put(",");
     times.write_rfc3339(&mut start, result.cause.dropoff);
 

@@ -4,7 +4,7 @@ use crate::Subject;
 use crate::text::{Text, rounded_cents};
 use gridtide_engine::{Candidate, Measure, QueryResult};
 use gridtide_language::{TimeWriter, format_decimal};
-use std::time::SystemTime;
+use gridtide_proto::wall_micros;
 
 /// Whether two rankings are printed alike. A route's count is not printed, and money is rounded.
 pub(crate) fn look_alike(measure: Measure, these: &[Candidate], those: &[Candidate]) -> bool {
@@ -37,9 +37,8 @@ pub(crate) fn write(out: &mut Vec<u8>, subject: &Subject, times: &mut TimeWriter
     for _ in result.rows.len()..subject.query.k {
         out.put("NULL,");
     }
-    let now_micros = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64);
     let delay_micros =
-        if result.read_at_micros == 0 { 0 } else { now_micros.saturating_sub(result.read_at_micros).max(0) };
+        if result.read_at_micros == 0 { 0 } else { wall_micros().saturating_sub(result.read_at_micros).max(0) };
     format_decimal(out, delay_micros, 3, 3);
     out.put("\n");
 }

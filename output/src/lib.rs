@@ -3,6 +3,7 @@
 mod board;
 mod csv;
 mod debs;
+mod graph;
 mod json;
 mod printer;
 mod received;
@@ -11,7 +12,8 @@ mod table;
 mod text;
 
 pub use board::Board;
+pub use graph::GraphSubject;
 pub use printer::{Format, Subject};
-pub use received::deliver;
+pub use received::{deliver, table_of};
 pub use sink::{Destination, Selection, Sink, Writer};
 pub use table::align;

@@ -1,16 +1,28 @@
 //! From a subscription's messages back to results.
 
-use crate::{Sink, Subject};
+use crate::{GraphSubject, Sink, Subject};
 use gridtide_engine::{Candidate, Cause, Cell, Cents, Millis, Position, QueryResult};
+use gridtide_language::graph::is_graph_query;
 use gridtide_language::{Zone, parse_query};
+use gridtide_proto::internal::{GraphCursor, GraphResult};
 use gridtide_proto::{parse_cursor, timestamp_micros, timestamp_millis, v1};
+use gridtide_rdf::Table;
 use std::io;
 
 /// Passes one response on to `sink`, as query number `query`.
 pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) -> io::Result<()> {
     let too_new =
         |problem: String| io::Error::other(format!("the cluster's gridtide is newer than this one: {problem}"));
-    if let Some(baseline) = &response.baseline {
+    if let Some(baseline) = response.baseline.as_ref().filter(|baseline| is_graph_query(&baseline.text)) {
+        sink.begin_graph(
+            query,
+            GraphSubject {
+                name: response.query.clone(),
+                variables: baseline.variables.clone(),
+                is_ask: baseline.is_ask,
+            },
+        )?;
+    } else if let Some(baseline) = &response.baseline {
         let subject = Subject {
             name: response.query.clone(),
             query: parse_query(&baseline.text).map_err(|error| too_new(error.to_string()))?,
@@ -20,12 +32,32 @@ pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Si
         sink.begin(query, subject)?;
         baseline.result.iter().for_each(|before| sink.prime(query, &result(before)));
     }
-    response.results.iter().try_for_each(|received| sink.result(query, &result(received)))?;
+    for received in &response.results {
+        let Some(cursor) = GraphCursor::parse(&received.cursor) else {
+            sink.result(query, &result(received))?;
+            continue;
+        };
+        if !received.solutions.is_empty() {
+            return Err(io::Error::other("to print a graph query's results, subscribe with `packed`"));
+        }
+        let table = received
+            .boolean
+            .map_or_else(|| received.packed_solutions.clone(), |truth| table_of(&[], &[], Some(truth)).into());
+        sink.graph_result(query, &GraphResult { cursor: Some(cursor), table, ..GraphResult::default() })?;
+    }
     if !response.packed_results.is_empty() {
         let results = QueryResult::unpack(&response.packed_results).map_err(|error| too_new(error.to_string()))?;
         results.iter().try_for_each(|result| sink.result(query, result))?;
     }
     sink.flush()
+}
+
+/// Solutions, or the answer to an ASK, as an encoded [`Table`].
+pub fn table_of(variables: &[String], solutions: &[v1::Solution], boolean: Option<bool>) -> Vec<u8> {
+    match boolean {
+        Some(truth) => Table { counts: Vec::from_iter(truth.then_some(1)), ..Table::default() }.encode(),
+        None => Table::encode_solutions(variables, solutions),
+    }
 }
 
 fn result(received: &v1::QueryResult) -> QueryResult {

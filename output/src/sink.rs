@@ -1,9 +1,11 @@
 //! Where results go.
 
 use crate::csv::Columns;
+use crate::graph::GraphPrinter;
 use crate::printer::Printer;
-use crate::{Format, Subject};
+use crate::{Format, GraphSubject, Subject};
 use gridtide_engine::{Millis, QueryResult};
+use gridtide_proto::internal::GraphResult;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -16,6 +18,11 @@ pub trait Sink: Send {
     /// Gives a ranking from before the results that are wanted.
     fn prime(&mut self, query: usize, result: &QueryResult);
     fn result(&mut self, query: usize, result: &QueryResult) -> io::Result<()>;
+    /// The same for a graph query, whose results do not build on each other.
+    fn begin_graph(&mut self, query: usize, subject: GraphSubject) -> io::Result<()>;
+
+    fn graph_result(&mut self, query: usize, result: &GraphResult) -> io::Result<()>;
+
     /// No more results are ready for now.
     fn flush(&mut self) -> io::Result<()>;
     fn finish(&mut self) -> io::Result<()> {
@@ -46,18 +53,31 @@ struct Output {
     /// The CSV columns that its queries need, and those of the last header.
     columns: Columns,
     header: Columns,
+    /// Those of the last header, if that was a graph query's.
+    variables: Option<Vec<String>>,
 }
 
 impl Output {
     fn new(file: Box<dyn Write + Send>) -> Output {
-        Output { file, buffer: Vec::new(), columns: Columns::default(), header: Columns::default() }
+        Output { file, buffer: Vec::new(), columns: Columns::default(), header: Columns::default(), variables: None }
     }
 
     fn ready(&mut self, format: Format) -> &mut Vec<u8> {
         if format == Format::Csv && std::mem::replace(&mut self.header, self.columns) != self.columns {
             self.columns.write_header(&mut self.buffer);
+            self.variables = None;
         }
         &mut self.buffer
+    }
+
+    fn print_graph(&mut self, format: Format, printer: &GraphPrinter, result: Option<GraphResult>) -> io::Result<()> {
+        let Some(result) = result else { return Ok(()) };
+        if format == Format::Csv && self.variables.as_ref() != Some(&printer.subject.variables) {
+            printer.write_csv_header(&mut self.buffer);
+            (self.header, self.variables) = (Columns::default(), Some(printer.subject.variables.clone()));
+        }
+        printer.print(&mut self.buffer, &result)?;
+        if self.buffer.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -75,6 +95,7 @@ pub struct Writer {
     open: Option<Open>,
     /// Each query's printer and the index of its output.
     printers: BTreeMap<usize, (Printer, usize)>,
+    graph_printers: BTreeMap<usize, (GraphPrinter, usize)>,
 }
 
 impl Writer {
@@ -83,7 +104,15 @@ impl Writer {
             Destination::Shared(file) => (vec![Output::new(file)], None),
             Destination::PerQuery(open) => (Vec::new(), Some(open)),
         };
-        Writer { format, selection, outputs, open, printers: BTreeMap::new() }
+        Writer { format, selection, outputs, open, printers: BTreeMap::new(), graph_printers: BTreeMap::new() }
+    }
+
+    /// The index of the output for a query that has none yet.
+    fn output_for(&mut self, query: usize) -> io::Result<usize> {
+        if let Some(open) = &mut self.open {
+            self.outputs.push(Output::new(open(query)?));
+        }
+        Ok(self.outputs.len() - 1)
     }
 }
 
@@ -98,11 +127,9 @@ impl Sink for Writer {
             printer.restart(subject);
             *index
         } else {
-            if let Some(open) = &mut self.open {
-                self.outputs.push(Output::new(open(query)?));
-            }
-            self.printers.insert(query, (Printer::new(subject, self.format, selection), self.outputs.len() - 1));
-            self.outputs.len() - 1
+            let index = self.output_for(query)?;
+            self.printers.insert(query, (Printer::new(subject, self.format, selection), index));
+            index
         };
         self.outputs[index].columns = self.outputs[index].columns.with(measure);
         Ok(())
@@ -120,6 +147,26 @@ impl Sink for Writer {
         if output.buffer.len() >= BUFFER_BYTES { output.flush() } else { Ok(()) }
     }
 
+    fn begin_graph(&mut self, query: usize, subject: GraphSubject) -> io::Result<()> {
+        let printer = GraphPrinter::new(subject, self.format, self.selection)?;
+        let index = match self.graph_printers.get_mut(&query) {
+            Some((earlier, _)) if earlier.subject == printer.subject => return Ok(()),
+            Some((earlier, index)) => {
+                let pending = earlier.take_pending().filter(|_| self.selection != Selection::Final);
+                self.outputs[*index].print_graph(self.format, earlier, pending).map(|()| *index)?
+            }
+            None => self.output_for(query)?,
+        };
+        self.graph_printers.insert(query, (printer, index));
+        Ok(())
+    }
+
+    fn graph_result(&mut self, query: usize, result: &GraphResult) -> io::Result<()> {
+        let (printer, index) = self.graph_printers.get_mut(&query).expect("a query begins before its results");
+        let selected = printer.select(result);
+        self.outputs[*index].print_graph(self.format, printer, selected)
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         self.outputs.iter_mut().filter(|output| !output.buffer.is_empty()).try_for_each(Output::flush)
     }
@@ -129,6 +176,10 @@ impl Sink for Writer {
             let output = &mut self.outputs[*index];
             let columns = output.columns;
             printer.finish(output.ready(self.format), columns);
+        }
+        for (printer, index) in self.graph_printers.values_mut() {
+            let pending = printer.take_pending();
+            self.outputs[*index].print_graph(self.format, printer, pending)?;
         }
         self.flush()
     }

@@ -1,7 +1,13 @@
 //! The routers, operators and mergers of a cluster, wired together in one process with no network and no disk.
 
+mod graph_query;
+mod network;
 mod replay;
+mod replay_graph;
 mod threads;
 
+pub use graph_query::{LocalQuery, StaticGraphs};
+pub use network::{GraphOptions, Network, Query};
 pub use replay::{Recording, ReplayError};
+pub use replay_graph::subject_of;
 pub use threads::{Feeder, Plan, run};

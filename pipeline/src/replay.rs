@@ -3,13 +3,14 @@
 //! The logs hold all that depended on timing: where each query was registered, paused and replaced, arrival stamps and
 //! ticks. Each span is computed from the first event it may see, by none of the short cuts that a cluster takes.
 
-use crate::{Plan, run};
+use crate::replay_graph::{self, epoch_of};
+use crate::{GraphOptions, Plan, StaticGraphs, run};
 use gridtide_consensus::{Disk, LogStore, StorageError};
 use gridtide_engine::{CellQuery, Position};
 use gridtide_ingest::stream::{FOLDER_PREFIX, LogReader};
 use gridtide_language::{Zone, parse_query};
 use gridtide_output::{Sink, Subject};
-use gridtide_proto::internal::Span;
+use gridtide_proto::internal::{InputEnd, Span, Standing};
 use gridtide_proto::v1::StreamSettings;
 use std::collections::BTreeMap;
 use std::io;
@@ -24,6 +25,8 @@ pub enum ReplayError {
     Output(#[from] io::Error),
     #[error("{0}")]
     Missing(String),
+    #[error("query {0} has failed: {1}")]
+    Failed(String, gridtide_sparql::Failure),
 }
 
 /// A stretch of a stream to compute a query over.
@@ -35,19 +38,23 @@ struct Stretch {
     end: u64,
 }
 
-struct Stream {
-    log: LogStore,
+pub(crate) struct Stream {
+    pub log: LogStore,
     name: String,
     zone: Zone,
-    settings: StreamSettings,
+    pub settings: StreamSettings,
+    /// If no event has come since.
+    input_end: Option<InputEnd>,
     /// From each reset to the next.
     eras: Vec<Stretch>,
     spans: Vec<Span>,
 }
 
-/// The streams in the folders of a cluster's ingest nodes.
+/// The streams in the folders of a cluster's nodes.
 pub struct Recording {
     streams: Vec<Stream>,
+    /// From the most up to date coordinator among the folders, if there is one.
+    pub statics: StaticGraphs,
 }
 
 impl Recording {
@@ -64,7 +71,20 @@ impl Recording {
                 }
             }
         }
-        Ok(Recording { streams: logs.into_values().map(|(_, log)| Stream::survey(log)).collect::<Result<_, _>>()? })
+        let catalogues = folders
+            .iter()
+            .map(|folder| gridtide_coordinator::read_catalogue(folder.as_ref()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let statics = catalogues
+            .into_iter()
+            .flatten()
+            .max_by_key(|(index, _)| *index)
+            .map(|(_, catalogue)| catalogue.graphs)
+            .unwrap_or_default();
+        Ok(Recording {
+            statics,
+            streams: logs.into_values().map(|(_, log)| Stream::survey(log)).collect::<Result<_, _>>()?,
+        })
     }
 
     /// The names of the queries that were registered, in the order in which they were.
@@ -85,6 +105,7 @@ impl Recording {
         name: &str,
         number: usize,
         workers: NonZeroUsize,
+        options: &GraphOptions,
         sink: &mut dyn Sink,
     ) -> Result<(), ReplayError> {
         for stream in &self.streams {
@@ -93,6 +114,31 @@ impl Recording {
                 .iter()
                 .filter_map(|span| Some((span, span.query.as_ref().filter(|query| query.name == name)?)))
             {
+                if standing.graph.is_some() {
+                    let plan = gridtide_sparql::Plan::parse(&standing.text)
+                        .map_err(|error| stream.log.damaged(&error.to_string()))?;
+                    let is_same = |other: &&Span| {
+                        other.query.as_ref().is_some_and(|query| query.id == standing.id)
+                            && epoch_of(other) == epoch_of(span)
+                    };
+                    let part = |name: &String| {
+                        self.stream(name)
+                            .ok()
+                            .and_then(|stream| Some((stream, stream.spans.iter().find(is_same)?.clone())))
+                    };
+                    // It is met once in each of its streams, and a span that one of them lacks had no results.
+                    if let Some(parts) = plan
+                        .query
+                        .streams
+                        .iter()
+                        .map(part)
+                        .collect::<Option<Vec<_>>>()
+                        .filter(|_| plan.query.streams[0] == stream.name)
+                    {
+                        replay_graph::compute(name, &plan, &parts, number, options, sink)?;
+                    }
+                    continue;
+                }
                 let query = parse_query(&standing.text).map_err(|error| stream.log.damaged(&error.to_string()))?;
                 let floor = span.floor.max(stream.eras[0].floor);
                 let stretch = Stretch { floor, after: span.kept_after, end: span.end.unwrap_or(u64::MAX) };
@@ -123,6 +169,27 @@ impl Recording {
         let stream = self.stream(&query.stream)?;
         stream.eras.iter().try_for_each(|era| stream.compute(name, query, number, era, workers, sink))
     }
+
+    /// The same for a graph query, over its streams since each was last reset.
+    pub fn apply_graph(
+        &self,
+        name: &str,
+        plan: &Arc<gridtide_sparql::Plan>,
+        number: usize,
+        options: &GraphOptions,
+        sink: &mut dyn Sink,
+    ) -> Result<(), ReplayError> {
+        let part = |(name, needs): (&String, gridtide_proto::internal::GraphNeeds)| {
+            let stream = self.stream(name)?;
+            let (floor, input_end) =
+                (stream.eras.last().map_or(0, |era| era.floor), stream.input_end.filter(|_| needs.is_joint));
+            let query = Some(Standing { graph: Some(needs), ..Standing::default() });
+            Ok((stream, Span { query, floor, input_end, marker: u64::MAX, ..Span::default() }))
+        };
+        let parts =
+            plan.query.streams.iter().zip(plan.query.needs()).map(part).collect::<Result<Vec<_>, ReplayError>>()?;
+        replay_graph::compute(name, plan, &parts, number, options, sink)
+    }
 }
 
 impl Stream {
@@ -132,7 +199,7 @@ impl Stream {
         let mut reader = LogReader::new(&log, base)?;
         let mut eras = vec![Stretch { floor: base, after: 0, end: u64::MAX }];
         let mut spans: BTreeMap<u64, Span> = BTreeMap::new();
-        let mut seen_marker = None;
+        let (mut seen, mut input_end) = (None, None);
         loop {
             let machine = reader.machine();
             let position = machine.position().0;
@@ -140,19 +207,24 @@ impl Stream {
                 era.end = position;
                 eras.push(Stretch { floor: machine.last_reset(), after: 0, end: u64::MAX });
             }
-            // Only markers and retention change spans.
+            // Only markers, retention and ends of input change spans.
             let oldest = machine.restart_points()[0].index;
-            if seen_marker.replace((machine.last_marker(), oldest)) != Some((machine.last_marker(), oldest)) {
+            let basis = (machine.last_marker(), oldest, input_end);
+            if seen.replace(basis) != Some(basis) {
                 let removed = spans
                     .values_mut()
                     .filter(|span| machine.spans().binary_search_by_key(&span.id, |span| span.id).is_err());
-                removed.for_each(|span| span.end = span.end.or(Some(position)));
+                removed.for_each(|span| {
+                    (span.end, span.end_index) = (span.end.or(Some(position)), span.end_index.or(Some(reader.index())))
+                });
                 spans.extend(machine.spans().iter().map(|span| (span.id, span.clone())));
             }
             if reader.index() == log.last_index() {
                 break;
             }
-            reader.read(&log, log.last_index())?;
+            if let Some(entry) = reader.read(&log, log.last_index())? {
+                input_end = entry.ends.then(|| InputEnd { index: entry.index, ..InputEnd::default() });
+            }
         }
         // A span that needs more of the log than there is can be recomputed only if the stream still vouches for it.
         let is_current = |id: u64| reader.machine().spans().iter().any(|span| span.id == id);
@@ -162,6 +234,7 @@ impl Stream {
             name: reader.machine().name().to_owned(),
             zone,
             settings: reader.machine().settings().clone(),
+            input_end,
             eras,
             spans,
             log,

@@ -1,4 +1,8 @@
 //! Cursors. A cell query's is the position in its stream, so a recomputed result has the same one.
+//! A graph query's is made of what it had read and its instant, for the same reason.
+
+use crate::internal::GraphCursor;
+use std::fmt;
 
 pub fn format_cursor(position: u64) -> String {
     format!("{position:016x}")
@@ -7,4 +11,41 @@ pub fn format_cursor(position: u64) -> String {
 pub fn parse_cursor(cursor: &str) -> Option<u64> {
     let well_formed = cursor.len() == 16 && cursor.bytes().all(|byte| byte.is_ascii_hexdigit());
     u64::from_str_radix(cursor, 16).ok().filter(|_| well_formed)
+}
+
+/// Added to times, so that those before 1970 are written in order too.
+const TIME_BIAS: i64 = 1 << 52;
+
+impl GraphCursor {
+    /// The greatest `serial`, which comes after every instant within an event.
+    pub const LAST_SERIAL: u32 = 0xff_ffff;
+
+    /// Before all results of a span.
+    pub fn start_of(epoch: u32) -> GraphCursor {
+        GraphCursor { epoch, events: 0, time: -TIME_BIAS, serial: 0 }
+    }
+
+    pub fn is_start(self) -> bool {
+        self == GraphCursor::start_of(self.epoch)
+    }
+
+    pub fn parse(cursor: &str) -> Option<GraphCursor> {
+        if cursor.len() != 42 || !cursor.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return None;
+        }
+        let part = |digits: std::ops::Range<usize>| u64::from_str_radix(&cursor[digits], 16).ok();
+        Some(GraphCursor {
+            epoch: part(0..8)? as u32,
+            events: part(8..22)?,
+            time: part(22..36)? as i64 - TIME_BIAS,
+            serial: part(36..42)? as u32,
+        })
+    }
+}
+
+impl fmt::Display for GraphCursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = self.time.saturating_add(TIME_BIAS).max(0);
+        write!(f, "{:08x}{:014x}{time:014x}{:06x}", self.epoch, self.events, self.serial)
+    }
 }

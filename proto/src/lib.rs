@@ -5,7 +5,9 @@ mod settings;
 mod time;
 
 pub use cursor::{format_cursor, parse_cursor};
-pub use time::{duration, duration_millis, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis};
+pub use time::{
+    duration, duration_millis, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis, wall_micros,
+};
 
 #[allow(clippy::large_enum_variant)]
 mod gridtide {
@@ -30,6 +32,9 @@ pub const PUBLIC_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/
 
 /// The largest request that a client may send.
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+
+/// The largest response, which is one result of a graph query.
+pub const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
 /// On the error that ends a subscription, the metadata key of the cursor to continue after.
 pub const CURSOR_METADATA: &str = "gridtide-cursor";

@@ -6,6 +6,9 @@
 mod api;
 mod cluster;
 mod failover;
+mod graph_data;
+mod graph_files;
+mod graphs;
 mod grpcurl;
 mod layouts;
 mod membership;

@@ -1,8 +1,10 @@
 //! A worker as a whole.
 
+use crate::graph_tasks::GraphTasks;
 use crate::tasks::Tasks;
 use gridtide_node::{Core, Fault, Membership, Now, Post, Setup};
 use gridtide_proto::internal::{Envelope, Heartbeat};
+use gridtide_sparql::Budget;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,31 +12,41 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub struct WorkerCore {
     membership: Membership,
     tasks: Tasks,
+    graph_tasks: GraphTasks,
     messages: Arc<AtomicU64>,
 }
 
 impl WorkerCore {
-    pub fn new(setup: &Setup) -> WorkerCore {
+    pub fn new(setup: &Setup, budget: Budget) -> WorkerCore {
         let messages = Arc::<AtomicU64>::default();
-        let tasks = Tasks::new(Post::new(setup.identity, setup.address.clone()), messages.clone());
-        WorkerCore { membership: Membership::new(setup), tasks, messages }
+        let (tasks, graph_tasks) = new_tasks(setup, budget, &messages);
+        WorkerCore { membership: Membership::new(setup), tasks, graph_tasks, messages }
     }
 
-    /// Another set of tasks, to run on another thread.
-    pub(crate) fn more_tasks(&self) -> Tasks {
-        let post = &self.membership.post;
-        Tasks::new(Post::new(post.identity(), post.own_address().to_owned()), self.messages.clone())
+    /// More sets of tasks, to run on other threads.
+    pub(crate) fn more_tasks(&self, setup: &Setup, budget: Budget) -> (Tasks, GraphTasks) {
+        new_tasks(setup, budget, &self.messages)
     }
+}
+
+fn new_tasks(setup: &Setup, budget: Budget, messages: &Arc<AtomicU64>) -> (Tasks, GraphTasks) {
+    let post = || Post::new(setup.identity, setup.address.clone());
+    (
+        Tasks::new(post(), messages.clone()),
+        GraphTasks::new(post(), budget, setup.tuning.failure_timeout, messages.clone()),
+    )
 }
 
 impl Core for WorkerCore {
     fn receive(&mut self, envelope: Envelope, now: Now) -> Result<(), Fault> {
-        if Tasks::job_of(&envelope).is_none() {
-            return self.membership.open(envelope, now).map(drop);
+        match (Tasks::job_of(&envelope), GraphTasks::job_of(&envelope)) {
+            (None, None) => self.membership.open(envelope, now).map(drop),
+            (Some(_), None) => self.tasks.receive(envelope, now),
+            (None, Some(_)) => self.graph_tasks.receive(envelope, now),
+            (Some(_), Some(_)) => {
+                self.tasks.receive(envelope.clone(), now).and(self.graph_tasks.receive(envelope, now))
+            }
         }
-        self.tasks.receive(envelope, now)?;
-        self.membership.post.take_over(self.tasks.post());
-        Ok(())
     }
 
     fn tick(&mut self, now: Now) -> Result<(), Fault> {
@@ -42,14 +54,16 @@ impl Core for WorkerCore {
             let messages = self.messages.load(Ordering::Relaxed);
             self.membership.send_heartbeat(Heartbeat { messages, ..Heartbeat::default() }, now);
         }
-        self.tasks.tick(now)
+        self.tasks.tick(now).and(self.graph_tasks.tick(now))
     }
 
-    fn advance(&mut self, _: Now) -> Result<bool, Fault> {
-        Ok(false)
+    fn advance(&mut self, now: Now) -> Result<bool, Fault> {
+        self.graph_tasks.advance(now)
     }
 
     fn post(&mut self) -> &mut Post {
+        self.membership.post.take_over(self.tasks.post());
+        self.membership.post.take_over(self.graph_tasks.post());
         &mut self.membership.post
     }
 }

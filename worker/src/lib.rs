@@ -5,6 +5,8 @@
 
 mod areas;
 mod core;
+mod graph_task;
+mod graph_tasks;
 mod operator;
 mod ranking;
 mod routes;

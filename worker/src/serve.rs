@@ -1,23 +1,36 @@
 //! A worker as a process.
 
 use crate::WorkerCore;
+use crate::graph_tasks::GraphTasks;
 use crate::tasks::Tasks;
 use gridtide_node::Fault;
 use gridtide_node::shell::{NodeOptions, Shell};
+use gridtide_proto::internal::JobId;
 use gridtide_proto::v1::Role;
+use gridtide_sparql::Budget;
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
 use tonic::service::Routes;
 
-/// Runs a worker until it fails. Jobs are spread over `threads`, and heartbeats have a thread to themselves.
-pub async fn serve(options: NodeOptions, threads: NonZeroUsize) -> Result<Infallible, Fault> {
+/// Runs a worker until it fails. Jobs of cell queries are spread over `threads` and those of graph queries over as many
+/// others, since one may take its whole budget of time. Heartbeats have a thread to themselves.
+pub async fn serve(options: NodeOptions, threads: NonZeroUsize, budget: Budget) -> Result<Infallible, Fault> {
     let (shell, setup) = Shell::open(options, Role::Worker).await?;
-    let core = WorkerCore::new(&setup);
-    let tasks: Vec<_> = (0..threads.get()).map(|_| shell.spawn("tasks", core.more_tasks())).collect();
+    let core = WorkerCore::new(&setup, budget);
+    let spawn = |(tasks, graph_tasks)| (shell.spawn("tasks", tasks), shell.spawn("graph tasks", graph_tasks));
+    let threads: Vec<_> = (0..threads.get()).map(|_| spawn(core.more_tasks(&setup, budget))).collect();
     let membership = shell.spawn("worker", core);
-    let deliver = move |envelope| match Tasks::job_of(&envelope) {
-        Some(job) => tasks[job.number as usize % tasks.len()].deliver(envelope),
-        None => membership.deliver(envelope),
+    let deliver = move |envelope| {
+        let of = |job: JobId| &threads[job.number as usize % threads.len()];
+        match (Tasks::job_of(&envelope), GraphTasks::job_of(&envelope)) {
+            (None, None) => membership.deliver(envelope),
+            (Some(job), None) => of(job).0.deliver(envelope),
+            (None, Some(job)) => of(job).1.deliver(envelope),
+            (Some(job), Some(_)) => {
+                of(job).0.deliver(envelope.clone());
+                of(job).1.deliver(envelope);
+            }
+        }
     };
     Err(shell.serve(Routes::default(), deliver).await)
 }

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 /// A job sends a round several times a second, so one that is silent for this long has ended.
-const ABANDONED_AFTER: Duration = Duration::from_secs(20);
+pub(crate) const ABANDONED_AFTER: Duration = Duration::from_secs(20);
 
 struct Task {
     operator: Operator,

@@ -26,14 +26,25 @@ pub struct Cluster {
     port: u16,
     #[command(flatten)]
     tuning: TuningFlags,
+    #[command(flatten)]
+    budget: crate::flags::BudgetFlags,
 }
 
 impl Cluster {
     pub async fn run(self) -> anyhow::Result<()> {
-        let Cluster { data, workers, coordinators, ingests, port, tuning } = self;
+        let Cluster { data, workers, coordinators, ingests, port, tuning, budget } = self;
         let (stop, mut cluster) = (stop_requested()?, LocalCluster::new(&data)?);
         let serve = async {
-            cluster.start(&Layout { coordinators, ingests, workers, port, flags: tuning.to_flags() }).await?;
+            cluster
+                .start(&Layout {
+                    coordinators,
+                    ingests,
+                    workers,
+                    port,
+                    flags: tuning.to_flags(),
+                    worker_flags: budget.to_flags(),
+                })
+                .await?;
             say(format_args!("The cluster is ready at {}. Ctrl-C stops it.", cluster.servers().join(",")));
             Err(cluster.watch().await)
         };

@@ -86,11 +86,11 @@ impl Demo {
             between: Boundary::Unspecified,
             at_end: Boundary::EndOfInput,
         };
-        let mut rejects = RejectsFile::open(None, false)?;
+        let rejects = RejectsFile::open(None, false)?;
         let mut report = Report::new(
             vec!["generated trips".to_owned()],
             &StreamSettings::defaults(),
-            &mut rejects,
+            &rejects,
             screen.progress(trips),
         )?;
         let answer = tokio::select! {

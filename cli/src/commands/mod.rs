@@ -4,6 +4,7 @@ mod admin;
 mod cluster;
 mod demo;
 mod generate;
+mod graph;
 mod query;
 mod role;
 mod run;
@@ -30,12 +31,14 @@ pub enum Command {
     Worker(role::Worker),
     /// Found a cluster on the waiting coordinators; harmless to repeat
     Init(admin::Init),
-    /// Publish trips to a cluster
+    /// Publish trips or RDF to a cluster
     Send(send::Send),
     /// Register, watch and manage queries
     Query(query::Query),
     /// Manage streams and their settings
     Stream(stream::Stream),
+    /// Put, query and update static graphs
+    Graph(graph::Graph),
     /// Empty or forget a node
     Node(admin::Node),
     /// Show the nodes, leaders, shards, lag and rejected events
@@ -59,6 +62,7 @@ impl Command {
             Command::Send(command) => block_on(warnings(), command.run()),
             Command::Query(command) => block_on(warnings(), command.run()),
             Command::Stream(command) => block_on(warnings(), command.run()),
+            Command::Graph(command) => block_on(warnings(), command.run()),
             Command::Node(command) => block_on(warnings(), command.run()),
             Command::Status(command) => block_on(warnings(), command.run()),
         }

@@ -1,13 +1,14 @@
 //! `query`.
 
 use super::stop_requested;
-use crate::flags::{self, OutputFlags, QueryText, ServerFlags, read_text};
+use crate::flags::{self, GraphFlags, OutputFlags, QueryText, ServerFlags, check_query, read_text};
 use crate::listing::{self, query_json, query_table};
 use crate::screen::Screen;
 use anyhow::{Context, anyhow};
 use gridtide_client::Client;
-use gridtide_language::{check_name, stream_of};
+use gridtide_language::check_name;
 use gridtide_output::deliver;
+use gridtide_proto::internal::GraphCursor;
 use gridtide_proto::v1::{QueryDefinition, Start, SubscribeRequest};
 use gridtide_proto::{MAX_REQUEST_BYTES, parse_cursor};
 use std::fs::File;
@@ -34,12 +35,14 @@ enum Action {
     Add {
         #[arg(value_parser = flags::name, required_unless_present = "batch")]
         name: Option<String>,
-        /// Such as `routes` or `areas(k=5)`, or a file that holds it
+        /// Such as `routes`, `areas(k=5)`, C-SPARQL or RSP-QL, or a file that holds it
         #[arg(value_name = "Q", required_unless_present = "batch")]
         query: Option<String>,
         /// Register all or none of the queries in this file: JSON lines of {"name", "query"}
-        #[arg(long, value_name = "FILE", conflicts_with = "name")]
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["name", "GraphFlags"])]
         batch: Option<PathBuf>,
+        #[command(flatten)]
+        graph: GraphFlags,
     },
     /// List the queries
     List {
@@ -62,6 +65,8 @@ enum Action {
         name: String,
         #[arg(value_name = "Q")]
         query: String,
+        #[command(flatten)]
+        graph: GraphFlags,
     },
     /// Stop queries until they are resumed
     Pause(Names),
@@ -91,8 +96,10 @@ impl Query {
         let client = self.server.client()?;
         match self.action {
             Action::Add { batch: Some(file), .. } => client.register_all(read_batch(&file)?).await?,
-            Action::Add { name, query, .. } => {
-                client.register(&name.unwrap_or_default(), &checked(&client, &query.unwrap_or_default()).await?).await?
+            Action::Add { name, query, graph, .. } => {
+                client
+                    .register(&name.unwrap_or_default(), &checked(&client, query.unwrap_or_default(), &graph).await?)
+                    .await?
             }
             Action::List { prefix, json: true } => {
                 listing::print_json(&client.queries(&prefix).await?.iter().map(query_json).collect())?
@@ -100,7 +107,9 @@ impl Query {
             Action::List { prefix, json: false } => listing::print(query_table(&client.queries(&prefix).await?))?,
             Action::Show { name, json } => listing::show(&query_json(&client.query(&name).await?), json)?,
             Action::Explain { name } => listing::print([client.explain(&name).await?])?,
-            Action::Replace { name, query } => client.replace(&name, &checked(&client, &query).await?).await?,
+            Action::Replace { name, query, graph } => {
+                client.replace(&name, &checked(&client, query, &graph).await?).await?
+            }
             Action::Pause(Names { names }) => client.pause(&names).await?,
             Action::Resume(Names { names }) => client.resume(&names).await?,
             Action::Remove(Names { names }) => client.remove(&names).await?,
@@ -111,9 +120,16 @@ impl Query {
 }
 
 /// The text of a query that fits its stream. The cluster checks too, but cannot name the user's file.
-async fn checked(client: &Client, argument: &str) -> anyhow::Result<String> {
-    let query = QueryText::read(argument)?;
-    let settings = client.stream_settings(&query.stream).await?;
+async fn checked(client: &Client, argument: String, flags: &GraphFlags) -> anyhow::Result<String> {
+    let query = QueryText::read_all(&[argument], flags)?.remove(0);
+    if let Some(plan) = query.graph.as_ref().filter(|plan| !plan.query.statics.is_empty()) {
+        let graphs = client.graphs().await?;
+        let exists = |iri: &str| graphs.iter().any(|graph| graph.iri == iri);
+        plan.query
+            .check_statics(exists, |iri| format!("first run `gridtide graph put {iri} FILE`"))
+            .map_err(|error| query.refuse(error))?;
+    }
+    let settings = client.stream_settings(&query.streams[0]).await?;
     query.plan(&settings).map(|_| query.text)
 }
 
@@ -127,6 +143,7 @@ impl Watch {
             until_caught_up: self.until_caught_up,
             until: String::new(),
             packed: true,
+            include_empty: self.output.include_empty,
         };
         let (mut subscription, mut screen) = (client.subscribe(request), Screen::default());
         let mut sink = self.output.sink(None, &mut screen)?;
@@ -153,7 +170,9 @@ fn starting_point(text: &str) -> Result<(Start, String), String> {
     match text {
         "start" => Ok((Start::Oldest, String::new())),
         "now" => Ok((Start::Now, String::new())),
-        _ if parse_cursor(text).is_some() => Ok((Start::Unspecified, text.to_owned())),
+        _ if parse_cursor(text).is_some() || GraphCursor::parse(text).is_some() => {
+            Ok((Start::Unspecified, text.to_owned()))
+        }
         _ => Err("give `start`, `now`, or the cursor of a result".to_owned()),
     }
 }
@@ -181,7 +200,7 @@ fn read_batch(path: &Path) -> anyhow::Result<Vec<QueryDefinition>> {
         let BatchLine { name, query } =
             serde_json::from_str(line).map_err(|error| format!("expected {{\"name\": …, \"query\": …}} ({error})"))?;
         check_name(&name)?;
-        stream_of(&query).map_err(|error| format!("query {name}, {error}"))?;
+        check_query(&query).map_err(|error| format!("query {name}, {error}"))?;
         Ok::<_, String>(QueryDefinition { name, text: query })
     };
     let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());

@@ -139,6 +139,8 @@ pub struct Worker {
     #[arg(long, env = "GRIDTIDE_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
     #[command(flatten)]
+    budget: crate::flags::BudgetFlags,
+    #[command(flatten)]
     pub node: NodeFlags,
 }
 
@@ -148,7 +150,11 @@ impl Worker {
             .threads
             .and_then(|threads| NonZeroUsize::new(threads.into()))
             .map_or_else(std::thread::available_parallelism, Ok)?;
-        self.node.serve(ANY_PORT, &[DEFAULT_SERVER], |options| gridtide_worker::serve(options, threads)).await
+        self.node
+            .serve(ANY_PORT, &[DEFAULT_SERVER], |options| {
+                gridtide_worker::serve(options, threads, self.budget.budget())
+            })
+            .await
     }
 }
 

@@ -1,19 +1,21 @@
 //! `run`.
 
 use crate::Usage;
-use crate::flags::{self, InputFlags, OutputFlags, QueryText, StreamFlags, StreamInput};
-use crate::report::{RejectsFile, Report, Summary};
+use crate::flags::{self, BudgetFlags, GraphFlags, InputFlags, OutputFlags, QueryText, StreamFlags, StreamInput};
+use crate::intake::Intake;
+use crate::report::{RejectsFile, Report};
 use crate::screen::{Screen, say};
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use gridtide_consensus::{Disk, Folder};
 use gridtide_engine::{Millis, Position};
-use gridtide_ingest::input::{Chunks, Next, Pacer};
+use gridtide_ingest::input::{Pacer, read_static_graph};
 use gridtide_ingest::{Admission, SILENCE, generate};
 use gridtide_language::{DEFAULT_STREAM, Zone};
-use gridtide_node::shell::wall_micros;
 use gridtide_output::{Sink, Subject};
-use gridtide_pipeline::{Feeder, Plan, Recording};
-use gridtide_proto::v1::{Boundary, StreamSettings};
+use gridtide_pipeline::{GraphOptions, Network, Plan, Query, Recording, StaticGraphs, subject_of};
+use gridtide_proto::internal::StaticGraph;
+use gridtide_proto::v1::StreamSettings;
+use gridtide_sparql::Place;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -24,10 +26,10 @@ const GENERATED_TRIPS: u64 = 375_000;
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// Such as `routes` or `areas(k=5)`, or a file that holds it; may be repeated
+    /// Such as `routes`, `areas(k=5)`, C-SPARQL or RSP-QL, or a file that holds it; may be repeated
     #[arg(long = "query", short, value_name = "Q", required_unless_present = "replay")]
     queries: Vec<String>,
-    /// The queries' names in the output, in order [default: routes, areas]; with --replay alone, which to replay
+    /// The queries' names in the output, in order [default: routes, areas, or that after REGISTER]; with --replay alone, which to replay
     #[arg(long = "name", value_name = "NAME", value_parser = flags::name)]
     names: Vec<String>,
     /// Split each query over this many workers; the results are the same [default: one for every 4 cores]
@@ -45,6 +47,20 @@ pub struct Run {
     settings: StreamFlags,
     #[command(flatten)]
     output: OutputFlags,
+    /// Give the static graph IRI the triples in FILE; may be repeated
+    #[arg(long = "static", value_name = "IRI=FILE", value_parser = static_file, help_heading = "Graph queries")]
+    statics: Vec<(String, PathBuf)>,
+    #[command(flatten)]
+    graph: GraphFlags,
+    #[command(flatten)]
+    budget: BudgetFlags,
+}
+
+/// One input stream, being read.
+struct Source<'a> {
+    stream: String,
+    settings: StreamSettings,
+    intake: Intake<'a>,
 }
 
 impl Run {
@@ -52,37 +68,35 @@ impl Run {
         if self.names.len() > self.queries.len() && !self.queries.is_empty() {
             return Err(Usage("there are more of --name than of --query".to_owned()).into());
         }
-        let queries =
-            self.queries.iter().map(|argument| QueryText::read(argument)).collect::<anyhow::Result<Vec<_>>>()?;
+        let queries = QueryText::read_all(&self.queries, &self.graph)?;
+        if queries.iter().any(|query| query.graph.is_some()) {
+            self.output.check_fit_for_graphs()?;
+        }
         let mut screen = Screen::default();
         let mut sink = self.output.sink(self.out.as_deref(), &mut screen)?;
-        let summaries = match &self.replay {
-            Some(folder) => self.replay(folder, &queries, sink.as_mut()).map(|()| Vec::new()),
+        let conclude = match &self.replay {
+            Some(folder) => self.replay(folder, &queries, sink.as_mut()).map(|()| Box::new(|| Ok(())) as Conclusion),
             None => self.read(&queries, sink.as_mut(), &screen),
         }?;
         sink.finish().and_then(|()| screen.finish()).context("cannot write results")?;
-        summaries.iter().try_for_each(|(stream, summary)| summary.conclude(stream))
+        conclude()
     }
 
-    /// Each query with its name, planned for the settings of its stream.
-    fn subjects<'a>(
-        &self,
-        queries: &[QueryText],
-        settings_of: impl Fn(&str) -> anyhow::Result<&'a StreamSettings>,
-    ) -> anyhow::Result<Vec<Subject>> {
-        let mut subjects: Vec<Subject> = Vec::new();
-        for (index, text) in queries.iter().enumerate() {
-            let settings = settings_of(&text.stream)?;
-            let (query, zone) = (text.plan(settings)?, Zone::named(settings.timezone()).map_err(anyhow::Error::msg)?);
-            let kind = query.kind();
-            let default = if subjects.iter().any(|earlier| earlier.name == kind) {
-                format!("{kind}-{}", index + 1)
-            } else {
-                kind.to_owned()
+    fn query_names(&self, plans: &[Query]) -> Vec<String> {
+        let mut names: Vec<String> = Vec::new();
+        for (index, plan) in plans.iter().enumerate() {
+            let own = match plan {
+                Query::Cell(query) => query.kind(),
+                Query::Graph(plan) => plan.query.name.as_deref().unwrap_or("query"),
             };
-            subjects.push(Subject { name: self.names.get(index).cloned().unwrap_or(default), query, zone });
+            let default = if names.iter().any(|earlier| earlier == own) {
+                format!("{own}-{}", index + 1)
+            } else {
+                own.to_owned()
+            };
+            names.push(self.names.get(index).cloned().unwrap_or(default));
         }
-        Ok(subjects)
+        names
     }
 
     fn workers(&self) -> NonZeroUsize {
@@ -90,14 +104,24 @@ impl Run {
         NonZeroUsize::new(self.workers.map_or_else(default, usize::from)).unwrap_or(NonZeroUsize::MIN)
     }
 
-    fn read(
-        &self,
-        queries: &[QueryText],
-        sink: &mut dyn Sink,
-        screen: &Screen,
-    ) -> anyhow::Result<Vec<(String, Summary)>> {
+    /// With the graphs of `--static` in place of those among `statics`. Refuses a query that reads another.
+    fn graph_options(&self, queries: &[QueryText], mut statics: StaticGraphs) -> anyhow::Result<GraphOptions> {
+        for (iri, file) in &self.statics {
+            statics
+                .insert(iri.clone(), StaticGraph { versions: vec![read_static_graph(iri, &flags::input_of(file))?] });
+        }
+        for (query, plan) in queries.iter().filter_map(|query| Some((query, query.graph.as_ref()?))) {
+            let remedy = |iri: &str| format!("give it with --static {iri}=FILE");
+            plan.query.check_statics(|iri| statics.contains_key(iri), remedy).map_err(|error| query.refuse(error))?;
+        }
+        let shares = self.workers.map_or(1, u32::from);
+        Ok(GraphOptions { statics, shares, budget: self.budget.budget(), include_empty: self.output.include_empty })
+    }
+
+    fn read(&self, queries: &[QueryText], sink: &mut dyn Sink, screen: &Screen) -> anyhow::Result<Conclusion> {
         let mut streams = self.input.by_stream()?;
-        if streams.is_empty() {
+        if streams.is_empty() && queries.iter().any(|query| query.streams.iter().any(|stream| stream == DEFAULT_STREAM))
+        {
             say("No input is given, so this is a day of generated trips.");
             streams.push(StreamInput {
                 stream: DEFAULT_STREAM.to_owned(),
@@ -106,40 +130,105 @@ impl Run {
             });
         }
         check_streams_match(queries, &streams)?;
+        let options = self.graph_options(queries, StaticGraphs::new())?;
         let given = self.settings.given().or(StreamSettings::defaults());
         let open = |stream: &StreamInput| {
             self.input.open(&stream.inputs, &given).map(|(opened, needed)| (opened, needed.or(given.clone())))
         };
-        let (opened, settings): (Vec<_>, Vec<_>) = streams.iter().map(open).collect::<anyhow::Result<_>>()?;
-        let subjects = self.subjects(queries, |name| {
-            Ok(&settings[streams.iter().position(|input| input.stream == name).expect("each has input")])
-        })?;
-        let mut rejects = RejectsFile::open(self.input.rejects.as_deref(), false)?;
-        for (number, subject) in subjects.iter().enumerate() {
-            sink.begin(number, subject.clone()).context("cannot write results")?;
+        let opened = streams.iter().map(open).collect::<anyhow::Result<Vec<_>>>()?;
+        let derived = StreamSettings::defaults();
+        let settings_of = |query: &QueryText| {
+            streams.iter().position(|input| input.stream == query.streams[0]).map_or(&derived, |index| &opened[index].1)
+        };
+        let plans = queries.iter().map(|query| query.plan(settings_of(query))).collect::<anyhow::Result<Vec<_>>>()?;
+        let (names, rejects) = (self.query_names(&plans), RejectsFile::open(self.input.rejects.as_deref(), false)?);
+        for (number, (name, plan)) in names.iter().zip(&plans).enumerate() {
+            let zone = Zone::named(settings_of(&queries[number]).timezone()).map_err(anyhow::Error::msg)?;
+            match plan {
+                Query::Cell(query) => sink.begin(number, Subject { name: name.clone(), query: query.clone(), zone }),
+                Query::Graph(plan) => sink.begin_graph(number, subject_of(name, plan)),
+            }
+            .context("cannot write results")?;
         }
-        let mut summaries = Vec::new();
-        for ((StreamInput { stream, inputs, bytes }, opened), settings) in streams.into_iter().zip(opened).zip(settings)
-        {
-            let readers = subjects
+
+        let sources =
+            streams.into_iter().zip(opened).map(|(StreamInput { stream, inputs, bytes }, (opened, settings))| {
+                let names = inputs.iter().map(ToString::to_string).chain(["generated trips".to_owned()]).collect();
+                let report = Report::new(names, &settings, &rejects, screen.progress(bytes))?;
+                let chunks =
+                    if inputs.is_empty() { generate::chunks(1, GENERATED_TRIPS) } else { opened.read(&settings) };
+                let pacer = Pacer::new(self.input.pace(), Millis(settings.max_jump_millis()));
+                let silence = if bytes.is_some() { Duration::MAX } else { SILENCE };
+                anyhow::Ok(Source {
+                    stream,
+                    intake: Intake::new(chunks, Admission::new(&settings), pacer, silence, report),
+                    settings,
+                })
+            });
+        let summarise =
+            |Source { stream, intake, .. }: Source| (stream, intake.report.summary(intake.admission.rejected()));
+        let (summaries, failures): (Vec<_>, _) = if queries.iter().all(|query| query.graph.is_none()) {
+            (
+                sources
+                    .map(|source| self.feed_cell_queries(source?, &plans, sink).map(summarise))
+                    .collect::<anyhow::Result<_>>()?,
+                Vec::new(),
+            )
+        } else {
+            let (mut sources, mut network) =
+                (sources.collect::<anyhow::Result<Vec<_>>>()?, Network::new(plans, options));
+            // The stream that is furthest behind goes next, so that no query has much waiting.
+            while let Some(source) = sources
+                .iter_mut()
+                .filter(|source| !source.intake.has_ended)
+                .min_by_key(|source| source.intake.admission.clock())
+            {
+                let (admitted, read_at_micros) = source.intake.next()?;
+                let place = Place {
+                    grid: source.settings.grid(),
+                    read_at_micros,
+                    ends: source.intake.has_ended,
+                    ..Place::default()
+                };
+                network.feed(&source.stream, &admitted, place, sink).context("cannot write results")?;
+            }
+            (sources.into_iter().map(summarise).collect(), network.finish(sink).context("cannot write results")?)
+        };
+        Ok(Box::new(move || {
+            summaries.iter().try_for_each(|(stream, summary)| summary.conclude(stream))?;
+            let failures: Vec<String> = failures
                 .iter()
-                .map(|subject| subject.query.clone())
-                .enumerate()
-                .filter(|(_, query)| query.stream == stream);
-            let plan = Plan { queries: readers.collect(), workers: self.workers(), after: Position(0) };
-            let names = inputs.iter().map(ToString::to_string).chain(["generated trips".to_owned()]).collect();
-            let mut intake = Intake {
-                report: Report::new(names, &settings, &mut rejects, screen.progress(bytes))?,
-                admission: Admission::new(&settings),
-                pacer: Pacer::new(self.input.pace(), Millis(settings.max_jump_millis())),
-                silence: if bytes.is_some() { Duration::MAX } else { SILENCE },
-            };
-            let chunks = if inputs.is_empty() { generate::chunks(1, GENERATED_TRIPS) } else { opened.read(&settings) };
-            gridtide_pipeline::run(&plan, sink, |feeder| intake.feed(chunks, feeder))
-                .context("cannot write results")??;
-            summaries.push((stream, intake.report.summary(intake.admission.rejected())));
-        }
-        Ok(summaries)
+                .map(|(number, failure)| format!("query {} has failed: {failure}", names[*number]))
+                .collect();
+            if failures.is_empty() { Ok(()) } else { Err(anyhow!(failures.join("\n"))) }
+        }))
+    }
+
+    fn feed_cell_queries<'a>(
+        &self,
+        mut source: Source<'a>,
+        plans: &[Query],
+        sink: &mut dyn Sink,
+    ) -> anyhow::Result<Source<'a>> {
+        let reader = |(number, plan): (usize, &Query)| match plan {
+            Query::Cell(query) if query.stream == source.stream => Some((number, query.clone())),
+            _ => None,
+        };
+        let plan = Plan {
+            queries: plans.iter().enumerate().filter_map(reader).collect(),
+            workers: self.workers(),
+            after: Position(0),
+        };
+        let fed = gridtide_pipeline::run(&plan, sink, |feeder| {
+            while !source.intake.has_ended {
+                let (admitted, read_at_micros) = source.intake.next()?;
+                if !feeder.feed(&admitted.trips, admitted.after, read_at_micros) {
+                    break;
+                }
+            }
+            anyhow::Ok(())
+        });
+        fed.context("cannot write results")?.map(|()| source)
     }
 
     fn replay(&self, folder: &Path, queries: &[QueryText], sink: &mut dyn Sink) -> anyhow::Result<()> {
@@ -151,11 +240,18 @@ impl Run {
             .filter(|path| path.join("node.json").is_file());
         let recording =
             Recording::open(&folders.map(|path| Arc::new(Folder::new(&path)) as Arc<dyn Disk>).collect::<Vec<_>>())?;
+        let options = self.graph_options(queries, recording.statics.clone())?;
         if !queries.is_empty() {
-            let subjects = self.subjects(queries, |stream| Ok(recording.settings(stream)?))?;
-            return Ok((0..).zip(subjects).try_for_each(|(number, subject)| {
-                recording.apply(&subject.name, &subject.query, number, self.workers(), sink)
-            })?);
+            let plans = queries
+                .iter()
+                .map(|query| query.plan(recording.settings(&query.streams[0])?))
+                .collect::<anyhow::Result<Vec<_>>>()?;
+            return Ok(self.query_names(&plans).iter().zip(&plans).enumerate().try_for_each(
+                |(number, (name, plan))| match plan {
+                    Query::Cell(query) => recording.apply(name, query, number, self.workers(), sink),
+                    Query::Graph(plan) => recording.apply_graph(name, plan, number, &options, sink),
+                },
+            )?);
         }
         let known = recording.query_names();
         if known.is_empty() {
@@ -167,62 +263,50 @@ impl Run {
             bail!("the logs have no query {unknown}; they have {}", known.join(", "));
         }
         let names = if self.names.is_empty() { &known } else { &self.names };
-        Ok((0..).zip(names).try_for_each(|(number, name)| recording.replay(name, number, self.workers(), sink))?)
+        Ok((0..)
+            .zip(names)
+            .try_for_each(|(number, name)| recording.replay(name, number, self.workers(), &options, sink))?)
     }
 }
 
+/// What is said, and whether it was a success, once all results are written.
+type Conclusion = Box<dyn FnOnce() -> anyhow::Result<()>>;
+
+fn static_file(text: &str) -> Result<(String, PathBuf), String> {
+    let (iri, file) = text.rsplit_once('=').ok_or("give the graph and the file as IRI=FILE")?;
+    Ok((flags::graph_iri(iri)?, file.into()))
+}
+
+/// Checks that every stream that is read has one source, a file or another query, and that every file is read.
 fn check_streams_match(queries: &[QueryText], streams: &[StreamInput]) -> Result<(), Usage> {
-    if let Some(query) = queries.iter().find(|query| streams.iter().all(|input| input.stream != query.stream)) {
-        return Err(Usage(format!(
-            "a query reads the stream {0}, which has no input; give it one with --stream {0}=FILE",
-            query.stream
-        )));
-    }
-    match streams.iter().find(|input| queries.iter().all(|query| input.stream != query.stream)) {
-        Some(input) => Err(Usage(format!("no query reads the stream {0}; add stream={0} to one", input.stream))),
-        None => Ok(()),
-    }
-}
-
-/// What an ingest node does, without its log.
-struct Intake<'a> {
-    report: Report<'a>,
-    admission: Admission,
-    pacer: Pacer,
-    silence: Duration,
-}
-
-impl Intake<'_> {
-    fn feed(&mut self, mut chunks: Chunks, feeder: &mut Feeder) -> anyhow::Result<()> {
-        let (mut offset, mut is_open) = (0, true);
-        while is_open {
-            let chunk = match chunks.next_within(self.silence)? {
-                Next::Chunk(chunk) => chunk,
-                next => {
-                    let has_ended = matches!(next, Next::End);
-                    self.admission.reach(if has_ended { Boundary::EndOfInput } else { Boundary::EndOfFile });
-                    is_open = self.pass_on(feeder, offset, wall_micros())? && !has_ended;
-                    continue;
-                }
-            };
-            let (trips, read_at_micros) = (chunk.trips.clone(), chunk.read_at_micros);
-            self.report.read(chunk)?;
-            let mut row = 0;
-            while is_open && row < trips.len() {
-                let (due, intended_micros) = self.pacer.wait(&trips, row);
-                let part = if due - row == trips.len() { trips.clone() } else { Arc::new(trips.slice(row..due)) };
-                self.admission.admit(&part, "", offset, Millis(read_at_micros / 1000));
-                (row, offset) = (due, offset + part.len() as u64);
-                is_open = self.pass_on(feeder, offset, intended_micros.unwrap_or(read_at_micros))?;
+    let made = |query: &'_ QueryText| query.graph.as_ref().and_then(|plan| plan.query.into.clone());
+    let (mut fed, mut unfed): (Vec<String>, Vec<&QueryText>) =
+        (streams.iter().map(|input| input.stream.clone()).collect(), queries.iter().collect());
+    while let Some(ready) = unfed.iter().position(|query| query.streams.iter().all(|stream| fed.contains(stream))) {
+        if let Some(stream) = made(unfed.remove(ready)) {
+            if fed.contains(&stream) {
+                return Err(Usage(format!("the stream {stream} is made by a query, and so can have no other input")));
             }
+            fed.push(stream);
         }
-        Ok(())
     }
-
-    /// Tells whether results can still be written.
-    fn pass_on(&mut self, feeder: &mut Feeder, offset: u64, read_at_micros: i64) -> anyhow::Result<bool> {
-        let admitted = self.admission.take();
-        self.report.judged(admitted.rejections.iter().map(|(_, rejection)| rejection), offset)?;
-        Ok(feeder.feed(&admitted.trips, admitted.after, read_at_micros))
+    let is_made = |stream: &&String| queries.iter().any(|query| made(query).as_ref() == Some(stream));
+    match unfed.iter().flat_map(|query| &query.streams).filter(|stream| !fed.contains(stream)).min_by_key(is_made) {
+        Some(stream) if is_made(&stream) => {
+            return Err(Usage(format!("the stream {stream} is made from itself, through other queries")));
+        }
+        Some(stream) => {
+            return Err(Usage(format!(
+                "a query reads the stream {stream}, which has no input; give it one with --stream {stream}=FILE"
+            )));
+        }
+        None => {}
+    }
+    match streams.iter().find(|input| queries.iter().all(|query| !query.streams.contains(&input.stream))) {
+        Some(input) => Err(Usage(format!(
+            "no query reads the stream {0}; add stream={0} to one, or FROM STREAM <{0}>",
+            input.stream
+        ))),
+        None => Ok(()),
     }
 }

@@ -14,7 +14,7 @@ use indicatif::HumanCount;
 
 #[derive(clap::Args)]
 pub struct Send {
-    /// Mark the end of input, which releases the events that --lateness holds back
+    /// Mark the end of input, which releases held events and fires each stepped window once more
     #[arg(long)]
     end: bool,
     /// Run again with the same name and input, continue where this stopped
@@ -40,21 +40,29 @@ impl Send {
             streams.push(StreamInput { stream: DEFAULT_STREAM.to_owned(), inputs: Vec::new(), bytes: Some(0) });
         }
         let client = self.server.patient_client()?;
-        let mut rejects = RejectsFile::open(self.input.rejects.as_deref(), self.producer.is_some())?;
-        for stream in streams {
-            self.send_stream(&client, stream, &mut rejects).await?;
-        }
-        Ok(())
+        let rejects = RejectsFile::open(self.input.rejects.as_deref(), self.producer.is_some())?;
+        // Side by side, so that a query over several of them need not wait, and each keeps its pace.
+        let sent = futures_util::future::join_all(
+            streams.into_iter().map(|stream| self.send_stream(&client, stream, &rejects)),
+        )
+        .await;
+        sent.into_iter().collect()
     }
 
     async fn send_stream(
         &self,
         client: &Client,
         StreamInput { stream, inputs, bytes }: StreamInput,
-        rejects: &mut RejectsFile,
+        rejects: &RejectsFile,
     ) -> anyhow::Result<()> {
-        let (opened, needed) =
+        let (opened, mut needed) =
             self.input.open(&inputs, &self.settings.given().or(client.stream_settings(&stream).await?))?;
+        // A stream that has events of their own times stays so, and rejects those that have none.
+        if needed.stamp_on_arrival.is_some()
+            && client.stream(&stream).await.is_ok_and(|known| known.position + known.held > 0)
+        {
+            needed.stamp_on_arrival = None;
+        }
         let settings =
             client.update_stream(&stream, needed.or(self.settings.given())).await?.settings.unwrap_or_default();
         let (resume, publisher) = match self.producer.as_ref().filter(|_| !inputs.is_empty()) {

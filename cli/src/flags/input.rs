@@ -6,12 +6,12 @@ use gridtide_ingest::input::{ColumnChoice, DateOrder, Input, InputError, Opened,
 use gridtide_language::{DEFAULT_STREAM, Geography, Zone, parse_stream_name};
 use gridtide_proto::v1::StreamSettings;
 use std::os::unix::fs::FileTypeExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputFlags {
-    /// Trips for the stream `trips`; `-` is standard input, as is a pipe when no file is given
+    /// Trips or RDF for the stream `trips`; `-` is standard input, as is a pipe when no file is given
     #[arg(value_name = "FILE", help_heading = "Arguments")]
     files: Vec<PathBuf>,
     /// Feed FILE to another stream
@@ -64,12 +64,12 @@ impl InputFlags {
             {
                 return Err(Usage(format!("--rejects would overwrite the input {}", file.display())).into());
             }
-            let input = if file.as_os_str() == "-" { Input::Stdin } else { Input::File(file.clone()) };
+
             let index = streams.iter().position(|known| known.stream == stream).unwrap_or_else(|| {
                 streams.push(StreamInput { stream: stream.to_owned(), inputs: Vec::new(), bytes: Some(0) });
                 streams.len() - 1
             });
-            streams[index].add(input)?;
+            streams[index].add(input_of(file))?;
         }
         Ok(streams)
     }
@@ -89,10 +89,12 @@ impl InputFlags {
             Geography::Grid(_) if !contents.coordinates => Some(Geography::Zones.to_string()),
             _ => None,
         };
+        let stamp_on_arrival = opened.is_untimed().then_some(true);
         Ok((
             opened,
             StreamSettings {
                 grid,
+                stamp_on_arrival,
                 lacks_fares: Some(!contents.fares),
                 lacks_taxi_ids: Some(!contents.taxi_ids),
                 ..StreamSettings::default()
@@ -111,6 +113,10 @@ impl StreamInput {
         self.inputs.push(input);
         Ok(())
     }
+}
+
+pub fn input_of(file: &Path) -> Input {
+    if file.as_os_str() == "-" { Input::Stdin } else { Input::File(file.to_owned()) }
 }
 
 /// Whether standard input is a pipe or a file, and not a terminal or `/dev/null`.

@@ -5,9 +5,9 @@ mod output;
 mod query;
 mod settings;
 
-pub use input::{InputFlags, StreamInput};
+pub use input::{InputFlags, StreamInput, input_of};
 pub use output::OutputFlags;
-pub use query::{QueryText, read_text};
+pub use query::{BudgetFlags, GraphFlags, QueryText, check_query, graph_iri, read_text, text_or_file};
 pub use settings::{ClusterStreamFlags, StreamFlags};
 
 use gridtide_client::Client;

@@ -34,9 +34,22 @@ pub struct OutputFlags {
     /// Print only the last result of each D of event time
     #[arg(long, value_name = "D", value_parser = period, conflicts_with = "only_final")]
     every: Option<Millis>,
+    /// Print a graph query's result at every instant, even with no rows
+    #[arg(long)]
+    pub include_empty: bool,
 }
 
 impl OutputFlags {
+    /// Refuses the formats that only a cell query has.
+    pub fn check_fit_for_graphs(&self) -> Result<(), crate::Usage> {
+        match self.format {
+            Some(FormatName::Debs | FormatName::Geojson) => {
+                Err(crate::Usage("a graph query's formats are table, jsonl and csv".to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether a result may be waiting to be printed at the end.
     pub fn holds_results_back(&self) -> bool {
         self.only_final || self.every.is_some()

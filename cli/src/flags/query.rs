@@ -1,43 +1,128 @@
 //! A query on the command line: its text, or a file that holds it.
 
+use super::duration;
 use crate::Usage;
 use anyhow::Context;
-use gridtide_engine::CellQuery;
-use gridtide_language::{parse_query_for, stream_of};
+use gridtide_language::graph::{is_graph_query, parse_graph_query};
+use gridtide_language::{QueryError, parse_query_for, parse_size, parse_stream_name, stream_of};
+use gridtide_pipeline::Query;
 use gridtide_proto::v1::StreamSettings;
+use gridtide_rdf::term::check_iri;
+use gridtide_sparql::{Budget, Form, Plan};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 /// Enough for the parser to say that a file is too long, without reading all of it.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 9 << 20;
 
-/// A query that is well formed. Whether its values are right depends on its stream.
+/// What can be said of a graph query in its text, or beside it.
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Graph queries")]
+pub struct GraphFlags {
+    /// Make each CONSTRUCT result an event of this stream; with several such queries, give one for each, in order
+    #[arg(long, value_name = "IRI", value_parser = parse_stream_name)]
+    into: Vec<String>,
+    /// Apply RDFS entailment, with the classes, properties, domains and ranges in this static graph
+    #[arg(long, value_name = "IRI", value_parser = graph_iri)]
+    schema: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Graph queries")]
+pub struct BudgetFlags {
+    /// A graph query that needs more memory than this, on one worker, fails
+    #[arg(long, env = "GRIDTIDE_QUERY_MEMORY", value_name = "SIZE", default_value = "1GB", value_parser = parse_size)]
+    query_memory: u64,
+    /// A graph query that needs more processor time than this for one instant fails
+    #[arg(long, env = "GRIDTIDE_QUERY_TIME", value_name = "D", default_value = "10s", value_parser = duration)]
+    query_time: Duration,
+}
+
+impl BudgetFlags {
+    pub fn budget(&self) -> Budget {
+        Budget { bytes: self.query_memory as usize, time: self.query_time }
+    }
+
+    pub fn to_flags(&self) -> Vec<String> {
+        vec![format!("--query-memory={}", self.query_memory), format!("--query-time={}ms", self.query_time.as_millis())]
+    }
+}
+
+pub fn graph_iri(text: &str) -> Result<String, String> {
+    let iri = text.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')).unwrap_or(text);
+    // As in a query, where <n> is a relative IRI.
+    let iri = if iri.contains(':') { iri.to_owned() } else { [gridtide_language::STREAM_PREFIX, iri].concat() };
+    check_iri(&iri).map(|()| iri)
+}
+
+/// A query that is well formed. Whether a cell query's values are right depends on its stream.
 pub struct QueryText {
     pub text: String,
-    pub stream: String,
+    pub streams: Vec<String>,
+    /// None for a cell query.
+    pub graph: Option<Arc<Plan>>,
     /// Where it came from, for messages.
     source: String,
 }
 
+/// The text that `argument` is, if `is_text`, or else that of the file it names. Also returns what to call it.
+pub fn text_or_file(argument: &str, is_text: bool) -> anyhow::Result<(String, String)> {
+    let read = |file: std::io::Result<Box<dyn Read>>| {
+        read_text(file, MAX_FILE_BYTES).with_context(|| format!("cannot read {argument}"))
+    };
+    if argument == "-" {
+        Ok((read(Ok(Box::new(std::io::stdin())))?, "standard input".to_owned()))
+    } else if !is_text && Path::new(argument).exists() {
+        Ok((read(File::open(argument).map(|file| Box::new(file) as _))?, argument.to_owned()))
+    } else if !argument.contains(['(', '#', '{', '<']) && argument.contains(['/', '.']) {
+        Err(Usage(format!("there is no query file {argument}")).into())
+    } else {
+        Ok((argument.to_owned(), "query".to_owned()))
+    }
+}
+
+/// Checks that `text` is a query of either kind.
+pub fn check_query(text: &str) -> Result<(), QueryError> {
+    if is_graph_query(text) { parse_graph_query(text).map(drop) } else { stream_of(text).map(drop) }
+}
+
 impl QueryText {
-    pub fn read(argument: &str) -> anyhow::Result<QueryText> {
-        let (text, source) = if stream_of(argument).is_err() && Path::new(argument).exists() {
-            (
-                read_text(File::open(argument), MAX_FILE_BYTES).with_context(|| format!("cannot read {argument}"))?,
-                argument,
-            )
-        } else if !argument.contains(['(', '#']) && argument.contains(['/', '.']) {
-            return Err(Usage(format!("there is no query file {argument}")).into());
-        } else {
-            (argument.to_owned(), "query")
-        };
-        let stream = stream_of(&text).map_err(|error| Usage(format!("{source}, {error}")))?;
-        Ok(QueryText { text: text.trim_end().to_owned(), stream, source: source.to_owned() })
+    pub fn read_all(arguments: &[String], flags: &GraphFlags) -> anyhow::Result<Vec<QueryText>> {
+        let (mut intos, mut queries) = (flags.into.iter(), Vec::new());
+        for argument in arguments {
+            let (text, source) = text_or_file(argument, stream_of(argument).is_ok())?;
+            let mut query = QueryText { text: text.trim_end().to_owned(), streams: Vec::new(), graph: None, source };
+            if is_graph_query(&query.text) {
+                if Plan::parse(&query.text).map_err(|error| query.refuse(error))?.form == Form::Triples {
+                    query.text.extend(intos.next().map(|stream| format!("\nINTO <{stream}>")));
+                }
+                query.text.extend(flags.schema.iter().map(|iri| format!("\nFROM SCHEMA <{iri}>")));
+                let plan = Plan::parse(&query.text).map_err(|error| query.refuse(error))?;
+                (query.streams, query.graph) = (plan.query.streams.clone(), Some(plan));
+            } else {
+                query.streams.push(stream_of(&query.text).map_err(|error| query.refuse(error))?);
+            }
+            queries.push(query);
+        }
+        if let Some(stream) = intos.next() {
+            return Err(Usage(format!("--into {stream} needs a CONSTRUCT or DESCRIBE query")).into());
+        } else if flags.schema.is_some() && queries.iter().all(|query| query.graph.is_none()) {
+            return Err(Usage("--schema needs a graph query".to_owned()).into());
+        }
+        Ok(queries)
     }
 
-    pub fn plan(&self, settings: &StreamSettings) -> anyhow::Result<CellQuery> {
-        Ok(parse_query_for(&self.text, settings).map_err(|error| Usage(format!("{}, {error}", self.source)))?)
+    pub fn refuse(&self, error: QueryError) -> anyhow::Error {
+        Usage(format!("{}, {error}", self.source)).into()
+    }
+
+    /// `settings` are those of its first stream.
+    pub fn plan(&self, settings: &StreamSettings) -> anyhow::Result<Query> {
+        let cell = || parse_query_for(&self.text, settings).map(Query::Cell).map_err(|error| self.refuse(error));
+        self.graph.clone().map_or_else(cell, |plan| Ok(Query::Graph(plan)))
     }
 }
 
@@ -45,5 +130,12 @@ impl QueryText {
 pub fn read_text(file: std::io::Result<impl Read>, limit: u64) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     file?.take(limit).read_to_end(&mut bytes)?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    // In a comment, a byte of another encoding does no harm. In a literal it would silently match nothing.
+    match text.lines().position(|line| line.split('#').next().is_some_and(|code| code.contains('\u{fffd}'))) {
+        Some(line) if has_errors && (bytes.len() as u64) < limit => {
+            Err(std::io::Error::other(format!("line {} is not UTF-8; save it as that", line + 1)))
+        }
+        _ => Ok(text.into_owned()),
+    }
 }

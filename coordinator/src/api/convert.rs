@@ -4,14 +4,18 @@ use gridtide_engine::{
     Candidate, Cell, CellQuery, Grid, Label, MISSING, Measure, Millis, Number, QueryResult, Trip, TripBatch,
 };
 use gridtide_language::{Zone, check_name, parse_geography};
-use gridtide_node::shell::wall_micros;
-use gridtide_proto::internal::Batch;
+use gridtide_proto::internal::{Batch, GraphResult};
+use gridtide_proto::wall_micros;
 use gridtide_proto::{
     duration_millis, format_cursor, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis, v1,
 };
+use gridtide_rdf::{Table, read_events};
+use gridtide_sparql::{Form, Plan};
 use tonic::Status;
 
 const MAX_BOOKMARK_BYTES: usize = 256;
+/// The most that one result may take as messages. Packed, it may be larger.
+const MAX_SOLUTIONS_BYTES: usize = 128 << 20;
 const LONGEST_SETTING: Millis = Millis::days(36_500);
 
 pub(super) fn batch(request: v1::PublishRequest) -> Result<Batch, Status> {
@@ -43,6 +47,7 @@ pub(super) fn batch(request: v1::PublishRequest) -> Result<Batch, Status> {
     };
     let v1::PublishRequest { producer, offset, bookmark, boundary, unreadable, read_at, .. } = request;
     Ok(Batch {
+        derived: false,
         trips,
         producer,
         offset,
@@ -81,6 +86,59 @@ fn trip(given: &v1::Trip) -> Option<Trip> {
         trip[column] = value.map_or(Some(MISSING), |value| column.from_f64(value))?;
     }
     Some(trip)
+}
+
+/// The events of a request's documents. Times that have no zone are in `zone`.
+pub(super) fn rdf_events(documents: &[v1::RdfEvents], zone: &Zone) -> Result<TripBatch, Status> {
+    let (origin, mut all) = (rand::random::<u128>().to_le_bytes(), TripBatch::default());
+    for (index, given) in documents.iter().enumerate() {
+        let refuse = |problem: &dyn std::fmt::Display| Status::invalid_argument(format!("rdf[{index}], {problem}"));
+        let time = given.time.map(timestamp_millis);
+        if time.is_some_and(|time| !Number::DropoffTime.range().contains(&time)) {
+            return Err(refuse(&"time: it is not in the years 1 to 9998"));
+        }
+        let document = given.document.as_ref().ok_or_else(|| refuse(&"document: there is none"))?;
+        for mut event in read_events(document, zone, &origin).map_err(|error| refuse(&error))?.trips() {
+            time.filter(|_| event.time() == Millis::NEVER).into_iter().for_each(|time| event.set_time(Millis(time)));
+            all.push(&event);
+        }
+        if all.len() > TripBatch::MAX_PUBLISHED || all.content_bytes() > TripBatch::MAX_PUBLISHED_BYTES {
+            let (events, bytes) = (TripBatch::MAX_PUBLISHED, TripBatch::MAX_PUBLISHED_BYTES);
+            return Err(Status::invalid_argument(format!(
+                "a batch has at most {events} events and {bytes} bytes of terms; send several"
+            )));
+        }
+    }
+    Ok(all)
+}
+
+pub(super) fn solutions(variables: &[String], table: &[u8]) -> Result<Vec<v1::Solution>, Status> {
+    let table = Table::decode(table).map_err(|error| Status::internal(error.to_string()))?;
+    let row_bytes = |row: &[u32]| {
+        128 + row.iter().filter_map(|cell| table.stored(*cell)).map(|term| 96 + term.len()).sum::<usize>()
+    };
+    if table.counted().map(|(row, count)| row_bytes(row) * count as usize).sum::<usize>() > MAX_SOLUTIONS_BYTES {
+        return Err(Status::failed_precondition(format!(
+            "a result takes more than {MAX_SOLUTIONS_BYTES} bytes as solutions; give the query a LIMIT"
+        )));
+    }
+    Ok(table.solutions(variables))
+}
+
+pub(super) fn graph_result(plan: &Plan, result: &GraphResult, packed: bool) -> Result<v1::QueryResult, Status> {
+    let cursor = result.cursor.unwrap_or_default();
+    let read_at = Some(timestamp_from_micros(result.read_at_micros));
+    let bare = v1::QueryResult {
+        cursor: cursor.to_string(),
+        time: Some(timestamp(cursor.time)),
+        read_at,
+        ..v1::QueryResult::default()
+    };
+    Ok(match plan.form {
+        Form::Ask => v1::QueryResult { boolean: Some(!result.table.is_empty()), ..bare },
+        _ if packed => v1::QueryResult { packed_solutions: result.table.clone(), ..bare },
+        _ => v1::QueryResult { solutions: solutions(&plan.variables, &result.table)?, ..bare },
+    })
 }
 
 /// Also puts the grid in its one form, so that equal grids compare equal.
@@ -127,6 +185,7 @@ pub(super) fn result(query: &CellQuery, result: &QueryResult) -> v1::QueryResult
         read_at: Some(timestamp_from_micros(result.read_at_micros)),
         routes,
         areas,
+        ..v1::QueryResult::default()
     }
 }
 

@@ -6,7 +6,7 @@ use dashmap::DashMap;
 use futures_util::future::{BoxFuture, poll_fn};
 use gridtide_node::TICK;
 use gridtide_node::shell::{Handle, endpoint};
-use gridtide_proto::v1::{cluster_server, queries_server, streams_server};
+use gridtide_proto::v1::{cluster_server, graphs_server, queries_server, streams_server};
 use http::{HeaderValue, Request, Response};
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -46,9 +46,12 @@ impl Forwarder {
                     core.ask(|core, reply, now| drop(reply.send(Ok(core.lead(now))))).await.unwrap_or(Lead::Unknown);
                 if known.replace(lead.clone()).as_ref() != Some(&lead) {
                     let status = if is_known(&lead) { ServingStatus::Serving } else { ServingStatus::NotServing };
-                    for service in
-                        [cluster_server::SERVICE_NAME, queries_server::SERVICE_NAME, streams_server::SERVICE_NAME]
-                    {
+                    for service in [
+                        cluster_server::SERVICE_NAME,
+                        graphs_server::SERVICE_NAME,
+                        queries_server::SERVICE_NAME,
+                        streams_server::SERVICE_NAME,
+                    ] {
                         health.set_service_status(service, status).await;
                     }
                     channels.clear();

@@ -2,18 +2,23 @@
 
 mod cluster;
 mod convert;
+mod derive;
 mod forward;
 mod founding;
+mod graphs;
 mod queries;
 mod streams;
 mod subscribe;
+mod subscribe_graph;
 
 use crate::{CoordinatorCore, Overview};
+use dashmap::DashMap;
 use forward::Forwarder;
 use gridtide_node::shell::Handle;
 use gridtide_proto::internal::founding_server::FoundingServer;
-use gridtide_proto::internal::{Answer, command, record};
+use gridtide_proto::internal::{Answer, GraphCursor, command, record};
 use gridtide_proto::v1::cluster_server::ClusterServer;
+use gridtide_proto::v1::graphs_server::GraphsServer;
 use gridtide_proto::v1::queries_server::QueriesServer;
 use gridtide_proto::v1::streams_server::StreamsServer;
 use gridtide_proto::{MAX_REQUEST_BYTES, PUBLIC_DESCRIPTORS};
@@ -24,16 +29,29 @@ use tonic::Status;
 use tonic::service::Routes;
 use tonic_health::server::HealthReporter;
 
+/// How many calls may parse or evaluate RDF at once. The others wait their turn.
+const HEAVY_CALLS: usize = 2;
+
 #[derive(Clone)]
 struct Api {
     core: Handle<CoordinatorCore>,
     subscriber_timeout: Duration,
     subscriptions: Arc<Semaphore>,
+    heavy_calls: Arc<Semaphore>,
+    /// By id: how far each query that makes a stream has been published.
+    derived: Arc<DashMap<u64, GraphCursor>>,
 }
 
 pub(crate) fn routes(core: Handle<CoordinatorCore>, health: HealthReporter, subscriber_timeout: Duration) -> Routes {
     let forwarder = Forwarder::new(core.clone(), health);
-    let api = Api { core, subscriber_timeout, subscriptions: Arc::new(Semaphore::new(subscribe::MAX_SUBSCRIPTIONS)) };
+    let api = Api {
+        core,
+        subscriber_timeout,
+        subscriptions: Arc::new(Semaphore::new(subscribe::MAX_SUBSCRIPTIONS)),
+        heavy_calls: Arc::new(Semaphore::new(HEAVY_CALLS)),
+        derived: Arc::default(),
+    };
+    tokio::spawn(api.clone().derive_streams());
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(PUBLIC_DESCRIPTORS)
@@ -41,6 +59,7 @@ pub(crate) fn routes(core: Handle<CoordinatorCore>, health: HealthReporter, subs
     };
     Routes::new(forwarder.wrap(QueriesServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES)))
         .add_service(forwarder.wrap(StreamsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES)))
+        .add_service(forwarder.wrap(GraphsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES)))
         .add_service(forwarder.wrap(ClusterServer::new(api.clone())))
         .add_service(FoundingServer::new(api))
         .add_service(reflection().build_v1().expect("the descriptors were compiled with this build"))
@@ -57,6 +76,16 @@ impl Api {
         at: impl FnOnce(Overview) -> Result<T, Status> + Send + 'static,
     ) -> Result<T, Status> {
         self.core.ask(move |core, reply, now| drop(reply.send(core.overview(now).and_then(at)))).await
+    }
+
+    /// Does long work on a thread of its own, so that neither the core nor the network waits for it.
+    async fn aside<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, Status> + Send + 'static,
+    ) -> Result<T, Status> {
+        let turn = self.heavy_calls.clone().acquire_owned().await;
+        let outcome = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+        outcome.unwrap_or_else(|_| Err(Status::internal("the call ran into a bug in gridtide")))
     }
 
     /// The record is on its way when this returns, so records go out in the order of the calls.

@@ -3,7 +3,8 @@
 use super::{Api, convert};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use gridtide_language::{DEFAULT_STREAM, check_name, parse_stream_name};
+use gridtide_engine::{MISSING, Number};
+use gridtide_language::{DEFAULT_STREAM, Zone, check_name, parse_stream_name};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{StreamChange, record};
 use gridtide_proto::v1::streams_server::Streams;
@@ -57,13 +58,40 @@ impl Api {
         self.change(Kind::UpdateStream(StreamChange { name: name.to_owned(), settings: None })).await
     }
 
+    /// Turns a request's RDF into packed events. A stream that begins with events that have no time is stamped on arrival.
+    async fn pack_rdf(&self, name: &str, request: &mut PublishRequest) -> Result<(), Status> {
+        if !request.trips.is_empty() || !request.packed_trips.is_empty() {
+            return Err(Status::invalid_argument("a batch has one of trips, packed_trips and rdf"));
+        }
+        let stream = match self.describe_stream(name.to_owned()).await {
+            Err(status) if status.code() == tonic::Code::NotFound => Stream::default(),
+            stream => stream?.into_inner(),
+        };
+        let settings = stream.settings.unwrap_or_else(StreamSettings::defaults);
+        let (zone, documents) =
+            (Zone::named(settings.timezone()).map_err(Status::internal)?, std::mem::take(&mut request.rdf));
+        let events = self.aside(move || convert::rdf_events(&documents, &zone)).await?;
+        if events.numbers(Number::DropoffTime).first() == Some(&MISSING) && !settings.stamp_on_arrival() {
+            self.ensure_stream(name).await?;
+            if self.barrier(name, "").await?.arrived == 0 {
+                let settings = Some(StreamSettings { stamp_on_arrival: Some(true), ..StreamSettings::default() });
+                self.change(Kind::UpdateStream(StreamChange { name: name.to_owned(), settings })).await?;
+            }
+        }
+        request.packed_trips = events.pack().into();
+        Ok(())
+    }
+
     /// Sends a batch on its way, and returns the wait for its answer. `known` is a stream that exists.
     async fn begin_publish(
         &self,
-        request: PublishRequest,
+        mut request: PublishRequest,
         known: &mut String,
     ) -> Result<impl Future<Output = Result<PublishResponse, Status>> + use<>, Status> {
         let stream = stream_name(&request.stream)?;
+        if !request.rdf.is_empty() {
+            self.pack_rdf(&stream, &mut request).await?;
+        }
         let batch = convert::batch(request)?;
         if stream != *known {
             self.ensure_stream(&stream).await?;

@@ -1,11 +1,13 @@
 //! Subscriptions: a task for each reads pages from the core and sends them on at its subscriber's pace.
 
 use super::{Api, convert};
+use crate::catalogue::find_query;
 use crate::results::Read;
 use futures_util::future::try_join_all;
 use gridtide_engine::QueryResult;
 use gridtide_language::canonical_text;
 use gridtide_node::{HEARTBEAT, Lane};
+use gridtide_proto::internal::Answer;
 use gridtide_proto::v1::{Baseline, Start, SubscribeRequest, SubscribeResponse};
 use gridtide_proto::{CURSOR_METADATA, format_cursor, parse_cursor};
 use tokio::sync::mpsc;
@@ -18,10 +20,10 @@ const MAX_SUBSCRIPTIONS_PER_CALL: usize = 1000;
 const QUEUED_RESPONSES: usize = 2;
 
 pub(super) type Responses = ReceiverStream<Result<SubscribeResponse, Status>>;
-type Outlet = mpsc::Sender<Result<SubscribeResponse, Status>>;
+pub(super) type Outlet = mpsc::Sender<Result<SubscribeResponse, Status>>;
 
 /// Frees a reader's replay however its subscription ends.
-struct ReaderId<'a>(&'a Api, u64);
+pub(super) struct ReaderId<'a>(pub &'a Api, pub u64);
 
 impl Drop for ReaderId<'_> {
     fn drop(&mut self) {
@@ -63,6 +65,10 @@ impl Api {
 
     async fn follow(&self, request: SubscribeRequest, outlet: &Outlet) -> Result<(), Status> {
         let reader = ReaderId(self, rand::random());
+        let name = request.query.clone();
+        if self.look(move |overview| Ok(find_query(overview.catalogue, &name)?.graph.is_some())).await? {
+            return self.follow_graph(request, reader.1, outlet).await;
+        }
         let mut read = self.first_read(&request, reader.1).await?;
         let mut wants_current = request.after.is_empty() && request.start() != Start::Oldest;
         let mut query = None;
@@ -80,8 +86,12 @@ impl Api {
                 let is_sent_as_result = wants_current && !at_start.rows.is_empty();
                 results.splice(..0, is_sent_as_result.then_some(at_start.as_ref()));
                 let result = (!is_sent_as_result).then(|| convert::result(plan, at_start));
-                response.baseline =
-                    Some(Baseline { text: canonical_text(plan), stream_settings: Some(settings.clone()), result });
+                response.baseline = Some(Baseline {
+                    text: canonical_text(plan),
+                    stream_settings: Some(settings.clone()),
+                    result,
+                    ..Baseline::default()
+                });
                 query = Some(plan.clone());
             }
             match query.as_ref().filter(|_| !results.is_empty()) {
@@ -89,10 +99,7 @@ impl Api {
                 Some(query) => response.results = results.iter().map(|result| convert::result(query, result)).collect(),
                 None => {}
             }
-            if let Err(SendTimeoutError::Timeout(_)) = outlet.send_timeout(Ok(response), self.subscriber_timeout).await
-            {
-                return Err(too_slow(&read));
-            }
+            self.deliver(outlet, response, || read.after.map(format_cursor)).await?;
             read.turn(&page);
             wants_current = false;
             if read.until.is_some_and(|until| page.through >= until) {
@@ -102,22 +109,13 @@ impl Api {
     }
 
     async fn first_read(&self, request: &SubscribeRequest, reader: u64) -> Result<Read, Status> {
-        let cursor = |text: &str| match parse_cursor(text) {
-            None if !text.is_empty() => {
-                Err(Status::invalid_argument(format!("{text:?} is not a cursor; take one from a result")))
-            }
-            position => Ok(position),
-        };
-        let (after, until) = (cursor(&request.after)?, cursor(&request.until)?);
+        let (after, until) = (cursor_in(&request.after, parse_cursor)?, cursor_in(&request.until, parse_cursor)?);
         let name = request.query.clone();
         let stream = self.look(move |overview| Ok(overview.query(&name)?.streams.concat())).await?;
-        let mut answer = self.barrier(&stream, "").await?;
-        let acknowledged = answer.arrived;
-        // Events that wait for others to vouch for them were acknowledged too.
-        while request.until_caught_up && answer.arrived - answer.soon_judged < acknowledged {
-            tokio::time::sleep(HEARTBEAT).await;
-            answer = self.barrier(&stream, "").await?;
+        if request.until_caught_up {
+            self.settle_derived(&stream).await?;
         }
+        let answer = self.settled_barrier(&stream, request.until_caught_up).await?;
         let position = answer.published.unwrap_or_default().position;
         if after.is_some_and(|after| after > position) {
             return Err(Status::out_of_range(format!(
@@ -133,14 +131,44 @@ impl Api {
             last_page: None,
         })
     }
+
+    /// A barrier. If `waits`, it comes after events that wait for others to vouch for them, which were acknowledged too.
+    pub(super) async fn settled_barrier(&self, stream: &str, waits: bool) -> Result<Answer, Status> {
+        let mut answer = self.barrier(stream, "").await?;
+        let acknowledged = answer.arrived;
+        while waits && answer.arrived - answer.soon_judged < acknowledged {
+            tokio::time::sleep(HEARTBEAT).await;
+            answer = self.barrier(stream, "").await?;
+        }
+        Ok(answer)
+    }
+
+    /// `before` gives the cursor that the subscriber has reached.
+    pub(super) async fn deliver(
+        &self,
+        outlet: &Outlet,
+        response: SubscribeResponse,
+        before: impl FnOnce() -> Option<String>,
+    ) -> Result<(), Status> {
+        let query = response.query.clone();
+        let Err(SendTimeoutError::Timeout(_)) = outlet.send_timeout(Ok(response), self.subscriber_timeout).await else {
+            return Ok(());
+        };
+        let cursor = before().unwrap_or_default();
+        let mut status = Status::resource_exhausted(format!(
+            "this subscriber reads too slowly; continue {query} after cursor {cursor}"
+        ));
+        status.metadata_mut().insert(CURSOR_METADATA, cursor.parse().expect("a cursor is hexadecimal"));
+        Err(status)
+    }
 }
 
-fn too_slow(read: &Read) -> Status {
-    let cursor = read.after.map(format_cursor).unwrap_or_default();
-    let mut status = Status::resource_exhausted(format!(
-        "this subscriber reads too slowly; continue {} after cursor {cursor}",
-        read.query
-    ));
-    status.metadata_mut().insert(CURSOR_METADATA, cursor.parse().expect("a cursor is hexadecimal"));
-    status
+/// None if `text` is empty.
+pub(super) fn cursor_in<C>(text: &str, parse: fn(&str) -> Option<C>) -> Result<Option<C>, Status> {
+    match parse(text) {
+        None if !text.is_empty() => {
+            Err(Status::invalid_argument(format!("{text:?} is not a cursor of this query; take one from a result")))
+        }
+        cursor => Ok(cursor),
+    }
 }

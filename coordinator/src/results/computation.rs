@@ -20,6 +20,28 @@ const REPLAY_ROWS: usize = 32 * 1024;
 const LONGEST_OVERLAP: Duration = Duration::from_millis(250);
 const RETRY_DELAY: Duration = Duration::from_millis(25);
 
+/// The jobs that have failed since one last got anywhere.
+#[derive(Default)]
+pub(crate) struct Retries {
+    pub failures: u32,
+    failed_at: Duration,
+}
+
+impl Retries {
+    pub fn note_failure(&mut self, now: Now) {
+        (self.failures, self.failed_at) = (self.failures + 1, now.steady);
+    }
+
+    pub fn may_retry(&self, now: Now) -> bool {
+        now.since(self.failed_at) >= RETRY_DELAY * ((1 << self.failures.min(5)) - 1)
+    }
+
+    /// It grows with each failure, so that an overloaded cluster is not also made to start over and over.
+    pub fn patience(&self, failure_timeout: Duration) -> Duration {
+        failure_timeout * (2 << self.failures.min(3))
+    }
+}
+
 pub(super) struct Computation {
     pub name: String,
     stream: u64,
@@ -31,9 +53,7 @@ pub(super) struct Computation {
     is_replay: bool,
     /// Oldest first: one job, or one and its successor.
     jobs: Vec<Job>,
-    /// Jobs that have failed since one last got anywhere, and when the last did.
-    pub failures: u32,
-    failed_at: Duration,
+    pub retries: Retries,
     pub last_needed: Duration,
 }
 
@@ -58,8 +78,7 @@ impl Computation {
             log: ResultLog::new(from),
             is_replay,
             jobs: Vec::new(),
-            failures: 0,
-            failed_at: Duration::ZERO,
+            retries: Retries::default(),
             last_needed: now.steady,
         })
     }
@@ -85,8 +104,7 @@ impl Computation {
         if self.log.is_filled() && self.end.is_some_and(|end| self.log.through >= end) {
             return self.stop(context.post);
         }
-        // Patience grows with each failure, so that an overloaded cluster is not also made to start over and over.
-        let patience = timeout * (2 << self.failures.min(3));
+        let patience = self.retries.patience(timeout);
         if let Some(stalled) = self.jobs.iter().find(|job| now.since(job.last_merge_at) > patience) {
             stalled.laggards().for_each(|worker| context.roster.suspect(worker, now));
             self.fail(stalled.id, "it has stalled", context);
@@ -99,10 +117,9 @@ impl Computation {
         };
         self.jobs.extract_if(.., is_doomed).for_each(|job| job.cancel(post));
 
-        let may_retry = now.since(self.failed_at) >= RETRY_DELAY * ((1 << self.failures.min(5)) - 1);
         if let Some((placement, stream)) = catalogue.placement.as_ref().zip(roster.led_stream(self.stream, now))
             && self.jobs.last().is_none_or(|job| job.epoch != placement.epoch)
-            && may_retry
+            && self.retries.may_retry(now)
             && is_working(&placement.owners)
         {
             let serving = self.jobs.iter().rposition(Job::is_filled);
@@ -126,7 +143,7 @@ impl Computation {
         let (id, before) = (job.id, (self.log.through, self.log.is_filled()));
         match job.round_done(worker, &done, &mut self.log, context.now) {
             Ok(false) => return false,
-            Ok(true) if job.is_filled() => self.failures = 0,
+            Ok(true) if job.is_filled() => self.retries.failures = 0,
             Ok(true) => {}
             Err(reason) => self.fail(id, &reason, context),
         }
@@ -149,7 +166,7 @@ impl Computation {
         if let Some(job) = self.jobs.extract_if(.., |job| job.id == id).next() {
             tracing::info!("query {} continues from position {} with a new job: {reason}", self.name, self.log.through);
             job.cancel(context.post);
-            (self.failures, self.failed_at) = (self.failures + 1, context.now.steady);
+            self.retries.note_failure(context.now);
         }
     }
 

@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 /// A demand is repeated this often, in case it was lost.
-const DEMAND_INTERVAL: Duration = Duration::from_millis(300);
+pub(crate) const DEMAND_INTERVAL: Duration = Duration::from_millis(300);
 
 pub(super) struct Job {
     pub id: JobId,
@@ -55,7 +55,7 @@ impl Job {
             source: stream.leader,
             workers: workers.iter().copied().map(NodeId).collect(),
             inboxes: workers.iter().map(|_| VecDeque::new()).collect(),
-            plan: JobPlan { stream: stream.report.stream, span, after, workers, owners },
+            plan: JobPlan { stream: stream.report.stream, span, after, workers, owners, ..JobPlan::default() },
             feed: None,
             merger: Merger::new(k),
             filling: Some(QueryResult::default()),
@@ -111,7 +111,16 @@ impl Job {
     pub fn demand(&mut self, paused: bool, post: &mut Post, now: Now) {
         if self.last_demand.is_none_or(|(at, was_paused)| now.since(at) >= DEMAND_INTERVAL || was_paused != paused) {
             let plan = self.feed.is_none().then(|| self.plan.clone());
-            post.send(self.source, Body::Demand(Demand { job: Some(self.id), merged: self.merged, paused, plan }));
+            post.send(
+                self.source,
+                Body::Demand(Demand {
+                    job: Some(self.id),
+                    stream: self.plan.stream,
+                    merged: self.merged,
+                    paused,
+                    plan,
+                }),
+            );
             self.last_demand = Some((now.steady, paused));
         }
     }

@@ -87,6 +87,7 @@ impl ResultLog {
         Some(Checkpoint {
             through: self.through,
             cause: Some(internal::Cause { position: position.0, pickup: pickup.0, dropoff: dropoff.0 }),
+            ..Checkpoint::default()
         })
     }
 }

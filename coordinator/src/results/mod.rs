@@ -1,4 +1,4 @@
-//! Results: the jobs that compute them, and the readers that wait for them.
+//! The results of cell queries: the jobs that compute them, and the readers that wait for them.
 //!
 //! Results are never stored. They follow from the stream's log, so whatever is lost or no longer in memory is computed
 //! again, with the same cursors. Each span of a query has a *live* computation, whose recent results serve all readers
@@ -9,6 +9,9 @@ mod job;
 mod log;
 mod read;
 
+pub(crate) use computation::Retries;
+pub(crate) use job::DEMAND_INTERVAL;
+pub(crate) use read::{MAX_REPLAYS, readable_query, serve_waiting, too_many_replays, too_old};
 pub use read::{Page, Read};
 
 use crate::Reply;
@@ -22,9 +25,9 @@ use std::time::Duration;
 /// The rows that all live computations together keep in memory: about 32 MB.
 const LIVE_ROWS: usize = 1 << 20;
 /// A replay ends when its reader has not come for this long.
-const REPLAY_ABANDONED_AFTER: Duration = Duration::from_secs(60);
+pub(crate) const REPLAY_ABANDONED_AFTER: Duration = Duration::from_secs(60);
 /// How long the last results of a span that has ended stay in memory.
-const FINISHED_KEPT_FOR: Duration = Duration::from_secs(10);
+pub(crate) const FINISHED_KEPT_FOR: Duration = Duration::from_secs(10);
 
 /// The leader's knowledge and its means, for one step.
 pub(crate) struct Context<'a> {
@@ -40,10 +43,10 @@ enum Purpose {
     Replay { reader: u64 },
 }
 
-struct Waiting {
-    read: Read,
-    since: Duration,
-    reply: Reply<Page>,
+pub(crate) struct Waiting<R, P> {
+    pub read: R,
+    pub since: Duration,
+    pub reply: Reply<P>,
 }
 
 pub(crate) struct Results {
@@ -51,7 +54,7 @@ pub(crate) struct Results {
     computations: BTreeMap<Purpose, Computation>,
     purposes: BTreeMap<JobId, Purpose>,
     /// By the query's name.
-    waiting: BTreeMap<String, Vec<Waiting>>,
+    waiting: BTreeMap<String, Vec<Waiting<Read, Page>>>,
     /// Queries whose readers may have something to read.
     stirred: BTreeSet<String>,
 }
@@ -94,8 +97,8 @@ impl Results {
     }
 
     fn start_live(&mut self, context: &Context) {
-        for (name, query) in &context.catalogue.queries {
-            let stream = &context.catalogue.streams[&query.stream];
+        for (name, query) in context.catalogue.queries.iter().filter(|(_, query)| query.graph.is_none()) {
+            let stream = &context.catalogue.streams[&query.streams[0]];
             for span in context.roster.streams.get(&stream.id).map_or(&[][..], |status| status.spans_of(query.id)) {
                 let purpose = Purpose::Live { stream: stream.id, span: span.id };
                 let checkpoint = stream
@@ -103,7 +106,11 @@ impl Results {
                     .get(&span.id)
                     .copied()
                     .filter(|checkpoint| checkpoint.through >= span.kept_after);
-                let from = checkpoint.unwrap_or(Checkpoint { through: span.kept_after, cause: span.start });
+                let from = checkpoint.unwrap_or(Checkpoint {
+                    through: span.kept_after,
+                    cause: span.start,
+                    ..Checkpoint::default()
+                });
                 if !self.computations.contains_key(&purpose) && span.end.is_none_or(|end| from.through < end) {
                     self.computations.extend(
                         Computation::new(name, stream.id, span, from, false, context.now).map(|new| (purpose, new)),

@@ -8,16 +8,17 @@ use crate::Reply;
 use crate::catalogue::find_query;
 use crate::roster::StreamStatus;
 use gridtide_engine::{CellQuery, QueryResult};
-use gridtide_node::Post;
+use gridtide_node::{Now, Post};
 use gridtide_proto::format_cursor;
-use gridtide_proto::internal::{Checkpoint, Span};
+use gridtide_proto::internal::{Catalogue, Checkpoint, QueryEntry, Span};
 use gridtide_proto::v1::StreamSettings;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use tonic::Status;
 
 const PAGE_ROWS: usize = 8192;
-const MAX_REPLAYS: usize = 256;
+pub(crate) const MAX_REPLAYS: usize = 256;
 /// A page that only moves the cursor is held back for this long, in case results follow.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -66,25 +67,17 @@ impl Results {
     }
 
     pub fn serve_readers(&mut self, context: &mut Context) {
-        for name in std::mem::take(&mut self.stirred) {
-            for waiting in self.waiting.remove(&name).into_iter().flatten().filter(|waiting| !waiting.reply.is_closed())
-            {
-                let has_waited = context.now.since(waiting.since) >= PROGRESS_INTERVAL;
-                match self.next_page(&waiting.read, has_waited, context).transpose() {
-                    Some(page) => drop(waiting.reply.send(page)),
-                    None => self.waiting.entry(name.clone()).or_default().push(waiting),
-                }
-            }
-        }
+        let (stirred, mut waiting) = (std::mem::take(&mut self.stirred), std::mem::take(&mut self.waiting));
+        serve_waiting(stirred, &mut waiting, context.now, |read, has_waited| self.next_page(read, has_waited, context));
+        self.waiting = waiting;
     }
 
     fn next_page(&mut self, read: &Read, has_waited: bool, context: &mut Context) -> Result<Option<Page>, Status> {
-        let query = context.catalogue.queries.get(&read.query);
-        if read.last_page.is_some_and(|(id, _)| query.is_none_or(|query| query.id != id)) {
+        let query = readable_query(context.catalogue, &read.query, read.last_page.map(|(id, _)| id))?;
+        if query.graph.is_some() {
             return Err(Status::not_found(format!("query {} has been removed", read.query)));
         }
-        let query = find_query(context.catalogue, &read.query)?;
-        let stream = &context.catalogue.streams[&query.stream];
+        let stream = &context.catalogue.streams[&query.streams[0]];
         let Some(status) = context.roster.streams.get(&stream.id) else { return Ok(None) };
         let spans = status.spans_of(query.id);
         let after = read.after.unwrap_or_else(|| spans.first().map_or(status.position(), |span| span.kept_after));
@@ -92,7 +85,7 @@ impl Results {
         let start = span.map_or(status.position(), |span| span.start.map_or(0, |start| start.position)).max(after);
         // Spans that retention has dropped may have lain between the two.
         if after < start && after < status.report.retained_after {
-            return Err(too_old(read, after));
+            return Err(too_old(&read.query, format_cursor(after)));
         }
 
         let mut page = Page { source: (query.id, span.map_or(0, |span| span.id)), through: start, ..Page::default() };
@@ -123,7 +116,7 @@ impl Results {
         span: &Span,
         start: u64,
         post: &mut Post,
-        now: gridtide_node::Now,
+        now: Now,
     ) -> Result<Option<&Computation>, Status> {
         let stream = status.report.stream;
         let (live, replay) = (Purpose::Live { stream, span: span.id }, Purpose::Replay { reader: read.reader });
@@ -137,20 +130,25 @@ impl Results {
         if !covers(replay) {
             self.forget_reader(read.reader, post);
             if start < span.kept_after {
-                return Err(too_old(read, start));
+                return Err(too_old(&read.query, format_cursor(start)));
             }
             if self.computations.range(Purpose::Replay { reader: 0 }..).count() >= MAX_REPLAYS {
-                return Err(Status::resource_exhausted(format!(
-                    "{MAX_REPLAYS} subscribers are catching up already; try again"
-                )));
+                return Err(too_many_replays());
             }
             let cause = span.start.filter(|cause| cause.position == start).or(status.report.latest);
-            let new = Computation::new(&read.query, stream, span, Checkpoint { through: start, cause }, true, now);
+            let new = Computation::new(
+                &read.query,
+                stream,
+                span,
+                Checkpoint { through: start, cause, ..Checkpoint::default() },
+                true,
+                now,
+            );
             self.computations.extend(new.map(|new| (replay, new)));
         }
         let Some(computation) = self.computations.get_mut(&replay) else { return Ok(None) };
-        if computation.failures > 0 && computation.log.through <= start && start < span.kept_after {
-            return Err(too_old(read, start));
+        if computation.retries.failures > 0 && computation.log.through <= start && start < span.kept_after {
+            return Err(too_old(&read.query, format_cursor(start)));
         }
         computation.last_needed = now.steady;
         computation.log.forget(|position, _| position <= start);
@@ -159,11 +157,42 @@ impl Results {
     }
 }
 
-fn too_old(read: &Read, position: u64) -> Status {
+/// Answers the readers of the `stirred` queries for which `next_page` has something.
+pub(crate) fn serve_waiting<R, P>(
+    stirred: BTreeSet<String>,
+    all: &mut BTreeMap<String, Vec<Waiting<R, P>>>,
+    now: Now,
+    mut next_page: impl FnMut(&R, bool) -> Result<Option<P>, Status>,
+) {
+    for name in stirred {
+        for waiting in all.remove(&name).into_iter().flatten().filter(|waiting| !waiting.reply.is_closed()) {
+            match next_page(&waiting.read, now.since(waiting.since) >= PROGRESS_INTERVAL).transpose() {
+                Some(page) => drop(waiting.reply.send(page)),
+                None => all.entry(name.clone()).or_default().push(waiting),
+            }
+        }
+    }
+}
+
+/// The query of this name, if it is still the one with the id that a reader has been reading.
+pub(crate) fn readable_query<'a>(
+    catalogue: &'a Catalogue,
+    name: &str,
+    id: Option<u64>,
+) -> Result<&'a QueryEntry, Status> {
+    if id.is_some_and(|id| catalogue.queries.get(name).is_none_or(|query| query.id != id)) {
+        return Err(Status::not_found(format!("query {name} has been removed")));
+    }
+    find_query(catalogue, name)
+}
+
+pub(crate) fn too_many_replays() -> Status {
+    Status::resource_exhausted(format!("{MAX_REPLAYS} subscribers are catching up already; try again"))
+}
+
+pub(crate) fn too_old(query: &str, cursor: impl std::fmt::Display) -> Status {
     Status::out_of_range(format!(
-        "the results of query {} after cursor {} are no longer kept. Subscribe from the start or from now, and raise \
-         the stream's retention to keep more",
-        read.query,
-        format_cursor(position)
+        "the results of query {query} after cursor {cursor} are no longer kept. Subscribe from the start or from now, \
+         and raise the stream's retention to keep more"
     ))
 }

@@ -2,12 +2,14 @@
 
 mod city;
 mod fleet;
+mod registry;
 
 pub use fleet::TripGenerator;
+pub use registry::{RegistryGenerator, RegistryStream};
 
 use crate::input::{Chunk, Chunks, Place};
 use gridtide_engine::TripBatch;
-use gridtide_node::shell::wall_micros;
+use gridtide_proto::wall_micros;
 use std::sync::Arc;
 
 const CHUNK_TRIPS: u64 = 4096;

@@ -1,6 +1,6 @@
 //! How many trips lie outside a stream's grid, and which grid would hold them.
 
-use gridtide_engine::{Cell, Grid, Number, Point, Territory, TripBatch};
+use gridtide_engine::{Cell, Content, Grid, MISSING, Number, Point, Territory, TripBatch};
 use gridtide_language::Geography;
 
 const SAMPLE_POINTS: usize = 20_000;
@@ -12,7 +12,8 @@ const METRES_PER_UNIT: f64 = 500.0 / 4_491_556.0;
 pub struct Coverage {
     /// None for zones.
     grid: Option<Grid>,
-    trips: u64,
+    /// Without the graphs that describe no trip.
+    pub trips: u64,
     pub outside: u64,
     sample: Vec<Point>,
 }
@@ -32,8 +33,13 @@ impl Coverage {
                 .filter(|(from, to)| Cell::of_zone(*from).and(Cell::of_zone(*to)).is_none())
                 .count() as u64
         };
-        self.trips += trips.len() as u64;
-        self.outside += self.grid.map_or_else(outside_zones, |grid| grid.count_outside(trips));
+        let is_no_trip = |row: &usize| {
+            let places = [Number::PickupLongitude, Number::DropoffLongitude, Number::PickupZone, Number::DropoffZone];
+            trips.content(*row) != Content::Trip && places.iter().all(|column| trips.numbers(*column)[*row] == MISSING)
+        };
+        let others = if trips.content_bytes() == 0 { 0 } else { (0..trips.len()).filter(is_no_trip).count() as u64 };
+        self.trips += trips.len() as u64 - others;
+        self.outside += self.grid.map_or_else(outside_zones, |grid| grid.count_outside(trips)) - others;
         let points = pairs(Number::PickupLongitude, Number::PickupLatitude)
             .chain(pairs(Number::DropoffLongitude, Number::DropoffLatitude));
         let is_a_place = |(longitude, latitude): &(i64, i64)| {

@@ -1,7 +1,7 @@
 //! Traces a rejected trip back to its line. A stream names it only by its offset among all that were sent.
 
 use super::{Chunk, Place, TripWriter};
-use gridtide_engine::Millis;
+use gridtide_engine::{Content, Millis, Position};
 use gridtide_language::{Zone, format_duration, format_rfc3339};
 use gridtide_proto::timestamp_millis;
 use gridtide_proto::v1::{RejectReason, Rejection};
@@ -73,7 +73,11 @@ impl Ledger {
         let row = (rejection.offset - *offset) as usize;
         let place = *chunk.places.get(row)?;
         let mut text = Vec::new();
-        if chunk.text.is_empty() {
+        if let Content::Graph { .. } = chunk.trips.content(row) {
+            let mut quads = String::new();
+            gridtide_rdf::write_trip_quads(&mut quads, &chunk.trips, row..row + 1, Position(*offset));
+            text.extend_from_slice(quads.trim_end().as_bytes());
+        } else if chunk.text.is_empty() {
             self.writer.write(&mut text, &chunk.trips.trip(row));
             text.pop();
         } else {
@@ -91,14 +95,14 @@ impl Ledger {
 
 fn explain(rejection: &Rejection) -> String {
     let Some(time) = rejection.time.map(timestamp_millis).map(Millis) else {
-        return "it has no dropoff time".to_owned();
+        return "it has no time, which for a trip is its dropoff and for a graph its prov:generatedAtTime".to_owned();
     };
     let how = match (rejection.reason(), rejection.clock) {
         (RejectReason::Late, Some(clock)) => {
             format!("{} before the stream's clock", format_duration(Millis(timestamp_millis(clock)) - time))
         }
         (RejectReason::Future, _) => "more than a day in the future".to_owned(),
-        _ => "far ahead of the trips after it".to_owned(),
+        _ => "far ahead of the events after it".to_owned(),
     };
     format!("its time, {}, is {how}", format_rfc3339(time))
 }

@@ -1,4 +1,4 @@
-//! Trips from files and pipes, as people have them.
+//! Trips and RDF from files and pipes, as people have them.
 //!
 //! Each input is first *opened*: its wrapping is taken off, and its format, columns and notation are told from its
 //! start. It then gives pieces, a pool of threads parses them, and [`Chunks`] hands the results on in order.
@@ -10,6 +10,7 @@ mod coverage;
 mod csv;
 mod error;
 mod field;
+mod graphs;
 mod jsonl;
 mod ledger;
 mod number;
@@ -28,8 +29,9 @@ pub use columns::{ColumnChoice, Contents};
 pub use coverage::Coverage;
 pub use csv::write::TripWriter;
 pub use error::InputError;
+pub use graphs::read_static_graph;
 pub use ledger::{Ledger, RejectedRow};
 pub use pace::{Pace, Pacer};
 pub use pool::{Chunks, Next};
-pub use source::{Input, Opened, ReadOptions};
+pub use source::{Input, Opened, ReadOptions, read_bytes};
 pub use time::DateOrder;

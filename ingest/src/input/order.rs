@@ -3,8 +3,8 @@
 use super::{Chunk, Chunks, Input, InputError, Next, sort};
 use crate::Admission;
 use gridtide_engine::Millis;
-use gridtide_node::shell::wall_micros;
 use gridtide_proto::v1::{Boundary, StreamSettings};
+use gridtide_proto::wall_micros;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -36,8 +36,13 @@ pub(super) fn sorted_if_needed(
             Next::End => break,
         };
         let wanted = chunk.trips.slice(0..chunk.trips.len().min(SAMPLE_TRIPS - trips));
-        (trips, bytes) =
-            (trips + wanted.len(), bytes + chunk.text.len() + chunk.unreadable.len() * size_of::<super::Unreadable>());
+        (trips, bytes) = (
+            trips + wanted.len(),
+            bytes
+                + chunk.text.len()
+                + chunk.trips.content_bytes()
+                + chunk.unreadable.len() * size_of::<super::Unreadable>(),
+        );
         admission.admit(&Arc::new(wanted), "", 0, Millis(wall_micros() / 1000));
         sample.push(chunk);
     }

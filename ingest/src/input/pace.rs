@@ -1,7 +1,7 @@
 //! Plays trips back at a chosen pace.
 
 use gridtide_engine::{Millis, Number, TripBatch};
-use gridtide_node::shell::wall_micros;
+use gridtide_proto::wall_micros;
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

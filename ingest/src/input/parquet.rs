@@ -6,7 +6,7 @@ use super::pool::Piece;
 use super::source::Reader;
 use super::{Chunk, Input, InputError, Place, ReadOptions, TripWriter, Unreadable};
 use gridtide_engine::{Millis, Number, Trip, TripBatch};
-use gridtide_node::shell::wall_micros;
+use gridtide_proto::wall_micros;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
@@ -59,7 +59,7 @@ pub(super) fn open(input: &Input, file: File, options: &ReadOptions) -> Result<R
         Ok(Some(Box::new(move || assemble(chunk, &columns, notation).map_err(|problem| input.format_error(problem)))
             as Piece))
     };
-    Ok(Reader { contents: Some(layout.contents()), notice: layout.notice(), source: Box::new(source) })
+    Ok(Reader { rdf: None, contents: Some(layout.contents()), notice: layout.notice(), source: Box::new(source) })
 }
 
 /// The `parquet` crate panics on some damaged files.

@@ -2,7 +2,7 @@
 
 use super::{Chunk, Chunks, InputError, Place};
 use gridtide_engine::{Number, TripBatch};
-use gridtide_node::shell::wall_micros;
+use gridtide_proto::wall_micros;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::fs::File;
@@ -54,7 +54,8 @@ impl Page {
             line: u64::from_le_bytes(*line),
         };
         Ok(Page {
-            trips: TripBatch::unpack(packed, trips).map_err(io::Error::other)?,
+            trips: TripBatch::unpack_within(packed, trips, trips * TripBatch::MAX_PUBLISHED_BYTES)
+                .map_err(io::Error::other)?,
             places: places.as_chunks().0.iter().map(place).collect(),
         })
     }
@@ -95,7 +96,7 @@ impl Sorter {
             self.finish_run(false).map_err(InputError::Sort)?;
             return self.next();
         };
-        self.unsorted_trips += chunk.trips.len();
+        self.unsorted_trips += chunk.trips.len() + chunk.trips.content_bytes() / 200;
         self.unsorted.push((chunk.trips, chunk.places));
         if self.unsorted_trips >= self.run_trips {
             self.finish_run(true).map_err(InputError::Sort)?;

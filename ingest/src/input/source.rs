@@ -1,10 +1,10 @@
 //! Opens inputs, one after another.
 
 use super::pool::Source;
-use super::wrapping::{Content, unwrap};
-use super::{Chunk, Chunks, ColumnChoice, Contents, DateOrder, InputError, order, parquet, sort, text};
+use super::wrapping::{Content, TextStream, as_text, unwrap};
+use super::{Chunk, Chunks, ColumnChoice, Contents, DateOrder, InputError, Place, graphs, order, parquet, sort, text};
 use gridtide_language::Zone;
-use gridtide_proto::v1::StreamSettings;
+use gridtide_proto::v1::{RdfFormat, StreamSettings};
 use std::fmt;
 use std::fs::File;
 use std::io;
@@ -75,6 +75,7 @@ pub(super) struct Reader {
     /// None if it is empty.
     pub contents: Option<Contents>,
     pub notice: Option<String>,
+    pub rdf: Option<RdfFormat>,
     pub source: Source,
 }
 
@@ -82,9 +83,30 @@ impl Reader {
     fn open(input: &Input, options: &ReadOptions) -> Result<Reader, InputError> {
         match unwrap(input)? {
             Content::Parquet(file) => parquet::open(input, file, options),
-            Content::Text(stream) => text::open(input, stream, options),
+            Content::Text(stream) => Reader::open_text(input, stream, options),
         }
     }
+
+    fn open_text(input: &Input, mut stream: TextStream, options: &ReadOptions) -> Result<Reader, InputError> {
+        let Some(format) = graphs::format_of(input, &mut stream)? else { return text::open(input, stream, options) };
+        Ok(Reader {
+            contents: Some(Contents { coordinates: true, zones: true, fares: true, taxi_ids: true }),
+            notice: None,
+            rdf: Some(format),
+            source: graphs::open(input, stream, format, options.zone.clone())?,
+        })
+    }
+}
+
+/// Reads text that is in memory as if it came from a pipe, in its own order and on the caller's thread.
+pub fn read_bytes(bytes: &[u8], options: &ReadOptions) -> Result<Vec<Chunk>, InputError> {
+    let (input, mut place) = (Input::Stdin, Place { input: 0, line: 1 });
+    let reader = as_text(Box::new(io::Cursor::new(bytes.to_vec())), bytes).map_err(|cause| input.io_error(cause))?;
+    let mut source = Reader::open_text(&input, TextStream { reader, consumed: Default::default() }, options)?.source;
+    let mut chunks =
+        std::iter::from_fn(|| source().transpose()).map(|piece| piece?()).collect::<Result<Vec<_>, _>>()?;
+    chunks.iter_mut().for_each(|chunk| chunk.locate(&mut place));
+    Ok(chunks)
 }
 
 /// One stream's inputs, all found fit to be read.
@@ -93,12 +115,14 @@ pub struct Opened {
     inputs: Vec<(Input, Option<Reader>)>,
     options: ReadOptions,
     contents: Option<Contents>,
+    /// Of each input that is RDF.
+    formats: Vec<RdfFormat>,
 }
 
 impl Opened {
     /// Looks at the start of every input, so that one that cannot be read is refused before any is.
     pub fn new(inputs: Vec<Input>, options: ReadOptions) -> Result<Opened, InputError> {
-        let mut opened = Opened { inputs: Vec::new(), options, contents: None };
+        let mut opened = Opened { inputs: Vec::new(), options, contents: None, formats: Vec::new() };
         for input in inputs {
             let reader = Reader::open(&input, &opened.options)?;
             opened.contents = match (opened.contents, reader.contents) {
@@ -108,6 +132,7 @@ impl Opened {
                 }
                 (before, this) => before.or(this),
             };
+            opened.formats.extend(reader.rdf);
             let is_reopenable = input != Input::Stdin && input.size()?.is_some();
             opened.inputs.push((input, (!is_reopenable).then_some(reader)));
         }
@@ -117,6 +142,12 @@ impl Opened {
     /// What all of them have. None if all are empty.
     pub fn contents(&self) -> Option<Contents> {
         self.contents
+    }
+
+    /// Whether each input is one graph, which has no time.
+    pub fn is_untimed(&self) -> bool {
+        !self.inputs.is_empty()
+            && self.formats.iter().filter(|format| !gridtide_rdf::has_graphs(**format)).count() == self.inputs.len()
     }
 
     /// Starts to read, for a stream with these settings.

@@ -9,7 +9,7 @@ use super::time::order_of;
 use super::wrapping::{Content, TextStream, unwrap};
 use super::{Chunk, DateOrder, Input, InputError, Place, ReadOptions, Unreadable, csv, jsonl};
 use gridtide_engine::{Trip, TripBatch};
-use gridtide_node::shell::wall_micros;
+use gridtide_proto::wall_micros;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -74,7 +74,7 @@ pub(super) fn open(
 ) -> Result<Reader, InputError> {
     let mut blocks = Blocks::new(reader);
     let Some((format, head)) = detect(input, &mut blocks, options)? else {
-        return Ok(Reader { contents: None, notice: None, source: Box::new(|| Ok(None)) });
+        return Ok(Reader { rdf: None, contents: None, notice: None, source: Box::new(|| Ok(None)) });
     };
     let date_order =
         options.date_order.map_or_else(|| find_date_order(input, format.as_ref(), &head), |given| Ok(Some(given)))?;
@@ -105,7 +105,7 @@ pub(super) fn open(
             Box::new(move || format.parse(chunk, start, notation).map_err(|problem| input.format_error(problem))) as _
         ))
     };
-    Ok(Reader { contents, notice, source: Box::new(source) })
+    Ok(Reader { rdf: None, contents, notice, source: Box::new(source) })
 }
 
 /// A format, and the text that was read to find it.

@@ -66,7 +66,7 @@ pub(super) fn unwrap(input: &Input) -> Result<Content, InputError> {
     Err(input.format_error(format!("it is compressed more than {MAX_LAYERS} times over; unpack it first")))
 }
 
-fn as_text(mut stream: Stream, head: &[u8]) -> io::Result<Stream> {
+pub(super) fn as_text(mut stream: Stream, head: &[u8]) -> io::Result<Stream> {
     let utf_16 = match head {
         [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => Some(encoding_rs::UTF_16LE),
         [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => Some(encoding_rs::UTF_16BE),
@@ -81,7 +81,7 @@ fn as_text(mut stream: Stream, head: &[u8]) -> io::Result<Stream> {
 }
 
 /// The start of `stream`, until it is enough or ends. The stream still gives it.
-fn peek(stream: &mut Stream, is_enough: impl Fn(&[u8]) -> bool) -> io::Result<Vec<u8>> {
+pub(super) fn peek(stream: &mut Stream, is_enough: impl Fn(&[u8]) -> bool) -> io::Result<Vec<u8>> {
     let (mut head, mut buffer) = (Vec::new(), [0; 4096]);
     while !is_enough(&head) {
         match stream.read(&mut buffer)? {

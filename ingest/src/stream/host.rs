@@ -1,8 +1,10 @@
 //! One node's replica of a stream, and its duties while it leads.
 
-use super::StreamMachine;
-use super::feed::{Feed, Source, Stop, Tail};
+use super::feed::{Feed, Supply};
+use super::graph_feed::GraphFeed;
 use super::intake::{Caller, Intake};
+use super::walk::{Source, Stop, Tail};
+use super::{StreamMachine, refill};
 use bytes::Bytes;
 use gridtide_consensus::{Disk, Replica, ReplicaSettings, StorageError};
 use gridtide_engine::SHARDS;
@@ -22,11 +24,17 @@ const ROUNDS_PER_STEP: usize = 8;
 /// A coordinator renews its demands several times a second.
 const DEMAND_LAPSES_AFTER: Duration = Duration::from_secs(10);
 
+struct Lease {
+    feed: Box<dyn Supply>,
+    coordinator: NodeId,
+    last_demand_at: Duration,
+}
+
 struct Leadership {
     term: u64,
     intake: Intake,
     tail: Tail,
-    feeds: BTreeMap<JobId, Feed>,
+    feeds: BTreeMap<JobId, Lease>,
     /// Feeds take turns, starting after this one.
     last_fed: JobId,
     feeds_started: u32,
@@ -68,7 +76,9 @@ impl Host {
     }
 
     pub fn obey(&mut self, orders: StreamOrders) {
-        self.orders = StreamOrders { checkpointed: orders.checkpointed.or(self.orders.checkpointed), ..orders };
+        let (checkpointed, needed_after) =
+            (orders.checkpointed.or(self.orders.checkpointed), orders.needed_after.or(self.orders.needed_after));
+        self.orders = StreamOrders { checkpointed, needed_after, ..orders };
     }
 
     pub fn step(&mut self, message: &Bytes) -> Result<(), StorageError> {
@@ -95,18 +105,28 @@ impl Host {
         }
     }
 
-    /// Starts or renews a job's feed, if the job is this stream's. Tells whether it is.
+    /// Starts or renews a job's feed, if this node leads the stream and the job is known or new. Tells whether so.
     pub fn demand(&mut self, from: NodeId, job: JobId, demand: &Demand, post: &mut Post, now: Now) -> bool {
         let Some(leadership) = &mut self.leadership else { return false };
-        if let Some(feed) = leadership.feeds.get_mut(&job) {
-            feed.renew(demand, now);
+        if let Some(lease) = leadership.feeds.get_mut(&job) {
+            lease.feed.renew(demand);
+            lease.last_demand_at = now.steady;
             return true;
         }
-        let Some(plan) = demand.plan.as_ref().filter(|plan| plan.stream == self.id) else { return false };
+        let Some(plan) = &demand.plan else { return false };
         leadership.feeds_started = leadership.feeds_started.wrapping_add(1);
         let id = leadership.term << 32 | u64::from(leadership.feeds_started);
-        match Feed::start(id, job, plan, from, &self.machine, now) {
-            Ok(feed) => drop(leadership.feeds.insert(job, feed)),
+        let start = || -> Result<Box<dyn Supply>, String> {
+            let span = self.machine.spans().iter().find(|span| span.id == plan.span).ok_or("its span is gone")?;
+            Ok(match refill::needs(span) {
+                Some(_) => Box::new(GraphFeed::start(id, job, plan, span, &self.machine)?),
+                None => Box::new(Feed::start(id, job, plan, from, span, &self.machine)?),
+            })
+        };
+        match start() {
+            Ok(feed) => {
+                drop(leadership.feeds.insert(job, Lease { feed, coordinator: from, last_demand_at: now.steady }))
+            }
             Err(reason) => post.send(from, Body::Broken(Broken { job: Some(job), reason })),
         }
         true
@@ -123,10 +143,10 @@ impl Host {
         self.replica.tick();
         self.replica.reconcile(&self.orders.replicas);
         if let Some(leadership) = &mut self.leadership {
-            leadership.intake.tick(self.orders.checkpointed, &mut self.replica, &self.machine, now);
+            leadership.intake.tick(self.orders.needed_after, &mut self.replica, &self.machine, now);
             leadership
                 .feeds
-                .retain(|job, feed| job.term >= epoch && now.since(feed.last_demand_at) < DEMAND_LAPSES_AFTER);
+                .retain(|job, lease| job.term >= epoch && now.since(lease.last_demand_at) < DEMAND_LAPSES_AFTER);
         }
     }
 
@@ -187,6 +207,7 @@ impl Host {
                 published,
                 report: Some(self.describe(caller.wants_spans)),
                 arrived: admission.arrived(),
+                last_input: self.machine.last_input,
                 soon_judged: if self.machine.mid_file { 0 } else { admission.waiting() as u64 },
                 ..Answer::default()
             };
@@ -197,13 +218,13 @@ impl Host {
     fn pump_feeds(&mut self, post: &mut Post, now: Now) -> Result<bool, StorageError> {
         let Some(Leadership { tail, feeds, last_fed, .. }) = &mut self.leadership else { return Ok(false) };
         let source = Source { log: self.replica.log(), applied: self.replica.applied(), machine: &self.machine, tail };
-        let mut in_flight: usize = feeds.values().map(Feed::trips_in_flight).sum();
+        let mut in_flight: usize = feeds.values().map(|lease| lease.feed.trips_in_flight()).sum();
         let mut jobs: Vec<JobId> = feeds.keys().copied().collect();
         let served = jobs.partition_point(|job| job <= last_fed);
         jobs.rotate_left(served);
         let mut rounds = 0;
         for job in jobs {
-            let feed = feeds.get_mut(&job).expect("it was just listed");
+            let Lease { feed, coordinator, .. } = feeds.get_mut(&job).expect("it was just listed");
             in_flight -= feed.trips_in_flight();
             let outcome = feed.pump(&source, rounds < ROUNDS_PER_STEP && in_flight < MAX_TRIPS_IN_FLIGHT, post, now);
             in_flight += feed.trips_in_flight();
@@ -212,7 +233,7 @@ impl Host {
                 Ok(true) => (rounds, *last_fed) = (rounds + 1, job),
                 Err(Stop::Fault(fault)) => return Err(fault),
                 Err(Stop::Broken(reason)) => {
-                    post.send(feed.coordinator, Body::Broken(Broken { job: Some(job), reason }));
+                    post.send(*coordinator, Body::Broken(Broken { job: Some(job), reason }));
                     feeds.remove(&job);
                 }
             }
@@ -223,8 +244,8 @@ impl Host {
     /// What the coordinators should know of the stream, if this node leads it.
     pub fn report(&mut self) -> Option<StreamReport> {
         let mut shard_load = vec![0; SHARDS];
-        for feed in self.leadership.as_mut().filter(|_| self.replica.is_leading())?.feeds.values_mut() {
-            shard_load.iter_mut().zip(feed.router.take_load()).for_each(|(total, load)| *total += load);
+        for Lease { feed, .. } in self.leadership.as_mut().filter(|_| self.replica.is_leading())?.feeds.values_mut() {
+            shard_load.iter_mut().zip(feed.take_load()).for_each(|(total, load)| *total += load);
         }
         Some(StreamReport { shard_load, ..self.describe(true) })
     }
@@ -247,6 +268,8 @@ impl Host {
             retained_after: oldest.position,
             shard_load: Vec::new(),
             last_span: self.machine.timeline.last_span,
+
+            oldest_statics: oldest.tally.map_or(0, |tally| tally.statics),
         }
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use gridtide_consensus::StateMachine;
 use gridtide_engine::{Millis, Position, TripBatch};
 use gridtide_proto::internal::record::Kind;
-use gridtide_proto::internal::{Batch, Marker, Record, RestartPoint, Span, StreamState, Timeline};
+use gridtide_proto::internal::{Batch, InputEnd, Marker, Record, RestartPoint, Span, StreamState, Tally, Timeline};
 use gridtide_proto::v1::{Boundary, PublishResponse, Rejection, StreamSettings};
 use prost::Message;
 use std::sync::Arc;
@@ -20,9 +20,12 @@ const FOUNDING_INDEX: u64 = 1;
 #[derive(Clone, Debug)]
 pub struct Accepted {
     pub index: u64,
-    /// The position before the first of `trips`.
+    /// The position and the counts before the first of `trips`.
     pub after: Position,
+    pub tally: Tally,
     pub trips: Arc<TripBatch>,
+    /// An end of input follows them.
+    pub ends: bool,
     pub read_at_micros: i64,
 }
 
@@ -33,6 +36,8 @@ pub(super) struct Effects {
     /// By log index, for batches and barriers.
     pub answers: Vec<(u64, Result<PublishResponse, Status>)>,
     pub marked: bool,
+    /// Within one entry: it is an end of input.
+    ends: bool,
 }
 
 pub struct StreamMachine {
@@ -47,11 +52,13 @@ pub struct StreamMachine {
     pub(super) last_arrival: i64,
     pub(super) mid_file: bool,
     pub(super) idle_since: i64,
+    input_end: Option<InputEnd>,
+    pub(super) last_input: u64,
     pub(super) effects: Effects,
 }
 
 impl StreamMachine {
-    pub(super) fn new(name: &str) -> StreamMachine {
+    pub fn new(name: &str) -> StreamMachine {
         let settings = StreamSettings::defaults();
         let beginning = RestartPoint { index: FOUNDING_INDEX, clock: Millis::NEVER.0, ..RestartPoint::default() };
         StreamMachine {
@@ -65,6 +72,8 @@ impl StreamMachine {
             last_arrival: 0,
             mid_file: false,
             idle_since: 0,
+            input_end: None,
+            last_input: 0,
             effects: Effects::default(),
         }
     }
@@ -113,7 +122,11 @@ impl StreamMachine {
         if let Some(repeated) = repeated {
             let fresh = Arc::new(if repeated == 0 { trips } else { trips.slice(repeated..trips.len()) });
             self.admission.count_unreadable(batch.unreadable);
-            self.admission.admit(&fresh, &batch.producer, batch.offset + repeated as u64, Millis(wall));
+            if batch.derived {
+                self.admission.admit_derived(&fresh);
+            } else {
+                self.admission.admit(&fresh, &batch.producer, batch.offset + repeated as u64, Millis(wall));
+            }
             if !fresh.is_empty() {
                 (self.last_arrival, self.idle_since) = (wall, wall);
             }
@@ -122,10 +135,11 @@ impl StreamMachine {
         }
         self.mid_file = batch.boundary() == Boundary::MidFile;
         self.admission.reach(batch.boundary());
+        self.effects.ends = batch.boundary() == Boundary::EndOfInput;
         Ok(repeated.is_none())
     }
 
-    /// Returns whether the marker resets the stream.
+    /// Returns whether there must be a restart point here.
     fn mark(&mut self, marker: Marker, index: u64) -> Result<bool, String> {
         if marker.index <= self.last_marker {
             return Ok(false);
@@ -135,21 +149,42 @@ impl StreamMachine {
             self.admission.configure(settings);
             self.settings = settings.clone();
         }
-        let resets = marker.reset;
-        if resets {
-            self.admission.reset();
+        if marker.statics {
+            self.admission.set_statics(marker.index);
         }
-        timeline::apply_marker(&mut self.timeline, marker, index, self.admission.stored_latest()).map(|()| resets)
+        if marker.reset {
+            self.admission.reset();
+            self.input_end = None;
+        }
+        let here = timeline::Here {
+            index,
+            latest: self.admission.stored_latest(),
+            clock: self.admission.clock(),
+            input_end: self.input_end,
+        };
+        timeline::apply_marker(&mut self.timeline, marker, here)
     }
 
     /// Passes on what admission has decided, and returns the rejections that have no producer to be kept for.
     fn collect(&mut self, index: u64, read_at_micros: i64) -> Vec<Rejection> {
         let admitted = self.admission.take();
+        let ends = std::mem::take(&mut self.effects.ends);
         if !admitted.trips.is_empty() {
+            self.input_end.take().inspect(|_| timeline::reopen(&mut self.timeline));
+        }
+        if ends {
+            let end = InputEnd { index, latest: Some(self.admission.stored_latest()), clock: self.admission.clock().0 };
+            self.admission.seal(timeline::end_input(&mut self.timeline, end));
+            self.input_end = Some(end);
+        }
+        if ends || !admitted.trips.is_empty() {
+            self.last_input = index;
             self.effects.accepted.push(Accepted {
                 index,
                 after: admitted.after,
+                tally: admitted.tally,
                 trips: admitted.trips,
+                ends,
                 read_at_micros,
             });
         }
@@ -199,7 +234,14 @@ impl StateMachine for StreamMachine {
         self.collect(index, wall * 1000);
         if restart_point {
             let (position, clock) = (self.position().0, self.admission.clock().0);
-            self.timeline.points.push(RestartPoint { index, position, clock, wall, bytes: self.bytes });
+            self.timeline.points.push(RestartPoint {
+                index,
+                position,
+                clock,
+                wall,
+                bytes: self.bytes,
+                tally: Some(self.admission.tally()),
+            });
         }
         Ok(restart_point)
     }
@@ -216,6 +258,8 @@ impl StateMachine for StreamMachine {
             last_arrival: self.last_arrival,
             mid_file: self.mid_file,
             idle_since: self.idle_since,
+            input_end: self.input_end,
+            last_input: self.last_input,
         };
         state.encode_to_vec()
     }
@@ -240,6 +284,8 @@ impl StateMachine for StreamMachine {
             last_arrival: state.last_arrival,
             mid_file: state.mid_file,
             idle_since: state.idle_since,
+            input_end: state.input_end,
+            last_input: state.last_input,
             effects: Effects::default(),
         };
         Ok(())

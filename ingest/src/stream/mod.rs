@@ -5,13 +5,17 @@
 //! [`LogReader`], which applies the same log to another machine.
 
 mod feed;
+mod graph_feed;
 mod host;
 mod intake;
 mod machine;
 mod producers;
 mod reader;
+mod refill;
 mod timeline;
+mod walk;
 
+pub use graph_feed::Excerpter;
 pub(crate) use host::Host;
 pub use machine::{Accepted, StreamMachine};
 pub use reader::LogReader;

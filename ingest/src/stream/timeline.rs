@@ -1,47 +1,105 @@
 //! Which query runs over which stretch of a stream, and how much of the log that takes.
 
-use gridtide_engine::Window;
+use super::refill::{needs, refill};
+use gridtide_engine::{Millis, Window};
 use gridtide_language::parse_query;
-use gridtide_proto::internal::{Cause, Marker, RestartPoint, Span, Standing, Timeline};
+use gridtide_proto::internal::{Cause, InputEnd, Marker, Opening, RestartPoint, Span, Standing, Timeline};
 use gridtide_proto::v1::StreamSettings;
 
-/// Ends and begins spans as `marker` says. It is entry `index`, and follows the event `latest`.
-pub(super) fn apply_marker(timeline: &mut Timeline, marker: Marker, index: u64, latest: Cause) -> Result<(), String> {
+/// Where a marker stands in its stream.
+#[derive(Clone, Copy)]
+pub(super) struct Here {
+    pub index: u64,
+    pub latest: Cause,
+    pub clock: Millis,
+    /// If no event has come since.
+    pub input_end: Option<InputEnd>,
+}
+
+/// Ends and begins spans as `marker` says. Tells whether one of them must be able to begin reading right here.
+pub(super) fn apply_marker(timeline: &mut Timeline, marker: Marker, here: Here) -> Result<bool, String> {
     timeline.spans.retain(|span| !marker.remove.contains(&query_id(span)));
     let mut starting = marker.start;
     for span in timeline.spans.iter_mut().filter(|span| span.end.is_none()) {
         let id = query_id(span);
         let stops = marker.pause.contains(&id) || starting.iter().any(|query| query.id == id);
         if stops || marker.reset {
-            span.end = Some(latest.position);
+            span.end = Some(here.latest.position);
+            span.end_index = needs(span).map(|_| here.index);
         }
         if marker.reset && !stops {
             starting.extend(span.query.clone());
         }
     }
-    timeline.spans.retain(|span| span.end != Some(start(span)));
+    // With no event of this stream, a graph query may still have had instants.
+    timeline.spans.retain(|span| span.end != Some(start(span)) || needs(span).is_some());
     if marker.reset {
-        timeline.reset = index;
+        timeline.reset = here.index;
     }
-    starting.into_iter().try_for_each(|query| begin_span(timeline, query, latest))
+    let mut needs_point = marker.reset;
+    for query in starting {
+        let span = new_span(timeline, query, marker.index, here)?;
+        needs_point |= span.floor == here.index;
+        timeline.last_span = span.id;
+        timeline.spans.push(span);
+    }
+    Ok(needs_point)
 }
 
-fn begin_span(timeline: &mut Timeline, query: Standing, latest: Cause) -> Result<(), String> {
-    let window = match parse_query(&query.text).map_err(|error| error.to_string())?.longest_window() {
-        Window::Last(length) => Some(length.0),
-        Window::All => None,
+fn new_span(timeline: &Timeline, query: Standing, marker: u64, here: Here) -> Result<Span, String> {
+    let floor = timeline.reset.max(timeline.points[0].index);
+    let mut span = Span {
+        id: timeline.last_span + 1,
+        start: Some(here.latest),
+        floor,
+        kept_after: here.latest.position,
+        ..Span::default()
     };
-    timeline.last_span += 1;
-    timeline.spans.push(Span {
-        id: timeline.last_span,
-        query: Some(query),
-        start: Some(latest),
-        end: None,
-        floor: timeline.reset.max(timeline.points[0].index),
-        window,
-        kept_after: latest.position,
-    });
-    Ok(())
+    let Some(needs) = &query.graph else {
+        if let Window::Last(length) = parse_query(&query.text).map_err(|error| error.to_string())?.longest_window() {
+            span.window = Some(length.0);
+        }
+        return Ok(Span { query: Some(query), ..span });
+    };
+    (span.marker, span.start_index, span.start_clock) = (marker, here.index, here.clock.0);
+    if needs.opening() == Opening::Empty {
+        span.floor = here.index;
+    } else if needs.is_joint {
+        // The merge may be anywhere in this stream, as it waits for the others.
+        span.kept_after =
+            timeline.points.iter().find(|point| point.index == floor).map_or(span.kept_after, |point| point.position);
+        span.input_end = here.input_end;
+    }
+    let before = timeline.spans.iter().rfind(|span| query_id(span) == query.id);
+    if let Some(end) = before.and_then(|span| span.input_end).filter(|_| needs.opening() == Opening::Rejoined) {
+        (span.start, span.start_index, span.start_clock, span.had_ended) = (end.latest, end.index, end.clock, true);
+    }
+    Ok(Span { query: Some(query), ..span })
+}
+
+/// Notes an end of input, and returns the latest instant that it fires.
+pub(super) fn end_input(timeline: &mut Timeline, end: InputEnd) -> Millis {
+    let (mut fired, clock) = (Millis::NEVER, Millis(end.clock));
+    for span in timeline.spans.iter_mut().filter(|span| span.end.is_none()) {
+        match needs(span) {
+            Some(needs) if needs.is_joint => span.input_end = span.input_end.or(Some(end)),
+            Some(needs) if clock != Millis::NEVER => {
+                fired =
+                    needs.periods.iter().map(|period| clock.next_multiple_of(Millis(*period))).fold(fired, Millis::max);
+            }
+            _ => {}
+        }
+    }
+    fired
+}
+
+/// Notes that events have come after an end of input.
+pub(super) fn reopen(timeline: &mut Timeline) {
+    timeline
+        .spans
+        .iter_mut()
+        .filter(|span| span.end.is_none())
+        .for_each(|span| span.reopened = span.input_end.is_some());
 }
 
 fn query_id(span: &Span) -> u64 {
@@ -52,22 +110,9 @@ fn start(span: &Span) -> u64 {
     span.start.map_or(0, |start| start.position)
 }
 
-/// Where to begin reading so that a span's windows are full at position `after`.
-pub(super) struct Refill {
-    pub point: RestartPoint,
-    /// Events from before this time have left the windows by then.
-    pub skip_before: i64,
-}
-
-/// None if the log no longer reaches back far enough.
-pub(super) fn refill(points: &[RestartPoint], span: &Span, after: u64) -> Option<Refill> {
-    let points = &points[points.partition_point(|point| point.index < span.floor)..];
-    let points = &points[..points.partition_point(|point| point.position <= after)];
-    let clock = points.last()?.clock;
-    let skip_before = span.window.map_or(i64::MIN, |window| clock.saturating_sub(window));
-    let outside_window = points[..points.partition_point(|point| point.clock < skip_before)].last();
-    let point = *outside_window.or(points.first().filter(|first| first.index == span.floor))?;
-    Some(Refill { point, skip_before })
+/// Whether a span may have results after this position. A graph query's can come with no event of this stream.
+fn goes_past(span: &Span, position: u64) -> bool {
+    span.end.is_none_or(|end| position < end + u64::from(needs(span).is_some()))
 }
 
 /// How many of the oldest restart points retention would drop now. All queries have processed `checkpointed`.
@@ -85,7 +130,7 @@ pub(super) fn expired_points(
     if expired == 0 {
         return 0;
     }
-    let unfinished = timeline.spans.iter().filter(|span| span.end.is_none_or(|end| end > checkpointed));
+    let unfinished = timeline.spans.iter().filter(|span| goes_past(span, checkpointed));
     let refills = unfinished.filter_map(|span| refill(&timeline.points, span, checkpointed.max(span.kept_after)));
     let needed = refills.map(|refill| refill.point.index).min().unwrap_or(u64::MAX);
     expired.min(timeline.points.partition_point(|point| point.index <= needed) - 1)
@@ -96,12 +141,15 @@ pub(super) fn drop_points(timeline: &mut Timeline, count: usize) {
     timeline.points.drain(..count);
     let points = &timeline.points;
     timeline.spans.retain_mut(|span| {
-        let starts = points.iter().map(|point| point.position.max(span.kept_after));
-        let kept_after = starts
-            .take_while(|after| span.end.is_none_or(|end| *after < end))
-            .find(|after| refill(points, span, *after).is_some());
-        span.kept_after = kept_after.unwrap_or(span.kept_after);
-        kept_after.is_some()
+        let after = |point: &RestartPoint| point.position.max(span.kept_after);
+        let kept = points
+            .iter()
+            .take_while(|point| goes_past(span, after(point)))
+            .find(|point| refill(points, span, after(point)).is_some());
+        if let Some(point) = kept.filter(|point| point.position > span.kept_after) {
+            (span.kept_after, span.kept_time) = (point.position, Some(point.clock));
+        }
+        kept.is_some()
     });
 }
 
@@ -117,9 +165,12 @@ mod tests {
             clock: n as i64 * 600_000,
             wall: 0,
             bytes: n * 1000,
+            tally: None,
         };
         let mut timeline = Timeline { points: (0..10).map(point).collect(), ..Timeline::default() };
-        begin_span(&mut timeline, Standing { id: 1, name: "q".into(), text: query.into() }, Cause::default()).unwrap();
+        let start = vec![Standing { id: 1, name: "q".into(), text: query.into(), graph: None }];
+        let here = Here { index: 2, latest: Cause::default(), clock: Millis::NEVER, input_end: None };
+        apply_marker(&mut timeline, Marker { start, ..Marker::default() }, here).unwrap();
         timeline
     }
 

@@ -5,7 +5,7 @@ mod mailbox;
 mod runner;
 
 pub use links::{Links, endpoint};
-pub use runner::{Handle, wall_micros};
+pub use runner::Handle;
 
 use crate::{Core, Fault, Identity, Setup, Tuning};
 use gridtide_consensus::Folder;

@@ -4,8 +4,9 @@ use super::Links;
 use crate::{Core, Fault, Lane, Now, TICK};
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
 use gridtide_proto::internal::Envelope;
+use gridtide_proto::wall_micros;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
 
@@ -58,11 +59,6 @@ impl<C: Core> Handle<C> {
             answer.await.unwrap_or_else(|_| Err(Status::unavailable("the leader changed; try again")))
         }
     }
-}
-
-/// Microseconds since 1970.
-pub fn wall_micros() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64)
 }
 
 struct Clock {

@@ -1,13 +1,14 @@
 //! A sink that keeps what it is given.
 
 use gridtide_engine::QueryResult;
-use gridtide_output::{Sink, Subject};
+use gridtide_output::{GraphSubject, Sink, Subject};
+use gridtide_proto::internal::GraphResult;
 use std::collections::BTreeMap;
 use std::io;
 
-/// Each query's results, by its number.
+/// Each query's results, by its number: those of cell queries, and those of graph queries.
 #[derive(Default)]
-pub struct Collector(pub BTreeMap<usize, Vec<QueryResult>>);
+pub struct Collector(pub BTreeMap<usize, Vec<QueryResult>>, pub BTreeMap<usize, Vec<GraphResult>>);
 
 impl Sink for Collector {
     fn begin(&mut self, _: usize, _: Subject) -> io::Result<()> {
@@ -18,6 +19,15 @@ impl Sink for Collector {
 
     fn result(&mut self, query: usize, result: &QueryResult) -> io::Result<()> {
         self.0.entry(query).or_default().push(result.clone());
+        Ok(())
+    }
+
+    fn begin_graph(&mut self, _: usize, _: GraphSubject) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn graph_result(&mut self, query: usize, result: &GraphResult) -> io::Result<()> {
+        self.1.entry(query).or_default().push(GraphResult { read_at_micros: 0, ..result.clone() });
         Ok(())
     }
 

@@ -4,6 +4,7 @@ pub mod brute_force;
 mod cluster;
 mod collector;
 mod data;
+pub mod graphs;
 mod process;
 pub mod random;
 

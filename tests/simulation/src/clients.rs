@@ -16,6 +16,7 @@ pub struct Producer {
     pub trips: Vec<Trip>,
     between: Boundary,
     acknowledged: usize,
+    ends_often: bool,
     /// Where each batch under way ends, and whether it was sent before the last was acknowledged.
     in_flight: VecDeque<((usize, bool), Pending<Answer>)>,
     next_at: u64,
@@ -30,10 +31,16 @@ impl Producer {
             trips,
             between,
             acknowledged: 0,
+            ends_often: false,
             in_flight: VecDeque::new(),
             next_at: 0,
             final_position: None,
         }
+    }
+
+    /// With `ends_often`, some batches before the last are followed by an end of input too.
+    pub fn ending_now_and_then(self, ends_often: bool) -> Producer {
+        Producer { ends_often, ..self }
     }
 
     /// After a failure it cuts its batches anew, as one that was restarted would.
@@ -64,7 +71,12 @@ impl Producer {
             trips: self.trips[start..end].iter().collect::<TripBatch>().pack().into(),
             producer: "producer".to_owned(),
             offset: start as u64,
-            boundary: if end == self.trips.len() { Boundary::EndOfInput } else { self.between }.into(),
+            boundary: if end == self.trips.len() || self.ends_often && world.rng.random_bool(0.15) {
+                Boundary::EndOfInput
+            } else {
+                self.between
+            }
+            .into(),
             ..Batch::default()
         };
         let pending = world.ask(|core, reply, now| core.append(self.stream, record::Kind::Batch(batch), reply, now));

@@ -6,6 +6,7 @@
 
 mod chaos;
 mod clients;
+mod graph_scenario;
 mod network;
 mod oracle;
 mod scenario;
@@ -27,13 +28,18 @@ struct Flags {
     seed: Option<u64>,
 }
 
+/// Even seeds have cell queries, and odd ones graph queries. Returns a checksum of all messages.
+fn run(seed: u64) -> u32 {
+    if seed.is_multiple_of(2) { scenario::run(seed) } else { graph_scenario::run(seed) }
+}
+
 /// The seeds that fail. Each says why as it does.
 fn failures(seeds: Range<u64>) -> Vec<u64> {
     let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
     let next = || seeds.lock().expect("no holder panics").next();
     let work = || {
         while let Some(seed) = next() {
-            if std::panic::catch_unwind(|| scenario::run(seed)).is_err() {
+            if std::panic::catch_unwind(|| run(seed)).is_err() {
                 eprintln!("seed {seed} failed; `--seed {seed}` replays it");
                 failed.lock().expect("no holder panics").push(seed);
             }
@@ -68,6 +74,7 @@ fn a_few_seeds_pass() {
 
 #[test]
 fn a_seed_replays_to_the_last_message() {
-    assert_eq!(scenario::run(3), scenario::run(3));
-    assert_ne!(scenario::run(3), scenario::run(4));
+    assert_eq!(run(3), run(3));
+    assert_eq!(run(4), run(4));
+    assert_ne!(run(3), run(4));
 }

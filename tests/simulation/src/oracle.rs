@@ -19,7 +19,7 @@ pub fn from_input(query: CellQuery, trips: &[Trip]) -> Vec<QueryResult> {
 /// From the logs, for a query whose results depend on when things happened.
 pub fn from_logs(recording: &Recording, name: &str) -> Vec<QueryResult> {
     let mut results = Collector::default();
-    recording.replay(name, 0, NonZeroUsize::MIN, &mut results).expect("the logs are whole");
+    recording.replay(name, 0, NonZeroUsize::MIN, &Default::default(), &mut results).expect("the logs are whole");
     results.0.remove(&0).unwrap_or_default()
 }
 

@@ -1,4 +1,4 @@
-//! One run: found a cluster, work it through trouble, mend it, and check.
+//! One run with cell queries: found a cluster, work it through trouble, mend it, and check.
 
 use crate::chaos::{Chaos, mend};
 use crate::clients::{Producer, Subscriber};
@@ -17,8 +17,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// Milliseconds of trouble, and the most that recovery may take.
-const TROUBLE: u64 = 16_000;
-const RECOVERY: u64 = 120_000;
+pub const TROUBLE: u64 = 16_000;
+pub const RECOVERY: u64 = 120_000;
 /// These run on `trips` from before its first event, and are left alone.
 const STEADY: [&str; 2] = ["steady-1", "steady-2"];
 /// These are registered, paused, resumed and replaced as the streams run. `live` is also reset, and has idle ticks.
@@ -79,7 +79,7 @@ pub fn run(seed: u64) -> u32 {
     world.network.trace.finalize()
 }
 
-fn found_cluster(mut rng: Pcg64) -> World {
+pub fn found_cluster(mut rng: Pcg64) -> World {
     let tuning = Tuning {
         failure_timeout: Duration::from_millis(500),
         segment_bytes: pick(&mut rng, &[600, 3000, 1 << 20]),
@@ -105,7 +105,7 @@ fn found_cluster(mut rng: Pcg64) -> World {
 }
 
 /// Carries out a command while all is well.
-fn complete(world: &mut World, command: &Kind) {
+pub fn complete(world: &mut World, command: &Kind) {
     let mut pending =
         world.ask(|core, reply, now| core.change(command.clone(), reply, now)).expect("a coordinator leads");
     loop {

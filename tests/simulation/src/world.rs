@@ -109,7 +109,7 @@ impl World {
         machine.running = Some(match machine.role {
             Role::Coordinator => Running::Coordinator(Box::new(CoordinatorCore::open(setup)?)),
             Role::Ingest => Running::Other(Box::new(IngestCore::open(setup)?)),
-            _ => Running::Other(Box::new(WorkerCore::new(&setup))),
+            _ => Running::Other(Box::new(WorkerCore::new(&setup, gridtide_sparql::Budget::default()))),
         });
         Ok(())
     }

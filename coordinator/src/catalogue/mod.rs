@@ -1,14 +1,21 @@
-//! The coordinators' state machine: members, streams, queries, checkpoints and the placement of shards.
+//! The coordinators' state machine: members, streams, queries, static graphs, checkpoints and the placement of shards.
 //!
 //! A stream does not wait for this log. A command that bears on one leaves a marker for it, and takes effect where the
 //! stream's own log gets that marker.
+
+mod graph_queries;
+mod graphs;
+
+pub(crate) use graph_queries::made_stream;
+pub(crate) use graphs::{dependants, outdated_versions};
 
 use bytes::Bytes;
 use gridtide_consensus::StateMachine;
 use gridtide_language::{QueryError, canonical_text, check_name, parse_query_for, stream_of};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{
-    Catalogue, Command, Marker, Member, Placement, Progress, QueryEntry, Standing, StreamChange, StreamEntry,
+    Catalogue, Command, GraphNeeds, Marker, Member, Opening, Placement, Progress, QueryEntry, Standing, StreamChange,
+    StreamEntry,
 };
 use gridtide_proto::v1::{QueryDefinition, StreamSettings};
 use prost::Message;
@@ -80,6 +87,9 @@ impl CatalogueMachine {
 pub(crate) fn compile(state: &Catalogue, definition: &QueryDefinition) -> Result<QueryEntry, Status> {
     check_name(&definition.name).map_err(Status::invalid_argument)?;
     let invalid = |error: QueryError| Status::invalid_argument(format!("query {}, {error}", definition.name));
+    if gridtide_language::graph::is_graph_query(&definition.text) {
+        return graph_queries::compile(state, &definition.text).map_err(invalid);
+    }
     let settings =
         state.streams.get(&stream_of(&definition.text).map_err(invalid)?).and_then(|stream| stream.settings.clone());
     let query =
@@ -88,8 +98,9 @@ pub(crate) fn compile(state: &Catalogue, definition: &QueryDefinition) -> Result
         id: 0,
         text: definition.text.clone(),
         canonical: canonical_text(&query),
-        stream: query.stream,
+        streams: vec![query.stream],
         paused: false,
+        graph: None,
     })
 }
 
@@ -123,6 +134,10 @@ impl Edit<'_> {
             Kind::CreateStream(change) => return self.configure(change, true),
             Kind::UpdateStream(change) => return self.configure(change, false),
             Kind::ResetStream(name) => return self.reset(name),
+            Kind::ChangeGraphs(changes) => return self.change_graphs(changes),
+            Kind::ForgetVersions(outdated) => self.forget_versions(&outdated),
+            Kind::Rejoin(span) => self.rejoin(&span),
+            Kind::Fail(failure) => self.fail(failure),
             Kind::Remove(queries) => self.remove(&queries.names)?,
             Kind::RemoveStream(name) => self.remove_stream(&name)?,
             Kind::Admit(member) => self.admit(member),
@@ -202,14 +217,40 @@ impl Edit<'_> {
         stream.markers.last_mut().expect("there is one now")
     }
 
-    fn store_query(&mut self, name: &str, query: QueryEntry) {
-        if !query.paused {
-            self.marker(&query.stream).start.push(Standing {
+    /// Unless the query is paused, this begins a span.
+    fn store_query(&mut self, name: &str, mut query: QueryEntry, opening: Opening) {
+        if let Some(graph) = &mut query.graph {
+            if let Some(known) = self.state.queries.get(name).and_then(|known| known.graph.as_ref()) {
+                (graph.epoch, graph.marker, graph.cuts) =
+                    (known.epoch + u32::from(!query.paused), known.marker, known.cuts.clone());
+                graph.earlier_statics = known
+                    .statics
+                    .iter()
+                    .chain(&known.earlier_statics)
+                    .filter(|iri| self.state.graphs.contains_key(*iri))
+                    .cloned()
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .collect();
+            }
+            if !query.paused {
+                (graph.marker, graph.failure) = (self.index, String::new());
+            }
+        }
+        for (source, stream) in query.streams.iter().enumerate().filter(|_| !query.paused) {
+            let graph = query.graph.as_ref().map(|graph| GraphNeeds {
+                epoch: graph.epoch,
+                opening: opening.into(),
+                ..graph.needs[source].clone()
+            });
+            self.marker(stream).start.push(Standing {
                 id: query.id,
                 name: name.to_owned(),
                 text: query.canonical.clone(),
+                graph,
             });
         }
+        made_stream(&query).map(|stream| self.marker(stream));
         self.state.queries.insert(name.to_owned(), query);
     }
 
@@ -231,7 +272,9 @@ impl Edit<'_> {
                 )));
             }
         }
-        let streams = queries.values().map(|query| query.stream.clone()).collect();
+        graph_queries::check_chains(self.state, &queries)?;
+        let streams =
+            queries.values().flat_map(|query| query.streams.iter().chain(made_stream(query))).cloned().collect();
         self.check_room(&streams).map(|()| (queries, streams))
     }
 
@@ -241,7 +284,7 @@ impl Edit<'_> {
             if let Some(known) = self.state.queries.get(*name).filter(|known| known.canonical != query.canonical) {
                 return Err(Status::already_exists(format!(
                     "query {name} is already {}; replace it or choose another name",
-                    known.canonical
+                    if known.graph.is_some() { "another graph query" } else { &known.canonical }
                 )));
             }
         }
@@ -253,7 +296,7 @@ impl Edit<'_> {
         }
         for (name, query) in queries {
             self.state.last_query += 1;
-            self.store_query(name, QueryEntry { id: self.state.last_query, ..query });
+            self.store_query(name, QueryEntry { id: self.state.last_query, ..query }, Opening::Filled);
         }
         Ok(streams)
     }
@@ -261,10 +304,14 @@ impl Edit<'_> {
     fn replace(&mut self, definitions: &[QueryDefinition]) -> Outcome {
         let (queries, streams) = self.compile_all(definitions)?;
         for (name, query) in &queries {
-            let stream = &find_query(self.state, name)?.stream;
-            if *stream != query.stream {
+            let known = find_query(self.state, name)?;
+            let shape =
+                |query: &'_ QueryEntry| (query.streams.clone(), query.graph.is_some(), made_stream(query).cloned());
+            if shape(known) != shape(query) {
+                let (kind, streams) = (if known.graph.is_some() { "graph" } else { "cell" }, known.streams.join(", "));
+                let made = made_stream(known).map(|stream| format!(" and makes {stream}")).unwrap_or_default();
                 return Err(Status::failed_precondition(format!(
-                    "query {name} reads {stream}, and so do its cursors; remove it and add it again"
+                    "query {name} is a {kind} query that reads {streams}{made}, and its cursors go with that; remove it and add it again"
                 )));
             }
         }
@@ -273,15 +320,18 @@ impl Edit<'_> {
             if known.canonical == query.canonical {
                 known.text = query.text;
             } else {
-                let query = QueryEntry { id: known.id, paused: known.paused, ..query };
-                self.store_query(name, query);
+                // A new text is the cure for a failure.
+                let has_failed = known.graph.as_ref().is_some_and(|graph| !graph.failure.is_empty());
+                let query = QueryEntry { id: known.id, paused: known.paused && !has_failed, ..query };
+                self.store_query(name, query, Opening::Filled);
             }
         }
         Ok(streams)
     }
 
     fn streams_of(&self, queries: &[String]) -> Outcome {
-        queries.iter().map(|name| Ok(find_query(self.state, name)?.stream.clone())).collect()
+        let found = queries.iter().map(|name| find_query(self.state, name)).collect::<Result<Vec<_>, _>>()?;
+        Ok(found.into_iter().flat_map(|query| query.streams.clone()).collect())
     }
 
     fn set_paused(&mut self, names: &[String], paused: bool) -> Outcome {
@@ -291,9 +341,9 @@ impl Edit<'_> {
             let query = self.state.queries[name].clone();
             if query.paused != paused {
                 if paused {
-                    self.marker(&query.stream).pause.push(query.id);
+                    query.streams.iter().for_each(|stream| self.marker(stream).pause.push(query.id));
                 }
-                self.store_query(name, QueryEntry { paused, ..query });
+                self.store_query(name, QueryEntry { paused, ..query }, Opening::Filled);
             }
         }
         Ok(streams)
@@ -304,7 +354,7 @@ impl Edit<'_> {
         self.streams_of(names)?;
         for name in names {
             if let Some(query) = self.state.queries.remove(name) {
-                self.marker(&query.stream).remove.push(query.id);
+                query.streams.iter().for_each(|stream| self.marker(stream).remove.push(query.id));
             }
         }
         Ok(())
@@ -324,7 +374,7 @@ impl Edit<'_> {
             }
             let replanned = self.replan(&name, &settings)?;
             self.marker(&name).settings = Some(settings.clone());
-            replanned.into_iter().for_each(|(name, query)| self.store_query(&name, query));
+            replanned.into_iter().for_each(|(name, query)| self.store_query(&name, query, Opening::Filled));
         }
         let stream = self.state.streams.get_mut(&name).expect("a new stream's settings differ from none");
         (stream.settings, stream.declared) = (Some(settings), stream.declared || declare);
@@ -334,7 +384,9 @@ impl Edit<'_> {
     /// The queries on a stream that these settings give another plan. It is an error if one would have none.
     fn replan(&self, stream: &str, settings: &StreamSettings) -> Result<Vec<(String, QueryEntry)>, Status> {
         let mut replanned = Vec::new();
-        for (name, query) in self.state.queries.iter().filter(|(_, query)| query.stream == stream) {
+        for (name, query) in
+            self.state.queries.iter().filter(|(_, query)| query.graph.is_none() && query.streams == [stream])
+        {
             let unfit = |error: QueryError| {
                 Status::failed_precondition(format!(
                     "query {name} must first be replaced or removed: {}",
@@ -354,14 +406,19 @@ impl Edit<'_> {
         let streams = BTreeSet::from([name.clone()]);
         self.check_room(&streams)?;
         self.marker(&name).reset = true;
-        Ok(streams)
+        Ok(&streams | &self.empty_graph_queries(&name))
     }
 
     fn remove_stream(&mut self, name: &str) -> Result<(), Status> {
         find_stream(self.state, name)?;
-        if let Some((query, _)) = self.state.queries.iter().find(|(_, query)| query.stream == name) {
+        if let Some((query, _)) = self
+            .state
+            .queries
+            .iter()
+            .find(|(_, query)| query.streams.iter().chain(made_stream(query)).any(|stream| stream == name))
+        {
             return Err(Status::failed_precondition(format!(
-                "query {query} reads stream {name}; remove its queries first"
+                "query {query} uses stream {name}; remove its queries first"
             )));
         }
         self.state.streams.remove(name);

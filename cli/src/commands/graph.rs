@@ -1,0 +1,131 @@
+//! `graph`.
+
+use crate::Usage;
+use crate::flags::{ServerFlags, graph_iri, input_of, text_or_file};
+use crate::listing;
+use crate::screen::say;
+use gridtide_ingest::input::read_static_graph;
+use gridtide_language::graph::{parse_static_query, parse_update};
+use gridtide_output::{Format, GraphSubject, align, table_of};
+use gridtide_proto::MAX_REQUEST_BYTES;
+use indicatif::HumanCount;
+use prost::Message;
+use serde_json::json;
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Graph {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum AnswerFormat {
+    Table,
+    /// One JSON object, with `rows` or `boolean`
+    Jsonl,
+    Csv,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Make a static graph, or replace its triples
+    Put {
+        /// What queries call it in FROM; nothing is fetched from there
+        #[arg(value_parser = graph_iri)]
+        iri: String,
+        /// Turtle, N-Triples, RDF/XML, JSON-LD, RDF/JSON, N-Quads or TriG; `-` is standard input
+        file: PathBuf,
+    },
+    /// List the static graphs
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Answer a SPARQL query once; without FROM, over all static graphs
+    Query {
+        /// The query, or a file that holds it
+        #[arg(value_name = "Q")]
+        query: String,
+        /// [default: table on a terminal, else jsonl]
+        #[arg(long)]
+        format: Option<AnswerFormat>,
+    },
+    /// Apply a SPARQL Update, whole or not at all
+    Update {
+        /// The update, or a file that holds it
+        update: String,
+    },
+    /// Delete a static graph that no query reads
+    Remove {
+        #[arg(value_parser = graph_iri)]
+        iri: String,
+    },
+}
+
+impl Graph {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = self.server.client()?;
+        match self.action {
+            Action::Put { iri, file } => {
+                let packed = read_static_graph(&iri, &input_of(&file))?.encode_to_vec();
+                if packed.len() + iri.len() + 16 > MAX_REQUEST_BYTES {
+                    anyhow::bail!(
+                        "{} takes {} bytes compressed, and the limit is {MAX_REQUEST_BYTES}; split it into several graphs",
+                        file.display(),
+                        packed.len()
+                    );
+                }
+                say(format_args!(
+                    "{iri}: {} triples",
+                    HumanCount(client.put_packed_graph(&iri, packed).await?.triples)
+                ));
+            }
+            Action::List { json: true } => {
+                let graphs = client.graphs().await?;
+                listing::print_json(
+                    &graphs
+                        .iter()
+                        .map(|graph| json!({"iri": graph.iri, "triples": graph.triples, "bytes": graph.bytes}))
+                        .collect(),
+                )?;
+            }
+            Action::List { json: false } => {
+                let row = |graph: gridtide_proto::v1::Graph| {
+                    vec![graph.iri, HumanCount(graph.triples).to_string(), HumanCount(graph.bytes).to_string()]
+                };
+                let rows: Vec<_> = client.graphs().await?.into_iter().map(row).collect();
+                listing::print(align(&["graph", "triples", "bytes"], &rows, |column| column > 0))?;
+            }
+            Action::Query { query, format } => {
+                let (text, source) = text_or_file(&query, false)?;
+                parse_static_query(&text).map_err(|error| Usage(format!("{source}, {error}")))?;
+                let answer = client.query_graphs(&text).await?;
+                let format = match format.unwrap_or(if io::stdout().is_terminal() {
+                    AnswerFormat::Table
+                } else {
+                    AnswerFormat::Jsonl
+                }) {
+                    AnswerFormat::Table => Format::Table,
+                    AnswerFormat::Jsonl => Format::Jsonl,
+                    AnswerFormat::Csv => Format::Csv,
+                };
+                let (table, mut out) = (table_of(&answer.variables, &answer.solutions, answer.boolean), Vec::new());
+                GraphSubject { name: String::new(), variables: answer.variables, is_ask: answer.boolean.is_some() }
+                    .write_answer(&mut out, format, &table)?;
+                io::stdout().write_all(&out)?;
+            }
+            Action::Update { update } => {
+                let (text, source) = text_or_file(&update, false)?;
+                parse_update(&text).map_err(|error| Usage(format!("{source}, {error}")))?;
+                let done = client.update_graphs(&text).await?;
+                say(format_args!("inserted {}, deleted {}", HumanCount(done.inserted), HumanCount(done.deleted)));
+            }
+            Action::Remove { iri } => client.remove_graph(&iri).await?,
+        }
+        Ok(())
+    }
+}

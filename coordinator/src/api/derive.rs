@@ -1,0 +1,133 @@
+//! Publishes the results of queries that make streams. The leader does it as any client would: it reads them from a
+//! cursor, and leaves that cursor with each batch as its bookmark.
+
+use super::Api;
+use super::subscribe::ReaderId;
+use crate::describe::Maker;
+use crate::graph_results::GraphRead;
+use gridtide_engine::TripBatch;
+use gridtide_node::HEARTBEAT;
+use gridtide_proto::internal::graph_result::Kind;
+use gridtide_proto::internal::{Batch, GraphCursor, record};
+use gridtide_proto::v1::Boundary;
+use gridtide_sparql::add_derived_events;
+use std::collections::BTreeMap;
+use tokio::task::JoinHandle;
+use tonic::{Code, Status};
+
+const BATCH_BYTES: usize = 8 << 20;
+
+/// The last result that the stream has all of, and how many events had been published with it.
+#[derive(Clone, Copy, Default)]
+struct Bookmark {
+    cursor: Option<GraphCursor>,
+    offset: u64,
+}
+
+impl Bookmark {
+    fn parse(bytes: &[u8]) -> Option<Bookmark> {
+        let (cursor, offset) = str::from_utf8(bytes).ok()?.split_once(' ')?;
+        Some(Bookmark { cursor: GraphCursor::parse(cursor), offset: offset.parse().ok()? })
+    }
+
+    fn to_bytes(self) -> Vec<u8> {
+        format!("{} {}", self.cursor.map(|cursor| cursor.to_string()).unwrap_or_default(), self.offset).into_bytes()
+    }
+}
+
+impl Api {
+    /// Keeps one task going for each such query, while this coordinator leads.
+    pub(super) async fn derive_streams(self) {
+        let mut tasks: BTreeMap<u64, JoinHandle<()>> = BTreeMap::new();
+        loop {
+            let makers: Vec<Maker> = self.look(|overview| Ok(overview.makers().collect())).await.unwrap_or_default();
+            for (id, task) in
+                tasks.extract_if(.., |id, task| task.is_finished() || makers.iter().all(|maker| maker.id != *id))
+            {
+                task.abort();
+                self.derived.remove_if(&id, |_, _| makers.iter().all(|maker| maker.id != id));
+            }
+            for maker in makers {
+                let api = self.clone();
+                tasks.entry(maker.id).or_insert_with(|| {
+                    tokio::spawn(async move {
+                        let Err(status) = api.derive(&maker).await;
+                        tracing::debug!("stream {} is not being made: {}", maker.stream, status.message());
+                    })
+                });
+            }
+            tokio::time::sleep(HEARTBEAT).await;
+        }
+    }
+
+    async fn derive(&self, maker: &Maker) -> Result<std::convert::Infallible, Status> {
+        let (reader, producer) = (ReaderId(self, rand::random()), format!("gridtide:query/{}", maker.id));
+        let known = self
+            .barrier(&maker.stream, &producer)
+            .await?
+            .published
+            .and_then(|published| published.producer)
+            .unwrap_or_default();
+        let mut done = Bookmark::parse(&known.bookmark).unwrap_or_default();
+        let mut read =
+            GraphRead { query: maker.name.clone(), reader: reader.1, after: done.cursor, ..GraphRead::default() };
+        loop {
+            let next = read.clone();
+            let page = match self.core.ask(move |core, reply, now| core.read_graph(next, reply, now)).await {
+                Err(status) if status.code() == Code::OutOfRange && read.after.is_some() => {
+                    tracing::warn!(
+                        "stream {} misses results that retention has taken: {}",
+                        maker.stream,
+                        status.message()
+                    );
+                    (read.after, read.last_page) = (None, None);
+                    continue;
+                }
+                // Until it is resumed, a query that has failed has no more to give.
+                Err(status) if status.code() == Code::FailedPrecondition => {
+                    self.derived.insert(maker.id, GraphCursor::start_of(read.after.map_or(0, |after| after.epoch) + 1));
+                    return Err(status);
+                }
+                page => page?,
+            };
+            let fresh = page
+                .results
+                .iter()
+                .filter(|result| result.cursor > done.cursor && result.kind() != Kind::Baseline)
+                .collect::<Vec<_>>();
+            for results in fresh.split_inclusive(|result| result.kind() == Kind::End) {
+                let (mut events, last) = (TripBatch::default(), results[results.len() - 1]);
+                results.iter().for_each(|result| add_derived_events(result, &mut events));
+                let next = Bookmark { cursor: last.cursor, offset: done.offset + events.len() as u64 };
+                let mut start = 0;
+                loop {
+                    let end = events.fitting(start..events.len().min(start + TripBatch::MAX_PUBLISHED), BATCH_BYTES);
+                    let is_last = end == events.len();
+                    let batch = Batch {
+                        trips: events.slice(start..end).pack().into(),
+                        producer: producer.clone(),
+                        offset: done.offset + start as u64,
+                        bookmark: if is_last { next } else { done }.to_bytes().into(),
+                        boundary: if is_last && last.kind() == Kind::End {
+                            Boundary::EndOfInput
+                        } else {
+                            Boundary::Unspecified
+                        }
+                        .into(),
+                        read_at_micros: last.read_at_micros,
+                        derived: true,
+                        unreadable: 0,
+                    };
+                    self.append(maker.stream.clone(), record::Kind::Batch(batch)).await?;
+                    start = end;
+                    if is_last {
+                        break;
+                    }
+                }
+                done = next;
+            }
+            read.turn(&page);
+            self.derived.insert(maker.id, page.through);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The `Graphs` service. Parsing and evaluating are done beside the core, which only stores the outcome.
+
+use super::Api;
+use super::convert::solutions;
+use gridtide_engine::Millis;
+use gridtide_language::graph::{parse_static_query, parse_update};
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{GraphChanges, GraphVersion, StaticGraph};
+use gridtide_proto::v1::graphs_server::Graphs;
+use gridtide_proto::v1::*;
+use gridtide_proto::wall_micros;
+use gridtide_rdf::term::check_iri;
+use gridtide_rdf::{format_of, statics};
+use gridtide_sparql::{Budget, Form, answer_once, apply_update};
+use prost::Message;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tonic::{Code, Request, Response, Status};
+
+/// What one entry of the catalogue's log may hold.
+const MAX_CHANGE_BYTES: usize = 32 << 20;
+/// How often an update is worked out again because another got in first.
+const UPDATE_ATTEMPTS: usize = 8;
+
+fn invalid(problem: impl ToString) -> Status {
+    Status::invalid_argument(problem.to_string())
+}
+
+fn describe(iri: &str, graph: &StaticGraph) -> Graph {
+    Graph {
+        iri: iri.to_owned(),
+        triples: graph.versions.last().map_or(0, |version| version.triples),
+        bytes: graph.encoded_len() as u64,
+    }
+}
+
+fn now() -> Millis {
+    Millis(wall_micros() / 1000)
+}
+
+fn read(request: &PutGraphRequest) -> Result<statics::Triples, Status> {
+    match &request.document {
+        Some(document) if request.packed_triples.is_empty() => {
+            let base = Some(document.base_iri.as_str()).filter(|base| !base.is_empty());
+            statics::read_graph(&request.iri, document.text.as_bytes(), format_of(document), base)
+                .map_err(|error| invalid(format!("document, {error}")))
+        }
+        None if !request.packed_triples.is_empty() => {
+            let version = GraphVersion::decode(request.packed_triples.clone()).map_err(invalid)?;
+            statics::unpack(&StaticGraph { versions: vec![version] }).map_err(invalid)
+        }
+        _ => Err(invalid("give one of document and packed_triples")),
+    }
+}
+
+impl Api {
+    async fn graphs(&self) -> Result<BTreeMap<String, StaticGraph>, Status> {
+        self.look(|overview| Ok(overview.catalogue.graphs.clone())).await
+    }
+
+    async fn change_graphs(&self, changes: GraphChanges) -> Result<(), Status> {
+        changes.changed.keys().try_for_each(|iri| check_iri(iri)).map_err(invalid)?;
+        if changes.encoded_len() > MAX_CHANGE_BYTES {
+            return Err(invalid(format!(
+                "one change has at most {MAX_CHANGE_BYTES} bytes, compressed; split the graph"
+            )));
+        }
+        self.change(Kind::ChangeGraphs(changes)).await
+    }
+}
+
+#[tonic::async_trait]
+impl Graphs for Api {
+    async fn put_graph(&self, request: Request<PutGraphRequest>) -> Result<Response<Graph>, Status> {
+        let (iri, request) = (request.get_ref().iri.clone(), request.into_inner());
+        check_iri(&iri).map_err(invalid)?;
+        let version = self.aside(move || Ok(statics::whole(&read(&request)?))).await?;
+        let put = describe(&iri, &StaticGraph { versions: vec![version.clone()] });
+        self.change_graphs(GraphChanges { changed: [(iri, version)].into(), ..GraphChanges::default() })
+            .await
+            .map(|()| put.into())
+    }
+
+    async fn list_graphs(&self, _: Request<ListGraphsRequest>) -> Result<Response<ListGraphsResponse>, Status> {
+        Ok(ListGraphsResponse {
+            graphs: self.graphs().await?.iter().map(|(iri, graph)| describe(iri, graph)).collect(),
+        }
+        .into())
+    }
+
+    async fn query_graphs(
+        &self,
+        request: Request<QueryGraphsRequest>,
+    ) -> Result<Response<QueryGraphsResponse>, Status> {
+        let graphs = self.graphs().await?;
+        let answer = move || {
+            let query = parse_static_query(&request.get_ref().query).map_err(invalid)?;
+            let answer = answer_once(query, &graphs, now(), Budget::default()).map_err(invalid)?;
+            Ok(match answer.form {
+                Form::Ask => {
+                    QueryGraphsResponse { boolean: Some(!answer.table.is_empty()), ..QueryGraphsResponse::default() }
+                }
+                _ => QueryGraphsResponse {
+                    solutions: solutions(&answer.variables, &answer.table)?,
+                    variables: answer.variables,
+                    boolean: None,
+                },
+            })
+        };
+        self.aside(answer).await.map(Response::new)
+    }
+
+    async fn update_graphs(
+        &self,
+        request: Request<UpdateGraphsRequest>,
+    ) -> Result<Response<UpdateGraphsResponse>, Status> {
+        let (text, mut attempts) = (Arc::new(request.into_inner().update), 0);
+        loop {
+            let (graphs, text) = (self.graphs().await?, text.clone());
+            let work_out = move || {
+                gridtide_language::graph::with_deep_stack(|| {
+                    apply_update(
+                        &parse_update(&text).map_err(invalid)?,
+                        &graphs,
+                        now(),
+                        rand::random(),
+                        Budget::default(),
+                    )
+                    .map_err(invalid)
+                })
+            };
+            let updated = self.aside(work_out).await?;
+            attempts += 1;
+            match self.change_graphs(updated.changes).await {
+                Err(status) if status.code() == Code::Aborted && attempts < UPDATE_ATTEMPTS => {}
+                outcome => {
+                    return outcome.map(|()| {
+                        UpdateGraphsResponse { inserted: updated.inserted, deleted: updated.deleted }.into()
+                    });
+                }
+            }
+        }
+    }
+
+    async fn remove_graph(
+        &self,
+        request: Request<RemoveGraphRequest>,
+    ) -> Result<Response<RemoveGraphResponse>, Status> {
+        self.change_graphs(GraphChanges { removed: vec![request.into_inner().iri], ..GraphChanges::default() })
+            .await
+            .map(|()| RemoveGraphResponse {}.into())
+    }
+}

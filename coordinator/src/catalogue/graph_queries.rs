@@ -1,0 +1,115 @@
+//! What the catalogue does for graph queries alone.
+
+use super::Edit;
+use gridtide_language::QueryError;
+use gridtide_proto::internal::{Catalogue, Failure, GraphEntry, Opening, QueryEntry, SpanOf};
+use gridtide_sparql::Plan;
+use std::collections::{BTreeMap, BTreeSet};
+use tonic::Status;
+
+/// Cursors in a span whose cut is forgotten are too old.
+const MAX_CUTS: usize = 64;
+
+pub(super) fn compile(state: &Catalogue, text: &str) -> Result<QueryEntry, QueryError> {
+    let query = &Plan::parse(text)?.query;
+    query.check_statics(
+        |iri| state.graphs.contains_key(iri),
+        |iri| format!("first run `gridtide graph put {iri} FILE`"),
+    )?;
+    let statics = query.statics.iter().map(|clause| clause.iri.clone()).collect();
+    let graph = GraphEntry {
+        needs: query.needs(),
+        statics,
+        into: query.into.clone().unwrap_or_default(),
+        ..GraphEntry::default()
+    };
+    Ok(QueryEntry {
+        text: text.to_owned(),
+        canonical: text.trim().to_owned(),
+        streams: query.streams.clone(),
+        graph: Some(graph),
+        ..QueryEntry::default()
+    })
+}
+
+/// The stream that a query's results make.
+pub(crate) fn made_stream(query: &QueryEntry) -> Option<&String> {
+    query.graph.as_ref().map(|graph| &graph.into).filter(|into| !into.is_empty())
+}
+
+/// Checks that with `new` queries, each stream is made by one query at most, and none from itself.
+pub(super) fn check_chains(state: &Catalogue, new: &BTreeMap<&str, QueryEntry>) -> Result<(), Status> {
+    let staying =
+        state.queries.iter().map(|(name, query)| (name.as_str(), query)).filter(|(name, _)| !new.contains_key(name));
+    let mut makers: BTreeMap<&String, (&str, &QueryEntry)> = BTreeMap::new();
+    for (name, query) in staying.chain(new.iter().map(|(name, query)| (*name, query))) {
+        if let Some((stream, (other, _))) =
+            made_stream(query).and_then(|stream| Some((stream, makers.insert(stream, (name, query))?)))
+        {
+            return Err(Status::already_exists(format!(
+                "query {name} would make the stream {stream}, which query {other} makes"
+            )));
+        }
+    }
+    for (name, query) in new {
+        let (mut upstream, mut seen): (Vec<&String>, BTreeSet<&String>) =
+            (query.streams.iter().collect(), BTreeSet::new());
+        while let Some(stream) = upstream.pop() {
+            if Some(stream) == made_stream(query) {
+                return Err(Status::invalid_argument(format!(
+                    "query {name} would make the stream {stream} from itself, through other queries"
+                )));
+            }
+            upstream.extend(
+                makers.get(stream).filter(|_| seen.insert(stream)).into_iter().flat_map(|(_, maker)| &maker.streams),
+            );
+        }
+    }
+    Ok(())
+}
+
+impl Edit<'_> {
+    fn query_of(&self, span: &SpanOf) -> Option<QueryEntry> {
+        self.state.queries.get(&span.name).filter(|query| query.id == span.query).cloned()
+    }
+
+    fn is_running(query: &QueryEntry, span: &SpanOf) -> bool {
+        !query.paused && query.graph.as_ref().is_some_and(|graph| graph.epoch == span.epoch)
+    }
+
+    pub(super) fn rejoin(&mut self, span: &SpanOf) {
+        if let Some(query) = self.query_of(span).filter(|query| Edit::is_running(query, span)) {
+            self.store_query(&span.name, query, Opening::Rejoined);
+        }
+    }
+
+    /// Cuts the span short, and if it is the query's running one, pauses that.
+    pub(super) fn fail(&mut self, Failure { span, cut, reason }: Failure) {
+        let span = span.unwrap_or_default();
+        let Some(mut query) = self.query_of(&span) else { return };
+        let stops = Edit::is_running(&query, &span);
+        let Some(graph) = query.graph.as_mut().filter(|graph| graph.cuts.iter().all(|cut| cut.epoch != span.epoch))
+        else {
+            return;
+        };
+        graph.cuts.extend(cut);
+        graph.cuts.drain(..graph.cuts.len().saturating_sub(MAX_CUTS));
+        if stops {
+            (graph.failure, query.paused) = (reason, true);
+            query.streams.iter().for_each(|stream| self.marker(stream).pause.push(query.id));
+        }
+        self.state.queries.insert(span.name, query);
+    }
+
+    /// Empties all windows of the graph queries that read a stream. Returns the streams that they read.
+    pub(super) fn empty_graph_queries(&mut self, stream: &String) -> BTreeSet<String> {
+        let is_affected = |(_, query): &(&String, &QueryEntry)| {
+            query.graph.is_some() && !query.paused && query.streams.contains(stream)
+        };
+        let affected: Vec<_> =
+            self.state.queries.iter().filter(is_affected).map(|(name, query)| (name.clone(), query.clone())).collect();
+        let streams = affected.iter().flat_map(|(_, query)| query.streams.clone()).collect();
+        affected.into_iter().for_each(|(name, query)| self.store_query(&name, query, Opening::Empty));
+        streams
+    }
+}

@@ -1,0 +1,101 @@
+//! One span of a graph query, as its streams report it.
+
+use crate::roster::{Roster, StreamStatus};
+use gridtide_engine::Millis;
+use gridtide_proto::internal::{Catalogue, Checkpoint, GraphCursor, GraphNeeds, QueryEntry, Span, StreamEntry};
+
+pub(super) struct Part<'a> {
+    pub stream: &'a StreamEntry,
+    pub status: &'a StreamStatus,
+    pub span: &'a Span,
+}
+
+pub(super) struct Epoch<'a> {
+    pub query: &'a QueryEntry,
+    pub number: u32,
+    /// One for each stream.
+    pub parts: Vec<Part<'a>>,
+}
+
+fn needs(span: &Span) -> Option<&GraphNeeds> {
+    span.query.as_ref()?.graph.as_ref()
+}
+
+impl<'a> Epoch<'a> {
+    /// None unless every stream has it.
+    pub fn find(query: &'a QueryEntry, number: u32, catalogue: &'a Catalogue, roster: &'a Roster) -> Option<Epoch<'a>> {
+        let part = |name: &String| {
+            let stream = catalogue.streams.get(name)?;
+            let status = roster.streams.get(&stream.id)?;
+            let spans = status.spans_of(query.id);
+            let index = spans.binary_search_by_key(&Some(number), |span| needs(span).map(|needs| needs.epoch)).ok()?;
+            Some(Part { stream, status, span: &spans[index] })
+        };
+        Some(Epoch { query, number, parts: query.streams.iter().map(part).collect::<Option<_>>()? })
+    }
+
+    /// Oldest first.
+    pub fn all(query: &'a QueryEntry, catalogue: &'a Catalogue, roster: &'a Roster) -> impl Iterator<Item = Epoch<'a>> {
+        let status =
+            query.graph.as_ref().and_then(|_| roster.streams.get(&catalogue.streams.get(query.streams.first()?)?.id));
+        let spans = status.map_or(&[][..], |status| status.spans_of(query.id));
+        spans.iter().filter_map(move |span| Epoch::find(query, needs(span)?.epoch, catalogue, roster))
+    }
+
+    pub fn latest(query: &'a QueryEntry, catalogue: &'a Catalogue, roster: &'a Roster) -> Option<Epoch<'a>> {
+        Epoch::find(query, query.graph.as_ref()?.epoch, catalogue, roster)
+    }
+
+    /// Whether every stream has reported the marker of the query's latest span, so that one it lacks is gone for good.
+    pub fn are_all_known(query: &QueryEntry, catalogue: &Catalogue, roster: &Roster) -> bool {
+        let marker = query.graph.as_ref().map_or(0, |graph| graph.marker);
+        query.streams.iter().all(|name| {
+            roster.streams.get(&catalogue.streams[name].id).is_some_and(|status| status.report.last_marker >= marker)
+        })
+    }
+
+    pub fn text(&self) -> &'a str {
+        self.parts[0].span.query.as_ref().map_or("", |query| &query.text)
+    }
+
+    fn checkpoints(&self) -> impl Iterator<Item = Option<&Checkpoint>> {
+        self.parts.iter().map(|part| part.stream.checkpoints.get(&part.span.id))
+    }
+
+    pub fn is_checkpointed(&self) -> bool {
+        self.checkpoints().all(|checkpoint| checkpoint.is_some_and(|checkpoint| checkpoint.finished))
+    }
+
+    /// Where a live computation continues.
+    pub fn checkpoint(&self) -> GraphCursor {
+        self.checkpoints()
+            .filter_map(|checkpoint| checkpoint?.cursor)
+            .fold(GraphCursor::start_of(self.number), GraphCursor::max)
+    }
+
+    /// Its last cursor, if a failure cut it short.
+    pub fn cut(&self) -> Option<GraphCursor> {
+        self.query.graph.as_ref()?.cuts.iter().copied().find(|cut| cut.epoch == self.number)
+    }
+
+    pub fn is_reopened(&self) -> bool {
+        self.parts.iter().any(|part| part.span.reopened)
+    }
+
+    /// No result is from before this time.
+    pub fn start_time(&self) -> i64 {
+        self.parts.iter().map(|part| part.span.start_clock).min().unwrap_or(i64::MIN)
+    }
+
+    pub fn quiet_until(&self) -> Option<i64> {
+        gridtide_sparql::fired_before(self.parts.iter().map(|part| part.span)).map(|time| time.0)
+    }
+
+    /// If retention has taken some of its results: the time after which they can still be recomputed.
+    pub fn kept_after(&self) -> Option<i64> {
+        let period = needs(self.parts[0].span)?.periods.iter().copied().max().unwrap_or(0);
+        let kept =
+            self.parts.iter().filter_map(|part| part.span.kept_time).max().filter(|time| *time != Millis::NEVER.0)?;
+        Some(kept.saturating_add(period)).filter(|time| *time >= self.start_time())
+    }
+}

@@ -1,0 +1,263 @@
+//! One attempt at computing a span: a feed on the leader of each stream, and a runner on one worker or on each.
+
+use super::epoch::Epoch;
+use super::log::GraphLog;
+use crate::results::{Context, DEMAND_INTERVAL};
+use gridtide_node::{NodeId, Now, Post};
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::{
+    Assignment, Demand, GraphPlan, GraphProgress, GraphReport, GraphResult, JobId, JobPlan, Statics,
+};
+use gridtide_rdf::statics::select;
+use gridtide_sparql::{Budget, Gatherer, Plan};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The coordinator's own thread must never be held up for long. A query that asks more of it is placed instead.
+const GATHERING: Budget = Budget { bytes: 128_000_000, time: Duration::from_millis(100) };
+const MAX_GATHERED_BYTES: usize = 4 << 20;
+/// Static graphs may be large, so they are sent again less readily.
+const STATICS_INTERVAL: Duration = Duration::from_secs(2);
+
+pub(super) enum Trouble {
+    /// Another job may do better.
+    Broken(String),
+    /// The query is to blame.
+    Failed(String),
+}
+
+struct Feed {
+    leader: NodeId,
+    term: u64,
+    plan: JobPlan,
+    last_demand: Option<(Duration, u64)>,
+}
+
+struct Share {
+    worker: NodeId,
+    run: Option<i64>,
+    /// Its results that wait for the other workers', and for each report that is not used up, its number of them.
+    inbox: VecDeque<GraphResult>,
+    unused: VecDeque<usize>,
+    received: u64,
+    acknowledged: u64,
+    progress: Option<GraphProgress>,
+    heard_at: Duration,
+    /// How long it may be busy with one instant, once it has answered.
+    busy_for: Option<Duration>,
+    last_assignment: Option<(Duration, u64)>,
+    /// The version of the static graphs that it has, and the one that it was last sent, and when.
+    statics: Option<u64>,
+    statics_sent: Option<(u64, Duration)>,
+}
+
+pub(super) struct GraphJob {
+    pub id: JobId,
+    plan: Arc<Plan>,
+    start: GraphPlan,
+    feeds: Vec<Feed>,
+    shares: Vec<Share>,
+    gatherer: Option<Gatherer>,
+}
+
+/// Whether `news` differs from what was last said, or that was a while ago.
+fn is_due(last: &mut Option<(Duration, u64)>, news: u64, now: Now) -> bool {
+    let is_due = last.is_none_or(|(at, said)| said != news || now.since(at) >= DEMAND_INTERVAL);
+    if is_due {
+        *last = Some((now.steady, news));
+    }
+    is_due
+}
+
+impl GraphJob {
+    /// It starts with its first demand.
+    pub fn new(id: JobId, plan: &Arc<Plan>, start: GraphPlan, epoch: &Epoch, workers: &[NodeId], now: Now) -> GraphJob {
+        let from_time =
+            Some(start.after.filter(|after| !after.is_start()).map_or(epoch.start_time(), |after| after.time));
+        let feed = |(part, source): (&super::epoch::Part, u32)| {
+            let workers = workers.iter().map(|worker| worker.0).collect();
+            let plan = JobPlan {
+                stream: part.stream.id,
+                span: part.span.id,
+                workers,
+                source,
+                from_time,
+                ..JobPlan::default()
+            };
+            Feed { leader: part.status.leader, term: part.status.report.term, plan, last_demand: None }
+        };
+        let share = |worker: &NodeId| {
+            let (inbox, unused, progress, busy_for, last_assignment, statics, statics_sent) = Default::default();
+            Share {
+                worker: *worker,
+                run: None,
+                inbox,
+                unused,
+                received: 0,
+                acknowledged: 0,
+                progress,
+                heard_at: now.steady,
+                busy_for,
+                last_assignment,
+                statics,
+                statics_sent,
+            }
+        };
+        GraphJob {
+            id,
+            plan: plan.clone(),
+            start: GraphPlan { shares: workers.len() as u32, ..start },
+            feeds: epoch.parts.iter().zip(0..).map(feed).collect(),
+            shares: workers.iter().map(share).collect(),
+            gatherer: (workers.len() > 1).then(|| Gatherer::new(plan, GATHERING)).flatten(),
+        }
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = NodeId> {
+        self.shares.iter().map(|share| share.worker)
+    }
+
+    pub fn reads_from(&self, epoch: &Epoch) -> bool {
+        self.feeds.iter().zip(&epoch.parts).all(|(feed, part)| feed.term == part.status.report.term)
+    }
+
+    /// A worker that has said nothing for `patience` more than it may be busy.
+    pub fn silent_worker(&self, patience: Duration, now: Now) -> Option<NodeId> {
+        self.shares
+            .iter()
+            .find(|share| now.since(share.heard_at) > patience + 2 * share.busy_for.unwrap_or_default())
+            .map(|share| share.worker)
+    }
+
+    /// That of the worker that is furthest behind, once all have filled their windows.
+    pub fn progress(&self) -> Option<&GraphProgress> {
+        let all = self.shares.iter().map(|share| share.progress.as_ref());
+        all.min_by_key(|progress| progress.map(|progress| (progress.through, progress.finished)))?
+            .filter(|progress| progress.through.is_some())
+    }
+
+    /// Whether it has made all it can of each stream up to these entries.
+    pub fn has_read(&self, entries: &[u64]) -> bool {
+        let has_read = |progress: &GraphProgress| {
+            let mut reached = progress.sources.iter().zip(entries).map(|(source, entry)| source.index >= *entry);
+            progress.waits_for.is_some_and(|source| reached.clone().nth(source as usize) == Some(true))
+                || reached.all(|reached| reached)
+        };
+        self.progress().is_some() && self.shares.iter().all(|share| share.progress.as_ref().is_some_and(has_read))
+    }
+
+    /// Takes a worker's report, and adds to `log` the results that all workers have then reached.
+    pub fn report(
+        &mut self,
+        worker: NodeId,
+        report: GraphReport,
+        log: &mut GraphLog,
+        context: &mut Context,
+    ) -> Result<(), Trouble> {
+        let Some(slot) = self.shares.iter().position(|share| share.worker == worker) else { return Ok(()) };
+        let share = &mut self.shares[slot];
+        if report.number > share.received || *share.run.get_or_insert(report.run) != report.run {
+            return Err(Trouble::Broken(format!("report {} came out of turn", report.number)));
+        } else if report.number < share.received {
+            return Ok(());
+        }
+        (share.heard_at, share.busy_for) = (context.now.steady, Some(Duration::from_millis(report.busy_millis)));
+        if report.progress.is_some() {
+            (share.progress, share.received) = (report.progress, share.received + 1);
+            share.unused.push_back(report.results.len());
+            share.inbox.extend(report.results);
+        }
+        while self.shares.iter().all(|share| !share.inbox.is_empty()) {
+            let mut parts: Vec<GraphResult> =
+                self.shares.iter_mut().filter_map(|share| share.inbox.pop_front()).collect();
+            log.push(match &mut self.gatherer {
+                None => parts.swap_remove(0),
+                Some(_) if parts.iter().map(|part| part.table.len()).sum::<usize>() > MAX_GATHERED_BYTES => {
+                    return Err(Trouble::Failed("too many of its rows change at once".to_owned()));
+                }
+                Some(gatherer) => gatherer.gather(&parts).map_err(|failure| Trouble::Failed(failure.0))?,
+            });
+        }
+        if !report.failure.is_empty() {
+            return Err(Trouble::Failed(report.failure));
+        } else if let Some(through) = self.progress().and_then(|progress| progress.through) {
+            (log.through, log.is_filled) = (log.through.max(through), true);
+        }
+        report.needs_statics.map_or(Ok(()), |version| self.supply(slot, version, context))
+    }
+
+    fn supply(
+        &mut self,
+        slot: usize,
+        version: u64,
+        Context { catalogue, post, now, .. }: &mut Context,
+    ) -> Result<(), Trouble> {
+        let share = &mut self.shares[slot];
+        match share.statics_sent {
+            Some((sent, at)) if sent > version || sent == version && now.since(at) < STATICS_INTERVAL => return Ok(()),
+            Some((sent, _)) if sent < version => share.statics = Some(sent),
+            _ => {}
+        }
+        share.statics_sent = Some((version, now.steady));
+        let mut statics = Statics { job: Some(self.id), version, is_unchanged: true, ..Statics::default() };
+        for clause in &self.plan.query.statics {
+            let graph = catalogue
+                .graphs
+                .get(&clause.iri)
+                .and_then(|graph| select(graph, version, |predicate| self.plan.reads_predicate(predicate)));
+            let graph = graph.ok_or_else(|| {
+                Trouble::Failed(format!("the static graph {} is no longer kept as it was then", clause.iri))
+            })?;
+            statics.is_unchanged &= graph.versions.last().map(|latest| latest.index) <= share.statics;
+            statics.graphs.insert(clause.iri.clone(), graph);
+        }
+        statics.graphs.retain(|_, _| !statics.is_unchanged);
+        post.send(share.worker, Body::Statics(statics));
+        Ok(())
+    }
+
+    /// Tells workers and feeds how far they may go. While `is_held_back`, that is no further.
+    pub fn demand(&mut self, is_held_back: bool, post: &mut Post, now: Now) {
+        for (share, number) in self.shares.iter_mut().zip(0..) {
+            while !is_held_back
+                && share
+                    .unused
+                    .front()
+                    .is_some_and(|first| share.unused.iter().sum::<usize>() - first >= share.inbox.len())
+            {
+                share.unused.pop_front();
+                share.acknowledged += 1;
+            }
+            if is_due(&mut share.last_assignment, share.acknowledged, now) {
+                let plan = share.busy_for.is_none().then(|| GraphPlan { share: number, ..self.start.clone() });
+                post.send(
+                    share.worker,
+                    Body::Assignment(Assignment { job: Some(self.id), acknowledged: share.acknowledged, plan }),
+                );
+            }
+        }
+        // Feeds start when every worker is ready for them.
+        for (source, feed) in self.feeds.iter_mut().enumerate() {
+            let used = self
+                .shares
+                .iter()
+                .map(|share| share.progress.as_ref()?.sources.get(source).map(|source| source.rounds))
+                .min()
+                .flatten();
+            if let Some(merged) = used.filter(|merged| is_due(&mut feed.last_demand, *merged, now)) {
+                let plan = (merged == 0).then(|| feed.plan.clone());
+                post.send(
+                    feed.leader,
+                    Body::Demand(Demand { job: Some(self.id), stream: feed.plan.stream, merged, paused: false, plan }),
+                );
+            }
+        }
+    }
+
+    pub fn cancel(self, post: &mut Post) {
+        self.workers()
+            .chain(self.feeds.iter().map(|feed| feed.leader))
+            .for_each(|node| post.send(node, Body::Cancel(self.id)));
+    }
+}

@@ -1,0 +1,76 @@
+//! A stretch of one span's results, in memory.
+
+use gridtide_proto::internal::graph_result::Kind;
+use gridtide_proto::internal::{GraphCursor, GraphResult};
+use std::collections::VecDeque;
+
+/// What a result costs besides its table.
+const OVERHEAD_BYTES: usize = 128;
+
+/// Every result after `from`, up to and including `through`.
+pub(super) struct GraphLog {
+    pub from: GraphCursor,
+    pub through: GraphCursor,
+    /// A job has filled its windows.
+    pub is_filled: bool,
+    /// The last evaluation up to `from`.
+    baseline: Option<GraphResult>,
+    results: VecDeque<GraphResult>,
+    pub bytes: usize,
+}
+
+fn is_evaluation(result: &&GraphResult) -> bool {
+    !matches!(result.kind(), Kind::Tick | Kind::End)
+}
+
+impl GraphLog {
+    pub fn new(from: GraphCursor) -> GraphLog {
+        GraphLog { from, through: from, is_filled: false, baseline: None, results: VecDeque::new(), bytes: 0 }
+    }
+
+    /// Adds a result, unless an earlier job has got there first.
+    pub fn push(&mut self, result: GraphResult) {
+        let cursor = result.cursor.unwrap_or_default();
+        if cursor > self.through {
+            (self.through, self.bytes) = (cursor, self.bytes + result.table.len() + OVERHEAD_BYTES);
+            self.results.push_back(result);
+        } else if cursor <= self.from {
+            self.baseline.get_or_insert(result);
+        }
+    }
+
+    /// Forgets the oldest results for as long as `is_spent` says so of one and the bytes held.
+    pub fn forget(&mut self, is_spent: impl Fn(GraphCursor, usize) -> bool) {
+        while let Some(oldest) =
+            self.results.pop_front_if(|oldest| is_spent(oldest.cursor.unwrap_or_default(), self.bytes))
+        {
+            (self.from, self.bytes) =
+                (oldest.cursor.unwrap_or_default(), self.bytes - oldest.table.len() - OVERHEAD_BYTES);
+            if is_evaluation(&&oldest) {
+                self.baseline = Some(oldest);
+            }
+        }
+    }
+
+    fn count_through(&self, cursor: GraphCursor) -> usize {
+        self.results.partition_point(|result| result.cursor <= Some(cursor))
+    }
+
+    /// The last evaluation up to `cursor`.
+    pub fn at(&self, cursor: GraphCursor) -> Option<&GraphResult> {
+        self.results.range(..self.count_through(cursor)).rfind(is_evaluation).or(self.baseline.as_ref())
+    }
+
+    /// About `max_bytes` of the results after `cursor`, and the cursor through which that is all of them.
+    pub fn after(&self, cursor: GraphCursor, max_bytes: usize) -> (Vec<GraphResult>, GraphCursor) {
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        for result in self.results.range(self.count_through(cursor)..) {
+            page.push(result.clone());
+            bytes += result.table.len() + OVERHEAD_BYTES;
+            if bytes >= max_bytes {
+                return (page, result.cursor.unwrap_or_default());
+            }
+        }
+        (page, self.through.max(cursor))
+    }
+}

@@ -1,0 +1,190 @@
+//! The results of graph queries. As with cell queries they are never stored: each span has a live computation, and a
+//! reader that is further back gets a replay of its own.
+//!
+//! A graph query's span is one stretch of each of its streams. Their markers carry its number, the *epoch*.
+
+mod computation;
+mod epoch;
+mod job;
+mod log;
+mod read;
+
+pub use read::{GraphPage, GraphRead};
+
+use crate::catalogue::{dependants, outdated_versions};
+use crate::results::{Context, FINISHED_KEPT_FOR, REPLAY_ABANDONED_AFTER, Waiting};
+use crate::roster::Roster;
+use computation::Computation;
+use epoch::Epoch;
+use gridtide_node::{NodeId, Post};
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{Catalogue, Checkpoint, GraphCursor, GraphReport, JobId, Outdated, QueryEntry, SpanOf};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What all live computations together keep in memory.
+const LIVE_BYTES: usize = 64 << 20;
+/// Jobs of graph queries are numbered from here, apart from those of cell queries.
+const FIRST_JOB: u64 = 1 << 62;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Purpose {
+    Live { query: u64, epoch: u32 },
+    Replay { reader: u64 },
+}
+
+/// How far a query has come.
+pub(crate) struct Standing {
+    pub through: GraphCursor,
+    /// In each of its streams.
+    pub positions: Vec<u64>,
+    pub is_running: bool,
+    pub waits_for: Option<usize>,
+    pub workers: Vec<NodeId>,
+}
+
+pub(crate) struct GraphResults {
+    last_job: JobId,
+    computations: BTreeMap<Purpose, Computation>,
+    purposes: BTreeMap<JobId, Purpose>,
+    /// By the query's name.
+    waiting: BTreeMap<String, Vec<Waiting<GraphRead, GraphPage>>>,
+    stirred: BTreeSet<String>,
+}
+
+impl GraphResults {
+    pub fn new(term: u64) -> GraphResults {
+        let (computations, purposes, waiting, stirred) = Default::default();
+        GraphResults { last_job: JobId { term, number: FIRST_JOB }, computations, purposes, waiting, stirred }
+    }
+
+    /// Brings computations and their jobs in line with the catalogue and the streams' reports.
+    pub fn supervise(&mut self, context: &mut Context) {
+        let (catalogue, now) = (context.catalogue, context.now);
+        for (name, query) in &catalogue.queries {
+            for epoch in Epoch::all(query, catalogue, context.roster).filter(|epoch| !epoch.is_checkpointed()) {
+                let purpose = Purpose::Live { query: query.id, epoch: epoch.number };
+                if !self.computations.contains_key(&purpose) {
+                    self.computations.extend(
+                        Computation::new(name, &epoch, epoch.checkpoint(), false, now).map(|new| (purpose, new)),
+                    );
+                }
+                self.computations.entry(purpose).and_modify(|computation| computation.last_needed = now.steady);
+            }
+        }
+        let mut loads: BTreeMap<NodeId, usize> = BTreeMap::new();
+        self.computations
+            .values()
+            .filter_map(Computation::placed_on)
+            .for_each(|worker| *loads.entry(worker).or_default() += 1);
+        self.computations.retain(|purpose, computation| {
+            let limit =
+                if matches!(purpose, Purpose::Live { .. }) { FINISHED_KEPT_FOR } else { REPLAY_ABANDONED_AFTER };
+            let keep = now.since(computation.last_needed) < limit
+                && computation.supervise(&mut self.last_job, &mut loads, context);
+            if !keep {
+                computation.stop(context.post);
+            }
+            keep
+        });
+        self.purposes = self
+            .computations
+            .iter()
+            .filter_map(|(purpose, computation)| Some((computation.job.as_ref()?.id, *purpose)))
+            .collect();
+        self.stirred.extend(self.waiting.keys().cloned());
+    }
+
+    fn of_job(&mut self, job: JobId) -> Option<&mut Computation> {
+        self.computations
+            .get_mut(self.purposes.get(&job)?)
+            .filter(|computation| computation.job.as_ref().is_some_and(|own| own.id == job))
+    }
+
+    pub fn report(&mut self, worker: NodeId, report: GraphReport, context: &mut Context) {
+        let share = LIVE_BYTES / self.computations.len().max(1);
+        if let Some(computation) = report.job.and_then(|job| self.of_job(job)) {
+            computation.report(worker, report, share, context);
+            let name = computation.span.name.clone();
+            self.stirred.extend(self.waiting.contains_key(&name).then_some(name));
+        }
+    }
+
+    pub fn broken(&mut self, job: JobId, reason: &str, context: &mut Context) {
+        self.of_job(job).into_iter().for_each(|computation| computation.restart(reason, context));
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Computation> {
+        self.computations.range(..Purpose::Replay { reader: 0 }).map(|(_, computation)| computation)
+    }
+
+    /// Where a new leader could continue each span of a stream.
+    pub fn checkpoints(&self, stream: u64) -> impl Iterator<Item = (u64, Checkpoint)> {
+        self.live().filter_map(move |computation| computation.checkpoint(stream))
+    }
+
+    /// Commands for queries that have failed or must read on in a stream that had ended, and for versions of static
+    /// graphs that nothing needs any more.
+    pub fn commands(&self, catalogue: &Catalogue, roster: &Roster) -> Vec<Kind> {
+        let mut commands: Vec<Kind> = self.live().filter_map(Computation::unrecorded_failure).map(Kind::Fail).collect();
+        for (name, query) in catalogue.queries.iter().filter(|(_, query)| query.streams.len() > 1 && !query.paused) {
+            let reopened = Epoch::latest(query, catalogue, roster).filter(Epoch::is_reopened);
+            commands.extend(
+                reopened.map(|epoch| Kind::Rejoin(SpanOf { name: name.clone(), query: query.id, epoch: epoch.number })),
+            );
+        }
+        for (iri, graph) in
+            catalogue.graphs.iter().filter(|(_, graph)| outdated_versions(&graph.versions, u64::MAX) > 0)
+        {
+            let streams = dependants(catalogue, iri)
+                .flat_map(|query| query.streams.iter().map(|stream| (query.id, &catalogue.streams[stream])));
+            let oldest = |(query, stream): (u64, &gridtide_proto::internal::StreamEntry)| {
+                roster.streams.get(&stream.id).map_or(0, |status| {
+                    status.report.oldest_statics.max(status.spans_of(query).first().map_or(0, |span| span.marker))
+                })
+            };
+            let index = streams.map(oldest).min().unwrap_or(u64::MAX);
+            commands.extend(
+                (outdated_versions(&graph.versions, index) > 0)
+                    .then(|| Kind::ForgetVersions(Outdated { graph: iri.clone(), index })),
+            );
+        }
+        commands
+    }
+
+    fn latest(&self, query: &QueryEntry) -> Option<&Computation> {
+        self.computations.get(&Purpose::Live { query: query.id, epoch: query.graph.as_ref()?.epoch })
+    }
+
+    pub fn standing(&self, query: &QueryEntry) -> Option<Standing> {
+        self.latest(query).map(Computation::standing)
+    }
+
+    /// The cursor that a query has reached, once it has made all it can of each stream up to these entries.
+    pub fn caught_up(
+        &self,
+        query: &QueryEntry,
+        entries: &[u64],
+        catalogue: &Catalogue,
+        roster: &Roster,
+    ) -> Option<GraphCursor> {
+        if query.paused {
+            return Some(GraphCursor::start_of(query.graph.as_ref()?.epoch + 1));
+        }
+        Epoch::latest(query, catalogue, roster).filter(|epoch| !epoch.is_reopened())?;
+        self.latest(query)
+            .filter(|computation| computation.job.as_ref().is_some_and(|job| job.has_read(entries)))
+            .map(|computation| computation.log.through)
+    }
+
+    pub fn uses(&self, worker: NodeId) -> bool {
+        self.computations
+            .values()
+            .filter_map(|computation| computation.job.as_ref())
+            .any(|job| job.workers().any(|own| own == worker))
+    }
+
+    /// Ends all jobs, when this coordinator no longer leads.
+    pub fn stop(mut self, post: &mut Post) {
+        self.computations.values_mut().for_each(|computation| computation.stop(post));
+    }
+}

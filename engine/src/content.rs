@@ -1,0 +1,115 @@
+//! What an event is besides its columns.
+
+use crate::columns::{DecodeError, Reader, put_column, put_len};
+
+const GRAPH_MARK: u8 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content<'a> {
+    /// Its columns are all of it.
+    Trip,
+    /// It only moves the clock.
+    Tick,
+    /// An RDF graph, whose encoding is not this crate's concern. If it describes a trip, the columns are filled too.
+    Graph { triples: u32, encoded: &'a [u8] },
+}
+
+impl<'a> Content<'a> {
+    pub(crate) const TICK: &'static [u8] = &[0];
+    /// The most that one event may have.
+    pub const MAX_BYTES: usize = 8 << 20;
+    pub const MAX_TRIPLES: u32 = 1_000_000;
+    /// What a trip counts as in a window of triples.
+    pub const TRIPLES_OF_A_TRIP: u32 = 18;
+
+    pub fn of(stored: &'a [u8]) -> Content<'a> {
+        match stored {
+            [] => Content::Trip,
+            [GRAPH_MARK, a, b, c, d, encoded @ ..] => {
+                Content::Graph { triples: u32::from_le_bytes([*a, *b, *c, *d]).min(Content::MAX_TRIPLES), encoded }
+            }
+            _ => Content::Tick,
+        }
+    }
+
+    /// Writes the stored form of a graph over `stored`.
+    pub fn store_graph(stored: &mut Vec<u8>, triples: u32, encoded: &[u8]) {
+        stored.clear();
+        stored.push(GRAPH_MARK);
+        stored.extend_from_slice(&triples.to_le_bytes());
+        stored.extend_from_slice(encoded);
+    }
+
+    pub fn triples(self) -> u32 {
+        match self {
+            Content::Trip => Content::TRIPLES_OF_A_TRIP,
+            Content::Tick => 0,
+            Content::Graph { triples, .. } => triples,
+        }
+    }
+}
+
+/// The contents of a batch. It stops at the last event that is no plain trip, so a batch of those pays nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ContentColumn {
+    ends: Vec<usize>,
+    bytes: Vec<u8>,
+}
+
+impl ContentColumn {
+    pub fn rows(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> &[u8] {
+        let start = || row.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        self.ends.get(row).map_or(&[], |end| &self.bytes[start()..*end])
+    }
+
+    /// `row` must be past every row that was set before.
+    #[inline]
+    pub fn set(&mut self, row: usize, stored: &[u8]) {
+        if !stored.is_empty() {
+            self.ends.resize(row, self.bytes.len());
+            self.bytes.extend_from_slice(stored);
+            self.ends.push(self.bytes.len());
+        }
+    }
+
+    /// Graphs repeat their IRIs from event to event, so they are compressed together.
+    pub fn pack(&self, out: &mut Vec<u8>) {
+        put_len(out, self.rows());
+        if self.rows() > 0 {
+            put_column(out, (0..self.rows()).map(|row| self.get(row).len() as i64));
+            out.extend(lz4_flex::block::compress(&self.bytes));
+        }
+    }
+
+    /// If there are any, they take all that is left of `reader`.
+    pub fn unpack(reader: &mut Reader, max_rows: usize, max_bytes: usize) -> Result<ContentColumn, DecodeError> {
+        let mut column = ContentColumn::default();
+        let rows = reader.len()?;
+        if rows == 0 {
+            return Ok(column);
+        }
+        let lengths = reader.column(rows)?;
+        let mut end = 0;
+        for length in lengths {
+            end += length.clamp(0, max_bytes as i64 + 1) as usize;
+            column.ends.push(end);
+        }
+        if rows > max_rows || end > max_bytes {
+            return Err(DecodeError(format!("it has more graphs than events, or more than {max_bytes} bytes of them")));
+        }
+        let unpacked =
+            lz4_flex::block::decompress(std::mem::take(&mut reader.0), end).ok().filter(|bytes| bytes.len() == end);
+        column.bytes = unpacked.ok_or_else(|| DecodeError::new("its graphs are damaged"))?;
+        column.ends.truncate(column.ends.partition_point(|other| *other < end) + usize::from(end > 0));
+        Ok(column)
+    }
+}

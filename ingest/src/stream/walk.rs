@@ -1,0 +1,100 @@
+//! A feed's way through its stream's log. Near the end it shares the batches that the leader has just applied.
+
+use super::{Accepted, LogReader, StreamMachine};
+use gridtide_consensus::{LogStore, StorageError};
+use gridtide_proto::internal::Span;
+use std::collections::VecDeque;
+
+const TAIL_TRIPS: usize = 64 * 1024;
+const TAIL_ENTRIES: usize = 1024;
+
+/// In trips, of which one takes about 200 bytes.
+fn weight(accepted: &Accepted) -> usize {
+    accepted.trips.len() + accepted.trips.content_bytes() / 200
+}
+
+/// The accepted events of the latest entries, so that feeds need not decode them again.
+#[derive(Default)]
+pub(super) struct Tail {
+    /// It is complete after this index.
+    after: u64,
+    entries: VecDeque<Accepted>,
+    trips: usize,
+}
+
+impl Tail {
+    pub fn starting_after(index: u64) -> Tail {
+        Tail { after: index, ..Tail::default() }
+    }
+
+    pub fn push(&mut self, accepted: Accepted) {
+        self.trips += weight(&accepted);
+        self.entries.push_back(accepted);
+        while self.trips > TAIL_TRIPS || self.entries.len() > TAIL_ENTRIES {
+            let oldest = self.entries.pop_front().expect("the tail is over its limit");
+            (self.after, self.trips) = (oldest.index, self.trips - weight(&oldest));
+        }
+    }
+}
+
+/// A stream's committed log, as feeds read it.
+pub(super) struct Source<'a> {
+    pub log: &'a LogStore,
+    pub applied: u64,
+    pub machine: &'a StreamMachine,
+    pub tail: &'a Tail,
+}
+
+pub(super) enum Stop {
+    /// This job cannot go on, for this reason.
+    Broken(String),
+    Fault(StorageError),
+}
+
+impl From<StorageError> for Stop {
+    fn from(fault: StorageError) -> Stop {
+        Stop::Fault(fault)
+    }
+}
+
+impl<'a> Source<'a> {
+    pub fn span(&self, id: u64) -> Result<&'a Span, Stop> {
+        let spans = self.machine.spans();
+        spans
+            .binary_search_by_key(&id, |span| span.id)
+            .map(|index| &spans[index])
+            .map_err(|_| Stop::Broken("its span is gone".into()))
+    }
+}
+
+pub(super) struct Walk {
+    /// The last entry taken.
+    pub index: u64,
+    reader: Option<LogReader>,
+}
+
+impl Walk {
+    pub fn after(index: u64) -> Walk {
+        Walk { index, reader: None }
+    }
+
+    /// Moves on by at least one entry, and returns its events if it has any that this feed has not had.
+    pub fn next_entry(&mut self, source: &Source) -> Result<Option<Accepted>, Stop> {
+        if self.index >= source.tail.after {
+            let entries = &source.tail.entries;
+            let next = entries.get(entries.partition_point(|entry| entry.index <= self.index)).cloned();
+            (self.index, self.reader) = (next.as_ref().map_or(source.applied, |entry| entry.index), None);
+            return Ok(next);
+        }
+        let points = source.machine.restart_points();
+        let start = points[..points.partition_point(|point| point.index <= self.index)].last();
+        let start = start.ok_or_else(|| Stop::Broken("retention has overtaken it".into()))?.index;
+        let reader = match self.reader.take().filter(|reader| reader.index() >= start) {
+            Some(reader) => self.reader.insert(reader),
+            None => self.reader.insert(LogReader::new(source.log, start)?),
+        };
+        let accepted = reader.read(source.log, source.applied)?.filter(|accepted| accepted.index > self.index);
+        self.index = self.index.max(reader.index());
+        Ok(accepted)
+    }
+}

@@ -1,0 +1,106 @@
+//! What Jena allows and strict SPARQL does not, or SPARQL allows and the parser does not, rewritten so that it means the
+//! same here.
+
+use super::rewrite::Rewrite;
+use super::tokens::{Kind, Token};
+use spargebra::algebra::{Expression, GraphPattern};
+use std::ops::Range;
+
+/// The parser allows no space between these and their brackets.
+pub(super) const UNSPACED: [&str; 3] = ["BNODE", "COALESCE", "CONCAT"];
+
+/// Takes out such spaces, and writes `true` and `false` in the one case that the parser knows.
+pub(super) fn mend_spelling(tokens: &[Token], rewrite: &mut Rewrite) {
+    for (token, next) in tokens.iter().zip(tokens.iter().skip(1)) {
+        if token.is_any(&UNSPACED) && next.is("(") && next.start > token.place().end {
+            rewrite.replace(token.place().end..next.start, "");
+        } else if token.is_any(&["true", "false"]) && token.text.contains(char::is_uppercase) {
+            rewrite.replace(token.place(), token.text.to_ascii_lowercase());
+        }
+    }
+}
+
+/// The parser refuses an aggregate's alias later in the same SELECT, unless it stands in a COALESCE.
+pub(super) fn reuse_aliases(tokens: &[Token], rewrite: &mut Rewrite) {
+    for select in (0..tokens.len()).filter(|index| tokens[*index].is("SELECT")) {
+        let (mut aliases, mut depth) = (Vec::new(), 0);
+        for (index, token) in tokens.iter().enumerate().skip(select + 1) {
+            if token.is("{") || depth == 0 && token.is_any(&["FROM", "WHERE"]) {
+                break;
+            }
+            depth += token.nesting();
+            if token.kind == Kind::Variable && depth > 0 {
+                let name = &token.text[1..];
+                if tokens[index - 1].is("AS") {
+                    aliases.push(name);
+                } else if aliases.contains(&name) && !tokens[index - 2].is("BOUND") {
+                    rewrite.replace(token.place(), format!(" COALESCE({})", token.text));
+                }
+            }
+        }
+    }
+}
+
+/// In a CONSTRUCT with GROUP BY or HAVING, the place from that keyword to the end of its template.
+pub(super) fn grouped_template(tokens: &[Token]) -> Option<Range<usize>> {
+    let mut depth = 0;
+    let is_outside = |token: &&Token| {
+        depth += token.nesting();
+        depth == 0
+    };
+    let outside: Vec<&Token> = tokens.iter().filter(is_outside).collect();
+    let mut form = outside.iter().skip_while(|token| !token.is("CONSTRUCT"));
+    let keyword = form.next()?;
+    let end = form.find(|token| !token.is_any(&["RSTREAM", "ISTREAM", "DSTREAM"])).filter(|end| end.is("}"))?;
+    form.any(|token| token.is_any(&["GROUP", "HAVING"])).then_some(keyword.start..end.place().end)
+}
+
+/// Takes the projection out of a SELECT that stood in for such a CONSTRUCT, so that the template sees the groups.
+pub(super) fn without_projection(pattern: GraphPattern) -> GraphPattern {
+    match pattern {
+        GraphPattern::Slice { inner, start, length } => {
+            GraphPattern::Slice { inner: Box::new(without_projection(*inner)), start, length }
+        }
+        GraphPattern::Project { inner, .. } => *inner,
+        other => other,
+    }
+}
+
+/// Lets HAVING see the aliases of its SELECT, by moving it above them.
+pub(super) fn raise_having(pattern: &mut GraphPattern) {
+    use GraphPattern::*;
+    match pattern {
+        Extend { inner, .. } => {
+            let having = take_having(inner);
+            raise_having(inner);
+            if let Some(expr) = having {
+                *pattern = Filter { expr, inner: Box::new(std::mem::take(pattern)) };
+            }
+        }
+        Join { left, right } | LeftJoin { left, right, .. } | Union { left, right } | Minus { left, right } => {
+            raise_having(left);
+            raise_having(right);
+        }
+        Filter { inner, .. }
+        | Graph { inner, .. }
+        | OrderBy { inner, .. }
+        | Project { inner, .. }
+        | Distinct { inner }
+        | Reduced { inner }
+        | Slice { inner, .. }
+        | Group { inner, .. } => raise_having(inner),
+        _ => {}
+    }
+}
+
+fn take_having(pattern: &mut GraphPattern) -> Option<Expression> {
+    match pattern {
+        GraphPattern::Extend { inner, .. } => take_having(inner),
+        GraphPattern::Filter { inner, expr } if matches!(**inner, GraphPattern::Group { .. }) => {
+            let (having, group) = (expr.clone(), std::mem::take(&mut **inner));
+            *pattern = group;
+            Some(having)
+        }
+        _ => None,
+    }
+}

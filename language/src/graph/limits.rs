@@ -1,0 +1,66 @@
+//! Refuses, before it is parsed, text that would overflow a stack, take too long to parse, or reach outside.
+
+use super::tokens::{Kind, Token};
+use crate::QueryError;
+
+const MAX_NESTING: usize = 64;
+/// The parser reads the operands of these up to twice, so the time doubles with each that stands in another.
+const REREAD: [&str; 5] = ["SUBSTR", "REPLACE", "REGEX", "GROUP_CONCAT", "!"];
+const MAX_REREAD_NESTING: usize = 10;
+/// Each of these makes the parsed query one level deeper.
+const LINKS: [&str; 9] = ["+", "-", "*", "/", "|", "&", "{", "AS", "FILTER"];
+const MAX_LINKS: usize = 2000;
+const DEEP_STACK_BYTES: usize = 64 << 20;
+
+/// Runs `work` with enough stack to walk any query that is within the limits.
+pub fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(DEEP_STACK_BYTES / 2, DEEP_STACK_BYTES, work)
+}
+
+pub(super) fn check(text: &str, tokens: &[Token]) -> Result<(), QueryError> {
+    // For each open bracket, itself and how many rereads it is in.
+    let (mut open, mut links, mut rereads): (Vec<(char, usize)>, _, _) = (Vec::new(), 0, 0);
+    for token in tokens {
+        let refuse = |problem: String| Err(QueryError::new(text, token.place(), problem));
+        if token.is_any(&["SERVICE", "LOAD"]) {
+            return refuse(format!(
+                "{} is refused: a query fetches nothing. Put the data in a static graph",
+                token.text
+            ));
+        }
+        // In an expression, what looks like an IRI may be two comparisons with anything between them.
+        let may_be_code = token.kind == Kind::Iri && open.last().is_some_and(|(bracket, _)| *bracket == '(');
+        if may_be_code && token.text.contains(['&', ',']) {
+            links += token.text.matches(['+', '-', '*', '/', '&']).count();
+        }
+        for symbol in token.text.chars().filter(|_| may_be_code || token.kind == Kind::Symbol) {
+            let outer = open.last().map_or(0, |(_, rereads)| *rereads);
+            match symbol {
+                '(' | '{' | '[' => open.push((symbol, outer + std::mem::take(&mut rereads) + usize::from(may_be_code))),
+                ')' | '}' | ']' => drop(open.pop()),
+                '!' if may_be_code => rereads += 1,
+                _ => {}
+            }
+            if open.len() > MAX_NESTING {
+                return refuse(format!("brackets may be nested at most {MAX_NESTING} deep"));
+            } else if open.last().map_or(0, |(_, rereads)| *rereads) + rereads > MAX_REREAD_NESTING {
+                return refuse(format!(
+                    "{} may be nested at most {MAX_REREAD_NESTING} deep; BIND the inner ones first",
+                    REREAD.join(", ")
+                ));
+            }
+        }
+        if token.is_any(&REREAD) {
+            rereads += 1;
+        } else if token.kind != Kind::Word && !token.names_an_iri() {
+            rereads = 0;
+        }
+        links += usize::from(token.is_any(&LINKS));
+        if links > MAX_LINKS {
+            return refuse(format!(
+                "a query may have at most {MAX_LINKS} operators and groups; IN and VALUES take long lists"
+            ));
+        }
+    }
+    Ok(())
+}

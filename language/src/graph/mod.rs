@@ -1,0 +1,33 @@
+//! C-SPARQL and RSP-QL.
+//!
+//! The clauses that they add to SPARQL are read here and taken out, and `spargebra` parses what is left.
+//!
+//! ```
+//! use gridtide_language::graph::{Extent, parse_graph_query};
+//!
+//! let query = parse_graph_query("SELECT * FROM STREAM <likes> [RANGE TRIPLES 9] WHERE { ?s ?p ?o }").unwrap();
+//! assert_eq!((&query.streams[0][..], query.windows[0].extent), ("likes", Extent::Triples { count: 9 }));
+//! ```
+
+mod clauses;
+mod liberties;
+mod limits;
+mod parse;
+mod query;
+mod rewrite;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod window;
+
+pub use limits::with_deep_stack;
+pub use parse::{is_graph_query, parse_graph_query, parse_static_query, parse_update};
+pub use query::{Emission, GraphQuery, StaticClause, StaticRole, WindowClause};
+pub use window::Extent;
+
+/// `f:timestamp(s, p, o)`: the latest time of that triple in the windows, in milliseconds.
+pub const TIMESTAMP: &str = "http://larkc.eu/csparql/sparql/jena/ext#timestamp";
+/// `gt:cell(longitude, latitude, metres)`.
+pub const CELL: &str = "urn:gridtide:fn#cell";
+/// The aggregate `gt:median`.
+pub const MEDIAN: &str = "urn:gridtide:fn#median";

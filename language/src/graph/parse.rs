@@ -1,0 +1,171 @@
+//! From text to a [`GraphQuery`].
+
+use super::clauses::Clauses;
+use super::rewrite::Rewrite;
+use super::tokens::{Token, tokenise};
+use super::{Extent, GraphQuery, MEDIAN, StaticClause, WindowClause, liberties, limits, with_deep_stack};
+use crate::names::STREAM_PREFIX;
+use crate::syntax::MAX_QUERY_LEN;
+use crate::{QueryError, parse_stream_name};
+use spargebra::term::NamedNode;
+use spargebra::{Query, SparqlParser, Update};
+use std::ops::Range;
+
+/// An update may carry data.
+const MAX_UPDATE_LEN: usize = 8 << 20;
+
+/// Whether `text` begins as a graph query does, and not as a cell query.
+pub fn is_graph_query(text: &str) -> bool {
+    let keywords = ["PREFIX", "BASE", "REGISTER", "SELECT", "CONSTRUCT", "ASK", "DESCRIBE"];
+    tokenise(text).next().is_some_and(|first| first.is_any(&keywords))
+}
+
+/// Reads a standing query in C-SPARQL or RSP-QL.
+pub fn parse_graph_query(text: &str) -> Result<GraphQuery, QueryError> {
+    let query = with_deep_stack(|| parse(text))?;
+    if query.windows.is_empty() {
+        return Err(
+            query.error_at(None, "a standing query needs a window, as in FROM STREAM <likes> [RANGE 10s STEP 1s]")
+        );
+    }
+    Ok(query)
+}
+
+/// Reads plain SPARQL, to be answered once over static graphs.
+pub fn parse_static_query(text: &str) -> Result<GraphQuery, QueryError> {
+    let query = with_deep_stack(|| parse(text))?;
+    if !query.windows.is_empty() {
+        return Err(query.error_at(None, "it reads a stream, so it must be registered as a standing query"));
+    }
+    Ok(query)
+}
+
+pub fn parse_update(text: &str) -> Result<Update, QueryError> {
+    let mut rewrite = Rewrite::new(text);
+    liberties::mend_spelling(&checked_tokens(text, MAX_UPDATE_LEN)?, &mut rewrite);
+    with_deep_stack(|| rewrite.parse(|text| parser().parse_update(text)))
+}
+
+fn parser() -> SparqlParser {
+    let parser = SparqlParser::new().with_custom_aggregate_function(NamedNode::new_unchecked(MEDIAN));
+    parser.with_base_iri(STREAM_PREFIX).expect("the prefix of streams is an IRI")
+}
+
+fn checked_tokens(text: &str, max_len: usize) -> Result<Vec<Token<'_>>, QueryError> {
+    if text.len() > max_len {
+        return Err(QueryError::new(text, 0..0, format!("it may have at most {max_len} bytes")));
+    }
+    let tokens: Vec<Token> = tokenise(text).collect();
+    limits::check(text, &tokens).map(|()| tokens)
+}
+
+fn parse(text: &str) -> Result<GraphQuery, QueryError> {
+    let (tokens, mut rewrite) = (checked_tokens(text, MAX_QUERY_LEN)?, Rewrite::new(text));
+    liberties::mend_spelling(&tokens, &mut rewrite);
+    liberties::reuse_aliases(&tokens, &mut rewrite);
+    let clauses = Clauses::read(text, &tokens, &mut rewrite)?;
+    let mut sparql = parse_sparql(text, &tokens, rewrite)?;
+    let (Query::Select { pattern, .. }
+    | Query::Construct { pattern, .. }
+    | Query::Ask { pattern, .. }
+    | Query::Describe { pattern, .. }) = &mut sparql;
+    liberties::raise_having(pattern);
+
+    let names = Names { text, prologue: &clauses.prologue };
+    let read = clauses.windows.iter().map(|(stream, ..)| names.stream(stream)).collect::<Result<Vec<_>, _>>()?;
+    let mut streams = read.clone();
+    streams.sort();
+    streams.dedup();
+    let mut windows = Vec::new();
+    for ((_, graph, extent), stream) in clauses.windows.iter().zip(&read) {
+        let extent = match (*extent, clauses.every) {
+            (Extent::Moving { range }, Some(step)) => Extent::Stepped { range, step },
+            (extent, _) => extent,
+        };
+        let graph = graph.map(|graph| names.iri(&graph)).transpose()?;
+        windows.push(WindowClause { source: streams.partition_point(|other| other < stream), graph, extent });
+    }
+    let resolve =
+        |(name, role): &(Token, _)| Ok(StaticClause { iri: names.iri(name)?, role: *role, place: name.place() });
+    let makes_triples = matches!(sparql, Query::Construct { .. } | Query::Describe { .. });
+    if let Some(into) = clauses.into.filter(|_| !makes_triples) {
+        return Err(QueryError::new(
+            text,
+            into.place(),
+            "only the results of CONSTRUCT and DESCRIBE can make a stream",
+        ));
+    }
+    let into_name = clauses.into.or(clauses.name.filter(|_| clauses.makes_stream && makes_triples));
+    let into = into_name.map(|name| names.stream(&name)).transpose()?;
+    if let Some((name, _)) = into_name.zip(into.as_ref()).filter(|(_, into)| streams.contains(into)) {
+        return Err(QueryError::new(text, name.place(), "a query cannot make a stream that it reads"));
+    }
+    Ok(GraphQuery {
+        text: text.to_owned(),
+        name: clauses.name.map(|name| names.stream(&name)).transpose()?,
+        emission: clauses.emission,
+        into,
+        every: clauses.every,
+        streams,
+        windows,
+        statics: clauses.statics.iter().map(resolve).collect::<Result<_, QueryError>>()?,
+        sparql,
+    })
+}
+
+fn parse_sparql(text: &str, tokens: &[Token], mut rewrite: Rewrite) -> Result<Query, QueryError> {
+    let parse = |rewrite: &Rewrite| rewrite.parse(|text| parser().parse_query(text));
+    let Some(template) = liberties::grouped_template(tokens) else { return parse(&rewrite) };
+    let mut alone = rewrite.clone();
+    alone.replace(template.end..text.len(), " WHERE {}");
+    rewrite.replace(template, "SELECT (1 AS ?__construct)");
+    match (parse(&alone)?, parse(&rewrite)?) {
+        (Query::Construct { template, .. }, Query::Select { pattern, base_iri, .. }) => {
+            Ok(Query::Construct { template, dataset: None, pattern: liberties::without_projection(pattern), base_iri })
+        }
+        _ => Err(QueryError::new(text, 0..0, "a query has one of SELECT, CONSTRUCT, ASK and DESCRIBE")),
+    }
+}
+
+/// Resolves prefixed names and relative IRIs.
+struct Names<'a> {
+    text: &'a str,
+    prologue: &'a str,
+}
+
+impl Names<'_> {
+    fn iri(&self, name: &Token) -> Result<String, QueryError> {
+        let query = parser().parse_query(&format!("{}ASK FROM {} {{}}", self.prologue, name.text)).ok();
+        let iri = query.and_then(|query| Some(query.dataset()?.default.first()?.as_str().to_owned()));
+        iri.ok_or_else(|| {
+            QueryError::new(self.text, name.place(), "this is no valid IRI, or its prefix is not declared")
+        })
+    }
+
+    fn stream(&self, name: &Token) -> Result<String, QueryError> {
+        let full = if name.names_an_iri() { self.iri(name)? } else { name.text.to_owned() };
+        parse_stream_name(&full).map_err(|problem| QueryError::new(self.text, name.place(), problem))
+    }
+}
+
+/// The place of the first name that stands for `iri`.
+pub(super) fn find_iri(text: &str, iri: &str) -> Option<Range<usize>> {
+    let tokens: Vec<Token> = tokenise(text).collect();
+    let prologue = Clauses::read(text, &tokens, &mut Rewrite::new(text)).ok()?.prologue;
+    let names = Names { text, prologue: &prologue };
+    let may_match = |name: &&Token| {
+        name.names_an_iri()
+            && name
+                .text
+                .trim_end_matches('>')
+                .rsplit([':', '<'])
+                .next()
+                .is_some_and(|end| !end.is_empty() && iri.ends_with(end))
+    };
+    tokens
+        .iter()
+        .filter(may_match)
+        .take(16)
+        .find(|name| names.iri(name).is_ok_and(|found| found == iri))
+        .map(Token::place)
+}

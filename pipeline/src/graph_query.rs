@@ -1,0 +1,95 @@
+//! One span of a graph query in one thread: its runners, and if it is partitioned, their gatherer.
+
+use gridtide_proto::internal::{Excerpt, GraphCursor, GraphPlan, GraphResult, StaticGraph};
+use gridtide_rdf::statics::select;
+use gridtide_sparql::{Budget, Failure, Gatherer, Pause, Plan, Runner};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+/// By IRI.
+pub type StaticGraphs = BTreeMap<String, StaticGraph>;
+
+pub struct LocalQuery {
+    plan: Arc<Plan>,
+    /// Each with the results that wait for the others'.
+    runners: Vec<(Runner, VecDeque<GraphResult>)>,
+    gatherer: Option<Gatherer>,
+    /// What follows the results that wait.
+    failure: Option<Failure>,
+}
+
+impl LocalQuery {
+    /// A plan that is not partitioned takes one share, whatever `start` says.
+    pub fn new(plan: &Arc<Plan>, start: &GraphPlan, budget: Budget) -> LocalQuery {
+        let gatherer = Gatherer::new(plan, budget).filter(|_| start.shares > 1);
+        let shares = if gatherer.is_some() { start.shares } else { 1 };
+        let runner =
+            |share: u32| (Runner::new(plan, &GraphPlan { share, shares, ..start.clone() }, budget), VecDeque::new());
+        LocalQuery { plan: plan.clone(), runners: (0..shares).map(runner).collect(), gatherer, failure: None }
+    }
+
+    pub fn shares(&self) -> u32 {
+        self.runners.len() as u32
+    }
+
+    /// Takes an excerpt for each share.
+    pub fn offer(&mut self, source: usize, excerpts: Vec<Excerpt>) {
+        self.runners.iter_mut().zip(excerpts).for_each(|((runner, _), excerpt)| runner.offer(source, excerpt));
+    }
+
+    pub fn close(&mut self, source: usize) {
+        self.runners.iter_mut().for_each(|(runner, _)| runner.close(source));
+    }
+
+    /// All results up to here have been given, once [`LocalQuery::run`] has paused for input.
+    pub fn through(&self) -> Option<GraphCursor> {
+        self.runners[0].0.through()
+    }
+
+    /// How many terms its runners hold.
+    pub fn terms(&self) -> usize {
+        self.runners.iter().map(|(runner, _)| runner.terms()).sum()
+    }
+
+    /// Does a bounded piece of work. Results from before a failure are good.
+    pub fn run(&mut self, statics: &StaticGraphs, results: &mut Vec<GraphResult>) -> Result<Pause, Failure> {
+        let (mut pause, mut reported) = (Pause::Busy, Vec::new());
+        // A runner that is ahead waits, so the others are never far behind.
+        let is_level = self.runners.iter().all(|(_, inbox)| inbox.is_empty());
+        let mut is_idle = is_level;
+        for (runner, inbox) in self.runners.iter_mut().filter(|(_, inbox)| inbox.is_empty()) {
+            let outcome = runner.run(&mut reported).and_then(|pause| match pause {
+                Pause::Statics(version) => {
+                    let read = |iri: &String| {
+                        Some((
+                            iri.clone(),
+                            select(statics.get(iri)?, version, |predicate| self.plan.reads_predicate(predicate))?,
+                        ))
+                    };
+                    runner
+                        .supply(
+                            version,
+                            Some(&self.plan.query.statics.iter().filter_map(|clause| read(&clause.iri)).collect()),
+                        )
+                        .map(|()| Pause::Busy)
+                }
+                _ => Ok(pause),
+            });
+            inbox.extend(reported.drain(..));
+            pause = outcome.unwrap_or_else(|failure| {
+                self.failure = Some(failure);
+                Pause::Busy
+            });
+            is_idle &= pause != Pause::Busy;
+        }
+        while self.runners.iter().all(|(_, inbox)| !inbox.is_empty()) {
+            let mut parts: Vec<GraphResult> =
+                self.runners.iter_mut().filter_map(|(_, inbox)| inbox.pop_front()).collect();
+            results.push(match &mut self.gatherer {
+                Some(gatherer) => gatherer.gather(&parts)?,
+                None => parts.swap_remove(0),
+            });
+        }
+        self.failure.clone().map_or(Ok(if is_idle { pause } else { Pause::Busy }), Err)
+    }
+}

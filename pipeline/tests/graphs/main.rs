@@ -1,0 +1,8 @@
+//! Graph queries in one process.
+
+mod features;
+mod limits;
+mod random;
+mod support;
+mod updates;
+mod w3c;

@@ -1,0 +1,22 @@
+//! RDF as gridtide holds it: terms as tagged text, graphs and tables as bytes, and the ways into those from what users
+//! write. Nothing here opens a file or reads a clock.
+
+mod document;
+mod events;
+pub mod excerpt;
+mod graph;
+mod nquads;
+mod rdf_json;
+pub mod statics;
+mod table;
+pub mod term;
+mod trip;
+mod varint;
+
+pub use document::{Statement, SyntaxError, detect_format, format_of_extension, has_graphs, read_document};
+pub use events::{Assembled, Assembler, GENERATED_AT_TIME, Rejected, event_of, format_of, read_events};
+pub use graph::{GraphWriter, triples};
+pub use nquads::LineParser;
+pub use table::Table;
+pub use term::Term;
+pub use trip::{TripGraphs, write_trip_quads};

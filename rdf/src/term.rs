@@ -1,0 +1,221 @@
+//! A term's stored form is text whose first character gives its kind, so equal terms have equal bytes:
+//!
+//! | Form | Is |
+//! |---|---|
+//! | `<iri` | an IRI |
+//! | `_label` | a blank node |
+//! | `"value` | a plain string |
+//! | `@language value` | a string in a language |
+//! | `#name value` | a literal whose datatype is `xsd:name` |
+//! | `^datatype value` | any other literal |
+
+use gridtide_proto::v1;
+use oxrdf::{BlankNode, Literal, NamedNode, TermRef};
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+pub const XSD: &str = "http://www.w3.org/2001/XMLSchema#";
+/// `rdf:type`, stored.
+pub const TYPE: &str = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type";
+
+/// A stored term, taken apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Term<'a> {
+    Iri(&'a str),
+    Blank(&'a str),
+    Plain(&'a str),
+    Tagged { language: &'a str, value: &'a str },
+    Xsd { name: &'a str, value: &'a str },
+    Typed { datatype: &'a str, value: &'a str },
+}
+
+impl<'a> Term<'a> {
+    /// Text that is no stored form reads as a plain string.
+    #[inline]
+    pub fn of(stored: &'a str) -> Term<'a> {
+        let parts = || stored[1..].split_once(' ').unwrap_or((&stored[1..], ""));
+        match stored.as_bytes().first() {
+            Some(b'<') => Term::Iri(&stored[1..]),
+            Some(b'_') => Term::Blank(&stored[1..]),
+            Some(b'"') => Term::Plain(&stored[1..]),
+            Some(b'@') => {
+                let (language, value) = parts();
+                Term::Tagged { language, value }
+            }
+            Some(b'#') => {
+                let (name, value) = parts();
+                Term::Xsd { name, value }
+            }
+            Some(b'^') => {
+                let (datatype, value) = parts();
+                Term::Typed { datatype, value }
+            }
+            _ => Term::Plain(stored),
+        }
+    }
+
+    /// The literal with this datatype, in its one form.
+    #[inline]
+    pub fn typed(datatype: &'a str, value: &'a str) -> Term<'a> {
+        match datatype.strip_prefix(XSD) {
+            Some("string") => Term::Plain(value),
+            Some(name) => Term::Xsd { name, value },
+            None => Term::Typed { datatype, value },
+        }
+    }
+
+    /// The IRI, the label or the lexical form.
+    pub fn value(self) -> &'a str {
+        let (Term::Iri(value)
+        | Term::Blank(value)
+        | Term::Plain(value)
+        | Term::Tagged { value, .. }
+        | Term::Xsd { value, .. }
+        | Term::Typed { value, .. }) = self;
+        value
+    }
+
+    pub fn is_literal(self) -> bool {
+        !matches!(self, Term::Iri(_) | Term::Blank(_))
+    }
+
+    /// None for a string, with a language or without.
+    pub fn datatype(self) -> Option<Cow<'a, str>> {
+        match self {
+            Term::Xsd { name, .. } => Some([XSD, name].concat().into()),
+            Term::Typed { datatype, .. } => Some(datatype.into()),
+            _ => None,
+        }
+    }
+
+    /// Appends its stored form.
+    #[inline]
+    pub fn write(self, out: &mut String) {
+        let (mark, qualifier) = match self {
+            Term::Iri(_) => ('<', None),
+            Term::Blank(_) => ('_', None),
+            Term::Plain(_) => ('"', None),
+            Term::Tagged { language, .. } => ('@', Some(language)),
+            Term::Xsd { name, .. } => ('#', Some(name)),
+            Term::Typed { datatype, .. } => ('^', Some(datatype)),
+        };
+        out.push(mark);
+        if let Some(qualifier) = qualifier {
+            out.push_str(qualifier);
+            out.push(' ');
+        }
+        out.push_str(self.value());
+    }
+
+    pub fn stored(self) -> String {
+        let mut stored = String::with_capacity(self.value().len() + 12);
+        self.write(&mut stored);
+        stored
+    }
+}
+
+/// As in N-Triples, and with no character that a terminal would act on.
+impl fmt::Display for Term<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let escaped = |f: &mut fmt::Formatter<'_>, open: &str, text: &str, close: &str| {
+            f.write_str(open)?;
+            for character in text.chars() {
+                match character {
+                    '"' | '\\' => write!(f, "\\{character}"),
+                    '\n' => f.write_str("\\n"),
+                    _ if character.is_control() => write!(f, "\\u{:04X}", u32::from(character)),
+                    _ => f.write_char(character),
+                }?;
+            }
+            f.write_str(close)
+        };
+        match *self {
+            Term::Iri(iri) => escaped(f, "<", iri, ">"),
+            Term::Blank(label) => escaped(f, "_:", label, ""),
+            Term::Tagged { language, value } => {
+                escaped(f, "\"", value, "\"").and_then(|()| escaped(f, "@", language, ""))
+            }
+            literal => {
+                escaped(f, "\"", literal.value(), "\"")?;
+                literal.datatype().map_or(Ok(()), |datatype| escaped(f, "^^<", &datatype, ">"))
+            }
+        }
+    }
+}
+
+impl<'a> From<TermRef<'a>> for Term<'a> {
+    fn from(term: TermRef<'a>) -> Term<'a> {
+        match term {
+            TermRef::NamedNode(node) => Term::Iri(node.as_str()),
+            TermRef::BlankNode(node) => Term::Blank(node.as_str()),
+            TermRef::Literal(literal) => match literal.language() {
+                Some(language) => Term::Tagged { language, value: literal.value() },
+                None => Term::typed(literal.datatype().as_str(), literal.value()),
+            },
+        }
+    }
+}
+
+impl From<Term<'_>> for oxrdf::Term {
+    fn from(term: Term) -> oxrdf::Term {
+        match (term, term.datatype()) {
+            (Term::Iri(iri), _) => NamedNode::new_unchecked(iri).into(),
+            (Term::Blank(label), _) => BlankNode::new_unchecked(label).into(),
+            (Term::Tagged { language, value }, _) => {
+                Literal::new_language_tagged_literal_unchecked(value, language).into()
+            }
+            (_, Some(datatype)) => Literal::new_typed_literal(term.value(), NamedNode::new_unchecked(datatype)).into(),
+            (_, None) => Literal::new_simple_literal(term.value()).into(),
+        }
+    }
+}
+
+impl From<Term<'_>> for v1::Term {
+    fn from(term: Term) -> v1::Term {
+        let value = term.value().to_owned();
+        let kind = match term {
+            Term::Iri(_) => v1::term::Kind::Iri(value),
+            Term::Blank(_) => v1::term::Kind::BlankNode(value),
+            Term::Tagged { language, .. } => {
+                v1::term::Kind::Literal(v1::Literal { value, language: language.to_owned(), datatype: String::new() })
+            }
+            _ => v1::term::Kind::Literal(v1::Literal {
+                value,
+                language: String::new(),
+                datatype: term.datatype().unwrap_or_default().into_owned(),
+            }),
+        };
+        v1::Term { kind: Some(kind) }
+    }
+}
+
+impl<'a> From<&'a v1::term::Kind> for Term<'a> {
+    fn from(kind: &'a v1::term::Kind) -> Term<'a> {
+        match kind {
+            v1::term::Kind::Iri(iri) => Term::Iri(iri),
+            v1::term::Kind::BlankNode(label) => Term::Blank(label),
+            v1::term::Kind::Literal(v1::Literal { value, language, .. }) if !language.is_empty() => {
+                Term::Tagged { language, value }
+            }
+            v1::term::Kind::Literal(v1::Literal { value, datatype, .. }) if !datatype.is_empty() => {
+                Term::typed(datatype, value)
+            }
+            v1::term::Kind::Literal(literal) => Term::Plain(&literal.value),
+        }
+    }
+}
+
+/// The stored form of one of Oxigraph's terms.
+pub fn stored<'a>(term: impl Into<TermRef<'a>>) -> String {
+    Term::from(term.into()).stored()
+}
+
+/// Checks that `iri` is one, and is not relative.
+pub fn check_iri(iri: &str) -> Result<(), String> {
+    const MAX_LEN: usize = 2048;
+    match oxiri::Iri::parse(iri) {
+        Ok(_) if iri.len() > MAX_LEN => Err(format!("a graph's IRI has at most {MAX_LEN} bytes")),
+        Ok(_) => Ok(()),
+        Err(error) => Err(format!("{iri:?} is not an IRI such as http://example.org/graph: {error}")),
+    }
+}

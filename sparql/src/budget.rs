@@ -1,0 +1,115 @@
+//! What one query may use, so that one that explodes fails alone.
+
+use rustix::time::{ClockId, clock_gettime};
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+/// The clock is read once in this many steps.
+const STEPS_PER_CHECK: u32 = 2048;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// For its windows, static graphs and intermediate rows, as estimated from their number.
+    pub bytes: usize,
+    /// Processor time, for one instant.
+    pub time: Duration,
+}
+
+impl Default for Budget {
+    fn default() -> Budget {
+        Budget { bytes: 1_000_000_000, time: Duration::from_secs(10) }
+    }
+}
+
+/// Why a query cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Failure(pub String);
+
+pub(crate) struct Meter {
+    budget: Budget,
+    row_bytes: usize,
+    steps: Cell<u32>,
+    began: Cell<Option<Duration>>,
+    /// What is held apart from the rows that are being worked on.
+    held_bytes: Cell<usize>,
+}
+
+impl Meter {
+    /// For rows of up to `width` terms.
+    pub fn new(budget: Budget, width: usize) -> Meter {
+        let (steps, began, held_bytes) = Default::default();
+        Meter { budget, row_bytes: 96 + 4 * width.saturating_sub(6), steps, began, held_bytes }
+    }
+
+    pub fn begin_instant(&self) {
+        self.began.set(None);
+    }
+
+    pub fn hold(&self, rows: usize, bytes: usize) -> Result<(), Failure> {
+        self.held_bytes.set(rows * self.row_bytes + bytes);
+        self.check_memory(0)
+    }
+
+    /// Counts bytes that the next [`Meter::hold`] will know of.
+    pub fn grow(&self, bytes: usize) -> Result<(), Failure> {
+        self.held_bytes.set(self.held_bytes.get() + bytes);
+        self.check_memory(0)
+    }
+
+    /// Counts a small piece of work, with `rows` made so far.
+    #[inline]
+    pub fn step(&self, rows: usize) -> Result<(), Failure> {
+        self.steps(1, rows)
+    }
+
+    #[inline]
+    pub fn steps(&self, steps: usize, rows: usize) -> Result<(), Failure> {
+        self.steps.set(self.steps.get().saturating_add(steps as u32));
+        if self.steps.get() < STEPS_PER_CHECK { Ok(()) } else { self.check(rows) }
+    }
+
+    #[cold]
+    fn check(&self, rows: usize) -> Result<(), Failure> {
+        self.steps.set(0);
+        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let began = self.began.get().unwrap_or(now);
+        self.began.set(Some(began));
+        if now.saturating_sub(began) > self.budget.time {
+            let time = self.budget.time;
+            return Err(Failure(format!(
+                "one instant took more than its budget of {time:?}; narrow the query, or raise --query-time"
+            )));
+        }
+        self.check_memory(rows)
+    }
+
+    pub fn check_memory(&self, rows: usize) -> Result<(), Failure> {
+        if self.held_bytes.get().saturating_add(rows.saturating_mul(self.row_bytes)) <= self.budget.bytes {
+            return Ok(());
+        }
+        Err(Failure(format!(
+            "it needs more than its budget of {} MB of memory; look for a cross product in `query explain`, shorten its windows, or raise --query-memory",
+            self.budget.bytes / 1_000_000
+        )))
+    }
+}
+
+/// Runs `work`, and turns a panic into the failure of its query.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let as_bug = || Failure(format!("it ran into a bug in gridtide: {}", message.unwrap_or("a panic")));
+        Err(panic.downcast_ref::<Failure>().cloned().unwrap_or_else(as_bug))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_panic_is_the_failure_of_its_query() {
+        let outcome = super::guarded::<()>(|| panic!("row {} is missing", 3));
+        assert_eq!(outcome.unwrap_err().0, "it ran into a bug in gridtide: row 3 is missing");
+    }
+}

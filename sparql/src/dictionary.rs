@@ -1,0 +1,114 @@
+//! Numbers for terms.
+//!
+//! Terms are freed by marking and sweeping, once the dictionary has doubled, so no operator counts references.
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use std::hash::BuildHasher;
+
+/// What a term costs besides its text.
+const OVERHEAD_BYTES: usize = 48;
+const LEAST_SWEPT_BYTES: usize = 1 << 20;
+
+/// Which term has which number depends on history, so no result may.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct TermId(pub u32);
+
+impl TermId {
+    pub const UNBOUND: TermId = TermId(0);
+
+    pub fn is_bound(self) -> bool {
+        self != TermId::UNBOUND
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dictionary {
+    /// In their stored form, which is never empty.
+    texts: Vec<Box<str>>,
+    ids: HashTable<TermId>,
+    hasher: RandomState,
+    free: Vec<TermId>,
+    /// This many at the start are never freed.
+    pinned: usize,
+    bytes: usize,
+    sweep_at: usize,
+}
+
+/// The terms that are still in use.
+pub(crate) struct Marks(Vec<bool>);
+
+impl Marks {
+    pub fn mark<'a>(&mut self, terms: impl IntoIterator<Item = &'a TermId>) {
+        terms.into_iter().for_each(|term| self.0[term.0 as usize] = true);
+    }
+}
+
+impl Default for Dictionary {
+    fn default() -> Dictionary {
+        let (ids, hasher, free) = Default::default();
+        Dictionary { texts: vec!["".into()], ids, hasher, free, pinned: 1, bytes: 0, sweep_at: LEAST_SWEPT_BYTES }
+    }
+}
+
+impl Dictionary {
+    /// Keeps every term so far for good.
+    pub fn pin(&mut self) {
+        self.pinned = self.texts.len();
+    }
+
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn text(&self, term: TermId) -> &str {
+        &self.texts[term.0 as usize]
+    }
+
+    pub fn find(&self, stored: &str) -> Option<TermId> {
+        self.ids.find(self.hasher.hash_one(stored.as_bytes()), |id| self.text(*id) == stored).copied()
+    }
+
+    pub fn intern(&mut self, stored: &str) -> TermId {
+        self.intern_bytes(stored.as_bytes())
+    }
+
+    /// Bytes that are no text stand for the nearest text.
+    #[inline]
+    pub fn intern_bytes(&mut self, stored: &[u8]) -> TermId {
+        let hash = self.hasher.hash_one(stored);
+        if let Some(id) = self.ids.find(hash, |id| self.texts[id.0 as usize].as_bytes() == stored) {
+            return *id;
+        }
+        let Some(text) = str::from_utf8(stored).ok().filter(|text| !text.is_empty()) else {
+            return self.intern(&["\"", &String::from_utf8_lossy(stored)].concat());
+        };
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.texts.push("".into());
+            TermId(self.texts.len() as u32 - 1)
+        });
+        self.texts[id.0 as usize] = text.into();
+        self.bytes += text.len() + OVERHEAD_BYTES;
+        *self.ids.insert_unique(hash, id, |id| self.hasher.hash_one(self.texts[id.0 as usize].as_bytes())).get()
+    }
+
+    /// Frees the terms that `mark` leaves unmarked, if enough have come to pay for its walk over `rows` rows.
+    pub fn sweep_if_due(&mut self, rows: usize, mark: impl FnOnce(&mut Marks)) {
+        if self.bytes < self.sweep_at {
+            return;
+        }
+        let mut marks = Marks(vec![false; self.texts.len()]);
+        marks.0[..self.pinned].fill(true);
+        mark(&mut marks);
+        for id in self.ids.extract_if(|id| !marks.0[id.0 as usize]) {
+            self.bytes -= std::mem::take(&mut self.texts[id.0 as usize]).len() + OVERHEAD_BYTES;
+            self.free.push(id);
+        }
+        self.sweep_at = self.bytes + self.bytes.max(16 * rows).max(LEAST_SWEPT_BYTES);
+    }
+}

@@ -1,0 +1,84 @@
+//! RDFS entailment from a fixed schema. Each triple entails others on its own, so they come and go with it.
+
+use crate::Failure;
+use crate::budget::Meter;
+use crate::dictionary::{Dictionary, Marks, TermId};
+use crate::store::Triple;
+use foldhash::{HashMap, HashSet};
+use gridtide_rdf::Term;
+use gridtide_rdf::term::TYPE;
+
+const RDFS: &str = "<http://www.w3.org/2000/01/rdf-schema#";
+
+type Links = HashMap<TermId, Vec<TermId>>;
+
+pub(crate) struct Entailment {
+    rdf_type: TermId,
+    /// These two are transitive.
+    superclasses: Links,
+    superproperties: Links,
+    domains: Links,
+    ranges: Links,
+}
+
+impl Entailment {
+    pub fn new(schema: &[Triple], dictionary: &mut Dictionary, meter: &Meter) -> Result<Entailment, Failure> {
+        let mut links = |name: &str| {
+            let (predicate, mut links) = (dictionary.intern(&[RDFS, name].concat()), Links::default());
+            schema
+                .iter()
+                .filter(|triple| triple[1] == predicate)
+                .for_each(|[from, _, to]| links.entry(*from).or_default().push(*to));
+            links
+        };
+        Ok(Entailment {
+            superclasses: closure(&links("subClassOf"), meter)?,
+            superproperties: closure(&links("subPropertyOf"), meter)?,
+            domains: links("domain"),
+            ranges: links("range"),
+            rdf_type: dictionary.intern(TYPE),
+        })
+    }
+
+    /// Passes on `triple` and all that it entails, some perhaps twice.
+    pub fn expand(&self, [subject, predicate, object]: Triple, dictionary: &Dictionary, take: &mut impl FnMut(Triple)) {
+        let of = |links: &'_ Links, term: TermId| links.get(&term).cloned().unwrap_or_default();
+        let mut types = Vec::new();
+        for property in [predicate].into_iter().chain(of(&self.superproperties, predicate)) {
+            take([subject, property, object]);
+            types.extend(of(&self.domains, property).into_iter().map(|class| (subject, class)));
+            if !Term::of(dictionary.text(object)).is_literal() {
+                types.extend(of(&self.ranges, property).into_iter().map(|class| (object, class)));
+            }
+            types.extend((property == self.rdf_type).then_some((subject, object)));
+        }
+        for (member, class) in types {
+            [class]
+                .into_iter()
+                .chain(of(&self.superclasses, class))
+                .for_each(|class| take([member, self.rdf_type, class]));
+        }
+    }
+
+    pub fn mark(&self, marks: &mut Marks) {
+        marks.mark([&self.rdf_type]);
+        for (from, to) in [&self.superclasses, &self.superproperties, &self.domains, &self.ranges].into_iter().flatten()
+        {
+            marks.mark(to.iter().chain([from]));
+        }
+    }
+}
+
+fn closure(links: &Links, meter: &Meter) -> Result<Links, Failure> {
+    let (mut closed, mut size) = (Links::default(), 0);
+    for start in links.keys() {
+        let (mut reached, mut frontier) = (HashSet::default(), vec![*start]);
+        while let Some(from) = frontier.pop() {
+            meter.step(size / 16)?;
+            frontier.extend(links.get(&from).into_iter().flatten().filter(|to| reached.insert(**to)));
+        }
+        size += reached.len();
+        closed.insert(*start, reached.into_iter().collect());
+    }
+    Ok(closed)
+}

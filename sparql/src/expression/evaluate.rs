@@ -1,0 +1,183 @@
+//! The value of an expression for one row. An error, in SPARQL's sense, is None.
+
+use super::{Arithmetic, Expression, Function, Number};
+use crate::Failure;
+use crate::dataflow::Context;
+use crate::dictionary::TermId;
+use gridtide_rdf::Term;
+use sparopt::algebra::Expression as Library;
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::cmp::Ordering;
+
+#[derive(Clone)]
+pub(crate) enum Value<'a> {
+    /// In its stored form.
+    Term(Cow<'a, str>),
+    Boolean(bool),
+    Number(Number),
+}
+
+impl<'a> Value<'a> {
+    pub(super) fn of(term: Term) -> Value<'a> {
+        Value::Term(term.stored().into())
+    }
+
+    pub fn stored(self) -> Cow<'a, str> {
+        match self {
+            Value::Term(stored) => stored,
+            Value::Boolean(true) => "#boolean true".into(),
+            Value::Boolean(false) => "#boolean false".into(),
+            Value::Number(number) => number.stored().into(),
+        }
+    }
+
+    pub(super) fn number(&self) -> Option<Number> {
+        match self {
+            Value::Term(stored) => Number::of(Term::of(stored)),
+            Value::Boolean(_) => None,
+            Value::Number(number) => Some(*number),
+        }
+    }
+
+    fn term(&self) -> Option<Term<'_>> {
+        if let Value::Term(stored) = self { Some(Term::of(stored)) } else { None }
+    }
+
+    /// Its effective boolean value.
+    fn truth(&self) -> Option<bool> {
+        match (self, self.term()) {
+            (Value::Boolean(truth), _) => Some(*truth),
+            (_, Some(Term::Plain(text))) => Some(!text.is_empty()),
+            (_, Some(Term::Xsd { name: "boolean", value })) => {
+                value.parse::<oxsdatatypes::Boolean>().ok().map(bool::from)
+            }
+            _ => self.number().map(|number| number.to_f64().abs() > 0.0),
+        }
+    }
+}
+
+/// One copy of one row.
+pub(crate) struct Scope<'a> {
+    pub(super) context: &'a Context<'a>,
+    pub(super) row: &'a [TermId],
+    pub(super) copy: i64,
+    failure: Cell<Option<Failure>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(context: &'a Context, row: &'a [TermId], copy: i64) -> Scope<'a> {
+        Scope { context, row, copy, failure: Cell::new(None) }
+    }
+
+    pub fn holds(self, condition: &Expression) -> Result<bool, Failure> {
+        let truth = self.truth(condition);
+        self.failure.take().map_or(Ok(truth == Some(true)), Err)
+    }
+
+    pub fn stored(self, expression: &Expression) -> Result<Option<String>, Failure> {
+        let value = self.value(expression);
+        self.failure.take().map_or(Ok(value.map(|value| value.stored().into_owned())), Err)
+    }
+
+    /// What is worse than an error ends the query.
+    pub(super) fn or_fail<T>(&self, outcome: Result<T, Failure>) -> Option<T> {
+        outcome.map_err(|failure| self.failure.set(Some(failure))).ok()
+    }
+
+    fn truth(&self, expression: &Expression) -> Option<bool> {
+        self.value(expression)?.truth()
+    }
+
+    pub(super) fn value(&self, expression: &Expression) -> Option<Value<'a>> {
+        let term = match expression {
+            Expression::Constant(term) => *term,
+            Expression::Variable(column) => self.row[*column],
+            Expression::Call(function, arguments) => {
+                self.or_fail(self.context.meter.steps(arguments.len(), 0))?;
+                return stacker::maybe_grow(64 << 10, 1 << 20, || self.call(function, arguments));
+            }
+        };
+        term.is_bound().then(|| Value::Term(self.context.dictionary.text(term).into()))
+    }
+
+    fn call(&self, function: &Function, arguments: &[Expression]) -> Option<Value<'a>> {
+        let argument = |index: usize| self.value(arguments.get(index)?);
+        let truths = || arguments.iter().map(|argument| self.truth(argument));
+        Some(Value::Boolean(match function {
+            Function::Or => any(truths())?,
+            Function::And => !any(truths().map(|truth| truth.map(|truth| !truth)))?,
+            Function::Not => !argument(0)?.truth()?,
+            Function::If => return argument(if argument(0)?.truth()? { 1 } else { 2 }),
+            Function::Coalesce => return (0..arguments.len()).find_map(argument),
+            Function::Bound => argument(0).is_some(),
+            Function::SameTerm => argument(0)?.stored() == argument(1)?.stored(),
+            Function::Equal => self.equal(argument(0)?, argument(1)?)?,
+            Function::In => {
+                let needle = argument(0);
+                any((1..arguments.len()).map(|index| self.equal(needle.clone()?, argument(index)?)))?
+            }
+            Function::Compare(ways) => self.compare(argument(0)?, argument(1)?, *ways)?,
+            Function::Arithmetic(operation) => return self.arithmetic(argument(0)?, *operation, argument(1)?),
+            _ => return self.function(function, arguments),
+        }))
+    }
+
+    fn equal(&self, a: Value, b: Value) -> Option<bool> {
+        match (a.term(), b.term()) {
+            (Some(Term::Plain(a)), Some(Term::Plain(b))) => return Some(a == b),
+            (Some(resource @ (Term::Iri(_) | Term::Blank(_))), other)
+            | (other, Some(resource @ (Term::Iri(_) | Term::Blank(_)))) => {
+                return Some(Some(resource) == other);
+            }
+            _ => {}
+        }
+        match a.number().zip(b.number()) {
+            Some((a, b)) => Some(a.compare(b) == Some(Ordering::Equal)),
+            None => self.binary(Library::Equal, a, b)?.truth(),
+        }
+    }
+
+    fn compare(&self, a: Value, b: Value, ways: [Ordering; 2]) -> Option<bool> {
+        if let (Some(Term::Plain(a)), Some(Term::Plain(b))) = (a.term(), b.term()) {
+            return Some(ways.contains(&a.cmp(b)));
+        } else if let Some((a, b)) = a.number().zip(b.number()) {
+            return Some(a.compare(b).is_some_and(|way| ways.contains(&way)));
+        }
+        let operator = match ways {
+            [Ordering::Less, Ordering::Less] => Library::Less,
+            [Ordering::Less, _] => Library::LessOrEqual,
+            [_, Ordering::Greater] => Library::Greater,
+            _ => Library::GreaterOrEqual,
+        };
+        self.binary(operator, a, b)?.truth()
+    }
+
+    fn arithmetic(&self, a: Value, operation: Arithmetic, b: Value) -> Option<Value<'a>> {
+        match (a.number().zip(b.number()), operation) {
+            (Some((a, b)), _) => a.apply(operation, b).map(Value::Number),
+            // Times and durations.
+            (None, Arithmetic::Add) => self.binary(Library::Add, a, b),
+            (None, Arithmetic::Subtract) => self.binary(Library::Subtract, a, b),
+            (None, _) => None,
+        }
+    }
+
+    fn binary(&self, operator: fn(Box<Library>, Box<Library>) -> Library, a: Value, b: Value) -> Option<Value<'a>> {
+        let operand = |index: usize| Box::new(Library::Variable(crate::outside::argument(index)));
+        self.library(&operator(operand(0), operand(1)), &[a.stored(), b.stored()])
+    }
+}
+
+/// True if one is, or else an error if one is.
+fn any(truths: impl Iterator<Item = Option<bool>>) -> Option<bool> {
+    let mut outcome = Some(false);
+    for truth in truths {
+        match truth {
+            Some(true) => return truth,
+            Some(false) => {}
+            None => outcome = None,
+        }
+    }
+    outcome
+}

@@ -1,0 +1,36 @@
+//! Graph queries, kept up to date as their windows move.
+//!
+//! A [`Plan`] is made from a parsed query. On ingest, a [`Selector`] cuts what the plan reads out of a stream. On a
+//! worker, a [`Runner`] merges those excerpts, moves the windows, and at each instant passes the triples that came and
+//! went through the plan's operators. Where the plan is partitioned, a [`Gatherer`] merges what several runners report.
+//!
+//! Nothing here does I/O. The one clock it reads is its thread's processor time, for the [`Budget`].
+
+mod budget;
+mod dataflow;
+mod derived;
+mod dictionary;
+mod emitter;
+mod entailment;
+mod expression;
+mod gatherer;
+mod once;
+mod operators;
+mod order;
+mod outside;
+mod plan;
+mod rows;
+mod runner;
+mod selector;
+mod store;
+mod update;
+mod windows;
+
+pub use budget::{Budget, Failure};
+pub use derived::add_derived_events;
+pub use gatherer::Gatherer;
+pub use once::{Answer, answer_once};
+pub use plan::{Form, Plan};
+pub use runner::{Pause, Runner, fired_before};
+pub use selector::{Place, Selector};
+pub use update::{Updated, apply_update};

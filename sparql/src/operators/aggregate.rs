@@ -1,0 +1,182 @@
+//! One aggregate of one group, with values that come and go.
+
+use super::sum::Sum;
+use crate::dataflow::Context;
+use crate::dictionary::{Marks, TermId};
+use crate::expression::{Arithmetic, Number};
+use crate::plan::{Aggregate, Aggregation};
+use crate::rows::{Bag, Row};
+use crate::{Failure, order};
+use gridtide_rdf::Term;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+/// Terms with their counts, in order.
+#[derive(Default)]
+struct Sorted {
+    terms: BTreeMap<Vec<u8>, (TermId, i64)>,
+    count: i64,
+}
+
+impl Sorted {
+    fn add(&mut self, key: Vec<u8>, term: TermId, copies: i64) {
+        self.count += copies;
+        match self.terms.entry(key) {
+            Entry::Occupied(held) if held.get().1 + copies == 0 => drop(held.remove()),
+            Entry::Occupied(mut held) => held.get_mut().1 += copies,
+            Entry::Vacant(place) => drop(place.insert((term, copies))),
+        }
+    }
+
+    fn first(&self) -> Option<TermId> {
+        self.terms.values().next().map(|(term, _)| *term)
+    }
+
+    fn last(&self) -> Option<TermId> {
+        self.terms.values().next_back().map(|(term, _)| *term)
+    }
+}
+
+/// No term of `lower` is above one of `upper`. One at the border may be in both.
+#[derive(Default)]
+struct Halves {
+    lower: Sorted,
+    upper: Sorted,
+}
+
+impl Halves {
+    fn add(&mut self, key: Vec<u8>, term: TermId, copies: i64) {
+        let to_lower = match self.lower.terms.last_key_value() {
+            _ if copies < 0 => copies.max(-self.lower.terms.get(&key).map_or(0, |(_, held)| *held)),
+            Some((greatest, _)) if key < *greatest => copies,
+            _ => 0,
+        };
+        for (half, copies) in [(&mut self.lower, to_lower), (&mut self.upper, copies - to_lower)] {
+            if copies != 0 {
+                half.add(key.clone(), term, copies);
+            }
+        }
+    }
+
+    /// The middle term, twice, or the middle two.
+    fn middle(&mut self) -> Option<[TermId; 2]> {
+        loop {
+            let surplus = self.lower.count - (self.lower.count + self.upper.count + 1) / 2;
+            let (from, to) =
+                if surplus > 0 { (&mut self.lower, &mut self.upper) } else { (&mut self.upper, &mut self.lower) };
+            let border = if surplus > 0 { from.terms.last_key_value() } else { from.terms.first_key_value() };
+            let Some((key, (term, held))) = border.filter(|_| surplus != 0).map(|(key, held)| (key.clone(), *held))
+            else {
+                break;
+            };
+            from.add(key.clone(), term, -held.min(surplus.abs()));
+            to.add(key, term, held.min(surplus.abs()));
+        }
+        Some([
+            self.lower.last()?,
+            if self.lower.count > self.upper.count { self.lower.last()? } else { self.upper.first()? },
+        ])
+    }
+}
+
+enum State {
+    Count(i64),
+    Sum(Box<Sum>),
+    Sorted(Sorted),
+    Halves(Box<Halves>),
+}
+
+pub(super) struct Accumulator {
+    state: State,
+    /// For DISTINCT.
+    seen: Option<Box<Bag>>,
+    /// Values that are unbound or of the wrong type. While there are any, most aggregates are unbound.
+    errors: i64,
+}
+
+impl Accumulator {
+    pub fn new(aggregate: &Aggregate) -> Accumulator {
+        let state = match aggregate.aggregation {
+            Aggregation::Count => State::Count(0),
+            Aggregation::Sum | Aggregation::Average => State::Sum(Box::default()),
+            Aggregation::Median => State::Halves(Box::default()),
+            _ => State::Sorted(Sorted::default()),
+        };
+        Accumulator { state, seen: aggregate.is_distinct.then(Box::default), errors: 0 }
+    }
+
+    pub fn add(&mut self, aggregate: &Aggregate, arguments: Row, mut copies: i64, context: &Context) {
+        let term = arguments.first().copied().unwrap_or_default();
+        if let Some(seen) = &mut self.seen {
+            let before = seen.add(arguments, copies);
+            copies = i64::from(before + copies > 0) - i64::from(before > 0);
+        }
+        let text = context.dictionary.text(term);
+        let number = || Number::of(Term::of(text));
+        match &mut self.state {
+            _ if copies == 0 => {}
+            _ if !term.is_bound() && !aggregate.counts_rows => self.errors += copies,
+            State::Count(count) => *count += copies,
+            State::Sum(sum) => number().map_or_else(|| self.errors += copies, |number| sum.add(number, copies)),
+            State::Sorted(sorted) => sorted.add(order::key(text), term, copies),
+            State::Halves(halves) if number().is_some() => halves.add(order::key(text), term, copies),
+            State::Halves(_) => self.errors += copies,
+        }
+    }
+
+    pub fn value(&mut self, aggregate: &Aggregate, context: &mut Context) -> Result<TermId, Failure> {
+        let stored = match (&mut self.state, &aggregate.aggregation) {
+            (State::Count(count), _) => Some(Number::whole(*count).stored()),
+            (State::Sorted(sorted), Aggregation::Sample) => return Ok(sorted.first().unwrap_or_default()),
+            _ if self.errors > 0 => None,
+            (State::Sum(sum), Aggregation::Sum) => sum.total().map(Number::stored),
+            (State::Sum(sum), _) => sum.mean().map(Number::stored),
+            (State::Sorted(sorted), Aggregation::Concatenation(separator)) => concatenate(sorted, separator, context)?,
+            (State::Sorted(sorted), Aggregation::Greatest) => return Ok(sorted.last().unwrap_or_default()),
+            (State::Sorted(sorted), _) => return Ok(sorted.first().unwrap_or_default()),
+            (State::Halves(halves), _) => match halves.middle() {
+                Some([below, above]) if below == above => return Ok(below),
+                middle => middle.and_then(|middle| {
+                    let [below, above] = middle.map(|term| Number::of(Term::of(context.dictionary.text(term))));
+                    Some(below?.apply(Arithmetic::Add, above?)?.apply(Arithmetic::Divide, Number::whole(2))?.stored())
+                }),
+            },
+        };
+        stored.map_or(Ok(TermId::UNBOUND), |stored| context.intern(&stored))
+    }
+
+    fn sorted(&self) -> impl Iterator<Item = &Sorted> {
+        let parts = match &self.state {
+            State::Sorted(sorted) => [Some(sorted), None],
+            State::Halves(halves) => [Some(&halves.lower), Some(&halves.upper)],
+            _ => [None, None],
+        };
+        parts.into_iter().flatten()
+    }
+
+    pub fn rows(&self) -> usize {
+        1 + self.seen.as_ref().map_or(0, |seen| seen.len())
+            + self.sorted().map(|sorted| sorted.terms.len()).sum::<usize>()
+    }
+
+    pub fn mark(&self, marks: &mut Marks) {
+        self.seen.iter().for_each(|seen| seen.mark(marks));
+        marks.mark(self.sorted().flat_map(|sorted| sorted.terms.values()).map(|(term, _)| term));
+    }
+}
+
+/// Of the terms' texts, as in Jena. A blank node has none.
+fn concatenate(sorted: &Sorted, separator: &str, context: &Context) -> Result<Option<String>, Failure> {
+    let (mut stored, mut before) = (String::from('"'), "");
+    for (term, copies) in sorted.terms.values() {
+        let term = Term::of(context.dictionary.text(*term));
+        if let Term::Blank(_) = term {
+            return Ok(None);
+        }
+        for _ in 0..*copies {
+            context.meter.steps(1 + (term.value().len() + separator.len()) / 64, stored.len() / 32)?;
+            stored.extend([std::mem::replace(&mut before, separator), term.value()]);
+        }
+    }
+    Ok(Some(stored))
+}

@@ -1,0 +1,286 @@
+//! A hash join that holds both sides, so that a change on either finds its partners on the other.
+
+use super::Operator;
+use crate::Failure;
+use crate::dataflow::Context;
+use crate::dictionary::{Marks, TermId};
+use crate::expression::{Expression, Scope};
+use crate::plan::{JoinKind, Relation, common, distinct};
+use crate::rows::{Delta, Picker, Row, consolidate};
+use foldhash::HashMap;
+use std::collections::hash_map::Entry;
+
+/// Keeps every sum of counts well within its type.
+const MAX_COPIES: i64 = 1 << 38;
+/// Up to here, looking through a list is cheaper than hashing.
+const MAX_LISTED: usize = 8;
+
+#[derive(Clone, Copy)]
+struct Held {
+    copies: i64,
+    /// On the left: how many rows on the right it goes with.
+    matches: i64,
+}
+
+/// The rows with one key.
+enum Bucket {
+    Few(smallvec::SmallVec<[(Row, Held); 1]>),
+    Many(HashMap<Row, Held>),
+}
+
+impl Bucket {
+    #[inline]
+    fn each(&mut self, mut visit: impl FnMut(&Row, &mut Held) -> Result<(), Failure>) -> Result<(), Failure> {
+        match self {
+            Bucket::Few(rows) => rows.iter_mut().try_for_each(|(row, held)| visit(row, held)),
+            Bucket::Many(rows) => rows.iter_mut().try_for_each(|(row, held)| visit(row, held)),
+        }
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Bucket::Few(rows) => rows.len(),
+            Bucket::Many(rows) => rows.len(),
+        }
+    }
+
+    fn add(&mut self, row: Row, change: Held) {
+        match self {
+            Bucket::Few(rows) => match rows.iter().position(|(other, _)| *other == row) {
+                Some(place) if rows[place].1.copies + change.copies == 0 => drop(rows.swap_remove(place)),
+                Some(place) => rows[place].1.copies += change.copies,
+                None if rows.len() < MAX_LISTED => rows.push((row, change)),
+                None => *self = Bucket::Many(rows.drain(..).chain([(row, change)]).collect()),
+            },
+            Bucket::Many(rows) => match rows.entry(row) {
+                Entry::Occupied(held) if held.get().copies + change.copies == 0 => drop(held.remove()),
+                Entry::Occupied(mut held) => held.get_mut().copies += change.copies,
+                Entry::Vacant(place) => drop(place.insert(change)),
+            },
+        }
+    }
+}
+
+struct Side {
+    key: Picker,
+    buckets: HashMap<Row, Bucket>,
+    rows: usize,
+}
+
+impl Side {
+    #[inline]
+    fn add(&mut self, key: Row, row: Row, change: Held) {
+        match self.buckets.entry(key) {
+            Entry::Vacant(place) => {
+                place.insert(Bucket::Few(smallvec::smallvec![(row, change)]));
+                self.rows += 1;
+            }
+            Entry::Occupied(mut bucket) => {
+                self.rows -= bucket.get().len();
+                bucket.get_mut().add(row, change);
+                self.rows += bucket.get().len();
+                if bucket.get().len() == 0 {
+                    bucket.remove();
+                }
+            }
+        }
+    }
+}
+
+/// For each column, where it is on the left and on the right. The one that is bound counts.
+struct Merger(Vec<[usize; 2]>);
+
+impl Merger {
+    #[inline]
+    fn merge(&self, left: &[TermId], right: &[TermId]) -> Row {
+        let term = |[on_left, on_right]: &[usize; 2]| {
+            left.get(*on_left).filter(|term| term.is_bound()).or(right.get(*on_right)).copied().unwrap_or_default()
+        };
+        self.0.iter().map(term).collect()
+    }
+}
+
+/// What becomes of a pair with equal keys, and of a row on the left alone.
+struct Pairing {
+    kind: JoinKind,
+    has_key: bool,
+    /// The columns of both sides that one may leave unbound.
+    loose: Merger,
+    condition: Option<(Expression, Merger)>,
+    output: Merger,
+    /// The output's column for an EXISTS.
+    mark: Option<usize>,
+}
+
+impl Pairing {
+    #[inline]
+    fn matches(&self, left: &[TermId], right: &[TermId], context: &Context) -> Result<bool, Failure> {
+        let mut overlaps = self.has_key;
+        for [on_left, on_right] in &self.loose.0 {
+            if left[*on_left].is_bound() && right[*on_right].is_bound() {
+                if left[*on_left] != right[*on_right] {
+                    return Ok(false);
+                }
+                overlaps = true;
+            }
+        }
+        match &self.condition {
+            Some((condition, columns)) => Scope::new(context, &columns.merge(left, right), 0).holds(condition),
+            None => Ok(overlaps || self.kind != JoinKind::Minus),
+        }
+    }
+
+    #[inline]
+    fn emit_pair(
+        &self,
+        left: &[TermId],
+        right: &[TermId],
+        copies: [i64; 2],
+        output: &mut Delta,
+    ) -> Result<(), Failure> {
+        if matches!(self.kind, JoinKind::Inner | JoinKind::Optional) {
+            let product = copies[0].checked_mul(copies[1]).filter(|product| product.abs() <= MAX_COPIES);
+            let product = product.ok_or_else(|| {
+                Failure(format!(
+                    "a join makes more than {MAX_COPIES} copies of a row; look for a cross product in `query explain`"
+                ))
+            })?;
+            output.push((self.output.merge(left, right), product));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn emit_alone(&self, left: &[TermId], is_matched: bool, copies: i64, truths: [TermId; 2], output: &mut Delta) {
+        match self.kind {
+            JoinKind::Inner => {}
+            JoinKind::Optional | JoinKind::Minus if is_matched => {}
+            _ => {
+                let mut row = self.output.merge(left, &[]);
+                self.mark.into_iter().for_each(|column| row[column] = truths[usize::from(is_matched)]);
+                output.push((row, copies));
+            }
+        }
+    }
+}
+
+pub(super) struct Join {
+    left: Side,
+    right: Side,
+    pairing: Pairing,
+}
+
+impl Join {
+    pub fn new(relation: &Relation, kind: JoinKind) -> Join {
+        let (left, right) = (&relation.inputs[0], &relation.inputs[1]);
+        let shared = common(&left.variables, &right.variables);
+        let (keys, loose): (Vec<_>, Vec<_>) = shared
+            .into_iter()
+            .partition(|variable| left.certain.contains(variable) && right.certain.contains(variable));
+        let merger = |variables: &[usize]| {
+            let places = |variable| {
+                [left, right].map(|side| side.variables.iter().position(|own| own == variable).unwrap_or(usize::MAX))
+            };
+            Merger(variables.iter().map(places).collect())
+        };
+        let condition = relation.expression().map(|condition| {
+            let columns = distinct(condition.variables());
+            (condition.over(&columns), merger(&columns))
+        });
+        let mark = relation.variables.iter().position(|variable| kind == JoinKind::Exists(*variable));
+        let side =
+            |input: &Relation| Side { key: Picker::new(&keys, &input.variables), buckets: HashMap::default(), rows: 0 };
+        let pairing = Pairing {
+            kind,
+            has_key: !keys.is_empty(),
+            loose: merger(&loose),
+            condition,
+            output: merger(&relation.variables),
+            mark,
+        };
+        Join { left: side(left), right: side(right), pairing }
+    }
+
+    fn change_left(
+        &mut self,
+        row: Row,
+        copies: i64,
+        truths: [TermId; 2],
+        context: &Context,
+        output: &mut Delta,
+    ) -> Result<(), Failure> {
+        let (key, pairing, mut matches) = (self.left.key.pick(&row), &self.pairing, 0);
+        if let Some(partners) = self.right.buckets.get_mut(&key) {
+            partners.each(|partner, held| {
+                context.meter.step(output.len())?;
+                if pairing.matches(&row, partner, context)? {
+                    matches += held.copies;
+                    pairing.emit_pair(&row, partner, [copies, held.copies], output)?;
+                }
+                Ok(())
+            })?;
+        }
+        pairing.emit_alone(&row, matches > 0, copies, truths, output);
+        self.left.add(key, row, Held { copies, matches });
+        Ok(())
+    }
+
+    fn change_right(
+        &mut self,
+        row: Row,
+        copies: i64,
+        truths: [TermId; 2],
+        context: &Context,
+        output: &mut Delta,
+    ) -> Result<(), Failure> {
+        let (key, pairing) = (self.right.key.pick(&row), &self.pairing);
+        if let Some(partners) = self.left.buckets.get_mut(&key) {
+            partners.each(|partner, held| {
+                context.meter.step(output.len())?;
+                if pairing.matches(partner, &row, context)? {
+                    pairing.emit_pair(partner, &row, [held.copies, copies], output)?;
+                    let was_matched = held.matches > 0;
+                    held.matches += copies;
+                    if was_matched != (held.matches > 0) {
+                        pairing.emit_alone(partner, was_matched, -held.copies, truths, output);
+                        pairing.emit_alone(partner, !was_matched, held.copies, truths, output);
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        self.right.add(key, row, Held { copies, matches: 0 });
+        Ok(())
+    }
+}
+
+impl Operator for Join {
+    fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        let truths = self.pairing.mark.map_or_else(Default::default, |_| {
+            ["#boolean false", "#boolean true"].map(|truth| context.dictionary.intern(truth))
+        });
+        let mut output = Delta::new();
+        // Rows go before others come, or pairs would be made only to be taken back.
+        for (side, sign) in [(0, -1), (1, -1), (1, 1), (0, 1)] {
+            for (row, copies) in inputs[side].iter_mut().filter(|(_, copies)| copies.signum() == sign) {
+                let change = if side == 0 { Join::change_left } else { Join::change_right };
+                change(self, std::mem::take(row), *copies, truths, context, &mut output)?;
+            }
+        }
+        // A row that is alone only for a moment must not be seen to go.
+        Ok(if self.pairing.kind == JoinKind::Inner { output } else { consolidate(output) })
+    }
+
+    fn rows(&self) -> usize {
+        self.left.rows + self.right.rows
+    }
+
+    fn mark(&self, marks: &mut Marks) {
+        for bucket in self.left.buckets.values().chain(self.right.buckets.values()) {
+            match bucket {
+                Bucket::Few(rows) => marks.mark(rows.iter().flat_map(|(row, _)| row)),
+                Bucket::Many(rows) => marks.mark(rows.keys().flatten()),
+            }
+        }
+    }
+}

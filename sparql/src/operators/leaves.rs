@@ -1,0 +1,153 @@
+//! The operators that have no inputs.
+
+use super::Operator;
+use crate::dataflow::Context;
+use crate::dictionary::{Marks, TermId};
+use crate::plan::{Relation, Slot, Variable};
+use crate::rows::{Bag, Delta, Picker};
+use crate::selector::share_of;
+use crate::{Failure, outside};
+use gridtide_rdf::Term;
+use gridtide_rdf::term::stored;
+use spargebra::algebra::{GraphPattern, PropertyPathExpression};
+use spargebra::term::TermPattern;
+
+fn picker(relation: &Relation, slots: &[Slot]) -> Picker {
+    Picker::new(&relation.variables.iter().copied().map(Slot::Variable).collect::<Vec<_>>(), slots)
+}
+
+/// One triple pattern.
+pub(super) struct Scan {
+    graph: usize,
+    pattern: [Slot; 3],
+    /// For each place, the first that has the same variable.
+    twins: [usize; 3],
+    key: Option<usize>,
+    output: Picker,
+}
+
+impl Scan {
+    pub fn new(relation: &Relation, graph: usize, pattern: [Slot; 3], key: Option<usize>) -> Scan {
+        let twins = pattern.map(|slot| pattern.iter().position(|other| *other == slot).unwrap_or(0));
+        Scan { graph, pattern, twins, key, output: picker(relation, &pattern) }
+    }
+}
+
+impl Operator for Scan {
+    fn apply(&mut self, _: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        let mut output = Delta::new();
+        let is_read = |(graph, predicate): &&(usize, TermId)| {
+            *graph == self.graph && self.pattern[1].constant().is_none_or(|own| own == *predicate)
+        };
+        for (graph, predicate) in context.store.changed.iter().filter(is_read) {
+            for ([subject, object], count) in &context.store.tables(*graph)[predicate].changes {
+                let triple = [*subject, *predicate, *object];
+                let fits =
+                    |place: usize| triple[place] == self.pattern[place].constant().unwrap_or(triple[self.twins[place]]);
+                let is_mine = |place: usize| {
+                    share_of(context.dictionary.text(triple[place]).as_bytes(), context.shares) == context.share
+                };
+                if (0..3).all(fits) && self.key.is_none_or(is_mine) {
+                    output.push((self.output.pick(&triple), *count));
+                }
+            }
+        }
+        Ok(output)
+    }
+}
+
+/// A property path. It is evaluated anew whenever its graph has changed.
+pub(super) struct Path {
+    graph: usize,
+    ends: [Slot; 2],
+    path: PropertyPathExpression,
+    output: Picker,
+    rows: Option<Bag>,
+}
+
+impl Path {
+    pub fn new(relation: &Relation, graph: usize, ends: [Slot; 2], path: &PropertyPathExpression) -> Path {
+        Path { graph, ends, path: path.clone(), output: picker(relation, &ends), rows: None }
+    }
+}
+
+impl Operator for Path {
+    fn apply(&mut self, _: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        if self.rows.is_some() && context.store.changed.iter().all(|(graph, _)| *graph != self.graph) {
+            return Ok(Delta::new());
+        }
+        let [subject, object] = self.ends.map(|end| match end {
+            Slot::Constant(term) => TermPattern::from(oxrdf::Term::from(Term::of(context.dictionary.text(term)))),
+            Slot::Variable(variable) => outside::argument(variable).into(),
+        });
+        let (mut rows, variables) = (Delta::new(), self.ends.map(|end| end.variable().map(outside::argument)));
+        outside::select(
+            context,
+            self.graph,
+            GraphPattern::Path { subject, path: self.path.clone(), object },
+            &[],
+            |solution| {
+                let term = |variable: &Option<oxrdf::Variable>| {
+                    context.dictionary.find(&stored(solution.get(variable.as_ref()?)?))
+                };
+                rows.push((
+                    self.output.pick(&variables.each_ref().map(|variable| term(variable).unwrap_or_default())),
+                    1,
+                ));
+                context.meter.step(rows.len())
+            },
+        )?;
+        // A term is no steps from itself even if it is not in the graph, which `spareval` overlooks.
+        if let Some(term) = self.ends.iter().find_map(|end| end.constant())
+            && rows.is_empty()
+            && may_have_no_steps(&self.path)
+            && self.ends.iter().all(|end| end.constant().is_none_or(|own| own == term))
+        {
+            rows.push((self.output.pick(&[term, term]), 1));
+        }
+        Ok(self.rows.get_or_insert_default().replace(rows))
+    }
+
+    fn rows(&self) -> usize {
+        self.rows.as_ref().map_or(0, Bag::len)
+    }
+
+    fn mark(&self, marks: &mut Marks) {
+        self.rows.iter().for_each(|rows| rows.mark(marks));
+    }
+}
+
+fn may_have_no_steps(path: &PropertyPathExpression) -> bool {
+    use PropertyPathExpression::*;
+    match path {
+        ZeroOrMore(_) | ZeroOrOne(_) => true,
+        Reverse(inner) | OneOrMore(inner) => may_have_no_steps(inner),
+        Sequence(first, second) => may_have_no_steps(first) && may_have_no_steps(second),
+        Alternative(first, second) => may_have_no_steps(first) || may_have_no_steps(second),
+        NamedNode(_) | NegatedPropertySet(_) => false,
+    }
+}
+
+/// Gives its rows once.
+pub(super) struct Values(Delta);
+
+impl Values {
+    pub fn new(relation: &Relation, columns: &[Variable], rows: &[Vec<TermId>]) -> Values {
+        let output = Picker::new(&relation.variables, columns);
+        Values(rows.iter().map(|row| (output.pick(row), 1)).collect())
+    }
+}
+
+impl Operator for Values {
+    fn apply(&mut self, _: &mut [Delta], _: &mut Context) -> Result<Delta, Failure> {
+        Ok(std::mem::take(&mut self.0))
+    }
+}
+
+pub(super) struct Reported;
+
+impl Operator for Reported {
+    fn apply(&mut self, _: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        Ok(std::mem::take(&mut context.reported))
+    }
+}

@@ -1,0 +1,122 @@
+//! The operators that take each row on its own, and so hold nothing.
+
+use super::Operator;
+use crate::Failure;
+use crate::dataflow::Context;
+use crate::dictionary::TermId;
+use crate::expression::{Expression, Scope};
+use crate::plan::{Relation, Slot, Variable};
+use crate::rows::{Delta, Picker};
+use gridtide_rdf::Term;
+
+/// For each input, unless it has the right columns already.
+pub(super) struct Union(Vec<Option<Picker>>);
+
+impl Union {
+    pub fn new(relation: &Relation) -> Union {
+        let picker = |input: &Relation| {
+            (input.variables != relation.variables).then(|| Picker::new(&relation.variables, &input.variables))
+        };
+        Union(relation.inputs.iter().map(picker).collect())
+    }
+}
+
+impl Operator for Union {
+    fn apply(&mut self, inputs: &mut [Delta], _: &mut Context) -> Result<Delta, Failure> {
+        let mut output = Delta::new();
+        for (input, picker) in inputs.iter_mut().zip(&self.0) {
+            picker.iter().for_each(|picker| input.iter_mut().for_each(|(row, _)| *row = picker.pick(row)));
+            if output.is_empty() { std::mem::swap(&mut output, input) } else { output.append(input) }
+        }
+        Ok(output)
+    }
+}
+
+/// FILTER or BIND.
+pub(super) struct Evaluation {
+    expression: Expression,
+    binds: bool,
+    /// Each copy of a row gets a value of its own.
+    is_random: bool,
+    /// From a row with the bound value after it.
+    output: Picker,
+}
+
+impl Evaluation {
+    pub fn new(relation: &Relation, expression: &Expression, binds: Option<Variable>) -> Evaluation {
+        let input = &relation.inputs[0].variables;
+        let columns: Vec<Variable> = input.iter().copied().chain(binds).collect();
+        Evaluation {
+            expression: expression.over(input),
+            binds: binds.is_some(),
+            is_random: expression.is_random(),
+            output: Picker::new(&relation.variables, &columns),
+        }
+    }
+}
+
+impl Operator for Evaluation {
+    fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        let mut output = Delta::new();
+        for (mut row, count) in inputs[0].drain(..) {
+            let (copies, count) = if self.is_random { (count, 1) } else { (1, count) };
+            for copy in 0..copies {
+                context.meter.step(output.len())?;
+                if self.binds {
+                    let value = match self.expression {
+                        Expression::Constant(term) => term,
+                        Expression::Variable(column) => row[column],
+                        _ => Scope::new(context, &row, copy)
+                            .stored(&self.expression)?
+                            .map_or(Ok(TermId::UNBOUND), |value| context.intern(&value))?,
+                    };
+                    row.push(value);
+                    output.push((self.output.pick(&row), count));
+                    row.pop();
+                } else if Scope::new(context, &row, copy).holds(&self.expression)? {
+                    output.push((self.output.pick(&row), count));
+                }
+            }
+        }
+        Ok(output)
+    }
+}
+
+pub(super) struct Template {
+    patterns: Vec<[Expression; 3]>,
+    output: Picker,
+}
+
+impl Template {
+    pub fn new(relation: &Relation, output: &[Variable; 3], patterns: &[[Slot; 3]]) -> Template {
+        let term = |slot: Slot| match slot {
+            Slot::Constant(term) => Expression::Constant(term),
+            Slot::Variable(variable) => Expression::Variable(variable).over(&relation.inputs[0].variables),
+        };
+        Template {
+            patterns: patterns.iter().map(|pattern| pattern.map(term)).collect(),
+            output: Picker::new(&relation.variables, output),
+        }
+    }
+}
+
+impl Operator for Template {
+    fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        let mut output = Delta::new();
+        for (row, count) in &inputs[0] {
+            context.meter.steps(self.patterns.len(), output.len())?;
+            for pattern in &self.patterns {
+                let triple = pattern.each_ref().map(|term| match term {
+                    Expression::Constant(term) => *term,
+                    Expression::Variable(column) => row[*column],
+                    Expression::Call(..) => TermId::UNBOUND,
+                });
+                let [subject, predicate, _] = triple.map(|term| Term::of(context.dictionary.text(term)));
+                if !subject.is_literal() && matches!(predicate, Term::Iri(_)) && triple[2].is_bound() {
+                    output.push((self.output.pick(&triple), *count));
+                }
+            }
+        }
+        Ok(output)
+    }
+}

@@ -1,0 +1,229 @@
+//! What `spareval` evaluates: single functions, property paths, and the EXISTS that no join stands for. It reads the
+//! same tables as the operators do.
+
+use crate::Failure;
+use crate::dataflow::Context;
+use crate::dictionary::TermId;
+use crate::expression::Correlated;
+use crate::plan::custom_functions;
+use gridtide_rdf::Term;
+use gridtide_rdf::term::stored;
+use oxrdf::{NamedNode, Variable};
+use spareval::{InternalQuad, QueryEvaluator, QueryResults, QuerySolution, QueryableDataset};
+use spargebra::Query;
+use spargebra::algebra::{Expression, GraphPattern};
+use spargebra::term::TriplePattern;
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::hash::{Hash, Hasher};
+use std::panic::resume_unwind;
+use std::rc::Rc;
+
+/// The variables of the row that an EXISTS is asked of come in as triples `<ROW> <ROW0> value`.
+const ROW: &str = "urn:gridtide:row";
+
+/// The variable that stands for a function's argument.
+pub(crate) fn argument(index: usize) -> Variable {
+    Variable::new_unchecked(index.to_string())
+}
+
+pub(crate) fn call(function: &sparopt::algebra::Expression, arguments: &[Cow<str>]) -> Option<oxrdf::Term> {
+    let variables: Vec<Variable> = (0..arguments.len()).map(argument).collect();
+    QueryEvaluator::new()
+        .evaluate_expression(function, variables.iter().zip(arguments.iter().map(|stored| Term::of(stored).into())))
+}
+
+/// Passes on the solutions of `pattern`, with the plan's graph `graph` as the default graph.
+pub(crate) fn select(
+    context: &Context,
+    graph: usize,
+    pattern: GraphPattern,
+    row: &[Option<Cow<str>>],
+    mut take: impl FnMut(QuerySolution) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let failed = |error: spareval::QueryEvaluationError| Failure(error.to_string());
+    let query = Query::Select { dataset: None, pattern, base_iri: context.plan.base.clone() };
+    let tables = Tables { context, graph, row, handles: &Cell::new(0) };
+    gridtide_language::graph::with_deep_stack(|| {
+        match custom_functions(context).prepare(&query).execute(tables).map_err(failed)? {
+            QueryResults::Solutions(mut solutions) => {
+                solutions.try_for_each(|solution| take(solution.map_err(failed)?))
+            }
+            _ => Ok(()),
+        }
+    })
+}
+
+/// `row` has the values of `correlated`'s variables.
+pub(crate) fn exists(context: &Context, correlated: &Correlated, row: &[Option<Cow<str>>]) -> Result<bool, Failure> {
+    let binding = |index: usize| TriplePattern {
+        subject: NamedNode::new_unchecked(ROW).into(),
+        predicate: NamedNode::new_unchecked(format!("{ROW}{index}")).into(),
+        object: correlated.variables.get(index).cloned().unwrap_or_else(|| Variable::new_unchecked(ROW)).into(),
+    };
+    // One more than its own, so that even a row with no variables has a term for the meter to count.
+    let row = [row, &[Some("\"".into())]].concat();
+    let bindings =
+        GraphPattern::Bgp { patterns: (0..row.len()).filter(|index| row[*index].is_some()).map(binding).collect() };
+    let pattern = GraphPattern::Filter {
+        expr: Expression::Exists(Box::new(correlated.pattern.clone())),
+        inner: Box::new(bindings),
+    };
+    let mut exists = false;
+    context.meter.steps(256, 0)?;
+    select(context, correlated.graph, pattern, &row, |_| {
+        exists = true;
+        Ok(())
+    })?;
+    Ok(exists)
+}
+
+#[derive(Clone, Copy)]
+struct Tables<'a> {
+    context: &'a Context<'a>,
+    graph: usize,
+    row: &'a [Option<Cow<'a, str>>],
+    /// How many there are.
+    handles: &'a Cell<usize>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Identity {
+    Known(TermId),
+    Other(Rc<str>),
+}
+
+/// `spareval` has no budget, but it copies terms at every step. So copying one is what the meter counts, and when the
+/// budget is spent, what unwinds.
+struct Handle<'a> {
+    identity: Identity,
+    context: &'a Context<'a>,
+    handles: &'a Cell<usize>,
+}
+
+impl<'a> Handle<'a> {
+    fn new(identity: Identity, context: &'a Context<'a>, handles: &'a Cell<usize>) -> Handle<'a> {
+        handles.set(handles.get() + 1);
+        if let Err(failure) = context.meter.step(handles.get()) {
+            resume_unwind(Box::new(failure));
+        }
+        Handle { identity, context, handles }
+    }
+
+    fn text(&self) -> &str {
+        match &self.identity {
+            Identity::Known(term) => self.context.dictionary.text(*term),
+            Identity::Other(stored) => stored,
+        }
+    }
+
+    /// A term that the dictionary lacks is in no table, and neither is [`TermId::UNBOUND`].
+    fn id(&self) -> TermId {
+        if let Identity::Known(term) = self.identity { term } else { TermId::UNBOUND }
+    }
+}
+
+impl Clone for Handle<'_> {
+    fn clone(&self) -> Self {
+        Handle::new(self.identity.clone(), self.context, self.handles)
+    }
+}
+
+impl Drop for Handle<'_> {
+    fn drop(&mut self) {
+        self.handles.set(self.handles.get() - 1);
+    }
+}
+
+impl PartialEq for Handle<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity == other.identity
+    }
+}
+
+impl Eq for Handle<'_> {}
+
+impl Hash for Handle<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity.hash(state);
+    }
+}
+
+impl<'a> Tables<'a> {
+    fn known(self, term: TermId) -> Handle<'a> {
+        Handle::new(Identity::Known(term), self.context, self.handles)
+    }
+
+    fn handle(self, stored: &str) -> Handle<'a> {
+        let identity =
+            self.context.dictionary.find(stored).map_or_else(|| Identity::Other(stored.into()), Identity::Known);
+        Handle::new(identity, self.context, self.handles)
+    }
+
+    fn binding(self, subject: &Handle<'a>, predicate: &Handle<'a>) -> Option<InternalQuad<Handle<'a>>> {
+        let index: usize =
+            predicate.text().strip_prefix(subject.text()).filter(|_| &subject.text()[1..] == ROW)?.parse().ok()?;
+        let object = self.handle(self.row.get(index)?.as_ref()?);
+        Some(InternalQuad { subject: subject.clone(), predicate: predicate.clone(), object, graph_name: None })
+    }
+}
+
+impl<'a> QueryableDataset<'a> for Tables<'a> {
+    type InternalTerm = Handle<'a>;
+    type Error = Infallible;
+
+    fn internal_quads_for_pattern(
+        &self,
+        subject: Option<&Handle<'a>>,
+        predicate: Option<&Handle<'a>>,
+        object: Option<&Handle<'a>>,
+        graph_name: Option<Option<&Handle<'a>>>,
+    ) -> impl Iterator<Item = Result<InternalQuad<Handle<'a>>, Infallible>> + use<'a> {
+        let (this, names) = (*self, &self.context.plan.graph_names);
+        let binding = subject.zip(predicate).and_then(|(subject, predicate)| this.binding(subject, predicate));
+        let binding = binding.filter(|quad| object.is_none_or(|object| *object == quad.object));
+        let graphs: Vec<(usize, Option<TermId>)> = match graph_name {
+            Some(None) => vec![(self.graph, None)],
+            wanted => (1..names.len())
+                .filter(|graph| wanted.flatten().is_none_or(|name| name.id() == names[*graph]))
+                .map(|graph| (graph, Some(names[graph])))
+                .collect(),
+        };
+        let (ends, predicate) = ([subject, object].map(|end| end.map(Handle::id)), predicate.map(Handle::id));
+        let of_graph = move |(graph, name): (usize, Option<TermId>)| {
+            let tables = this.context.store.tables(graph);
+            let one = predicate.and_then(|predicate| tables.get_key_value(&predicate));
+            one.into_iter().chain(tables.iter().take_while(move |_| predicate.is_none())).flat_map(
+                move |(predicate, table)| {
+                    let pairs =
+                        table.candidates(ends).filter(move |pair| ends[1].is_none_or(|object| object == pair[1]));
+                    pairs.map(move |[subject, object]| InternalQuad {
+                        subject: this.known(subject),
+                        predicate: this.known(*predicate),
+                        object: this.known(object),
+                        graph_name: name.map(|name| this.known(name)),
+                    })
+                },
+            )
+        };
+        binding.into_iter().chain(graphs.into_iter().flat_map(of_graph)).map(Ok)
+    }
+
+    fn internal_named_graphs(&self) -> impl Iterator<Item = Result<Handle<'a>, Infallible>> + use<'a> {
+        let this = *self;
+        this.context.plan.graph_names[1..].iter().map(move |name| Ok(this.known(*name)))
+    }
+
+    fn contains_internal_graph_name(&self, name: &Handle<'a>) -> Result<bool, Infallible> {
+        Ok(self.context.plan.graph_names[1..].contains(&name.id()))
+    }
+
+    fn internalize_term(&self, term: oxrdf::Term) -> Result<Handle<'a>, Infallible> {
+        Ok(self.handle(&stored(&term)))
+    }
+
+    fn externalize_term(&self, term: Handle<'a>) -> Result<oxrdf::Term, Infallible> {
+        Ok(Term::of(term.text()).into())
+    }
+}

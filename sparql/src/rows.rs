@@ -1,0 +1,94 @@
+//! Rows, multisets of them, and changes to those.
+
+use crate::dictionary::{Marks, TermId};
+use foldhash::HashMap;
+use smallvec::SmallVec;
+use std::collections::hash_map::Entry;
+
+pub(crate) type Row = SmallVec<[TermId; 4]>;
+
+/// Rows, each with how many copies come or, if negative, go. What goes was there before, so a delta may be applied in
+/// any order.
+pub(crate) type Delta = Vec<(Row, i64)>;
+
+#[derive(Default)]
+pub(crate) struct Bag(HashMap<Row, i64>);
+
+impl Bag {
+    /// Returns how many copies there were before.
+    #[inline]
+    pub fn add(&mut self, row: Row, count: i64) -> i64 {
+        match self.0.entry(row) {
+            Entry::Occupied(entry) if *entry.get() + count == 0 => entry.remove(),
+            Entry::Occupied(mut entry) => entry.insert(*entry.get() + count),
+            Entry::Vacant(entry) => {
+                if count != 0 {
+                    entry.insert(count);
+                }
+                0
+            }
+        }
+    }
+
+    pub fn apply(&mut self, delta: impl IntoIterator<Item = (Row, i64)>) {
+        for (row, count) in delta {
+            self.add(row, count);
+        }
+    }
+
+    pub fn count(&self, row: &[TermId]) -> i64 {
+        self.0.get(row).copied().unwrap_or(0)
+    }
+
+    /// Of distinct rows.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Row, i64)> {
+        self.0.iter().map(|(row, count)| (row, *count))
+    }
+
+    pub fn to_delta(&self) -> Delta {
+        self.iter().map(|(row, count)| (row.clone(), count)).collect()
+    }
+
+    /// Becomes the sum of `rows`, and returns what that changed.
+    pub fn replace(&mut self, rows: Delta) -> Delta {
+        let mut before = std::mem::take(self);
+        self.apply(rows);
+        before.apply(self.iter().map(|(row, count)| (row.clone(), -count)));
+        before.0.into_iter().map(|(row, count)| (row, -count)).collect()
+    }
+
+    pub fn mark(&self, marks: &mut Marks) {
+        marks.mark(self.0.keys().flatten());
+    }
+}
+
+/// Sums each row's changes, and leaves out those that cancel.
+pub(crate) fn consolidate(changes: Delta) -> Delta {
+    if changes.len() < 2 {
+        return changes;
+    }
+    let mut sums = Bag(HashMap::with_capacity_and_hasher(changes.len(), Default::default()));
+    sums.apply(changes);
+    sums.0.into_iter().collect()
+}
+
+/// Takes some columns of a row, in another order. A column that the row lacks is unbound.
+#[derive(Clone)]
+pub(crate) struct Picker(Vec<usize>);
+
+impl Picker {
+    pub fn new<T: PartialEq>(wanted: &[T], from: &[T]) -> Picker {
+        Picker(
+            wanted.iter().map(|column| from.iter().position(|other| other == column).unwrap_or(usize::MAX)).collect(),
+        )
+    }
+
+    #[inline]
+    pub fn pick(&self, row: &[TermId]) -> Row {
+        self.0.iter().map(|column| row.get(*column).copied().unwrap_or_default()).collect()
+    }
+}

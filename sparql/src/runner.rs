@@ -1,0 +1,256 @@
+//! One query on one worker, from excerpts to results.
+//!
+//! A runner may start anywhere early enough in its streams. Until it reaches the results that are wanted it only moves
+//! its windows, and of all the instants before them it evaluates just the last.
+
+use crate::budget::guarded;
+use crate::dataflow::Dataflow;
+use crate::emitter::{Emitter, encode};
+use crate::rows::consolidate;
+use crate::windows::{Contents, Instant, Occasion, Schedule, Step};
+use crate::{Budget, Failure, Plan};
+use gridtide_engine::Millis;
+use gridtide_language::{Geography, parse_geography};
+use gridtide_proto::internal::graph_result::Kind;
+use gridtide_proto::internal::{Excerpt, GraphCursor, GraphPlan, GraphResult, Span, StaticGraph};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+/// Bound one call of [`Runner::run`].
+const MAX_STEPS: usize = 16_384;
+const MAX_RESULT_BYTES: usize = 1 << 20;
+const RESULT_OVERHEAD_BYTES: usize = 256;
+/// Without instants, room is made this often.
+const STEPS_PER_TIDYING: usize = 256;
+
+/// Why [`Runner::run`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// It has more to do.
+    Busy,
+    /// It needs the next excerpt of this source.
+    Input(usize),
+    /// It needs this version of the static graphs.
+    Statics(u64),
+    Finished,
+}
+
+/// For a span that reads on in a stream whose input had ended, given as it is in each stream: the time up to which
+/// the span before had fired its instants.
+pub fn fired_before<'a>(parts: impl Iterator<Item = &'a Span> + Clone) -> Option<Millis> {
+    let periods = &parts.clone().find(|part| part.had_ended)?.query.as_ref()?.graph.as_ref()?.periods;
+    let clocks = |had_ended: bool| {
+        parts.clone().filter(move |part| part.had_ended == had_ended).map(|part| Millis(part.start_clock))
+    };
+    let with_finals =
+        |last: Millis| periods.iter().map(|period| last.next_multiple_of(Millis(*period))).fold(last, Millis::max);
+    clocks(false).min().or_else(|| clocks(true).max().filter(|last| *last != Millis::NEVER).map(with_finals))
+}
+
+pub struct Runner {
+    /// But for its text.
+    start: GraphPlan,
+    after: GraphCursor,
+    schedule: Schedule,
+    contents: Contents,
+    flow: Dataflow,
+    /// None in a partitioned query, whose runners report their changes.
+    emitter: Option<Emitter>,
+    /// The latest instant before the wanted ones, while the windows fill.
+    latest_unwanted: Option<Instant>,
+    is_filled: bool,
+    /// Instants to evaluate, each with whether it is wanted.
+    due: VecDeque<(Instant, bool)>,
+    statics: Option<u64>,
+    grid: String,
+    through: Option<GraphCursor>,
+    is_finished: bool,
+}
+
+impl Runner {
+    pub fn new(plan: &Arc<Plan>, start: &GraphPlan, budget: Budget) -> Runner {
+        let partition = plan.partition.as_ref().filter(|_| start.shares > 1);
+        let mut flow = Dataflow::new(plan, partition.map_or(&plan.whole, |partition| &partition.local), budget);
+        flow.share = (start.share, start.shares.max(1));
+        let after = start.after.unwrap_or(GraphCursor::start_of(0));
+        Runner {
+            start: GraphPlan { query: String::new(), ..*start },
+            after,
+            schedule: Schedule::new(&plan.query, after.epoch),
+            contents: Contents::new(plan),
+            flow,
+            emitter: partition.is_none().then(|| Emitter::new(plan)),
+            latest_unwanted: None,
+            is_filled: false,
+            due: VecDeque::new(),
+            statics: None,
+            grid: String::new(),
+            through: None,
+            is_finished: false,
+        }
+    }
+
+    pub fn offer(&mut self, source: usize, excerpt: Excerpt) {
+        self.schedule.sources[source].offer(excerpt);
+    }
+
+    /// The span has no more of this source.
+    pub fn close(&mut self, source: usize) {
+        self.schedule.sources[source].close();
+    }
+
+    /// Gives it a version of the static graphs, or with None, says that that version is like the one it has.
+    pub fn supply(&mut self, version: u64, graphs: Option<&BTreeMap<String, StaticGraph>>) -> Result<(), Failure> {
+        self.statics = Some(version);
+        self.flow.meter.begin_instant();
+        graphs.map_or(Ok(()), |graphs| guarded(|| self.contents.load(graphs, &mut self.flow)))
+    }
+
+    /// All results up to here have been given. None while the windows fill.
+    pub fn through(&self) -> Option<GraphCursor> {
+        self.through
+    }
+
+    /// How many of a source's excerpts it is done with, and its position in that stream.
+    pub fn progress(&self, source: usize) -> (u64, u64) {
+        (self.schedule.sources[source].used, self.schedule.sources[source].position)
+    }
+
+    /// Whether it has given all results of the excerpts that it is done with.
+    pub fn is_settled(&self) -> bool {
+        self.due.is_empty() && !self.schedule.is_ending()
+    }
+
+    /// How many terms it holds.
+    pub fn terms(&self) -> usize {
+        self.flow.dictionary.len()
+    }
+
+    /// Does a bounded piece of work. Results from before a failure are good.
+    pub fn run(&mut self, results: &mut Vec<GraphResult>) -> Result<Pause, Failure> {
+        guarded(|| {
+            let (mut bytes, mut pause) = (0, None);
+            for step in 0.. {
+                while let Some((instant, _)) = self.due.front() {
+                    let version = instant.statics.max(self.start.statics);
+                    if instant.occasion == Occasion::Evaluation
+                        && self.statics != Some(version)
+                        && !self.flow.plan.query.statics.is_empty()
+                    {
+                        return Ok(Pause::Statics(version));
+                    }
+                    let result = self.evaluate_next()?;
+                    bytes += result.table.len() + RESULT_OVERHEAD_BYTES;
+                    results.push(result);
+                }
+                if self.is_filled {
+                    self.through = Some(
+                        self.schedule
+                            .through
+                            .max(self.after)
+                            .min(self.start.until.unwrap_or(self.schedule.through.max(self.after))),
+                    );
+                }
+                if step % STEPS_PER_TIDYING == 0 {
+                    self.tidy()?;
+                }
+                if self.is_finished || pause.is_some() || step >= MAX_STEPS || bytes >= MAX_RESULT_BYTES {
+                    break;
+                }
+                pause = self.advance();
+            }
+            Ok(if self.is_finished { Pause::Finished } else { pause.unwrap_or(Pause::Busy) })
+        })
+    }
+
+    /// Takes one step of the merge. Returns a pause if it cannot.
+    fn advance(&mut self) -> Option<Pause> {
+        let mut pause = None;
+        match self.schedule.step(&mut self.flow.dictionary) {
+            Step::Instant(instant) if self.start.until.is_none_or(|until| instant.cursor <= until) => {
+                self.consider(instant)
+            }
+            Step::Instant(_) | Step::Moved => {}
+            Step::Starved(source) => pause = Some(Pause::Input(source)),
+            Step::Finished => self.is_finished = true,
+        }
+        self.is_finished |= self.start.until.is_some_and(|until| self.schedule.through >= until);
+        let is_past_quiet =
+            pause.is_some() || self.start.quiet_until.is_none_or(|quiet| self.schedule.through.time > quiet);
+        if self.is_finished || self.schedule.is_past_history() && self.schedule.through >= self.after && is_past_quiet {
+            self.fill();
+        }
+        pause
+    }
+
+    fn consider(&mut self, instant: Instant) {
+        let is_quiet = self.start.quiet_until.is_some_and(|quiet| instant.cursor.time <= quiet);
+        let is_wanted = instant.cursor > self.after && !instant.is_history && !is_quiet;
+        if instant.occasion != Occasion::Evaluation && !(is_wanted && self.flow.plan.query.into.is_some()) {
+            return;
+        } else if is_wanted {
+            self.fill();
+        }
+        if self.is_filled { self.due.push_back((instant, is_wanted)) } else { self.latest_unwanted = Some(instant) }
+    }
+
+    fn fill(&mut self) {
+        self.is_filled = true;
+        self.due.extend(self.latest_unwanted.take().map(|instant| (instant, false)));
+    }
+
+    fn evaluate_next(&mut self) -> Result<GraphResult, Failure> {
+        let (instant, is_wanted) = self.due.pop_front().expect("an instant is due");
+        let (kind, table) = match instant.occasion {
+            Occasion::Gap => (Kind::Tick, Default::default()),
+            Occasion::EndOfInput => (Kind::End, Default::default()),
+            Occasion::Evaluation => {
+                self.follow_grid();
+                self.flow.meter.begin_instant();
+                self.contents.show(&instant.holds, Some(&self.schedule), &mut self.flow)?;
+                let changes = self.flow.step(instant.cursor, Vec::new())?;
+                match &mut self.emitter {
+                    Some(emitter) => emitter.emit(changes, is_wanted, &self.flow.dictionary)?,
+                    None => {
+                        let changes = consolidate(changes);
+                        let table =
+                            encode(changes.iter().map(|(row, count)| (row, *count)), 0, false, &self.flow.dictionary)?;
+                        (if is_wanted { Kind::Shown } else { Kind::Baseline }, table)
+                    }
+                }
+            }
+        };
+        self.tidy()?;
+        Ok(GraphResult {
+            cursor: Some(instant.cursor),
+            kind: kind.into(),
+            table,
+            read_at_micros: instant.read_at_micros,
+        })
+    }
+
+    /// `gt:cell` uses the grid of the query's first stream.
+    fn follow_grid(&mut self) {
+        let grid = &self.schedule.sources[0].grid;
+        if *grid != self.grid {
+            self.grid.clone_from(grid);
+            self.flow.territory =
+                if let Ok(Geography::Grid(territory)) = parse_geography(grid) { Some(territory) } else { None };
+        }
+    }
+
+    fn tidy(&mut self) -> Result<(), Failure> {
+        let waiting = self.latest_unwanted.iter().chain(self.due.iter().map(|(instant, _)| instant));
+        self.schedule.trim(waiting.map(|instant| &instant.holds[..]).chain([&self.contents.applied[..]]));
+        let sources = &self.schedule.sources;
+        self.flow.other_rows = self.contents.rows()
+            + self.emitter.as_ref().map_or(0, Emitter::rows)
+            + sources.iter().map(|source| source.rows()).sum::<usize>();
+        self.flow.sweep(|marks| {
+            marks.mark(sources.iter().flat_map(|source| source.triples()).flatten());
+            self.contents.mark(marks);
+            self.emitter.iter().for_each(|emitter| emitter.mark(marks));
+        });
+        self.flow.check_memory()
+    }
+}

@@ -1,0 +1,110 @@
+//! The triples that a query sees: for each of its graphs, a table of subjects and objects for each predicate.
+
+use crate::dictionary::{Marks, TermId};
+use foldhash::HashMap;
+use gridtide_engine::Millis;
+use std::cell::OnceCell;
+use std::collections::hash_map::Entry;
+
+pub(crate) type Triple = [TermId; 3];
+/// A subject and an object.
+pub(crate) type Pair = [TermId; 2];
+
+#[derive(Default)]
+pub(crate) struct Table {
+    /// A graph is a set, but a triple may have come in several events.
+    counts: HashMap<Pair, u32>,
+    /// What the set has gained and lost since the last instant.
+    pub changes: Vec<(Pair, i64)>,
+    /// By subject and by object. Only what is not incremental needs them.
+    indexes: [OnceCell<HashMap<TermId, Vec<Pair>>>; 2],
+}
+
+impl Table {
+    /// At least the pairs that have the ends that are given.
+    pub fn candidates(&self, ends: [Option<TermId>; 2]) -> Box<dyn Iterator<Item = Pair> + '_> {
+        let Some((end, term)) = ends.into_iter().enumerate().find_map(|(end, term)| Some((end, term?))) else {
+            return Box::new(self.counts.keys().copied());
+        };
+        let index = self.indexes[end].get_or_init(|| {
+            let mut index: HashMap<TermId, Vec<Pair>> = HashMap::default();
+            self.counts.keys().for_each(|pair| index.entry(pair[end]).or_default().push(*pair));
+            index
+        });
+        Box::new(index.get(&term).into_iter().flatten().copied())
+    }
+}
+
+/// Between two instants, all that comes must be inserted before anything is removed. Then no change undoes another.
+pub(crate) struct Store {
+    graphs: Vec<HashMap<TermId, Table>>,
+    /// The graphs and predicates of the tables that have changes.
+    pub changed: Vec<(usize, TermId)>,
+    /// For each window, if the query asks for times: each triple's copies, and the time of the latest.
+    times: Vec<HashMap<Triple, (u32, Millis)>>,
+    len: usize,
+}
+
+impl Store {
+    pub fn new(graphs: usize, timed_windows: usize) -> Store {
+        let graphs = (0..graphs).map(|_| HashMap::default()).collect();
+        Store { graphs, changed: Vec::new(), times: vec![HashMap::default(); timed_windows], len: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len + self.times.iter().map(HashMap::len).sum::<usize>()
+    }
+
+    pub fn tables(&self, graph: usize) -> &HashMap<TermId, Table> {
+        &self.graphs[graph]
+    }
+
+    /// Inserts one copy of a triple, or removes one.
+    #[inline]
+    pub fn change(&mut self, graph: usize, [subject, predicate, object]: Triple, is_inserted: bool) {
+        let table = self.graphs[graph].entry(predicate).or_default();
+        match table.counts.entry([subject, object]) {
+            Entry::Occupied(mut copies) if is_inserted => return *copies.get_mut() += 1,
+            Entry::Occupied(mut copies) if *copies.get() > 1 => return *copies.get_mut() -= 1,
+            Entry::Occupied(copies) => drop(copies.remove()),
+            Entry::Vacant(place) => drop(place.insert(1)),
+        }
+        if table.changes.is_empty() {
+            self.changed.push((graph, predicate));
+            table.indexes = Default::default();
+        }
+        table.changes.push(([subject, object], if is_inserted { 1 } else { -1 }));
+        self.len = if is_inserted { self.len + 1 } else { self.len - 1 };
+    }
+
+    /// Notes that a triple enters a window with this time, or with none, that its oldest copy there leaves.
+    pub fn time(&mut self, window: usize, triple: Triple, entering: Option<Millis>) {
+        let Some(times) = self.times.get_mut(window) else { return };
+        let (copies, latest) = times.entry(triple).or_default();
+        (*copies, *latest) = entering.map_or_else(|| (*copies - 1, *latest), |time| (*copies + 1, time));
+        if *copies == 0 {
+            times.remove(&triple);
+        }
+    }
+
+    pub fn latest_time(&self, triple: Triple) -> Option<Millis> {
+        self.times.iter().filter_map(|times| times.get(&triple)).map(|(_, time)| *time).max()
+    }
+
+    pub fn forget_changes(&mut self) {
+        for (graph, predicate) in self.changed.drain(..) {
+            if let Entry::Occupied(mut table) = self.graphs[graph].entry(predicate) {
+                table.get_mut().changes.clear();
+                if table.get().counts.is_empty() {
+                    table.remove();
+                }
+            }
+        }
+    }
+
+    pub fn mark(&self, marks: &mut Marks) {
+        for (predicate, table) in self.graphs.iter().flatten() {
+            marks.mark(table.counts.keys().flatten().chain([predicate]));
+        }
+    }
+}

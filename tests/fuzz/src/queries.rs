@@ -1,0 +1,62 @@
+//! The text of queries and updates. What is accepted is also run.
+
+use gridtide_engine::{Millis, TripBatch};
+use gridtide_language::graph::{is_graph_query, parse_update};
+use gridtide_language::{canonical_text, parse_query};
+use gridtide_pipeline::{LocalQuery, StaticGraphs};
+use gridtide_proto::internal::{GraphPlan, StaticGraph};
+use gridtide_sparql::{Budget, Pause, Place, Plan, Selector, apply_update};
+use gridtide_testkit::graphs;
+use gridtide_testkit::random::{self, Pcg64, SeedableRng};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+const BUDGET: Budget = Budget { bytes: 4_000_000, time: Duration::from_millis(20) };
+const MAX_RUNS: usize = 2;
+
+static EVENTS: LazyLock<TripBatch> =
+    LazyLock::new(|| graphs::events(&mut Pcg64::seed_from_u64(1), 6).iter().map(graphs::packed).collect());
+static STATICS: LazyLock<StaticGraphs> = LazyLock::new(|| {
+    let version = graphs::version(&graphs::triples(&mut Pcg64::seed_from_u64(2), 4));
+    [(graphs::STATIC_GRAPH.to_owned(), StaticGraph { versions: vec![version] })].into()
+});
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let rng = &mut Pcg64::seed_from_u64(1);
+    let mut seeds: Vec<String> =
+        (0..30).map(|seed| if seed < 4 { random::query(rng, "trips") } else { graphs::query(rng, &["a"]) }).collect();
+    seeds.extend(
+        [
+            "routes(near=40.7:-74.0, radius=2km) # why",
+            "REGISTER STREAM n COMPUTED EVERY 1 s AS CONSTRUCT { [] <p> ?s } FROM STREAM <a> [RANGE PT0.5S] FROM SCHEMA <http://e/static> { ?s ?p ?o } GROUP BY ?s HAVING(AVG(?o) > 1)",
+            "PREFIX gt: <urn:gridtide:fn#> SELECT (gt:median(?o) AS ?m) (?m / 3 AS ?n) (gt:cell(-74, 41, ?m) AS ?c) (GROUP_CONCAT(SUBSTR(STR(?s), 2)) AS ?g) (RAND() AS ?r) FROM STREAM <a> [ELEMENTS 3] { ?s <http://e/v>* ?o }",
+            "DESCRIBE ?s FROM NAMED STREAM <a> [TRIPLES 2] { GRAPH ?g { ?s ?p '''x'''@en, 1.5e0 } }",
+            "WITH <http://e/static> DELETE { ?s ?p ?o } INSERT { [] ?p ?s } WHERE { ?s ?p ?o } ; INSERT DATA { <a> <b> 1 }",
+        ]
+        .map(str::to_owned),
+    );
+    seeds.into_iter().map(String::into_bytes).collect()
+}
+
+/// Runs a plan for a while, with `events` in each of its streams.
+pub fn run(plan: &Arc<Plan>, events: &TripBatch, shares: u32) {
+    let mut query = LocalQuery::new(plan, &GraphPlan { shares, ..GraphPlan::default() }, BUDGET);
+    for source in 0..plan.query.streams.len() {
+        let place = Place { ends: true, grid: "new-york", ..Place::default() };
+        query.offer(source, Selector::new(plan, source, query.shares()).select(events, 0..events.len(), place));
+    }
+    let _ = (0..MAX_RUNS).find(|_| query.run(&STATICS, &mut Vec::new()) != Ok(Pause::Busy));
+}
+
+pub fn check(data: &[u8]) -> bool {
+    let Ok(text) = str::from_utf8(data) else { return false };
+    if let Ok(query) = parse_query(text) {
+        assert_eq!(parse_query(&canonical_text(&query)), Ok(query));
+        true
+    } else if let Some(Ok(plan)) = is_graph_query(text).then(|| Plan::parse(text)) {
+        run(&plan, &EVENTS, 1 + data.len() as u32 % 2);
+        !plan.explain().is_empty()
+    } else {
+        parse_update(text).is_ok_and(|update| apply_update(&update, &STATICS, Millis(0), 1, BUDGET).is_ok())
+    }
+}

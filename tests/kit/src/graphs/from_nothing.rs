@@ -1,0 +1,181 @@
+//! A graph query by its definition: at every instant, a new dataset is built and `spareval` evaluates the query over it.
+
+use gridtide_language::graph::{Emission, Extent, GraphQuery};
+use gridtide_rdf::Table;
+use oxrdf::{Dataset, GraphName, NamedNode, Term, Triple};
+use spareval::{QueryEvaluator, QueryResults};
+use std::collections::HashMap;
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub time: i64,
+    pub triples: Vec<Triple>,
+}
+
+pub type Rows = Vec<Vec<Option<Term>>>;
+
+pub fn rows_of(table: &[u8]) -> Rows {
+    let table = Table::decode(table).expect("it is a table");
+    table.rows().map(|row| row.iter().map(|cell| table.term(*cell).map(Term::from)).collect()).collect()
+}
+
+/// An ASK gives one empty row for true.
+pub fn evaluate(evaluator: &QueryEvaluator, query: &GraphQuery, dataset: &Dataset) -> Rows {
+    match evaluator.prepare(&query.sparql).execute(dataset).expect("the query can be evaluated") {
+        QueryResults::Solutions(solutions) => {
+            solutions.map(|solution| solution.expect("it is a solution").values().to_vec()).collect()
+        }
+        QueryResults::Boolean(truth) => vec![Vec::new(); usize::from(truth)],
+        QueryResults::Graph(triples) => {
+            let triples: std::collections::HashSet<Triple> =
+                triples.map(|triple| triple.expect("it is a triple")).collect();
+            triples
+                .into_iter()
+                .map(|triple| vec![Some(triple.subject.into()), Some(triple.predicate.into()), Some(triple.object)])
+                .collect()
+        }
+    }
+}
+
+struct Oracle<'a> {
+    query: &'a GraphQuery,
+    evaluator: &'a QueryEvaluator,
+    statics: &'a [Triple],
+    /// For each window: its triples, or None while it has no event.
+    holds: Vec<Option<Vec<&'a Triple>>>,
+    was_empty: bool,
+    previous: Rows,
+    results: Vec<(i64, Rows)>,
+}
+
+fn triples_of(events: &[Event]) -> Option<Vec<&Triple>> {
+    (!events.is_empty()).then(|| events.iter().flat_map(|event| &event.triples).collect())
+}
+
+fn without(these: &Rows, those: &Rows) -> Rows {
+    let mut counts: HashMap<&[Option<Term>], usize> = HashMap::new();
+    those.iter().for_each(|row| *counts.entry(row).or_default() += 1);
+    let is_left = |row: &&Vec<Option<Term>>| {
+        counts.get_mut(&row[..]).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
+    };
+    these.iter().filter(is_left).cloned().collect()
+}
+
+impl<'a> Oracle<'a> {
+    fn instant(&mut self, time: i64) {
+        let is_empty = self.holds.iter().all(Option::is_none);
+        if std::mem::replace(&mut self.was_empty, is_empty) && is_empty {
+            return;
+        }
+        let mut dataset = Dataset::new();
+        for (window, triples) in self.query.windows.iter().zip(&self.holds) {
+            let graph =
+                window.graph.as_ref().map_or(GraphName::DefaultGraph, |name| NamedNode::new_unchecked(name).into());
+            dataset.extend(triples.iter().flatten().map(|triple| triple.as_ref().in_graph(&graph)));
+        }
+        dataset.extend(self.statics.iter().map(|triple| triple.as_ref().in_graph(oxrdf::GraphNameRef::DefaultGraph)));
+        let rows = evaluate(self.evaluator, self.query, &dataset);
+        let emitted = match self.query.emission {
+            Emission::Whole => rows,
+            emission => {
+                let before = std::mem::replace(&mut self.previous, rows);
+                if emission == Emission::Added {
+                    without(&self.previous, &before)
+                } else {
+                    without(&before, &self.previous)
+                }
+            }
+        };
+        self.results.push((time, emitted));
+    }
+
+    /// The instants after `from`, up to `to`. With `is_final`, each period has only its first.
+    fn pass_time(&mut self, from: i64, to: i64, is_final: bool, streams: &'a [Vec<Event>]) {
+        let is_due = |time: i64, period: i64| time % period == 0 && !(is_final && time - period > from);
+        let periods = self.query.periods();
+        let steps =
+            self.query.windows.iter().filter_map(|window| {
+                if let Extent::Stepped { step, .. } = window.extent { Some(step.0) } else { None }
+            });
+        let all: Vec<i64> = steps.chain(periods.iter().copied()).collect();
+        let next = |time: &i64| all.iter().map(|period| (time.div_euclid(*period) + 1) * period).min();
+        for time in std::iter::successors(next(&from), next).take_while(|time| *time <= to) {
+            for (window, hold) in self.query.windows.iter().zip(&mut self.holds) {
+                if let Extent::Stepped { range, step } = window.extent
+                    && (is_due(time, step.0) || self.query.every.is_some() && time % step.0 == 0)
+                {
+                    let events = &streams[window.source];
+                    let before = |limit: i64| events.partition_point(|event| event.time < limit);
+                    *hold = triples_of(&events[before(time - range.0)..before(time)]);
+                }
+            }
+            if periods.iter().any(|period| is_due(time, *period)) {
+                self.instant(time);
+            }
+        }
+    }
+
+    /// `seen` ends with the event that has just come.
+    fn take_event(&mut self, source: usize, seen: &'a [Event]) {
+        let (event, counts_triples) = (
+            &seen[seen.len() - 1],
+            self.query.windows.iter().any(|window| matches!(window.extent, Extent::Triples { .. })),
+        );
+        let all: Vec<&Triple> = seen.iter().take_while(|_| counts_triples).flat_map(|event| &event.triples).collect();
+        let before = all.len().saturating_sub(event.triples.len());
+        for number in (before + 1).min(all.len())..=all.len() {
+            let (mut fires, is_last) = (false, number == all.len());
+            for (window, hold) in
+                self.query.windows.iter().zip(&mut self.holds).filter(|(window, _)| window.source == source)
+            {
+                *hold = match window.extent {
+                    Extent::Triples { count } if number > before && number % count as usize == 0 => {
+                        Some(all[number - count as usize..number].to_vec())
+                    }
+                    Extent::Moving { range } if is_last => {
+                        triples_of(&seen[seen.partition_point(|other| event.time - other.time > range.0)..])
+                    }
+                    Extent::Events { count, step } if is_last && seen.len().is_multiple_of(step as usize) => {
+                        triples_of(&seen[seen.len().saturating_sub(count as usize)..])
+                    }
+                    _ => continue,
+                };
+                fires = true;
+            }
+            if fires && self.query.every.is_none() {
+                self.instant(event.time);
+            }
+        }
+    }
+}
+
+/// The time and the rows of every instant that is not skipped. `streams` are in the order of the query's, and each ends.
+pub fn from_nothing(
+    evaluator: &QueryEvaluator,
+    query: &GraphQuery,
+    streams: &[Vec<Event>],
+    statics: &[Triple],
+) -> Vec<(i64, Rows)> {
+    let statics = if query.statics.is_empty() { &[] } else { statics };
+    let mut oracle = Oracle {
+        query,
+        evaluator,
+        statics,
+        holds: vec![None; query.windows.len()],
+        was_empty: true,
+        previous: Vec::new(),
+        results: Vec::new(),
+    };
+    let mut merged: Vec<(i64, usize, usize)> = Vec::new();
+    for (source, events) in streams.iter().enumerate() {
+        merged.extend(events.iter().enumerate().map(|(index, event)| (event.time, source, index)));
+    }
+    merged.sort_unstable();
+    let Some(mut clock) = merged.first().map(|(time, ..)| *time) else { return Vec::new() };
+    for (time, source, index) in merged {
+        oracle.pass_time(std::mem::replace(&mut clock, time), time, false, streams);
+        oracle.take_event(source, &streams[source][..=index]);
+    }
+    oracle.pass_time(clock, clock + query.periods().into_iter().max().unwrap_or(0), true, streams);
+    oracle.results
+}

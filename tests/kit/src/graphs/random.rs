@@ -1,0 +1,179 @@
+//! Small worlds, so that triples repeat and joins find partners. `:p` and `:q` link resources, and `:v` gives numbers.
+
+use super::Event;
+use crate::random::{Pcg64, RngExt, pick};
+use oxrdf::{Literal, NamedNode, Triple};
+
+pub const NAMESPACE: &str = "http://e/";
+pub const STATIC_GRAPH: &str = "http://e/static";
+
+pub fn triples(rng: &mut Pcg64, count: usize) -> Vec<Triple> {
+    let named = |name: &str| NamedNode::new_unchecked([NAMESPACE, name].concat());
+    let resource = |rng: &mut Pcg64| named(pick(rng, &["a", "b", "c", "d"]));
+    let triple = |_| match pick(rng, &["p", "q", "v"]) {
+        "v" => Triple::new(resource(rng), named("v"), Literal::from(rng.random_range(1..6))),
+        link => Triple::new(resource(rng), named(link), resource(rng)),
+    };
+    (0..count).map(triple).collect()
+}
+
+pub fn events(rng: &mut Pcg64, count: usize) -> Vec<Event> {
+    let mut time = rng.random_range(-30..30);
+    let event = |_| {
+        time += pick(rng, &[0, 0, 1, 1, 2, 3, 5, 10, 90]);
+        let size = rng.random_range(0..5);
+        Event { time, triples: triples(rng, size) }
+    };
+    (0..count).map(event).collect()
+}
+
+struct Writer<'a> {
+    rng: &'a mut Pcg64,
+    /// Each variable is bound once.
+    binds: usize,
+    /// All triple patterns have the same subject, so that the query can be partitioned.
+    is_star: bool,
+    /// The windows are named graphs.
+    windows: usize,
+}
+
+impl Writer<'_> {
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        pick(self.rng, choices)
+    }
+
+    fn triple(&mut self) -> String {
+        let subject = if self.is_star { "?x" } else { self.pick(&["?x", "?x", "?y", "?y", "?z", ":a", "[]"]) };
+        let object = self.pick(&["?x", "?y", "?y", "?z", "?z", ":b"]);
+        match self.rng.random_range(0..20) {
+            0..6 => format!("{subject} :v {} .", self.pick(&["?n", "?n", "?m", "2"])),
+            6 => format!("{subject} ?link ?any ."),
+            7 if !self.is_star => {
+                format!("{} {} ?z .", self.pick(&["?x", "?y"]), self.pick(&[":p+", "(:p|:q)/:q", "^:q"]))
+            }
+            _ => format!("{subject} {} {object} .", self.pick(&[":p", ":q"])),
+        }
+    }
+
+    fn condition(&mut self, depth: usize) -> String {
+        match self.rng.random_range(0..if depth == 0 { 4 } else { 8 }) {
+            0 | 1 => format!(
+                "{} {} {}",
+                self.pick(&["?n", "?m", "?n + ?m", "?n * 2"]),
+                self.pick(&["<", ">=", "=", "!="]),
+                self.pick(&["3", "2.5", "?m"])
+            ),
+            2 => {
+                self.pick(&["?x != ?y", "BOUND(?y)", "!BOUND(?n)", "?z IN (:a, :b)", "COALESCE(?m, 1) < 4"]).to_owned()
+            }
+            3 => self
+                .pick(&[
+                    "REGEX(STR(?x), '[ab]$')",
+                    "STRENDS(UCASE(STR(?y)), 'C')",
+                    "IF(?n > 2, ?x = :a, isIRI(?y))",
+                    "ABS(-?n) > 1",
+                ])
+                .to_owned(),
+            4 => format!("({} {} {})", self.condition(depth - 1), self.pick(&["&&", "||"]), self.condition(depth - 1)),
+            5 => format!("{}EXISTS {{ {} FILTER({}) }}", self.pick(&["", "NOT "]), self.triple(), self.condition(0)),
+            6 => format!(
+                "NOT EXISTS {{ {} OPTIONAL {{ {} }} FILTER({}) }}",
+                self.triple(),
+                self.triple(),
+                self.condition(0)
+            ),
+            _ => format!("{}EXISTS {{ {} {} }}", self.pick(&["", "NOT "]), self.triple(), self.triple()),
+        }
+    }
+
+    fn group(&mut self, depth: usize) -> String {
+        let mut parts = vec![self.triple()];
+        for _ in 0..self.rng.random_range(0..3) {
+            parts.push(match self.rng.random_range(0..if depth == 0 { 4 } else { 12 }) {
+                0..3 => self.triple(),
+                3 | 4 => format!("FILTER({})", self.condition(depth)),
+                5 | 6 => format!("OPTIONAL {}", self.group(depth - 1)),
+                7 => format!("{} UNION {}", self.group(depth - 1), self.group(depth - 1)),
+                8 => format!("MINUS {}", self.group(depth - 1)),
+                9 => {
+                    self.binds += 1;
+                    format!("BIND({} AS ?b{})", self.pick(&["?n + 1", "?y", "STR(?x)", "?n / 2"]), self.binds)
+                }
+                10 => self.pick(&["VALUES ?y { :a :b :b }", "VALUES (?x ?n) { (:a UNDEF) (:c 2) }"]).to_owned(),
+                _ => format!(
+                    "{{ SELECT ?x (COUNT(*) AS ?m) {} {} }}",
+                    self.group(0).replace("?m", "?n"),
+                    self.pick(&["GROUP BY ?x", "GROUP BY ?x ORDER BY DESC(?m) ?x LIMIT 2"])
+                ),
+            });
+        }
+        format!("{{ {} }}", parts.join(" "))
+    }
+
+    fn body(&mut self) -> String {
+        if self.windows == 0 {
+            return self.group(2);
+        }
+        let count = self.windows;
+        let window = |_| format!("{{ WINDOW <w{}> {} }}", self.rng.random_range(0..count), self.group(1));
+        let windows: Vec<String> = (0..count).map(window).collect();
+        let more = self.pick(&["", "", "WINDOW ?w { ?x :v ?m }", "OPTIONAL { ?x :q ?z }"]);
+        format!("{{ {} {more} }}", windows.join(self.pick(&[" ", " UNION "])))
+    }
+
+    fn window(&mut self) -> String {
+        let (range, step) = (self.pick(&[1, 4, 10, 25]), self.pick(&[1, 2, 5, 10]));
+        match self.rng.random_range(0..8) {
+            0 => format!("[RANGE {range}ms]"),
+            1 => format!("[ELEMENTS {} STEP {}]", self.pick(&[1, 3, 8]), self.pick(&[1, 2, 5])),
+            2 => format!("[RANGE TRIPLES {}]", self.pick(&[2, 7])),
+            3 => format!("[RANGE {range}ms TUMBLING]"),
+            _ => format!("[RANGE {range}ms STEP {step}ms]"),
+        }
+    }
+}
+
+/// A query that reads each of `streams`. Where it has a LIMIT, its order is total.
+pub fn query(rng: &mut Pcg64, streams: &[&str]) -> String {
+    let read: Vec<&str> = streams.iter().copied().chain(rng.random_bool(0.15).then_some(streams[0])).collect();
+    let (is_star, is_named) = (rng.random_bool(0.35), rng.random_bool(0.3));
+    let mut writer = Writer { rng, binds: 0, is_star, windows: if is_named { read.len() } else { 0 } };
+    let clause = |(number, stream): (usize, &&str)| match is_named {
+        true => format!("FROM NAMED WINDOW <w{number}> ON <{stream}> {} ", writer.window()),
+        false => format!("FROM STREAM <{stream}> {} ", writer.window()),
+    };
+    let from = read.iter().enumerate().map(clause).collect::<String>() + writer.pick(&["", "", "FROM :static "]);
+    let aggregate = writer.pick(&[
+        "COUNT(*)",
+        "COUNT(DISTINCT ?y)",
+        "COUNT(?n)",
+        "SUM(?n)",
+        "SUM(DISTINCT ?n)",
+        "AVG(?n * 2e0)",
+        "MIN(?n)",
+        "MAX(?y)",
+    ]);
+    let (form, modifiers) = match writer.rng.random_range(0..12) {
+        0..3 => ("SELECT *".to_owned(), ""),
+        3 => ("SELECT ?x ?n".to_owned(), "ORDER BY DESC(?n) ?x LIMIT 3 OFFSET 1"),
+        4 => ("SELECT DISTINCT ?x ?y".to_owned(), writer.pick(&["", "ORDER BY ?n", "ORDER BY DESC(?y) ?x LIMIT 2"])),
+        5 => (format!("SELECT ({aggregate} AS ?total)"), ""),
+        6..9 => (
+            format!("SELECT ?x ({aggregate} AS ?total)"),
+            writer.pick(&[
+                "GROUP BY ?x",
+                "GROUP BY ?x HAVING(COUNT(*) > 1)",
+                "GROUP BY ?x ORDER BY DESC(?total) ?x LIMIT 2",
+            ]),
+        ),
+        9 => (format!("SELECT ?y ({aggregate} AS ?total)"), "GROUP BY ?y ORDER BY ?total ?y LIMIT 3"),
+        10 => ("CONSTRUCT { ?x :r ?y . ?n :r ?x . ?y :v ?n }".to_owned(), ""),
+        _ => ("ASK".to_owned(), ""),
+    };
+    let (emission, every) =
+        (writer.pick(&["RSTREAM", "ISTREAM", "DSTREAM"]), writer.pick(&["", "", "", "", "", "COMPUTED EVERY 4ms"]));
+    format!(
+        "PREFIX : <{NAMESPACE}> REGISTER {emission} <q> {every} AS {form} {from}WHERE {} {modifiers}",
+        writer.body()
+    )
+}

@@ -1,0 +1,185 @@
+//! A worker's part in one job of a graph query: rounds go into a runner, and what that gives is reported.
+
+use gridtide_node::{NodeId, Now, Post};
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::{
+    Assignment, GraphPlan, GraphProgress, GraphReport, GraphRound, JobId, SourceProgress, Statics,
+};
+use gridtide_sparql::{Budget, Failure, Pause, Plan, Runner};
+use std::collections::VecDeque;
+use std::time::Duration;
+
+const REPORTS_IN_FLIGHT: u64 = 4;
+const KEEP_ALIVE: Duration = Duration::from_millis(250);
+
+struct Source {
+    feed: Option<u64>,
+    received: u64,
+    excerpts: u64,
+    /// For each round that is not used up: how many excerpts there were with it, and up to where it is complete.
+    unused: VecDeque<(u64, u64)>,
+    index: u64,
+    heard_at: Duration,
+}
+
+pub(crate) struct GraphTask {
+    job: JobId,
+    coordinator: (NodeId, String),
+    runner: Runner,
+    run: i64,
+    budget: Budget,
+    sources: Vec<Source>,
+    /// None while it may have something to do.
+    pause: Option<Pause>,
+    failure: Option<Failure>,
+    reported: Option<GraphProgress>,
+    sent: u64,
+    acknowledged: u64,
+    spoke_at: Duration,
+    pub assigned_at: Duration,
+}
+
+impl GraphTask {
+    pub fn new(
+        job: JobId,
+        start: &GraphPlan,
+        coordinator: (NodeId, String),
+        budget: Budget,
+        now: Now,
+    ) -> Result<GraphTask, String> {
+        let plan = Plan::parse(&start.query).map_err(|error| error.to_string())?;
+        let source = |_| Source {
+            feed: None,
+            received: 0,
+            excerpts: 0,
+            unused: VecDeque::new(),
+            index: 0,
+            heard_at: now.steady,
+        };
+        Ok(GraphTask {
+            job,
+            coordinator,
+            runner: Runner::new(&plan, start, budget),
+            run: now.wall_micros,
+            budget,
+            sources: plan.query.streams.iter().map(source).collect(),
+            pause: None,
+            failure: None,
+            reported: None,
+            sent: 0,
+            acknowledged: 0,
+            spoke_at: now.steady,
+            assigned_at: now.steady,
+        })
+    }
+
+    pub fn renew(&mut self, assignment: &Assignment, now: Now) {
+        (self.acknowledged, self.assigned_at) = (self.acknowledged.max(assignment.acknowledged), now.steady);
+    }
+
+    /// Returns how many bytes of events it brought.
+    pub fn take_round(&mut self, round: GraphRound, now: Now) -> Result<usize, String> {
+        let index = round.source as usize;
+        let source = self.sources.get_mut(index).ok_or("a round is of no stream")?;
+        if *source.feed.get_or_insert(round.feed) != round.feed || round.number > source.received {
+            return Err(format!("a worker missed the round before {}", round.number));
+        } else if round.number < source.received {
+            return Ok(0);
+        }
+        source.heard_at = now.steady;
+        source.received += u64::from(!round.excerpts.is_empty());
+        source.excerpts += round.excerpts.len() as u64;
+        match source.unused.back_mut() {
+            _ if !round.excerpts.is_empty() => source.unused.push_back((source.excerpts, round.index)),
+            Some((_, complete)) => *complete = round.index.max(*complete),
+            None => source.index = round.index.max(source.index),
+        }
+        let bytes = round.excerpts.iter().map(|excerpt| excerpt.events.len()).sum();
+        round.excerpts.into_iter().for_each(|excerpt| self.runner.offer(index, excerpt));
+        if round.finished {
+            self.runner.close(index);
+        }
+        self.pause.take_if(|pause| matches!(pause, Pause::Input(_)));
+        Ok(bytes)
+    }
+
+    pub fn take_statics(&mut self, statics: &Statics) {
+        if self.pause.take_if(|pause| *pause == Pause::Statics(statics.version)).is_some() {
+            self.failure =
+                self.runner.supply(statics.version, (!statics.is_unchanged).then_some(&statics.graphs)).err();
+        }
+    }
+
+    /// Does a bounded piece of work, and tells whether it did any.
+    pub fn advance(&mut self, post: &mut Post, now: Now) -> bool {
+        if self.pause.is_some() || self.sent >= self.acknowledged + REPORTS_IN_FLIGHT {
+            return false;
+        }
+        let mut results = Vec::new();
+        let outcome = self.failure.take().map_or_else(|| self.runner.run(&mut results), Err);
+        self.pause =
+            outcome.clone().map_or(Some(Pause::Finished), |pause| Some(pause).filter(|pause| *pause != Pause::Busy));
+        let progress = Some(self.progress(outcome.as_ref().ok().copied()));
+        let failure = outcome.err().map(|failure| failure.0).unwrap_or_default();
+        if progress != self.reported || !results.is_empty() || !failure.is_empty() {
+            self.send(
+                GraphReport { results, progress: progress.clone(), failure, ..GraphReport::default() },
+                post,
+                now,
+            );
+            (self.reported, self.sent) = (progress, self.sent + 1);
+        } else if matches!(self.pause, Some(Pause::Statics(_))) {
+            self.send(GraphReport::default(), post, now);
+        }
+        true
+    }
+
+    fn progress(&mut self, pause: Option<Pause>) -> GraphProgress {
+        let of_source = |(index, source): (usize, &mut Source)| {
+            let (used, position) = self.runner.progress(index);
+            while let Some((_, complete)) =
+                source.unused.pop_front_if(|(excerpts, _)| *excerpts <= used && self.runner.is_settled())
+            {
+                source.index = complete;
+            }
+            SourceProgress { rounds: source.received - source.unused.len() as u64, index: source.index, position }
+        };
+        GraphProgress {
+            sources: self.sources.iter_mut().enumerate().map(of_source).collect(),
+            through: self.runner.through(),
+            waits_for: if let Some(Pause::Input(source)) = pause { Some(source as u32) } else { None },
+            finished: pause == Some(Pause::Finished),
+        }
+    }
+
+    /// Keeps the job alive, unless a feed has been silent for `patience`.
+    pub fn tick(&mut self, patience: Duration, post: &mut Post, now: Now) -> Result<(), String> {
+        if now.since(self.spoke_at) >= KEEP_ALIVE {
+            self.send(GraphReport::default(), post, now);
+        }
+        match self.sources.iter().any(|source| now.since(source.heard_at) > patience) {
+            true => Err("a worker hears nothing of its stream".to_owned()),
+            false => Ok(()),
+        }
+    }
+
+    fn send(&mut self, report: GraphReport, post: &mut Post, now: Now) {
+        let needs_statics = if let Some(Pause::Statics(version)) = self.pause { Some(version) } else { None };
+        self.tell(
+            Body::GraphReport(GraphReport {
+                job: Some(self.job),
+                number: self.sent,
+                run: self.run,
+                busy_millis: self.budget.time.as_millis() as u64,
+                needs_statics,
+                ..report
+            }),
+            post,
+        );
+        self.spoke_at = now.steady;
+    }
+
+    pub fn tell(&self, body: Body, post: &mut Post) {
+        post.send_to_address(self.coordinator.1.clone(), Some(self.coordinator.0), body);
+    }
+}
