@@ -144,11 +144,20 @@ impl Client {
     }
 }
 
+/// `HOST:PORT`, from that or from a URL.
+pub fn parse_address(text: &str) -> Result<String, Error> {
+    endpoint(text).map(|(address, _)| address)
+}
+
 fn endpoint(address: &str) -> Result<(String, Endpoint), Error> {
     let address = address.trim().trim_start_matches("http://").trim_end_matches('/');
-    let endpoint =
-        Endpoint::from_shared(format!("http://{address}")).ok().filter(|endpoint| endpoint.uri().port().is_some());
-    let endpoint = endpoint.ok_or_else(|| Error::Address(address.to_owned()))?;
+    let is_whole = |endpoint: &Endpoint| {
+        endpoint.uri().port().is_some() && endpoint.uri().host().is_some_and(|host| !host.is_empty())
+    };
+    let endpoint = Endpoint::from_shared(format!("http://{address}"))
+        .ok()
+        .filter(is_whole)
+        .ok_or_else(|| Error::Address(address.to_owned()))?;
     let endpoint = endpoint
         .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(PING_INTERVAL)

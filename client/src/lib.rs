@@ -25,7 +25,7 @@ mod error;
 mod publisher;
 mod subscription;
 
-pub use connection::Client;
+pub use connection::{Client, parse_address};
 pub use error::Error;
 pub use gridtide_proto::v1;
 pub use publisher::Publisher;

@@ -2,16 +2,19 @@
 
 use crate::connection::Attempts;
 use crate::{Client, Code, Error};
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use gridtide_proto::MAX_REQUEST_BYTES;
 use gridtide_proto::v1::streams_client::StreamsClient;
 use gridtide_proto::v1::{Boundary, PublishRequest, PublishResponse, RdfEvents, Trip};
 use std::collections::VecDeque;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Status, Streaming};
+use tonic::{Response, Status};
 
 /// How many batches may be unacknowledged.
 const WINDOW: usize = 6;
+
+type Answers = BoxStream<'static, Result<PublishResponse, Status>>;
 
 /// Publishes to one stream. It keeps each batch until that is acknowledged, and sends it again after any failure. The
 /// stream knows the batch by its offset, and counts it once.
@@ -21,7 +24,7 @@ pub struct Publisher {
     producer: String,
     offset: u64,
     unacknowledged: VecDeque<PublishRequest>,
-    call: Option<(mpsc::Sender<PublishRequest>, Streaming<PublishResponse>)>,
+    call: Option<(mpsc::Sender<PublishRequest>, Answers)>,
     attempts: Attempts,
     is_held_up: bool,
 }
@@ -138,9 +141,12 @@ impl Publisher {
                 self.unacknowledged.iter().for_each(|batch| drop(requests.try_send(batch.clone())));
                 let mut streams =
                     StreamsClient::new(self.client.channel()).max_decoding_message_size(MAX_REQUEST_BYTES);
-                self.call.insert((requests, streams.publish_many(ReceiverStream::new(queue)).await?.into_inner()))
+                // The call is kept while it opens, or cancelling this would send its batches again.
+                let opening =
+                    async move { streams.publish_many(ReceiverStream::new(queue)).await.map(Response::into_inner) };
+                self.call.insert((requests, stream::once(opening).try_flatten().boxed()))
             }
         };
-        answers.message().await?.ok_or_else(|| Status::unavailable("the server ended the call"))
+        answers.try_next().await?.ok_or_else(|| Status::unavailable("the server ended the call"))
     }
 }

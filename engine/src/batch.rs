@@ -5,7 +5,8 @@ use crate::content::ContentColumn;
 use crate::{Content, Label, MISSING, Number, Text, Trip};
 use std::ops::Range;
 
-const FORMAT_VERSION: u8 = 1;
+/// A batch of plain trips has the first, and one with contents after its columns the second.
+const FORMAT_VERSIONS: [u8; 2] = [1, 2];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct TextColumn {
@@ -167,7 +168,7 @@ impl TripBatch {
     /// The batch as bytes that decode alone.
     pub fn pack(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(256 + self.len() * 96);
-        out.push(FORMAT_VERSION);
+        out.push(FORMAT_VERSIONS[usize::from(self.contents.rows() > 0)]);
         put_len(&mut out, self.len());
         for column in &self.numbers {
             put_column(&mut out, column.iter().copied());
@@ -182,7 +183,7 @@ impl TripBatch {
 
     /// Whether `bytes` claim to be in the format that this build packs.
     pub fn has_known_format(bytes: &[u8]) -> bool {
-        bytes.first() == Some(&FORMAT_VERSION)
+        bytes.first().is_some_and(|version| FORMAT_VERSIONS.contains(version))
     }
 
     /// Reverses [`TripBatch::pack`]. Refuses more than `max_trips`, and any value out of its column's range.
@@ -193,7 +194,8 @@ impl TripBatch {
     /// The same, with another limit for the size of its graphs.
     pub fn unpack_within(bytes: &[u8], max_trips: usize, max_bytes: usize) -> Result<TripBatch, DecodeError> {
         let mut reader = Reader(bytes);
-        reader.version(FORMAT_VERSION)?;
+        let has_contents = bytes.first() >= Some(&FORMAT_VERSIONS[1]);
+        reader.version(FORMAT_VERSIONS[usize::from(has_contents)])?;
         let rows = reader.len()?;
         if rows > max_trips {
             return Err(DecodeError(format!("it has {rows} trips; the limit is {max_trips}")));
@@ -219,7 +221,9 @@ impl TripBatch {
             column.ends = lengths.iter().map(advance).collect();
             column.bytes = reader.bytes(end as usize)?.to_vec();
         }
-        batch.contents = ContentColumn::unpack(&mut reader, rows, max_bytes)?;
+        if has_contents {
+            batch.contents = ContentColumn::unpack(&mut reader, rows, max_bytes)?;
+        }
         reader.finish().map(|()| batch)
     }
 }

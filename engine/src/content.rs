@@ -83,21 +83,17 @@ impl ContentColumn {
 
     /// Graphs repeat their IRIs from event to event, so they are compressed together.
     pub fn pack(&self, out: &mut Vec<u8>) {
-        put_len(out, self.rows());
         if self.rows() > 0 {
+            put_len(out, self.rows());
             put_column(out, (0..self.rows()).map(|row| self.get(row).len() as i64));
             out.extend(lz4_flex::block::compress(&self.bytes));
         }
     }
 
-    /// If there are any, they take all that is left of `reader`.
+    /// Takes all that is left of `reader`.
     pub fn unpack(reader: &mut Reader, max_rows: usize, max_bytes: usize) -> Result<ContentColumn, DecodeError> {
         let mut column = ContentColumn::default();
-        let rows = reader.len()?;
-        if rows == 0 {
-            return Ok(column);
-        }
-        let lengths = reader.column(rows)?;
+        let (rows, [lengths]) = reader.table()?;
         let mut end = 0;
         for length in lengths {
             end += length.clamp(0, max_bytes as i64 + 1) as usize;

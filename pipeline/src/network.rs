@@ -71,6 +71,8 @@ struct Node {
     /// Results that wait for the other queries to reach their time, and a time that no later one is before.
     waiting: VecDeque<(Millis, Outcome)>,
     bound: Millis,
+    /// That of its first stream, which a stream that it makes has too.
+    grid: String,
 }
 
 pub struct Network {
@@ -105,7 +107,7 @@ impl Network {
                     )))
                 }
             };
-            Node { query: query.clone(), stages, waiting: VecDeque::new(), bound: Millis::NEVER }
+            Node { query: query.clone(), stages, waiting: VecDeque::new(), bound: Millis::NEVER, grid: String::new() }
         };
         Network {
             nodes: queries.iter().map(node).collect(),
@@ -118,7 +120,7 @@ impl Network {
     pub fn feed(&mut self, stream: &str, admitted: &Admitted, place: Place, sink: &mut dyn Sink) -> io::Result<()> {
         let (events, place) = (&admitted.trips, Place { after: admitted.after, tally: admitted.tally, ..place });
         for number in 0..self.nodes.len() {
-            let Node { query, stages, waiting, bound } = &mut self.nodes[number];
+            let Node { query, stages, waiting, bound, grid } = &mut self.nodes[number];
             let Some(source) = query.streams().iter().position(|own| own == stream) else { continue };
             match stages {
                 Stages::Cell(stages) => {
@@ -135,6 +137,9 @@ impl Network {
                     };
                 }
                 Stages::Graph(stages) => {
+                    if source == 0 {
+                        place.grid.clone_into(grid);
+                    }
                     stages.1.offer(source, stages.0[source].select(events, 0..events.len(), place));
                     while self.advance(number, sink)? {}
                 }
@@ -162,6 +167,7 @@ impl Network {
             (_, Some(through)) => plan.earliest_after(through),
         };
         let (is_busy, into) = (outcome == Ok(Pause::Busy), plan.query.into.clone());
+        let grid = node.grid.clone();
         if let Some((stream, admission)) =
             into.and_then(|stream| self.derived.get_mut(&stream).map(|admission| (stream, admission)))
         {
@@ -170,12 +176,7 @@ impl Network {
             admission.admit_derived(&events);
             let (ends, admitted) = (results.iter().any(|result| result.kind() == Kind::End), admission.take());
             let read_at_micros = results.first().map_or(0, |result| result.read_at_micros);
-            self.feed(
-                &stream,
-                &admitted,
-                Place { ends, read_at_micros, grid: StreamSettings::defaults().grid(), ..Place::default() },
-                sink,
-            )?;
+            self.feed(&stream, &admitted, Place { ends, read_at_micros, grid: &grid, ..Place::default() }, sink)?;
         }
         outcome.err().into_iter().for_each(|failure| self.nodes[number].stages = Stages::Failed(failure));
         self.release(sink).map(|()| is_busy)

@@ -21,9 +21,8 @@ pub(crate) fn compute(
     options: &GraphOptions,
     sink: &mut dyn Sink,
 ) -> Result<(), ReplayError> {
-    let (first, longest_period) = (&parts[0].1, plan.query.periods().into_iter().max().unwrap_or(0));
-    let kept_after =
-        parts.iter().filter_map(|(_, span)| span.kept_time).max().map(|time| time.saturating_add(longest_period));
+    let (first, lead) = (&parts[0].1, plan.query.needs()[0].longest_lead());
+    let kept_after = parts.iter().filter_map(|(_, span)| span.kept_time).max().map(|time| time.saturating_add(lead));
     let start = GraphPlan {
         shares: options.shares,
         after: Some(GraphCursor::start_of(epoch_of(first).unwrap_or(0))),

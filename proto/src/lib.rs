@@ -1,6 +1,7 @@
 //! The gRPC interfaces, generated from the `.proto` files beside this crate, and the conventions they rely on.
 
 mod cursor;
+mod needs;
 mod settings;
 mod time;
 

@@ -1,19 +1,18 @@
 //! Any format of RDF, read by Oxigraph's parsers into stored terms.
 
+use crate::guard::{Guard, Reading};
 use crate::term::stored;
 use crate::{Term, rdf_json};
 use foldhash::HashMap;
 use gridtide_proto::v1::RdfFormat;
 use oxrdf::{GraphName, Quad, TermRef};
 use oxrdfio::{RdfParseError, RdfParser};
-use std::cell::Cell;
-use std::io::{self, BufRead, BufReader, Read};
+
+use std::io::Read;
 use std::rc::Rc;
 
 /// A blank node with no label is known again within at least this many others.
 const REMEMBERED_BLANK_NODES: usize = 1 << 20;
-/// The parser of JSON-LD recurses.
-const MAX_JSON_NESTING: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}{}: {problem}", column.map(|column| format!(", column {column}")).unwrap_or_default())]
@@ -132,9 +131,8 @@ pub fn read_document<'a>(
     format: RdfFormat,
     base: Option<&str>,
 ) -> Result<impl Iterator<Item = Result<Statement, SyntaxError>> + 'a, SyntaxError> {
-    let line = Rc::new(Cell::new(0));
-    let nesting = (format == RdfFormat::JsonLd).then(JsonNesting::default);
-    let reader = ByLine { reader: BufReader::new(document), line: line.clone(), is_at_start: true, nesting };
+    let reading = Rc::new(Reading::default());
+    let reader = Guard::new(document, format, reading.clone());
     let parser = RdfParser::from_format(match format {
         RdfFormat::NTriples => oxrdfio::RdfFormat::NTriples,
         RdfFormat::RdfXml => oxrdfio::RdfFormat::RdfXml,
@@ -153,15 +151,17 @@ pub fn read_document<'a>(
     };
     let (mut labels, mut is_broken) = (Labels::default(), false);
     Ok(quads.map_while(move |quad| {
+        let line = reading.line.get();
+        reading.pending_bytes.set(0);
         let error = match quad {
             _ if is_broken => return None,
-            Ok(quad) => return Some(Ok(Statement::new(&quad, line.get(), |term| labels.store(term)))),
+            Ok(quad) => return Some(Ok(Statement::new(&quad, line, |term| labels.store(term)))),
             Err(error) => error,
         };
         let place = if let RdfParseError::Syntax(error) = &error { error.location() } else { None };
         is_broken = place.is_none();
         let (line, column) =
-            place.map_or((line.get().max(1), None), |place| (place.start.line + 1, Some(place.start.column + 1)));
+            place.map_or((line.max(1), None), |place| (place.start.line + 1, Some(place.start.column + 1)));
         Some(Err(SyntaxError::quoting(&error.to_string(), line, column)))
     }))
 }
@@ -190,56 +190,5 @@ impl Labels {
         });
         // No label that a user writes begins with a hyphen.
         Term::Blank(&format!("-{number}")).stored()
-    }
-}
-
-/// Gives a parser one line at a time, so that the line of each statement is known. Drops a byte order mark.
-struct ByLine<R> {
-    reader: BufReader<R>,
-    line: Rc<Cell<u64>>,
-    is_at_start: bool,
-    nesting: Option<JsonNesting>,
-}
-
-impl<R: Read> Read for ByLine<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.line.get() == 0 && self.reader.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
-            self.reader.consume(3);
-        }
-        let ready = self.reader.fill_buf()?;
-        let ready = &ready[..ready.len().min(buffer.len())];
-        let len = memchr::memchr(b'\n', ready).map_or(ready.len(), |end| end + 1);
-        buffer[..len].copy_from_slice(&ready[..len]);
-        self.reader.consume(len);
-        if let Some(last) = buffer[..len].last() {
-            self.line.set(self.line.get() + u64::from(std::mem::replace(&mut self.is_at_start, *last == b'\n')));
-        }
-        self.nesting.as_mut().map_or(Ok(()), |nesting| nesting.follow(&buffer[..len])).map(|()| len)
-    }
-}
-
-#[derive(Default)]
-struct JsonNesting {
-    depth: usize,
-    is_in_string: bool,
-    is_escaped: bool,
-}
-
-impl JsonNesting {
-    fn follow(&mut self, text: &[u8]) -> io::Result<()> {
-        for byte in text {
-            match byte {
-                _ if std::mem::take(&mut self.is_escaped) => {}
-                b'"' => self.is_in_string ^= true,
-                _ if self.is_in_string => self.is_escaped = *byte == b'\\',
-                b'[' | b'{' if self.depth == MAX_JSON_NESTING => {
-                    return Err(io::Error::other(format!("JSON-LD may be nested at most {MAX_JSON_NESTING} deep")));
-                }
-                b'[' | b'{' => self.depth += 1,
-                b']' | b'}' => self.depth = self.depth.saturating_sub(1),
-                _ => {}
-            }
-        }
-        Ok(())
     }
 }

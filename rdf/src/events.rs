@@ -15,13 +15,7 @@ pub const GENERATED_AT_TIME: &str = "<http://www.w3.org/ns/prov#generatedAtTime"
 
 /// The event that `graph` is. Without a time of its own it has its trip's, if it describes one.
 pub fn event_of(graph: &GraphWriter, time: Option<Millis>, zone: &mut Zone) -> Result<Trip, String> {
-    if graph.encoded().len() > Content::MAX_BYTES || graph.triples() > Content::MAX_TRIPLES {
-        return Err(format!(
-            "an event has at most {} triples and {} bytes of terms",
-            Content::MAX_TRIPLES,
-            Content::MAX_BYTES
-        ));
-    }
+    graph.check_size(0, 0)?;
     let mut event = Trip::default();
     read_columns(graph.encoded(), &mut event, zone);
     time.into_iter().for_each(|time| event.set_time(time));
@@ -59,8 +53,9 @@ pub struct Assembled {
 struct Draft {
     name: String,
     time: Option<Millis>,
-    is_timed: bool,
+    time_term: Option<String>,
     has_blank_nodes: bool,
+    is_full: bool,
     first_line: u64,
     last_line: u64,
     error: Option<SyntaxError>,
@@ -118,8 +113,12 @@ impl Assembler {
             return self.assembled.rejected.push(Rejected { error, lines: *line..=*line, readable });
         }
         let name = if is_time { subject } else { graph };
-        let continues = self.is_single
-            || self.draft.as_ref().is_some_and(|draft| draft.name == *name && !(is_time && draft.is_timed));
+        // The same time may be given both before the graph and after it.
+        let is_another = |draft: &Draft| {
+            is_time && draft.time_term.as_ref().is_some_and(|own| own != object || self.graph.triples() == 0)
+        };
+        let continues =
+            self.is_single || self.draft.as_ref().is_some_and(|draft| draft.name == *name && !is_another(draft));
         self.settle(name, continues);
         if !continues {
             self.close();
@@ -131,7 +130,8 @@ impl Assembler {
         }
         draft.last_line = *line;
         if is_time {
-            (draft.is_timed, draft.time) = (true, parse_time(Term::of(object).value(), &mut self.zone));
+            (draft.time_term, draft.time) =
+                (Some(object.clone()), parse_time(Term::of(object).value(), &mut self.zone));
             if draft.time.is_none() {
                 draft.error.get_or_insert(SyntaxError::at_line(
                     *line,
@@ -141,9 +141,13 @@ impl Assembler {
             if self.graph.triples() > 0 {
                 self.close();
             }
-        } else if self.graph.encoded().len() <= Content::MAX_BYTES {
+        } else if !draft.is_full {
             draft.has_blank_nodes |= subject.starts_with('_') || object.starts_with('_');
             self.graph.push([subject, predicate, object].map(|term| term.as_bytes()));
+            if let Err(problem) = self.graph.check_size(0, 0) {
+                draft.is_full = true;
+                draft.error.get_or_insert(SyntaxError::at_line(*line, problem));
+            }
         }
     }
 
@@ -227,7 +231,9 @@ impl Assembler {
                 let quad = |triple: [&[u8]; 3]| {
                     triple.map(|term| format!("{} ", Term::of(&text(term)))).concat() + &name + "."
                 };
-                let readable = triples(self.graph.encoded()).map(quad).collect::<Vec<_>>().join("\n");
+                let time =
+                    draft.time_term.map(|time| format!("{name}{} {} .", Term::of(GENERATED_AT_TIME), Term::of(&time)));
+                let readable = triples(self.graph.encoded()).map(quad).chain(time).collect::<Vec<_>>().join("\n");
                 self.assembled.rejected.push(Rejected { error, lines, readable });
             }
         }
@@ -247,7 +253,10 @@ pub fn read_events(document: &RdfDocument, zone: &Zone, origin: &[u8]) -> Result
     )? {
         let statement = statement?;
         assembler.push(&statement);
-        if assembler.assembled.events.content_bytes() > TripBatch::MAX_PUBLISHED_BYTES {
+        let spoilt = assembler.draft.as_ref().and_then(|draft| draft.error.as_ref());
+        if let Some(error) = assembler.assembled.rejected.first().map(|rejected| &rejected.error).or(spoilt) {
+            return Err(error.clone());
+        } else if assembler.assembled.events.content_bytes() > TripBatch::MAX_PUBLISHED_BYTES {
             return Err(SyntaxError::at_line(
                 statement.line,
                 format!("a request has at most {} bytes of terms", TripBatch::MAX_PUBLISHED_BYTES),
@@ -265,5 +274,26 @@ pub fn format_of(document: &RdfDocument) -> RdfFormat {
     match document.format() {
         RdfFormat::Unspecified => detect_format(head).unwrap_or(RdfFormat::Turtle),
         named => named,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_cannot_be_made_huge_by_repeating_a_long_term() {
+        let text = format!("<a:{}> <a:p> {} 1 .", "s".repeat(1 << 20), "0,".repeat(500_000));
+        let error = read_events(
+            &RdfDocument { text, format: RdfFormat::Turtle.into(), base_iri: String::new() },
+            &Zone::default(),
+            &[],
+        )
+        .unwrap_err();
+        assert!(error.problem.contains("spelt out"), "{error}");
+
+        let mut graph = GraphWriter::default();
+        graph.push([&[b'<'; 1 << 20], b"<p", b"<o"]);
+        assert_eq!(crate::event_triples(&[graph.encoded(), &[0; 3000]].concat()).count(), 31);
     }
 }

@@ -1,13 +1,18 @@
 //! Triples as bytes. Each term is its length plus one and its stored form, or 0 if the triple before has it there too.
 
 use crate::varint;
+use gridtide_engine::Content;
 use std::ops::Range;
+
+/// The most that an event's terms come to when each is counted as often as it stands there.
+const MAX_SPELT_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct GraphWriter {
     pub(crate) bytes: Vec<u8>,
     previous: [Range<usize>; 3],
     len: u32,
+    spelt_bytes: usize,
 }
 
 impl GraphWriter {
@@ -23,6 +28,7 @@ impl GraphWriter {
             }
         }
         self.len += 1;
+        self.spelt_bytes += spelt_bytes(&triple);
     }
 
     pub fn triples(&self) -> u32 {
@@ -33,9 +39,23 @@ impl GraphWriter {
         &self.bytes
     }
 
+    /// Checks that it is within the limits of an event, even with this many more triples and bytes.
+    pub fn check_size(&self, more_triples: u32, more_bytes: usize) -> Result<(), String> {
+        let (triples, bytes) = (Content::MAX_TRIPLES, Content::MAX_BYTES);
+        if self.len + more_triples > triples
+            || self.bytes.len() + more_bytes > bytes
+            || self.spelt_bytes + more_bytes > MAX_SPELT_BYTES
+        {
+            return Err(format!(
+                "an event has at most {triples} triples and {bytes} bytes, or {MAX_SPELT_BYTES} with every repeated term spelt out"
+            ));
+        }
+        Ok(())
+    }
+
     pub fn clear(&mut self) {
         self.bytes.clear();
-        (self.previous, self.len) = Default::default();
+        (self.previous, self.len, self.spelt_bytes) = Default::default();
     }
 }
 
@@ -54,4 +74,17 @@ pub(crate) fn take_triple<'a>(bytes: &mut &'a [u8], triple: &mut [&'a [u8]; 3]) 
 pub fn triples(mut encoded: &[u8]) -> impl Iterator<Item = [&[u8]; 3]> {
     let mut triple: [&[u8]; 3] = [&[]; 3];
     std::iter::from_fn(move || take_triple(&mut encoded, &mut triple).map(|()| triple))
+}
+
+pub(crate) fn spelt_bytes(triple: &[&[u8]; 3]) -> usize {
+    triple.iter().map(|term| term.len()).sum()
+}
+
+/// The same for an event, whose bytes a producer may have made up. It stops at the limit of an event.
+pub fn event_triples(encoded: &[u8]) -> impl Iterator<Item = [&[u8]; 3]> {
+    let mut total = 0;
+    triples(encoded).take_while(move |triple| {
+        total += spelt_bytes(triple);
+        total <= MAX_SPELT_BYTES
+    })
 }

@@ -5,6 +5,7 @@ mod document;
 mod events;
 pub mod excerpt;
 mod graph;
+mod guard;
 mod nquads;
 mod rdf_json;
 pub mod statics;
@@ -15,7 +16,7 @@ mod varint;
 
 pub use document::{Statement, SyntaxError, detect_format, format_of_extension, has_graphs, read_document};
 pub use events::{Assembled, Assembler, GENERATED_AT_TIME, Rejected, event_of, format_of, read_events};
-pub use graph::{GraphWriter, triples};
+pub use graph::{GraphWriter, event_triples, triples};
 pub use nquads::LineParser;
 pub use table::Table;
 pub use term::Term;

@@ -5,15 +5,12 @@ use oxrdf::{BlankNode, GraphName, Literal, NamedNode, NamedOrBlankNode, Quad, Te
 use serde_json::Value;
 use std::io::Read;
 
-/// It has to be held whole.
-const MAX_BYTES: u64 = 256 << 20;
-
 pub(crate) fn read(document: impl Read) -> Result<Vec<Quad>, SyntaxError> {
-    let root: Value = serde_json::from_reader(std::io::BufReader::new(document.take(MAX_BYTES))).map_err(|error| {
+    let root: Value = serde_json::from_reader(std::io::BufReader::new(document)).map_err(|error| {
         let problem = error.to_string();
         SyntaxError {
-            line: error.line() as u64,
-            column: Some(error.column() as u64),
+            line: error.line().max(1) as u64,
+            column: Some(error.column() as u64).filter(|column| *column > 0),
             problem: problem.split(" at line ").next().unwrap_or_default().to_owned(),
         }
     })?;

@@ -29,7 +29,7 @@ pub fn read_graph(
     for statement in read_document(document, format, base)? {
         let statement = statement?;
         let [subject, predicate, object] = statement.triple.map(|term| crate::events::scoped(&scope, term));
-        bytes += subject.len() + object.len();
+        bytes += subject.len() + predicate.len() + object.len();
         if bytes > MAX_GRAPH_BYTES {
             return Err(SyntaxError::at_line(
                 statement.line,
@@ -67,7 +67,8 @@ pub fn whole(graph: &Triples) -> GraphVersion {
 pub fn replay(graph: &StaticGraph, mut take: impl FnMut([&[u8]; 3], bool)) -> Result<(), DecodeError> {
     let first = graph.versions.iter().rposition(|version| version.is_whole).unwrap_or(0);
     for version in &graph.versions[first..] {
-        let mut room = MAX_GRAPH_BYTES;
+        // An update's triples are counted less exactly, and a block's size includes the lengths of its terms.
+        let mut room = 2 * MAX_GRAPH_BYTES;
         for (tables, is_added) in [(&version.removed, false), (&version.added, true)] {
             for table in tables.values() {
                 let block = table
@@ -76,11 +77,11 @@ pub fn replay(graph: &StaticGraph, mut take: impl FnMut([&[u8]; 3], bool)) -> Re
                 let encoded = block
                     .filter(|(size, _)| *size <= room)
                     .and_then(|(size, block)| lz4_flex::decompress(block, size).ok());
-                let encoded = encoded.ok_or_else(|| {
-                    DecodeError("a static graph is damaged, too large, or from a newer gridtide".to_owned())
-                })?;
-                room -= encoded.len();
-                triples(&encoded).for_each(|triple| take(triple, is_added));
+                let unfit = || DecodeError("a static graph is damaged, too large, or from a newer gridtide".to_owned());
+                for triple in triples(&encoded.ok_or_else(unfit)?) {
+                    room = room.checked_sub(crate::graph::spelt_bytes(&triple).max(3)).ok_or_else(unfit)?;
+                    take(triple, is_added);
+                }
             }
         }
     }

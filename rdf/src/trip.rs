@@ -1,7 +1,7 @@
 //! Trips as graphs, and graphs as trips.
 
 use crate::term::TYPE;
-use crate::{GENERATED_AT_TIME, Term, triples};
+use crate::{GENERATED_AT_TIME, Term, event_triples};
 use gridtide_engine::{Content, Grid, Label, MISSING, Millis, Number, Point, Position, Text, Trip, TripBatch};
 use gridtide_language::{DEFAULT_STREAM, Geography, TimeWriter, Zone, format_decimal, local_midnight, parse_decimal};
 use std::fmt::Write;
@@ -154,7 +154,7 @@ pub fn write_trip_quads(out: &mut String, events: &TripBatch, rows: Range<usize>
             out.extend([&name, " .\n"]);
         };
         match events.content(row) {
-            Content::Graph { encoded, .. } => triples(encoded).for_each(write),
+            Content::Graph { encoded, .. } => event_triples(encoded).for_each(write),
             _ => graphs.of_columns(events, row, position, |_, triple| write(triple)),
         }
         if let Some(time) = Some(events.numbers(Number::DropoffTime)[row]).filter(|time| *time != MISSING) {
@@ -167,7 +167,7 @@ pub fn write_trip_quads(out: &mut String, events: &TripBatch, rows: Range<usize>
 
 /// The subject that is `a taxi:Trip`, if there is exactly one.
 fn trip_subject(encoded: &[u8]) -> Option<&[u8]> {
-    let mut subjects = triples(encoded)
+    let mut subjects = event_triples(encoded)
         .filter(|[_, predicate, object]| *object == TRIP.as_bytes() && *predicate == TYPE.as_bytes())
         .map(|[subject, ..]| subject);
     subjects.next().filter(|first| subjects.all(|other| other == *first))
@@ -176,7 +176,7 @@ fn trip_subject(encoded: &[u8]) -> Option<&[u8]> {
 /// Fills `trip`'s columns, if the graph describes one trip. A value that cannot be read is left out.
 pub(crate) fn read_columns(encoded: &[u8], trip: &mut Trip, zone: &mut Zone) {
     let Some(own) = trip_subject(encoded) else { return };
-    for [subject, predicate, object] in triples(encoded) {
+    for [subject, predicate, object] in event_triples(encoded) {
         let Some(name) = predicate.strip_prefix(NAMESPACE.as_bytes()).filter(|_| subject == own) else { continue };
         let value = Term::of(str::from_utf8(object).unwrap_or_default()).value();
         if let Some(column) = Number::ALL.into_iter().find(|column| column.name().as_bytes() == name) {

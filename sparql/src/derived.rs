@@ -1,6 +1,6 @@
 //! A query's results as the events of the stream that it makes.
 
-use gridtide_engine::{Content, Millis, Trip, TripBatch};
+use gridtide_engine::{Millis, Trip, TripBatch};
 use gridtide_language::Zone;
 use gridtide_proto::internal::GraphResult;
 use gridtide_proto::internal::graph_result::Kind;
@@ -21,9 +21,7 @@ pub fn add_derived_events(result: &GraphResult, events: &mut TripBatch) {
     };
     for row in table.rows().filter(|row| row.len() == 3) {
         let triple = [0, 1, 2].map(|column| table.stored(row[column]).unwrap_or_default().as_bytes());
-        if graph.encoded().len() + triple.iter().map(|term| term.len() + 4).sum::<usize>() > Content::MAX_BYTES
-            || graph.triples() == Content::MAX_TRIPLES
-        {
+        if graph.check_size(1, triple.iter().map(|term| term.len() + 4).sum()).is_err() {
             finish(&mut graph);
         }
         graph.push(triple);

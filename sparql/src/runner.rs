@@ -38,12 +38,11 @@ pub enum Pause {
 /// For a span that reads on in a stream whose input had ended, given as it is in each stream: the time up to which
 /// the span before had fired its instants.
 pub fn fired_before<'a>(parts: impl Iterator<Item = &'a Span> + Clone) -> Option<Millis> {
-    let periods = &parts.clone().find(|part| part.had_ended)?.query.as_ref()?.graph.as_ref()?.periods;
+    let needs = parts.clone().find(|part| part.had_ended)?.query.as_ref()?.graph.as_ref()?;
     let clocks = |had_ended: bool| {
         parts.clone().filter(move |part| part.had_ended == had_ended).map(|part| Millis(part.start_clock))
     };
-    let with_finals =
-        |last: Millis| periods.iter().map(|period| last.next_multiple_of(Millis(*period))).fold(last, Millis::max);
+    let with_finals = |last: Millis| needs.final_instants(last.0).map(Millis).fold(last, Millis::max);
     clocks(false).min().or_else(|| clocks(true).max().filter(|last| *last != Millis::NEVER).map(with_finals))
 }
 

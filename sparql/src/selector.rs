@@ -7,7 +7,7 @@ use gridtide_engine::{Content, Millis, Number, Position, TripBatch};
 use gridtide_language::parse_geography;
 use gridtide_proto::internal::{Excerpt, Tally};
 use gridtide_rdf::excerpt::ExcerptWriter;
-use gridtide_rdf::{TripGraphs, triples};
+use gridtide_rdf::{TripGraphs, event_triples};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -112,7 +112,7 @@ impl Selector {
                 }
             };
             if let Content::Graph { triples: size, encoded } = content {
-                (1..=size).zip(triples(encoded)).for_each(|(number, triple)| deal(number, triple));
+                (1..=size).zip(event_triples(encoded)).for_each(|(number, triple)| deal(number, triple));
             }
             trips.of_columns(events, row, place.after.after(row + 1), &mut deal);
             writers.iter_mut().for_each(ExcerptWriter::end_event);

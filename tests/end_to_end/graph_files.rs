@@ -42,13 +42,14 @@ fn every_way_of_saving_the_same_events_and_query_gives_the_same_results() {
         1 => format!("\t{} # why\n", line.replace("> <", ">\t<")),
         _ => format!("{line}\n"),
     };
-    let forms: [(&str, Vec<u8>); 9] = [
+    let forms: [(&str, Vec<u8>); 10] = [
         ("no-extension", clean.trim_end().into()),
         ("bom-crlf.nq", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into()),
         ("cr.txt", clean.replace('\n', "\r").into()),
         ("utf-16", utf_16(&clean)),
         ("comments", format!("# heading\n{}", clean.lines().map(untidy).collect::<String>()).into()),
         ("time-first.nt", each_event(&|quads, time| format!("{time}\n{}\n", quads.join("\n"))).into()),
+        ("time-twice.nq", each_event(&|quads, time| format!("{time}\n{}\n{time}\n", quads.join("\n"))).into()),
         ("offsets.nq", clean.replace("2016-01-01T00:", "2015-12-31T19:").replace("Z\"^^", "-05:00\"^^").into()),
         ("events.trig", as_trig.clone().into()),
         ("bom-crlf-trig", format!("\u{feff}# heading\r\n{}", as_trig.replace('\n', "\r\n")).into()),
@@ -108,6 +109,11 @@ fn blank_nodes_are_the_same_within_a_file_and_on_every_run_but_not_between_files
     };
     assert_eq!(brief(&run("(COUNT(DISTINCT ?x) AS ?xs) (COUNT(DISTINCT ?y) AS ?ys)")), ["10: 2 3"]);
     assert_eq!(run("*"), run("*"));
+    let query = "SELECT (COUNT(DISTINCT ?x) AS ?xs) FROM STREAM <trips> [RANGE 10s TUMBLING] FROM STREAM <b> [RANGE 10s TUMBLING] { ?x <p> ?y }";
+    assert_eq!(
+        brief(&gridtide().ok(&["run", &inputs[0], "--stream", &format!("b={}", inputs[0]), "--query", query])),
+        ["10: 2"]
+    );
 }
 
 #[test]

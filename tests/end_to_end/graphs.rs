@@ -283,3 +283,37 @@ async fn a_client_publishes_each_format_and_gets_terms_as_they_were() {
     let literal = v1::Literal { value: "01.50".into(), datatype: "urn:t".into(), language: String::new() };
     assert_eq!(terms, vec![Some(v1::term::Kind::Literal(literal)); 5]);
 }
+
+#[test]
+fn the_commands_in_the_manual_work_as_they_stand() {
+    let (cluster, folder) = (Cluster::start(&gridtide(), &[]), tempfile::tempdir().unwrap());
+    let blocks = include_str!("../../docs/graph-queries.md")
+        .split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap());
+    let script = format!("gridtide() {{ \"$GRIDTIDE\" \"$@\"; }}\n{}", blocks.collect::<String>());
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .args(["-ec", &script])
+        .current_dir(&folder)
+        .env("GRIDTIDE", env!("CARGO_BIN_EXE_gridtide"))
+        .env("GRIDTIDE_SERVER", cluster.cli.server());
+    let output = gridtide_testkit::Process::spawn(shell).succeed();
+    let [of_run, of_cluster] = [0, 1].map(|line| output.lines().nth(line).unwrap().split_once("cursor").unwrap().1);
+    assert!(of_run == of_cluster && of_run.contains("ee-11215399"), "{output}");
+    assert!(output.contains("partitioned by ?org") && output.contains("\"you\""), "{output}");
+}
+
+#[test]
+fn a_made_stream_has_the_grid_of_its_source() {
+    let (trips, cluster, grid) = (Trips::generated(300), Cluster::start(&gridtide(), &[]), "--grid=41.2,-74.5,100");
+    let copy = "REGISTER STREAM copy AS CONSTRUCT { ?s ?p ?o } FROM STREAM <trips> [ELEMENTS 1] { ?s ?p ?o }";
+    let rows = |results: String| results.lines().last().unwrap().split_once("rows").unwrap().1.to_owned();
+    let expected = rows(gridtide().ok(&["run", &trips.path, grid, "--query", "routes"]));
+    let both = gridtide().ok(&["run", &trips.path, grid, "--query", copy, "--query", "routes(stream=copy)", "--final"]);
+    assert_eq!(rows(both.lines().find(|line| line.contains("\"routes\"")).unwrap().to_owned()), expected);
+    cluster.cli.ok(&["query", "add", "copy", copy]);
+    cluster.cli.ok(&["query", "add", "routes", "routes(stream=copy)"]);
+    cluster.cli.ok(&["send", &trips.path, grid, "--end"]);
+    assert_eq!(rows(cluster.results("routes", "jsonl")), expected);
+}

@@ -20,6 +20,6 @@ fn the_documented_grpcurl_session_works() {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let output = squeezed(&Process::spawn(shell).succeed());
     assert!(output.contains("gridtide.v1.Queries") && output.contains("SERVING"), "{output}");
-    let shown = squeezed(blocks("```json\n")[0]);
-    assert!(shown.len() > 100 && output.contains(&shown), "{output}");
+    let shown: Vec<String> = blocks("```json\n").into_iter().map(squeezed).collect();
+    assert!(shown.len() == 2 && shown.iter().all(|shown| output.contains(shown)), "{output}");
 }

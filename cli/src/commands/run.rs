@@ -133,14 +133,26 @@ impl Run {
         let options = self.graph_options(queries, StaticGraphs::new())?;
         let given = self.settings.given().or(StreamSettings::defaults());
         let open = |stream: &StreamInput| {
-            self.input.open(&stream.inputs, &given).map(|(opened, needed)| (opened, needed.or(given.clone())))
+            self.input
+                .open(&stream.stream, &stream.inputs, &given)
+                .map(|(opened, needed)| (opened, needed.or(given.clone())))
         };
         let opened = streams.iter().map(open).collect::<anyhow::Result<Vec<_>>>()?;
-        let derived = StreamSettings::defaults();
+        // A stream that a query makes has the grid of that query's first.
         let settings_of = |query: &QueryText| {
-            streams.iter().position(|input| input.stream == query.streams[0]).map_or(&derived, |index| &opened[index].1)
+            let maker = |stream: &&String| {
+                queries.iter().find(|query| made_stream(query) == Some(*stream)).map(|maker| &maker.streams[0])
+            };
+            let origin = std::iter::successors(Some(&query.streams[0]), maker).last();
+            let index = streams.iter().position(|input| Some(&input.stream) == origin).expect("each has input");
+            let own = opened[index].1.clone();
+            if origin == query.streams.first() {
+                own
+            } else {
+                StreamSettings { grid: own.grid, ..StreamSettings::defaults() }
+            }
         };
-        let plans = queries.iter().map(|query| query.plan(settings_of(query))).collect::<anyhow::Result<Vec<_>>>()?;
+        let plans = queries.iter().map(|query| query.plan(&settings_of(query))).collect::<anyhow::Result<Vec<_>>>()?;
         let (names, rejects) = (self.query_names(&plans), RejectsFile::open(self.input.rejects.as_deref(), false)?);
         for (number, (name, plan)) in names.iter().zip(&plans).enumerate() {
             let zone = Zone::named(settings_of(&queries[number]).timezone()).map_err(anyhow::Error::msg)?;
@@ -277,20 +289,23 @@ fn static_file(text: &str) -> Result<(String, PathBuf), String> {
     Ok((flags::graph_iri(iri)?, file.into()))
 }
 
+fn made_stream(query: &QueryText) -> Option<&String> {
+    query.graph.as_ref()?.query.into.as_ref()
+}
+
 /// Checks that every stream that is read has one source, a file or another query, and that every file is read.
 fn check_streams_match(queries: &[QueryText], streams: &[StreamInput]) -> Result<(), Usage> {
-    let made = |query: &'_ QueryText| query.graph.as_ref().and_then(|plan| plan.query.into.clone());
     let (mut fed, mut unfed): (Vec<String>, Vec<&QueryText>) =
         (streams.iter().map(|input| input.stream.clone()).collect(), queries.iter().collect());
     while let Some(ready) = unfed.iter().position(|query| query.streams.iter().all(|stream| fed.contains(stream))) {
-        if let Some(stream) = made(unfed.remove(ready)) {
+        if let Some(stream) = made_stream(unfed.remove(ready)).cloned() {
             if fed.contains(&stream) {
                 return Err(Usage(format!("the stream {stream} is made by a query, and so can have no other input")));
             }
             fed.push(stream);
         }
     }
-    let is_made = |stream: &&String| queries.iter().any(|query| made(query).as_ref() == Some(stream));
+    let is_made = |stream: &&String| queries.iter().any(|query| made_stream(query) == Some(stream));
     match unfed.iter().flat_map(|query| &query.streams).filter(|stream| !fed.contains(stream)).min_by_key(is_made) {
         Some(stream) if is_made(&stream) => {
             return Err(Usage(format!("the stream {stream} is made from itself, through other queries")));

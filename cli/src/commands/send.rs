@@ -56,7 +56,7 @@ impl Send {
         rejects: &RejectsFile,
     ) -> anyhow::Result<()> {
         let (opened, mut needed) =
-            self.input.open(&inputs, &self.settings.given().or(client.stream_settings(&stream).await?))?;
+            self.input.open(&stream, &inputs, &self.settings.given().or(client.stream_settings(&stream).await?))?;
         // A stream that has events of their own times stays so, and rejects those that have none.
         if needed.stamp_on_arrival.is_some()
             && client.stream(&stream).await.is_ok_and(|known| known.position + known.held > 0)

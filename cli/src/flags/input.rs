@@ -75,11 +75,22 @@ impl InputFlags {
     }
 
     /// Opens inputs for a stream with these settings. Also returns the settings that their columns call for.
-    pub fn open(&self, inputs: &[Input], settings: &StreamSettings) -> anyhow::Result<(Opened, StreamSettings)> {
+    pub fn open(
+        &self,
+        stream: &str,
+        inputs: &[Input],
+        settings: &StreamSettings,
+    ) -> anyhow::Result<(Opened, StreamSettings)> {
         let zone = Zone::named(settings.timezone()).map_err(anyhow::Error::msg)?;
         let opened = Opened::new(
             inputs.to_vec(),
-            ReadOptions { zone, date_order: self.date_format, columns: self.columns.clone(), sort: self.sort },
+            ReadOptions {
+                stream: stream.to_owned(),
+                zone,
+                date_order: self.date_format,
+                columns: self.columns.clone(),
+                sort: self.sort,
+            },
         )?;
         let Some(contents) = opened.contents() else { return Ok((opened, StreamSettings::default())) };
         let grid = match gridtide_language::parse_geography(settings.grid()).map_err(anyhow::Error::msg)? {

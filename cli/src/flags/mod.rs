@@ -44,11 +44,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 pub fn address(text: &str) -> Result<String, String> {
-    let address = text.trim().trim_start_matches("http://").trim_end_matches('/');
-    match address.rsplit_once(':') {
-        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(address.to_owned()),
-        _ => Err(format!("an address is HOST:PORT, such as {DEFAULT_SERVER}")),
-    }
+    gridtide_client::parse_address(text).map_err(|_| format!("an address is HOST:PORT, such as {DEFAULT_SERVER}"))
 }
 
 pub fn positive(text: &str) -> Result<f64, String> {

@@ -86,7 +86,8 @@ impl Api {
                 // Until it is resumed, a query that has failed has no more to give.
                 Err(status) if status.code() == Code::FailedPrecondition => {
                     self.derived.insert(maker.id, GraphCursor::start_of(read.after.map_or(0, |after| after.epoch) + 1));
-                    return Err(status);
+                    tokio::time::sleep(HEARTBEAT).await;
+                    continue;
                 }
                 page => page?,
             };

@@ -93,9 +93,9 @@ impl<'a> Epoch<'a> {
 
     /// If retention has taken some of its results: the time after which they can still be recomputed.
     pub fn kept_after(&self) -> Option<i64> {
-        let period = needs(self.parts[0].span)?.periods.iter().copied().max().unwrap_or(0);
+        let lead = needs(self.parts[0].span)?.longest_lead();
         let kept =
             self.parts.iter().filter_map(|part| part.span.kept_time).max().filter(|time| *time != Millis::NEVER.0)?;
-        Some(kept.saturating_add(period)).filter(|time| *time >= self.start_time())
+        Some(kept.saturating_add(lead)).filter(|time| *time >= self.start_time())
     }
 }

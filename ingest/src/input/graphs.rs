@@ -3,8 +3,8 @@
 use super::blocks::{Block, Blocks, MAX_LINE_BYTES};
 use super::pool::{Piece, Source};
 use super::wrapping::{Content, TextStream, peek, unwrap};
-use super::{Chunk, Input, InputError, Place, Unreadable};
-use gridtide_language::Zone;
+use super::{Chunk, Input, InputError, Place, ReadOptions, Unreadable};
+
 use gridtide_proto::internal::GraphVersion;
 use gridtide_proto::v1::RdfFormat;
 use gridtide_proto::wall_micros;
@@ -38,11 +38,16 @@ pub(super) fn format_of(input: &Input, stream: &mut TextStream) -> Result<Option
     Ok(detected.filter(|format| has_graphs(*format) && !named.is_some_and(has_graphs)).or(named).or(detected))
 }
 
-pub(super) fn open(input: &Input, stream: TextStream, format: RdfFormat, zone: Zone) -> Result<Source, InputError> {
+pub(super) fn open(
+    input: &Input,
+    stream: TextStream,
+    format: RdfFormat,
+    options: &ReadOptions,
+) -> Result<Source, InputError> {
     // A file that is one event may be sent again as another, whose blank nodes are then not the same.
     let origin = if has_graphs(format) { 0 } else { wall_micros() };
     let maker = ChunkMaker {
-        assembler: Assembler::new(format, zone, &origin.to_le_bytes()),
+        assembler: Assembler::new(format, options.zone.clone(), format!("{origin} {}", options.stream).as_bytes()),
         consumed: stream.consumed,
         reported: 0,
     };

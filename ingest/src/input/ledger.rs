@@ -95,7 +95,7 @@ impl Ledger {
 
 fn explain(rejection: &Rejection) -> String {
     let Some(time) = rejection.time.map(timestamp_millis).map(Millis) else {
-        return "it has no time, which for a trip is its dropoff and for a graph its prov:generatedAtTime".to_owned();
+        return "it has no time. A trip needs a dropoff, and a graph a prov:generatedAtTime directly before or after it".to_owned();
     };
     let how = match (rejection.reason(), rejection.clock) {
         (RejectReason::Late, Some(clock)) => {

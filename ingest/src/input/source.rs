@@ -62,6 +62,8 @@ impl Input {
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
+    /// The name of the stream that is fed. No other shares its blank nodes.
+    pub stream: String,
     /// Of times that are written without one.
     pub zone: Zone,
     pub date_order: Option<DateOrder>,
@@ -93,7 +95,7 @@ impl Reader {
             contents: Some(Contents { coordinates: true, zones: true, fares: true, taxi_ids: true }),
             notice: None,
             rdf: Some(format),
-            source: graphs::open(input, stream, format, options.zone.clone())?,
+            source: graphs::open(input, stream, format, options)?,
         })
     }
 }

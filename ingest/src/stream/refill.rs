@@ -48,8 +48,8 @@ pub(super) fn refill(points: &[RestartPoint], span: &Span, after: u64) -> Option
 
 /// A position that a graph query had passed by its instant at `time`.
 pub(super) fn position_before(points: &[RestartPoint], span: &Span, time: i64) -> u64 {
-    // An end of input fires an instant up to a period ahead of the clock.
-    let time = time.saturating_sub(needs(span).and_then(|needs| needs.periods.iter().copied().max()).unwrap_or(0));
+    // An end of input fires instants ahead of the clock.
+    let time = time.saturating_sub(needs(span).map_or(0, GraphNeeds::longest_lead));
     let points = within(points, span);
     points[..points.partition_point(|point| point.clock < time)].last().map_or(0, |point| point.position)
 }

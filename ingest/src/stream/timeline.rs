@@ -84,8 +84,7 @@ pub(super) fn end_input(timeline: &mut Timeline, end: InputEnd) -> Millis {
         match needs(span) {
             Some(needs) if needs.is_joint => span.input_end = span.input_end.or(Some(end)),
             Some(needs) if clock != Millis::NEVER => {
-                fired =
-                    needs.periods.iter().map(|period| clock.next_multiple_of(Millis(*period))).fold(fired, Millis::max);
+                fired = needs.final_instants(clock.0).map(Millis).fold(fired, Millis::max);
             }
             _ => {}
         }

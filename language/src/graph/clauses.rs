@@ -24,6 +24,8 @@ pub(super) struct Clauses<'a> {
     /// The stream, the graph that the window is, and its extent.
     pub windows: Vec<(Token<'a>, Option<Token<'a>>, Extent)>,
     pub statics: Vec<(Token<'a>, StaticRole)>,
+    /// What follows each WINDOW in the patterns, unless that is a variable.
+    pub windows_read: Vec<Token<'a>>,
 }
 
 impl<'a> Clauses<'a> {
@@ -35,11 +37,12 @@ impl<'a> Clauses<'a> {
             if depth > 0 {
                 if token.is("WINDOW") {
                     rewrite.replace(token.place(), "GRAPH");
+                    clauses.windows_read.extend(reader.peek().filter(Token::names_an_iri));
                 }
             } else if token.is_any(&["PREFIX", "BASE"]) {
                 reader.take_if(|name| name.kind == Kind::Word);
                 reader.take_if(|iri| iri.kind == Kind::Iri);
-                clauses.prologue.extend([&text[reader.since(first)], "\n"]);
+                clauses.prologue.extend(tokens[first..reader.next].iter().flat_map(|token| [token.text, " "]));
             } else if clauses.take_own(token, &mut reader)? {
                 rewrite.replace(reader.since(first), " ");
             }

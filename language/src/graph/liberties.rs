@@ -2,15 +2,21 @@
 //! same here.
 
 use super::rewrite::Rewrite;
-use super::tokens::{Kind, Token};
+use super::tokens::{Kind, Token, is_space};
 use spargebra::algebra::{Expression, GraphPattern};
 use std::ops::Range;
 
 /// The parser allows no space between these and their brackets.
 pub(super) const UNSPACED: [&str; 3] = ["BNODE", "COALESCE", "CONCAT"];
 
-/// Takes out such spaces, and writes `true` and `false` in the one case that the parser knows.
-pub(super) fn mend_spelling(tokens: &[Token], rewrite: &mut Rewrite) {
+/// Takes out such spaces, makes all others plain, and writes `true` and `false` in the one case that the parser knows.
+pub(super) fn mend_spelling(text: &str, tokens: &[Token], rewrite: &mut Rewrite) {
+    let ends = [0].into_iter().chain(tokens.iter().map(|token| token.place().end));
+    for gap in ends.zip(tokens.iter().map(|token| token.start).chain([text.len()])).map(|(start, end)| start..end) {
+        if text[gap.clone()].contains(|c: char| is_space(c) && !" \t\n\r".contains(c)) {
+            rewrite.replace(gap, " ");
+        }
+    }
     for (token, next) in tokens.iter().zip(tokens.iter().skip(1)) {
         if token.is_any(&UNSPACED) && next.is("(") && next.start > token.place().end {
             rewrite.replace(token.place().end..next.start, "");
@@ -96,6 +102,7 @@ pub(super) fn raise_having(pattern: &mut GraphPattern) {
 fn take_having(pattern: &mut GraphPattern) -> Option<Expression> {
     match pattern {
         GraphPattern::Extend { inner, .. } => take_having(inner),
+        GraphPattern::Join { left, right } if matches!(**right, GraphPattern::Values { .. }) => take_having(left),
         GraphPattern::Filter { inner, expr } if matches!(**inner, GraphPattern::Group { .. }) => {
             let (having, group) = (expr.clone(), std::mem::take(&mut **inner));
             *pattern = group;

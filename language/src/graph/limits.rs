@@ -4,7 +4,8 @@ use super::tokens::{Kind, Token};
 use crate::QueryError;
 
 const MAX_NESTING: usize = 64;
-/// The parser reads the operands of these up to twice, so the time doubles with each that stands in another.
+/// The parser reads the operands of these and of a named function up to twice, so the time doubles with each that
+/// stands in another.
 const REREAD: [&str; 5] = ["SUBSTR", "REPLACE", "REGEX", "GROUP_CONCAT", "!"];
 const MAX_REREAD_NESTING: usize = 10;
 /// Each of these makes the parsed query one level deeper.
@@ -18,9 +19,9 @@ pub fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
 }
 
 pub(super) fn check(text: &str, tokens: &[Token]) -> Result<(), QueryError> {
-    // For each open bracket, itself and how many rereads it is in.
+    // For each open bracket, itself and how many rereads it is in. `rereads` counts those that the next will be in too.
     let (mut open, mut links, mut rereads): (Vec<(char, usize)>, _, _) = (Vec::new(), 0, 0);
-    for token in tokens {
+    for (index, token) in tokens.iter().enumerate() {
         let refuse = |problem: String| Err(QueryError::new(text, token.place(), problem));
         if token.is_any(&["SERVICE", "LOAD"]) {
             return refuse(format!(
@@ -33,6 +34,7 @@ pub(super) fn check(text: &str, tokens: &[Token]) -> Result<(), QueryError> {
         if may_be_code && token.text.contains(['&', ',']) {
             links += token.text.matches(['+', '-', '*', '/', '&']).count();
         }
+        let is_called = token.names_an_iri() && tokens.get(index + 1).is_some_and(|next| next.is("("));
         for symbol in token.text.chars().filter(|_| may_be_code || token.kind == Kind::Symbol) {
             let outer = open.last().map_or(0, |(_, rereads)| *rereads);
             match symbol {
@@ -44,15 +46,15 @@ pub(super) fn check(text: &str, tokens: &[Token]) -> Result<(), QueryError> {
             if open.len() > MAX_NESTING {
                 return refuse(format!("brackets may be nested at most {MAX_NESTING} deep"));
             } else if open.last().map_or(0, |(_, rereads)| *rereads) + rereads > MAX_REREAD_NESTING {
+                let names = REREAD.join(", ");
                 return refuse(format!(
-                    "{} may be nested at most {MAX_REREAD_NESTING} deep; BIND the inner ones first",
-                    REREAD.join(", ")
+                    "{names} and named functions may be nested at most {MAX_REREAD_NESTING} deep; BIND the inner ones first"
                 ));
             }
         }
-        if token.is_any(&REREAD) {
+        if is_called || token.is_any(&REREAD) {
             rereads += 1;
-        } else if token.kind != Kind::Word && !token.names_an_iri() {
+        } else if token.kind != Kind::Word {
             rereads = 0;
         }
         links += usize::from(token.is_any(&LINKS));

@@ -9,6 +9,7 @@ use crate::syntax::MAX_QUERY_LEN;
 use crate::{QueryError, parse_stream_name};
 use spargebra::term::NamedNode;
 use spargebra::{Query, SparqlParser, Update};
+use std::collections::HashSet;
 use std::ops::Range;
 
 /// An update may carry data.
@@ -42,7 +43,7 @@ pub fn parse_static_query(text: &str) -> Result<GraphQuery, QueryError> {
 
 pub fn parse_update(text: &str) -> Result<Update, QueryError> {
     let mut rewrite = Rewrite::new(text);
-    liberties::mend_spelling(&checked_tokens(text, MAX_UPDATE_LEN)?, &mut rewrite);
+    liberties::mend_spelling(text, &checked_tokens(text, MAX_UPDATE_LEN)?, &mut rewrite);
     with_deep_stack(|| rewrite.parse(|text| parser().parse_update(text)))
 }
 
@@ -61,7 +62,7 @@ fn checked_tokens(text: &str, max_len: usize) -> Result<Vec<Token<'_>>, QueryErr
 
 fn parse(text: &str) -> Result<GraphQuery, QueryError> {
     let (tokens, mut rewrite) = (checked_tokens(text, MAX_QUERY_LEN)?, Rewrite::new(text));
-    liberties::mend_spelling(&tokens, &mut rewrite);
+    liberties::mend_spelling(text, &tokens, &mut rewrite);
     liberties::reuse_aliases(&tokens, &mut rewrite);
     let clauses = Clauses::read(text, &tokens, &mut rewrite)?;
     let mut sparql = parse_sparql(text, &tokens, rewrite)?;
@@ -84,6 +85,13 @@ fn parse(text: &str) -> Result<GraphQuery, QueryError> {
         };
         let graph = graph.map(|graph| names.iri(&graph)).transpose()?;
         windows.push(WindowClause { source: streams.partition_point(|other| other < stream), graph, extent });
+    }
+    let mut checked = HashSet::new();
+    for name in clauses.windows_read.iter().filter(|name| checked.insert(name.text)) {
+        let iri = Some(names.iri(name)?);
+        if windows.iter().all(|window| window.graph != iri) {
+            return Err(QueryError::new(text, name.place(), "no FROM NAMED WINDOW declares this window"));
+        }
     }
     let resolve =
         |(name, role): &(Token, _)| Ok(StaticClause { iri: names.iri(name)?, role: *role, place: name.place() });

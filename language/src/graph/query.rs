@@ -75,17 +75,21 @@ impl GraphQuery {
 
     /// Its timed instants are the multiples of these.
     pub fn periods(&self) -> Vec<i64> {
-        let step = |window: &WindowClause| match window.extent {
-            Extent::Stepped { step, .. } => Some(step.0),
-            _ => None,
-        };
-        self.every.map_or_else(|| self.windows.iter().filter_map(step).collect(), |every| vec![every.0])
+        self.every.map_or_else(|| self.steps(), |every| vec![every.0])
+    }
+
+    fn steps(&self) -> Vec<i64> {
+        self.windows
+            .iter()
+            .filter_map(|window| if let Extent::Stepped { step, .. } = window.extent { Some(step.0) } else { None })
+            .collect()
     }
 
     /// What each of its streams must know of it.
     pub fn needs(&self) -> Vec<GraphNeeds> {
         let (periods, is_joint) = (self.periods(), self.streams.len() > 1);
-        let mut all = vec![GraphNeeds { periods, is_joint, ..GraphNeeds::default() }; self.streams.len()];
+        let mut all =
+            vec![GraphNeeds { periods, steps: self.steps(), is_joint, ..GraphNeeds::default() }; self.streams.len()];
         let every = self.every.unwrap_or_default();
         for window in &self.windows {
             let needs = &mut all[window.source];

@@ -33,11 +33,7 @@ pub(super) struct Rewrite<'a> {
 
 impl<'a> Rewrite<'a> {
     pub fn new(text: &'a str) -> Rewrite<'a> {
-        let mut rewrite = Rewrite { text, edits: Vec::new() };
-        if text.starts_with('\u{feff}') {
-            rewrite.replace(0..'\u{feff}'.len_utf8(), "");
-        }
-        rewrite
+        Rewrite { text, edits: Vec::new() }
     }
 
     /// Earlier edits that overlap `place` are dropped.
@@ -129,9 +125,7 @@ fn culprit(tokens: &[Token], error_in: impl Fn(&str) -> String) -> Result<usize,
     let message = error_in(&padded);
     let mut parts = message.trim_start_matches("error at ").splitn(3, ':');
     let mut number = || parts.next()?.parse::<usize>().ok()?.checked_sub(1);
-    let (line, column) = number().zip(number()).ok_or_else(|| {
-        if message.is_empty() { "it has a byte order mark after its start".to_owned() } else { message.clone() }
-    })?;
+    let (line, column) = number().zip(number()).ok_or_else(|| message.clone())?;
     let line_start: usize = padded.split_inclusive('\n').take(line).map(str::len).sum();
     Ok(match padded[line_start..].char_indices().nth(column) {
         Some((offset, _)) => starts.partition_point(|start| *start <= line_start + offset).saturating_sub(1),

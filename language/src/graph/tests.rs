@@ -51,9 +51,9 @@ fn only_a_registered_stream_of_triples_makes_one() {
 }
 
 #[test]
-fn every_function_may_be_followed_by_a_space() {
+fn any_space_may_stand_between_tokens() {
     parse_graph_query(
-        "ASK FROM STREAM <s> [RANGE 1s] { FILTER (COALESCE (CONCAT # why\n ('a'), BNODE (), STR (True))) }",
+        "PREFIX\u{a0}: <a:> ASK\u{a0}FROM STREAM :s\u{a0}[RANGE 1s] { FILTER (COALESCE (CONCAT # why\n ('a'), BNODE (), STR (True))) }",
     )
     .unwrap();
 }
@@ -78,11 +78,11 @@ fn errors_point_into_the_users_text() {
         ("SELECT * FROM STREAM <s> [TRIPLES §0] {}", "a count from 1"),
         ("SELECT * FROM STREAM <s> [RANGE 5s] { §SERVICE <http://e/> {} }", "fetches nothing"),
         ("REGISTER STREAM §s AS CONSTRUCT {} FROM STREAM <s> [RANGE 5s] {}", "that it reads"),
-        ("SELECT * FROM STREAM <s> [RANGE 5s] { ?s ?p§\u{a0}?o }", "`\\u{a0}` is not expected"),
         ("SELECT ?s (COUNT(*) AS ?n) FROM STREAM <s> [RANGE 5s] { ?s ?p ?o }§\n", "neither grouped"),
         ("SELECT ?s (COUNT(*) AS ?n) FROM STREAM <s> [RANGE 5s] { ?s ?p ?o } §GRUOP BY ?s", "`GRUOP` is not"),
         ("SELECT * FROM STREAM <s> [RANGE 5s] { { ?s ?p ?o BIND(1 AS ?o) §} ?a ?b ?c }", "already in use"),
         ("SELECT * FROM STREAM <s> [RANGE 5s] { ?s ?p §<http://e:x/> . ?a ?b ?c }", "no valid IRI"),
+        ("SELECT * FROM NAMED WINDOW <w> ON <s> [RANGE 5s] { WINDOW §<x> { ?s ?p ?o } }", "declares this window"),
         ("§SELECT * { ?s ?p ?o }", "needs a window"),
     ] {
         let (before, _) = marked.split_once('§').unwrap();
@@ -100,6 +100,7 @@ fn text_that_would_exhaust_the_parser_is_refused() {
     for (expression, limit) in [
         (nested("(", ")", 5000), "at most 64 deep"),
         (nested("SUBSTR(", ", 1)", 25), "at most 10 deep"),
+        (nested("<urn:gridtide:fn#median>(", ")", 40), "at most 10 deep"),
         (nested("!(", ")", 40), "at most 10 deep"),
         (nested("!STR(", ")", 40), "at most 10 deep"),
         (format!("{}?x", "!".repeat(9000)), "at most 10 deep"),

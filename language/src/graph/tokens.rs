@@ -48,7 +48,7 @@ pub(super) fn tokenise(text: &str) -> impl Iterator<Item = Token<'_>> {
     let mut rest = text;
     std::iter::from_fn(move || {
         loop {
-            rest = rest.trim_start_matches([' ', '\t', '\n', '\r', '\u{feff}']);
+            rest = rest.trim_start_matches(is_space);
             if !rest.starts_with('#') {
                 break;
             }
@@ -61,8 +61,13 @@ pub(super) fn tokenise(text: &str) -> impl Iterator<Item = Token<'_>> {
     })
 }
 
+/// More than SPARQL allows, since text that is copied from a page has spaces that do not break.
+pub(super) fn is_space(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
+}
+
 fn is_name_character(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || !c.is_ascii() && !c.is_whitespace()
+    c.is_ascii_alphanumeric() || c == '_' || !c.is_ascii() && !is_space(c)
 }
 
 fn measure(rest: &str, first: char) -> (Kind, usize) {
@@ -163,11 +168,7 @@ pub(super) fn quote(token: &str) -> String {
         token
             .chars()
             .take(40)
-            .map(|c| if c.is_control() || c.is_whitespace() && c != ' ' {
-                c.escape_unicode().to_string()
-            } else {
-                c.to_string()
-            })
+            .map(|c| if c.is_control() { c.escape_unicode().to_string() } else { c.to_string() })
             .collect::<String>()
     )
 }

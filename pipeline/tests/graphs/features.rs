@@ -60,6 +60,11 @@ fn now_is_the_instant_and_chance_repeats_but_differs_by_row_and_instant() {
         "SELECT (RAND() AS ?r) (UUID() AS ?u) (STRUUID() AS ?s) (BNODE() AS ?b) (UUID() AS ?v) {TUMBLING} {{ ?x :p ?y }}"
     );
     let shown = results(&query, &stream, &[]);
+    assert_eq!(
+        results(&format!("SELECT (RAND() AS ?r) {TUMBLING} {{ SELECT DISTINCT ?x ?y {{ ?x :p ?y }} }}"), &stream, &[])
+            .len(),
+        2
+    );
     let values: std::collections::BTreeSet<&str> =
         shown.iter().flat_map(|line| line[4..].split([' ', ','])).filter(|value| !value.is_empty()).collect();
     assert_eq!(values.len(), 20, "{shown:?}");
@@ -108,6 +113,10 @@ fn a_schema_entails_classes_and_properties_for_streams_and_static_graphs() {
     let query = |pattern: &str| format!("SELECT ?x {TUMBLING} FROM :known FROM SCHEMA :schema {{ {pattern} }}");
     assert_eq!(results(&query("?x a :Colour"), &stream, &statics), ["10: k, r, x", "20: k, r"]);
     assert_eq!(results(&query("?x a :Painter ; :uses :x"), &stream, &statics), ["10: ann", "20: "]);
+    assert_eq!(
+        results(&query("?x :uses :x FILTER(f:timestamp(?x, :uses, :x) = 0)"), &stream, &statics),
+        ["10: ann", "20: "]
+    );
     assert!(results(&query("?x a :Colour").replace("FROM SCHEMA :schema", ""), &stream, &statics).is_empty());
 }
 
@@ -122,6 +131,7 @@ fn jenas_liberties_give_the_rows_that_jena_would() {
         "SELECT ?x (COUNT(*) AS ?n) (SUM(?v) AS ?sum) (?sum / ?n AS ?mean) {TUMBLING} {{ ?x :v ?v }} GROUP BY ?x HAVING(?mean > 40)"
     );
     assert_eq!(results(&aliases, &stream, &[]), ["10: a 2 110 55, c 1 41 41"]);
+    assert_eq!(results(&(aliases + " VALUES ?x { :b :c }"), &stream, &[]), ["10: c 1 41 41"]);
 }
 
 #[test]
@@ -153,4 +163,21 @@ fn a_plan_says_where_it_runs_and_what_is_not_incremental() {
     for part in ["placed on one worker", "for a property path", "cross product"] {
         assert!(chain.contains(part), "{chain}");
     }
+}
+
+#[test]
+fn the_end_of_input_shows_the_last_window_under_computed_every() {
+    let query = format!("REGISTER ISTREAM <q> COMPUTED EVERY 3s AS SELECT ?x {TUMBLING} {{ ?x :p ?y }}");
+    assert_eq!(results(&query, &[(1, ":a :p :b ."), (12, ":c :p :d .")], &[]), ["12: a", "21: c"]);
+}
+
+#[test]
+fn a_named_window_is_described_and_cannot_be_left_unread() {
+    let query =
+        |form: &str, pattern: &str| format!("{form} FROM NAMED WINDOW <w> ON <s> [RANGE 10s TUMBLING] {{ {pattern} }}");
+    assert_eq!(
+        results(&query("DESCRIBE ?x", "WINDOW <w> { ?x :v 1 }"), &[(0, ":a :v 1 ; :p :b . :c :v 2 .")], &[]),
+        ["10: a p b, a v 1"]
+    );
+    assert!(Plan::parse(&query("SELECT *", "?s ?p ?o")).unwrap_err().problem.contains("no pattern reads this window"));
 }

@@ -33,7 +33,9 @@ const CASTS: [&str; 17] = [
     "gMonthDay",
     "gDay",
 ];
-const MAX_REGEX_BYTES: usize = 1 << 20;
+/// Regular expressions beyond these are compiled when they are evaluated, where that counts against the budget.
+const MAX_REGEXES: usize = 32;
+const MAX_REGEX_BYTES: usize = 256 << 10;
 /// What stands for NOW() in a pattern that `spareval` evaluates.
 const NOW: &str = "urn:gridtide:fn#now";
 
@@ -128,7 +130,10 @@ impl Translator {
             Named::Contains => Function::Contains,
             Named::StrStarts => Function::StrStarts,
             Named::StrEnds => Function::StrEnds,
-            Named::Regex => fixed_regex(&arguments[1..]).map_or_else(library, Function::Matches),
+            Named::Regex if self.regexes < MAX_REGEXES => {
+                self.regexes += 1;
+                fixed_regex(&arguments[1..]).map_or_else(library, Function::Matches)
+            }
             Named::Now => Function::Now,
             Named::Rand => self.random(Chance::Number),
             Named::Uuid => self.random(Chance::Uuid),

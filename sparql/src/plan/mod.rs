@@ -169,9 +169,36 @@ impl Plan {
             reads,
             unscanned,
         };
+        plan.check_windows_are_read()?;
         plan.partition = plan.find_partition();
         plan.whole.prune(&plan.whole.variables.clone());
         Ok(plan)
+    }
+
+    /// A forgotten WINDOW would otherwise give no results, and no reason.
+    fn check_windows_are_read(&self) -> Result<(), Refusal> {
+        let graphs: Vec<usize> = self
+            .whole
+            .walk()
+            .filter_map(|relation| {
+                if let Operation::Scan { graph, .. } | Operation::Path { graph, .. } = relation.operation {
+                    Some(graph)
+                } else {
+                    None
+                }
+            })
+            .collect();
+        let is_default_empty = self.query.windows.iter().all(|window| window.graph.is_some())
+            && self.query.statics.iter().all(|clause| clause.role != StaticRole::Default);
+        match self.query.windows.first().and_then(|window| window.graph.as_ref()) {
+            Some(name) if is_default_empty && !graphs.is_empty() && graphs.iter().all(|graph| *graph == 0) => {
+                Err(Refusal::at(
+                    name,
+                    "no pattern reads this window; put the patterns in WINDOW <…> { }, or write FROM STREAM".to_owned(),
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn find_partition(&self) -> Option<Partition> {
@@ -263,7 +290,7 @@ fn constructed(translator: &mut Translator, mut rows: Relation, template: &[Trip
     triples(translator, rows, patterns)
 }
 
-/// A resource is described by the triples whose subject it is.
+/// A resource is described by the triples whose subject it is, in any of the graphs.
 fn described(translator: &mut Translator, rows: Relation) -> Result<Relation, Refusal> {
     let [resource, predicate, object] = ["resource", "predicate", "object"].map(|place| translator.hidden(place));
     let variables = rows.visible();
@@ -278,6 +305,8 @@ fn described(translator: &mut Translator, rows: Relation) -> Result<Relation, Re
         Relation::new(Operation::Union, each.collect()).project(&[resource]).then(Operation::Filter(is_bound));
     resources.certain = vec![resource];
     let pattern = [resource, predicate, object].map(Slot::Variable);
-    let found = resources.then(Operation::Distinct).join(JoinKind::Inner, translator.scan(pattern), None);
+    let scan = |graph: usize| Relation::new(Operation::Scan { graph, pattern, key: None }, Vec::new());
+    let anywhere = Relation::new(Operation::Union, (0..translator.graph_names.len()).map(scan).collect());
+    let found = resources.then(Operation::Distinct).join(JoinKind::Inner, anywhere, None);
     Ok(triples(translator, found, vec![pattern]))
 }

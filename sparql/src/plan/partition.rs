@@ -54,11 +54,9 @@ pub(super) fn partition(whole: &Relation, has_window: &[bool]) -> Option<Partiti
         });
     }
     let mut merged = whole.clone();
-    let reported = (0..depth).fold(&mut merged, |relation, _| &mut relation.inputs[0]);
-    (reported.operation, reported.inputs) = (Operation::Union, Vec::new());
     merged.prune(&whole.variables);
     let reported = (0..depth).fold(&mut merged, |relation, _| &mut relation.inputs[0]);
-    reported.operation = Operation::Reported;
+    (reported.operation, reported.inputs) = (Operation::Reported, Vec::new());
     let mut local = Relation { order: None, ..local }.project(&reported.variables);
     local.prune(&reported.variables);
     Some(Partition { key, local, merged })

@@ -12,10 +12,10 @@ use spargebra::algebra::{self, AggregateExpression, AggregateFunction, GraphPatt
 use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
 /// `GRAPH ?g` repeats its pattern for each named graph, so a plan can be much larger than its text.
-const MAX_PATTERNS: usize = 10_000;
-/// Ordering joins takes time with the cube of their number.
-const MAX_JOINED: usize = 200;
-const MAX_VARIABLES: usize = 1000;
+const MAX_PATTERNS: usize = 8000;
+/// Ordering joins takes time with the cube of their number, and a coordinator has little to spare.
+const MAX_JOINED: usize = 100;
+const MAX_COLUMNS: usize = 256;
 
 pub(super) struct Translator {
     pub dictionary: Dictionary,
@@ -26,13 +26,27 @@ pub(super) struct Translator {
     pub graph: usize,
     pub reads: Reads,
     pub random_sites: u32,
+    pub regexes: usize,
+    /// The sum of the cubes of the sizes of its joins.
+    ordering_cost: usize,
     patterns: usize,
 }
 
 impl Translator {
     pub fn new(dictionary: Dictionary, graph_names: Vec<TermId>) -> Translator {
         let (names, numbers, reads) = Default::default();
-        Translator { dictionary, names, numbers, graph_names, graph: 0, reads, random_sites: 0, patterns: 0 }
+        Translator {
+            dictionary,
+            names,
+            numbers,
+            graph_names,
+            graph: 0,
+            reads,
+            random_sites: 0,
+            regexes: 0,
+            ordering_cost: 0,
+            patterns: 0,
+        }
     }
 
     pub fn variable(&mut self, name: &str) -> Variable {
@@ -73,14 +87,18 @@ impl Translator {
     }
 
     pub fn relation(&mut self, pattern: &GraphPattern) -> Result<Relation, Refusal> {
-        self.patterns += if let GraphPattern::Bgp { patterns } = pattern { 1 + patterns.len() } else { 1 };
-        if self.patterns > MAX_PATTERNS || self.numbers.len() > MAX_VARIABLES + self.patterns {
+        self.patterns += 1;
+        if self.patterns > MAX_PATTERNS {
             return Err(Refusal::new(format!(
-                "a plan has at most {MAX_PATTERNS} patterns and {MAX_VARIABLES} variables besides theirs"
+                "a plan has at most {MAX_PATTERNS} patterns, counting those in GRAPH ?g once for each graph"
             )));
         }
+        self.translate(pattern).and_then(narrow)
+    }
+
+    fn translate(&mut self, pattern: &GraphPattern) -> Result<Relation, Refusal> {
         Ok(match pattern {
-            GraphPattern::Bgp { .. } | GraphPattern::Join { .. } => join_all(self.joined(pattern)?, Vec::new()),
+            GraphPattern::Bgp { .. } | GraphPattern::Join { .. } => self.join(pattern, Vec::new())?,
             GraphPattern::Filter { expr, inner } => self.filter(inner, expr)?,
             GraphPattern::Path { subject, path, object } => {
                 let ends = [self.slot(subject), self.slot(object)];
@@ -138,10 +156,18 @@ impl Translator {
             }
             _ => vec![self.relation(pattern)?],
         };
-        if operands.len() > MAX_JOINED {
-            return Err(Refusal::new(format!("a group joins at most {MAX_JOINED} patterns")));
-        }
         Ok(operands)
+    }
+
+    fn join(&mut self, pattern: &GraphPattern, filters: Vec<Expression>) -> Result<Relation, Refusal> {
+        let operands = self.joined(pattern)?;
+        self.ordering_cost += operands.len().pow(3);
+        if operands.len() > MAX_JOINED || self.ordering_cost > 4 * MAX_JOINED.pow(3) {
+            return Err(Refusal::new(format!(
+                "a group joins at most {MAX_JOINED} patterns, and a query has at most four of that size"
+            )));
+        }
+        Ok(join_all(operands, filters))
     }
 
     fn filter(&mut self, inner: &GraphPattern, condition: &algebra::Expression) -> Result<Relation, Refusal> {
@@ -153,10 +179,10 @@ impl Translator {
                 _ => early.push(self.expression(condition, None)?),
             }
         }
-        let mut relation = join_all(self.joined(inner)?, early);
+        let mut relation = self.join(inner, early)?;
         for condition in late {
             let condition = self.expression(condition, Some(&mut relation))?;
-            relation = filtered(relation, condition);
+            relation = narrow(filtered(relation, condition))?;
         }
         Ok(relation)
     }
@@ -250,6 +276,13 @@ impl Translator {
             });
         }
         Ok(relation.then(Operation::Group { keys: self.variables(keys), aggregates }))
+    }
+}
+
+fn narrow(relation: Relation) -> Result<Relation, Refusal> {
+    match relation.variables.len() {
+        ..=MAX_COLUMNS => Ok(relation),
+        _ => Err(Refusal::new(format!("at most {MAX_COLUMNS} variables and EXISTS may be in scope at once"))),
     }
 }
 

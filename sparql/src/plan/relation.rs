@@ -202,7 +202,7 @@ impl Relation {
 
     /// Drops the columns that neither `needed` nor an operation above them needs.
     pub fn prune(&mut self, needed: &[Variable]) {
-        if !matches!(self.operation, Operation::Distinct | Operation::Top { .. } | Operation::Reported) {
+        if !matches!(self.operation, Operation::Distinct | Operation::Top { .. }) {
             self.variables.retain(|variable| needed.contains(variable));
         }
         let mut below = self.expression().map(Expression::variables).unwrap_or_default();

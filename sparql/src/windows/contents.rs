@@ -7,6 +7,7 @@ use crate::entailment::Entailment;
 use crate::store::Triple;
 use crate::{Failure, Plan};
 use foldhash::HashSet;
+use gridtide_engine::Millis;
 use gridtide_language::graph::StaticRole;
 use gridtide_proto::internal::StaticGraph;
 use std::collections::BTreeMap;
@@ -21,18 +22,30 @@ struct Knowledge {
 }
 
 impl Knowledge {
-    fn change(&self, flow: &mut Dataflow, graph: usize, triple: Triple, is_inserted: bool) {
-        let Some(entailment) = &self.entailment else { return flow.store.change(graph, triple, is_inserted) };
+    /// `timing` is the window that the triple is in and its time, unless it is static.
+    fn change(
+        &self,
+        flow: &mut Dataflow,
+        graph: usize,
+        triple: Triple,
+        is_inserted: bool,
+        timing: Option<(usize, Millis)>,
+    ) {
+        let mut change = |triple: Triple| {
+            flow.store.change(graph, triple, is_inserted);
+            timing.into_iter().for_each(|(window, time)| flow.store.time(window, triple, is_inserted.then_some(time)));
+        };
+        let Some(entailment) = &self.entailment else { return change(triple) };
         entailment.expand(triple, &flow.dictionary, &mut |triple| {
             if flow.plan.reads.includes(triple[1]) {
-                flow.store.change(graph, triple, is_inserted);
+                change(triple);
             }
         });
     }
 
     fn change_own(&self, flow: &mut Dataflow, is_inserted: bool) -> Result<(), Failure> {
         self.triples.iter().try_for_each(|(graph, triple)| {
-            self.change(flow, *graph, *triple, is_inserted);
+            self.change(flow, *graph, *triple, is_inserted, None);
             flow.meter.step(flow.store.len() / 4)
         })
     }
@@ -105,14 +118,9 @@ impl Contents {
                 } else {
                     (old.clone(), old.start..old.end.min(new.start))
                 };
-                for kept in source.kept(if replaces_all { all } else { moved.clone() }) {
-                    knowledge.change(flow, self.graphs[window], kept.triple, is_inserted);
+                for kept in source.kept(if replaces_all { all } else { moved }) {
+                    knowledge.change(flow, self.graphs[window], kept.triple, is_inserted, Some((window, kept.time)));
                     flow.meter.step(0)?;
-                }
-                if flow.plan.reads.has_times {
-                    source
-                        .kept(moved)
-                        .for_each(|kept| flow.store.time(window, kept.triple, is_inserted.then_some(kept.time)));
                 }
             }
         }

@@ -5,7 +5,7 @@ use super::window::Window;
 use crate::dictionary::Dictionary;
 use gridtide_engine::Millis;
 use gridtide_language::graph::GraphQuery;
-use gridtide_proto::internal::GraphCursor;
+use gridtide_proto::internal::{GraphCursor, GraphNeeds};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -49,7 +49,7 @@ struct Current {
 pub(crate) struct Schedule {
     pub sources: Vec<Source>,
     pub(super) windows: Vec<Window>,
-    periods: Vec<i64>,
+    timing: GraphNeeds,
     /// The query has COMPUTED EVERY, so windows make no instants.
     is_periodic: bool,
     /// The time of the latest event, and the time up to which timed instants are done.
@@ -70,7 +70,7 @@ impl Schedule {
         Schedule {
             sources: query.streams.iter().map(|_| Source::default()).collect(),
             windows: query.windows.iter().map(Window::new).collect(),
-            periods: query.periods(),
+            timing: query.needs().swap_remove(0),
             is_periodic: query.every.is_some(),
             clock: None,
             fired: Millis::NEVER,
@@ -134,6 +134,7 @@ impl Schedule {
             self.fired = time;
         }
         if let Some(due) = self
+            .timing
             .periods
             .iter()
             .map(|period| self.fired.next_multiple_of(Millis(*period)))
@@ -157,6 +158,7 @@ impl Schedule {
         let wakings = self.windows.iter().filter_map(|window| window.wakes_at(due, &self.sources[window.source]));
         self.fired = wakings.map(|time| time - Millis(1)).fold(limit, Millis::min);
         let skipped = self
+            .timing
             .periods
             .iter()
             .map(|period| self.fired.next_multiple_of(Millis(*period)) - Millis(*period))
@@ -192,9 +194,9 @@ impl Schedule {
     /// Every stream has ended, so each period fires once more.
     fn end(&mut self, is_joint: bool) -> Step {
         if let Some(clock) = self.clock {
-            let finals = self.periods.iter().map(|period| clock.next_multiple_of(Millis(*period)));
+            let finals = self.timing.final_instants(clock.0).map(Millis);
             if let Some(due) = finals.filter(|due| *due > self.fired).min() {
-                return self.fire(due, due, Some(clock).filter(|_| !self.is_periodic));
+                return self.fire(due, due, Some(clock));
             } else if self.through.serial != GraphCursor::LAST_SERIAL {
                 return self.instant(Occasion::EndOfInput, self.fired.max(clock), GraphCursor::LAST_SERIAL);
             }

@@ -97,19 +97,29 @@ impl<'a> Oracle<'a> {
             self.query.windows.iter().filter_map(|window| {
                 if let Extent::Stepped { step, .. } = window.extent { Some(step.0) } else { None }
             });
-        let all: Vec<i64> = steps.chain(periods.iter().copied()).collect();
+        let steps: Vec<i64> = steps.collect();
+        let all = [&steps[..], &periods].concat();
+        // Under COMPUTED EVERY, the instant that first sees a window's last step.
+        let sees_last = |time: i64, period: i64| {
+            is_final
+                && time % period == 0
+                && steps.iter().any(|step| (time - period + 1..=time).any(|own| own > from && is_due(own, *step)))
+        };
         let next = |time: &i64| all.iter().map(|period| (time.div_euclid(*period) + 1) * period).min();
         for time in std::iter::successors(next(&from), next).take_while(|time| *time <= to) {
             for (window, hold) in self.query.windows.iter().zip(&mut self.holds) {
                 if let Extent::Stepped { range, step } = window.extent
-                    && (is_due(time, step.0) || self.query.every.is_some() && time % step.0 == 0)
+                    && is_due(time, step.0)
                 {
                     let events = &streams[window.source];
                     let before = |limit: i64| events.partition_point(|event| event.time < limit);
                     *hold = triples_of(&events[before(time - range.0)..before(time)]);
                 }
             }
-            if periods.iter().any(|period| is_due(time, *period)) {
+            if periods
+                .iter()
+                .any(|period| is_due(time, *period) || self.query.every.is_some() && sees_last(time, *period))
+            {
                 self.instant(time);
             }
         }
@@ -176,6 +186,6 @@ pub fn from_nothing(
         oracle.pass_time(std::mem::replace(&mut clock, time), time, false, streams);
         oracle.take_event(source, &streams[source][..=index]);
     }
-    oracle.pass_time(clock, clock + query.periods().into_iter().max().unwrap_or(0), true, streams);
+    oracle.pass_time(clock, clock + query.needs()[0].longest_lead(), true, streams);
     oracle.results
 }

@@ -1,0 +1,93 @@
+//! The commands that change streams.
+
+use super::{Edit, Outcome, find_stream, made_stream};
+use gridtide_language::{QueryError, canonical_text, parse_query_for};
+use gridtide_proto::internal::{Opening, QueryEntry, StreamChange};
+use gridtide_proto::v1::StreamSettings;
+use std::collections::BTreeSet;
+use tonic::Status;
+
+impl Edit<'_> {
+    pub(super) fn configure(&mut self, StreamChange { name, settings }: StreamChange, declare: bool) -> Outcome {
+        let streams = BTreeSet::from([name.clone()]);
+        self.check_room(&streams)?;
+        let known = self.state.streams.get(&name);
+        let current = known.and_then(|stream| stream.settings.clone());
+        let settings = settings.unwrap_or_default().or(current.clone().unwrap_or_else(StreamSettings::defaults));
+        if Some(&settings) != current.as_ref() {
+            if declare && known.is_some_and(|stream| stream.declared) {
+                return Err(Status::already_exists(format!(
+                    "stream {name} exists with other settings; `gridtide stream set` changes them"
+                )));
+            }
+            let replanned = self.replan(&name, &settings)?;
+            self.marker(&name).settings = Some(settings.clone());
+            replanned.into_iter().for_each(|(name, query)| self.store_query(&name, query, Opening::Filled));
+        }
+        let stream = self.state.streams.get_mut(&name).expect("a new stream's settings differ from none");
+        let has_new_grid = current.is_some_and(|current| current.grid != settings.grid);
+        (stream.settings, stream.declared) = (Some(settings), stream.declared || declare);
+        if has_new_grid {
+            self.pass_grid_on(&name);
+        }
+        Ok(streams)
+    }
+
+    /// Gives a stream's grid to those that are made from it first, unless they were created on purpose or have a cell
+    /// query that does not fit it. They come into being here if they are new.
+    pub(super) fn pass_grid_on(&mut self, stream: &str) {
+        let grid = self.state.streams[stream].settings.as_ref().and_then(|settings| settings.grid.clone());
+        let made = self.state.queries.values().filter(|query| query.streams[0] == stream).filter_map(made_stream);
+        for name in made.cloned().collect::<Vec<_>>() {
+            self.marker(&name);
+            if !self.state.streams[&name].declared {
+                let settings = Some(StreamSettings { grid: grid.clone(), ..StreamSettings::default() });
+                let _ = self.configure(StreamChange { name, settings }, false);
+            }
+        }
+    }
+
+    /// The queries on a stream that these settings give another plan. It is an error if one would have none.
+    fn replan(&self, stream: &str, settings: &StreamSettings) -> Result<Vec<(String, QueryEntry)>, Status> {
+        let mut replanned = Vec::new();
+        for (name, query) in
+            self.state.queries.iter().filter(|(_, query)| query.graph.is_none() && query.streams == [stream])
+        {
+            let unfit = |error: QueryError| {
+                Status::failed_precondition(format!(
+                    "query {name} must first be replaced or removed: {}",
+                    error.problem
+                ))
+            };
+            let canonical = canonical_text(&parse_query_for(&query.text, settings).map_err(unfit)?);
+            if canonical != query.canonical {
+                replanned.push((name.clone(), QueryEntry { canonical, ..query.clone() }));
+            }
+        }
+        Ok(replanned)
+    }
+
+    pub(super) fn reset(&mut self, name: String) -> Outcome {
+        find_stream(self.state, &name)?;
+        let streams = BTreeSet::from([name.clone()]);
+        self.check_room(&streams)?;
+        self.marker(&name).reset = true;
+        Ok(&streams | &self.empty_graph_queries(&name))
+    }
+
+    pub(super) fn remove_stream(&mut self, name: &str) -> Result<(), Status> {
+        find_stream(self.state, name)?;
+        if let Some((query, _)) = self
+            .state
+            .queries
+            .iter()
+            .find(|(_, query)| query.streams.iter().chain(made_stream(query)).any(|stream| stream == name))
+        {
+            return Err(Status::failed_precondition(format!(
+                "query {query} uses stream {name}; remove its queries first"
+            )));
+        }
+        self.state.streams.remove(name);
+        Ok(())
+    }
+}
