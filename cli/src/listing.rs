@@ -135,7 +135,7 @@ pub fn query_json(query: &Query) -> Value {
     json!({
         "name": query.name, "query": query.text, "streams": query.streams, "into": given(&query.into),
         "state": state(query), "failure": given(&query.failure), "cursor": query.cursor, "lag": query.lag,
-        "waits_for": given(&query.waits_for),
+        "waits_for": given(&query.waits_for), "earlier_failure": given(&query.earlier_failure),
     })
 }
 

@@ -1,6 +1,6 @@
 //! The cluster as the public API shows it.
 
-use crate::catalogue::{find_query, find_stream, made_stream};
+use crate::catalogue::{cut_of, find_query, find_stream, made_stream};
 use crate::graph_results::GraphResults;
 use crate::results::Results;
 use crate::roster::Roster;
@@ -198,7 +198,8 @@ impl Overview<'_> {
             Some(standing) if standing.is_running => QueryState::Running,
             _ => QueryState::Starting,
         };
-        let cut = graph.cuts.iter().copied().find(|cut| cut.epoch == graph.epoch);
+        let cut = cut_of(graph, graph.epoch).and_then(|cut| cut.last);
+        let earlier = graph.cuts.last().filter(|_| graph.failure.is_empty());
         let through = standing.as_ref().filter(|_| !query.paused).map(|standing| standing.through);
         let awaited = standing.and_then(|standing| standing.waits_for).filter(|_| lag > 0 && query.streams.len() > 1);
         Ok(v1::Query {
@@ -206,6 +207,7 @@ impl Overview<'_> {
             cursor: cut.or(through).unwrap_or(GraphCursor::start_of(graph.epoch + u32::from(query.paused))).to_string(),
             lag,
             failure: graph.failure.clone(),
+            earlier_failure: earlier.map(|cut| cut.reason.clone()).unwrap_or_default(),
             waits_for: awaited.map(|source| query.streams[source].clone()).unwrap_or_default(),
             into: graph.into.clone(),
             ..listed

@@ -148,6 +148,7 @@ impl Leader {
             return;
         }
         let arrangements = steward::arrangements(catalogue, roster, *now);
+        self.graph_results.settle(catalogue);
         let progress = steward::progress(catalogue, roster, |stream| {
             self.results.checkpoints(stream).chain(self.graph_results.checkpoints(stream))
         });

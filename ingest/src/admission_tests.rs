@@ -10,7 +10,8 @@ fn settings(lateness: Millis) -> StreamSettings {
 /// Trips at these seconds, each with its index as its fare.
 fn trips(seconds: &[i64]) -> Vec<Trip> {
     let trip = |(index, seconds): (usize, &i64)| {
-        let mut trip = Trip::tick(Millis::seconds(*seconds));
+        let mut trip = Trip::default();
+        trip.set_time(Millis::seconds(*seconds));
         trip[Number::Fare] = index as i64;
         trip
     };

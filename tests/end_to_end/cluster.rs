@@ -83,7 +83,7 @@ fn queries_come_and_go_while_the_stream_runs_and_replay_agrees() {
     );
     assert!(cli.ok(&["query", "explain", "q"]).contains("256 on 2 workers"));
 
-    assert!(cli.fails(1, &["stream", "remove", "trips"]).contains("query q reads"));
+    assert!(cli.fails(1, &["stream", "remove", "trips"]).contains("query q uses"));
     cli.ok(&["query", "remove", "q"]);
     assert!(watcher.end_with(1).1.contains("has been removed"));
     assert!(cli.fails(1, &["query", "remove", "q"]).contains("no query"));

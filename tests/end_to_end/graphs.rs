@@ -32,7 +32,7 @@ pub fn brief(results: &str) -> Vec<String> {
     results.lines().map(|line| result(serde_json::from_str(line).unwrap())).collect()
 }
 
-fn send(cli: &Gridtide, files: &Trips, stream: &str, events: &[(u32, &str)], flags: &[&str]) {
+pub fn send(cli: &Gridtide, files: &Trips, stream: &str, events: &[(u32, &str)], flags: &[&str]) {
     cli.ok(&[&["send", "--stream", &format!("{stream}={}", files.file("events.trig", trig(events)))], flags].concat());
 }
 
@@ -228,7 +228,10 @@ fn a_query_that_explodes_fails_alone_and_says_why() {
     }
     cli.ok(&["query", "resume", "placed"]);
     send(cli, &files, "s", &[(3, "<a> <p> 1, 2")], &["--end"]);
-    assert_eq!(brief(&cluster.results("placed", "jsonl")), ["1: 1", "4: 4"]);
+    let (results, message) =
+        cli.spawn(&["query", "watch", "placed", "--from", "start", "--until-caught-up"]).end_with(0);
+    assert!(brief(&results) == ["1: 1", "4: 4"] && message.contains("results are missing there"), "{results}{message}");
+    assert!(cli.json(&["query", "show", "placed"])["earlier_failure"].as_str().unwrap().contains("budget of 20 MB"));
     assert!(
         cli.fails(2, &["query", "add", "far", &query("SERVICE <http://example.org/> {}")]).contains("fetches nothing")
     );

@@ -8,6 +8,7 @@ mod cluster;
 mod failover;
 mod graph_data;
 mod graph_files;
+mod graph_retention;
 mod graphs;
 mod grpcurl;
 mod layouts;

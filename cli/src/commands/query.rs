@@ -150,6 +150,9 @@ impl Watch {
         let follow = async {
             while let Some(response) = subscription.next().await? {
                 deliver(&response, 0, sink.as_mut()).context("cannot write results")?;
+                if !response.gap.is_empty() {
+                    eprintln!("warning: {}", response.gap);
+                }
             }
             anyhow::Ok(())
         };

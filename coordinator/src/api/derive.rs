@@ -13,7 +13,7 @@ use gridtide_proto::v1::Boundary;
 use gridtide_sparql::add_derived_events;
 use std::collections::BTreeMap;
 use tokio::task::JoinHandle;
-use tonic::{Code, Status};
+use tonic::Status;
 
 const BATCH_BYTES: usize = 8 << 20;
 
@@ -69,28 +69,16 @@ impl Api {
             .and_then(|published| published.producer)
             .unwrap_or_default();
         let mut done = Bookmark::parse(&known.bookmark).unwrap_or_default();
-        let mut read =
-            GraphRead { query: maker.name.clone(), reader: reader.1, after: done.cursor, ..GraphRead::default() };
+        let mut read = GraphRead {
+            query: maker.name.clone(),
+            reader: reader.1,
+            after: done.cursor,
+            is_publisher: true,
+            ..GraphRead::default()
+        };
         loop {
             let next = read.clone();
-            let page = match self.core.ask(move |core, reply, now| core.read_graph(next, reply, now)).await {
-                Err(status) if status.code() == Code::OutOfRange && read.after.is_some() => {
-                    tracing::warn!(
-                        "stream {} misses results that retention has taken: {}",
-                        maker.stream,
-                        status.message()
-                    );
-                    (read.after, read.last_page) = (None, None);
-                    continue;
-                }
-                // Until it is resumed, a query that has failed has no more to give.
-                Err(status) if status.code() == Code::FailedPrecondition => {
-                    self.derived.insert(maker.id, GraphCursor::start_of(read.after.map_or(0, |after| after.epoch) + 1));
-                    tokio::time::sleep(HEARTBEAT).await;
-                    continue;
-                }
-                page => page?,
-            };
+            let page = self.core.ask(move |core, reply, now| core.read_graph(next, reply, now)).await?;
             let fresh = page
                 .results
                 .iter()

@@ -23,7 +23,7 @@ impl Api {
         let (after, until) =
             (cursor_in(&request.after, GraphCursor::parse)?, cursor_in(&request.until, GraphCursor::parse)?);
         let mut wants_current = after.is_none() && request.start() != Start::Oldest;
-        let mut read = GraphRead { query: request.query.clone(), reader, after, until, last_page: None };
+        let mut read = GraphRead { query: request.query.clone(), reader, after, until, ..GraphRead::default() };
         let name = request.query.clone();
         let reached = self.look(move |overview| Ok(GraphCursor::parse(&overview.query(&name)?.cursor))).await?;
         if wants_current || request.until_caught_up || after > reached {
@@ -46,6 +46,7 @@ impl Api {
                 query: read.query.clone(),
                 cursor: page.through.to_string(),
                 end,
+                gap: page.gap.take().unwrap_or_default(),
                 ..Default::default()
             };
             page.results

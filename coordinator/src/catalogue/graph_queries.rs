@@ -2,7 +2,7 @@
 
 use super::Edit;
 use gridtide_language::QueryError;
-use gridtide_proto::internal::{Catalogue, Failure, GraphEntry, Opening, QueryEntry, SpanOf};
+use gridtide_proto::internal::{Catalogue, Cut, Failure, GraphEntry, Opening, QueryEntry, SpanOf};
 use gridtide_sparql::Plan;
 use std::collections::{BTreeMap, BTreeSet};
 use tonic::Status;
@@ -35,6 +35,11 @@ pub(super) fn compile(state: &Catalogue, text: &str) -> Result<QueryEntry, Query
 /// The stream that a query's results make.
 pub(crate) fn made_stream(query: &QueryEntry) -> Option<&String> {
     query.graph.as_ref().map(|graph| &graph.into).filter(|into| !into.is_empty())
+}
+
+/// The failure that ended a span, if one did.
+pub(crate) fn cut_of(graph: &GraphEntry, epoch: u32) -> Option<&Cut> {
+    graph.cuts.iter().find(|cut| cut.last.is_some_and(|last| last.epoch == epoch))
 }
 
 /// Checks that with `new` queries, each stream is made by one query at most, and none from itself.
@@ -88,11 +93,10 @@ impl Edit<'_> {
         let span = span.unwrap_or_default();
         let Some(mut query) = self.query_of(&span) else { return };
         let stops = Edit::is_running(&query, &span);
-        let Some(graph) = query.graph.as_mut().filter(|graph| graph.cuts.iter().all(|cut| cut.epoch != span.epoch))
-        else {
+        let Some(graph) = query.graph.as_mut().filter(|graph| cut_of(graph, span.epoch).is_none()) else {
             return;
         };
-        graph.cuts.extend(cut);
+        graph.cuts.push(Cut { last: cut, reason: reason.clone() });
         graph.cuts.drain(..graph.cuts.len().saturating_sub(MAX_CUTS));
         if stops {
             (graph.failure, query.paused) = (reason, true);

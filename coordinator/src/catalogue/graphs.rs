@@ -23,7 +23,7 @@ pub(crate) fn dependants<'a>(state: &'a Catalogue, iri: &'a str) -> impl Iterato
         query
             .graph
             .as_ref()
-            .is_some_and(|graph| graph.statics.iter().chain(&graph.earlier_statics).any(|read| read == iri))
+            .is_some_and(|graph| graph.statics.iter().chain(graph.earlier_statics.keys()).any(|read| read == iri))
     })
 }
 

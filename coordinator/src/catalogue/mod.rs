@@ -8,7 +8,7 @@ mod graphs;
 mod queries;
 mod streams;
 
-pub(crate) use graph_queries::made_stream;
+pub(crate) use graph_queries::{cut_of, made_stream};
 pub(crate) use graphs::{dependants, outdated_versions};
 pub(crate) use queries::compile;
 

@@ -38,15 +38,9 @@ impl Edit<'_> {
             if let Some(known) = self.state.queries.get(name).and_then(|known| known.graph.as_ref()) {
                 (graph.epoch, graph.marker, graph.cuts) =
                     (known.epoch + u32::from(!query.paused), known.marker, known.cuts.clone());
-                graph.earlier_statics = known
-                    .statics
-                    .iter()
-                    .chain(&known.earlier_statics)
-                    .filter(|iri| self.state.graphs.contains_key(*iri))
-                    .cloned()
-                    .collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .collect();
+                graph.earlier_statics = known.earlier_statics.clone();
+                graph.earlier_statics.extend(known.statics.iter().map(|iri| (iri.clone(), known.epoch)));
+                graph.earlier_statics.retain(|iri, _| self.state.graphs.contains_key(iri));
             }
             if !query.paused {
                 (graph.marker, graph.failure) = (self.index, String::new());

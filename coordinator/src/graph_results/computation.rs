@@ -16,6 +16,14 @@ use std::time::Duration;
 /// A replay stops while this much waits for its reader.
 const REPLAY_BYTES: usize = 1 << 20;
 
+/// How far a computation had come at one moment.
+struct Mark {
+    cursor: GraphCursor,
+    /// In each stream.
+    read: Vec<u64>,
+    is_finished: bool,
+}
+
 pub(super) struct Computation {
     pub span: SpanOf,
     pub plan: Arc<Plan>,
@@ -30,6 +38,9 @@ pub(super) struct Computation {
     must_be_placed: bool,
     pub failure: Option<String>,
     pub is_finished: bool,
+    /// What may become the checkpoint, and what will once the made stream has its results.
+    settled: Option<Mark>,
+    unsettled: Option<Mark>,
     retries: Retries,
     pub last_needed: Duration,
 }
@@ -51,6 +62,8 @@ impl Computation {
             must_be_placed: false,
             failure: None,
             is_finished: false,
+            settled: None,
+            unsettled: None,
             retries: Retries::default(),
             last_needed: now.steady,
         })
@@ -173,13 +186,27 @@ impl Computation {
         self.job.take().into_iter().for_each(|job| job.cancel(post));
     }
 
+    /// Moves on what may become the checkpoint, as far as results are `safe` from being needed again.
+    pub fn settle(&mut self, safe: impl Fn(GraphCursor) -> bool) {
+        let present = self.log.is_filled.then(|| Mark {
+            cursor: self.log.through,
+            read: self.parts.iter().map(|(.., read)| *read).collect(),
+            is_finished: self.is_finished,
+        });
+        for mark in [self.unsettled.take(), present].into_iter().flatten() {
+            if safe(mark.cursor) {
+                self.settled = Some(mark);
+            } else {
+                self.unsettled.get_or_insert(mark);
+            }
+        }
+    }
+
     /// The span's id in this stream, and its checkpoint there.
     pub fn checkpoint(&self, stream: u64) -> Option<(u64, Checkpoint)> {
-        let (_, span, read) = self.parts.iter().find(|(own, ..)| *own == stream && self.log.is_filled)?;
-        Some((
-            *span,
-            Checkpoint { through: *read, cause: None, cursor: Some(self.log.through), finished: self.is_finished },
-        ))
+        let (mark, source) = (self.settled.as_ref()?, self.parts.iter().position(|(own, ..)| *own == stream)?);
+        let (through, cursor) = (mark.read[source], Some(mark.cursor));
+        Some((self.parts[source].1, Checkpoint { through, cause: None, cursor, finished: mark.is_finished }))
     }
 
     pub fn unrecorded_failure(&self) -> Option<Failure> {

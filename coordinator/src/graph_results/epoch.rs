@@ -1,5 +1,6 @@
 //! One span of a graph query, as its streams report it.
 
+use crate::catalogue::cut_of;
 use crate::roster::{Roster, StreamStatus};
 use gridtide_engine::Millis;
 use gridtide_proto::internal::{Catalogue, Checkpoint, GraphCursor, GraphNeeds, QueryEntry, Span, StreamEntry};
@@ -17,7 +18,7 @@ pub(super) struct Epoch<'a> {
     pub parts: Vec<Part<'a>>,
 }
 
-fn needs(span: &Span) -> Option<&GraphNeeds> {
+pub(super) fn needs(span: &Span) -> Option<&GraphNeeds> {
     span.query.as_ref()?.graph.as_ref()
 }
 
@@ -75,7 +76,7 @@ impl<'a> Epoch<'a> {
 
     /// Its last cursor, if a failure cut it short.
     pub fn cut(&self) -> Option<GraphCursor> {
-        self.query.graph.as_ref()?.cuts.iter().copied().find(|cut| cut.epoch == self.number)
+        cut_of(self.query.graph.as_ref()?, self.number)?.last
     }
 
     pub fn is_reopened(&self) -> bool {

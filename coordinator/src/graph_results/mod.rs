@@ -11,7 +11,7 @@ mod read;
 
 pub use read::{GraphPage, GraphRead};
 
-use crate::catalogue::{dependants, outdated_versions};
+use crate::catalogue::{dependants, made_stream, outdated_versions};
 use crate::results::{Context, FINISHED_KEPT_FOR, REPLAY_ABANDONED_AFTER, Waiting};
 use crate::roster::Roster;
 use computation::Computation;
@@ -49,12 +49,21 @@ pub(crate) struct GraphResults {
     /// By the query's name.
     waiting: BTreeMap<String, Vec<Waiting<GraphRead, GraphPage>>>,
     stirred: BTreeSet<String>,
+    /// By the id of a query that makes a stream: how far that stream has its results.
+    published: BTreeMap<u64, GraphCursor>,
 }
 
 impl GraphResults {
     pub fn new(term: u64) -> GraphResults {
-        let (computations, purposes, waiting, stirred) = Default::default();
-        GraphResults { last_job: JobId { term, number: FIRST_JOB }, computations, purposes, waiting, stirred }
+        let (computations, purposes, waiting, stirred, published) = Default::default();
+        GraphResults {
+            last_job: JobId { term, number: FIRST_JOB },
+            computations,
+            purposes,
+            waiting,
+            stirred,
+            published,
+        }
     }
 
     /// Brings computations and their jobs in line with the catalogue and the streams' reports.
@@ -117,6 +126,17 @@ impl GraphResults {
         self.computations.range(..Purpose::Replay { reader: 0 }).map(|(_, computation)| computation)
     }
 
+    /// Lets checkpoints follow the results, but not past what a made stream has yet to be given.
+    pub fn settle(&mut self, catalogue: &Catalogue) {
+        let makers: BTreeSet<u64> =
+            catalogue.queries.values().filter(|query| made_stream(query).is_some()).map(|query| query.id).collect();
+        self.published.retain(|query, _| makers.contains(query));
+        for (_, computation) in self.computations.range_mut(..Purpose::Replay { reader: 0 }) {
+            let query = computation.span.query;
+            computation.settle(|cursor| !makers.contains(&query) || self.published.get(&query) >= Some(&cursor));
+        }
+    }
+
     /// Where a new leader could continue each span of a stream.
     pub fn checkpoints(&self, stream: u64) -> impl Iterator<Item = (u64, Checkpoint)> {
         self.live().filter_map(move |computation| computation.checkpoint(stream))
@@ -135,14 +155,8 @@ impl GraphResults {
         for (iri, graph) in
             catalogue.graphs.iter().filter(|(_, graph)| outdated_versions(&graph.versions, u64::MAX) > 0)
         {
-            let streams = dependants(catalogue, iri)
-                .flat_map(|query| query.streams.iter().map(|stream| (query.id, &catalogue.streams[stream])));
-            let oldest = |(query, stream): (u64, &gridtide_proto::internal::StreamEntry)| {
-                roster.streams.get(&stream.id).map_or(0, |status| {
-                    status.report.oldest_statics.max(status.spans_of(query).first().map_or(0, |span| span.marker))
-                })
-            };
-            let index = streams.map(oldest).min().unwrap_or(u64::MAX);
+            let needs = dependants(catalogue, iri).filter_map(|query| oldest_needed(query, iri, catalogue, roster));
+            let index = needs.chain(graph.versions.last().map(|version| version.index)).min().unwrap_or(0);
             commands.extend(
                 (outdated_versions(&graph.versions, index) > 0)
                     .then(|| Kind::ForgetVersions(Outdated { graph: iri.clone(), index })),
@@ -187,4 +201,19 @@ impl GraphResults {
     pub fn stop(mut self, post: &mut Post) {
         self.computations.values_mut().for_each(|computation| computation.stop(post));
     }
+}
+
+/// The catalogue's index at which a query's oldest retained result may have read a static graph. None if none did.
+fn oldest_needed(query: &QueryEntry, iri: &String, catalogue: &Catalogue, roster: &Roster) -> Option<u64> {
+    let graph = query.graph.as_ref()?;
+    if !Epoch::are_all_known(query, catalogue, roster) {
+        return Some(0);
+    }
+    let last_epoch = if graph.statics.contains(iri) { graph.epoch } else { *graph.earlier_statics.get(iri)? };
+    let of_stream = |name: &String| {
+        let status = roster.streams.get(&catalogue.streams[name].id)?;
+        let oldest = status.spans_of(query.id).first()?;
+        (epoch::needs(oldest)?.epoch <= last_epoch).then_some(status.report.oldest_statics.max(oldest.marker))
+    };
+    query.streams.iter().filter_map(of_stream).min()
 }

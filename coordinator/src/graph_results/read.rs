@@ -4,6 +4,7 @@ use super::computation::Computation;
 use super::epoch::Epoch;
 use super::{GraphResults, Purpose};
 use crate::Reply;
+use crate::catalogue::cut_of;
 use crate::results::{Context, MAX_REPLAYS, Waiting, readable_query, serve_waiting, too_many_replays, too_old};
 use gridtide_node::{Now, Post};
 use gridtide_proto::internal::{GraphCursor, GraphResult};
@@ -26,6 +27,8 @@ pub struct GraphRead {
     pub until: Option<GraphCursor>,
     /// The query's id and the epoch of its last page.
     pub last_page: Option<(u64, u32)>,
+    /// It puts the results into the stream that the query makes. Checkpoints wait for it, so it misses nothing.
+    pub is_publisher: bool,
 }
 
 #[derive(Debug, Default)]
@@ -36,6 +39,8 @@ pub struct GraphPage {
     pub results: Vec<GraphResult>,
     /// The reader now has every result up to here.
     pub through: GraphCursor,
+    /// Why results are missing after `results`, if they are.
+    pub gap: Option<String>,
 }
 
 impl GraphRead {
@@ -47,6 +52,9 @@ impl GraphRead {
 impl GraphResults {
     /// Replies when there is something to read.
     pub fn read(&mut self, read: GraphRead, reply: Reply<GraphPage>, context: &Context) {
+        if let Some(((query, _), after)) = read.last_page.zip(read.after).filter(|_| read.is_publisher) {
+            self.published.insert(query, after);
+        }
         self.stirred.insert(read.query.clone());
         self.waiting.entry(read.query.clone()).or_default().push(Waiting { read, since: context.now.steady, reply });
     }
@@ -75,16 +83,23 @@ impl GraphResults {
             return Ok(None);
         }
         let oldest = || Epoch::all(query, catalogue, roster).next().map_or(graph.epoch + 1, |epoch| epoch.number);
-        let after = read.after.unwrap_or_else(|| GraphCursor::start_of(oldest()));
-        let failed_at = graph.cuts.iter().find(|cut| cut.epoch == graph.epoch && !graph.failure.is_empty());
-        if failed_at.is_some_and(|cut| after >= *cut) {
+        let mut after = read.after.unwrap_or_else(|| GraphCursor::start_of(oldest()));
+        if read.is_publisher {
+            let open = Epoch::all(query, catalogue, roster).find(|epoch| !epoch.is_checkpointed());
+            after = after.max(open.map_or(GraphCursor::start_of(graph.epoch + 1), |epoch| epoch.checkpoint()));
+        }
+        let failed_at = cut_of(graph, graph.epoch)
+            .and_then(|cut| cut.last)
+            .filter(|_| !graph.failure.is_empty() && !read.is_publisher);
+        if failed_at.is_some_and(|cut| after >= cut) {
             return Err(Status::failed_precondition(format!("query {} has failed: {}", read.query, graph.failure)));
         }
         let mut page = GraphPage { source: (query.id, after.epoch), through: after, ..GraphPage::default() };
         let is_first = read.last_page != Some(page.source);
         if after.epoch > graph.epoch || read.until.is_some_and(|until| until <= after && after.is_start()) {
             // It is paused, and the next span has not begun.
-            return Ok((read.last_page.is_none() || read.until.is_some_and(|until| until <= after)).then_some(page));
+            let is_news = read.last_page.is_none() || read.after < Some(after);
+            return Ok((is_news || read.until.is_some_and(|until| until <= after)).then_some(page));
         }
         let epoch = Epoch::find(query, after.epoch, catalogue, roster).ok_or_else(|| too_old(&read.query, after))?;
         let Some(computation) = self.computation_for(read, &epoch, after, post, *now)? else { return Ok(None) };
@@ -97,6 +112,12 @@ impl GraphResults {
         let is_at_end = computation.is_finished && page.through >= log.through;
         if is_at_end && failed_at.is_none_or(|cut| cut.epoch != after.epoch) {
             page.through = GraphCursor::start_of(after.epoch + 1);
+            page.gap = cut_of(graph, after.epoch).map(|cut| {
+                format!(
+                    "query {} failed after cursor {}, so results are missing there: {}",
+                    read.query, log.through, cut.reason
+                )
+            });
         }
         let mut is_urgent = is_first || is_at_end || !page.results.is_empty();
         if let Some(until) = read.until.filter(|until| page.through >= *until) {
@@ -107,7 +128,7 @@ impl GraphResults {
             return Ok(None);
         }
 
-        Ok((is_urgent || has_waited && page.through > after).then_some(page))
+        Ok((is_urgent || (has_waited || read.is_publisher) && page.through > after).then_some(page))
     }
 
     /// The live computation if it still has the results after `after`, and otherwise the reader's replay.
@@ -132,22 +153,23 @@ impl GraphResults {
         } else if !self.computations.contains_key(&live) && !epoch.is_checkpointed() {
             return Ok(None);
         }
+        let kept_after = epoch.kept_after().filter(|_| !read.is_publisher);
         if !covers(replay) {
             self.forget_reader(read.reader, post);
-            if read.after.is_some() && epoch.kept_after().is_some_and(|kept| after.time <= kept) {
+            if read.after.is_some() && kept_after.is_some_and(|kept| after.time <= kept) {
                 return Err(too_old(&read.query, after));
             } else if self.computations.range(Purpose::Replay { reader: 0 }..).count() >= MAX_REPLAYS {
                 return Err(too_many_replays());
             }
             let Some(mut new) = Computation::new(&read.query, epoch, after, true, now) else { return Ok(None) };
-            new.kept_after = epoch.kept_after();
+            new.kept_after = kept_after;
             self.computations.insert(replay, new);
         }
         let Some(computation) = self.computations.get_mut(&replay) else { return Ok(None) };
         let position = computation.log.through;
-        if epoch.kept_after() > computation.kept_after
+        if kept_after > computation.kept_after
             && computation.job.is_none()
-            && epoch.kept_after() >= Some(position.time)
+            && kept_after >= Some(position.time)
             && position <= after
         {
             return Err(too_old(&read.query, after));
