@@ -30,8 +30,6 @@ pub(super) struct Computation {
     pub log: GraphLog,
     pub job: Option<GraphJob>,
     is_replay: bool,
-    /// Results up to this time are passed over, because retention has taken their windows.
-    pub kept_after: Option<i64>,
     /// For each stream: its id, the span's id there, and how far it is read.
     parts: Vec<(u64, u64, u64)>,
     /// It is too much for the coordinator when partitioned.
@@ -57,7 +55,7 @@ impl Computation {
             log: GraphLog::new(from),
             job: None,
             is_replay,
-            kept_after: None,
+
             parts: epoch.parts.iter().map(|part| (part.stream.id, part.span.id, read(part))).collect(),
             must_be_placed: false,
             failure: None,
@@ -129,7 +127,7 @@ impl Computation {
                 query: epoch.text().to_owned(),
                 after: Some(self.log.through),
                 until: epoch.cut(),
-                quiet_until: epoch.quiet_until().max(self.kept_after),
+                quiet_until: epoch.quiet_until().max(self.log.kept_after),
                 statics: epoch.parts[0].span.marker,
                 ..GraphPlan::default()
             };

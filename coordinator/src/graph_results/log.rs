@@ -13,6 +13,8 @@ pub(super) struct GraphLog {
     pub through: GraphCursor,
     /// A job has filled its windows.
     pub is_filled: bool,
+    /// Results up to this time are passed over, because retention has taken their windows.
+    pub kept_after: Option<i64>,
     /// The last evaluation up to `from`.
     baseline: Option<GraphResult>,
     results: VecDeque<GraphResult>,
@@ -25,13 +27,24 @@ fn is_evaluation(result: &&GraphResult) -> bool {
 
 impl GraphLog {
     pub fn new(from: GraphCursor) -> GraphLog {
-        GraphLog { from, through: from, is_filled: false, baseline: None, results: VecDeque::new(), bytes: 0 }
+        GraphLog {
+            from,
+            through: from,
+            is_filled: false,
+            kept_after: None,
+            baseline: None,
+            results: VecDeque::new(),
+            bytes: 0,
+        }
     }
 
     /// Adds a result, unless an earlier job has got there first.
     pub fn push(&mut self, result: GraphResult) {
         let cursor = result.cursor.unwrap_or_default();
-        if cursor > self.through {
+        if cursor > self.through && Some(cursor.time) <= self.kept_after {
+            self.through = cursor;
+            self.baseline = Some(result).filter(|result| is_evaluation(&result)).or(self.baseline.take());
+        } else if cursor > self.through {
             (self.through, self.bytes) = (cursor, self.bytes + result.table.len() + OVERHEAD_BYTES);
             self.results.push_back(result);
         } else if cursor <= self.from {

@@ -123,7 +123,7 @@ impl GraphResults {
         if let Some(until) = read.until.filter(|until| page.through >= *until) {
             page.results.retain(|result| result.cursor <= Some(until));
             (page.through, is_urgent) = (until.max(after), true);
-        } else if !is_at_end && computation.kept_after.is_some_and(|kept| page.through.time <= kept) {
+        } else if !is_at_end && computation.log.kept_after.is_some_and(|kept| page.through.time <= kept) {
             // A cursor from before what is kept could not be resumed from.
             return Ok(None);
         }
@@ -162,12 +162,12 @@ impl GraphResults {
                 return Err(too_many_replays());
             }
             let Some(mut new) = Computation::new(&read.query, epoch, after, true, now) else { return Ok(None) };
-            new.kept_after = kept_after;
+            new.log.kept_after = kept_after;
             self.computations.insert(replay, new);
         }
         let Some(computation) = self.computations.get_mut(&replay) else { return Ok(None) };
         let position = computation.log.through;
-        if kept_after > computation.kept_after
+        if kept_after > computation.log.kept_after
             && computation.job.is_none()
             && kept_after >= Some(position.time)
             && position <= after
