@@ -3,15 +3,17 @@
 use prost::Message;
 use std::path::PathBuf;
 
-const PUBLIC: [&str; 5] = [
+const PUBLIC: [&str; 6] = [
     "gridtide/v1/cluster.proto",
+    "gridtide/v1/connectors.proto",
     "gridtide/v1/graphs.proto",
     "gridtide/v1/queries.proto",
     "gridtide/v1/rdf.proto",
     "gridtide/v1/streams.proto",
 ];
-const INTERNAL: [&str; 5] = [
+const INTERNAL: [&str; 6] = [
     "gridtide/cluster/v1/catalogue.proto",
+    "gridtide/cluster/v1/connector_store.proto",
     "gridtide/cluster/v1/founding.proto",
     "gridtide/cluster/v1/graph_jobs.proto",
     "gridtide/cluster/v1/messages.proto",

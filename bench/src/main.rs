@@ -5,7 +5,9 @@ mod days;
 mod failover;
 mod graphs;
 mod machine;
+mod observers;
 mod quads;
+mod queue;
 mod soak;
 mod sort;
 mod throughput;
@@ -44,6 +46,10 @@ enum Benchmark {
     Graphs(graphs::Flags),
     /// Both queries over the day as N-Quads, against `oxttl` only parsing it
     Quads,
+    /// Feeding a stream from a queue, against a consumer that only acknowledges; needs Debian's RabbitMQ
+    Queue,
+    /// Up to 1,000 callbacks on one query
+    Observers,
     /// The memory that `--sort` takes
     Sort {
         #[arg(long, default_value_t = 20_000_000)]
@@ -65,6 +71,8 @@ fn main() {
         Benchmark::Throughput(throughput) => throughput::run(&throughput, &gridtide, &day()),
         Benchmark::Graphs(flags) => graphs::run(&flags),
         Benchmark::Quads => quads::run(&gridtide, &day()),
+        Benchmark::Queue => queue::run(&gridtide),
+        Benchmark::Observers => observers::run(&gridtide),
         Benchmark::Failover => failover::run(&gridtide, &day()),
         Benchmark::Balance => balance::run(&gridtide, &day()),
         Benchmark::Sort { trips } => sort::run(&gridtide, &day(), trips),

@@ -27,8 +27,11 @@ pub struct Layout {
     pub workers: Option<u16>,
     /// The first coordinator's, with the others' after it. 0 for any free ports.
     pub port: u16,
+    /// The same for HTTP. By default each coordinator chooses by its other port.
+    pub http_port: Option<u16>,
     /// For every node.
     pub flags: Vec<String>,
+    pub variables: Vec<(&'static str, String)>,
     /// For workers alone.
     pub worker_flags: Vec<String>,
 }
@@ -37,6 +40,7 @@ struct Node {
     id: String,
     role: Role,
     address: String,
+    http: Option<String>,
     folder: PathBuf,
     pid: u32,
     process: Child,
@@ -77,10 +81,7 @@ impl LocalCluster {
             .collect::<anyhow::Result<Vec<_>>>()?
         {
             for (index, number) in (0..).zip(numbers) {
-                let port =
-                    if role == Role::Coordinator && layout.port != 0 { layout.port.saturating_add(index) } else { 0 };
-                let own = if role == Role::Worker { &layout.worker_flags[..] } else { &[] };
-                self.spawn(role, number, port, &[&layout.flags, own].concat()).await?;
+                self.spawn(role, number, index, layout).await?;
             }
         }
         let client = Client::new(self.servers())?.retry_for(Duration::ZERO);
@@ -135,38 +136,56 @@ impl LocalCluster {
         Ok(existing.iter().copied().chain((1..).filter(|number| !existing.contains(number))).take(wanted).collect())
     }
 
-    async fn spawn(&mut self, role: Role, number: u16, port: u16, flags: &[String]) -> anyhow::Result<()> {
-        let folder = self.node_folder(role, number);
+    /// Starts the node in folder `number`, which is the role's `index`th.
+    async fn spawn(&mut self, role: Role, number: u16, index: u16, layout: &Layout) -> anyhow::Result<()> {
+        let (folder, is_coordinator) = (self.node_folder(role, number), role == Role::Coordinator);
+        let address = |first: u16| {
+            format!("127.0.0.1:{}", if is_coordinator && first != 0 { first.saturating_add(index) } else { 0 })
+        };
         let mut command = Command::new(std::env::current_exe()?);
         command
-            .args([role.name(), "--supervised", "--listen", &format!("127.0.0.1:{port}"), "--data"])
+            .args([role.name(), "--supervised", "--listen", &address(layout.port), "--data"])
             .arg(&folder)
-            .args(flags);
+            .args(&layout.flags)
+            .args(layout.worker_flags.iter().filter(|_| role == Role::Worker))
+            .args(layout.http_port.filter(|_| is_coordinator).map(|first| format!("--http={}", address(first))))
+            .envs(layout.variables.iter().cloned());
         if !self.nodes.is_empty() {
             command.args(["--join", &self.servers().join(",")]);
         }
         // In a group of its own, a node does not get the terminal's Ctrl-C and report it.
-        command.env_remove("GRIDTIDE_ADVERTISE").env_remove("GRIDTIDE_JOIN").process_group(0);
+        command
+            .env_remove("GRIDTIDE_ADVERTISE")
+            .env_remove("GRIDTIDE_JOIN")
+            .env_remove("GRIDTIDE_HTTP")
+            .process_group(0);
         let mut process = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .kill_on_drop(true)
             .spawn()
             .context("cannot start a node")?;
-        let greeting = BufReader::new(process.stdout.take().expect("it is piped")).lines().next_line().await?;
+        let mut lines = BufReader::new(process.stdout.take().expect("it is piped")).lines();
+        let http = if is_coordinator { lines.next_line().await? } else { None };
+        let greeting = lines.next_line().await?;
         let Some((id, address)) = greeting.as_deref().and_then(|line| line.split_once(' ')) else {
             process.wait().await?;
             bail!("{} did not start; see its message above", folder.display());
         };
         let (id, address, pid, _lifeline) =
             (id.to_owned(), address.to_owned(), process.id().unwrap_or(0), process.stdin.take());
-        self.nodes.push(Node { id, role, address, folder, pid, process, _lifeline });
+        self.nodes.push(Node { id, role, address, http, folder, pid, process, _lifeline });
         Ok(())
     }
 
     /// The coordinators' addresses.
     pub fn servers(&self) -> Vec<String> {
         self.nodes.iter().filter(|node| node.role == Role::Coordinator).map(|node| node.address.clone()).collect()
+    }
+
+    /// The first coordinator's URL.
+    pub fn http(&self) -> Option<&str> {
+        self.nodes.iter().find_map(|node| node.http.as_deref())
     }
 
     fn is_ready(&self, status: &ClusterStatus) -> bool {
@@ -185,9 +204,9 @@ impl LocalCluster {
     }
 
     fn publish_manifest(&self) -> std::io::Result<()> {
-        let node = |node: &Node| serde_json::json!({"id": node.id, "role": node.role.name(), "pid": node.pid, "address": node.address, "data": node.folder.to_string_lossy()});
+        let node = |node: &Node| serde_json::json!({"id": node.id, "role": node.role.name(), "pid": node.pid, "address": node.address, "http": node.http, "data": node.folder.to_string_lossy()});
         let nodes: Vec<_> = self.nodes.iter().map(node).collect();
-        let manifest = serde_json::json!({"format": MANIFEST_FORMAT, "server": self.servers().join(","), "http": null, "nodes": nodes});
+        let manifest = serde_json::json!({"format": MANIFEST_FORMAT, "server": self.servers().join(","), "http": self.http(), "nodes": nodes});
         let draft = self.folder.join("cluster.json.draft");
         fs::write(&draft, format!("{manifest:#}\n"))?;
         fs::rename(draft, self.folder.join(MANIFEST))

@@ -3,6 +3,7 @@
 use crate::{Client, Code, Error};
 use gridtide_proto::MAX_RESPONSE_BYTES;
 use gridtide_proto::v1::cluster_client::ClusterClient;
+use gridtide_proto::v1::connectors_client::ConnectorsClient;
 use gridtide_proto::v1::graphs_client::GraphsClient;
 use gridtide_proto::v1::queries_client::QueriesClient;
 use gridtide_proto::v1::streams_client::StreamsClient;
@@ -142,8 +143,17 @@ impl Client {
     }
 
     pub async fn remove_stream(&self, name: &str) -> Result<(), Error> {
-        self.stream(name).await?;
-        removed(call!(self, StreamsClient.remove_stream(RemoveStreamRequest { name: name.to_owned() })), true)
+        self.remove_stream_as(RemoveStreamRequest { name: name.to_owned(), when_unused: false }).await
+    }
+
+    /// Removes a stream now, or with the last query that uses it.
+    pub async fn remove_stream_when_unused(&self, name: &str) -> Result<(), Error> {
+        self.remove_stream_as(RemoveStreamRequest { name: name.to_owned(), when_unused: true }).await
+    }
+
+    async fn remove_stream_as(&self, request: RemoveStreamRequest) -> Result<(), Error> {
+        self.stream(&request.name).await?;
+        removed(call!(self, StreamsClient.remove_stream(request)), true)
     }
 
     pub async fn put_graph(&self, iri: &str, document: RdfDocument) -> Result<Graph, Error> {
@@ -187,6 +197,34 @@ impl Client {
     pub async fn remove_graph(&self, iri: &str) -> Result<(), Error> {
         let was_there = self.graphs().await?.iter().any(|graph| graph.iri == iri);
         removed(call!(self, GraphsClient.remove_graph(RemoveGraphRequest { iri: iri.to_owned() })), was_there)
+    }
+
+    /// `from` is where a new observer begins: `now`, `start` or a cursor.
+    pub async fn add_connector(&self, kind: connector::Kind, from: &str) -> Result<Connector, Error> {
+        let connector = Some(Connector { kind: Some(kind), ..Connector::default() });
+        call!(self, ConnectorsClient.add_connector(AddConnectorRequest { connector, from: from.to_owned() }))
+    }
+
+    pub async fn connector(&self, id: &str) -> Result<Connector, Error> {
+        call!(self, ConnectorsClient.get_connector(GetConnectorRequest { id: id.to_owned() }))
+    }
+
+    /// Every connector that `request` asks for, from all pages.
+    pub async fn connectors(&self, mut request: ListConnectorsRequest) -> Result<Vec<Connector>, Error> {
+        let mut connectors = Vec::new();
+        loop {
+            let page = call!(self, ConnectorsClient.list_connectors(request))?;
+            connectors.extend(page.connectors);
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                return Ok(connectors);
+            }
+        }
+    }
+
+    pub async fn remove_connector(&self, id: &str) -> Result<(), Error> {
+        self.connector(id).await?;
+        removed(call!(self, ConnectorsClient.remove_connector(RemoveConnectorRequest { id: id.to_owned() })), true)
     }
 
     /// How far a producer has come on a stream.

@@ -92,8 +92,8 @@ impl Client {
         Ok(())
     }
 
-    /// Makes a call, again and again while that may help.
-    pub(crate) async fn call<T, F>(&self, attempt: impl Fn(Channel) -> F) -> Result<T, Error>
+    /// Makes a call of a generated client, again and again while that may help.
+    pub async fn call<T, F>(&self, attempt: impl Fn(Channel) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {

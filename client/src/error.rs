@@ -25,3 +25,9 @@ impl Error {
         }
     }
 }
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Status {
+        Status::new(error.code(), error.to_string())
+    }
+}

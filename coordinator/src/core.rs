@@ -143,6 +143,7 @@ impl CoordinatorCore {
         let (me, voters) = (self.membership.post.identity(), self.replica.voters());
         Ok(Overview {
             me,
+            term: leader.term,
             catalogue: &self.catalogue.state,
             roster: &self.roster,
             results: &leader.results,

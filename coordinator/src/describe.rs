@@ -10,7 +10,7 @@ use gridtide_language::{explain, parse_query};
 use gridtide_node::{Identity, NodeId, Now};
 use gridtide_proto::internal::{Catalogue, GraphCursor, Member, QueryEntry, StreamEntry};
 use gridtide_proto::v1::{self, QueryState, Role};
-use gridtide_proto::{format_cursor, timestamp};
+use gridtide_proto::{MIRROR_PREFIX, format_cursor, timestamp};
 use gridtide_sparql::Plan;
 use std::collections::BTreeSet;
 use std::ops::Bound;
@@ -30,6 +30,7 @@ pub(crate) struct Maker {
 /// What the leader knows at one moment.
 pub struct Overview<'a> {
     pub(crate) me: Identity,
+    pub(crate) term: u64,
     pub(crate) catalogue: &'a Catalogue,
     pub(crate) roster: &'a Roster,
     pub(crate) results: &'a Results,
@@ -46,7 +47,7 @@ impl Overview<'_> {
             cluster: format!("{:016x}", self.me.cluster),
             nodes,
             streams: self.streams(),
-            queries: self.catalogue.queries.len() as u64,
+            queries: self.catalogue.queries.keys().filter(|name| !name.starts_with(MIRROR_PREFIX)).count() as u64,
             placement_epoch: self.catalogue.placement.as_ref().map_or(0, |placement| placement.epoch),
         }
     }
@@ -148,6 +149,8 @@ impl Overview<'_> {
             replicas: self.holders(entry).iter().map(node_name).collect(),
             log_bytes: report.map_or(0, |report| report.log_bytes),
             retained_after: report.map_or(0, |report| report.retained_after),
+            is_created: entry.declared,
+            is_leaving: entry.is_leaving,
         })
     }
 
@@ -233,6 +236,7 @@ impl Overview<'_> {
         let first = request.page_token.as_str().max(&request.prefix);
         let names =
             self.catalogue.queries.range::<str, _>((Bound::Included(first), Bound::Unbounded)).map(|(name, _)| name);
+        let names = names.filter(|name| !name.starts_with(MIRROR_PREFIX));
         let (mut page, mut bytes) = (v1::ListQueriesResponse::default(), 0);
         for query in names.take_while(|name| name.starts_with(&request.prefix)).filter_map(|name| self.query(name).ok())
         {

@@ -16,7 +16,7 @@ use std::time::Duration;
 /// On a live feed, waiting events are judged after this much silence.
 pub const SILENCE: Duration = Duration::from_secs(1);
 /// How many events vouch for one that jumps ahead.
-const WITNESSES: usize = 100;
+pub const WITNESSES: usize = 100;
 const FURTHEST_FUTURE: Millis = Millis::days(1);
 /// Past this many, the oldest event is released before `lateness` has passed.
 const MAX_SORTING: usize = 1_000_000;

@@ -18,6 +18,8 @@ pub struct GraphSubject {
     pub variables: Vec<String>,
     /// A row stands for true, and none for false.
     pub is_ask: bool,
+    /// Its rows are a subject, a predicate and an object.
+    pub is_triples: bool,
 }
 
 pub(crate) struct GraphPrinter {
@@ -32,7 +34,7 @@ fn time_of(result: &GraphResult) -> Millis {
     Millis(result.cursor.unwrap_or_default().time)
 }
 
-fn decode(table: &[u8]) -> io::Result<Table<'_>> {
+pub(crate) fn decode(table: &[u8]) -> io::Result<Table<'_>> {
     Table::decode(table).map_err(io::Error::other)
 }
 
@@ -165,33 +167,38 @@ impl GraphSubject {
             out.put(if table.counts.is_empty() { "\"boolean\":false}\n" } else { "\"boolean\":true}\n" });
             return;
         }
-        let terms: Vec<Vec<u8>> = table.terms.iter().map(|stored| json_term(Term::of(stored))).collect();
-        out.put("\"rows\":[");
-        for (index, row) in table.rows().enumerate() {
-            out.put(if index == 0 { "{" } else { ",{" });
-            for (index, (variable, cell)) in self.variables.iter().zip(row).filter(|(_, cell)| **cell != 0).enumerate()
-            {
-                out.put(if index == 0 { "\"" } else { ",\"" })
-                    .put(variable)
-                    .put("\":")
-                    .extend_from_slice(&terms[*cell as usize - 1]);
-            }
-            out.put("}");
-        }
-        out.put("]}\n");
+        write_bindings(out.put("\"rows\":"), &self.variables, table).put("}\n");
     }
 }
 
-fn json_term(term: Term) -> Vec<u8> {
+pub(crate) fn write_bindings<'a>(out: &'a mut Vec<u8>, variables: &[String], table: &Table) -> &'a mut Vec<u8> {
+    let terms = table.terms.iter().map(|stored| Term::of(stored));
+    let terms: Vec<Vec<u8>> = terms.map(|term| json_term(term, term.value(), "xml:lang")).collect();
+    out.put("[");
+    for (index, row) in table.rows().enumerate() {
+        out.put(if index == 0 { "{" } else { ",{" });
+        for (index, (variable, cell)) in variables.iter().zip(row).filter(|(_, cell)| **cell != 0).enumerate() {
+            out.put(if index == 0 { "\"" } else { ",\"" })
+                .put(variable)
+                .put("\":")
+                .extend_from_slice(&terms[*cell as usize - 1]);
+        }
+        out.put("}");
+    }
+    out.put("]")
+}
+
+/// SPARQL's JSON and RDF/JSON differ in the value of a blank node and the key of a language.
+pub(crate) fn json_term(term: Term, value: &str, language_key: &str) -> Vec<u8> {
     let kind = match term {
         Term::Iri(_) => "uri",
         Term::Blank(_) => "bnode",
         _ => "literal",
     };
-    let mut out = Vec::with_capacity(term.value().len() + 32);
-    json_string(out.put("{\"type\":\"").put(kind).put("\",\"value\":"), term.value());
+    let mut out = Vec::with_capacity(value.len() + 32);
+    json_string(out.put("{\"type\":\"").put(kind).put("\",\"value\":"), value);
     match (term, term.datatype()) {
-        (Term::Tagged { language, .. }, _) => json_string(out.put(",\"xml:lang\":"), language),
+        (Term::Tagged { language, .. }, _) => json_string(out.put(",\"").put(language_key).put("\":"), language),
         (_, Some(datatype)) => json_string(out.put(",\"datatype\":"), &datatype),
         _ => &mut out,
     }
@@ -199,7 +206,7 @@ fn json_term(term: Term) -> Vec<u8> {
     out
 }
 
-fn json_string<'a>(out: &'a mut Vec<u8>, text: &str) -> &'a mut Vec<u8> {
+pub(crate) fn json_string<'a>(out: &'a mut Vec<u8>, text: &str) -> &'a mut Vec<u8> {
     serde_json::to_writer(&mut *out, text).expect("writing to memory cannot fail");
     out
 }

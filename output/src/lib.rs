@@ -5,14 +5,17 @@ mod csv;
 mod debs;
 mod graph;
 mod json;
+mod messages;
 mod printer;
 mod received;
 mod sink;
+mod standard;
 mod table;
 mod text;
 
 pub use board::Board;
 pub use graph::GraphSubject;
+pub use messages::{Message, Messages, Style};
 pub use printer::{Format, Subject};
 pub use received::{deliver, table_of};
 pub use sink::{Destination, Selection, Sink, Writer};

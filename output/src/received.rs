@@ -20,6 +20,7 @@ pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Si
                 name: response.query.clone(),
                 variables: baseline.variables.clone(),
                 is_ask: baseline.is_ask,
+                is_triples: baseline.is_triples,
             },
         )?;
     } else if let Some(baseline) = &response.baseline {

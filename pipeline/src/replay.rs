@@ -92,7 +92,7 @@ impl Recording {
         let queries = self.streams.iter().flat_map(|stream| &stream.spans).filter_map(|span| span.query.as_ref());
         let mut names: Vec<String> = Vec::new();
         for name in queries.map(|query| (query.id, &query.name)).collect::<BTreeMap<_, _>>().into_values() {
-            if !names.contains(name) {
+            if !names.contains(name) && !name.starts_with(gridtide_proto::MIRROR_PREFIX) {
                 names.push(name.clone());
             }
         }

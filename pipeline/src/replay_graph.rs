@@ -9,7 +9,12 @@ use gridtide_sparql::{Form, Pause, Plan, fired_before};
 use std::sync::Arc;
 
 pub fn subject_of(name: &str, plan: &Plan) -> GraphSubject {
-    GraphSubject { name: name.to_owned(), variables: plan.variables.clone(), is_ask: plan.form == Form::Ask }
+    GraphSubject {
+        name: name.to_owned(),
+        variables: plan.variables.clone(),
+        is_ask: plan.form == Form::Ask,
+        is_triples: plan.form == Form::Triples,
+    }
 }
 
 /// `parts` has the span in each of the query's streams.

@@ -1,10 +1,12 @@
 //! The gRPC interfaces, generated from the `.proto` files beside this crate, and the conventions they rely on.
 
+mod connectors;
 mod cursor;
 mod needs;
 mod settings;
 mod time;
 
+pub use connectors::MIRROR_PREFIX;
 pub use cursor::{format_cursor, parse_cursor};
 pub use time::{
     duration, duration_millis, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis, wall_micros,

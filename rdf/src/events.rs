@@ -4,10 +4,10 @@
 //! them. It is accepted whole or rejected whole.
 
 use crate::trip::{parse_time, read_columns};
-use crate::{GraphWriter, Statement, SyntaxError, Term, detect_format, has_graphs, read_document, triples};
+use crate::{GraphWriter, Statement, SyntaxError, Term, has_graphs, triples};
 use gridtide_engine::{Content, Millis, Trip, TripBatch};
 use gridtide_language::Zone;
-use gridtide_proto::v1::{RdfDocument, RdfFormat};
+use gridtide_proto::v1::RdfFormat;
 use std::ops::RangeInclusive;
 
 /// Stored.
@@ -87,6 +87,17 @@ impl Assembler {
         let draft = is_single.then(|| Draft { first_line: 1, last_line: 1, ..Draft::default() });
         let (graph, assembled) = Default::default();
         Assembler { zone, is_single, origin: origin.to_vec(), scope: None, draft, graph, unclaimed: None, assembled }
+    }
+
+    /// With blank nodes scoped by `origin` alone.
+    pub(crate) fn scoped(format: RdfFormat, zone: Zone, origin: &[u8]) -> Assembler {
+        Assembler { scope: Some(scope(origin)), ..Assembler::new(format, zone, &[]) }
+    }
+
+    /// What is wrong with the statements so far.
+    pub(crate) fn first_error(&self) -> Option<&SyntaxError> {
+        let rejected = self.assembled.rejected.first().map(|rejected| &rejected.error);
+        rejected.or_else(|| self.draft.as_ref()?.error.as_ref())
     }
 
     /// What is complete so far.
@@ -238,62 +249,5 @@ impl Assembler {
             }
         }
         self.graph.clear();
-    }
-}
-
-/// The events of a document that must be right throughout. `origin` scopes its blank nodes.
-pub fn read_events(document: &RdfDocument, zone: &Zone, origin: &[u8]) -> Result<TripBatch, SyntaxError> {
-    let format = format_of(document);
-    let mut assembler = Assembler::new(format, zone.clone(), &[]);
-    assembler.scope = Some(scope(origin));
-    for statement in read_document(
-        document.text.as_bytes(),
-        format,
-        Some(document.base_iri.as_str()).filter(|base| !base.is_empty()),
-    )? {
-        let statement = statement?;
-        assembler.push(&statement);
-        let spoilt = assembler.draft.as_ref().and_then(|draft| draft.error.as_ref());
-        if let Some(error) = assembler.assembled.rejected.first().map(|rejected| &rejected.error).or(spoilt) {
-            return Err(error.clone());
-        } else if assembler.assembled.events.content_bytes() > TripBatch::MAX_PUBLISHED_BYTES {
-            return Err(SyntaxError::at_line(
-                statement.line,
-                format!("a request has at most {} bytes of terms", TripBatch::MAX_PUBLISHED_BYTES),
-            ));
-        }
-    }
-    assembler.finish();
-    let Assembled { events, rejected, .. } = assembler.take();
-    rejected.into_iter().next().map_or(Ok(events), |rejected| Err(rejected.error))
-}
-
-/// The format that a document names, or else the one it seems to have.
-pub fn format_of(document: &RdfDocument) -> RdfFormat {
-    let head = &document.text.as_bytes()[..document.text.len().min(64 << 10)];
-    match document.format() {
-        RdfFormat::Unspecified => detect_format(head).unwrap_or(RdfFormat::Turtle),
-        named => named,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_event_cannot_be_made_huge_by_repeating_a_long_term() {
-        let text = format!("<a:{}> <a:p> {} 1 .", "s".repeat(1 << 20), "0,".repeat(500_000));
-        let error = read_events(
-            &RdfDocument { text, format: RdfFormat::Turtle.into(), base_iri: String::new() },
-            &Zone::default(),
-            &[],
-        )
-        .unwrap_err();
-        assert!(error.problem.contains("spelt out"), "{error}");
-
-        let mut graph = GraphWriter::default();
-        graph.push([&[b'<'; 1 << 20], b"<p", b"<o"]);
-        assert_eq!(crate::event_triples(&[graph.encoded(), &[0; 3000]].concat()).count(), 31);
     }
 }

@@ -1,6 +1,7 @@
 //! RDF as gridtide holds it: terms as tagged text, graphs and tables as bytes, and the ways into those from what users
 //! write. Nothing here opens a file or reads a clock.
 
+mod body;
 mod document;
 mod events;
 pub mod excerpt;
@@ -14,10 +15,11 @@ pub mod term;
 mod trip;
 mod varint;
 
+pub use body::{format_of, read_events, read_line_events};
 pub use document::{Statement, SyntaxError, detect_format, format_of_extension, has_graphs, read_document};
-pub use events::{Assembled, Assembler, GENERATED_AT_TIME, Rejected, event_of, format_of, read_events};
+pub use events::{Assembled, Assembler, GENERATED_AT_TIME, Rejected, event_of};
 pub use graph::{GraphWriter, event_triples, triples};
 pub use nquads::LineParser;
 pub use table::Table;
 pub use term::Term;
-pub use trip::{TripGraphs, write_trip_quads};
+pub use trip::{TripGraphs, parse_time, write_trip_quads};

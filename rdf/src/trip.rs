@@ -193,7 +193,7 @@ pub(crate) fn read_columns(encoded: &[u8], trip: &mut Trip, zone: &mut Zone) {
 }
 
 /// An `xsd:dateTime` in the years that a trip may have. One with no offset is in `zone`.
-pub(crate) fn parse_time(text: &str, zone: &mut Zone) -> Option<Millis> {
+pub fn parse_time(text: &str, zone: &mut Zone) -> Option<Millis> {
     let time: oxsdatatypes::DateTime = text.trim().parse().ok()?;
     let midnight = local_midnight(time.year().try_into().ok()?, time.month().into(), time.day().into())?;
     let millis = i128::from_be_bytes(time.second().to_be_bytes()) / 10i128.pow(15);

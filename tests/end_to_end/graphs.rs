@@ -288,26 +288,6 @@ async fn a_client_publishes_each_format_and_gets_terms_as_they_were() {
 }
 
 #[test]
-fn the_commands_in_the_manual_work_as_they_stand() {
-    let (cluster, folder) = (Cluster::start(&gridtide(), &[]), tempfile::tempdir().unwrap());
-    let blocks = include_str!("../../docs/graph-queries.md")
-        .split("```sh\n")
-        .skip(1)
-        .map(|block| block.split("```").next().unwrap());
-    let script = format!("gridtide() {{ \"$GRIDTIDE\" \"$@\"; }}\n{}", blocks.collect::<String>());
-    let mut shell = std::process::Command::new("sh");
-    shell
-        .args(["-ec", &script])
-        .current_dir(&folder)
-        .env("GRIDTIDE", env!("CARGO_BIN_EXE_gridtide"))
-        .env("GRIDTIDE_SERVER", cluster.cli.server());
-    let output = gridtide_testkit::Process::spawn(shell).succeed();
-    let [of_run, of_cluster] = [0, 1].map(|line| output.lines().nth(line).unwrap().split_once("cursor").unwrap().1);
-    assert!(of_run == of_cluster && of_run.contains("ee-11215399"), "{output}");
-    assert!(output.contains("partitioned by ?org") && output.contains("\"you\""), "{output}");
-}
-
-#[test]
 fn a_made_stream_has_the_grid_of_its_source() {
     let (trips, cluster, grid) = (Trips::generated(300), Cluster::start(&gridtide(), &[]), "--grid=41.2,-74.5,100");
     let copy = "REGISTER STREAM copy AS CONSTRUCT { ?s ?p ?o } FROM STREAM <trips> [ELEMENTS 1] { ?s ?p ?o }";

@@ -1,6 +1,6 @@
 //! The `gridtide` binary, used as people use it.
 //!
-//! The ignored tests need the public data in the folder that `GRIDTIDE_TEST_DATA` names, `grpcurl`, or root's right to
+//! The ignored tests need the public data in the folder that `GRIDTIDE_TEST_DATA` names, `grpcurl`, RabbitMQ, or root's right to
 //! make network namespaces. `.ci/run` runs them.
 
 mod api;
@@ -10,11 +10,14 @@ mod graph_data;
 mod graph_files;
 mod graph_retention;
 mod graphs;
-mod grpcurl;
 mod layouts;
+mod manuals;
 mod membership;
+mod observers;
 mod partitions;
+mod rabbit;
 mod real_data;
+mod rest;
 mod run;
 mod storage;
 mod support;

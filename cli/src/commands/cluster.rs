@@ -24,6 +24,11 @@ pub struct Cluster {
     /// The first coordinator's port, with the others' after it; 0 for any free ports
     #[arg(long, env = "GRIDTIDE_PORT", value_name = "P", default_value_t = 7420)]
     port: u16,
+    /// The same for HTTP [default: 755 above --port, so 8175]
+    #[arg(long, env = "GRIDTIDE_HTTP_PORT", value_name = "P")]
+    http_port: Option<u16>,
+    #[command(flatten)]
+    gateway: crate::flags::GatewayFlags,
     #[command(flatten)]
     tuning: TuningFlags,
     #[command(flatten)]
@@ -32,7 +37,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn run(self) -> anyhow::Result<()> {
-        let Cluster { data, workers, coordinators, ingests, port, tuning, budget } = self;
+        let Cluster { data, workers, coordinators, ingests, port, http_port, gateway, tuning, budget } = self;
         let (stop, mut cluster) = (stop_requested()?, LocalCluster::new(&data)?);
         let serve = async {
             cluster
@@ -41,11 +46,17 @@ impl Cluster {
                     ingests,
                     workers,
                     port,
+                    http_port,
                     flags: tuning.to_flags(),
+                    variables: gateway.to_variables(),
                     worker_flags: budget.to_flags(),
                 })
                 .await?;
-            say(format_args!("The cluster is ready at {}. Ctrl-C stops it.", cluster.servers().join(",")));
+            say(format_args!(
+                "The cluster is ready at {} and {}. Ctrl-C stops it.",
+                cluster.servers().join(","),
+                cluster.http().unwrap_or_default()
+            ));
             Err(cluster.watch().await)
         };
         let outcome = tokio::select! {

@@ -114,8 +114,13 @@ impl Graph {
                     AnswerFormat::Csv => Format::Csv,
                 };
                 let (table, mut out) = (table_of(&answer.variables, &answer.solutions, answer.boolean), Vec::new());
-                GraphSubject { name: String::new(), variables: answer.variables, is_ask: answer.boolean.is_some() }
-                    .write_answer(&mut out, format, &table)?;
+                GraphSubject {
+                    name: String::new(),
+                    variables: answer.variables,
+                    is_ask: answer.boolean.is_some(),
+                    is_triples: answer.is_triples,
+                }
+                .write_answer(&mut out, format, &table)?;
                 io::stdout().write_all(&out)?;
             }
             Action::Update { update } => {

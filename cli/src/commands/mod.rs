@@ -2,6 +2,7 @@
 
 mod admin;
 mod cluster;
+mod connector;
 mod demo;
 mod generate;
 mod graph;
@@ -39,6 +40,8 @@ pub enum Command {
     Stream(stream::Stream),
     /// Put, query and update static graphs
     Graph(graph::Graph),
+    /// List and remove observers, bindings and mirrors
+    Connector(connector::Connector),
     /// Empty or forget a node
     Node(admin::Node),
     /// Show the nodes, leaders, shards, lag and rejected events
@@ -63,6 +66,7 @@ impl Command {
             Command::Query(command) => block_on(warnings(), command.run()),
             Command::Stream(command) => block_on(warnings(), command.run()),
             Command::Graph(command) => block_on(warnings(), command.run()),
+            Command::Connector(command) => block_on(warnings(), command.run()),
             Command::Node(command) => block_on(warnings(), command.run()),
             Command::Status(command) => block_on(warnings(), command.run()),
         }
@@ -74,8 +78,8 @@ fn warnings() -> String {
 }
 
 fn block_on(log_filter: String, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    // The `raft` crate, which logs as `slog`, narrates every vote.
-    let filter = EnvFilter::new(format!("slog=error,{log_filter}"));
+    // The `raft` crate, which logs as `slog`, narrates every vote, and `lapin` may log what it sends, passwords too.
+    let filter = EnvFilter::new(format!("slog=error,{log_filter},lapin=off"));
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)

@@ -76,6 +76,8 @@ enum Action {
     Remove(Names),
     /// Print a query's results
     Watch(Watch),
+    /// Push a query's results to a callback or to RabbitMQ, and print the observer's id
+    Observe(super::connector::Observe),
 }
 
 #[derive(clap::Args)]
@@ -113,6 +115,7 @@ impl Query {
             Action::Pause(Names { names }) => client.pause(&names).await?,
             Action::Resume(Names { names }) => client.resume(&names).await?,
             Action::Remove(Names { names }) => client.remove(&names).await?,
+            Action::Observe(observe) => observe.run(&client).await?,
             Action::Watch(watch) => watch.run(&self.server.patient_client()?).await?,
         }
         Ok(())

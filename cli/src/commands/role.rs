@@ -1,10 +1,11 @@
 //! `coordinator`, `ingest` and `worker`: one node each.
 
 use super::stop_requested;
-use crate::flags::{DEFAULT_SERVER, address, duration};
+use crate::flags::{DEFAULT_SERVER, GatewayFlags, address, duration};
 use gridtide_language::parse_size;
 use gridtide_node::shell::NodeOptions;
 use gridtide_node::{Fault, Tuning};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::convert::Infallible;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -109,15 +110,32 @@ pub struct Coordinator {
     /// Cut off a subscriber that takes nothing for this long
     #[arg(long, env = "GRIDTIDE_SUBSCRIBER_TIMEOUT", value_name = "D", default_value = "30s", value_parser = duration)]
     subscriber_timeout: Duration,
+    /// Where to serve HTTP [default: the host of --listen, 755 ports higher: 8175 for 7420]
+    #[arg(long, env = "GRIDTIDE_HTTP", value_name = "ADDR", value_parser = address)]
+    http: Option<String>,
+    #[command(flatten)]
+    gateway: GatewayFlags,
     #[command(flatten)]
     pub node: NodeFlags,
 }
 
 impl Coordinator {
     pub async fn run(self) -> anyhow::Result<()> {
-        self.node
-            .serve(DEFAULT_SERVER, &[], |options| gridtide_coordinator::serve(options, self.subscriber_timeout))
-            .await
+        // Each observer holds a connection, and the usual limit of 1,024 files would leave none for the logs.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let grpc = self.node.listen.as_deref().unwrap_or(DEFAULT_SERVER);
+        let (listener, gateway) = self.gateway.open(self.http.as_deref(), grpc).await?;
+        tracing::info!("HTTP is at http://{}", listener.local_addr()?);
+        if self.node.supervised {
+            writeln!(io::stdout(), "http://{}", listener.local_addr()?)?;
+        }
+        let serve = |options| {
+            gridtide_coordinator::serve(options, self.subscriber_timeout, |address, routes| {
+                gridtide_gateway::start(listener, gateway, address, routes)
+            })
+        };
+        self.node.serve(DEFAULT_SERVER, &[], serve).await
     }
 }
 

@@ -54,6 +54,10 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
+    /// Feed a stream from a RabbitMQ queue or exchange, and print the binding's id
+    Bind(super::connector::Bind),
+    /// Publish a stream's events to a RabbitMQ exchange of its name, and print the mirror's id
+    Mirror(super::connector::Mirror),
     /// Empty the windows and free the clock; the queries stay
     Reset(Named),
     /// Delete a stream that no query reads, and its log
@@ -75,6 +79,8 @@ impl Stream {
             }
             Action::List { json: false } => listing::print(stream_table(&client.streams().await?))?,
             Action::Show { stream, json } => listing::show(&stream_json(&client.stream(&stream.name).await?), json)?,
+            Action::Bind(bind) => bind.run(&client).await?,
+            Action::Mirror(mirror) => mirror.run(&client).await?,
             Action::Reset(stream) => drop(client.reset_stream(&stream.name).await?),
             Action::Remove(stream) => client.remove_stream(&stream.name).await?,
         }

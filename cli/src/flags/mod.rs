@@ -1,10 +1,12 @@
 //! Flags that several commands share.
 
+mod gateway;
 mod input;
 mod output;
 mod query;
 mod settings;
 
+pub use gateway::GatewayFlags;
 pub use input::{InputFlags, StreamInput, input_of};
 pub use output::OutputFlags;
 pub use query::{BudgetFlags, GraphFlags, QueryText, check_query, graph_iri, read_text, text_or_file};

@@ -45,9 +45,10 @@ pub(super) fn batch(request: v1::PublishRequest) -> Result<Batch, Status> {
     } else {
         return refuse("packed_trips must come alone, from a gridtide no newer than the cluster".to_owned());
     };
-    let v1::PublishRequest { producer, offset, bookmark, boundary, unreadable, read_at, .. } = request;
+    let v1::PublishRequest { producer, offset, bookmark, boundary, unreadable, read_at, event_keys, .. } = request;
     Ok(Batch {
         derived: false,
+        event_keys,
         trips,
         producer,
         offset,

@@ -105,7 +105,7 @@ impl Api {
                         .into(),
                         read_at_micros: last.read_at_micros,
                         derived: true,
-                        unreadable: 0,
+                        ..Batch::default()
                     };
                     self.append(maker.stream.clone(), record::Kind::Batch(batch)).await?;
                     start = end;

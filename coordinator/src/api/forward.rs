@@ -6,7 +6,7 @@ use dashmap::DashMap;
 use futures_util::future::{BoxFuture, poll_fn};
 use gridtide_node::TICK;
 use gridtide_node::shell::{Handle, endpoint};
-use gridtide_proto::v1::{cluster_server, graphs_server, queries_server, streams_server};
+use gridtide_proto::v1::{cluster_server, connectors_server, graphs_server, queries_server, streams_server};
 use http::{HeaderValue, Request, Response};
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -48,6 +48,7 @@ impl Forwarder {
                     let status = if is_known(&lead) { ServingStatus::Serving } else { ServingStatus::NotServing };
                     for service in [
                         cluster_server::SERVICE_NAME,
+                        connectors_server::SERVICE_NAME,
                         graphs_server::SERVICE_NAME,
                         queries_server::SERVICE_NAME,
                         streams_server::SERVICE_NAME,

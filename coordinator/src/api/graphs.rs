@@ -104,6 +104,7 @@ impl Graphs for Api {
                     solutions: solutions(&answer.variables, &answer.table)?,
                     variables: answer.variables,
                     boolean: None,
+                    is_triples: answer.form == Form::Triples,
                 },
             })
         };

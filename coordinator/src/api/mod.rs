@@ -1,6 +1,7 @@
 //! The public gRPC services. They check and convert requests, and leave every decision to the core.
 
 mod cluster;
+mod connectors;
 mod convert;
 mod derive;
 mod forward;
@@ -15,6 +16,7 @@ use crate::{CoordinatorCore, Overview};
 use dashmap::DashMap;
 use forward::Forwarder;
 use gridtide_node::shell::Handle;
+use gridtide_proto::internal::connector_store_server::ConnectorStoreServer;
 use gridtide_proto::internal::founding_server::FoundingServer;
 use gridtide_proto::internal::{Answer, GraphCursor, command, record};
 use gridtide_proto::v1::cluster_server::ClusterServer;
@@ -61,6 +63,9 @@ pub(crate) fn routes(core: Handle<CoordinatorCore>, health: HealthReporter, subs
         .add_service(forwarder.wrap(StreamsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES)))
         .add_service(forwarder.wrap(GraphsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES)))
         .add_service(forwarder.wrap(ClusterServer::new(api.clone())))
+        .add_service(
+            forwarder.wrap(ConnectorStoreServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES)),
+        )
         .add_service(FoundingServer::new(api))
         .add_service(reflection().build_v1().expect("the descriptors were compiled with this build"))
         .add_service(reflection().build_v1alpha().expect("the descriptors were compiled with this build"))

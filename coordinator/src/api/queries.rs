@@ -3,6 +3,7 @@
 use super::Api;
 use super::subscribe::Responses;
 use crate::catalogue::compile;
+use gridtide_proto::MIRROR_PREFIX;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Definitions, Names};
 use gridtide_proto::v1::queries_server::Queries;
@@ -20,6 +21,14 @@ async fn checked(api: &Api, queries: Vec<QueryDefinition>) -> Result<Definitions
     .await
 }
 
+/// The queries that serve mirrors are not users' to change.
+fn named(names: Vec<String>) -> Result<Names, Status> {
+    match names.iter().find(|name| name.starts_with(MIRROR_PREFIX)) {
+        Some(name) => Err(Status::not_found(format!("there is no query {name:?}"))),
+        None => Ok(Names { names }),
+    }
+}
+
 #[tonic::async_trait]
 impl Queries for Api {
     async fn register(&self, request: Request<RegisterRequest>) -> Result<Response<RegisterResponse>, Status> {
@@ -35,15 +44,15 @@ impl Queries for Api {
     }
 
     async fn pause(&self, request: Request<PauseRequest>) -> Result<Response<PauseResponse>, Status> {
-        self.change(Kind::Pause(Names { names: request.into_inner().names })).await.map(|()| PauseResponse {}.into())
+        self.change(Kind::Pause(named(request.into_inner().names)?)).await.map(|()| PauseResponse {}.into())
     }
 
     async fn resume(&self, request: Request<ResumeRequest>) -> Result<Response<ResumeResponse>, Status> {
-        self.change(Kind::Resume(Names { names: request.into_inner().names })).await.map(|()| ResumeResponse {}.into())
+        self.change(Kind::Resume(named(request.into_inner().names)?)).await.map(|()| ResumeResponse {}.into())
     }
 
     async fn remove(&self, request: Request<RemoveRequest>) -> Result<Response<RemoveResponse>, Status> {
-        self.change(Kind::Remove(Names { names: request.into_inner().names })).await.map(|()| RemoveResponse {}.into())
+        self.change(Kind::Remove(named(request.into_inner().names)?)).await.map(|()| RemoveResponse {}.into())
     }
 
     async fn get_query(&self, request: Request<GetQueryRequest>) -> Result<Response<Query>, Status> {

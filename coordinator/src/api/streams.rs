@@ -172,8 +172,7 @@ impl Streams for Api {
         &self,
         request: Request<RemoveStreamRequest>,
     ) -> Result<Response<RemoveStreamResponse>, Status> {
-        self.change(Kind::RemoveStream(stream_name(&request.get_ref().name)?))
-            .await
-            .map(|()| RemoveStreamResponse {}.into())
+        let command = if request.get_ref().when_unused { Kind::ReleaseStream } else { Kind::RemoveStream };
+        self.change(command(stream_name(&request.get_ref().name)?)).await.map(|()| RemoveStreamResponse {}.into())
     }
 }

@@ -60,6 +60,7 @@ impl Api {
                     text: own.query.text.clone(),
                     variables: own.variables.clone(),
                     is_ask: own.form == Form::Ask,
+                    is_triples: own.form == Form::Triples,
                     ..Baseline::default()
                 });
                 plan = Some(own);
@@ -81,7 +82,7 @@ impl Api {
     }
 
     /// Waits until a query has made all it can of what its streams have acknowledged, and returns its cursor.
-    fn catch_up(&self, name: String) -> BoxFuture<'_, Result<GraphCursor, Status>> {
+    pub(super) fn catch_up(&self, name: String) -> BoxFuture<'_, Result<GraphCursor, Status>> {
         Box::pin(async move {
             let (own, mut entries) = (name.clone(), Vec::new());
             for stream in self.look(move |overview| Ok(overview.query(&own)?.streams)).await? {

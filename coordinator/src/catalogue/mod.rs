@@ -1,13 +1,15 @@
-//! The coordinators' state machine: members, streams, queries, static graphs, checkpoints and the placement of shards.
+//! The coordinators' state machine: members, streams, queries, static graphs, connectors, checkpoints and placement.
 //!
 //! A stream does not wait for this log. A command that bears on one leaves a marker for it, and takes effect where the
 //! stream's own log gets that marker.
 
+mod connectors;
 mod graph_queries;
 mod graphs;
 mod queries;
 mod streams;
 
+pub(crate) use connectors::{connectors, find_connector, find_twin};
 pub(crate) use graph_queries::{cut_of, made_stream};
 pub(crate) use graphs::{dependants, outdated_versions};
 pub(crate) use queries::compile;
@@ -46,7 +48,7 @@ impl StateMachine for CatalogueMachine {
     fn apply(&mut self, index: u64, data: Bytes) -> Result<bool, String> {
         self.bytes_to_snapshot = self.bytes_to_snapshot.saturating_sub(data.len() + 32);
         let kind = Command::decode(data).map_err(|error| error.to_string())?.kind;
-        self.has_news |= !matches!(kind, Some(Kind::Progress(_)));
+        self.has_news |= !matches!(kind, Some(Kind::Progress(_) | Kind::RecordConnectors(_)));
         let outcome = Edit { state: &mut self.state, index }
             .apply(kind.ok_or("it is of a kind that only a newer gridtide knows")?);
         self.outcomes.push((index, outcome));
@@ -116,7 +118,11 @@ impl Edit<'_> {
             Kind::Rejoin(span) => self.rejoin(&span),
             Kind::Fail(failure) => self.fail(failure),
             Kind::Remove(queries) => self.remove(&queries.names)?,
-            Kind::RemoveStream(name) => self.remove_stream(&name)?,
+            Kind::RemoveStream(name) => self.remove_stream(&name, false)?,
+            Kind::ReleaseStream(name) => self.remove_stream(&name, true)?,
+            Kind::AddConnector(connector) => return self.add_connector(connector),
+            Kind::RetireConnector(id) => self.retire_connector(id)?,
+            Kind::RecordConnectors(news) => self.record_connectors(news),
             Kind::Admit(member) => self.admit(member),
             Kind::Drain(id) => self.state.members.get_mut(&id).into_iter().for_each(|member| member.draining = true),
             Kind::Expel(id) => self.state.removed.extend(self.state.members.remove(&id).map(|member| member.id)),

@@ -89,6 +89,15 @@ impl Edit<'_> {
         self.check_room(&streams).map(|()| (queries, streams))
     }
 
+    pub(super) fn check_room_for_queries(&self, new: usize) -> Result<(), Status> {
+        if self.state.queries.len() + new > MAX_QUERIES {
+            return Err(Status::failed_precondition(format!(
+                "a cluster has at most {MAX_QUERIES} queries; remove some first"
+            )));
+        }
+        Ok(())
+    }
+
     pub(super) fn register(&mut self, definitions: &[QueryDefinition]) -> Outcome {
         let (mut queries, streams) = self.compile_all(definitions)?;
         for (name, query) in &queries {
@@ -100,11 +109,7 @@ impl Edit<'_> {
             }
         }
         queries.retain(|name, _| !self.state.queries.contains_key(*name));
-        if self.state.queries.len() + queries.len() > MAX_QUERIES {
-            return Err(Status::failed_precondition(format!(
-                "a cluster has at most {MAX_QUERIES} queries; remove some first"
-            )));
-        }
+        self.check_room_for_queries(queries.len())?;
         for (name, query) in queries {
             self.state.last_query += 1;
             self.store_query(name, QueryEntry { id: self.state.last_query, ..query }, Opening::Filled);
@@ -168,6 +173,8 @@ impl Edit<'_> {
                 query.streams.iter().for_each(|stream| self.marker(stream).remove.push(query.id));
             }
         }
+        self.drop_observers(names);
+        self.drop_unused_leavers();
         Ok(())
     }
 }

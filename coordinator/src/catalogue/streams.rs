@@ -1,8 +1,8 @@
 //! The commands that change streams.
 
-use super::{Edit, Outcome, find_stream, made_stream};
+use super::{Edit, Outcome, connectors, find_stream, made_stream};
 use gridtide_language::{QueryError, canonical_text, parse_query_for};
-use gridtide_proto::internal::{Opening, QueryEntry, StreamChange};
+use gridtide_proto::internal::{Catalogue, Opening, QueryEntry, StreamChange};
 use gridtide_proto::v1::StreamSettings;
 use std::collections::BTreeSet;
 use tonic::Status;
@@ -27,6 +27,7 @@ impl Edit<'_> {
         let stream = self.state.streams.get_mut(&name).expect("a new stream's settings differ from none");
         let has_new_grid = current.is_some_and(|current| current.grid != settings.grid);
         (stream.settings, stream.declared) = (Some(settings), stream.declared || declare);
+        stream.is_leaving &= !declare;
         if has_new_grid {
             self.pass_grid_on(&name);
         }
@@ -75,19 +76,42 @@ impl Edit<'_> {
         Ok(&streams | &self.empty_graph_queries(&name))
     }
 
-    pub(super) fn remove_stream(&mut self, name: &str) -> Result<(), Status> {
+    /// With `may_wait`, a stream that queries use goes with the last of them.
+    pub(super) fn remove_stream(&mut self, name: &str, may_wait: bool) -> Result<(), Status> {
         find_stream(self.state, name)?;
-        if let Some((query, _)) = self
-            .state
-            .queries
-            .iter()
-            .find(|(_, query)| query.streams.iter().chain(made_stream(query)).any(|stream| stream == name))
-        {
+        if let Some((id, connector)) = connectors(self.state).find(|(_, connector)| connector.stream() == Some(name)) {
             return Err(Status::failed_precondition(format!(
-                "query {query} uses stream {name}; remove its queries first"
+                "stream {name} has a {}; first run `gridtide connector remove {id}`",
+                connector.kind_name()
             )));
         }
-        self.state.streams.remove(name);
+        match user_of(self.state, name) {
+            Some(query) if !may_wait => {
+                return Err(Status::failed_precondition(format!(
+                    "query {query} uses stream {name}; remove its queries first"
+                )));
+            }
+            Some(_) => self
+                .state
+                .streams
+                .get_mut(name)
+                .into_iter()
+                .for_each(|stream| (stream.declared, stream.is_leaving) = (false, true)),
+            None => drop(self.state.streams.remove(name)),
+        }
         Ok(())
     }
+
+    pub(super) fn drop_unused_leavers(&mut self) {
+        let leaving = self.state.streams.iter().filter(|(_, stream)| stream.is_leaving).map(|(name, _)| name.clone());
+        for name in leaving.collect::<Vec<_>>() {
+            let _ = self.remove_stream(&name, false);
+        }
+    }
+}
+
+/// A query that reads or makes a stream.
+fn user_of<'a>(state: &'a Catalogue, stream: &str) -> Option<&'a String> {
+    let uses = |query: &QueryEntry| query.streams.iter().chain(made_stream(query)).any(|used| used == stream);
+    state.queries.iter().find(|(_, query)| uses(query)).map(|(name, _)| name)
 }

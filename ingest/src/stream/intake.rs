@@ -155,8 +155,9 @@ impl Intake {
 
     fn append(&mut self, kind: Kind, replica: &mut Replica, machine: &StreamMachine, now: Now) -> Option<u64> {
         let wall = now.wall_millis();
-        // A snapshot holds the held events, so with many of them it pays to take fewer.
-        let spacing = self.tuning.segment_bytes.max(machine.admission.held_bytes() as u64);
+        // A snapshot holds the held events and the latest keys, so with many of them it pays to take fewer.
+        let spacing =
+            self.tuning.segment_bytes.max((machine.admission.held_bytes() + 8 * machine.seen.order.len()) as u64);
         // Retention by age drops whole stretches between restart points, so a slow stream needs them by age too.
         let is_overdue = wall - self.last_point_wall > (machine.settings.retain_for_millis() / 8).max(1000);
         let restart_point = self.bytes >= spacing || is_overdue;

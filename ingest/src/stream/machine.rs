@@ -1,9 +1,11 @@
 //! A stream's state machine: what each record of its log does.
 
 use super::producers::Producers;
+use super::seen::SeenKeys;
 use super::timeline;
 use crate::Admission;
 use bytes::Bytes;
+use foldhash::HashSet;
 use gridtide_consensus::StateMachine;
 use gridtide_engine::{Millis, Position, TripBatch};
 use gridtide_proto::internal::record::Kind;
@@ -45,6 +47,7 @@ pub struct StreamMachine {
     pub(super) settings: StreamSettings,
     pub(super) admission: Admission,
     producers: Producers,
+    pub(super) seen: SeenKeys,
     pub(super) timeline: Timeline,
     pub(super) last_marker: u64,
     /// Bytes logged since the stream began.
@@ -66,6 +69,7 @@ impl StreamMachine {
             admission: Admission::new(&settings),
             settings,
             producers: Producers::default(),
+            seen: SeenKeys::default(),
             timeline: Timeline { points: vec![beginning], ..Timeline::default() },
             last_marker: 0,
             bytes: 0,
@@ -111,32 +115,55 @@ impl StreamMachine {
         timeline::expired_points(&self.timeline, &self.settings, self.bytes, wall, checkpointed)
     }
 
-    /// Takes in a batch, and tells whether the stream has had it before.
-    fn admit(&mut self, batch: &Batch, index: u64, wall: i64) -> Result<bool, Status> {
+    fn take_batch(&mut self, batch: &Batch, index: u64, wall: i64) -> Result<PublishResponse, Status> {
+        let skipped = self.admit(batch, index, wall)?;
+        let anonymous = self.collect(index, batch.read_at_micros);
+        let rejections =
+            if batch.producer.is_empty() { anonymous } else { self.producers.answer(batch, skipped.is_none()) };
+        if skipped.is_some() && !batch.event_keys.is_empty() {
+            // An event that was rejected may be sent again, once what was wrong is mended.
+            let rejected: HashSet<u64> = rejections.iter().map(|rejection| rejection.offset).collect();
+            let kept = (batch.offset..).zip(&batch.event_keys).filter(|(offset, _)| !rejected.contains(offset));
+            self.seen.remember(kept.map(|(_, key)| *key));
+        }
+        Ok(PublishResponse {
+            repeated_events: skipped.unwrap_or(0) as u64,
+            ..self.response(&batch.producer, rejections)
+        })
+    }
+
+    /// Returns how many events were skipped for their keys, or None if the stream has had the batch before.
+    fn admit(&mut self, batch: &Batch, index: u64, wall: i64) -> Result<Option<usize>, Status> {
         let trips = TripBatch::unpack(&batch.trips, TripBatch::MAX_PUBLISHED)
             .map_err(|error| Status::invalid_argument(format!("packed_trips is unreadable: {error}")))?;
+        if !batch.event_keys.is_empty() && batch.event_keys.len() != trips.len() {
+            return Err(Status::invalid_argument(format!("event_keys: the batch has {} events", trips.len())));
+        }
         let repeated = match batch.producer.as_str() {
             "" => Some(0),
             _ => self.producers.advance(batch, trips.len(), index).map_err(Status::aborted)?,
         };
+        let mut skipped = repeated.map(|repeated| trips.len() - repeated);
+        let trips = Arc::new(trips);
         if let Some(repeated) = repeated {
-            let fresh = Arc::new(if repeated == 0 { trips } else { trips.slice(repeated..trips.len()) });
             self.admission.count_unreadable(batch.unreadable);
-            if batch.derived {
-                self.admission.admit_derived(&fresh);
-            } else {
-                self.admission.admit(&fresh, &batch.producer, batch.offset + repeated as u64, Millis(wall));
-            }
-            if !fresh.is_empty() {
-                (self.last_arrival, self.idle_since) = (wall, wall);
+            for rows in self.seen.fresh_runs(&batch.event_keys, repeated..trips.len()) {
+                let (offset, len) = (batch.offset + rows.start as u64, rows.len());
+                let fresh = if len == trips.len() { trips.clone() } else { Arc::new(trips.slice(rows)) };
+                if batch.derived {
+                    self.admission.admit_derived(&fresh);
+                } else {
+                    self.admission.admit(&fresh, &batch.producer, offset, Millis(wall));
+                }
+                (self.last_arrival, self.idle_since, skipped) = (wall, wall, skipped.map(|left| left - len));
             }
         } else if batch.offset + (trips.len() as u64) < self.producers.progress(&batch.producer).offset {
-            return Ok(true);
+            return Ok(None);
         }
         self.mid_file = batch.boundary() == Boundary::MidFile;
         self.admission.reach(batch.boundary());
         self.effects.ends = batch.boundary() == Boundary::EndOfInput;
-        Ok(repeated.is_none())
+        Ok(skipped)
     }
 
     /// Returns whether there must be a restart point here.
@@ -154,7 +181,7 @@ impl StreamMachine {
         }
         if marker.reset {
             self.admission.reset();
-            self.input_end = None;
+            (self.input_end, self.seen) = Default::default();
         }
         let here = timeline::Here {
             index,
@@ -200,7 +227,13 @@ impl StreamMachine {
 
     fn response(&self, producer: &str, rejections: Vec<Rejection>) -> PublishResponse {
         let producer = (!producer.is_empty()).then(|| self.producers.progress(producer));
-        PublishResponse { position: self.position().0, rejections, producer, held: self.admission.held() as u64 }
+        PublishResponse {
+            position: self.position().0,
+            rejections,
+            producer,
+            held: self.admission.held() as u64,
+            repeated_events: 0,
+        }
     }
 }
 
@@ -210,12 +243,7 @@ impl StateMachine for StreamMachine {
         let Record { wall, kind, mut restart_point } = Record::decode(data).map_err(|error| error.to_string())?;
         match kind.ok_or("it is of a kind that only a newer gridtide knows")? {
             Kind::Batch(batch) => {
-                let answer = self.admit(&batch, index, wall).map(|is_repeat| {
-                    let anonymous = self.collect(index, batch.read_at_micros);
-                    let rejections =
-                        if batch.producer.is_empty() { anonymous } else { self.producers.answer(&batch, is_repeat) };
-                    self.response(&batch.producer, rejections)
-                });
+                let answer = self.take_batch(&batch, index, wall);
                 self.effects.answers.push((index, answer));
             }
             Kind::Barrier(producer) => self.effects.answers.push((index, Ok(self.response(&producer, Vec::new())))),
@@ -260,6 +288,7 @@ impl StateMachine for StreamMachine {
             idle_since: self.idle_since,
             input_end: self.input_end,
             last_input: self.last_input,
+            event_keys: self.seen.order.iter().copied().collect(),
         };
         state.encode_to_vec()
     }
@@ -269,12 +298,15 @@ impl StateMachine for StreamMachine {
             |problem: &dyn std::fmt::Display| format!("the snapshot at entry {index} is unreadable: {problem}");
         let state = StreamState::decode(state.as_ref()).map_err(|error| unreadable(&error))?;
         let settings = state.settings.unwrap_or_default().or(StreamSettings::defaults());
+        let mut seen = SeenKeys::default();
+        seen.remember(state.event_keys);
         *self = StreamMachine {
             name: state.name,
             admission: Admission::load(state.admission.unwrap_or_default(), &settings)
                 .map_err(|error| unreadable(&error))?,
             settings,
             producers: Producers::new(state.producers),
+            seen,
             timeline: state
                 .timeline
                 .filter(|timeline| !timeline.points.is_empty())

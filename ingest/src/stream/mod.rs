@@ -12,6 +12,7 @@ mod machine;
 mod producers;
 mod reader;
 mod refill;
+mod seen;
 mod timeline;
 mod walk;
 

@@ -5,7 +5,7 @@ use gridtide_ingest::generate::TripGenerator;
 use gridtide_ingest::input::{Ledger, ReadOptions, TripWriter, read_bytes};
 use gridtide_language::Zone;
 use gridtide_proto::v1::Rejection;
-use gridtide_rdf::{LineParser, write_trip_quads};
+use gridtide_rdf::{LineParser, read_line_events, write_trip_quads};
 
 pub fn trip_seeds() -> Vec<Vec<u8>> {
     let (mut clean, mut writer) = (Vec::new(), TripWriter::default());
@@ -50,6 +50,9 @@ pub fn check_rdf(data: &[u8]) -> bool {
     let mut parser = LineParser::default();
     for line in data.split(|byte| *byte == b'\n') {
         assert_eq!(parser.parse(line, 1).map(|statement| statement.cloned()), LineParser::parse_plainly(line, 1));
+    }
+    if let Some(events) = read_line_events(data, &Zone::default(), &[]) {
+        assert_eq!(TripBatch::unpack(&events.pack(), usize::MAX), Ok(events));
     }
     check_file(data)
 }

@@ -11,6 +11,8 @@ pub struct Node {
     pub id: String,
     pub role: String,
     pub address: String,
+    /// A coordinator's URL, if the launcher started it.
+    pub http: String,
     pub pid: u32,
     pub data: PathBuf,
 }
@@ -57,6 +59,7 @@ impl Cluster {
             id: text(&node["id"]),
             role: text(&node["role"]),
             address: text(&node["address"]),
+            http: node["http"].as_str().unwrap_or_default().to_owned(),
             pid: node["pid"].as_u64().expect("it is a number") as u32,
             data: text(&node["data"]).into(),
         };
@@ -105,7 +108,7 @@ impl Cluster {
             let (before, after) = log.split_once(" listens on ")?;
             Some((before.rsplit(' ').next()?.to_owned(), after.lines().next()?.to_owned()))
         });
-        let node = Node { id, role: role.to_owned(), address, pid: process.pid(), data };
+        let node = Node { id, role: role.to_owned(), address, http: String::new(), pid: process.pid(), data };
         self.processes.push(process);
         self.wait_until(&node, |listed| listed["alive"] == true && listed["address"] == node.address);
         self.nodes.push(node.clone());
@@ -126,6 +129,11 @@ impl Cluster {
             ];
             self.processes.push(self.cli.spawn(&arguments));
         }
+    }
+
+    /// What its nodes have logged.
+    pub fn log(&self) -> String {
+        self.processes.iter().map(Process::stderr).collect()
     }
 
     pub fn status(&self) -> Value {

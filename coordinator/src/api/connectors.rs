@@ -1,0 +1,127 @@
+//! The `ConnectorStore` service, which gateways call.
+
+use super::Api;
+use crate::catalogue::{connectors, find_connector, find_query, find_twin};
+use gridtide_node::TICK;
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::connector_store_server::ConnectorStore;
+use gridtide_proto::internal::{GatewayOrders, GatewayReport, GraphCursor};
+use gridtide_proto::v1::*;
+use gridtide_proto::{format_cursor, parse_cursor};
+use prost::Message;
+use std::time::{Duration, Instant};
+use tonic::{Request, Response, Status};
+
+const PAGE_BYTES: usize = 1 << 20;
+/// How long a call waits for a query to catch up, or for a connector to stop.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+impl Api {
+    /// The cursor after which a new observer begins. Empty for the oldest result.
+    async fn first_cursor(&self, query: &str, from: String) -> Result<String, Status> {
+        let name = query.to_owned();
+        let (is_graph, listed) = self
+            .look(move |overview| Ok((find_query(overview.catalogue, &name)?.graph.is_some(), overview.query(&name)?)))
+            .await?;
+        if from == "start" {
+            return Ok(String::new());
+        }
+        let now = if is_graph {
+            // A query that lags delivers some earlier results too, which is better than a refusal.
+            let caught_up = tokio::time::timeout(PATIENCE, self.catch_up(query.to_owned())).await;
+            caught_up.ok().transpose()?.map_or(listed.cursor, |cursor| cursor.to_string())
+        } else {
+            format_cursor(self.barrier(&listed.streams[0], "").await?.published.unwrap_or_default().position)
+        };
+        let is_cursor = if is_graph { GraphCursor::parse(&from).is_some() } else { parse_cursor(&from).is_some() };
+        match from.as_str() {
+            "" | "now" => Ok(now),
+            _ if is_cursor && from <= now => Ok(from),
+            _ => Err(Status::invalid_argument(format!(
+                "from: give `now`, `start`, or the cursor of a result of {query}"
+            ))),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl ConnectorStore for Api {
+    async fn store(&self, request: Request<AddConnectorRequest>) -> Result<Response<Connector>, Status> {
+        let AddConnectorRequest { connector, from } = request.into_inner();
+        let (kind, mut status) = (connector.and_then(|connector| connector.kind), ConnectorStatus::default());
+        status.set_state(ConnectorState::Starting);
+        if let Some(connector::Kind::Observer(observer)) = &kind {
+            status.cursor = self.first_cursor(&observer.query, from).await?;
+        }
+        let new = Connector { id: String::new(), kind, status: Some(status) };
+        self.change(Kind::AddConnector(new.clone())).await?;
+        let gone = || Status::aborted("the connector was removed as it was added");
+        self.look(move |overview| Ok(find_twin(overview.catalogue, &new).ok_or_else(gone)?.1.clone().into())).await
+    }
+
+    async fn find(&self, request: Request<GetConnectorRequest>) -> Result<Response<Connector>, Status> {
+        self.look(move |overview| Ok(find_connector(overview.catalogue, &request.get_ref().id)?.1.clone().into())).await
+    }
+
+    async fn list(&self, request: Request<ListConnectorsRequest>) -> Result<Response<ListConnectorsResponse>, Status> {
+        let ListConnectorsRequest { query, stream, page_token } = request.into_inner();
+        let first = if page_token.is_empty() { Ok(0) } else { page_token.parse::<u64>() };
+        let first = first.map_err(|_| Status::invalid_argument("page_token: take it from the page before"))?;
+        self.look(move |overview| {
+            let is_wanted = |(id, connector): &(u64, &Connector)| {
+                *id >= first
+                    && (query.is_empty() || connector.query().as_ref() == Some(&query))
+                    && (stream.is_empty() || connector.stream() == Some(&stream))
+            };
+            let (mut page, mut bytes) = (ListConnectorsResponse::default(), 0);
+            for (_, connector) in connectors(overview.catalogue).filter(is_wanted) {
+                if bytes > PAGE_BYTES {
+                    page.next_page_token.clone_from(&connector.id);
+                    break;
+                }
+                bytes += connector.encoded_len();
+                page.connectors.push(connector.clone());
+            }
+            Ok(page.into())
+        })
+        .await
+    }
+
+    async fn retire(
+        &self,
+        request: Request<RemoveConnectorRequest>,
+    ) -> Result<Response<RemoveConnectorResponse>, Status> {
+        let id = self.look(move |overview| Ok(find_connector(overview.catalogue, &request.get_ref().id)?.0)).await?;
+        self.change(Kind::RetireConnector(id)).await?;
+        let began = Instant::now();
+        while began.elapsed() < PATIENCE
+            && self.look(move |overview| Ok(overview.catalogue.connectors.contains_key(&id))).await.unwrap_or(false)
+        {
+            tokio::time::sleep(TICK / 2).await;
+        }
+        Ok(RemoveConnectorResponse {}.into())
+    }
+
+    async fn exchange(&self, request: Request<GatewayReport>) -> Result<Response<GatewayOrders>, Status> {
+        let GatewayReport { address, term, version, news } = request.into_inner();
+        let orders = self
+            .look(move |overview| {
+                let catalogue = overview.catalogue;
+                if catalogue.members.get(&overview.me.id.0).is_none_or(|me| me.address != address) {
+                    return Ok(GatewayOrders::default());
+                }
+                let is_current = (term, version) == (overview.term, catalogue.connectors_version);
+                Ok(GatewayOrders {
+                    term: overview.term,
+                    version: catalogue.connectors_version,
+                    cluster: format!("{:016x}", overview.me.cluster),
+                    connectors: if is_current { Default::default() } else { catalogue.connectors.clone() },
+                })
+            })
+            .await?;
+        if let Some(news) = news.filter(|_| term != 0 && term == orders.term) {
+            self.change(Kind::RecordConnectors(news)).await?;
+        }
+        Ok(orders.into())
+    }
+}

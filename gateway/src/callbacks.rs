@@ -1,0 +1,118 @@
+//! Requests to users' callbacks: to allowed addresses only, with no proxy and no redirect.
+
+use crate::destinations::Destinations;
+use bytes::Bytes;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, RequestBuilder};
+use std::error::Error;
+use std::sync::OnceLock;
+use std::time::Duration;
+use tonic::Status;
+use url::Url;
+
+const MAX_URL_BYTES: usize = 2048;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// Of an answer, no more than this is read.
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
+/// Errors never repeat the text, since it may hold a password.
+pub(crate) fn parse_with_scheme(text: &str, schemes: [&str; 2]) -> Result<Url, String> {
+    if text.len() > MAX_URL_BYTES {
+        return Err(format!("a URL has at most {MAX_URL_BYTES} bytes"));
+    }
+    let url = Url::parse(text.trim()).ok().filter(|url| schemes.contains(&url.scheme()) && url.has_host());
+    url.ok_or_else(|| format!("it is no URL that begins with {}:// or {}://", schemes[0], schemes[1]))
+}
+
+pub(crate) fn parse_url(text: &str) -> Result<Url, Status> {
+    parse_with_scheme(text, ["http", "https"])
+        .map_err(|problem| Status::invalid_argument(format!("callback: {problem}")))
+}
+
+pub(crate) fn without_password(text: &str) -> String {
+    let Some(mut url) = Url::parse(text).ok().filter(|url| url.password().is_some()) else { return text.to_owned() };
+    url.set_password(Some("***")).map_or_else(|()| String::new(), |()| url.into())
+}
+
+impl Resolve for Destinations {
+    fn resolve(&self, name: Name) -> Resolving {
+        let destinations = self.clone();
+        Box::pin(async move {
+            let addresses = Destinations::resolve(&destinations, name.as_str()).await;
+            Ok(Box::new(addresses.map_err(|status| status.message().to_owned())?.into_iter()) as Addrs)
+        })
+    }
+}
+
+pub(crate) struct Callbacks {
+    destinations: Destinations,
+    /// Made when first needed, since that reads the system's certificates.
+    client: OnceLock<Result<Client, String>>,
+}
+
+impl Callbacks {
+    pub fn new(destinations: Destinations) -> Callbacks {
+        Callbacks { destinations, client: OnceLock::new() }
+    }
+
+    fn client(&self, url: &Url) -> Result<&Client, Status> {
+        self.destinations.check_literal(url)?;
+        let builder = || {
+            Client::builder()
+                .dns_resolver(self.destinations.clone())
+                .no_proxy()
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .timeout(ANSWER_TIMEOUT)
+                .user_agent(concat!("gridtide/", env!("CARGO_PKG_VERSION")))
+        };
+        // A system with no certificates can still make plain requests.
+        let build =
+            || builder().build().or_else(|_| builder().tls_certs_only([]).build()).map_err(|error| error.to_string());
+        self.client.get_or_init(build).as_ref().map_err(Status::internal)
+    }
+
+    /// Any 2xx acknowledges it. A header whose value could not stand there as text is percent-encoded.
+    pub async fn post(
+        &self,
+        url: &Url,
+        content_type: &str,
+        headers: &[(&'static str, &str)],
+        body: Bytes,
+    ) -> Result<(), Status> {
+        let value = |text: &str| {
+            let encoded = percent_encoding::utf8_percent_encode(text, percent_encoding::CONTROLS).to_string();
+            HeaderValue::try_from(encoded).expect("only visible characters and spaces are left")
+        };
+        let named = headers.iter().map(|(name, text)| (HeaderName::from_static(name), value(text)));
+        let headers: HeaderMap = named.chain([(CONTENT_TYPE, value(content_type))]).collect();
+        answer(self.client(url)?.post(url.clone()).headers(headers).body(body)).await.map(drop)
+    }
+
+    /// The body of a 2xx answer.
+    pub async fn get(&self, url: Url) -> Result<Vec<u8>, Status> {
+        answer(self.client(&url)?.get(url)).await
+    }
+}
+
+async fn answer(request: RequestBuilder) -> Result<Vec<u8>, Status> {
+    let unreachable = |error: reqwest::Error| {
+        let error = error.without_url();
+        let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
+        Status::unavailable(format!("the callback does not answer: {}", cause.unwrap_or(&error)))
+    };
+    let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
+    let status = response.status();
+    if !status.is_success() {
+        let remark = if status.is_redirection() { ", and redirects are not followed" } else { "" };
+        return Err(Status::unavailable(format!("the callback answered {status}{remark}")));
+    }
+    while body.len() <= MAX_ANSWER_BYTES
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}

@@ -1,0 +1,103 @@
+//! The `Connectors` service. REST calls the same functions.
+
+use super::definition::{complete, without_passwords};
+use crate::Gateway;
+use crate::callbacks::parse_url;
+use crate::feeder::time_stream;
+use gridtide_language::parse_stream_name;
+use gridtide_proto::internal::connector_store_client::ConnectorStoreClient;
+use gridtide_proto::v1::connector::Kind;
+use gridtide_proto::v1::connectors_server::Connectors;
+use gridtide_proto::v1::*;
+use std::time::{Duration, Instant};
+use tonic::{Code, Request, Response, Status};
+
+/// How long adding a connector waits for its broker.
+const START_PATIENCE: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+macro_rules! store {
+    ($gateway:expr, $method:ident ($request:expr)) => {{
+        let request = &$request;
+        let call = |channel| async move { ConnectorStoreClient::new(channel).$method(request.clone()).await };
+        $gateway.client.call(call).await.map_err(Status::from)
+    }};
+}
+
+impl Gateway {
+    pub(crate) async fn add(&self, kind: Kind, from: String) -> Result<Connector, Status> {
+        let new = Connector { kind: Some(complete(kind)?), ..Connector::default() };
+        if let Some(url) = new.callback_url() {
+            self.destinations.check(&parse_url(url)?).await?;
+        }
+        if let Some(address) = new.amqp() {
+            self.brokers.locate(&address.broker).await?;
+        }
+        if let Some(Kind::Binding(binding)) = &new.kind
+            && binding.time() != TimeSource::Unspecified
+        {
+            time_stream(&self.client, &binding.stream, binding.time() == TimeSource::Arrival).await?;
+        }
+        let mut added = store!(self, store(AddConnectorRequest { connector: Some(new), from }))?;
+        let began = Instant::now();
+        // What is published to an exchange before its queue is bound would be missed.
+        while added.amqp().is_some() && added.state() == ConnectorState::Starting && began.elapsed() < START_PATIENCE {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            added = self.find(&added.id).await?;
+        }
+        Ok(without_passwords(added))
+    }
+
+    pub(crate) async fn find(&self, id: &str) -> Result<Connector, Status> {
+        store!(self, find(GetConnectorRequest { id: id.to_owned() })).map(without_passwords)
+    }
+
+    /// With their passwords.
+    pub(crate) async fn page(&self, request: &ListConnectorsRequest) -> Result<ListConnectorsResponse, Status> {
+        store!(self, list(*request))
+    }
+
+    pub(crate) async fn retire(&self, id: &str) -> Result<(), Status> {
+        self.find(id).await?;
+        match store!(self, retire(RemoveConnectorRequest { id: id.to_owned() })) {
+            // An earlier attempt may have lost its answer.
+            Err(status) if status.code() != Code::NotFound => Err(status),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl Connectors for Gateway {
+    async fn add_connector(&self, request: Request<AddConnectorRequest>) -> Result<Response<Connector>, Status> {
+        let AddConnectorRequest { connector, from } = request.into_inner();
+        match connector.and_then(|connector| connector.kind) {
+            None | Some(Kind::HubSubscription(_)) => {
+                Err(Status::invalid_argument("give an observer, a binding or a mirror"))
+            }
+            Some(kind) => self.add(kind, from).await.map(Response::new),
+        }
+    }
+
+    async fn get_connector(&self, request: Request<GetConnectorRequest>) -> Result<Response<Connector>, Status> {
+        self.find(&request.get_ref().id).await.map(Response::new)
+    }
+
+    async fn list_connectors(
+        &self,
+        request: Request<ListConnectorsRequest>,
+    ) -> Result<Response<ListConnectorsResponse>, Status> {
+        let mut request = request.into_inner();
+        request.stream = parse_stream_name(&request.stream).unwrap_or(request.stream);
+        let page = self.page(&request).await?;
+        Ok(ListConnectorsResponse { connectors: page.connectors.into_iter().map(without_passwords).collect(), ..page }
+            .into())
+    }
+
+    async fn remove_connector(
+        &self,
+        request: Request<RemoveConnectorRequest>,
+    ) -> Result<Response<RemoveConnectorResponse>, Status> {
+        self.retire(&request.get_ref().id).await.map(|()| RemoveConnectorResponse {}.into())
+    }
+}

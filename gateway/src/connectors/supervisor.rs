@@ -1,0 +1,165 @@
+//! While its coordinator leads, keeps a task going for each connector, and has the catalogue record how they fare.
+
+use super::progress::Progress;
+use super::{Context, binding, observer, relay};
+use crate::Gateway;
+use crate::broker::Purpose;
+use gridtide_proto::internal::connector_store_client::ConnectorStoreClient;
+use gridtide_proto::internal::{ConnectorEntry, ConnectorNews, GatewayOrders, GatewayReport};
+use gridtide_proto::v1::connector::Kind;
+use gridtide_proto::v1::{AmqpAddress, Connector, ConnectorStatus};
+use gridtide_proto::{MAX_RESPONSE_BYTES, timestamp_micros, wall_micros};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::task::JoinHandle;
+use tonic::Status;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// After a failover, about this much is delivered again.
+const RECORD_INTERVAL: Duration = Duration::from_secs(1);
+/// Without word from the catalogue for this long, another coordinator may be running them.
+const LEASE: Duration = Duration::from_secs(3);
+/// How long the queue of a removed connector is tried for.
+const CLEANUP_PATIENCE: Duration = Duration::from_secs(3600);
+
+struct Task {
+    /// Without its status.
+    entry: ConnectorEntry,
+    progress: Arc<Progress>,
+    recorded: ConnectorStatus,
+    handle: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct Supervisor {
+    term: u64,
+    version: u64,
+    context: Option<Arc<Context>>,
+    tasks: BTreeMap<u64, Task>,
+}
+
+pub(crate) async fn run(gateway: Arc<Gateway>) {
+    let (client, mut supervisor) = (gateway.client.clone().retry_for(Duration::ZERO), Supervisor::default());
+    let (mut heard_at, mut recorded_at) = (Instant::now(), Instant::now());
+    loop {
+        let is_due = recorded_at.elapsed() >= RECORD_INTERVAL;
+        let news = Some(supervisor.news(is_due)).filter(|news| *news != ConnectorNews::default());
+        let Supervisor { term, version, .. } = supervisor;
+        let report = &GatewayReport { address: gateway.address.clone(), term, version, news };
+        let exchange = |channel| async move {
+            ConnectorStoreClient::new(channel)
+                .max_decoding_message_size(MAX_RESPONSE_BYTES)
+                .exchange(report.clone())
+                .await
+        };
+        match tokio::time::timeout(LEASE, client.call(exchange)).await {
+            Ok(Ok(orders)) => {
+                (heard_at, recorded_at) = (Instant::now(), if is_due { Instant::now() } else { recorded_at });
+                for (id, status) in report.news.iter().flat_map(|news| &news.statuses) {
+                    supervisor.tasks.entry(*id).and_modify(|task| task.recorded = status.clone());
+                }
+                supervisor.follow(orders, &gateway).await;
+            }
+            _ if heard_at.elapsed() >= LEASE => supervisor.follow(GatewayOrders::default(), &gateway).await,
+            _ => {}
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+impl Supervisor {
+    /// Changes of state, or with `in_full`, all changes.
+    fn news(&self, in_full: bool) -> ConnectorNews {
+        let mut news = ConnectorNews::default();
+        for (id, task) in &self.tasks {
+            let status = task.progress.status();
+            if task.entry.is_leaving {
+                news.gone.extend(task.handle.is_finished().then_some(*id));
+            } else if status.state != task.recorded.state || in_full && *status != task.recorded {
+                news.statuses.insert(*id, status.clone());
+            }
+        }
+        news
+    }
+
+    async fn follow(&mut self, orders: GatewayOrders, gateway: &Arc<Gateway>) {
+        if (orders.term, orders.version) == (self.term, self.version) {
+            return;
+        }
+        let bare = |entry: &ConnectorEntry| {
+            let connector = entry.connector.clone().map(|connector| Connector { status: None, ..connector });
+            ConnectorEntry { connector, ..*entry }
+        };
+        let is_new_term = orders.term != self.term;
+        let is_outdated = |id: &u64, task: &mut Task| {
+            is_new_term || orders.connectors.get(id).map(bare).as_ref() != Some(&task.entry)
+        };
+        let outdated: Vec<Task> = self.tasks.extract_if(.., is_outdated).map(|(_, task)| task).collect();
+        outdated.iter().for_each(|task| task.handle.abort());
+        // Until they have ended, a new query of the same name could be served from the old one's feed.
+        for task in outdated {
+            let _ = task.handle.await;
+        }
+        (self.term, self.version) = (orders.term, orders.version);
+        self.context.take_if(|_| is_new_term);
+        let context = self.context.get_or_insert_with(|| {
+            Arc::new(Context { gateway: gateway.clone(), cluster: orders.cluster, feeds: Default::default() })
+        });
+        for (id, entry) in orders.connectors {
+            self.tasks.entry(id).or_insert_with(|| {
+                let connector = entry.connector.clone().unwrap_or_default();
+                let (progress, recorded) =
+                    (Arc::new(Progress::new(&connector)), connector.status.clone().unwrap_or_default());
+                let (context, own) = (context.clone(), progress.clone());
+                let handle = if entry.is_leaving {
+                    tokio::spawn(async move { clean_up(&context, &connector, &own).await })
+                } else {
+                    tokio::spawn(async move { keep_going(&context, &connector, &own).await })
+                };
+                Task { entry: bare(&entry), progress, recorded, handle }
+            });
+        }
+    }
+}
+
+async fn keep_going(context: &Context, connector: &Connector, progress: &Progress) {
+    let work = async {
+        loop {
+            let Err(failure) = match &connector.kind {
+                Some(Kind::Observer(_) | Kind::Mirror(_)) => observer::run(context, connector, progress).await,
+                Some(Kind::Binding(binding)) => binding::run(context, connector, binding, progress).await,
+                Some(Kind::HubSubscription(subscription)) => {
+                    relay::run(context, connector, subscription, progress).await
+                }
+                None => Err(Status::unimplemented("it is of a kind that only a newer gridtide knows")),
+            };
+            progress.back_off(&failure).await;
+        }
+    };
+    let lease_ends =
+        if let Some(Kind::HubSubscription(subscription)) = &connector.kind { subscription.lease_ends } else { None };
+    let lease = lease_ends
+        .map_or(Duration::MAX, |end| Duration::from_micros((timestamp_micros(end) - wall_micros()).max(0) as u64));
+    let _: Result<(), _> = tokio::time::timeout(lease, work).await;
+    while let Err(failure) = context.gateway.retire(&connector.id).await {
+        progress.back_off(&failure).await;
+    }
+}
+
+/// Deletes the queue through which a connector read an exchange, or that would grow for ever.
+async fn clean_up(context: &Context, connector: &Connector, progress: &Progress) {
+    let reads = matches!(connector.kind, Some(Kind::Binding(_) | Kind::HubSubscription(_)));
+    let Some(source) = connector.amqp().filter(|source| reads && source.queue.is_empty()) else { return };
+    let own = AmqpAddress { queue: context.name_of(connector), ..AmqpAddress::default() };
+    let delete =
+        || async { context.gateway.brokers.open(&source.broker, Purpose::Consuming).await?.delete(&own).await };
+    let persist = async {
+        while let Err(failure) = delete().await {
+            progress.back_off(&failure).await;
+        }
+    };
+    if tokio::time::timeout(CLEANUP_PATIENCE, persist).await.is_err() {
+        tracing::warn!("{own} could not be deleted; delete it on the broker");
+    }
+}

@@ -1,0 +1,59 @@
+//! The events in a request or a message. Content types cannot be trusted, so the format is told from the text.
+
+use crate::text::undeclared;
+use gridtide_engine::{MISSING, Number, TripBatch};
+use gridtide_ingest::input::{ReadOptions, read_bytes};
+use gridtide_language::Zone;
+use gridtide_proto::v1::{RdfDocument, RdfFormat, RejectReason, Rejection};
+use gridtide_rdf::{detect_format, read_events, read_line_events};
+
+const HEAD_BYTES: usize = 64 << 10;
+
+/// RDF in any format, or trips as CSV or JSON lines. `origin` scopes blank nodes.
+pub(crate) fn read(text: &str, zone: &Zone, origin: &[u8]) -> Result<TripBatch, String> {
+    if let Some(events) = read_line_events(text.as_bytes(), zone, origin) {
+        return Ok(events);
+    }
+    let is_empty_object = text.trim().strip_prefix('{').is_some_and(|rest| rest.trim_start() == "}");
+    let format = detect_format(&text.as_bytes()[..text.len().min(HEAD_BYTES)]);
+    let Some(format) = format.or(is_empty_object.then_some(RdfFormat::RdfJson)) else { return read_trips(text, zone) };
+    let document = RdfDocument { text: undeclared(text).to_owned(), format: format.into(), base_iri: String::new() };
+    read_events(&document, zone, origin).map_err(|error| error.to_string())
+}
+
+fn read_trips(text: &str, zone: &Zone) -> Result<TripBatch, String> {
+    let neither = |problem: &str| format!("it is no RDF that can be recognised, and as trips: {problem}");
+    let chunks = read_bytes(text.as_bytes(), &ReadOptions { zone: zone.clone(), ..ReadOptions::default() })
+        .map_err(|error| neither(error.to_string().trim_start_matches("standard input: ")))?;
+    let mut trips = TripBatch::default();
+    for chunk in chunks {
+        if let Some(row) = chunk.unreadable.first() {
+            let problem = format!("line {}: {}", row.place.line, row.reason);
+            return Err(if trips.is_empty() && chunk.trips.is_empty() { neither(&problem) } else { problem });
+        }
+        trips.extend_from(&chunk.trips, 0..chunk.trips.len());
+    }
+    Ok(trips)
+}
+
+pub(crate) fn begins_untimed(events: &TripBatch) -> bool {
+    events.numbers(Number::DropoffTime).first() == Some(&MISSING)
+}
+
+/// Whether they are trips that have zones in place of coordinates.
+pub(crate) fn are_zoned(events: &TripBatch) -> bool {
+    let has = |column: Number| events.numbers(column).iter().any(|value| *value != MISSING);
+    has(Number::PickupZone) && !has(Number::PickupLongitude)
+}
+
+/// Why a stream turned an event down.
+pub(crate) fn explain(rejection: &Rejection) -> &'static str {
+    match rejection.reason() {
+        RejectReason::Late => {
+            "it is from before the stream's clock; send in order of time, or raise the stream's lateness"
+        }
+        RejectReason::Jump => "it is far ahead of those after it",
+        RejectReason::Future => "it is more than a day in the future",
+        _ => "it has no time, and the stream is timed by its data",
+    }
+}

@@ -1,0 +1,67 @@
+//! Answers. As the C-SPARQL server's clients expect, success is exactly 200, and a message or an error is a bare JSON string.
+
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::{IntoResponse, Response};
+use serde_json::Value;
+use tonic::{Code, Status};
+
+pub(super) type Answer = Result<Response, Refusal>;
+
+pub(super) struct Refusal(pub StatusCode, pub String);
+
+pub(super) fn typed(content_type: &'static str, body: impl Into<axum::body::Body>) -> Response {
+    ([(CONTENT_TYPE, content_type), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body.into()).into_response()
+}
+
+pub(super) fn json(value: impl Into<Value>) -> Answer {
+    Ok(typed("application/json; charset=UTF-8", value.into().to_string()))
+}
+
+pub(super) fn bad_request(problem: impl ToString) -> Refusal {
+    Refusal(StatusCode::BAD_REQUEST, problem.to_string())
+}
+
+pub(super) fn not_found(problem: String) -> Refusal {
+    Refusal(StatusCode::NOT_FOUND, problem)
+}
+
+pub(super) fn conflict(problem: String) -> Refusal {
+    Refusal(StatusCode::CONFLICT, problem)
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, typed("application/json; charset=UTF-8", Value::from(self.1).to_string())).into_response()
+    }
+}
+
+impl From<Status> for Refusal {
+    fn from(status: Status) -> Refusal {
+        let code = match status.code() {
+            Code::InvalidArgument => StatusCode::BAD_REQUEST,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::AlreadyExists | Code::FailedPrecondition | Code::Aborted => StatusCode::CONFLICT,
+            Code::OutOfRange => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+            Code::Unavailable | Code::Cancelled | Code::Unknown => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Refusal(code, status.message().to_owned())
+    }
+}
+
+impl From<gridtide_client::Error> for Refusal {
+    fn from(error: gridtide_client::Error) -> Refusal {
+        Status::from(error).into()
+    }
+}
+
+/// None in place of NOT_FOUND.
+pub(super) fn found<T>(outcome: Result<T, gridtide_client::Error>) -> Result<Option<T>, Refusal> {
+    match outcome {
+        Err(error) if error.code() == Code::NotFound => Ok(None),
+        outcome => Ok(Some(outcome?)),
+    }
+}

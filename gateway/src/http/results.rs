@@ -1,0 +1,103 @@
+//! `/queries/{name}/results`: server-sent events, each with its cursor as its id.
+
+use super::answer::{Answer, Refusal, typed};
+use super::call::Call;
+use axum::body::Body;
+use axum::http::{HeaderValue, StatusCode, header};
+use futures_util::stream::{self, StreamExt};
+use gridtide_client::{Code, Subscription};
+use gridtide_output::{Messages, Style, deliver};
+use gridtide_proto::v1::{Start, SubscribeRequest};
+use serde_json::Value;
+use std::convert::Infallible;
+use std::time::Duration;
+use tokio::sync::OwnedSemaphorePermit;
+use tonic::Status;
+
+pub(super) const MAX_EVENT_STREAMS: usize = 1024;
+pub(super) const PARAMETERS: &[&str] = &["from", "untilCaughtUp", "includeEmpty"];
+/// Within what proxies allow a connection to be silent.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// How long the status waits for a first answer, so that a bad cursor gets a 4xx.
+const OPENING: Duration = Duration::from_secs(2);
+
+struct Follower {
+    subscription: Subscription,
+    messages: Messages,
+    _place: OwnedSemaphorePermit,
+}
+
+fn event(name: &str, text: &str) -> Vec<u8> {
+    format!("event: {name}\ndata: {}\n\n", Value::from(text)).into_bytes()
+}
+
+impl Follower {
+    /// The next events, or a comment after `patience`. None at the end that was asked for.
+    async fn next(&mut self, patience: Duration) -> Result<Option<Vec<u8>>, Status> {
+        let Ok(response) = tokio::time::timeout(patience, self.subscription.next()).await else {
+            return Ok(Some(b":\n\n".to_vec()));
+        };
+        let Some(response) = response? else { return Ok(None) };
+        deliver(&response, 0, &mut self.messages)?;
+        let (mut events, messages) = (Vec::new(), self.messages.take());
+        for message in &messages {
+            // A body is one line, with its line feed.
+            events.extend([b"id: ", message.cursor.as_bytes(), b"\ndata: ", &message.body, b"\n"].concat());
+        }
+        if !response.gap.is_empty() {
+            events.extend(event("gap", &response.gap));
+        }
+        // With no data it is no event, but a browser resumes from it.
+        if messages.last().is_none_or(|last| last.cursor != response.cursor) {
+            events.extend(format!("id: {}\n\n", response.cursor).into_bytes());
+        }
+        Ok(Some(events))
+    }
+}
+
+pub(super) async fn follow(call: Call) -> Answer {
+    let parameters = call.parameters(PARAMETERS)?;
+    let (start, after) = match call.header("last-event-id").filter(|id| !id.is_empty()).or(parameters.get("from")) {
+        None | Some("now") => (Start::Now, ""),
+        Some("start") => (Start::Oldest, ""),
+        Some(cursor) => (Start::Unspecified, cursor),
+    };
+    let request = SubscribeRequest {
+        query: call.client().query(&call.segment(1)).await?.name,
+        start: start.into(),
+        after: after.to_owned(),
+        until_caught_up: parameters.flag("untilCaughtUp")?,
+        include_empty: parameters.flag("includeEmpty")?,
+        packed: true,
+        until: String::new(),
+    };
+    let full = |_| {
+        Refusal(
+            StatusCode::TOO_MANY_REQUESTS,
+            format!("a coordinator serves at most {MAX_EVENT_STREAMS} event streams"),
+        )
+    };
+    let mut follower = Follower {
+        _place: call.server.event_streams.clone().try_acquire_owned().map_err(full)?,
+        subscription: call.gateway().separate_client()?.subscribe(request),
+        messages: Messages::new(Style::JsonLine),
+    };
+    let first = match follower.next(OPENING).await {
+        Err(status) if status.code() == Code::OutOfRange => {
+            return Err(Refusal(StatusCode::GONE, status.message().to_owned()));
+        }
+        first => first?,
+    };
+    let rest = stream::unfold(Some(follower), async |follower| {
+        let mut follower = follower?;
+        Some(match follower.next(KEEP_ALIVE).await {
+            Ok(Some(events)) => (events, Some(follower)),
+            Ok(None) => (event("end", "caught up"), None),
+            Err(status) => (event("failure", status.message()), None),
+        })
+    });
+    let mut response =
+        typed("text/event-stream", Body::from_stream(stream::iter(first).chain(rest).map(Ok::<_, Infallible>)));
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    Ok(response)
+}

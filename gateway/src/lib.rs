@@ -1,0 +1,108 @@
+//! The edge of a cluster, served by every coordinator. It reaches the cluster by gRPC, as any client does.
+//!
+//! `http` answers the C-SPARQL server's and RabbitHub's routes. `connectors` push results to callbacks and brokers and
+//! draw events from queues; only the leading coordinator's gateway runs them.
+
+mod broker;
+mod callbacks;
+mod connectors;
+mod destinations;
+mod events;
+mod feeder;
+mod http;
+mod text;
+
+pub use destinations::parse_range;
+pub use ipnet::IpNet;
+
+use broker::Brokers;
+use callbacks::Callbacks;
+use destinations::Destinations;
+use feeder::Feeder;
+use gridtide_client::Client;
+use gridtide_proto::v1::connectors_server::ConnectorsServer;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tonic::Status;
+use tonic::service::Routes;
+use url::Url;
+
+/// How long a request waits for a cluster that is unavailable.
+const RETRY_FOR: Duration = Duration::from_secs(10);
+/// How many requests may be parsed at once. The others wait their turn.
+const HEAVY_REQUESTS: usize = 4;
+
+pub struct Options {
+    /// What the URLs in answers begin with. By default, the one that the request was sent to.
+    pub public_url: Option<Url>,
+    /// The broker of RabbitHub's routes, and of connectors that name none.
+    pub broker: Option<String>,
+    /// Where callbacks and other brokers may be.
+    pub allowed: Vec<IpNet>,
+    /// Both HTTP and gRPC listen on loopback, so loopback is allowed too.
+    pub is_on_loopback: bool,
+}
+
+struct Gateway {
+    /// Its coordinator's.
+    address: String,
+    client: Client,
+    public_url: Option<Url>,
+    is_on_loopback: bool,
+    destinations: Destinations,
+    callbacks: Callbacks,
+    brokers: Brokers,
+    feeder: Feeder,
+    heavy_requests: Arc<Semaphore>,
+}
+
+impl Gateway {
+    /// A client on a connection of its own, so that results which wait for their reader hold up no others.
+    fn separate_client(&self) -> Result<Client, Status> {
+        Ok(Client::new([&self.address])?.wait_for_start())
+    }
+
+    /// Does long work on a thread of its own.
+    async fn aside<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
+        let turn = self.heavy_requests.clone().acquire_owned().await;
+        let outcome = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+        outcome.map_err(|_| Status::internal("the request ran into a bug in gridtide"))
+    }
+}
+
+/// Starts the gateway of the coordinator at `address`, and adds its gRPC service to `routes`.
+pub fn start(listener: TcpListener, options: Options, address: &str, routes: Routes) -> Result<Routes, String> {
+    install_crypto();
+    let Options { public_url, broker, allowed, is_on_loopback } = options;
+    let destinations = Destinations::new(allowed, is_on_loopback);
+    let client = Client::new([address]).map_err(|error| error.to_string())?.retry_for(RETRY_FOR).wait_for_start();
+    let gateway = Arc::new(Gateway {
+        address: address.to_owned(),
+        callbacks: Callbacks::new(destinations.clone()),
+        brokers: Brokers::new(broker, destinations.clone()).map_err(|status| format!("--{}", status.message()))?,
+        feeder: Feeder::default(),
+        heavy_requests: Arc::new(Semaphore::new(HEAVY_REQUESTS)),
+        client,
+        public_url,
+        is_on_loopback,
+        destinations,
+    });
+    tokio::spawn(http::serve(listener, gateway.clone()));
+    tokio::spawn(connectors::run(gateway.clone()));
+    Ok(routes.add_service(ConnectorsServer::from_arc(gateway)))
+}
+
+#[allow(deprecated, reason = "the alternative to ring is a far larger C library")]
+fn install_crypto() {
+    // It fails only if there is a provider already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// An `http` or `https` URL that others can be put after.
+pub fn parse_public_url(text: &str) -> Result<Url, String> {
+    let is_plain = |url: &Url| url.query().is_none() && url.fragment().is_none() && url.username().is_empty();
+    let url = callbacks::parse_url(text).ok().filter(is_plain);
+    url.ok_or_else(|| "give a URL such as https://streams.example.org".to_owned())
+}

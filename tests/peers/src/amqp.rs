@@ -1,0 +1,103 @@
+//! A broker's other clients.
+
+use crate::RUNTIME;
+use futures_util::StreamExt;
+use futures_util::future::try_join_all;
+use gridtide_testkit::wait_for;
+use lapin::message::Delivery;
+use lapin::options::*;
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::{BasicProperties, Channel, Connection};
+
+pub struct Amqp {
+    channel: Channel,
+    connection: Connection,
+}
+
+#[track_caller]
+fn done<T>(request: impl Future<Output = lapin::Result<T>>) -> T {
+    RUNTIME.block_on(request).expect("the broker agrees")
+}
+
+impl Amqp {
+    pub(crate) fn connect(url: &str) -> Option<Amqp> {
+        let connection = RUNTIME.block_on(Connection::connect(url, Default::default())).ok()?;
+        let channel = done(connection.create_channel());
+        done(channel.confirm_select(Default::default()));
+        Some(Amqp { channel, connection })
+    }
+
+    /// Makes a durable queue. What it rejects goes to the queue `dead`.
+    pub fn declare(&self, queue: &str) {
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-dead-letter-exchange".into(), AMQPValue::LongString("".into()));
+        arguments.insert("x-dead-letter-routing-key".into(), AMQPValue::LongString("dead".into()));
+        done(self.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments));
+    }
+
+    pub fn bind(&self, queue: &str, exchange: &str, key: &str) {
+        done(self.channel.queue_bind(
+            queue.into(),
+            exchange.into(),
+            key.into(),
+            Default::default(),
+            Default::default(),
+        ));
+    }
+
+    /// How many messages wait in a queue, if there is one.
+    pub fn depth(&self, queue: &str) -> Option<u32> {
+        let (channel, options) =
+            (done(self.connection.create_channel()), QueueDeclareOptions { passive: true, ..Default::default() });
+        RUNTIME
+            .block_on(channel.queue_declare(queue.into(), options, Default::default()))
+            .ok()
+            .map(|queue| queue.message_count())
+    }
+
+    /// Publishes persistent messages, and waits for their confirms.
+    pub fn publish(
+        &self,
+        exchange: &str,
+        key: &str,
+        messages: impl IntoIterator<Item = (BasicProperties, impl AsRef<[u8]>)>,
+    ) {
+        let confirmations = done(async {
+            let mut confirms = Vec::new();
+            for (properties, body) in messages {
+                let properties = properties.with_delivery_mode(2);
+                confirms.push(
+                    self.channel
+                        .basic_publish(exchange.into(), key.into(), Default::default(), body.as_ref(), properties)
+                        .await?,
+                );
+            }
+            try_join_all(confirms).await
+        });
+        assert!(confirmations.iter().all(lapin::Confirmation::is_ack));
+    }
+
+    /// Waits for a queue's next message, and takes it.
+    #[track_caller]
+    pub fn take(&self, queue: &str) -> Delivery {
+        let get = || done(self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true }));
+        wait_for(&format!("a message in {queue}"), get).delivery
+    }
+
+    /// Consumes that many messages, acknowledging `at_once` with each acknowledgement, and does nothing else.
+    pub fn drain(&self, queue: &str, count: usize, prefetch: u16, at_once: usize) {
+        done(async {
+            let channel = self.connection.create_channel().await?;
+            channel.basic_qos(prefetch, Default::default()).await?;
+            let mut consumer =
+                channel.basic_consume(queue.into(), "".into(), Default::default(), Default::default()).await?;
+            for taken in 1..=count {
+                let message = consumer.next().await.expect("the queue is there")?;
+                if taken % at_once == 0 || taken == count {
+                    message.acker.ack(BasicAckOptions { multiple: at_once > 1 }).await?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

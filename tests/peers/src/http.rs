@@ -1,0 +1,85 @@
+//! A client that sends exactly the bytes it is given.
+
+use serde_json::Value;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+use url::form_urlencoded::{Serializer, byte_serialize};
+
+/// As Java's `URLEncoder` has it.
+pub fn encoded(text: &str) -> String {
+    byte_serialize(text.as_bytes()).collect()
+}
+
+pub fn form(fields: &[(&str, &str)]) -> String {
+    Serializer::new(String::new()).extend_pairs(fields).finish()
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub head: String,
+    pub body: String,
+}
+
+impl Reply {
+    /// Its JSON, which must come with exactly 200.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.body);
+        serde_json::from_str(&self.body).expect("it is JSON")
+    }
+
+    /// The same for a bare string.
+    #[track_caller]
+    pub fn message(&self) -> String {
+        self.json().as_str().expect("it is a string").to_owned()
+    }
+
+    #[track_caller]
+    pub fn is_refusal(&self, status: u16, cause: &str) {
+        let message: String = serde_json::from_str(&self.body).unwrap_or_else(|_| panic!("no JSON string: {self:?}"));
+        assert!(self.status == status && message.contains(cause), "{} {message}", self.status);
+    }
+}
+
+/// Calls the server with this URL.
+#[derive(Clone)]
+pub struct Http(pub String);
+
+impl Http {
+    /// `target` is a path, or a URL on this server. `headers` replace those that it would send.
+    pub fn call(&self, method: &str, target: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {
+        let (host, body) = (self.0.trim_start_matches("http://"), body.as_ref());
+        let (path, length) = (target.trim_start_matches(&self.0), body.len().to_string());
+        let usual = [("Host", host), ("Content-Length", &length)];
+        let usual = usual.into_iter().filter(|(name, _)| headers.iter().all(|(given, _)| given != name));
+        let lines: String =
+            usual.chain(headers.iter().copied()).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let mut connection = TcpStream::connect(host).expect("the server listens");
+        connection.set_read_timeout(Some(Duration::from_secs(120))).expect("it is a socket");
+        // A server may answer and close before it has read everything.
+        let _ = connection.write_all(&[format!("{method} {path} HTTP/1.0\r\n{lines}\r\n").as_bytes(), body].concat());
+        let mut answer = Vec::new();
+        let _ = connection.read_to_end(&mut answer);
+        let answer = String::from_utf8(answer).expect("the answer is UTF-8");
+        let (head, body) = answer.split_once("\r\n\r\n").expect("there is an answer");
+        Reply { status: head[9..12].parse().expect("it has a status"), head: head.to_owned(), body: body.to_owned() }
+    }
+
+    pub fn get(&self, target: &str) -> Reply {
+        self.call("GET", target, &[], "")
+    }
+
+    pub fn put(&self, target: &str, body: impl AsRef<[u8]>) -> Reply {
+        self.call("PUT", target, &[], body)
+    }
+
+    pub fn post(&self, target: &str, body: impl AsRef<[u8]>) -> Reply {
+        self.call("POST", target, &[], body)
+    }
+
+    pub fn delete(&self, target: &str) -> Reply {
+        self.call("DELETE", target, &[], "")
+    }
+}

@@ -1,0 +1,20 @@
+//! What the gateway talks to in tests and benchmarks, all on loopback. Everything here panics on failure.
+
+mod amqp;
+mod http;
+mod rabbit;
+mod receiver;
+
+pub use amqp::Amqp;
+pub use http::{Http, Reply, encoded, form};
+pub use lapin::BasicProperties;
+pub use lapin::message::Delivery;
+pub use rabbit::Rabbit;
+pub use receiver::{Received, Receiver};
+
+use std::sync::LazyLock;
+use tokio::runtime::{Builder, Runtime};
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a thread can be started")
+});
