@@ -105,12 +105,20 @@ struct Packer {
     /// Counts of the input so far.
     trips: u64,
     unreadable: u64,
+    unreadable_example: String,
     has_sent: bool,
 }
 
 impl Packer {
     fn new(shipment: &Shipment, outbox: mpsc::Sender<Parcel>) -> Packer {
-        Packer { outbox, bookmark: Bookmark::of(&shipment.resume), trips: 0, unreadable: 0, has_sent: false }
+        Packer {
+            outbox,
+            bookmark: Bookmark::of(&shipment.resume),
+            trips: 0,
+            unreadable: 0,
+            unreadable_example: String::new(),
+            has_sent: false,
+        }
     }
 
     /// A closed outbox means that the sender has failed, and will say why.
@@ -142,6 +150,10 @@ impl Packer {
             }
             self.trips += trips.len() as u64;
             self.unreadable += chunk.unreadable.len() as u64;
+            if let Some(row) = chunk.unreadable.last() {
+                let start = String::from_utf8_lossy(&row.text[..row.text.len().min(200)]);
+                self.unreadable_example = format!("line {}: {}: {start}", row.place.line, row.reason);
+            }
             self.post(Parcel::Read(chunk))?;
             while row < trips.len() {
                 let (due, intended_micros) = shipment.pacer.wait(&trips, row);
@@ -171,6 +183,7 @@ impl Packer {
             bookmark: self.bookmark.to_bytes().into(),
             boundary: boundary.into(),
             unreadable,
+            unreadable_example: std::mem::take(&mut self.unreadable_example),
             read_at: read_at_micros.map(timestamp_from_micros),
             ..PublishRequest::default()
         };

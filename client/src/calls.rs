@@ -91,16 +91,18 @@ impl Client {
     pub async fn queries(&self, prefix: &str) -> Result<Vec<Query>, Error> {
         let (mut queries, mut page_token) = (Vec::new(), String::new());
         loop {
-            let page = call!(
-                self,
-                QueriesClient.list_queries(ListQueriesRequest { prefix: prefix.to_owned(), page_size: 0, page_token })
-            )?;
+            let page =
+                self.query_page(ListQueriesRequest { prefix: prefix.to_owned(), page_size: 0, page_token }).await?;
             queries.extend(page.queries);
             page_token = page.next_page_token;
             if page_token.is_empty() {
                 return Ok(queries);
             }
         }
+    }
+
+    pub async fn query_page(&self, request: ListQueriesRequest) -> Result<ListQueriesResponse, Error> {
+        call!(self, QueriesClient.list_queries(request))
     }
 
     pub async fn explain(&self, name: &str) -> Result<String, Error> {
@@ -136,6 +138,10 @@ impl Client {
 
     pub async fn streams(&self) -> Result<Vec<Stream>, Error> {
         call!(self, StreamsClient.list_streams(ListStreamsRequest {})).map(|response| response.streams)
+    }
+
+    pub async fn activity(&self, stream: &str) -> Result<Activity, Error> {
+        call!(self, StreamsClient.get_activity(GetActivityRequest { stream: stream.to_owned() }))
     }
 
     pub async fn reset_stream(&self, name: &str) -> Result<Stream, Error> {

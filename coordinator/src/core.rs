@@ -120,7 +120,11 @@ impl CoordinatorCore {
 
     /// Appends a batch or a barrier to a stream's log.
     pub fn append(&mut self, stream: &str, record: record::Kind, reply: Reply<Answer>, now: Now) {
-        self.as_leader(now, |leader, _, context| leader.call(stream, record, reply, context));
+        self.as_leader(now, |leader, _, context| leader.call(stream, Some(record), reply, context));
+    }
+
+    pub(crate) fn activity(&mut self, stream: &str, reply: Reply<Answer>, now: Now) {
+        self.as_leader(now, |leader, _, context| leader.call(stream, None, reply, context));
     }
 
     pub fn read(&mut self, read: Read, reply: Reply<Page>, now: Now) {

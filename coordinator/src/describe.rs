@@ -49,6 +49,8 @@ impl Overview<'_> {
             streams: self.streams(),
             queries: self.catalogue.queries.keys().filter(|name| !name.starts_with(MIRROR_PREFIX)).count() as u64,
             placement_epoch: self.catalogue.placement.as_ref().map_or(0, |placement| placement.epoch),
+            shard_owners: owners(self.catalogue).iter().map(|owner| NodeId(*owner).name(Role::Worker)).collect(),
+            delay: self.roster.delay(self.now).and_then(|delay| delay.try_into().ok()),
         }
     }
 

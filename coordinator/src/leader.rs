@@ -95,8 +95,8 @@ impl Leader {
         }
     }
 
-    /// Passes a batch or a barrier to the leader of a stream.
-    pub fn call(&mut self, stream: &str, kind: record::Kind, reply: Reply<Answer>, context: &mut Context) {
+    /// Passes a batch or a barrier to the leader of a stream, or with neither, asks for its activity.
+    pub fn call(&mut self, stream: &str, kind: Option<record::Kind>, reply: Reply<Answer>, context: &mut Context) {
         let status = find_stream(context.catalogue, stream)
             .and_then(|entry| context.roster.led_stream(entry.id, context.now).ok_or_else(|| leaderless(stream)));
         let status = match status {
@@ -108,8 +108,8 @@ impl Leader {
         };
         self.last_call += 1;
         let (id, stream) = (self.last_call, status.report.stream);
-        let is_barrier = matches!(kind, record::Kind::Barrier(_));
-        let record = Some(Record { kind: Some(kind), ..Record::default() });
+        let is_barrier = matches!(kind, Some(record::Kind::Barrier(_)));
+        let record = kind.map(|kind| Record { kind: Some(kind), ..Record::default() });
         context.post.send(status.leader, Body::Call(Call { id, term: self.term, stream, record }));
         self.calls.insert(
             id,

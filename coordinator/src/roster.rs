@@ -43,11 +43,19 @@ pub(crate) struct Roster {
     pub nodes: BTreeMap<NodeId, Heard>,
     pub streams: BTreeMap<u64, StreamStatus>,
     pub balancer: Balancer,
+    /// The longest delays of results in the last two seconds that had any, each with its second.
+    delays: [(u64, Option<i64>); 2],
 }
 
 impl Roster {
     pub fn new(failure_timeout: Duration) -> Roster {
-        Roster { failure_timeout, nodes: BTreeMap::new(), streams: BTreeMap::new(), balancer: Balancer::new() }
+        Roster {
+            failure_timeout,
+            nodes: BTreeMap::new(),
+            streams: BTreeMap::new(),
+            balancer: Balancer::new(),
+            delays: Default::default(),
+        }
     }
 
     pub fn hear(&mut self, from: NodeId, heartbeat: Heartbeat, now: Now) {
@@ -84,6 +92,21 @@ impl Roster {
         {
             *known = StreamReport { spans: std::mem::take(&mut known.spans), ..report };
         }
+    }
+
+    /// Takes note of a new result, whose event was read at that time.
+    pub fn measure_delay(&mut self, read_at_micros: i64, now: Now) {
+        let second = now.steady.as_secs();
+        let slot = &mut self.delays[(second % 2) as usize];
+        *slot = (
+            second,
+            slot.1.filter(|_| slot.0 == second).max(Some(now.wall_micros.saturating_sub(read_at_micros).max(0))),
+        );
+    }
+
+    pub fn delay(&self, now: Now) -> Option<Duration> {
+        let recent = self.delays.iter().filter(|(second, _)| second + 1 >= now.steady.as_secs());
+        recent.filter_map(|(_, micros)| *micros).max().map(|micros| Duration::from_micros(micros as u64))
     }
 
     pub fn forget_the_long_silent(&mut self, now: Now) {

@@ -1,4 +1,4 @@
-//! Connections to RabbitMQ. Those to one broker are shared, with a channel for each user.
+//! Connections to RabbitMQ. Publishers to one broker share one, with a channel each.
 
 use crate::callbacks::parse_with_scheme;
 use crate::destinations::Destinations;
@@ -26,10 +26,12 @@ pub(crate) const QUERY_HEADER: &str = "gridtide-query";
 /// As RabbitMQ's own stamps are named. The `timestamp` property has only seconds.
 pub(crate) const MILLIS_HEADER: &str = "timestamp_in_ms";
 
-/// A broker that is short of memory stops reading from publishers, and must still hear consumers' acknowledgements.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Purpose {
     Publishing,
+    /// Apart from publishers, from whom a broker that is short of memory stops reading.
+    Managing,
+    /// Each on a connection of its own, since a message that cannot be decoded ends that.
     Consuming,
 }
 
@@ -55,8 +57,14 @@ pub(crate) fn short(text: &str) -> Result<ShortString, Status> {
 }
 
 pub(crate) fn broker_error(error: lapin::Error) -> Status {
-    let ErrorKind::ProtocolError(refusal) = error.kind() else {
-        return Status::unavailable(format!("the broker is out of reach: {error}"));
+    let refusal = match error.kind() {
+        ErrorKind::ProtocolError(refusal) => refusal,
+        ErrorKind::ParsingError(_) => {
+            return Status::unavailable(
+                "a message cannot be decoded, as when its id is not UTF-8 text; take it out of its queue",
+            );
+        }
+        _ => return Status::unavailable(format!("the broker is out of reach: {error}")),
     };
     let code = match refusal.kind() {
         AMQPErrorKind::Soft(AMQPSoftError::NOTFOUND) => Code::NotFound,
@@ -120,7 +128,9 @@ impl Brokers {
     }
 
     pub async fn open(&self, broker: &str, purpose: Purpose) -> Result<Line, Status> {
-        let slot = {
+        let slot = if purpose == Purpose::Consuming {
+            Slot::default()
+        } else {
             let mut slots = self.slots.lock().expect("no holder of the lock panics");
             slots.retain(|_, slot| {
                 Arc::strong_count(slot) > 1 || slot.try_lock().is_ok_and(|held| held.strong_count() > 0)
@@ -152,12 +162,12 @@ impl Brokers {
 
     /// Makes a durable queue, or an exchange of that kind, unless one has the name. Tells whether it did.
     pub async fn ensure(&self, address: &AmqpAddress, kind: ExchangeKind) -> Result<bool, Status> {
-        match self.open(&address.broker, Purpose::Consuming).await?.find(address).await {
+        match self.open(&address.broker, Purpose::Managing).await?.find(address).await {
             Err(status) if status.code() == Code::NotFound => {}
             found => return found.map(|()| false),
         }
         // A refusal closes its channel.
-        self.open(&address.broker, Purpose::Consuming).await?.declare(address, kind, false).await.map(|()| true)
+        self.open(&address.broker, Purpose::Managing).await?.declare(address, kind, false).await.map(|()| true)
     }
 }
 
@@ -240,6 +250,7 @@ mod tests {
     #[test]
     fn a_password_is_neither_shown_nor_quoted_in_an_error() {
         assert_eq!(without_password("amqp://ann:s3cret@host/v"), "amqp://ann:***@host/v");
+        assert_eq!(without_password("\u{a0}amqp://ann:s3cret@host"), "***");
         for url in [
             "amqp://ann:s3cret/x@host",
             "amqp://ann:1/s3cret@host",

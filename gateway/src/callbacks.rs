@@ -32,8 +32,15 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, Status> {
 }
 
 pub(crate) fn without_password(text: &str) -> String {
-    let Some(mut url) = Url::parse(text).ok().filter(|url| url.password().is_some()) else { return text.to_owned() };
-    url.set_password(Some("***")).map_or_else(|()| String::new(), |()| url.into())
+    let hidden = |mut url: Url| match url.password() {
+        None => Some(text.to_owned()),
+        Some(_) => url.set_password(Some("***")).ok().map(|()| url.into()),
+    };
+    if text.is_empty() {
+        String::new()
+    } else {
+        Url::parse(text).ok().and_then(hidden).unwrap_or_else(|| "***".to_owned())
+    }
 }
 
 impl Resolve for Destinations {

@@ -90,43 +90,49 @@ impl Feeder {
     }
 }
 
-fn has_events(stream: &Stream) -> bool {
+pub(crate) fn has_events(stream: &Stream) -> bool {
     stream.accepted + stream.held > 0
 }
 
-/// Gives a stream that has no events yet the settings that its first ones call for.
-pub(crate) async fn fit_stream(client: &Client, stream: &Stream, events: &TripBatch) -> Result<(), Status> {
+/// Gives a stream that has no events yet the settings that its first ones call for. Its timing stays unless `may_time`.
+pub(crate) async fn fit_stream(
+    client: &Client,
+    stream: &Stream,
+    events: &TripBatch,
+    may_time: bool,
+) -> Result<(), Status> {
     let (settings, zones) = (stream.settings.clone().unwrap_or_default(), Geography::Zones.to_string());
-    let needed = StreamSettings {
-        stamp_on_arrival: (begins_untimed(events) && !settings.stamp_on_arrival() && !has_events(stream))
-            .then_some(true),
-        grid: (are_zoned(events) && settings.grid() != zones).then_some(zones),
-        ..StreamSettings::default()
-    };
-    if needed != StreamSettings::default() {
-        client.update_stream(&stream.name, needed).await?;
+    if are_zoned(events) && settings.grid() != zones {
+        client.update_stream(&stream.name, StreamSettings { grid: Some(zones), ..StreamSettings::default() }).await?;
+    }
+    if may_time && begins_untimed(events) && !settings.stamp_on_arrival() && !has_events(stream) {
+        stamp_if_free(client, &stream.name).await?;
     }
     Ok(())
 }
 
-/// Makes a stream timed by arrival or by its events' own times, unless it has events that were timed the other way.
-pub(crate) async fn time_stream(client: &Client, name: &str, by_arrival: bool) -> Result<(), Status> {
-    let stream = client.update_stream(name, StreamSettings::default()).await?;
-    if stream.settings.as_ref().is_some_and(StreamSettings::stamp_on_arrival) == by_arrival {
-        return Ok(());
-    } else if has_events(&stream) {
-        let (now, wanted) = if by_arrival { ("their data", "arrival") } else { ("arrival", "data") };
+pub(crate) fn timed(by_arrival: bool) -> StreamSettings {
+    StreamSettings { stamp_on_arrival: Some(by_arrival), ..StreamSettings::default() }
+}
+
+/// Makes a stream timed by arrival, unless a binding holds it to its events' own times.
+pub(crate) async fn stamp_if_free(client: &Client, name: &str) -> Result<(), Status> {
+    match client.update_stream(name, timed(true)).await {
+        Err(error) if error.code() != Code::FailedPrecondition => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a stream that has events which were timed the other way. Tells whether its timing would change.
+pub(crate) fn check_timing(stream: &Stream, by_arrival: bool) -> Result<bool, Status> {
+    let changes = stream.settings.as_ref().is_some_and(StreamSettings::stamp_on_arrival) != by_arrival;
+    if changes && has_events(stream) {
+        let (name, (now, wanted)) =
+            (&stream.name, if by_arrival { ("their data", "arrival") } else { ("arrival", "data") });
         return Err(Status::failed_precondition(format!(
             "stream {name} has events timed by {now}. Use another, or run `gridtide stream set {name} --time {wanted}` \
              and `gridtide stream reset {name}`"
         )));
     }
-    client
-        .update_stream(name, StreamSettings { stamp_on_arrival: Some(by_arrival), ..StreamSettings::default() })
-        .await?;
-    if !by_arrival {
-        // Its clock has followed the wall clock, and a backlog would be late.
-        client.reset_stream(name).await?;
-    }
-    Ok(())
+    Ok(changes)
 }

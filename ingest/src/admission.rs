@@ -16,7 +16,7 @@ use std::time::Duration;
 /// On a live feed, waiting events are judged after this much silence.
 pub const SILENCE: Duration = Duration::from_secs(1);
 /// How many events vouch for one that jumps ahead.
-pub const WITNESSES: usize = 100;
+const WITNESSES: usize = 100;
 const FURTHEST_FUTURE: Millis = Millis::days(1);
 /// Past this many, the oldest event is released before `lateness` has passed.
 const MAX_SORTING: usize = 1_000_000;
@@ -109,6 +109,11 @@ impl Admission {
 
     pub fn waiting(&self) -> usize {
         self.waiting.len()
+    }
+
+    /// The offset of a producer's oldest event that waits to be judged.
+    pub(crate) fn first_waiting(&self, producer: &str) -> Option<u64> {
+        self.waiting.iter().find(|(_, origin)| origin.producer == producer).map(|(_, origin)| origin.offset)
     }
 
     pub fn held(&self) -> usize {

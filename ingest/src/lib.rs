@@ -15,6 +15,6 @@ pub mod stream;
 mod taxis;
 
 pub use crate::core::IngestCore;
-pub use admission::{Admission, Admitted, SILENCE, WITNESSES};
+pub use admission::{Admission, Admitted, SILENCE};
 pub use router::Router;
 pub use serve::serve;

@@ -3,6 +3,7 @@
 mod board;
 mod csv;
 mod debs;
+pub mod described;
 mod graph;
 mod json;
 mod messages;

@@ -2,7 +2,7 @@
 
 use crate::v1::connector::Kind;
 use crate::v1::observer::Destination;
-use crate::v1::{AmqpAddress, Connector, ConnectorState};
+use crate::v1::{AmqpAddress, Binding, Connector, ConnectorState, TimeSource};
 
 /// What the names of the queries that serve mirrors begin with. No user's can.
 pub const MIRROR_PREFIX: &str = "*mirror/";
@@ -61,6 +61,13 @@ impl Connector {
 
     pub fn state(&self) -> ConnectorState {
         self.status.as_ref().map_or(ConnectorState::Starting, |status| status.state())
+    }
+}
+
+impl Binding {
+    /// None if it leaves the timing to its stream.
+    pub fn is_by_arrival(&self) -> Option<bool> {
+        (self.time() != TimeSource::Unspecified).then(|| self.time() == TimeSource::Arrival)
     }
 }
 

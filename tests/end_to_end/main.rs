@@ -1,6 +1,6 @@
 //! The `gridtide` binary, used as people use it.
 //!
-//! The ignored tests need the public data in the folder that `GRIDTIDE_TEST_DATA` names, `grpcurl`, RabbitMQ, or root's right to
+//! The ignored tests need the public data in the folder that `GRIDTIDE_TEST_DATA` names, `grpcurl`, RabbitMQ, Chromium, or root's right to
 //! make network namespaces. `.ci/run` runs them.
 
 mod api;
@@ -14,6 +14,7 @@ mod layouts;
 mod manuals;
 mod membership;
 mod observers;
+mod page;
 mod partitions;
 mod rabbit;
 mod real_data;

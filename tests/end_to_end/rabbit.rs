@@ -210,6 +210,8 @@ fn bindings_time_drop_repeat_and_reject_messages_and_a_mirror_publishes_them() {
             .contains("timed by their data")
     );
 
+    assert!(cli.fails(1, &["stream", "set", "copy", "--time", "arrival"]).contains("times stream copy otherwise"));
+
     let dated = "<a:s> <a:p> 1 ; <http://www.w3.org/ns/prov#generatedAtTime> '1970-01-01T00:00:07Z' .".to_owned();
     amqp.publish(
         "",
@@ -218,6 +220,12 @@ fn bindings_time_drop_repeat_and_reject_messages_and_a_mirror_publishes_them() {
     );
     connect(&["stream", "bind", "dated", "--queue", "dated", "--time", "data"]);
     assert_eq!(seen("dated", 3), ["7: 1", "8: 2", "9: 3"]);
+    amqp.publish("", "dated", [(plain(), "dropoff_datetime,pickup_zone,dropoff_zone\n2019-01-13 10:00:00,1,2\n")]);
+    assert!(text(&amqp.take("dead")).contains("pickup_zone"));
+    amqp.declare("empty");
+    connect(&["stream", "bind", "empty", "--queue", "empty", "--time", "data"]);
+    http.put("/streams/empty", "").message();
+    assert_eq!(cli.json(&["stream", "show", "empty"])["settings"]["time"], "data");
 
     // A queue that is not there yet is waited for.
     let waiting = connect(&["stream", "bind", "arrived", "--queue", "later"]);
@@ -228,7 +236,8 @@ fn bindings_time_drop_repeat_and_reject_messages_and_a_mirror_publishes_them() {
     amqp.publish("", "later", [at(1, "a", "1")]);
     assert!(seen("arrived", 1).len() == 1 && !cluster.results("arrived", "jsonl").contains("1970"));
 
-    let wrong = cli.ok(&["query", "observe", "copy", "--broker", &url.replace("tester", "stranger")]);
+    let wrong =
+        cli.ok(&["query", "observe", "copy", "--broker", &format!("\u{a0}{}", url.replace("tester", "stranger"))]);
     wait_for_connector(&cluster, &wrong, |shown| shown["state"] == "retrying");
     let listings = [
         cli.ok(&["connector", "list", "--json"]),
@@ -247,6 +256,31 @@ fn bindings_time_drop_repeat_and_reject_messages_and_a_mirror_publishes_them() {
     wait_for("its queue to go", || amqp.depth(&own).is_none().then_some(()));
     http.delete("/streams/stamped").message();
     assert!(cli.fails(1, &["stream", "show", "stamped"]).contains("there is no stream"));
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_full_queue_gets_every_result_in_order_and_large_messages_stay_on_the_broker() {
+    let rabbit = Rabbit::start();
+    let ((cluster, http), amqp) = (start(&["--broker", &rabbit.url(), "--max-lag", "1"]), rabbit.connect());
+    amqp.declare_bounded("small", 3);
+    http.put("/queries/q", "SELECT ?o FROM STREAM <s> [ELEMENTS 1] { ?s ?p ?o }").message();
+    http.post("/queries/q", "queue=small").message();
+    http.post(
+        "/streams/s",
+        (0..20).map(|number| format!("<a:s> <a:p> \"{number}\" <a:{number}> .\n")).collect::<String>(),
+    )
+    .message();
+    (0..20).for_each(|number| assert!(text(&amqp.take("small")).contains(&format!("\"{number}\"")), "{number}"));
+
+    // With no worker, the stream takes no more.
+    let mut cluster = cluster;
+    cluster.of_role("worker").iter().for_each(|worker| cluster.kill(worker));
+    amqp.declare("large");
+    amqp.publish("", "large", vec![(plain(), format!("<a:s> <a:p> \"{}\" .", "x".repeat(4 << 20))); 40]);
+    http.post("/streams/s/bindings", "queue=large").message();
+    wait_for("the binding to be held up", || cluster.log().contains("waiting: the queries on stream s").then_some(()));
+    assert!(amqp.depth("large") > Some(15));
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! `init`, `status` and `node`.
 
 use crate::flags::ServerFlags;
-use crate::listing::{self, node_json, node_table, stream_json, stream_table, stream_warnings};
+use crate::listing::{self, node_table, stream_table, stream_warnings};
 use crate::screen::say;
 use anyhow::bail;
+use gridtide_output::described::{node_json, stream_json};
 use gridtide_proto::v1::Role;
 use std::time::{Duration, Instant};
 

@@ -53,7 +53,7 @@ impl Cluster {
                 })
                 .await?;
             say(format_args!(
-                "The cluster is ready at {} and {}. Ctrl-C stops it.",
+                "The cluster is ready at {}, with its web page and REST at {}. Ctrl-C stops it.",
                 cluster.servers().join(","),
                 cluster.http().unwrap_or_default()
             ));

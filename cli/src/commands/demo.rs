@@ -48,8 +48,9 @@ impl Demo {
         let show = async {
             let client = cluster.start(&Layout::default()).await?;
             say(format_args!(
-                "A coordinator, an ingest node and two workers run at {}. Ctrl-C stops them.\n",
-                cluster.servers().join(",")
+                "A coordinator, an ingest node and two workers run at {}. Ctrl-C stops them.\nThe map is at {}\n",
+                cluster.servers().join(","),
+                cluster.http().unwrap_or_default()
             ));
             let board = if on_terminal { screen.show_board() } else { Board::default() };
             let summary = self.feed_and_watch(&client, &board, &screen, on_terminal).await?;

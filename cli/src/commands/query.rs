@@ -2,12 +2,13 @@
 
 use super::stop_requested;
 use crate::flags::{self, GraphFlags, OutputFlags, QueryText, ServerFlags, check_query, read_text};
-use crate::listing::{self, query_json, query_table};
+use crate::listing::{self, query_table};
 use crate::screen::Screen;
 use anyhow::{Context, anyhow};
 use gridtide_client::Client;
 use gridtide_language::check_name;
 use gridtide_output::deliver;
+use gridtide_output::described::query_json;
 use gridtide_proto::internal::GraphCursor;
 use gridtide_proto::v1::{QueryDefinition, Start, SubscribeRequest};
 use gridtide_proto::{MAX_REQUEST_BYTES, parse_cursor};

@@ -1,8 +1,9 @@
 //! `stream`.
 
 use crate::flags::{ClusterStreamFlags, ServerFlags, StreamFlags};
-use crate::listing::{self, stream_json, stream_table};
+use crate::listing::{self, stream_table};
 use gridtide_language::parse_stream_name;
+use gridtide_output::described::stream_json;
 use gridtide_proto::v1::StreamSettings;
 
 #[derive(clap::Args)]

@@ -14,6 +14,7 @@ use gridtide_sparql::{Form, Plan};
 use tonic::Status;
 
 const MAX_BOOKMARK_BYTES: usize = 256;
+const MAX_EXAMPLE_CHARS: usize = 300;
 /// The most that one result may take as messages. Packed, it may be larger.
 const MAX_SOLUTIONS_BYTES: usize = 128 << 20;
 const LONGEST_SETTING: Millis = Millis::days(36_500);
@@ -45,9 +46,20 @@ pub(super) fn batch(request: v1::PublishRequest) -> Result<Batch, Status> {
     } else {
         return refuse("packed_trips must come alone, from a gridtide no newer than the cluster".to_owned());
     };
-    let v1::PublishRequest { producer, offset, bookmark, boundary, unreadable, read_at, event_keys, .. } = request;
+    let v1::PublishRequest {
+        producer,
+        offset,
+        bookmark,
+        boundary,
+        unreadable,
+        read_at,
+        event_keys,
+        unreadable_example,
+        ..
+    } = request;
     Ok(Batch {
         derived: false,
+        unreadable_example: unreadable_example.chars().take(MAX_EXAMPLE_CHARS).collect(),
         event_keys,
         trips,
         producer,

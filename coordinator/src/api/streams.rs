@@ -162,6 +162,12 @@ impl Streams for Api {
         self.look(|overview| Ok(ListStreamsResponse { streams: overview.streams() })).await.map(Response::new)
     }
 
+    async fn get_activity(&self, request: Request<GetActivityRequest>) -> Result<Response<Activity>, Status> {
+        let name = stream_name(&request.get_ref().stream)?;
+        let answer = self.core.ask(move |core, reply, now| core.activity(&name, reply, now)).await?;
+        Ok(answer.activity.unwrap_or_default().into())
+    }
+
     async fn reset_stream(&self, request: Request<ResetStreamRequest>) -> Result<Response<Stream>, Status> {
         let name = stream_name(&request.get_ref().name)?;
         self.change(Kind::ResetStream(name.clone())).await?;

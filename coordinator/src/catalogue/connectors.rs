@@ -2,9 +2,9 @@
 
 use super::{Edit, Outcome, find_query, graph_queries};
 use gridtide_language::STREAM_PREFIX;
-use gridtide_proto::internal::{Catalogue, ConnectorEntry, ConnectorNews, Opening, QueryEntry};
+use gridtide_proto::internal::{Catalogue, ConnectorEntry, ConnectorNews, Opening, QueryEntry, StreamChange};
 use gridtide_proto::v1::connector::Kind;
-use gridtide_proto::v1::{Connector, HubSubscription};
+use gridtide_proto::v1::{Binding, Connector, HubSubscription, StreamSettings};
 use std::collections::BTreeSet;
 use tonic::Status;
 
@@ -30,6 +30,14 @@ pub(crate) fn find_twin<'a>(state: &'a Catalogue, wanted: &Connector) -> Option<
     connectors(state).find(|(_, known)| match (&known.kind, &wanted.kind) {
         (Some(Kind::HubSubscription(known)), Some(Kind::HubSubscription(wanted))) => ends(known) == ends(wanted),
         (known, wanted) => known == wanted,
+    })
+}
+
+/// Refuses a timing other than the one that a binding of the stream asks for.
+pub(super) fn check_timing(state: &Catalogue, stream: &str, by_arrival: bool) -> Result<(), Status> {
+    let objects = |(_, connector): &(u64, &Connector)| matches!(&connector.kind, Some(Kind::Binding(binding)) if binding.stream == stream && binding.is_by_arrival() == Some(!by_arrival));
+    connectors(state).find(objects).map_or(Ok(()), |(id, _)| {
+        Err(Status::failed_precondition(format!("binding {id} times stream {stream} otherwise; remove it first")))
     })
 }
 
@@ -60,7 +68,7 @@ fn check_fits(state: &Catalogue, new: &Connector) -> Result<(), Status> {
 
 impl Edit<'_> {
     pub(super) fn add_connector(&mut self, mut new: Connector) -> Outcome {
-        let streams: BTreeSet<String> = new.stream().map(str::to_owned).into_iter().collect();
+        let mut streams: BTreeSet<String> = new.stream().map(str::to_owned).into_iter().collect();
         if let Some((id, known)) = find_twin(self.state, &new) {
             // It may have a new lease.
             let connector = Some(Connector { kind: new.kind, ..known.clone() });
@@ -77,7 +85,7 @@ impl Edit<'_> {
         new.id = (self.state.last_connector + 1).to_string();
         match &new.kind {
             Some(Kind::Observer(observer)) => find_query(self.state, &observer.query).map(drop)?,
-            Some(Kind::Binding(binding)) => drop(self.marker(&binding.stream)),
+            Some(Kind::Binding(binding)) => streams.extend(self.time_for(binding)?),
             Some(Kind::Mirror(mirror)) => {
                 let copy = copy_of(self.state, &mirror.stream)?;
                 self.check_room_for_queries(1)?;
@@ -92,6 +100,24 @@ impl Edit<'_> {
             .connectors
             .insert(self.state.last_connector, ConnectorEntry { connector: Some(new), is_leaving: false });
         Ok(streams)
+    }
+
+    /// Gives a binding's stream the timing that it asks for, and makes the stream if there is none.
+    fn time_for(&mut self, binding: &Binding) -> Outcome {
+        let was_by_arrival = self
+            .state
+            .streams
+            .get(&binding.stream)
+            .and_then(|stream| stream.settings.as_ref())
+            .is_some_and(StreamSettings::stamp_on_arrival);
+        let settings = Some(StreamSettings { stamp_on_arrival: binding.is_by_arrival(), ..StreamSettings::default() });
+        let streams = self.configure(StreamChange { name: binding.stream.clone(), settings }, false)?;
+        // Its clock has followed the wall clock, and a backlog would be late.
+        if was_by_arrival && binding.is_by_arrival() == Some(false) {
+            self.reset(binding.stream.clone())
+        } else {
+            Ok(streams)
+        }
     }
 
     /// It stays until its gateway has stopped it and cleaned up.

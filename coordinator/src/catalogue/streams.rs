@@ -20,6 +20,7 @@ impl Edit<'_> {
                     "stream {name} exists with other settings; `gridtide stream set` changes them"
                 )));
             }
+            super::connectors::check_timing(self.state, &name, settings.stamp_on_arrival())?;
             let replanned = self.replan(&name, &settings)?;
             self.marker(&name).settings = Some(settings.clone());
             replanned.into_iter().for_each(|(name, query)| self.store_query(&name, query, Opening::Filled));

@@ -168,6 +168,9 @@ impl Computation {
             (self.is_finished, self.retries.failures) = (progress.finished, 0);
         }
         if !self.is_replay {
+            self.log
+                .newest_after(before)
+                .inspect(|newest| context.roster.measure_delay(newest.read_at_micros, context.now));
             // This report's results stay, however many, or even a reader that keeps up would miss them.
             self.log.forget(|cursor, bytes| bytes > max_bytes && cursor <= before);
         }

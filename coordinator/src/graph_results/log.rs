@@ -65,6 +65,10 @@ impl GraphLog {
         }
     }
 
+    pub fn newest_after(&self, cursor: GraphCursor) -> Option<&GraphResult> {
+        self.results.back().filter(|newest| newest.cursor > Some(cursor))
+    }
+
     fn count_through(&self, cursor: GraphCursor) -> usize {
         self.results.partition_point(|result| result.cursor <= Some(cursor))
     }

@@ -51,6 +51,10 @@ impl ResultLog {
         }
     }
 
+    pub fn newest_after(&self, position: u64) -> Option<&Arc<QueryResult>> {
+        self.results.back().filter(|newest| newest.cause.position.0 > position)
+    }
+
     /// Forgets the oldest results for as long as `is_spent` says so of one and the rows held.
     pub fn forget(&mut self, is_spent: impl Fn(u64, usize) -> bool) {
         while let Some(oldest) = self.results.pop_front_if(|oldest| is_spent(oldest.cause.position.0, self.rows)) {

@@ -122,11 +122,14 @@ impl Results {
 
     pub fn round_done(&mut self, worker: NodeId, done: RoundDone, context: &mut Context) {
         let share = LIVE_ROWS / self.computations.len().max(1);
-        if let Some(computation) = done.job.and_then(|job| self.computations.get_mut(self.purposes.get(&job)?))
-            && computation.round_done(worker, done, share, context)
-            && self.waiting.contains_key(&computation.name)
-        {
+        let Some(purpose) = done.job.and_then(|job| self.purposes.get(&job)) else { return };
+        let Some(computation) = self.computations.get_mut(purpose) else { return };
+        let before = computation.log.through;
+        if computation.round_done(worker, done, share, context) && self.waiting.contains_key(&computation.name) {
             self.stirred.insert(computation.name.clone());
+        }
+        if let Some(newest) = computation.log.newest_after(before).filter(|_| matches!(purpose, Purpose::Live { .. })) {
+            context.roster.measure_delay(newest.read_at_micros, context.now);
         }
     }
 

@@ -1,25 +1,26 @@
 //! Feeds a stream from a queue. A message is acknowledged only once the stream's log has it.
 
 use super::Context;
-use super::parcel::{Parcel, Receipt, pack};
+use super::parcel::{Parcel, Reading, Receipt, pack};
 use super::progress::Progress;
-use crate::broker::{Line, Purpose, answered, broker_error};
-use crate::events::explain;
-use crate::feeder::fit_stream;
+use super::unsettled::Unsettled;
+use crate::broker::{Line, Purpose, answered, broker_error, short};
+use crate::feeder::{fit_stream, has_events};
 use futures_util::StreamExt;
 use gridtide_client::Client;
-use gridtide_ingest::{SILENCE, WITNESSES};
-use gridtide_language::Zone;
-use gridtide_proto::v1::{Binding, Boundary, Connector, PublishRequest, PublishResponse, Rejection};
-use lapin::Consumer;
-use lapin::options::{BasicAckOptions, BasicRejectOptions};
-use std::collections::{BTreeMap, VecDeque};
+use gridtide_ingest::SILENCE;
+use gridtide_language::{Geography, Zone};
+use gridtide_proto::v1::{Binding, Boundary, Connector, PublishRequest};
+use lapin::message::Delivery;
+use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::ops::RangeInclusive;
 use tokio::sync::mpsc;
 use tonic::Status;
 
-/// How many messages may be unacknowledged.
-const PREFETCH: u16 = 4096;
+/// How many messages may be unacknowledged. It begins with few, and goes by their size from there.
+const PREFETCH: RangeInclusive<usize> = 8..=4096;
+const PREFETCH_BYTES: usize = 64 << 20;
 /// With fewer batches under way, each is larger and shares its sync among more messages.
 const BATCHES_IN_FLIGHT: usize = 2;
 
@@ -33,53 +34,96 @@ pub(super) async fn run(
     progress: &Progress,
 ) -> Result<Infallible, Status> {
     let (client, source) = (&context.gateway.client, binding.source.clone().unwrap_or_default());
-    let line = context.gateway.brokers.open(&source.broker, Purpose::Consuming).await?;
-    // Alone on the queue, it keeps the order even while a former leader still thinks that it leads.
-    let consumer = line.consume(&source, &context.name_of(connector), PREFETCH, true).await?;
-    progress.ready();
+    let (line, own) =
+        (context.gateway.brokers.open(&source.broker, Purpose::Consuming).await?, context.name_of(connector));
     let (outbox, inbox) = mpsc::channel(1);
+    let read = async {
+        let (mut packer, mut wanted) = (Packer::new(binding, client, outbox).await?, *PREFETCH.start());
+        // A consumer's prefetch is fixed, so another takes over when that should change.
+        loop {
+            let prefetch = wanted;
+            // Alone on the queue, it keeps the order even while a former leader still thinks that it leads.
+            let mut chunks = line.consume(&source, &own, prefetch as u16, true).await?.ready_chunks(prefetch / 4);
+            progress.ready();
+            let mut is_cancelled = false;
+            // Messages gather while the stream is busy, so they are taken only when there is room for them.
+            while packer.outbox.reserve().await.is_ok()
+                && let Some(messages) = chunks.next().await
+            {
+                let messages = messages.into_iter().collect::<Result<Vec<_>, _>>().map_err(broker_error)?;
+                wanted = (PREFETCH_BYTES / packer.measure(&messages)).clamp(*PREFETCH.start(), *PREFETCH.end());
+                if !(prefetch / 2..prefetch * 4).contains(&wanted) && !std::mem::replace(&mut is_cancelled, true) {
+                    answered(line.channel.basic_cancel(short(&own)?, Default::default())).await?;
+                }
+                packer.pass_on(messages).await?;
+            }
+            if !is_cancelled {
+                return Err(Status::unavailable("the broker has ended the subscription; was the queue deleted?"));
+            }
+        }
+    };
     tokio::select! {
-        failure = read(consumer, binding, client, outbox) => failure,
+        failure = read => failure,
         failure = publish(inbox, &line, client, &binding.stream, progress) => failure,
     }
 }
 
-async fn read(
-    consumer: Consumer,
-    binding: &Binding,
-    client: &Client,
+struct Packer<'a> {
+    client: &'a Client,
     outbox: mpsc::Sender<Packed>,
-) -> Result<Infallible, Status> {
-    let settings = client.stream_settings(&binding.stream).await?;
-    let (zone, time) = (Zone::named(settings.timezone()).map_err(Status::internal)?, binding.time());
-    let (mut chunks, mut is_fitted) = (consumer.ready_chunks(usize::from(PREFETCH) / 4), false);
-    // Messages gather while the stream is busy, so they are taken only when there is room for them.
-    while outbox.reserve().await.is_ok()
-        && let Some(messages) = chunks.next().await
-    {
-        let (messages, zone) =
-            (messages.into_iter().collect::<Result<Vec<_>, _>>().map_err(broker_error)?, zone.clone());
+    reading: Reading,
+    /// Its stream, until that has been fitted to the first events.
+    unfitted: Option<&'a str>,
+    /// The size of the largest message lately.
+    largest: usize,
+}
+
+impl<'a> Packer<'a> {
+    async fn new(binding: &'a Binding, client: &'a Client, outbox: mpsc::Sender<Packed>) -> Result<Packer<'a>, Status> {
+        let stream = client.stream(&binding.stream).await?;
+        let settings = stream.settings.clone().unwrap_or_default();
+        let zone = Zone::named(settings.timezone()).map_err(Status::internal)?;
+        let takes_zones = !has_events(&stream) || settings.grid() == Geography::Zones.to_string();
+        let reading = Reading { time: binding.time(), zone, takes_zones };
+        Ok(Packer { client, outbox, reading, unfitted: Some(&binding.stream), largest: 1 })
+    }
+
+    fn measure(&mut self, messages: &[Delivery]) -> usize {
+        self.largest =
+            messages.iter().fold(self.largest, |largest, message| (largest - largest / 1024).max(message.data.len()));
+        self.largest
+    }
+
+    async fn pass_on(&mut self, messages: Vec<Delivery>) -> Result<(), Status> {
+        let reading = self.reading.clone();
         let work = move || {
             let packed = |parcel: Parcel| (parcel.events.pack(), parcel);
-            pack(messages, time, &zone).into_iter().map(packed).collect::<Vec<_>>()
+            pack(messages, &reading).into_iter().map(packed).collect::<Vec<_>>()
         };
         let bug = |_| Status::internal("a message ran into a bug in gridtide");
         for (packed, Parcel { events, keys, receipts, .. }) in tokio::task::spawn_blocking(work).await.map_err(bug)? {
-            if !events.is_empty() && !std::mem::replace(&mut is_fitted, true) {
-                fit_stream(client, &client.stream(&binding.stream).await?, &events).await?;
+            if let Some(stream) = self.unfitted.take_if(|_| !events.is_empty()) {
+                fit_stream(self.client, &self.client.stream(stream).await?, &events, true).await?;
+                self.reading.takes_zones =
+                    self.client.stream_settings(stream).await?.grid() == Geography::Zones.to_string();
             }
             let batch = PublishRequest {
                 packed_trips: packed.into(),
                 event_keys: if keys.iter().all(|key| *key == 0) { Vec::new() } else { keys },
                 unreadable: receipts.iter().filter(|receipt| receipt.events.is_err()).count() as u64,
+                unreadable_example: receipts
+                    .iter()
+                    .rev()
+                    .find_map(|receipt| receipt.events.clone().err())
+                    .unwrap_or_default(),
                 // It tells a batch with no events from a repeat of the one before.
                 bookmark: receipts.last().map_or(0, |last| last.tag).to_le_bytes().to_vec().into(),
                 ..PublishRequest::default()
             };
-            let _ = outbox.send((batch, events.len(), receipts)).await;
+            let _ = self.outbox.send((batch, events.len(), receipts)).await;
         }
+        Ok(())
     }
-    Err(Status::unavailable("the broker has ended the subscription; was the queue deleted?"))
 }
 
 async fn publish(
@@ -90,76 +134,22 @@ async fn publish(
     progress: &Progress,
 ) -> Result<Infallible, Status> {
     let (mut publisher, mut unsettled) = (client.publisher(stream), Unsettled::default());
-    // For each batch: whether it has the stream judge every event.
     let mut under_way = VecDeque::new();
     loop {
         tokio::select! {
             Some((batch, events, receipts)) = inbox.recv(), if under_way.len() < BATCHES_IN_FLIGHT => {
                 publisher.begin(batch, events);
-                under_way.push_back((false, receipts));
+                under_way.push_back(receipts);
             }
             answer = publisher.acknowledgement(), if !under_way.is_empty() => {
-                let (is_final, receipts) = under_way.pop_front().expect("there is one");
-                unsettled.take(answer?, receipts, is_final, line, progress).await?;
+                let receipts = under_way.pop_front().expect("there is one");
+                unsettled.take(answer?, receipts, line, progress).await?;
             }
-            () = tokio::time::sleep(SILENCE), if under_way.is_empty() && !unsettled.receipts.is_empty() => {
+            () = tokio::time::sleep(SILENCE), if under_way.is_empty() && !unsettled.is_empty() => {
                 publisher.begin(PublishRequest { boundary: Boundary::EndOfFile.into(), ..PublishRequest::default() }, 0);
-                under_way.push_back((true, Vec::new()));
+                under_way.push_back(Vec::new());
             }
             else => return std::future::pending().await,
         }
-    }
-}
-
-/// Messages that are in the log, and that the stream may yet reject because it waits for others to vouch for their times.
-#[derive(Default)]
-struct Unsettled {
-    /// Here their rows count from the first batch.
-    receipts: VecDeque<Receipt>,
-    rows: usize,
-    rejections: BTreeMap<usize, Rejection>,
-}
-
-impl Unsettled {
-    /// Rejects to the queue's dead-letter route the messages that the stream has nothing of, and acknowledges the others.
-    async fn take(
-        &mut self,
-        answer: PublishResponse,
-        receipts: Vec<Receipt>,
-        is_final: bool,
-        line: &Line,
-        progress: &Progress,
-    ) -> Result<(), Status> {
-        let first = self.rows;
-        for Receipt { tag, events } in receipts {
-            let events = events.map(|rows| first + rows.start..first + rows.end);
-            self.rows = events.as_ref().map_or(self.rows, |rows| rows.end);
-            self.receipts.push_back(Receipt { tag, events });
-        }
-        self.rejections.extend(answer.rejections.into_iter().map(|rejection| (rejection.offset as usize, rejection)));
-        let judged = self.rows.saturating_sub(if is_final { 0 } else { WITNESSES.min(answer.held as usize) });
-        let (mut last_taken, mut taken) = (None, 0);
-        while let Some(Receipt { tag, events }) =
-            self.receipts.pop_front_if(|oldest| oldest.events.as_ref().ok().is_none_or(|rows| rows.end <= judged))
-        {
-            let problem = events.map_or_else(Some, |rows| {
-                let rejected: Vec<_> =
-                    self.rejections.extract_if(..rows.end, |_, _| true).filter(|(row, _)| rows.contains(row)).collect();
-                rejected.first().filter(|_| rejected.len() == rows.len()).map(|(_, first)| explain(first).to_owned())
-            });
-            let Some(problem) = problem else {
-                (last_taken, taken) = (Some(tag), taken + 1);
-                continue;
-            };
-            answered(line.channel.basic_reject(tag, BasicRejectOptions { requeue: false })).await?;
-            progress.note(&format!("a message was rejected: {problem}"));
-            progress.status().rejected += 1;
-        }
-        if let Some(tag) = last_taken {
-            answered(line.channel.basic_ack(tag, BasicAckOptions { multiple: true })).await?;
-        }
-        progress.count(taken);
-        progress.status().repeated += answer.repeated_events;
-        Ok(())
     }
 }

@@ -11,6 +11,7 @@ use tonic::Status;
 const DEFAULT_EXCHANGE: &str = "amq.direct";
 
 fn complete_address(address: &mut AmqpAddress, exchange: &str, key: &str) -> Result<(), Status> {
+    address.broker = address.broker.trim().to_owned();
     if address.queue.is_empty() {
         if address.exchange.is_empty() {
             exchange.clone_into(&mut address.exchange);

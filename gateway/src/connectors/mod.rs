@@ -12,6 +12,7 @@ mod progress;
 mod relay;
 mod service;
 mod supervisor;
+mod unsettled;
 
 pub(crate) use definition::complete;
 pub(crate) use supervisor::run;

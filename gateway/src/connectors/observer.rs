@@ -43,6 +43,8 @@ pub(super) async fn run(context: &Context, connector: &Connector, progress: &Pro
     progress.ready();
     let mut feed = None;
     loop {
+        // A full queue may refuse one message and take the next. Only a mirror, whose messages go by their ids, risks that.
+        let mut is_pipelined = style == Style::NTriples;
         let cursor = progress.status().cursor.clone();
         let found = feed.insert(context.feeds.find(&observer.topic, &cursor, &context.gateway)?);
         let page = match found.after(&cursor).await {
@@ -57,15 +59,18 @@ pub(super) async fn run(context: &Context, connector: &Connector, progress: &Pro
             page => page?,
         };
         let Some(page) = page else { continue };
-        let at_once = if matches!(observer.outlet, Outlet::Callback(_)) { 1 } else { usize::MAX };
-        for results in page.results.chunks(at_once) {
-            while let Err(failure) = observer.send(results).await {
+        let mut rest = &page.results[..];
+        while !rest.is_empty() {
+            let (results, later) = rest.split_at(if is_pipelined { rest.len() } else { 1 });
+            if let Err(failure) = observer.send(results).await {
                 // While it waits it holds only this page, so a dead observer costs the cluster nothing.
-                feed = None;
+                (feed, is_pipelined) = (None, false);
                 progress.back_off(&failure).await;
+                continue;
             }
             progress.count(results.len());
             progress.status().cursor.clone_from(&results[results.len() - 1].cursor);
+            rest = later;
         }
         page.gap.inspect(|gap| progress.note(gap));
         progress.status().cursor = page.through;

@@ -32,10 +32,18 @@ pub(super) struct Parcel {
     bytes: usize,
 }
 
-pub(super) fn pack(messages: Vec<Delivery>, time: TimeSource, zone: &Zone) -> Vec<Parcel> {
+#[derive(Clone)]
+pub(super) struct Reading {
+    pub time: TimeSource,
+    pub zone: Zone,
+    /// Its stream is of zones, or may become so.
+    pub takes_zones: bool,
+}
+
+pub(super) fn pack(messages: Vec<Delivery>, reading: &Reading) -> Vec<Parcel> {
     let (mut full, mut parcel, origin) = (Vec::new(), Parcel::default(), rand::random::<u128>());
     for message in messages {
-        let read = read(&message, time, zone, &(origin ^ u128::from(message.delivery_tag)).to_le_bytes());
+        let read = read(&message, reading, &(origin ^ u128::from(message.delivery_tag)).to_le_bytes());
         let (len, bytes) =
             read.as_ref().map_or((0, 0), |events| (events.len(), events.content_bytes().max(message.data.len())));
         if parcel.bytes > 0 && parcel.bytes + bytes > PARCEL_BYTES
@@ -43,7 +51,7 @@ pub(super) fn pack(messages: Vec<Delivery>, time: TimeSource, zone: &Zone) -> Ve
         {
             full.push(std::mem::take(&mut parcel));
         }
-        let key = key_of(&message);
+        let key = key_of(&message, reading.time);
         parcel.keys.extend((0..len as u64).map(|index| key.map_or(0, |key| key.wrapping_add(index))));
         let first = parcel.events.len();
         let events = read.map(|events| parcel.events.extend_from(&events, 0..len)).map(|()| first..first + len);
@@ -54,15 +62,18 @@ pub(super) fn pack(messages: Vec<Delivery>, time: TimeSource, zone: &Zone) -> Ve
     full
 }
 
-/// With the body in it, a publisher that reuses ids loses nothing. A dead letter that is put back counts as new.
-fn key_of(message: &Delivery) -> Option<u64> {
+/// With the body and time in it, a publisher that reuses an id or corrects a message loses nothing. A dead letter that is
+/// put back counts as new.
+fn key_of(message: &Delivery, time: TimeSource) -> Option<u64> {
     let id = message.properties.message_id().as_ref().filter(|id| !id.as_str().is_empty())?;
     let deaths = message.properties.headers().as_ref().and_then(|headers| headers.inner().get("x-death"));
     let seed = deaths.map_or(0, |deaths| xxh3_64_with_seed(format!("{deaths:?}").as_bytes(), 0));
+    let seed =
+        seed ^ timestamp(&message.properties).filter(|_| time == TimeSource::Timestamp).map_or(0, |time| time.0 as u64);
     Some(xxh3_64_with_seed(&message.data, xxh3_64_with_seed(id.as_str().as_bytes(), seed)))
 }
 
-fn read(message: &Delivery, time: TimeSource, zone: &Zone, origin: &[u8]) -> Result<TripBatch, String> {
+fn read(message: &Delivery, Reading { time, zone, takes_zones }: &Reading, origin: &[u8]) -> Result<TripBatch, String> {
     let too_large =
         || format!("a message has at most {MAX_MESSAGE_BYTES} bytes and {} events", TripBatch::MAX_PUBLISHED);
     if message.data.len() > MAX_MESSAGE_BYTES {
@@ -74,6 +85,8 @@ fn read(message: &Delivery, time: TimeSource, zone: &Zone, origin: &[u8]) -> Res
     let events = events::read(&text::decode(&message.data, content_type, false)?, zone, origin)?;
     if events.len() > TripBatch::MAX_PUBLISHED || events.content_bytes() > MAX_MESSAGE_BYTES {
         return Err(too_large());
+    } else if !takes_zones && events::are_zoned(&events) {
+        return Err("its trips have zones, and the stream's have coordinates".to_owned());
     }
     let at = |mut event: Trip, time: Millis| {
         event.set_time(time);

@@ -3,7 +3,7 @@
 use super::definition::{complete, without_passwords};
 use crate::Gateway;
 use crate::callbacks::parse_url;
-use crate::feeder::time_stream;
+use crate::feeder::check_timing;
 use gridtide_language::parse_stream_name;
 use gridtide_proto::internal::connector_store_client::ConnectorStoreClient;
 use gridtide_proto::v1::connector::Kind;
@@ -34,9 +34,12 @@ impl Gateway {
             self.brokers.locate(&address.broker).await?;
         }
         if let Some(Kind::Binding(binding)) = &new.kind
-            && binding.time() != TimeSource::Unspecified
+            && let Some(by_arrival) = binding.is_by_arrival()
         {
-            time_stream(&self.client, &binding.stream, binding.time() == TimeSource::Arrival).await?;
+            match self.client.stream(&binding.stream).await {
+                Err(error) if error.code() == Code::NotFound => {}
+                stream => check_timing(&stream?, by_arrival).map(drop)?,
+            }
         }
         let mut added = store!(self, store(AddConnectorRequest { connector: Some(new), from }))?;
         let began = Instant::now();

@@ -152,8 +152,7 @@ async fn clean_up(context: &Context, connector: &Connector, progress: &Progress)
     let reads = matches!(connector.kind, Some(Kind::Binding(_) | Kind::HubSubscription(_)));
     let Some(source) = connector.amqp().filter(|source| reads && source.queue.is_empty()) else { return };
     let own = AmqpAddress { queue: context.name_of(connector), ..AmqpAddress::default() };
-    let delete =
-        || async { context.gateway.brokers.open(&source.broker, Purpose::Consuming).await?.delete(&own).await };
+    let delete = || async { context.gateway.brokers.open(&source.broker, Purpose::Managing).await?.delete(&own).await };
     let persist = async {
         while let Err(failure) = delete().await {
             progress.back_off(&failure).await;

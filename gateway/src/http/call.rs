@@ -90,6 +90,10 @@ impl Call {
         self.head.headers.get(name)?.to_str().ok()
     }
 
+    pub fn path(&self) -> &str {
+        self.head.uri.path()
+    }
+
     fn raw_segment(&self, index: usize) -> &str {
         self.head.uri.path().split('/').nth(index + 1).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! The HTTP server. `routes` is the one table of what it answers; the router and the OpenAPI description are made from it.
+//! The HTTP server. `routes` is the one table of its API, from which the router and the OpenAPI description are made.
 
 mod answer;
 mod call;
@@ -6,6 +6,7 @@ mod connectors;
 mod hub;
 mod knowledge;
 mod openapi;
+mod page;
 mod queries;
 mod results;
 mod routes;
@@ -44,11 +45,12 @@ pub(crate) async fn serve(listener: TcpListener, gateway: Arc<Gateway>) {
         hub: hub::Hub::default(),
     });
     let mut router = Router::new();
-    for route in routes::all() {
-        let (server, handler) = (server.clone(), route.handler);
+    let public = routes::all().into_iter().map(|route| (route.method, route.path, route.handler));
+    for (method, path, handler) in public.chain(page::routes()) {
+        let server = server.clone();
         let answer = move |request: Request| async move { handler(Call::read(server, request).await?).await };
-        let method = MethodFilter::try_from(route.method).expect("the table has standard methods");
-        router = router.route(route.path, on(method, answer));
+        let method = MethodFilter::try_from(method).expect("the table has standard methods");
+        router = router.route(path, on(method, answer));
     }
     let no_route = async || {
         let problem =

@@ -7,7 +7,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use futures_util::stream::{self, StreamExt};
 use gridtide_client::{Code, Subscription};
 use gridtide_output::{Messages, Style, deliver};
-use gridtide_proto::v1::{Start, SubscribeRequest};
+use gridtide_proto::v1::{Start, SubscribeRequest, SubscribeResponse};
 use serde_json::Value;
 use std::convert::Infallible;
 use std::time::Duration;
@@ -15,15 +15,20 @@ use tokio::sync::OwnedSemaphorePermit;
 use tonic::Status;
 
 pub(super) const MAX_EVENT_STREAMS: usize = 1024;
-pub(super) const PARAMETERS: &[&str] = &["from", "untilCaughtUp", "includeEmpty"];
+pub(super) const PARAMETERS: &[&str] = &["from", "untilCaughtUp", "includeEmpty", "latest"];
 /// Within what proxies allow a connection to be silent.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How long the status waits for a first answer, so that a bad cursor gets a 4xx.
 const OPENING: Duration = Duration::from_secs(2);
 
+/// With `latest`, no more than one result is sent in this time.
+const FRAME: Duration = Duration::from_millis(200);
+
 struct Follower {
     subscription: Subscription,
     messages: Messages,
+    /// Whether to leave out results that a later one overtakes before it can be sent.
+    wants_latest: bool,
     _place: OwnedSemaphorePermit,
 }
 
@@ -32,14 +37,36 @@ fn event(name: &str, text: &str) -> Vec<u8> {
 }
 
 impl Follower {
+    /// Reads on for a frame's time, and leaves the newest results in `response`. Those before are not even unpacked.
+    async fn skip_ahead(&mut self, response: &mut SubscribeResponse) -> Result<(), Status> {
+        let end = tokio::time::Instant::now() + FRAME;
+        // A failure comes again with the next call, after the results before it have been sent.
+        while tokio::time::Instant::now() < end
+            && let Ok(Ok(Some(next))) = tokio::time::timeout_at(end, self.subscription.next()).await
+        {
+            if next.baseline.is_none() && next.results.is_empty() && next.packed_results.is_empty() {
+                response.cursor = next.cursor;
+            } else {
+                let SubscribeResponse { query, baseline, .. } = std::mem::replace(response, next);
+                deliver(&SubscribeResponse { query, baseline, ..SubscribeResponse::default() }, 0, &mut self.messages)?;
+            }
+        }
+        response.results.drain(..response.results.len().saturating_sub(1));
+        Ok(())
+    }
+
     /// The next events, or a comment after `patience`. None at the end that was asked for.
     async fn next(&mut self, patience: Duration) -> Result<Option<Vec<u8>>, Status> {
         let Ok(response) = tokio::time::timeout(patience, self.subscription.next()).await else {
             return Ok(Some(b":\n\n".to_vec()));
         };
-        let Some(response) = response? else { return Ok(None) };
+        let Some(mut response) = response? else { return Ok(None) };
+        if self.wants_latest {
+            self.skip_ahead(&mut response).await?;
+        }
         deliver(&response, 0, &mut self.messages)?;
-        let (mut events, messages) = (Vec::new(), self.messages.take());
+        let (mut events, mut messages) = (Vec::new(), self.messages.take());
+        messages.drain(..if self.wants_latest { messages.len().saturating_sub(1) } else { 0 });
         for message in &messages {
             // A body is one line, with its line feed.
             events.extend([b"id: ", message.cursor.as_bytes(), b"\ndata: ", &message.body, b"\n"].concat());
@@ -81,6 +108,7 @@ pub(super) async fn follow(call: Call) -> Answer {
         _place: call.server.event_streams.clone().try_acquire_owned().map_err(full)?,
         subscription: call.gateway().separate_client()?.subscribe(request),
         messages: Messages::new(Style::JsonLine),
+        wants_latest: parameters.flag("latest")?,
     };
     let first = match follower.next(OPENING).await {
         Err(status) if status.code() == Code::OutOfRange => {

@@ -6,6 +6,8 @@ use super::{connectors, hub, knowledge, openapi, queries, results, streams};
 use axum::http::Method;
 use futures_util::future::BoxFuture;
 
+pub(super) type Handler = fn(Call) -> BoxFuture<'static, Answer>;
+
 #[derive(Clone, Copy)]
 pub(super) enum Takes {
     Nothing,
@@ -36,7 +38,7 @@ pub(super) struct Route {
     pub parameters: &'static [&'static str],
     pub takes: Takes,
     pub gives: Gives,
-    pub handler: fn(Call) -> BoxFuture<'static, Answer>,
+    pub handler: Handler,
 }
 
 macro_rules! routes {
@@ -59,7 +61,7 @@ pub(super) fn all() -> Vec<Route> {
     routes! {
         GET "/streams", streams::list, Nothing, Many("Stream"), "List the streams";
         GET "/streams/{iri}", streams::show, Nothing, One("Stream"), "Show a stream";
-        PUT "/streams/{iri}" ? &["time"], streams::put, Nothing, Message,
+        PUT "/streams/{iri}" ? streams::SETTINGS, streams::put, Nothing, Message,
             "Register a stream, timed by arrival unless time=data";
         POST "/streams/{iri}" ? &["end"], streams::feed, Text("RDF in any format, or trips as CSV or JSON lines"), Message,
             "Feed a stream";

@@ -3,11 +3,14 @@
 use super::answer::{Answer, Refusal, bad_request, conflict, found, json, not_found};
 use super::call::Call;
 use crate::events;
-use crate::feeder::{fit_stream, time_stream};
+use crate::feeder::{check_timing, fit_stream, has_events, stamp_if_free, timed};
 use gridtide_engine::TripBatch;
-use gridtide_language::Zone;
+use gridtide_language::{Zone, parse_duration};
+use gridtide_proto::duration;
 use gridtide_proto::v1::{Boundary, ListConnectorsRequest, Stream, StreamSettings};
 use serde_json::{Value, json};
+
+pub(super) const SETTINGS: &[&str] = &["time", "grid", "timezone", "lateness"];
 
 fn describe(stream: &Stream) -> Value {
     json!({"streamIRI": stream.name, "status": "RUNNING"})
@@ -29,15 +32,25 @@ pub(super) async fn show(call: Call) -> Answer {
 
 pub(super) async fn put(call: Call) -> Answer {
     let (name, client) = (call.stream()?, call.client());
-    let by_arrival = call.parameters(&["time"])?.choice("time", &[("arrival", true), ("data", false)])?;
-    let known = found(client.stream(&name).await)?;
-    if known.as_ref().is_some_and(|stream| stream.is_created) {
+    let parameters = call.parameters(SETTINGS)?;
+    let given = |name: &str| parameters.get(name).filter(|value| !value.is_empty()).map(str::to_owned);
+    let lateness = given("lateness").map(|length| parse_duration(&length).map(|length| duration(length.0))).transpose();
+    let lateness = lateness.map_err(|problem| bad_request(format!("lateness: {problem}")))?;
+    let settings =
+        StreamSettings { grid: given("grid"), timezone: given("timezone"), lateness, ..StreamSettings::default() };
+    let by_arrival = parameters.choice("time", &[("arrival", true), ("data", false)])?;
+    if found(client.stream(&name).await)?.is_some_and(|stream| stream.is_created) {
         return Err(conflict(format!("stream {name} is registered already")));
     }
-    let is_blank = known.is_none_or(|stream| stream.accepted + stream.held == 0);
-    // Its clock starts now, so that a query over several streams does not wait for a quiet one.
-    if let Some(by_arrival) = by_arrival.or(is_blank.then_some(true)) {
-        time_stream(client, &name, by_arrival).await?;
+    let stream = client.update_stream(&name, settings).await?;
+    match by_arrival {
+        Some(by_arrival) if check_timing(&stream, by_arrival)? => {
+            client.update_stream(&name, timed(by_arrival)).await?;
+            client.reset_stream(&name).await?;
+        }
+        // Its clock starts now, so that a query over several streams does not wait for a quiet one.
+        None if !has_events(&stream) => stamp_if_free(client, &name).await?,
+        _ => {}
     }
     client.create_stream(&name, StreamSettings::default()).await?;
     json(format!("stream {name} is registered"))
@@ -64,7 +77,7 @@ pub(super) async fn feed(call: Call) -> Answer {
             .await?
             .map_err(bad_request)?,
     };
-    fit_stream(&gateway.client, &stream, &events).await?;
+    fit_stream(&gateway.client, &stream, &events, !stream.is_created).await?;
     let boundary = if ends { Boundary::EndOfInput } else { Boundary::Unspecified };
     let rejections = gateway.feeder.publish(&gateway.client, &stream.name, &events, boundary).await?;
     let (name, taken) = (stream.name, events.len() - rejections.len());

@@ -1,5 +1,6 @@
 //! One node's replica of a stream, and its duties while it leads.
 
+use super::activity::Recent;
 use super::feed::{Feed, Supply};
 use super::graph_feed::GraphFeed;
 use super::intake::{Caller, Intake};
@@ -47,6 +48,7 @@ pub(crate) struct Host {
     tuning: Tuning,
     orders: StreamOrders,
     leadership: Option<Leadership>,
+    recent: Recent,
     /// The coordinator waits for something that the next report will tell it.
     has_news: bool,
 }
@@ -64,7 +66,16 @@ impl Host {
             true => Replica::found(disk, settings, &orders.founders, &mut machine)?,
             false => Replica::open(disk, settings, &mut machine)?,
         };
-        Ok(Host { id: orders.id, replica, machine, tuning, orders, leadership: None, has_news: false })
+        Ok(Host {
+            id: orders.id,
+            replica,
+            machine,
+            tuning,
+            orders,
+            leadership: None,
+            recent: Recent::default(),
+            has_news: false,
+        })
     }
 
     pub fn is_blank(&self) -> bool {
@@ -93,6 +104,11 @@ impl Host {
     }
 
     pub fn call(host: Option<&mut Host>, from: NodeId, call: Call, post: &mut Post, now: Now) {
+        if let Some(Host { recent, machine, .. }) = host.as_deref().filter(|_| call.record.is_none()) {
+            let activity = Some(recent.describe(machine.settings().grid()));
+            return post
+                .send(from, Body::Answer(Answer { id: call.id, term: call.term, activity, ..Answer::default() }));
+        }
         let kind =
             call.record.and_then(|record| record.kind).filter(|kind| matches!(kind, Kind::Batch(_) | Kind::Barrier(_)));
         let caller =
@@ -159,7 +175,7 @@ impl Host {
         }
         let replica_worked = self.replica.advance(&mut self.machine)?;
         post.send_raft(self.id, self.replica.take_messages());
-        self.pass_on_effects(post);
+        self.pass_on_effects(post, now);
         self.replica.compact(self.machine.restart_points()[0].index)?;
         Ok(self.pump_feeds(post, now)? || replica_worked)
     }
@@ -183,8 +199,13 @@ impl Host {
         }
     }
 
-    fn pass_on_effects(&mut self, post: &mut Post) {
+    fn pass_on_effects(&mut self, post: &mut Post, now: Now) {
         let effects = std::mem::take(&mut self.machine.effects);
+        if effects.was_reset {
+            self.recent = Recent::default();
+        }
+        effects.accepted.iter().for_each(|accepted| self.recent.add_trips(&accepted.trips, now.wall_micros));
+        effects.rejected.into_iter().for_each(|event| self.recent.add_rejected(event));
         let Some(leadership) = &mut self.leadership else { return };
         self.has_news |= effects.marked;
         effects.accepted.into_iter().for_each(|accepted| leadership.tail.push(accepted));

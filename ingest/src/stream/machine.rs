@@ -1,5 +1,6 @@
 //! A stream's state machine: what each record of its log does.
 
+use super::activity::EXAMPLES_PER_REASON;
 use super::producers::Producers;
 use super::seen::SeenKeys;
 use super::timeline;
@@ -10,7 +11,8 @@ use gridtide_consensus::StateMachine;
 use gridtide_engine::{Millis, Position, TripBatch};
 use gridtide_proto::internal::record::Kind;
 use gridtide_proto::internal::{Batch, InputEnd, Marker, Record, RestartPoint, Span, StreamState, Tally, Timeline};
-use gridtide_proto::v1::{Boundary, PublishResponse, Rejection, StreamSettings};
+use gridtide_proto::timestamp;
+use gridtide_proto::v1::{Boundary, PublishResponse, RejectReason, RejectedEvent, Rejection, StreamSettings};
 use prost::Message;
 use std::sync::Arc;
 use tonic::Status;
@@ -38,6 +40,9 @@ pub(super) struct Effects {
     /// By log index, for batches and barriers.
     pub answers: Vec<(u64, Result<PublishResponse, Status>)>,
     pub marked: bool,
+    pub was_reset: bool,
+    /// A few of each entry.
+    pub rejected: Vec<RejectedEvent>,
     /// Within one entry: it is an end of input.
     ends: bool,
 }
@@ -117,7 +122,7 @@ impl StreamMachine {
 
     fn take_batch(&mut self, batch: &Batch, index: u64, wall: i64) -> Result<PublishResponse, Status> {
         let skipped = self.admit(batch, index, wall)?;
-        let anonymous = self.collect(index, batch.read_at_micros);
+        let anonymous = self.collect(index, wall, batch.read_at_micros);
         let rejections =
             if batch.producer.is_empty() { anonymous } else { self.producers.answer(batch, skipped.is_none()) };
         if skipped.is_some() && !batch.event_keys.is_empty() {
@@ -147,6 +152,13 @@ impl StreamMachine {
         let trips = Arc::new(trips);
         if let Some(repeated) = repeated {
             self.admission.count_unreadable(batch.unreadable);
+            self.effects.rejected.extend((batch.unreadable > 0).then(|| RejectedEvent {
+                reason: RejectReason::Unreadable.into(),
+                arrived_at: Some(timestamp(wall)),
+                producer: batch.producer.clone(),
+                detail: batch.unreadable_example.clone(),
+                ..RejectedEvent::default()
+            }));
             for rows in self.seen.fresh_runs(&batch.event_keys, repeated..trips.len()) {
                 let (offset, len) = (batch.offset + rows.start as u64, rows.len());
                 let fresh = if len == trips.len() { trips.clone() } else { Arc::new(trips.slice(rows)) };
@@ -181,6 +193,7 @@ impl StreamMachine {
         }
         if marker.reset {
             self.admission.reset();
+            self.effects.was_reset = true;
             (self.input_end, self.seen) = Default::default();
         }
         let here = timeline::Here {
@@ -193,7 +206,7 @@ impl StreamMachine {
     }
 
     /// Passes on what admission has decided, and returns the rejections that have no producer to be kept for.
-    fn collect(&mut self, index: u64, read_at_micros: i64) -> Vec<Rejection> {
+    fn collect(&mut self, index: u64, wall: i64, read_at_micros: i64) -> Vec<Rejection> {
         let admitted = self.admission.take();
         let ends = std::mem::take(&mut self.effects.ends);
         if !admitted.trips.is_empty() {
@@ -215,6 +228,22 @@ impl StreamMachine {
                 read_at_micros,
             });
         }
+        let mut examples = [0; 8];
+        for (producer, Rejection { offset, reason, time, clock }) in &admitted.rejections {
+            examples[*reason as usize] += 1;
+            if examples[*reason as usize] <= EXAMPLES_PER_REASON {
+                let (producer, detail) = (producer.clone(), format!("its event {}", offset.saturating_add(1)));
+                let arrived_at = Some(timestamp(wall));
+                self.effects.rejected.push(RejectedEvent {
+                    reason: *reason,
+                    arrived_at,
+                    time: *time,
+                    clock: *clock,
+                    producer,
+                    detail,
+                });
+            }
+        }
         let mut anonymous = Vec::new();
         for (producer, rejection) in admitted.rejections {
             match producer.as_str() {
@@ -226,6 +255,7 @@ impl StreamMachine {
     }
 
     fn response(&self, producer: &str, rejections: Vec<Rejection>) -> PublishResponse {
+        let first_unjudged = self.admission.first_waiting(producer);
         let producer = (!producer.is_empty()).then(|| self.producers.progress(producer));
         PublishResponse {
             position: self.position().0,
@@ -233,6 +263,7 @@ impl StreamMachine {
             producer,
             held: self.admission.held() as u64,
             repeated_events: 0,
+            first_unjudged,
         }
     }
 }
@@ -259,7 +290,7 @@ impl StateMachine for StreamMachine {
                 timeline::drop_points(&mut self.timeline, expired);
             }
         }
-        self.collect(index, wall * 1000);
+        self.collect(index, wall, wall * 1000);
         if restart_point {
             let (position, clock) = (self.position().0, self.admission.clock().0);
             self.timeline.points.push(RestartPoint {

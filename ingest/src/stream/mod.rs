@@ -4,6 +4,7 @@
 //! points. On the leader, the `host` takes in batches and runs a `feed` for each job. Anything can be recomputed by a
 //! [`LogReader`], which applies the same log to another machine.
 
+mod activity;
 mod feed;
 mod graph_feed;
 mod host;

@@ -35,6 +35,14 @@ impl Amqp {
         done(self.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments));
     }
 
+    /// Makes a queue that refuses more than `length` messages.
+    pub fn declare_bounded(&self, queue: &str, length: i32) {
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-max-length".into(), AMQPValue::LongInt(length));
+        arguments.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
+        done(self.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments));
+    }
+
     pub fn bind(&self, queue: &str, exchange: &str, key: &str) {
         done(self.channel.queue_bind(
             queue.into(),

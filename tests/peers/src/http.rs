@@ -1,7 +1,7 @@
 //! A client that sends exactly the bytes it is given.
 
 use serde_json::Value;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 use url::form_urlencoded::{Serializer, byte_serialize};
@@ -52,19 +52,26 @@ impl Http {
     pub fn call(&self, method: &str, target: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {
         let (host, body) = (self.0.trim_start_matches("http://"), body.as_ref());
         let (path, length) = (target.trim_start_matches(&self.0), body.len().to_string());
-        let usual = [("Host", host), ("Content-Length", &length)];
+        let usual = [("Host", host), ("Content-Length", &length), ("Connection", "close")];
         let usual = usual.into_iter().filter(|(name, _)| headers.iter().all(|(given, _)| given != name));
         let lines: String =
             usual.chain(headers.iter().copied()).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let mut connection = TcpStream::connect(host).expect("the server listens");
         connection.set_read_timeout(Some(Duration::from_secs(120))).expect("it is a socket");
         // A server may answer and close before it has read everything.
-        let _ = connection.write_all(&[format!("{method} {path} HTTP/1.0\r\n{lines}\r\n").as_bytes(), body].concat());
-        let mut answer = Vec::new();
-        let _ = connection.read_to_end(&mut answer);
-        let answer = String::from_utf8(answer).expect("the answer is UTF-8");
-        let (head, body) = answer.split_once("\r\n\r\n").expect("there is an answer");
-        Reply { status: head[9..12].parse().expect("it has a status"), head: head.to_owned(), body: body.to_owned() }
+        let _ = connection.write_all(&[format!("{method} {path} HTTP/1.1\r\n{lines}\r\n").as_bytes(), body].concat());
+        let (mut answer, mut head) = (BufReader::new(connection), String::new());
+        while answer.read_line(&mut head).expect("there is an answer") > 2 {}
+        let header = |name: &str| {
+            Some(head.to_lowercase().split_once(&format!("\n{name}:"))?.1.lines().next()?.trim().to_owned())
+        };
+        let mut body = String::new();
+        if let Some(length) = header("content-length") {
+            answer.take(length.parse().expect("it is a length")).read_to_string(&mut body).expect("it is text");
+        } else if header("transfer-encoding").is_some() {
+            body = unchunked(answer);
+        }
+        Reply { status: head[9..12].parse().expect("it has a status"), head, body }
     }
 
     pub fn get(&self, target: &str) -> Reply {
@@ -81,5 +88,16 @@ impl Http {
 
     pub fn delete(&self, target: &str) -> Reply {
         self.call("DELETE", target, &[], "")
+    }
+}
+
+fn unchunked(mut answer: impl BufRead) -> String {
+    let mut body = Vec::new();
+    loop {
+        let size = (&mut answer).lines().map(|line| line.expect("it goes on")).find(|line| !line.is_empty());
+        match u64::from_str_radix(&size.expect("it has an end"), 16).expect("it is a size") {
+            0 => return String::from_utf8(body).expect("it is text"),
+            size => (&mut answer).take(size).read_to_end(&mut body).expect("it goes on"),
+        };
     }
 }

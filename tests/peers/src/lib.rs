@@ -1,15 +1,19 @@
 //! What the gateway talks to in tests and benchmarks, all on loopback. Everything here panics on failure.
 
 mod amqp;
+mod browser;
+mod gate;
 mod http;
 mod rabbit;
 mod receiver;
 
 pub use amqp::Amqp;
+pub use browser::Browser;
+pub use gate::Gate;
 pub use http::{Http, Reply, encoded, form};
 pub use lapin::BasicProperties;
 pub use lapin::message::Delivery;
-pub use rabbit::Rabbit;
+pub use rabbit::{Rabbit, free_port};
 pub use receiver::{Received, Receiver};
 
 use std::sync::LazyLock;

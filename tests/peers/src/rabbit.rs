@@ -17,7 +17,7 @@ pub struct Rabbit {
 }
 
 /// It is below those that the system hands out, so it is still free after a restart.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     wait_for("a free port", || {
         Some(rand::random_range(20_000..32_000)).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
     })

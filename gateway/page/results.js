@@ -1,0 +1,67 @@
+// A result as a table.
+
+import { el, table } from "./dom.js";
+import { count, money } from "./format.js";
+
+/** @import { Area, Kind, Result, Route, Term } from "./types" */
+
+const SHOWN_ROWS = 200;
+const SHOWN_CHARACTERS = 500;
+
+/** @param {Term | undefined} term */
+function termCell(term) {
+  if (!term) return "";
+  const text = term.value.length > SHOWN_CHARACTERS ? `${term.value.slice(0, SHOWN_CHARACTERS)}…` : term.value;
+  const language = term["xml:lang"] && el("small", {}, ` @${term["xml:lang"]}`);
+  return el(
+    "span",
+    { class: `term ${term.type}`, title: term.datatype },
+    term.type === "bnode" ? `_:${text}` : text,
+    language,
+  );
+}
+
+/**
+ * @param {Kind | undefined} kind unset for a graph query
+ * @param {Result | null} result
+ * @param {Parameters<typeof table>[3]} [ofRow]
+ */
+export function resultTable(kind, result, ofRow) {
+  if (result?.boolean !== undefined) return el("p", { class: "figure" }, String(result.boolean));
+  const [all, empty] = [result?.rows ?? [], result ? "No rows." : "No result yet."];
+  const rows = all.slice(0, SHOWN_ROWS);
+  /** @type {[string[], (string | Node)[][]]} */
+  let content;
+  if (kind === "routes") {
+    const routes = /** @type {Route[]} */ (rows);
+    content = [
+      ["#", "From", "To", "#Trips"],
+      routes.map(({ from, to, trips }, index) => [`${index + 1}`, from, to, count(trips)]),
+    ];
+  } else if (kind === "areas") {
+    const areas = /** @type {Area[]} */ (rows);
+    const width = areas.at(0)?.profitability === undefined ? 3 : 5;
+    /** @type {(area: Area, index: number) => string[]} */
+    const cells = (area, index) => [
+      `${index + 1}`,
+      area.cell,
+      money(area.median_profit),
+      `${area.empty_taxis}`,
+      money(area.profitability),
+    ];
+    content = [
+      ["#", "Cell", "#Median", "#Empty taxis", "#Per taxi"].slice(0, width),
+      areas.map((area, index) => cells(area, index).slice(0, width)),
+    ];
+  } else {
+    const solutions = /** @type {Record<string, Term>[]} */ (rows).map((row) => new Map(Object.entries(row)));
+    const variables = [...new Set(solutions.flatMap((row) => [...row.keys()]))];
+    content = [
+      variables.map((name) => `?${name}`),
+      solutions.map((row) => variables.map((name) => termCell(row.get(name)))),
+    ];
+  }
+  const more =
+    all.length > rows.length && el("p", { class: "empty" }, `and ${count(all.length - rows.length)} more rows`);
+  return el("div", {}, table(...content, empty, ofRow), more);
+}

@@ -1,0 +1,100 @@
+// One query: its newest result, its text, its plan and its observers.
+
+import { change, follow, get, path, poll } from "../api.js";
+import { connectorCard } from "../connectors.js";
+import { address, badge, button, card, dialog, el, facts, messageOf, show } from "../dom.js";
+import { counted, moment } from "../format.js";
+import { resultTable } from "../results.js";
+
+/** @import { Query, Result, View } from "../types" */
+
+/** @type {View} */
+export function queryView(root, parameters, signal) {
+  const name = parameters.get("name") ?? "";
+  const [target, head, problem] = [path("queries", name), el("div"), el("p", { class: "problem", role: "alert" })];
+  const [results, time, text, plan] = [el("div", { id: "results" }), el("small"), el("pre"), el("pre", { id: "plan" })];
+  const observers = connectorCard("observer", target);
+  const details = el(
+    "div",
+    { class: "stack", hidden: true },
+    card("Live result", [time], results),
+    el("div", { class: "columns" }, card("Text", [], text), card("Plan", [], plan)),
+    observers.element,
+  );
+  /** @type {AbortController | null} */
+  let following = null;
+  let hasRows = false;
+
+  /** @param {string} action */
+  async function act(action) {
+    show(problem);
+    await change("POST", target, { action })
+      .then(refresh)
+      .catch((error) => show(problem, messageOf(error)));
+  }
+
+  function remove() {
+    const warning = el("p", { class: "term" }, `${name} goes for good, with its results and its observers.`);
+    dialog("Remove this query?", "Remove", [warning], async () => {
+      following?.abort();
+      await change("DELETE", target);
+      location.hash = "#/queries";
+    });
+  }
+
+  /** @param {Query} query */
+  function showHead(query) {
+    const isStopped = ["paused", "failed"].includes(query.state);
+    const onMap =
+      query.cells?.metres &&
+      el("a", { href: address("map", { stream: query.streams[0], [query.cells.kind]: name }) }, "Show on the map");
+    const tools = [
+      badge(query.state),
+      el("span", { class: "spacer" }),
+      onMap || null,
+      button(isStopped ? "Resume" : "Pause", () => act(isStopped ? "restart" : "pause")),
+      button("Remove", remove),
+    ];
+    const about = facts([
+      ["Reads", query.streams.join(", ")],
+      ["Makes", query.into],
+      ["Lag", counted(query.lag, "event")],
+      ["Waits for", query.waits_for],
+    ]);
+    show(head, card(name, tools, about, query.failure && el("p", { class: "problem" }, query.failure)));
+  }
+
+  /** @param {Query} query @param {Result} result */
+  function showResult(query, result) {
+    // What ISTREAM gave a moment ago would flash by, so it stays until there is more.
+    const isEmpty = !query.cells && result.rows?.length === 0;
+    if (isEmpty && hasRows)
+      return show(time, `${time.textContent?.split(" · ")[0]} · no rows at ${moment(result.time)}`);
+    hasRows = !isEmpty;
+    show(time, moment(result.time));
+    show(results, resultTable(query.cells?.kind, result));
+  }
+
+  async function refresh() {
+    /** @type {Query | null} */
+    const query = await get("page/query", { name });
+    if (!query || query.failure) {
+      following?.abort();
+      following = null;
+    }
+    details.hidden = !query;
+    if (!query) return show(head, card(name, [], el("p", { class: "empty" }, "There is no such query.")));
+    showHead(query);
+    show(text, query.query);
+    show(plan, query.plan);
+    if (!following && !query.failure) {
+      following = new AbortController();
+      follow(name, AbortSignal.any([signal, following.signal]), (result) => showResult(query, result));
+    }
+    await observers.refresh();
+  }
+
+  show(results, resultTable(undefined, null));
+  root.append(el("div", { class: "sheet" }, el("a", { href: "#/queries" }, "← All queries"), head, problem, details));
+  poll(signal, refresh);
+}
