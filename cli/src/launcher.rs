@@ -2,7 +2,7 @@
 
 use crate::screen::say;
 use anyhow::{Context, bail};
-use gridtide_client::Client;
+use gridtide_client::{Client, Credentials};
 use gridtide_consensus::Folder;
 use gridtide_node::Identity;
 use gridtide_node::shell::lock_folder;
@@ -34,13 +34,15 @@ pub struct Layout {
     pub variables: Vec<(&'static str, String)>,
     /// For workers alone.
     pub worker_flags: Vec<String>,
+    /// What the launcher calls them with.
+    pub credentials: Credentials,
 }
 
 struct Node {
     id: String,
     role: Role,
     address: String,
-    http: Option<String>,
+    http: String,
     folder: PathBuf,
     pid: u32,
     process: Child,
@@ -84,7 +86,8 @@ impl LocalCluster {
                 self.spawn(role, number, index, layout).await?;
             }
         }
-        let client = Client::new(self.servers())?.retry_for(Duration::ZERO);
+        let patient_client = Client::with_credentials(self.servers(), layout.credentials.clone())?;
+        let client = patient_client.clone().retry_for(Duration::ZERO);
         let began = Instant::now();
         loop {
             if let Some(ending) = self.reap().first() {
@@ -100,7 +103,7 @@ impl LocalCluster {
             }
         }
         self.publish_manifest().with_context(|| format!("cannot write {}", self.folder.join(MANIFEST).display()))?;
-        Ok(Client::new(self.servers())?)
+        Ok(patient_client)
     }
 
     fn node_folder(&self, role: Role, number: u16) -> PathBuf {
@@ -153,12 +156,12 @@ impl LocalCluster {
         if !self.nodes.is_empty() {
             command.args(["--join", &self.servers().join(",")]);
         }
+        // These are about one node, or else come as flags.
+        for variable in ["ADVERTISE", "JOIN", "HTTP", "CREDENTIALS", "ALLOW_OLD_CLIENTS"] {
+            command.env_remove(format!("GRIDTIDE_{variable}"));
+        }
         // In a group of its own, a node does not get the terminal's Ctrl-C and report it.
-        command
-            .env_remove("GRIDTIDE_ADVERTISE")
-            .env_remove("GRIDTIDE_JOIN")
-            .env_remove("GRIDTIDE_HTTP")
-            .process_group(0);
+        command.process_group(0);
         let mut process = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -166,14 +169,14 @@ impl LocalCluster {
             .spawn()
             .context("cannot start a node")?;
         let mut lines = BufReader::new(process.stdout.take().expect("it is piped")).lines();
-        let http = if is_coordinator { lines.next_line().await? } else { None };
-        let greeting = lines.next_line().await?;
-        let Some((id, address)) = greeting.as_deref().and_then(|line| line.split_once(' ')) else {
+        let greeting = lines.next_line().await?.unwrap_or_default();
+        let Ok([id, address, http]) =
+            <[String; 3]>::try_from(greeting.split(' ').map(str::to_owned).collect::<Vec<_>>())
+        else {
             process.wait().await?;
             bail!("{} did not start; see its message above", folder.display());
         };
-        let (id, address, pid, _lifeline) =
-            (id.to_owned(), address.to_owned(), process.id().unwrap_or(0), process.stdin.take());
+        let (pid, _lifeline) = (process.id().unwrap_or(0), process.stdin.take());
         self.nodes.push(Node { id, role, address, http, folder, pid, process, _lifeline });
         Ok(())
     }
@@ -185,7 +188,7 @@ impl LocalCluster {
 
     /// The first coordinator's URL.
     pub fn http(&self) -> Option<&str> {
-        self.nodes.iter().find_map(|node| node.http.as_deref())
+        self.nodes.iter().find(|node| node.role == Role::Coordinator).map(|node| node.http.as_str())
     }
 
     fn is_ready(&self, status: &ClusterStatus) -> bool {

@@ -57,9 +57,11 @@ pub fn node_table(nodes: &[Node]) -> Vec<String> {
             [(!node.alive, "dead"), (node.drained, "drained"), (node.draining, "draining"), (node.leader, "leader")];
         let state = states.iter().find(|(applies, _)| *applies).map_or("alive", |(_, state)| state);
         let shards = if node.role() == Role::Worker { node.shards.to_string() } else { String::new() };
-        vec![node.id.clone(), node.address.clone(), state.to_owned(), shards]
+        vec![node.id.clone(), node.address.clone(), node.version.clone(), state.to_owned(), shards]
     };
-    align(&["node", "address", "state", "shards"], &nodes.iter().map(row).collect::<Vec<_>>(), |column| column == 3)
+    align(&["node", "address", "version", "state", "shards"], &nodes.iter().map(row).collect::<Vec<_>>(), |column| {
+        column == 4
+    })
 }
 
 pub fn stream_table(streams: &[Stream]) -> Vec<String> {

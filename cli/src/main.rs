@@ -5,12 +5,13 @@ mod flags;
 mod intake;
 mod launcher;
 mod listing;
+mod logging;
 mod report;
 mod screen;
 mod sender;
 
 use clap::Parser;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 /// Batches are made on one thread and freed on another, which the system's allocator pays for in page faults.
@@ -41,6 +42,6 @@ fn main() -> ExitCode {
     if output_error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    let _ = writeln!(io::stderr(), "error: {error:#}");
+    logging::report(&error);
     ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
 }

@@ -1,12 +1,12 @@
 //! The choice of coordinator, and when to try again.
 
-use crate::Error;
+use crate::{Channel, Credentials, Error};
 use gridtide_proto::v1::cluster_client::ClusterClient;
 use gridtide_proto::v1::{GetStatusRequest, Role};
 use std::error::Error as _;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Endpoint;
 use tonic::{Code, Response, Status};
 
 const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
@@ -21,6 +21,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(4);
 struct Servers {
     /// The one in use comes first.
     all: Vec<(String, Endpoint)>,
+    credentials: Credentials,
     channel: Option<Channel>,
     has_answered: bool,
     knows_the_others: bool,
@@ -44,12 +45,28 @@ pub(crate) struct Attempts {
 impl Client {
     /// A client for the coordinators at these `HOST:PORT` addresses. It connects when first used.
     pub fn new(servers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Client, Error> {
-        let all = servers.into_iter().map(|address| endpoint(address.as_ref())).collect::<Result<Vec<_>, _>>()?;
+        Client::with_credentials(servers, Credentials::default())
+    }
+
+    /// The same, for a cluster that has TLS and tokens.
+    pub fn with_credentials(
+        servers: impl IntoIterator<Item = impl AsRef<str>>,
+        credentials: Credentials,
+    ) -> Result<Client, Error> {
+        let all = servers
+            .into_iter()
+            .map(|address| endpoint(address.as_ref(), &credentials))
+            .collect::<Result<Vec<_>, _>>()?;
         if all.is_empty() {
             return Err(Error::Address(String::new()));
         }
-        let servers =
-            Arc::new(Mutex::new(Servers { all, channel: None, has_answered: false, knows_the_others: false }));
+        let servers = Arc::new(Mutex::new(Servers {
+            all,
+            credentials,
+            channel: None,
+            has_answered: false,
+            knows_the_others: false,
+        }));
         Ok(Client { servers, retry_for: DEFAULT_RETRY_FOR, first_contact_within: FIRST_CONTACT_WITHIN })
     }
 
@@ -72,8 +89,8 @@ impl Client {
     }
 
     pub(crate) fn channel(&self) -> Channel {
-        let Servers { all, channel, .. } = &mut *self.servers();
-        channel.get_or_insert_with(|| all[0].1.connect_lazy()).clone()
+        let Servers { all, credentials, channel, .. } = &mut *self.servers();
+        channel.get_or_insert_with(|| Channel::new(all[0].1.connect_lazy(), credentials.for_calls())).clone()
     }
 
     /// Learns of the coordinators that it was not given, so that a long call outlives those it was.
@@ -85,7 +102,8 @@ impl Client {
         let mut servers = self.servers();
         for node in nodes.iter().filter(|node| node.role() == Role::Coordinator && node.alive) {
             if servers.all.iter().all(|(address, _)| *address != node.address) {
-                servers.all.extend(endpoint(&node.address));
+                let found = endpoint(&node.address, &servers.credentials);
+                servers.all.extend(found);
             }
         }
         (servers.knows_the_others, servers.has_answered) = (true, true);
@@ -133,7 +151,10 @@ impl Client {
             || attempts.failing_since.get_or_insert_with(Instant::now).elapsed() >= patience
         {
             return Err(match cause {
-                Some(cause) => Error::Unreachable { servers: self.addresses().join(","), cause },
+                Some(cause) => match (self.addresses().join(","), gridtide_proto::tls_failure(&status)) {
+                    (servers, Some(cause)) => Error::Tls { servers, cause },
+                    (servers, None) => Error::Unreachable { servers, cause },
+                },
                 None => Error::Status(Box::new(status)),
             });
         }
@@ -146,18 +167,24 @@ impl Client {
 
 /// `HOST:PORT`, from that or from a URL.
 pub fn parse_address(text: &str) -> Result<String, Error> {
-    endpoint(text).map(|(address, _)| address)
+    endpoint(text, &Credentials::default()).map(|(address, _)| address)
 }
 
-fn endpoint(address: &str) -> Result<(String, Endpoint), Error> {
-    let address = address.trim().trim_start_matches("http://").trim_end_matches('/');
+fn endpoint(address: &str, credentials: &Credentials) -> Result<(String, Endpoint), Error> {
+    let address = address.trim().trim_start_matches("http://").trim_start_matches("https://").trim_end_matches('/');
+    let scheme = if credentials.tls.is_some() { "https" } else { "http" };
     let is_whole = |endpoint: &Endpoint| {
         endpoint.uri().port().is_some() && endpoint.uri().host().is_some_and(|host| !host.is_empty())
     };
-    let endpoint = Endpoint::from_shared(format!("http://{address}"))
+    let endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))
         .ok()
         .filter(is_whole)
         .ok_or_else(|| Error::Address(address.to_owned()))?;
+    let unusable = |error: tonic::transport::Error| {
+        Error::Credentials(format!("cannot use TLS for {address}: {}", error.source().unwrap_or(&error)))
+    };
+    let endpoint =
+        credentials.tls.iter().try_fold(endpoint, |plain, tls| plain.tls_config(tls.clone())).map_err(unusable)?;
     let endpoint = endpoint
         .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(PING_INTERVAL)

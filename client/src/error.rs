@@ -11,6 +11,10 @@ pub enum Error {
         "no coordinator answers at {servers} ({cause}). Start one, as `gridtide cluster` does, or name it with --server"
     )]
     Unreachable { servers: String, cause: String },
+    #[error("TLS with {servers} failed: {cause}. Give its own --ca, and call it by a name that is in its certificate")]
+    Tls { servers: String, cause: String },
+    #[error("{0}")]
+    Credentials(String),
     /// The cluster's own answer.
     #[error("{}", .0.message())]
     Status(Box<Status>),
@@ -19,8 +23,8 @@ pub enum Error {
 impl Error {
     pub fn code(&self) -> Code {
         match self {
-            Error::Address(_) => Code::InvalidArgument,
-            Error::Unreachable { .. } => Code::Unavailable,
+            Error::Address(_) | Error::Credentials(_) => Code::InvalidArgument,
+            Error::Unreachable { .. } | Error::Tls { .. } => Code::Unavailable,
             Error::Status(status) => status.code(),
         }
     }

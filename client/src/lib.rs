@@ -21,11 +21,13 @@
 
 mod calls;
 mod connection;
+mod credentials;
 mod error;
 mod publisher;
 mod subscription;
 
 pub use connection::{Client, parse_address};
+pub use credentials::{Channel, Credentials};
 pub use error::Error;
 pub use gridtide_proto::v1;
 pub use publisher::Publisher;

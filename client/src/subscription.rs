@@ -30,6 +30,8 @@ impl Subscription {
             match self.next_response().await {
                 Ok(response) => {
                     self.is_complete = !response.end.is_empty() && response.cursor >= response.end;
+                    // A tied query has its name by now.
+                    (self.request.query, self.request.text) = (response.query.clone(), String::new());
                     self.request.after.clone_from(&response.cursor);
                     self.request.until.clone_from(&response.end);
                     (self.request.until_caught_up, self.attempts) = (false, Attempts::default());

@@ -264,6 +264,16 @@ impl Replica {
         }
     }
 
+    /// Hands the lead to any voter, and tells whether it is rid of it or alone.
+    pub fn step_down(&mut self) -> bool {
+        let voters = self.voters().to_vec();
+        let is_free = self.node.raft.state != StateRole::Leader || voters.len() < 2;
+        if !is_free && self.node.raft.lead_transferee.is_none() {
+            self.hand_over(&voters);
+        }
+        is_free
+    }
+
     fn is_in_touch(&self, id: u64) -> bool {
         id == self.settings.id || self.node.raft.prs().get(id).is_some_and(|progress| progress.recent_active)
     }

@@ -9,7 +9,9 @@ use crate::results::{Context, Page, Read};
 use crate::roster::Roster;
 use crate::steward;
 use gridtide_consensus::{Disk, LogStore, Replica, StateMachine, StorageError};
-use gridtide_node::{Core, Fault, HEARTBEAT, Membership, NodeId, Now, Post, Setup};
+use gridtide_node::{
+    Core, Fault, HEARTBEAT, Membership, NodeId, Now, Post, Readings, Setup, Watched, protocol_conflict,
+};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{self, Answer, Catalogue, Envelope, Heartbeat, Member, View, command, record};
 use gridtide_proto::v1::Role;
@@ -21,6 +23,8 @@ const FOLDER: &str = "catalogue";
 const GROUP: u64 = 0;
 /// The catalogue's entries are small, and are kept only back to its last snapshot but one.
 const SEGMENT_BYTES: u64 = 256 << 10;
+/// A replica this close to the leader counts as up to date.
+const CAUGHT_UP_ENTRIES: u64 = 64;
 
 /// Who serves the public API.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -160,6 +164,14 @@ impl CoordinatorCore {
     fn hear(&mut self, from: NodeId, heartbeat: Heartbeat, now: Now) {
         let (member, lost) = (heartbeat.member.clone().unwrap_or_default(), heartbeat.lost);
         let catalogue = &self.catalogue.state;
+        let mut others = self.roster.nodes.iter().filter(|(id, _)| **id != from && self.roster.is_alive(id.0, now));
+        let conflict = others.find_map(|(_, other)| protocol_conflict(member.protocol, other.member.protocol));
+        if let Some(reason) = conflict {
+            if self.leader.is_some() {
+                self.membership.post.send(from, Body::Refusal(reason));
+            }
+            return;
+        }
         if let Some(leader) = &mut self.leader {
             let is_new = |report: &internal::StreamReport| {
                 let known = self
@@ -306,5 +318,25 @@ impl Core for CoordinatorCore {
 
     fn post(&mut self) -> &mut Post {
         &mut self.membership.post
+    }
+}
+
+impl Watched for CoordinatorCore {
+    fn readiness(&self, now: Now) -> Result<(), String> {
+        self.membership.readiness(now)?;
+        let is_behind = self.replica.log().is_blank()
+            || self.replica.applied() + CAUGHT_UP_ENTRIES < self.membership.leader_index();
+        if is_behind { Err("its copy of the catalogue is catching up".to_owned()) } else { Ok(()) }
+    }
+
+    fn measure(&self, readings: &mut Readings, now: Now) {
+        readings.add_replica(FOLDER, &self.replica);
+        readings.add_delays(&self.roster.result_delays);
+        readings.add_delays(&self.roster.publish_delays);
+        self.overview(now).iter().for_each(|overview| overview.measure(readings));
+    }
+
+    fn step_down(&mut self) -> bool {
+        self.replica.step_down()
     }
 }

@@ -74,6 +74,8 @@ impl Overview<'_> {
             draining: member.draining,
             drained: member.draining && shards == 0 && !voter && !self.results.uses(id) && !self.graph_results.uses(id),
             messages: self.roster.nodes.get(&id).map_or(0, |heard| heard.messages),
+            version: member.version.clone(),
+            protocol: member.protocol,
         }
     }
 

@@ -121,7 +121,10 @@ impl Leader {
         let Some(call) = (answer.term == self.term).then(|| self.calls.remove(&answer.id)).flatten() else { return };
         match answer.report.take() {
             Some(report) if call.is_barrier => context.roster.take_report(from, report, context.now),
-            Some(report) => context.roster.take_counts(report),
+            Some(report) => {
+                context.roster.publish_delays.observe(context.now.since(call.since));
+                context.roster.take_counts(report);
+            }
             None => {}
         }
         let _ = call.reply.send(match Code::from(answer.code) {

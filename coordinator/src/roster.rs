@@ -1,7 +1,7 @@
 //! What a coordinator has heard from the other nodes. None of it is stored: heartbeats rebuild it in a moment.
 
 use crate::balance::Balancer;
-use gridtide_node::{NodeId, Now};
+use gridtide_node::{Delays, NodeId, Now};
 use gridtide_proto::internal::{Heartbeat, Member, Span, StreamReport};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -45,6 +45,8 @@ pub(crate) struct Roster {
     pub balancer: Balancer,
     /// The longest delays of results in the last two seconds that had any, each with its second.
     delays: [(u64, Option<i64>); 2],
+    pub result_delays: Delays,
+    pub publish_delays: Delays,
 }
 
 impl Roster {
@@ -55,6 +57,14 @@ impl Roster {
             streams: BTreeMap::new(),
             balancer: Balancer::new(),
             delays: Default::default(),
+            result_delays: Delays::new(
+                "result_delay_seconds",
+                "From reading an event to having its result, once a round.",
+            ),
+            publish_delays: Delays::new(
+                "publish_delay_seconds",
+                "From passing a batch to its stream until it is durable.",
+            ),
         }
     }
 
@@ -96,12 +106,10 @@ impl Roster {
 
     /// Takes note of a new result, whose event was read at that time.
     pub fn measure_delay(&mut self, read_at_micros: i64, now: Now) {
-        let second = now.steady.as_secs();
+        let (second, micros) = (now.steady.as_secs(), now.wall_micros.saturating_sub(read_at_micros).max(0));
+        self.result_delays.observe(Duration::from_micros(micros as u64));
         let slot = &mut self.delays[(second % 2) as usize];
-        *slot = (
-            second,
-            slot.1.filter(|_| slot.0 == second).max(Some(now.wall_micros.saturating_sub(read_at_micros).max(0))),
-        );
+        *slot = (second, slot.1.filter(|_| slot.0 == second).max(Some(micros)));
     }
 
     pub fn delay(&self, now: Now) -> Option<Duration> {
@@ -125,6 +133,10 @@ impl Roster {
     /// Silent for so long that it is not just restarting.
     pub fn is_long_dead(&self, node: u64, now: Now) -> bool {
         self.silence(node, now) > REPLACEMENT_TIMEOUTS * self.failure_timeout
+    }
+
+    pub fn is_forgotten(&self, node: u64, now: Now) -> bool {
+        self.silence(node, now) >= FORGOTTEN_AFTER
     }
 
     /// Marks a worker whose heartbeats arrive but whose rounds do not.

@@ -36,6 +36,9 @@ pub(crate) fn arrangements(catalogue: &Catalogue, roster: &mut Roster, now: Now)
     };
     let heard = roster.nodes.values().map(|heard| &heard.member).filter(|member| roster.is_alive(member.id, now));
     let mut commands: Vec<Kind> = heard.filter(is_news).cloned().map(Kind::Admit).collect();
+    // Workers that were scaled away hold nothing, and would fill the list of members in time.
+    let gone = members(catalogue, Role::Worker).filter(|worker| roster.is_forgotten(worker.id, now));
+    commands.extend(gone.map(|worker| Kind::Forget(worker.id)));
 
     for stream in catalogue.streams.values() {
         let nodes = wanted_replicas(catalogue, stream, roster, now);

@@ -13,21 +13,23 @@ mod http;
 mod text;
 
 pub use destinations::parse_range;
+pub use http::route_list;
 pub use ipnet::IpNet;
+pub use url::Url;
 
+use axum::Router;
 use broker::Brokers;
 use callbacks::Callbacks;
 use destinations::Destinations;
 use feeder::Feeder;
-use gridtide_client::Client;
+use gridtide_access::Guard;
+use gridtide_client::{Client, Credentials};
 use gridtide_proto::v1::connectors_server::ConnectorsServer;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tonic::Status;
 use tonic::service::Routes;
-use url::Url;
 
 /// How long a request waits for a cluster that is unavailable.
 const RETRY_FOR: Duration = Duration::from_secs(10);
@@ -35,8 +37,9 @@ const RETRY_FOR: Duration = Duration::from_secs(10);
 const HEAVY_REQUESTS: usize = 4;
 
 pub struct Options {
-    /// What the URLs in answers begin with. By default, the one that the request was sent to.
-    pub public_url: Option<Url>,
+    /// Its coordinator's.
+    pub address: String,
+    pub guard: Arc<Guard>,
     /// The broker of RabbitHub's routes, and of connectors that name none.
     pub broker: Option<String>,
     /// Where callbacks and other brokers may be.
@@ -49,8 +52,9 @@ struct Gateway {
     /// Its coordinator's.
     address: String,
     client: Client,
-    public_url: Option<Url>,
-    is_on_loopback: bool,
+    /// Its coordinator's own, since callers have been judged by the time it acts for them.
+    credentials: Credentials,
+    guard: Arc<Guard>,
     destinations: Destinations,
     callbacks: Callbacks,
     brokers: Brokers,
@@ -61,7 +65,7 @@ struct Gateway {
 impl Gateway {
     /// A client on a connection of its own, so that results which wait for their reader hold up no others.
     fn separate_client(&self) -> Result<Client, Status> {
-        Ok(Client::new([&self.address])?.wait_for_start())
+        Ok(Client::with_credentials([&self.address], self.credentials.clone())?.wait_for_start())
     }
 
     /// Does long work on a thread of its own.
@@ -72,26 +76,26 @@ impl Gateway {
     }
 }
 
-/// Starts the gateway of the coordinator at `address`, and adds its gRPC service to `routes`.
-pub fn start(listener: TcpListener, options: Options, address: &str, routes: Routes) -> Result<Routes, String> {
+/// Starts a coordinator's gateway. Returns `routes` with its gRPC service, and its routes for HTTP.
+pub fn start(options: Options, routes: Routes) -> Result<(Routes, Router), String> {
     install_crypto();
-    let Options { public_url, broker, allowed, is_on_loopback } = options;
+    let Options { address, guard, broker, allowed, is_on_loopback } = options;
     let destinations = Destinations::new(allowed, is_on_loopback);
-    let client = Client::new([address]).map_err(|error| error.to_string())?.retry_for(RETRY_FOR).wait_for_start();
+    let credentials = guard.credentials().iter().fold(Credentials::default(), |none, own| none.tls(own.client_tls()));
+    let client = Client::with_credentials([&address], credentials.clone()).map_err(|error| error.to_string())?;
     let gateway = Arc::new(Gateway {
-        address: address.to_owned(),
+        address,
         callbacks: Callbacks::new(destinations.clone()),
         brokers: Brokers::new(broker, destinations.clone()).map_err(|status| format!("--{}", status.message()))?,
         feeder: Feeder::default(),
         heavy_requests: Arc::new(Semaphore::new(HEAVY_REQUESTS)),
-        client,
-        public_url,
-        is_on_loopback,
+        client: client.retry_for(RETRY_FOR).wait_for_start(),
+        credentials,
+        guard,
         destinations,
     });
-    tokio::spawn(http::serve(listener, gateway.clone()));
     tokio::spawn(connectors::run(gateway.clone()));
-    Ok(routes.add_service(ConnectorsServer::from_arc(gateway)))
+    Ok((routes.add_service(ConnectorsServer::from_arc(gateway.clone())), http::router(gateway)))
 }
 
 #[allow(deprecated, reason = "the alternative to ring is a far larger C library")]

@@ -1,7 +1,7 @@
 //! An ingest node as a whole: its place in the cluster, and a host for each stream it holds.
 
 use crate::stream::{FOLDER_PREFIX, Host};
-use gridtide_node::{Core, Fault, Membership, NodeId, Now, Post, Setup, Timer};
+use gridtide_node::{Core, Fault, Membership, NodeId, Now, Post, Readings, Setup, Timer, Watched};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Broken, Demand, Envelope, Heartbeat, StreamOrders, View};
 use std::collections::BTreeMap;
@@ -110,5 +110,20 @@ impl Core for IngestCore {
 
     fn post(&mut self) -> &mut Post {
         &mut self.membership.post
+    }
+}
+
+impl Watched for IngestCore {
+    fn readiness(&self, now: Now) -> Result<(), String> {
+        self.membership.readiness(now)?;
+        self.hosts.values().try_for_each(|host| host.readiness(self.setup.identity.id))
+    }
+
+    fn measure(&self, readings: &mut Readings, _: Now) {
+        self.hosts.values().for_each(|host| host.measure(readings));
+    }
+
+    fn step_down(&mut self) -> bool {
+        self.hosts.values_mut().map(Host::step_down).filter(|is_free| !is_free).count() == 0
     }
 }

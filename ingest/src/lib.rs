@@ -17,4 +17,4 @@ mod taxis;
 pub use crate::core::IngestCore;
 pub use admission::{Admission, Admitted, SILENCE};
 pub use router::Router;
-pub use serve::serve;
+pub use serve::start;

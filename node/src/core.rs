@@ -1,6 +1,6 @@
 //! The shape of a role, apart from threads, sockets and clocks.
 
-use crate::{Fault, Identity, Post};
+use crate::{Fault, Identity, PROTOCOL, Post, Readings};
 use gridtide_consensus::{Disk, ReplicaSettings};
 use gridtide_proto::internal::Envelope;
 use std::sync::Arc;
@@ -57,6 +57,15 @@ pub trait Core {
     fn post(&mut self) -> &mut Post;
 }
 
+/// What an operator's tools ask of a node's main core.
+pub trait Watched {
+    /// Whether it is at work and up to date, so that the next node may be restarted. If not, why.
+    fn readiness(&self, now: Now) -> Result<(), String>;
+    fn measure(&self, readings: &mut Readings, now: Now);
+    /// Passes on what it leads, and tells whether nothing is left that another could take.
+    fn step_down(&mut self) -> bool;
+}
+
 /// Settings that every node of a cluster should share.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
@@ -66,11 +75,18 @@ pub struct Tuning {
     pub segment_bytes: u64,
     /// Producers wait while a stream is this many events ahead of its slowest query.
     pub max_lag: u64,
+    /// The version that it claims to speak. Only tests of upgrades choose another.
+    pub protocol: u32,
 }
 
 impl Default for Tuning {
     fn default() -> Tuning {
-        Tuning { failure_timeout: Duration::from_secs(1), segment_bytes: 8 << 20, max_lag: 2_000_000 }
+        Tuning {
+            failure_timeout: Duration::from_secs(1),
+            segment_bytes: 8 << 20,
+            max_lag: 2_000_000,
+            protocol: PROTOCOL,
+        }
     }
 }
 

@@ -8,10 +8,14 @@ mod error;
 mod identity;
 mod membership;
 mod post;
+mod protocol;
+mod readings;
 pub mod shell;
 
-pub use crate::core::{Core, HEARTBEAT, Now, Setup, TICK, Timer, Tuning};
+pub use crate::core::{Core, HEARTBEAT, Now, Setup, TICK, Timer, Tuning, Watched};
 pub use error::Fault;
 pub use identity::{Identity, NodeId};
 pub use membership::Membership;
 pub use post::{Lane, Letter, Post};
+pub use protocol::{PROTOCOL, VERSION, protocol_conflict};
+pub use readings::{Delays, Readings};

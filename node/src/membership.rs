@@ -3,8 +3,7 @@
 //! It sends heartbeats to every coordinator it knows of. The leader admits it and answers each with a view. The first
 //! view ties the node's folder to that cluster for good.
 
-use crate::post::PROTOCOL;
-use crate::{Fault, HEARTBEAT, NodeId, Now, Post, Setup, Timer};
+use crate::{Fault, HEARTBEAT, NodeId, Now, Post, Setup, Timer, VERSION, protocol, protocol_conflict};
 use gridtide_consensus::Disk;
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Envelope, Heartbeat, Member, View};
@@ -19,6 +18,7 @@ pub struct Membership {
     pub post: Post,
     disk: Arc<dyn Disk>,
     boot: u64,
+    failure_timeout: Duration,
     seeds: BTreeSet<String>,
     coordinators: Vec<NodeId>,
     /// The term and index of the latest view, and when it came.
@@ -33,9 +33,10 @@ pub struct Membership {
 impl Membership {
     pub fn new(setup: &Setup) -> Membership {
         Membership {
-            post: Post::new(setup.identity, setup.address.clone()),
+            post: Post::new(setup),
             disk: setup.disk.clone(),
             boot: setup.boot,
+            failure_timeout: setup.tuning.failure_timeout,
             seeds: setup.seeds.iter().cloned().collect(),
             coordinators: Vec::new(),
             view: (0, 0),
@@ -77,10 +78,34 @@ impl Membership {
         now.since(self.last_view.unwrap_or_default())
     }
 
+    /// The index that the leading coordinator had applied when it was last heard.
+    pub fn leader_index(&self) -> u64 {
+        self.view.1
+    }
+
+    /// Whether it is in a cluster and hears from its leader. If not, why.
+    pub fn readiness(&self, now: Now) -> Result<(), String> {
+        match self.last_view {
+            _ if self.post.identity().cluster == 0 => {
+                Err("it has not joined a cluster; a new one needs `gridtide init`".to_owned())
+            }
+            Some(at) if now.since(at) < self.failure_timeout => Ok(()),
+            _ => Err("it hears from no leading coordinator".to_owned()),
+        }
+    }
+
     pub fn member(&self) -> Member {
         let identity = self.post.identity();
         let address = self.post.own_address().to_owned();
-        Member { id: identity.id.0, role: identity.role.into(), address, boot: self.boot, draining: false }
+        Member {
+            id: identity.id.0,
+            role: identity.role.into(),
+            address,
+            boot: self.boot,
+            draining: false,
+            version: VERSION.to_owned(),
+            protocol: self.post.protocol,
+        }
     }
 
     pub fn join(&mut self, cluster: u64) -> Result<(), Fault> {
@@ -123,8 +148,11 @@ impl Membership {
                 return Err(Fault::Refused { by: envelope.from_address, reason: reason.clone() });
             }
             Some(Body::Heartbeat(_)) if me.role == Role::Coordinator && me.cluster != 0 => {
-                if let Some(reason) = self.reason_to_refuse(&envelope) {
+                if let Some(reason) = self.reason_to_refuse(&envelope, now) {
                     self.post.send_to_address(envelope.from_address, Some(sender), Body::Refusal(reason));
+                    return Ok(None);
+                }
+                if !protocol::agree(self.post.protocol, envelope.protocol) {
                     return Ok(None);
                 }
             }
@@ -138,7 +166,7 @@ impl Membership {
                 self.add_seed(envelope.from_address);
                 return Ok(None);
             }
-            Some(Body::View(view)) if me.cluster == 0 && envelope.protocol == PROTOCOL => {
+            Some(Body::View(view)) if me.cluster == 0 && protocol::agree(self.post.protocol, envelope.protocol) => {
                 let is_admitted = view.members.iter().any(|member| member.id == me.id.0);
                 is_admitted.then(|| self.join(envelope.cluster)).transpose()?;
             }
@@ -158,20 +186,15 @@ impl Membership {
         !self.has_met_peer && now.steady > 10 * HEARTBEAT
     }
 
-    fn reason_to_refuse(&self, envelope: &Envelope) -> Option<String> {
+    fn reason_to_refuse(&self, envelope: &Envelope, now: Now) -> Option<String> {
         let (theirs, ours) = (envelope.cluster, self.post.identity().cluster);
-        if envelope.protocol != PROTOCOL {
-            Some(format!(
-                "it speaks protocol {}, and the cluster {PROTOCOL}. Run the cluster's version of gridtide",
-                envelope.protocol
-            ))
-        } else if theirs != 0 && theirs != ours {
-            Some(format!(
+        if theirs != 0 && theirs != ours {
+            return Some(format!(
                 "its folder belongs to cluster {theirs:016x}, not {ours:016x}. Correct --join, or give it an empty folder"
-            ))
-        } else {
-            None
+            ));
         }
+        // One coordinator of the wrong release must not stop all the others, so it takes a leader on its side.
+        protocol_conflict(envelope.protocol, self.post.protocol).filter(|_| self.readiness(now).is_ok())
     }
 
     fn accept_view(&mut self, sender: NodeId, view: View, now: Now) -> Option<View> {

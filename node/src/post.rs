@@ -1,13 +1,10 @@
 //! A core's outgoing messages, and its book of addresses.
 
-use crate::{Identity, NodeId};
+use crate::{Identity, NodeId, Setup, protocol};
 use gridtide_consensus::Outgoing;
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Envelope, RaftMessage};
 use std::collections::BTreeMap;
-
-/// The version of the messages between nodes.
-pub(crate) const PROTOCOL: u32 = 1;
 
 /// Each lane has its own connection and queues, so that heartbeats and votes never wait behind data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,15 +32,16 @@ pub struct Letter {
 
 pub struct Post {
     pub(crate) identity: Identity,
+    pub(crate) protocol: u32,
     address: String,
     book: BTreeMap<NodeId, String>,
     outbox: Vec<Letter>,
 }
 
 impl Post {
-    pub fn new(identity: Identity, address: String) -> Post {
+    pub fn new(Setup { identity, address, tuning, .. }: &Setup) -> Post {
         let book = BTreeMap::from([(identity.id, address.clone())]);
-        Post { identity, address, book, outbox: Vec::new() }
+        Post { identity: *identity, protocol: tuning.protocol, address: address.clone(), book, outbox: Vec::new() }
     }
 
     pub fn identity(&self) -> Identity {
@@ -67,7 +65,10 @@ impl Post {
     /// Whether `envelope` is for this node, from its own cluster, and in a protocol it speaks.
     pub fn is_for_me(&self, envelope: &Envelope) -> bool {
         let cluster = self.identity.cluster;
-        envelope.protocol == PROTOCOL && envelope.cluster == cluster && cluster != 0 && self.is_addressee(envelope)
+        protocol::agree(self.protocol, envelope.protocol)
+            && envelope.cluster == cluster
+            && cluster != 0
+            && self.is_addressee(envelope)
     }
 
     /// Whether `envelope` names this node, or whoever has its address.
@@ -85,7 +86,7 @@ impl Post {
     pub fn send_to_address(&mut self, address: String, to: Option<NodeId>, body: Body) {
         let lane = Lane::of(&body);
         let envelope = Envelope {
-            protocol: PROTOCOL,
+            protocol: self.protocol,
             cluster: self.identity.cluster,
             from: self.identity.id.0,
             from_address: self.address.clone(),

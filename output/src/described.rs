@@ -7,10 +7,11 @@ use gridtide_proto::{duration_millis, timestamp_millis};
 use serde_json::{Value, json};
 
 pub fn node_json(node: &Node) -> Value {
-    let Node { id, address, alive, leader, shards, voter, draining, drained, messages, .. } = node;
+    let Node { id, address, alive, leader, shards, voter, draining, drained, messages, version, protocol, .. } = node;
     json!({
         "id": id, "role": node.role().name(), "address": address, "alive": alive, "leader": leader, "shards": shards,
-        "voter": voter, "draining": draining, "drained": drained, "messages": messages,
+        "voter": voter, "draining": draining, "drained": drained, "messages": messages, "version": version,
+        "protocol": protocol,
     })
 }
 

@@ -5,12 +5,14 @@ mod cursor;
 mod needs;
 mod settings;
 mod time;
+mod tls;
 
 pub use connectors::MIRROR_PREFIX;
 pub use cursor::{format_cursor, parse_cursor};
 pub use time::{
     duration, duration_millis, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis, wall_micros,
 };
+pub use tls::tls_failure;
 
 #[allow(clippy::large_enum_variant)]
 mod gridtide {
@@ -41,6 +43,9 @@ pub const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
 /// On the error that ends a subscription, the metadata key of the cursor to continue after.
 pub const CURSOR_METADATA: &str = "gridtide-cursor";
+
+/// What the names of queries that are tied to their subscriptions begin with.
+pub const TIED_PREFIX: &str = "*tied/";
 
 impl v1::Role {
     pub fn name(self) -> &'static str {

@@ -66,3 +66,24 @@ fn connectors() {
     let amqp = rabbit.connect();
     wait_for("the queue", || has_both(str::from_utf8(&amqp.take("results").data).unwrap()).then_some(()));
 }
+
+#[test]
+#[ignore = "needs curl and grpcurl"]
+fn security() {
+    let (port, folder) = (gridtide_peers::free_port(), tempfile::tempdir().unwrap());
+    let script = blocks(include_str!("../../docs/security.md"), "sh").concat();
+    let script = script.replace("localhost:7420", "localhost:$GRIDTIDE_PORT").replace(":8175", ":$GRIDTIDE_HTTP_PORT");
+    let binary = std::path::Path::new(env!("CARGO_BIN_EXE_gridtide"));
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-ec", &format!("trap 'kill $!; wait' EXIT\n{script}")])
+        .current_dir(&folder)
+        .env("PATH", format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap()))
+        .env("GRIDTIDE_PORT", port.to_string())
+        .env("GRIDTIDE_HTTP_PORT", gridtide_peers::free_port().to_string())
+        .env("GRIDTIDE_SERVER", format!("localhost:{port}"))
+        .env("no_proxy", "localhost");
+    let output = Process::spawn(shell).succeed();
+    assert!(output.contains(r#""streamIRI":"trips""#) && output.contains("ROLE_WORKER"), "{output}");
+    assert!(output.contains(r#"{"query":"watched""#), "{output}");
+}

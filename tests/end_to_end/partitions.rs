@@ -118,6 +118,7 @@ fn survive(harm: impl FnOnce(&Network, &Trips)) {
             role,
             "--data",
             &data,
+            "--insecure",
             "--listen",
             &address(host),
             "--join",

@@ -2,7 +2,7 @@
 
 use crate::graph_tasks::GraphTasks;
 use crate::tasks::Tasks;
-use gridtide_node::{Core, Fault, Membership, Now, Post, Setup};
+use gridtide_node::{Core, Fault, Membership, Now, Post, Readings, Setup, Watched};
 use gridtide_proto::internal::{Envelope, Heartbeat};
 use gridtide_sparql::Budget;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ impl WorkerCore {
 }
 
 fn new_tasks(setup: &Setup, budget: Budget, messages: &Arc<AtomicU64>) -> (Tasks, GraphTasks) {
-    let post = || Post::new(setup.identity, setup.address.clone());
+    let post = || Post::new(setup);
     (
         Tasks::new(post(), messages.clone()),
         GraphTasks::new(post(), budget, setup.tuning.failure_timeout, messages.clone()),
@@ -65,5 +65,20 @@ impl Core for WorkerCore {
         self.membership.post.take_over(self.tasks.post());
         self.membership.post.take_over(self.graph_tasks.post());
         &mut self.membership.post
+    }
+}
+
+impl Watched for WorkerCore {
+    fn readiness(&self, now: Now) -> Result<(), String> {
+        self.membership.readiness(now)
+    }
+
+    fn measure(&self, readings: &mut Readings, _: Now) {
+        let help = "Routes, profits, taxi moves and events received, which is this worker's load.";
+        readings.add("worker_messages_total", help, &[], self.messages.load(Ordering::Relaxed) as f64);
+    }
+
+    fn step_down(&mut self) -> bool {
+        true
     }
 }

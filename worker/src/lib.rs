@@ -15,4 +15,4 @@ mod tasks;
 
 pub use crate::core::WorkerCore;
 pub use operator::Operator;
-pub use serve::serve;
+pub use serve::start;

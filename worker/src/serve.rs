@@ -3,23 +3,20 @@
 use crate::WorkerCore;
 use crate::graph_tasks::GraphTasks;
 use crate::tasks::Tasks;
-use gridtide_node::Fault;
-use gridtide_node::shell::{NodeOptions, Shell};
+use gridtide_node::Setup;
+use gridtide_node::shell::{Services, Shell};
 use gridtide_proto::internal::JobId;
-use gridtide_proto::v1::Role;
 use gridtide_sparql::Budget;
-use std::convert::Infallible;
 use std::num::NonZeroUsize;
-use tonic::service::Routes;
 
-/// Runs a worker until it fails. Jobs of cell queries are spread over `threads` and those of graph queries over as many
-/// others, since one may take its whole budget of time. Heartbeats have a thread to themselves.
-pub async fn serve(options: NodeOptions, threads: NonZeroUsize, budget: Budget) -> Result<Infallible, Fault> {
-    let (shell, setup) = Shell::open(options, Role::Worker).await?;
+/// Starts a worker. Jobs of cell queries are spread over `threads` and those of graph queries over as many others, since
+/// one may take its whole budget of time. Heartbeats have a thread to themselves.
+pub fn start(shell: &Shell, setup: Setup, threads: NonZeroUsize, budget: Budget) -> Services {
     let core = WorkerCore::new(&setup, budget);
     let spawn = |(tasks, graph_tasks)| (shell.spawn("tasks", tasks), shell.spawn("graph tasks", graph_tasks));
     let threads: Vec<_> = (0..threads.get()).map(|_| spawn(core.more_tasks(&setup, budget))).collect();
     let membership = shell.spawn("worker", core);
+    let services = Services::of(membership.clone());
     let deliver = move |envelope| {
         let of = |job: JobId| &threads[job.number as usize % threads.len()];
         match (Tasks::job_of(&envelope), GraphTasks::job_of(&envelope)) {
@@ -32,5 +29,5 @@ pub async fn serve(options: NodeOptions, threads: NonZeroUsize, budget: Budget) 
             }
         }
     };
-    Err(shell.serve(Routes::default(), deliver).await)
+    Services { deliver: Box::new(deliver), ..services }
 }

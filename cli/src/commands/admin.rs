@@ -4,6 +4,7 @@ use crate::flags::ServerFlags;
 use crate::listing::{self, node_table, stream_table, stream_warnings};
 use crate::screen::say;
 use anyhow::bail;
+use gridtide_client::Client;
 use gridtide_output::described::{node_json, stream_json};
 use gridtide_proto::v1::Role;
 use std::time::{Duration, Instant};
@@ -106,21 +107,30 @@ enum NodeAction {
 impl Node {
     pub async fn run(self) -> anyhow::Result<()> {
         let client = self.server.client()?;
-        let id = match self.action {
-            NodeAction::Remove { id } => return Ok(client.remove_node(&id).await?),
-            NodeAction::Drain { id } => client.drain_node(&id).await?.id,
-        };
-        let mut reminder = Some(Instant::now());
-        while let Some(node) = client.status().await?.nodes.iter().find(|node| node.id == id && !node.drained) {
-            if !node.draining {
-                bail!("{id} was restarted, and so takes work again");
+        match self.action {
+            NodeAction::Remove { id } => client.remove_node(&id).await?,
+            NodeAction::Drain { id } => {
+                let remind = |id: &str| {
+                    say(format_args!("{id} still has work; the drain goes on even if this command is stopped"))
+                };
+                say(format_args!("{} is drained and can be stopped.", drain(&client, &id, remind).await?));
             }
-            if reminder.take_if(|began| began.elapsed() > REMINDER_AFTER).is_some() {
-                say(format_args!("{id} still has work; the drain goes on even if this command is stopped"));
-            }
-            tokio::time::sleep(POLL_INTERVAL).await;
         }
-        say(format_args!("{id} is drained and can be stopped."));
         Ok(())
     }
+}
+
+/// Waits until the node with this id or address has no work, and returns its id. `remind` is called if that takes long.
+pub async fn drain(client: &Client, node: &str, remind: impl Fn(&str)) -> anyhow::Result<String> {
+    let (id, mut reminder) = (client.drain_node(node).await?.id, Some(Instant::now()));
+    while let Some(node) = client.status().await?.nodes.iter().find(|node| node.id == id && !node.drained) {
+        if !node.draining {
+            bail!("{id} was restarted, and so takes work again");
+        }
+        if reminder.take_if(|began| began.elapsed() > REMINDER_AFTER).is_some() {
+            remind(&id);
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+    Ok(id)
 }

@@ -30,6 +30,8 @@ pub struct Cluster {
     #[command(flatten)]
     gateway: crate::flags::GatewayFlags,
     #[command(flatten)]
+    guard: crate::flags::GuardFlags,
+    #[command(flatten)]
     tuning: TuningFlags,
     #[command(flatten)]
     budget: crate::flags::BudgetFlags,
@@ -37,7 +39,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn run(self) -> anyhow::Result<()> {
-        let Cluster { data, workers, coordinators, ingests, port, http_port, gateway, tuning, budget } = self;
+        let Cluster { data, workers, coordinators, ingests, port, http_port, gateway, guard, tuning, budget } = self;
         let (stop, mut cluster) = (stop_requested()?, LocalCluster::new(&data)?);
         let serve = async {
             cluster
@@ -47,7 +49,8 @@ impl Cluster {
                     workers,
                     port,
                     http_port,
-                    flags: tuning.to_flags(),
+                    flags: [tuning.to_flags(), guard.to_flags()].concat(),
+                    credentials: crate::flags::as_node(guard.credentials.as_deref())?,
                     variables: gateway.to_variables(),
                     worker_flags: budget.to_flags(),
                 })

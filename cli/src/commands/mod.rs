@@ -3,18 +3,21 @@
 mod admin;
 mod cluster;
 mod connector;
+mod credentials;
 mod demo;
 mod generate;
 mod graph;
+mod health;
 mod query;
 mod role;
 mod run;
 mod send;
 mod stream;
 
-use std::io::{self, IsTerminal};
+use crate::logging::Logging;
+use clap::CommandFactory;
+use std::io::{self, Write};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -49,6 +52,13 @@ pub enum Command {
     /// Write seeded synthetic input
     #[command(subcommand)]
     Generate(generate::Generate),
+    /// Make the certificates and tokens of a cluster
+    #[command(subcommand)]
+    Credentials(credentials::Credentials),
+    /// Ask one node whether it is ready, and end with status 1 if not
+    Health(health::Health),
+    /// Write a shell's completions
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -56,36 +66,33 @@ impl Command {
         match self {
             Command::Run(command) => command.run(),
             Command::Generate(command) => command.run(),
-            Command::Coordinator(command) => block_on(command.node.log_filter(), command.run()),
-            Command::Ingest(command) => block_on(command.node.log_filter(), command.run()),
-            Command::Worker(command) => block_on(command.node.log_filter(), command.run()),
-            Command::Demo(command) => block_on(warnings(), command.run()),
-            Command::Cluster(command) => block_on(warnings(), command.run()),
-            Command::Init(command) => block_on(warnings(), command.run()),
-            Command::Send(command) => block_on(warnings(), command.run()),
-            Command::Query(command) => block_on(warnings(), command.run()),
-            Command::Stream(command) => block_on(warnings(), command.run()),
-            Command::Graph(command) => block_on(warnings(), command.run()),
-            Command::Connector(command) => block_on(warnings(), command.run()),
-            Command::Node(command) => block_on(warnings(), command.run()),
-            Command::Status(command) => block_on(warnings(), command.run()),
+            Command::Credentials(command) => command.run(),
+            Command::Health(command) => command.run(),
+            Command::Completions { shell } => {
+                // It panics if it cannot write.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Cli::command(), "gridtide", &mut script);
+                Ok(io::stdout().write_all(&script)?)
+            }
+            Command::Coordinator(command) => block_on(command.node.logging(), command.run()),
+            Command::Ingest(command) => block_on(command.node.logging(), command.run()),
+            Command::Worker(command) => block_on(command.node.logging(), command.run()),
+            Command::Demo(command) => block_on(Logging::warnings(), command.run()),
+            Command::Cluster(command) => block_on(Logging::warnings(), command.run()),
+            Command::Init(command) => block_on(Logging::warnings(), command.run()),
+            Command::Send(command) => block_on(Logging::warnings(), command.run()),
+            Command::Query(command) => block_on(Logging::warnings(), command.run()),
+            Command::Stream(command) => block_on(Logging::warnings(), command.run()),
+            Command::Graph(command) => block_on(Logging::warnings(), command.run()),
+            Command::Connector(command) => block_on(Logging::warnings(), command.run()),
+            Command::Node(command) => block_on(Logging::warnings(), command.run()),
+            Command::Status(command) => block_on(Logging::warnings(), command.run()),
         }
     }
 }
 
-fn warnings() -> String {
-    std::env::var("GRIDTIDE_LOG").unwrap_or_else(|_| "warn".to_owned())
-}
-
-fn block_on(log_filter: String, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    // The `raft` crate, which logs as `slog`, narrates every vote, and `lapin` may log what it sends, passwords too.
-    let filter = EnvFilter::new(format!("slog=error,{log_filter},lapin=off"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_ansi(io::stderr().is_terminal())
-        .with_writer(io::stderr)
-        .init();
+fn block_on(logging: Logging, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    logging.start();
     // Cores have threads of their own. These only move bytes, and more of them would mostly wake each other.
     let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
     let runtime = tokio::runtime::Builder::new_multi_thread()

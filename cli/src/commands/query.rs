@@ -83,7 +83,13 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Watch {
+    #[arg(required_unless_present = "query", default_value = "watched", hide_default_value = true)]
     name: String,
+    /// Register this query for only as long as it is watched, which a read token may do; NAME labels its results
+    #[arg(long, value_name = "Q", conflicts_with = "from")]
+    query: Option<String>,
+    #[command(flatten)]
+    graph: GraphFlags,
     /// `start`, `now` (which begins with the current result), or a cursor to continue after
     #[arg(long, value_name = "WHERE", default_value = "now", value_parser = starting_point)]
     from: (Start, String),
@@ -140,8 +146,13 @@ async fn checked(client: &Client, argument: String, flags: &GraphFlags) -> anyho
 impl Watch {
     async fn run(self, client: &Client) -> anyhow::Result<()> {
         let (start, after) = self.from;
+        let text = match self.query {
+            Some(query) => checked(client, query, &self.graph).await?,
+            None => String::new(),
+        };
         let request = SubscribeRequest {
-            query: self.name,
+            query: self.name.clone(),
+            text,
             start: start.into(),
             after,
             until_caught_up: self.until_caught_up,
@@ -152,7 +163,8 @@ impl Watch {
         let (mut subscription, mut screen) = (client.subscribe(request), Screen::default());
         let mut sink = self.output.sink(None, &mut screen)?;
         let follow = async {
-            while let Some(response) = subscription.next().await? {
+            while let Some(mut response) = subscription.next().await? {
+                response.query.clone_from(&self.name);
                 deliver(&response, 0, sink.as_mut()).context("cannot write results")?;
                 if !response.gap.is_empty() {
                     eprintln!("warning: {}", response.gap);

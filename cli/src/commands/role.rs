@@ -1,18 +1,23 @@
 //! `coordinator`, `ingest` and `worker`: one node each.
 
-use super::stop_requested;
-use crate::flags::{DEFAULT_SERVER, GatewayFlags, address, duration};
+use super::admin::drain;
+use crate::flags::{DEFAULT_SERVER, GatewayFlags, GuardFlags, address, duration};
+use crate::logging::{LogFormat, Logging};
+use gridtide_client::{Client, Credentials};
+use gridtide_gateway::Url;
 use gridtide_language::parse_size;
-use gridtide_node::shell::NodeOptions;
-use gridtide_node::{Fault, Tuning};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use std::convert::Infallible;
+use gridtide_node::shell::{NodeOptions, Services, Shell};
+use gridtide_node::{PROTOCOL, Setup, Tuning};
+use gridtide_proto::v1::Role;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
+use tokio::signal::unix::{SignalKind, signal};
 
 const ANY_PORT: &str = "127.0.0.1:0";
+/// A worker that is stopping waits no longer than an election takes, since the whole cluster may be stopping.
+const PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(3);
 
 /// Settings that should be the same on every node.
 #[derive(clap::Args)]
@@ -48,7 +53,10 @@ pub struct NodeFlags {
     /// [default: 127.0.0.1:7420 for a coordinator, else a free port on 127.0.0.1]
     #[arg(long, env = "GRIDTIDE_LISTEN", value_name = "ADDR", value_parser = address)]
     listen: Option<String>,
-    /// Where other nodes reach this one [default: where it listens]
+    /// Where to serve HTTP: probes and metrics, and a coordinator's REST and page [default: 755 ports above --listen]
+    #[arg(long, env = "GRIDTIDE_HTTP", value_name = "ADDR", value_parser = address)]
+    http: Option<String>,
+    /// Where other nodes reach this one [default: where it listens, with the host's name for 0.0.0.0]
     #[arg(long, env = "GRIDTIDE_ADVERTISE", value_name = "ADDR", value_parser = address)]
     advertise: Option<String>,
     /// Addresses of coordinators [default: none for a coordinator, else 127.0.0.1:7420]
@@ -57,49 +65,95 @@ pub struct NodeFlags {
     /// What to log: error, warn, info or debug [default: info]
     #[arg(long, env = "GRIDTIDE_LOG", value_name = "LEVEL")]
     log: Option<String>,
-    /// Say the id and address on standard output, and end when standard input does
+    #[arg(long, env = "GRIDTIDE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// On SIGTERM, how long it may take to pass its work to others
+    #[arg(long, env = "GRIDTIDE_STOP_TIMEOUT", value_name = "D", default_value = "20s", value_parser = duration)]
+    stop_timeout: Duration,
+    /// Listen beyond loopback without --credentials, which gives full control to anyone who can connect
+    #[arg(long, env = "GRIDTIDE_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
+    insecure: bool,
+    /// Say the id, address and URL on standard output, and end when standard input does
     #[arg(long, hide = true)]
     supervised: bool,
+    /// Claim to be of another release, to test upgrades
+    #[arg(long, env = "GRIDTIDE_CLAIM_PROTOCOL", hide = true, default_value_t = PROTOCOL)]
+    claim_protocol: u32,
+    #[command(flatten)]
+    guard: GuardFlags,
     #[command(flatten)]
     tuning: TuningFlags,
 }
 
 impl NodeFlags {
-    pub fn log_filter(&self) -> String {
-        self.log.clone().unwrap_or_else(|| if self.supervised { "warn" } else { "info" }.to_owned())
+    pub fn logging(&self) -> Logging {
+        let filter = self.log.clone().unwrap_or_else(|| if self.supervised { "warn" } else { "info" }.to_owned());
+        Logging { filter, format: self.log_format }
     }
 
-    async fn serve<F>(
-        self,
-        default_listen: &str,
-        default_join: &[&str],
-        serve: impl FnOnce(NodeOptions) -> F,
-    ) -> anyhow::Result<()>
-    where
-        F: Future<Output = Result<Infallible, Fault>>,
-    {
-        let stop = stop_requested()?;
+    fn options(&self, role: Role, public_url: Option<Url>) -> anyhow::Result<NodeOptions> {
         let TuningFlags { failure_timeout, segment_size, max_lag } = self.tuning;
-        let options = NodeOptions {
-            data: self.data,
-            listen: self.listen.unwrap_or_else(|| default_listen.to_owned()),
-            advertise: self.advertise,
-            join: if self.join.is_empty() {
-                default_join.iter().map(|address| (*address).to_owned()).collect()
+        let is_coordinator = role == Role::Coordinator;
+        Ok(NodeOptions {
+            data: self.data.clone(),
+            listen: self
+                .listen
+                .clone()
+                .unwrap_or_else(|| if is_coordinator { DEFAULT_SERVER } else { ANY_PORT }.to_owned()),
+            http: self.http.clone(),
+            advertise: self.advertise.clone(),
+            join: if self.join.is_empty() && !is_coordinator {
+                vec![DEFAULT_SERVER.to_owned()]
             } else {
-                self.join
+                self.join.clone()
             },
-            tuning: Tuning { failure_timeout, segment_bytes: segment_size, max_lag },
-            on_listening: if self.supervised {
-                |id, address| drop(writeln!(io::stdout(), "{id} {address}"))
-            } else {
-                |_, _| {}
-            },
+            tuning: Tuning { failure_timeout, segment_bytes: segment_size, max_lag, protocol: self.claim_protocol },
+            policy: gridtide_access::Policy { public_url, ..self.guard.policy()? },
+            is_insecure: self.insecure,
+        })
+    }
+
+    async fn serve(
+        self,
+        role: Role,
+        public_url: Option<Url>,
+        start: impl FnOnce(&Shell, Setup) -> anyhow::Result<Services>,
+    ) -> anyhow::Result<()> {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (shell, setup) = Shell::open(self.options(role, public_url)?, role).await?;
+        let (id, coordinators, dialer) = (setup.identity.name(), setup.seeds.clone(), shell.dialer());
+        let greeting = format!("{id} {} {}", setup.address, shell.http_url());
+        let services = start(&shell, setup)?;
+        if self.supervised {
+            writeln!(io::stdout(), "{greeting}")?;
+        }
+        let overseer = services.overseer.clone();
+        let leave = async {
+            if role != Role::Worker {
+                overseer.step_down().await;
+                return Ok(());
+            }
+            let credentials = dialer.0.into_iter().fold(Credentials::default(), Credentials::tls);
+            let client = Client::with_credentials(coordinators, credentials)?.retry_for(PATIENCE_WHEN_STOPPING);
+            drain(&client, &id, |_| {}).await.map(drop)
+        };
+        let stop = async {
+            terminate.recv().await;
+            tracing::info!("passes its work on, and then stops");
+            tokio::select! {
+                outcome = tokio::time::timeout(self.stop_timeout, leave) => match outcome {
+                    Ok(Ok(())) => {}
+                    Ok(Err(error)) => tracing::warn!("stops without draining: {error:#}"),
+                    Err(_) => tracing::warn!("stops with work left, at its --stop-timeout"),
+                },
+                _ = terminate.recv() => {}
+            }
         };
         let orphaned = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
         tokio::select! {
-            Err(fault) = serve(options) => Err(fault.into()),
+            fault = shell.serve(services) => Err(fault.into()),
             () = stop => Ok(()),
+            _ = interrupt.recv() => Ok(()),
             _ = orphaned, if self.supervised => Ok(()),
         }
     }
@@ -107,35 +161,29 @@ impl NodeFlags {
 
 #[derive(clap::Args)]
 pub struct Coordinator {
-    /// Cut off a subscriber that takes nothing for this long
-    #[arg(long, env = "GRIDTIDE_SUBSCRIBER_TIMEOUT", value_name = "D", default_value = "30s", value_parser = duration)]
-    subscriber_timeout: Duration,
-    /// Where to serve HTTP [default: the host of --listen, 755 ports higher: 8175 for 7420]
-    #[arg(long, env = "GRIDTIDE_HTTP", value_name = "ADDR", value_parser = address)]
-    http: Option<String>,
-    #[command(flatten)]
-    gateway: GatewayFlags,
     #[command(flatten)]
     pub node: NodeFlags,
+    #[command(flatten)]
+    gateway: GatewayFlags,
 }
 
 impl Coordinator {
     pub async fn run(self) -> anyhow::Result<()> {
-        // Each observer holds a connection, and the usual limit of 1,024 files would leave none for the logs.
-        let files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-        let grpc = self.node.listen.as_deref().unwrap_or(DEFAULT_SERVER);
-        let (listener, gateway) = self.gateway.open(self.http.as_deref(), grpc).await?;
-        tracing::info!("HTTP is at http://{}", listener.local_addr()?);
-        if self.node.supervised {
-            writeln!(io::stdout(), "http://{}", listener.local_addr()?)?;
-        }
-        let serve = |options| {
-            gridtide_coordinator::serve(options, self.subscriber_timeout, |address, routes| {
-                gridtide_gateway::start(listener, gateway, address, routes)
-            })
+        let (limits, GatewayFlags { public_url, broker, allow_destination, .. }) =
+            (self.gateway.limits(), self.gateway);
+        let start = |shell: &Shell, setup: Setup| {
+            let options = gridtide_gateway::Options {
+                address: setup.address.clone(),
+                guard: shell.guard(),
+                broker: broker.filter(|broker| !broker.is_empty()),
+                allowed: allow_destination,
+                is_on_loopback: shell.is_on_loopback(),
+            };
+            let services = gridtide_coordinator::start(shell, setup, limits)?;
+            let (grpc, http) = gridtide_gateway::start(options, services.grpc).map_err(anyhow::Error::msg)?;
+            Ok(Services { grpc, http, ..services })
         };
-        self.node.serve(DEFAULT_SERVER, &[], serve).await
+        self.node.serve(Role::Coordinator, public_url, start).await
     }
 }
 
@@ -147,7 +195,7 @@ pub struct Ingest {
 
 impl Ingest {
     pub async fn run(self) -> anyhow::Result<()> {
-        self.node.serve(ANY_PORT, &[DEFAULT_SERVER], gridtide_ingest::serve).await
+        self.node.serve(Role::Ingest, None, |shell, setup| Ok(gridtide_ingest::start(shell, setup)?)).await
     }
 }
 
@@ -168,11 +216,8 @@ impl Worker {
             .threads
             .and_then(|threads| NonZeroUsize::new(threads.into()))
             .map_or_else(std::thread::available_parallelism, Ok)?;
-        self.node
-            .serve(ANY_PORT, &[DEFAULT_SERVER], |options| {
-                gridtide_worker::serve(options, threads, self.budget.budget())
-            })
-            .await
+        let start = |shell: &Shell, setup| Ok(gridtide_worker::start(shell, setup, threads, self.budget.budget()));
+        self.node.serve(Role::Worker, None, start).await
     }
 }
 

@@ -1,11 +1,13 @@
 //! Flags that several commands share.
 
+mod access;
 mod gateway;
 mod input;
 mod output;
 mod query;
 mod settings;
 
+pub use access::{GuardFlags, as_node};
 pub use gateway::GatewayFlags;
 pub use input::{InputFlags, StreamInput, input_of};
 pub use output::OutputFlags;
@@ -27,12 +29,15 @@ pub struct ServerFlags {
     /// How long to go on trying while the cluster is unavailable [default: 60s for send, watch and init; else 10s]
     #[arg(long, env = "GRIDTIDE_RETRY_FOR", global = true, value_name = "D", value_parser = duration)]
     retry_for: Option<Duration>,
+    #[command(flatten)]
+    credentials: access::ClientCredentialFlags,
 }
 
 impl ServerFlags {
     /// For a call that someone is waiting for.
     pub fn client(&self) -> anyhow::Result<Client> {
-        Ok(Client::new(&self.server)?.retry_for(self.retry_for.unwrap_or(Duration::from_secs(10))))
+        Ok(Client::with_credentials(&self.server, self.credentials.load()?)?
+            .retry_for(self.retry_for.unwrap_or(Duration::from_secs(10))))
     }
 
     /// For work that should outlast a restart of the cluster.

@@ -5,7 +5,7 @@ use crate::core::Lead;
 use dashmap::DashMap;
 use futures_util::future::{BoxFuture, poll_fn};
 use gridtide_node::TICK;
-use gridtide_node::shell::{Handle, endpoint};
+use gridtide_node::shell::{Dialer, Handle};
 use gridtide_proto::v1::{cluster_server, connectors_server, graphs_server, queries_server, streams_server};
 use http::{HeaderValue, Request, Response};
 use std::convert::Infallible;
@@ -31,13 +31,14 @@ const ELECTION_PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub(super) struct Forwarder {
     lead: watch::Receiver<Lead>,
+    dialer: Dialer,
     channels: Arc<DashMap<String, Channel>>,
 }
 
 impl Forwarder {
-    pub fn new(core: Handle<CoordinatorCore>, health: HealthReporter) -> Forwarder {
+    pub fn new(core: Handle<CoordinatorCore>, dialer: Dialer, health: HealthReporter) -> Forwarder {
         let (sender, lead) = watch::channel(Lead::Unknown);
-        let forwarder = Forwarder { lead, channels: Arc::default() };
+        let forwarder = Forwarder { lead, dialer, channels: Arc::default() };
         let channels = forwarder.channels.clone();
         tokio::spawn(async move {
             let mut known = None;
@@ -90,7 +91,9 @@ impl Forwarder {
         if request.headers_mut().insert(FORWARDED, HeaderValue::from_static("1")).is_some() {
             return Err(Status::unavailable("the leader changed; try again"));
         }
-        let connect = || endpoint(&address).map(|endpoint| endpoint.connect_lazy());
+        // The leader needs no token from a node.
+        request.headers_mut().remove(http::header::AUTHORIZATION);
+        let connect = || self.dialer.endpoint(&address).map(|endpoint| endpoint.connect_lazy());
         let mut channel =
             self.channels.entry(address.clone()).or_try_insert_with(connect).map_err(unreachable)?.clone();
         poll_fn(|context| channel.poll_ready(context)).await.map_err(unreachable)?;

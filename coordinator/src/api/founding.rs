@@ -6,10 +6,11 @@
 
 use super::Api;
 use gridtide_node::Lane;
-use gridtide_node::shell::endpoint;
+use gridtide_node::shell::Dialer;
 use gridtide_proto::internal::founding_client::FoundingClient;
 use gridtide_proto::internal::founding_server::Founding;
 use gridtide_proto::internal::{FoundRequest, IdentifyRequest, Identity};
+use gridtide_proto::tls_failure;
 use gridtide_proto::v1::InitResponse;
 use std::collections::{BTreeMap, BTreeSet};
 use tonic::transport::Channel;
@@ -51,7 +52,7 @@ impl Api {
                 )));
             }
             if asked.insert(address.clone()) {
-                match identify(&address).await {
+                match identify(&self.dialer, &address).await {
                     Ok((identity, client)) => {
                         unasked.extend(identity.seeds.clone());
                         found.insert(identity.id, (identity, client));
@@ -81,10 +82,15 @@ impl Api {
     }
 }
 
-async fn identify(address: &str) -> Result<(Identity, FoundingClient<Channel>), Status> {
+async fn identify(dialer: &Dialer, address: &str) -> Result<(Identity, FoundingClient<Channel>), Status> {
     let silent =
         || Status::unavailable(format!("no coordinator answers at {address}; all must be running to found a cluster"));
-    let mut client = FoundingClient::new(endpoint(address).map_err(|_| silent())?.connect_lazy());
-    let identity = client.identify(IdentifyRequest {}).await.map_err(|_| silent())?;
+    let mut client = FoundingClient::new(dialer.endpoint(address).map_err(|_| silent())?.connect_lazy());
+    let identity = client.identify(IdentifyRequest {}).await.map_err(|status| match tls_failure(&status) {
+        Some(cause) => {
+            Status::failed_precondition(format!("the coordinator at {address} has other credentials: {cause}"))
+        }
+        None => silent(),
+    })?;
     Ok((identity.into_inner(), client))
 }

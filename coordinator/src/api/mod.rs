@@ -11,11 +11,13 @@ mod queries;
 mod streams;
 mod subscribe;
 mod subscribe_graph;
+mod tied;
 
-use crate::{CoordinatorCore, Overview};
+use crate::{CoordinatorCore, Limits, Overview};
 use dashmap::DashMap;
 use forward::Forwarder;
-use gridtide_node::shell::Handle;
+use gridtide_node::Readings;
+use gridtide_node::shell::{Dialer, Handle, Services, Shell};
 use gridtide_proto::internal::connector_store_server::ConnectorStoreServer;
 use gridtide_proto::internal::founding_server::FoundingServer;
 use gridtide_proto::internal::{Answer, GraphCursor, command, record};
@@ -25,11 +27,9 @@ use gridtide_proto::v1::queries_server::QueriesServer;
 use gridtide_proto::v1::streams_server::StreamsServer;
 use gridtide_proto::{MAX_REQUEST_BYTES, PUBLIC_DESCRIPTORS};
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::sync::Semaphore;
 use tonic::Status;
 use tonic::service::Routes;
-use tonic_health::server::HealthReporter;
 
 /// How many calls may parse or evaluate RDF at once. The others wait their turn.
 const HEAVY_CALLS: usize = 2;
@@ -37,23 +37,38 @@ const HEAVY_CALLS: usize = 2;
 #[derive(Clone)]
 struct Api {
     core: Handle<CoordinatorCore>,
-    subscriber_timeout: Duration,
+    dialer: Dialer,
+    limits: Limits,
     subscriptions: Arc<Semaphore>,
+    /// By the name of a tied query.
+    holds: Arc<DashMap<String, tied::Hold>>,
     heavy_calls: Arc<Semaphore>,
     /// By id: how far each query that makes a stream has been published.
     derived: Arc<DashMap<u64, GraphCursor>>,
 }
 
-pub(crate) fn routes(core: Handle<CoordinatorCore>, health: HealthReporter, subscriber_timeout: Duration) -> Routes {
-    let forwarder = Forwarder::new(core.clone(), health);
+pub(crate) fn services(core: Handle<CoordinatorCore>, shell: &Shell, limits: Limits) -> Services {
+    let forwarder = Forwarder::new(core.clone(), shell.dialer(), shell.health());
+    let subscriptions = Arc::new(Semaphore::new(limits.max_subscriptions));
     let api = Api {
-        core,
-        subscriber_timeout,
-        subscriptions: Arc::new(Semaphore::new(subscribe::MAX_SUBSCRIPTIONS)),
+        core: core.clone(),
+        dialer: shell.dialer(),
+        limits,
+        subscriptions: subscriptions.clone(),
+        holds: Arc::default(),
         heavy_calls: Arc::new(Semaphore::new(HEAVY_CALLS)),
         derived: Arc::default(),
     };
     tokio::spawn(api.clone().derive_streams());
+    tokio::spawn(api.clone().sweep_tied_queries());
+    let more_readings = Box::new(move |readings: &mut Readings| {
+        let open = limits.max_subscriptions - subscriptions.available_permits();
+        readings.add("subscriptions", "Subscriptions that this coordinator serves.", &[], open as f64);
+    });
+    Services { grpc: routes(api, &forwarder), more_readings, ..Services::of(core) }
+}
+
+fn routes(api: Api, forwarder: &Forwarder) -> Routes {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(PUBLIC_DESCRIPTORS)

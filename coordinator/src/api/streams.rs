@@ -3,6 +3,7 @@
 use super::{Api, convert};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
+use gridtide_access::{CLEARANCE_METADATA, Clearance};
 use gridtide_engine::{MISSING, Number};
 use gridtide_language::{DEFAULT_STREAM, Zone, check_name, parse_stream_name};
 use gridtide_proto::internal::command::Kind;
@@ -46,6 +47,23 @@ impl Api {
         }
         self.change(command(StreamChange { name: name.clone(), settings })).await?;
         self.describe_stream(name).await
+    }
+
+    /// A publisher may fit a stream to its input, but not change one that an admin created or that has events.
+    async fn check_only_sets_up(&self, name: &str, wanted: StreamSettings) -> Result<(), Status> {
+        let stream = match self.describe_stream(stream_name(name)?).await {
+            Err(status) if status.code() == tonic::Code::NotFound => return Ok(()),
+            stream => stream?.into_inner(),
+        };
+        let current = stream.settings.unwrap_or_default();
+        let is_same = wanted.or(current.clone()) == current;
+        if is_same || !stream.is_created && self.barrier(&stream.name, "").await?.arrived == 0 {
+            return Ok(());
+        }
+        Err(Status::permission_denied(format!(
+            "this token has the role publish, and changing the settings of stream {} needs admin",
+            stream.name
+        )))
     }
 
     /// Makes the stream if this is the first that is heard of it.
@@ -150,7 +168,13 @@ impl Streams for Api {
     }
 
     async fn update_stream(&self, request: Request<UpdateStreamRequest>) -> Result<Response<Stream>, Status> {
-        let UpdateStreamRequest { name, settings } = request.into_inner();
+        let is_publisher =
+            request.metadata().get(CLEARANCE_METADATA).is_some_and(|role| role == Clearance::Publish.name());
+        let UpdateStreamRequest { name, mut settings } = request.into_inner();
+        if is_publisher {
+            settings.iter_mut().try_for_each(convert::check_settings)?;
+            self.check_only_sets_up(&name, settings.clone().unwrap_or_default()).await?;
+        }
         self.configure(&name, settings, Kind::UpdateStream).await
     }
 

@@ -15,7 +15,6 @@ use tokio::sync::mpsc::error::SendTimeoutError;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-pub(super) const MAX_SUBSCRIPTIONS: usize = 20_000;
 const MAX_SUBSCRIPTIONS_PER_CALL: usize = 1000;
 const QUEUED_RESPONSES: usize = 2;
 
@@ -42,8 +41,12 @@ impl Api {
                 "a call carries at most {MAX_SUBSCRIPTIONS_PER_CALL} subscriptions"
             )));
         }
-        let full =
-            |_| Status::resource_exhausted(format!("a cluster serves at most {MAX_SUBSCRIPTIONS} subscriptions"));
+        let full = |_| {
+            let most = self.limits.max_subscriptions;
+            Status::resource_exhausted(format!(
+                "the cluster has its {most} subscriptions; try again, or raise --max-subscriptions"
+            ))
+        };
         let places = self.subscriptions.clone().try_acquire_many_owned(requests.len() as u32).map_err(full)?;
         let (outlet, responses) = mpsc::channel(QUEUED_RESPONSES + 1);
         // Even a subscriber that has stopped reading must find out why it was cut off.
@@ -63,7 +66,8 @@ impl Api {
         Ok(ReceiverStream::new(responses))
     }
 
-    async fn follow(&self, request: SubscribeRequest, outlet: &Outlet) -> Result<(), Status> {
+    async fn follow(&self, mut request: SubscribeRequest, outlet: &Outlet) -> Result<(), Status> {
+        let _hold = self.hold(&mut request).await?;
         let reader = ReaderId(self, rand::random());
         let name = request.query.clone();
         if self.look(move |overview| Ok(find_query(overview.catalogue, &name)?.graph.is_some())).await? {
@@ -151,7 +155,8 @@ impl Api {
         before: impl FnOnce() -> Option<String>,
     ) -> Result<(), Status> {
         let query = response.query.clone();
-        let Err(SendTimeoutError::Timeout(_)) = outlet.send_timeout(Ok(response), self.subscriber_timeout).await else {
+        let Err(SendTimeoutError::Timeout(_)) = outlet.send_timeout(Ok(response), self.limits.subscriber_timeout).await
+        else {
             return Ok(());
         };
         let cursor = before().unwrap_or_default();

@@ -8,11 +8,13 @@ mod graph_queries;
 mod graphs;
 mod queries;
 mod streams;
+mod tied;
 
 pub(crate) use connectors::{connectors, find_connector, find_twin};
 pub(crate) use graph_queries::{cut_of, made_stream};
 pub(crate) use graphs::{dependants, outdated_versions};
 pub(crate) use queries::compile;
+pub(crate) use tied::{compile_tied, tied_names};
 
 use bytes::Bytes;
 use gridtide_consensus::StateMachine;
@@ -107,6 +109,7 @@ impl Edit<'_> {
     fn apply(mut self, command: Kind) -> Outcome {
         match command {
             Kind::Register(definitions) => return self.register(&definitions.queries),
+            Kind::Tie(definition) => return self.tie(&definition),
             Kind::Replace(definitions) => return self.replace(&definitions.queries),
             Kind::Pause(queries) => return self.set_paused(&queries.names, true),
             Kind::Resume(queries) => return self.set_paused(&queries.names, false),
@@ -126,6 +129,7 @@ impl Edit<'_> {
             Kind::Admit(member) => self.admit(member),
             Kind::Drain(id) => self.state.members.get_mut(&id).into_iter().for_each(|member| member.draining = true),
             Kind::Expel(id) => self.state.removed.extend(self.state.members.remove(&id).map(|member| member.id)),
+            Kind::Forget(id) => drop(self.state.members.remove(&id)),
             Kind::Place(Placement { owners, .. }) => {
                 let placement = self.state.placement.get_or_insert_default();
                 (placement.epoch, placement.owners) = (placement.epoch + 1, owners);

@@ -8,11 +8,15 @@ use gridtide_proto::v1::{QueryDefinition, StreamSettings};
 use std::collections::{BTreeMap, BTreeSet};
 use tonic::Status;
 
-const MAX_QUERIES: usize = 1000;
+pub(super) const MAX_QUERIES: usize = 1000;
 
 /// A query's entry as it would be registered, without an id.
 pub(crate) fn compile(state: &Catalogue, definition: &QueryDefinition) -> Result<QueryEntry, Status> {
     check_name(&definition.name).map_err(Status::invalid_argument)?;
+    compile_text(state, definition)
+}
+
+pub(super) fn compile_text(state: &Catalogue, definition: &QueryDefinition) -> Result<QueryEntry, Status> {
     let invalid = |error: QueryError| Status::invalid_argument(format!("query {}, {error}", definition.name));
     if is_graph_query(&definition.text) {
         return graph_queries::compile(state, &definition.text).map_err(invalid);

@@ -1,7 +1,7 @@
 //! Answers. As the C-SPARQL server's clients expect, success is exactly 200, and a message or an error is a bare JSON string.
 
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 use tonic::{Code, Status};
@@ -32,7 +32,8 @@ pub(super) fn conflict(problem: String) -> Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.0, typed("application/json; charset=UTF-8", Value::from(self.1).to_string())).into_response()
+        let challenge = (self.0 == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        (self.0, challenge, typed("application/json; charset=UTF-8", Value::from(self.1).to_string())).into_response()
     }
 }
 
@@ -40,6 +41,7 @@ impl From<Status> for Refusal {
     fn from(status: Status) -> Refusal {
         let code = match status.code() {
             Code::InvalidArgument => StatusCode::BAD_REQUEST,
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
             Code::PermissionDenied => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::AlreadyExists | Code::FailedPrecondition | Code::Aborted => StatusCode::CONFLICT,

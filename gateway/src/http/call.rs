@@ -1,12 +1,13 @@
 //! One request, read whole and within limits.
 
+use super::Server;
 use super::answer::{Refusal, bad_request};
-use super::{Server, site};
+use super::routes::Who;
 use crate::Gateway;
 use crate::text::{decode, unescape, unescape_form};
 use axum::extract::Request;
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use gridtide_language::parse_stream_name;
@@ -29,14 +30,10 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub async fn read(server: Arc<Server>, request: Request) -> Result<Call, Refusal> {
+    pub async fn read(server: Arc<Server>, request: Request, who: Who) -> Result<Call, Refusal> {
         let (head, body) = request.into_parts();
-        let mut call = Call { server, base_url: String::new(), body: Bytes::new(), head, _room: None };
-        let host = call.header("host").or(call.head.uri.authority().map(|authority| authority.as_str()));
-        let origin = call.head.headers.get(header::ORIGIN).map(|origin| origin.to_str().unwrap_or_default());
-        let Gateway { public_url, is_on_loopback, .. } = call.gateway();
-        call.base_url = site::own_url(host.unwrap_or("localhost"), origin, public_url.as_ref(), *is_on_loopback)
-            .map_err(|problem| Refusal(StatusCode::FORBIDDEN, problem))?;
+        let base_url = server.gateway.guard.admit_request(&head, who.needs, who.is_old)?;
+        let mut call = Call { server, base_url, body: Bytes::new(), head, _room: None };
         if let Some(coding) = call.header("content-encoding").filter(|coding| *coding != "identity") {
             return Err(Refusal(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,

@@ -10,20 +10,18 @@ mod page;
 mod queries;
 mod results;
 mod routes;
-mod site;
 mod streams;
 
 use crate::Gateway;
 use answer::Refusal;
 use axum::Router;
 use axum::extract::Request;
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::{MethodFilter, on};
-use axum::serve::ListenerExt;
 use call::Call;
+use routes::{Handler, Who};
 use std::sync::Arc;
-use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 /// What the bodies of all requests under way may come to.
@@ -37,7 +35,16 @@ struct Server {
     hub: hub::Hub,
 }
 
-pub(crate) async fn serve(listener: TcpListener, gateway: Arc<Gateway>) {
+fn all_routes() -> impl Iterator<Item = (Method, &'static str, Who, Handler)> {
+    routes::all().into_iter().map(|route| (route.method, route.path, route.who, route.handler)).chain(page::routes())
+}
+
+/// The method and path of every route, the page's own too.
+pub fn route_list() -> Vec<(Method, &'static str)> {
+    all_routes().map(|(method, path, ..)| (method, path)).collect()
+}
+
+pub(crate) fn router(gateway: Arc<Gateway>) -> Router {
     let server = Arc::new(Server {
         gateway,
         body_bytes: Arc::new(Semaphore::new(BODIES_BYTES)),
@@ -45,10 +52,9 @@ pub(crate) async fn serve(listener: TcpListener, gateway: Arc<Gateway>) {
         hub: hub::Hub::default(),
     });
     let mut router = Router::new();
-    let public = routes::all().into_iter().map(|route| (route.method, route.path, route.handler));
-    for (method, path, handler) in public.chain(page::routes()) {
+    for (method, path, who, handler) in all_routes() {
         let server = server.clone();
-        let answer = move |request: Request| async move { handler(Call::read(server, request).await?).await };
+        let answer = move |request: Request| async move { handler(Call::read(server, request, who).await?).await };
         let method = MethodFilter::try_from(method).expect("the table has standard methods");
         router = router.route(path, on(method, answer));
     }
@@ -60,8 +66,5 @@ pub(crate) async fn serve(listener: TcpListener, gateway: Arc<Gateway>) {
     let no_method = async |request: Request| {
         Refusal(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes no {}", request.method())).into_response()
     };
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    if let Err(error) = axum::serve(listener, router.fallback(no_route).method_not_allowed_fallback(no_method)).await {
-        tracing::error!("the HTTP server has stopped: {error}");
-    }
+    router.fallback(no_route).method_not_allowed_fallback(no_method)
 }

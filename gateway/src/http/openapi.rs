@@ -15,7 +15,7 @@ pub(super) async fn describe(call: Call) -> Answer {
         "info": {"title": "gridtide", "version": env!("CARGO_PKG_VERSION")},
         "servers": [{"url": call.base_url}],
         "paths": paths,
-        "components": {"schemas": schemas()},
+        "components": {"schemas": schemas(), "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }))
 }
 
@@ -46,6 +46,8 @@ fn operation(route: &Route) -> Value {
     };
     responses["default"] = in_json("What was wrong", text());
     let mut operation = json!({"summary": route.summary, "parameters": in_path.chain(in_query).collect::<Value>(), "responses": responses});
+    // The empty choice is for a cluster without credentials.
+    operation["security"] = json!([{"token": [route.who.needs.name()]}, {}]);
     match route.takes {
         Takes::Nothing => {}
         Takes::Text(what) => {

@@ -1,12 +1,14 @@
-//! `/queries/{name}/results`: server-sent events, each with its cursor as its id.
+//! `/queries/{name}/results` and `/results`: server-sent events, each with its cursor as its id. For a tied query,
+//! the id has its name too.
 
-use super::answer::{Answer, Refusal, typed};
-use super::call::Call;
+use super::answer::{Answer, Refusal, bad_request, typed};
+use super::call::{Call, Fields};
 use axum::body::Body;
 use axum::http::{HeaderValue, StatusCode, header};
 use futures_util::stream::{self, StreamExt};
 use gridtide_client::{Code, Subscription};
 use gridtide_output::{Messages, Style, deliver};
+use gridtide_proto::TIED_PREFIX;
 use gridtide_proto::v1::{Start, SubscribeRequest, SubscribeResponse};
 use serde_json::Value;
 use std::convert::Infallible;
@@ -16,6 +18,7 @@ use tonic::Status;
 
 pub(super) const MAX_EVENT_STREAMS: usize = 1024;
 pub(super) const PARAMETERS: &[&str] = &["from", "untilCaughtUp", "includeEmpty", "latest"];
+pub(super) const TIED_PARAMETERS: &[&str] = &["query", "untilCaughtUp", "includeEmpty", "latest"];
 /// Within what proxies allow a connection to be silent.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How long the status waits for a first answer, so that a bad cursor gets a 4xx.
@@ -29,6 +32,7 @@ struct Follower {
     messages: Messages,
     /// Whether to leave out results that a later one overtakes before it can be sent.
     wants_latest: bool,
+    wants_name: bool,
     _place: OwnedSemaphorePermit,
 }
 
@@ -67,16 +71,19 @@ impl Follower {
         deliver(&response, 0, &mut self.messages)?;
         let (mut events, mut messages) = (Vec::new(), self.messages.take());
         messages.drain(..if self.wants_latest { messages.len().saturating_sub(1) } else { 0 });
+        let name = if self.wants_name { response.query.as_str() } else { "" };
         for message in &messages {
             // A body is one line, with its line feed.
-            events.extend([b"id: ", message.cursor.as_bytes(), b"\ndata: ", &message.body, b"\n"].concat());
+            events.extend(
+                [b"id: ", message.cursor.as_bytes(), name.as_bytes(), b"\ndata: ", &message.body, b"\n"].concat(),
+            );
         }
         if !response.gap.is_empty() {
             events.extend(event("gap", &response.gap));
         }
         // With no data it is no event, but a browser resumes from it.
         if messages.last().is_none_or(|last| last.cursor != response.cursor) {
-            events.extend(format!("id: {}\n\n", response.cursor).into_bytes());
+            events.extend(format!("id: {}{name}\n\n", response.cursor).into_bytes());
         }
         Ok(Some(events))
     }
@@ -89,14 +96,31 @@ pub(super) async fn follow(call: Call) -> Answer {
         Some("start") => (Start::Oldest, ""),
         Some(cursor) => (Start::Unspecified, cursor),
     };
+    let query = call.client().query(&call.segment(1)).await?.name;
+    let request =
+        SubscribeRequest { query, start: start.into(), after: after.to_owned(), ..SubscribeRequest::default() };
+    stream_events(&call, &parameters, request, false).await
+}
+
+pub(super) async fn follow_tied(call: Call) -> Answer {
+    let (parameters, mut request) = (call.parameters(TIED_PARAMETERS)?, SubscribeRequest::default());
+    match call.header("last-event-id").filter(|id| !id.is_empty()) {
+        Some(id) => {
+            let name_at =
+                id.find(TIED_PREFIX).ok_or_else(|| bad_request("Last-Event-ID is not one that this route gave"))?;
+            (request.after, request.query) = (id[..name_at].to_owned(), id[name_at..].to_owned());
+        }
+        None => request.text = parameters.required("query")?.to_owned(),
+    }
+    stream_events(&call, &parameters, request, true).await
+}
+
+async fn stream_events(call: &Call, parameters: &Fields, request: SubscribeRequest, wants_name: bool) -> Answer {
     let request = SubscribeRequest {
-        query: call.client().query(&call.segment(1)).await?.name,
-        start: start.into(),
-        after: after.to_owned(),
         until_caught_up: parameters.flag("untilCaughtUp")?,
         include_empty: parameters.flag("includeEmpty")?,
         packed: true,
-        until: String::new(),
+        ..request
     };
     let full = |_| {
         Refusal(
@@ -109,6 +133,7 @@ pub(super) async fn follow(call: Call) -> Answer {
         subscription: call.gateway().separate_client()?.subscribe(request),
         messages: Messages::new(Style::JsonLine),
         wants_latest: parameters.flag("latest")?,
+        wants_name,
     };
     let first = match follower.next(OPENING).await {
         Err(status) if status.code() == Code::OutOfRange => {

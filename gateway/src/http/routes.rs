@@ -5,8 +5,24 @@ use super::call::Call;
 use super::{connectors, hub, knowledge, openapi, queries, results, streams};
 use axum::http::Method;
 use futures_util::future::BoxFuture;
+use gridtide_access::Clearance;
 
 pub(super) type Handler = fn(Call) -> BoxFuture<'static, Answer>;
+
+/// Who may call a route.
+#[derive(Clone, Copy)]
+pub(super) struct Who {
+    pub needs: Clearance,
+    /// The C-SPARQL server or RabbitHub had it too, so its clients may be let in by their address.
+    pub is_old: bool,
+}
+
+pub(super) const ANYONE: Who = Who { needs: Clearance::Anyone, is_old: false };
+pub(super) const READ: Who = Who { needs: Clearance::Read, is_old: false };
+const ADMIN: Who = Who { needs: Clearance::Admin, is_old: false };
+const OLD_READ: Who = Who { is_old: true, ..READ };
+const OLD_PUBLISH: Who = Who { needs: Clearance::Publish, is_old: true };
+const OLD_ADMIN: Who = Who { is_old: true, ..ADMIN };
 
 #[derive(Clone, Copy)]
 pub(super) enum Takes {
@@ -33,6 +49,7 @@ pub(super) enum Gives {
 pub(super) struct Route {
     pub method: Method,
     pub path: &'static str,
+    pub who: Who,
     pub summary: &'static str,
     /// Those after `?`.
     pub parameters: &'static [&'static str],
@@ -42,10 +59,11 @@ pub(super) struct Route {
 }
 
 macro_rules! routes {
-    ($($method:ident $path:literal $(? $parameters:expr)?, $handler:path, $takes:expr, $gives:expr, $summary:literal;)*) => {
+    ($($who:ident $method:ident $path:literal $(? $parameters:expr)?, $handler:path, $takes:expr, $gives:expr, $summary:literal;)*) => {
         vec![$(Route {
             method: Method::$method,
             path: $path,
+            who: $who,
             summary: $summary,
             parameters: [$($parameters as &[&str],)? &[]][0],
             takes: $takes,
@@ -59,52 +77,54 @@ pub(super) fn all() -> Vec<Route> {
     use Gives::{Many, Media, Message, One, Statuses, Url};
     use Takes::{Form, Nothing, Text};
     routes! {
-        GET "/streams", streams::list, Nothing, Many("Stream"), "List the streams";
-        GET "/streams/{iri}", streams::show, Nothing, One("Stream"), "Show a stream";
-        PUT "/streams/{iri}" ? streams::SETTINGS, streams::put, Nothing, Message,
+        OLD_READ GET "/streams", streams::list, Nothing, Many("Stream"), "List the streams";
+        OLD_READ GET "/streams/{iri}", streams::show, Nothing, One("Stream"), "Show a stream";
+        OLD_ADMIN PUT "/streams/{iri}" ? streams::SETTINGS, streams::put, Nothing, Message,
             "Register a stream, timed by arrival unless time=data";
-        POST "/streams/{iri}" ? &["end"], streams::feed, Text("RDF in any format, or trips as CSV or JSON lines"), Message,
+        OLD_PUBLISH POST "/streams/{iri}" ? &["end"], streams::feed, Text("RDF in any format, or trips as CSV or JSON lines"), Message,
             "Feed a stream";
-        DELETE "/streams/{iri}", streams::delete, Nothing, Message, "Unregister a stream, with its bindings and mirrors";
-        GET "/streams/{iri}/bindings", connectors::list, Nothing, Many("Connector"), "List a stream's bindings";
-        POST "/streams/{iri}/bindings", connectors::bind, Form(connectors::BINDING_FIELDS), Url,
+        OLD_ADMIN DELETE "/streams/{iri}", streams::delete, Nothing, Message, "Unregister a stream, with its bindings and mirrors";
+        READ GET "/streams/{iri}/bindings", connectors::list, Nothing, Many("Connector"), "List a stream's bindings";
+        ADMIN POST "/streams/{iri}/bindings", connectors::bind, Form(connectors::BINDING_FIELDS), Url,
             "Feed a stream from a queue or an exchange";
-        GET "/streams/{iri}/bindings/{id}", connectors::show, Nothing, One("Connector"), "Show a binding";
-        DELETE "/streams/{iri}/bindings/{id}", connectors::delete, Nothing, Message, "Remove a binding";
-        GET "/streams/{iri}/mirrors", connectors::list, Nothing, Many("Connector"), "List a stream's mirrors";
-        POST "/streams/{iri}/mirrors", connectors::mirror, Form(connectors::MIRROR_FIELDS), Url,
+        READ GET "/streams/{iri}/bindings/{id}", connectors::show, Nothing, One("Connector"), "Show a binding";
+        ADMIN DELETE "/streams/{iri}/bindings/{id}", connectors::delete, Nothing, Message, "Remove a binding";
+        READ GET "/streams/{iri}/mirrors", connectors::list, Nothing, Many("Connector"), "List a stream's mirrors";
+        ADMIN POST "/streams/{iri}/mirrors", connectors::mirror, Form(connectors::MIRROR_FIELDS), Url,
             "Publish a stream's events to an exchange";
-        GET "/streams/{iri}/mirrors/{id}", connectors::show, Nothing, One("Connector"), "Show a mirror";
-        DELETE "/streams/{iri}/mirrors/{id}", connectors::delete, Nothing, Message, "Remove a mirror";
+        READ GET "/streams/{iri}/mirrors/{id}", connectors::show, Nothing, One("Connector"), "Show a mirror";
+        ADMIN DELETE "/streams/{iri}/mirrors/{id}", connectors::delete, Nothing, Message, "Remove a mirror";
 
-        GET "/queries", queries::list, Nothing, Many("Query"), "List the queries";
-        GET "/queries/{name}", queries::show, Nothing, One("Query"), "Show a query";
-        PUT "/queries/{name}", queries::put, Text("C-SPARQL, RSP-QL or a cell query, or a form with query="), Url,
+        OLD_READ GET "/queries", queries::list, Nothing, Many("Query"), "List the queries";
+        OLD_READ GET "/queries/{name}", queries::show, Nothing, One("Query"), "Show a query";
+        OLD_ADMIN PUT "/queries/{name}", queries::put, Text("C-SPARQL, RSP-QL or a cell query, or a form with query="), Url,
             "Register a query";
-        POST "/queries/{name}", queries::post, Text("action=pause, action=restart, a callback's URL, or an observer's form"),
+        OLD_ADMIN POST "/queries/{name}", queries::post, Text("action=pause, action=restart, a callback's URL, or an observer's form"),
             Message, "Pause or restart a query, or add an observer and get its URL";
-        DELETE "/queries/{name}", queries::delete, Nothing, Message, "Unregister a query, with its observers";
-        GET "/queries/{name}/results" ? results::PARAMETERS, results::follow, Nothing, Media(&["text/event-stream"]),
+        OLD_ADMIN DELETE "/queries/{name}", queries::delete, Nothing, Message, "Unregister a query, with its observers";
+        READ GET "/queries/{name}/results" ? results::PARAMETERS, results::follow, Nothing, Media(&["text/event-stream"]),
             "Follow a query's results, after the header Last-Event-ID if that is given";
-        GET "/queries/{name}/observers", connectors::list, Nothing, Many("Connector"), "List a query's observers";
-        POST "/queries/{name}/observers", connectors::observe, Form(connectors::OBSERVER_FIELDS), Url, "Add an observer";
-        GET "/queries/{name}/observers/{id}", connectors::show, Nothing, One("Connector"), "Show an observer";
-        DELETE "/queries/{name}/observers/{id}", connectors::delete, Nothing, Message, "Remove an observer";
+        READ GET "/results" ? results::TIED_PARAMETERS, results::follow_tied, Nothing, Media(&["text/event-stream"]),
+            "Follow the results of a query that lasts only as long as that";
+        OLD_READ GET "/queries/{name}/observers", connectors::list, Nothing, Many("Connector"), "List a query's observers";
+        ADMIN POST "/queries/{name}/observers", connectors::observe, Form(connectors::OBSERVER_FIELDS), Url, "Add an observer";
+        OLD_READ GET "/queries/{name}/observers/{id}", connectors::show, Nothing, One("Connector"), "Show an observer";
+        OLD_ADMIN DELETE "/queries/{name}/observers/{id}", connectors::delete, Nothing, Message, "Remove an observer";
 
-        GET "/kb" ? &["query"], knowledge::ask, Nothing, Media(&["application/sparql-results+json", "application/rdf+json"]),
+        OLD_READ GET "/kb" ? &["query"], knowledge::ask, Nothing, Media(&["application/sparql-results+json", "application/rdf+json"]),
             "Query the static graphs";
-        POST "/kb", knowledge::change, Form(knowledge::FIELDS), Message, "Put, delete or update static graphs";
-        POST "/updatekb", knowledge::update, Text("SPARQL Update"), Message, "Update the static graphs";
+        OLD_ADMIN POST "/kb", knowledge::change, Form(knowledge::FIELDS), Message, "Put, delete or update static graphs";
+        OLD_ADMIN POST "/updatekb", knowledge::update, Text("SPARQL Update"), Message, "Update the static graphs";
 
-        PUT "/endpoint/{facet}/{name}" ? &["amqp.exchange_type"], hub::create, Nothing,
+        OLD_ADMIN PUT "/endpoint/{facet}/{name}" ? &["amqp.exchange_type"], hub::create, Nothing,
             Statuses(&[(201, "It was made"), (204, "It exists")]), "Make an exchange (x) or a queue (q) on the broker";
-        POST "/endpoint/{facet}/{name}" ? &["hub.topic"], hub::publish, Text("The message"),
+        OLD_PUBLISH POST "/endpoint/{facet}/{name}" ? &["hub.topic"], hub::publish, Text("The message"),
             Statuses(&[(202, "The broker has it")]), "Publish a message";
-        DELETE "/endpoint/{facet}/{name}", hub::delete, Nothing, Statuses(&[(204, "It is gone")]),
+        OLD_ADMIN DELETE "/endpoint/{facet}/{name}", hub::delete, Nothing, Statuses(&[(204, "It is gone")]),
             "Delete an exchange or a queue, with its subscriptions";
-        POST "/subscribe/{facet}/{name}", hub::subscribe, Form(hub::FIELDS),
+        OLD_ADMIN POST "/subscribe/{facet}/{name}", hub::subscribe, Form(hub::FIELDS),
             Statuses(&[(202, "It will be verified"), (204, "It is verified and done")]), "Subscribe or unsubscribe a callback";
 
-        GET "/openapi.json", openapi::describe, Nothing, Media(&["application/json"]), "This description";
+        READ GET "/openapi.json", openapi::describe, Nothing, Media(&["application/json"]), "This description";
     }
 }

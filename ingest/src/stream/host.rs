@@ -9,7 +9,7 @@ use super::{StreamMachine, refill};
 use bytes::Bytes;
 use gridtide_consensus::{Disk, Replica, ReplicaSettings, StorageError};
 use gridtide_engine::SHARDS;
-use gridtide_node::{NodeId, Now, Post, Tuning};
+use gridtide_node::{NodeId, Now, Post, Readings, Tuning};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::record::Kind;
 use gridtide_proto::internal::{Answer, Broken, Call, Demand, JobId, StreamOrders, StreamReport};
@@ -49,6 +49,8 @@ pub(crate) struct Host {
     orders: StreamOrders,
     leadership: Option<Leadership>,
     recent: Recent,
+    /// Where the stream stood when this node first heard of it, and so how far its copy has to catch up.
+    first_heard_position: Option<u64>,
     /// The coordinator waits for something that the next report will tell it.
     has_news: bool,
 }
@@ -74,6 +76,7 @@ impl Host {
             orders,
             leadership: None,
             recent: Recent::default(),
+            first_heard_position: None,
             has_news: false,
         })
     }
@@ -89,6 +92,7 @@ impl Host {
     pub fn obey(&mut self, orders: StreamOrders) {
         let (checkpointed, needed_after) =
             (orders.checkpointed.or(self.orders.checkpointed), orders.needed_after.or(self.orders.needed_after));
+        self.first_heard_position = self.first_heard_position.or(checkpointed);
         self.orders = StreamOrders { checkpointed, needed_after, ..orders };
     }
 
@@ -100,6 +104,38 @@ impl Host {
     pub fn hand_over(&mut self) {
         if self.replica.is_leading() {
             self.replica.hand_over(&self.orders.replicas);
+        }
+    }
+
+    pub fn step_down(&mut self) -> bool {
+        self.replica.step_down()
+    }
+
+    pub fn readiness(&self, me: NodeId) -> Result<(), String> {
+        let position = self.machine.admission.stored_latest().position;
+        let problem = match self.replica.leader() {
+            _ if !self.orders.replicas.contains(&me.0) => return Ok(()),
+            None => "knows of no leader",
+            Some(_) if self.first_heard_position.is_none_or(|goal| position < goal) => "is catching up",
+            Some(_) => return Ok(()),
+        };
+        Err(format!("its copy of stream {} {problem}", self.orders.name))
+    }
+
+    pub fn measure(&self, readings: &mut Readings) {
+        let (log, machine) = (format!("{}{}", super::FOLDER_PREFIX, self.id), &self.machine);
+        readings.add_replica(&log, &self.replica);
+        let bytes = machine.bytes - machine.restart_points().first().map_or(0, |oldest| oldest.bytes);
+        readings.add(
+            "raft_log_bytes",
+            "The size of the entries that a stream retains.",
+            &[("log", &log)],
+            bytes as f64,
+        );
+        // Only the coordinator knows its name.
+        if !self.orders.name.is_empty() {
+            let (help, accepted) = ("Accepted events in this node's copy.", machine.admission.accepted());
+            readings.add("replica_events_total", help, &[("stream", &self.orders.name)], accepted as f64);
         }
     }
 

@@ -2,48 +2,80 @@
 
 mod links;
 mod mailbox;
+mod monitor;
+mod ports;
 mod runner;
+mod servers;
 
-pub use links::{Links, endpoint};
+pub use links::{Dialer, Links};
+pub use monitor::{LIVENESS_PATH, MONITOR_ROUTES, Overseer, READINESS_PATH};
+pub use ports::http_beside;
 pub use runner::Handle;
 
-use crate::{Core, Fault, Identity, Setup, Tuning};
+use crate::{Core, Fault, Identity, Readings, Setup, Tuning, Watched};
+use axum::Router;
+use gridtide_access::{Credentials, Guard, Policy};
 use gridtide_consensus::Folder;
 use gridtide_proto::internal::Envelope;
 use gridtide_proto::v1::Role;
+use monitor::Monitor;
+use ports::Ports;
 use std::fs::{self, File, TryLockError};
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
-use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tonic::service::Routes;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic_health::server::HealthReporter;
 
 /// Flow-control windows large enough that a batch never waits for an acknowledgement of its first half.
 const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
 const FRAME_BYTES: u32 = 1 << 20;
-const MAX_CALLS_PER_CONNECTION: u32 = 4096;
 
-#[derive(Clone, Debug)]
 pub struct NodeOptions {
     pub data: PathBuf,
     pub listen: String,
+    /// By default, beside `listen`.
+    pub http: Option<String>,
     /// By default, the address it listens on.
     pub advertise: Option<String>,
     pub join: Vec<String>,
     pub tuning: Tuning,
-    /// Is told the node's id and address once it listens.
-    pub on_listening: fn(&str, &str),
+    pub policy: Policy,
+    /// It may listen beyond loopback without credentials.
+    pub is_insecure: bool,
 }
 
-/// A node's process, from when it has its folder and port until it stops.
+/// What a role gives its shell to serve.
+pub struct Services {
+    pub grpc: Routes,
+    pub http: Router,
+    pub overseer: Overseer,
+    /// Takes the letters from other nodes.
+    pub deliver: Box<dyn Fn(Envelope) + Send + Sync>,
+    /// Adds what is measured outside the core.
+    pub more_readings: Box<dyn Fn(&mut Readings) + Send + Sync>,
+}
+
+impl Services {
+    /// Those of a node that is only this core.
+    pub fn of<C: Core + Watched + 'static>(core: Handle<C>) -> Services {
+        Services {
+            grpc: Routes::default(),
+            http: Router::new(),
+            overseer: Overseer::of(core.clone()),
+            deliver: Box::new(move |envelope| core.deliver(envelope)),
+            more_readings: Box::new(|_| {}),
+        }
+    }
+}
+
+/// A node's process, from when it has its folder and ports until it stops.
 pub struct Shell {
-    listener: TcpListener,
+    identity: Identity,
+    protocol: u32,
+    ports: Ports,
+    guard: Arc<Guard>,
     links: Links,
     faults: (mpsc::Sender<Fault>, mpsc::Receiver<Fault>),
     health: HealthReporter,
@@ -55,27 +87,41 @@ impl Shell {
         let lock = lock_folder(&options.data)?;
         let disk = Arc::new(Folder::new(&options.data));
         let identity = Identity::establish(disk.as_ref(), role, rand::random())?;
-        let cannot_listen = |error| {
-            Fault::Unusable(format!(
-                "cannot listen on {}: {error}. Choose another address with --listen",
-                options.listen
-            ))
-        };
-        let listener = TcpListener::bind(&options.listen).await.map_err(cannot_listen)?;
-        let address = advertised(options.advertise.as_deref(), listener.local_addr().map_err(cannot_listen)?)?;
-        tracing::info!("{} listens on {address}", identity.name());
-        (options.on_listening)(&identity.name(), &address);
+        let ports = Ports::open(&options).await?;
+        let address = ports.advertised(&options);
+        let guard = Guard::start(options.policy, ports.http_address.ip().is_loopback());
         let shell = Shell {
-            listener,
-            links: Links::new(),
+            identity,
+            protocol: options.tuning.protocol,
+            ports,
+            links: Links::new(Dialer(guard.credentials().map(Credentials::client_tls))),
+            guard,
             faults: mpsc::channel(1),
             health: HealthReporter::new(),
             _lock: lock,
         };
+        tracing::info!("HTTP is at {}", shell.http_url());
+        tracing::info!("{} listens on {address}", identity.name());
         Ok((
             shell,
             Setup { disk, identity, address, seeds: options.join, boot: rand::random(), tuning: options.tuning },
         ))
+    }
+
+    pub fn http_url(&self) -> String {
+        format!("{}://{}", if self.guard.credentials().is_some() { "https" } else { "http" }, self.ports.http_address)
+    }
+
+    pub fn is_on_loopback(&self) -> bool {
+        self.ports.grpc_address.ip().is_loopback() && self.ports.http_address.ip().is_loopback()
+    }
+
+    pub fn guard(&self) -> Arc<Guard> {
+        self.guard.clone()
+    }
+
+    pub fn dialer(&self) -> Dialer {
+        self.links.dialer.clone()
     }
 
     pub fn health(&self) -> HealthReporter {
@@ -87,24 +133,17 @@ impl Shell {
         runner::spawn(name, core, self.links.clone(), self.faults.0.clone())
     }
 
-    /// Serves `routes`, the health service and the mailbox, whose letters go to `deliver`, until a core fails.
-    pub async fn serve(mut self, routes: Routes, deliver: impl Fn(Envelope) + Send + Sync + 'static) -> Fault {
+    /// Serves the role's services, with the mailbox, the health service and the monitor, until a core fails.
+    pub async fn serve(mut self, Services { grpc, http, overseer, deliver, more_readings }: Services) -> Fault {
         let health = tonic_health::server::HealthService::from_health_reporter(self.health);
-        let routes = routes
+        let grpc = grpc
             .add_service(mailbox::service(deliver))
             .add_service(tonic_health::pb::health_server::HealthServer::new(health));
-        let server = Server::builder()
-            .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_frame_size(FRAME_BYTES)
-            .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
-            .tcp_keepalive(Some(Duration::from_secs(30)))
-            .add_routes(routes)
-            .serve_with_incoming(
-                TcpIncoming::from(self.listener).with_nodelay(Some(true)).with_keepalive(Some(Duration::from_secs(30))),
-            );
+        let Shell { identity, protocol, links, guard, ports, .. } = self;
+        let monitor = Monitor { overseer, guard: guard.clone(), links, identity, protocol, more_readings };
+        tokio::spawn(servers::http(ports.http, monitor.add_to(http), guard.clone()));
         tokio::select! {
-            ended = server => Fault::Unusable(format!("the gRPC server stopped: {ended:?}")),
+            ended = tokio::spawn(servers::grpc(ports.grpc, grpc, guard)) => Fault::Unusable(format!("the gRPC server stopped: {ended:?}")),
             Some(fault) = self.faults.1.recv() => fault,
         }
     }
@@ -122,16 +161,5 @@ pub fn lock_folder(path: &Path) -> Result<File, Fault> {
             "the folder {} is in use by another gridtide process. Stop that one, or choose another folder with --data",
             path.display()
         ))),
-    }
-}
-
-fn advertised(given: Option<&str>, bound: SocketAddr) -> Result<String, Fault> {
-    match given {
-        Some(address) => Ok(address.to_owned()),
-        None if bound.ip().is_unspecified() => Err(Fault::Unusable(format!(
-            "other nodes cannot reach this one at {bound}. Give the address they should use with --advertise HOST:{}",
-            bound.port()
-        ))),
-        None => Ok(bound.to_string()),
     }
 }

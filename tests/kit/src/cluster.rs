@@ -11,7 +11,7 @@ pub struct Node {
     pub id: String,
     pub role: String,
     pub address: String,
-    /// A coordinator's URL, if the launcher started it.
+    /// Its URL, if the launcher started it.
     pub http: String,
     pub pid: u32,
     pub data: PathBuf,
@@ -85,10 +85,15 @@ impl Cluster {
 
     /// Kills one node, and waits until its folder and port are free.
     pub fn kill(&mut self, node: &Node) {
-        signal(node.pid, Signal::KILL);
+        self.end(node, Signal::KILL);
+    }
+
+    /// The same with any signal that ends it.
+    pub fn end(&mut self, node: &Node, how: Signal) {
+        signal(node.pid, how);
+        wait_for("the node to end", || std::fs::File::open(&node.data).ok()?.try_lock().ok());
         self.processes.retain(|process| process.pid() != node.pid);
         self.nodes.retain(|other| other.pid != node.pid);
-        wait_for("the node to end", || std::fs::File::open(&node.data).ok()?.try_lock().ok());
     }
 
     /// Starts one more node, on a folder that may be new, and waits until the cluster has it.
@@ -115,8 +120,8 @@ impl Cluster {
         node
     }
 
-    /// Starts nodes again on their folders and addresses, the last first.
-    pub fn revive(&mut self, nodes: &[Node]) {
+    /// Starts nodes again on their folders and addresses, the last first. Returns their new process ids.
+    pub fn revive(&mut self, nodes: &[Node]) -> Vec<u32> {
         for node in nodes.iter().rev() {
             let arguments = [
                 &node.role,
@@ -127,8 +132,13 @@ impl Cluster {
                 "--join",
                 self.cli.server(),
             ];
-            self.processes.push(self.cli.spawn(&arguments));
+            let cli = match node.http.split_once("://") {
+                Some((_, address)) => self.cli.with_variable("GRIDTIDE_HTTP", address),
+                None => self.cli.clone(),
+            };
+            self.processes.push(cli.spawn(&arguments));
         }
+        self.processes.iter().rev().take(nodes.len()).map(Process::pid).collect()
     }
 
     /// What its nodes have logged.

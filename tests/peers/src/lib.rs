@@ -10,7 +10,7 @@ mod receiver;
 pub use amqp::Amqp;
 pub use browser::Browser;
 pub use gate::Gate;
-pub use http::{Http, Reply, encoded, form};
+pub use http::{Http, Https, Reply, encoded, form};
 pub use lapin::BasicProperties;
 pub use lapin::message::Delivery;
 pub use rabbit::{Rabbit, free_port};

@@ -84,6 +84,7 @@ pub fn found_cluster(mut rng: Pcg64) -> World {
         failure_timeout: Duration::from_millis(500),
         segment_bytes: pick(&mut rng, &[600, 3000, 1 << 20]),
         max_lag: pick(&mut rng, &[40, 1_000_000]),
+        ..Tuning::default()
     };
     let counts = [
         (Role::Coordinator, pick(&mut rng, &[1, 3, 3])),

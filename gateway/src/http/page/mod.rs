@@ -4,7 +4,7 @@ mod data;
 
 use super::answer::{Answer, not_found, typed};
 use super::call::Call;
-use super::routes::Handler;
+use super::routes::{ANYONE, Handler, READ, Who};
 use axum::http::{HeaderValue, Method, header};
 
 /// It loads nothing from elsewhere and runs no script but its own, so users' text cannot become either.
@@ -51,15 +51,15 @@ async fn file(call: Call) -> Answer {
     Ok(response)
 }
 
-pub(super) fn routes() -> [(Method, &'static str, Handler); 8] {
+pub(super) fn routes() -> [(Method, &'static str, Who, Handler); 8] {
     [
-        (Method::GET, "/", |call| Box::pin(file(call))),
-        (Method::GET, "/assets/{*name}", |call| Box::pin(file(call))),
-        (Method::GET, "/page/status", |call| Box::pin(data::status(call))),
-        (Method::GET, "/page/activity", |call| Box::pin(data::activity(call))),
-        (Method::GET, "/page/graphs", |call| Box::pin(data::graphs(call))),
-        (Method::GET, "/page/queries", |call| Box::pin(data::queries(call))),
-        (Method::GET, "/page/query", |call| Box::pin(data::query(call))),
-        (Method::POST, "/page/check", |call| Box::pin(data::check(call))),
+        (Method::GET, "/", ANYONE, |call| Box::pin(file(call))),
+        (Method::GET, "/assets/{*name}", ANYONE, |call| Box::pin(file(call))),
+        (Method::GET, "/page/status", READ, |call| Box::pin(data::status(call))),
+        (Method::GET, "/page/activity", READ, |call| Box::pin(data::activity(call))),
+        (Method::GET, "/page/graphs", READ, |call| Box::pin(data::graphs(call))),
+        (Method::GET, "/page/queries", READ, |call| Box::pin(data::queries(call))),
+        (Method::GET, "/page/query", READ, |call| Box::pin(data::query(call))),
+        (Method::POST, "/page/check", READ, |call| Box::pin(data::check(call))),
     ]
 }

@@ -1,0 +1,58 @@
+//! How a client knows its cluster, and the cluster it.
+
+use crate::Error;
+use std::time::Duration;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Certificate, ClientTlsConfig};
+use tonic::{Request, Status};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// What a generated client is made from in [`crate::Client::call`].
+pub type Channel = InterceptedService<tonic::transport::Channel, Credentials>;
+
+/// By default there are none, and connections are plain. With any, they use TLS, so a token is never sent in the clear.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub(crate) tls: Option<ClientTlsConfig>,
+    authorization: Option<AsciiMetadataValue>,
+}
+
+impl Credentials {
+    /// Trusts the authorities in this PEM, in place of the system's.
+    pub fn authority(self, pem: impl AsRef<[u8]>) -> Credentials {
+        self.tls(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)).timeout(HANDSHAKE_TIMEOUT))
+    }
+
+    /// The same with all of TLS's settings, such as a node's own certificate.
+    pub fn tls(self, tls: ClientTlsConfig) -> Credentials {
+        Credentials { tls: Some(tls), ..self }
+    }
+
+    pub fn token(self, token: &str) -> Result<Credentials, Error> {
+        let token = token.trim();
+        let is_one_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        let value = format!("Bearer {token}").parse().ok().filter(|_| is_one_word);
+        let mut value: AsciiMetadataValue =
+            value.ok_or_else(|| Error::Credentials("a token is one word of ASCII".to_owned()))?;
+        value.set_sensitive(true);
+        let tls = self.tls.unwrap_or_else(|| ClientTlsConfig::new().with_native_roots().timeout(HANDSHAKE_TIMEOUT));
+        Ok(Credentials { tls: Some(tls), authorization: Some(value) })
+    }
+
+    /// Only what each call needs.
+    pub(crate) fn for_calls(&self) -> Credentials {
+        Credentials { tls: None, authorization: self.authorization.clone() }
+    }
+}
+
+impl Interceptor for Credentials {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(authorization) = &self.authorization {
+            request.metadata_mut().insert("authorization", authorization.clone());
+        }
+        Ok(request)
+    }
+}

@@ -1,0 +1,87 @@
+//! The metrics of the cluster as a whole, which only the leader has. None has a series for each query.
+
+use crate::Overview;
+use crate::catalogue::connectors;
+use gridtide_node::Readings;
+use gridtide_proto::v1::{ConnectorState, Node, QueryState, Role, Stream};
+use gridtide_proto::{MIRROR_PREFIX, timestamp_millis};
+
+impl Overview<'_> {
+    pub(crate) fn measure(&self, readings: &mut Readings) {
+        let status = self.status();
+        readings.add("placement_epoch", "Goes up whenever shards move.", &[], status.placement_epoch as f64);
+        measure_nodes(&status.nodes, readings);
+        status.streams.iter().for_each(|stream| measure_stream(stream, readings));
+
+        let names = self.catalogue.queries.keys().filter(|name| !name.starts_with(MIRROR_PREFIX));
+        let states: Vec<QueryState> = names.filter_map(|name| Some(self.query(name).ok()?.state())).collect();
+        for (state, name) in [
+            (QueryState::Starting, "starting"),
+            (QueryState::Running, "running"),
+            (QueryState::Paused, "paused"),
+            (QueryState::Failed, "failed"),
+        ] {
+            let count = states.iter().filter(|own| **own == state).count();
+            readings.add("queries", "Registered queries.", &[("state", name)], count as f64);
+        }
+        for (state, name) in [
+            (ConnectorState::Starting, "starting"),
+            (ConnectorState::Running, "running"),
+            (ConnectorState::Retrying, "retrying"),
+        ] {
+            let count = connectors(self.catalogue).filter(|(_, connector)| connector.state() == state).count();
+            readings.add("connectors", "Observers, bindings and mirrors.", &[("state", name)], count as f64);
+        }
+    }
+}
+
+fn measure_nodes(nodes: &[Node], readings: &mut Readings) {
+    let state_of = |node: &Node| match (node.drained, node.alive) {
+        (true, _) => "drained",
+        (false, true) => "alive",
+        (false, false) => "dead",
+    };
+    for role in [Role::Coordinator, Role::Ingest, Role::Worker] {
+        for state in ["alive", "dead", "drained"] {
+            let count = nodes.iter().filter(|node| node.role() == role && state_of(node) == state).count();
+            readings.add(
+                "cluster_nodes",
+                "The cluster's members.",
+                &[("role", role.name()), ("state", state)],
+                count as f64,
+            );
+        }
+    }
+    for worker in nodes.iter().filter(|node| node.role() == Role::Worker && node.alive) {
+        readings.add(
+            "worker_shards",
+            "How many shards a worker owns.",
+            &[("worker", &worker.id)],
+            worker.shards.into(),
+        );
+    }
+}
+
+fn measure_stream(stream: &Stream, readings: &mut Readings) {
+    let (label, is_led) = (("stream", stream.name.as_str()), !stream.leader.is_empty());
+    readings.add("stream_has_leader", "Whether an ingest node leads the stream.", &[label], is_led.into());
+    // Without a report the counts would read 0, and then seem to leap.
+    if !is_led {
+        return;
+    }
+    readings.add("stream_accepted_total", "Events accepted.", &[label], stream.accepted as f64);
+    readings.add("stream_lag_events", "How far the stream's slowest query is behind.", &[label], stream.lag as f64);
+    let rejected = stream.rejected.unwrap_or_default();
+    for (reason, count) in [
+        ("unreadable", rejected.unreadable),
+        ("late", rejected.late),
+        ("jump", rejected.jump),
+        ("future", rejected.future),
+    ] {
+        readings.add("stream_rejected_total", "Events rejected.", &[label, ("reason", reason)], count as f64);
+    }
+    if let Some(clock) = stream.clock {
+        let seconds = timestamp_millis(clock) as f64 / 1000.0;
+        readings.add("stream_clock_timestamp_seconds", "The stream's event time.", &[label], seconds);
+    }
+}
