@@ -1,0 +1,18 @@
+{{- range $role := list "coordinator" "ingest" "worker" }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "gridtide.name" $ }}-{{ $role }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "gridtide.labels" $ | nindent 4 }}
+    app.kubernetes.io/component: {{ $role }}
+spec:
+  # A stream has three copies however many ingest nodes there are, so it can spare only one.
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "gridtide.selector" $ | nindent 6 }}
+      app.kubernetes.io/component: {{ $role }}
+{{- end }}
