@@ -1,7 +1,12 @@
 //! Bytes from clients as text.
 
-use encoding_rs::{Encoding, UTF_8, mem::decode_latin1};
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use std::borrow::Cow;
+
+/// As browsers read it: Windows puts `€`, dashes and quotes where Latin-1 has control codes that no text uses.
+fn decode_latin1(bytes: &[u8]) -> Cow<'_, str> {
+    WINDOWS_1252.decode_without_bom_handling(bytes).0
+}
 
 /// Text in the charset that its content type names. With none it is UTF-8, or else if `may_be_latin1`, Latin-1, which
 /// Java sends without saying so.
@@ -14,7 +19,12 @@ pub(crate) fn decode<'a>(bytes: &'a [u8], content_type: &str, may_be_latin1: boo
     });
     let (marked, skipped) = Encoding::for_bom(bytes).unzip();
     let bytes = &bytes[skipped.unwrap_or(0)..];
-    match marked.or(named.transpose()?) {
+    let encoding = marked.or(named.transpose()?);
+    let is_wide = encoding.is_some_and(|encoding| !encoding.is_ascii_compatible());
+    if !is_wide && matches!(bytes, [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..]) {
+        return Err("the text seems to be UTF-16; name its charset in the content type, or send UTF-8".to_owned());
+    }
+    match encoding {
         Some(encoding) if encoding != UTF_8 => encoding
             .decode_without_bom_handling_and_without_replacement(bytes)
             .ok_or_else(|| format!("the text is not {}", encoding.name())),

@@ -99,8 +99,8 @@ pub fn detect_format(head: &[u8]) -> Option<RdfFormat> {
         return Some(RdfFormat::RdfXml);
     } else if starts(&["{", "["]) && !starts(&["[]", "[ <"]) || first == "[]" {
         let first_key = head.split('"').nth(1).unwrap_or_default();
-        let is_json_ld =
-            ["\"@context\"", "\"@id\"", "\"@graph\"", "\"@type\""].iter().any(|keyword| head.contains(keyword));
+        let is_key = |keyword: &str| head.split(keyword).skip(1).any(|rest| rest.trim_start().starts_with(':'));
+        let is_json_ld = ["\"@context\"", "\"@id\"", "\"@graph\"", "\"@type\""].into_iter().any(is_key);
         return if is_json_ld {
             Some(RdfFormat::JsonLd)
         } else {

@@ -24,6 +24,7 @@ enum Watch {
     Nothing,
     Json {
         depth: usize,
+        keys: usize,
         is_in_string: bool,
         is_escaped: bool,
     },
@@ -41,7 +42,7 @@ impl Watch {
         let mut weight = text.len();
         match self {
             Watch::Nothing => {}
-            Watch::Json { depth, is_in_string, is_escaped } => {
+            Watch::Json { depth, keys, is_in_string, is_escaped } => {
                 for byte in text {
                     match byte {
                         _ if std::mem::take(is_escaped) => {}
@@ -52,6 +53,7 @@ impl Watch {
                                 "JSON may be nested at most {MAX_JSON_NESTING} deep"
                             )));
                         }
+                        b':' => *keys += 1,
                         b'[' | b'{' => *depth += 1,
                         b']' | b'}' => *depth = depth.saturating_sub(1),
                         _ => {}
@@ -89,11 +91,18 @@ pub(crate) struct Guard<R> {
 impl<R: Read> Guard<R> {
     pub fn new(document: R, format: RdfFormat, reading: Rc<Reading>) -> Guard<R> {
         let watch = match format {
-            RdfFormat::JsonLd | RdfFormat::RdfJson => Watch::Json { depth: 0, is_in_string: false, is_escaped: false },
+            RdfFormat::JsonLd | RdfFormat::RdfJson => {
+                Watch::Json { depth: 0, keys: 0, is_in_string: false, is_escaped: false }
+            }
             RdfFormat::RdfXml => Watch::Xml { last: [0; 2], longest_entity: 0, declaration: None },
             _ => Watch::Nothing,
         };
         Guard { reader: BufReader::new(document), reading, is_at_start: true, watch }
+    }
+
+    /// How many keys of JSON objects have passed.
+    pub fn keys(&self) -> usize {
+        if let Watch::Json { keys, .. } = self.watch { keys } else { 0 }
     }
 }
 

@@ -1,12 +1,13 @@
 //! RDF/JSON: `{subject: {predicate: [{"type", "value", "lang" or "datatype"}]}}`.
 
 use crate::SyntaxError;
+use crate::guard::Guard;
 use oxrdf::{BlankNode, GraphName, Literal, NamedNode, NamedOrBlankNode, Quad, Term};
 use serde_json::Value;
 use std::io::Read;
 
-pub(crate) fn read(document: impl Read) -> Result<Vec<Quad>, SyntaxError> {
-    let root: Value = serde_json::from_reader(std::io::BufReader::new(document)).map_err(|error| {
+pub(crate) fn read(mut document: Guard<impl Read>) -> Result<Vec<Quad>, SyntaxError> {
+    let root: Value = serde_json::from_reader(std::io::BufReader::new(&mut document)).map_err(|error| {
         let problem = error.to_string();
         SyntaxError {
             line: error.line().max(1) as u64,
@@ -14,6 +15,10 @@ pub(crate) fn read(document: impl Read) -> Result<Vec<Quad>, SyntaxError> {
             problem: problem.split(" at line ").next().unwrap_or_default().to_owned(),
         }
     })?;
+    // Of a key that is repeated, `root` has only the last value.
+    if count_keys(&root) != document.keys() {
+        return Err(SyntaxError::at_line(1, "a key is repeated; give each subject, and each of its predicates, once"));
+    }
     let mut quads = Vec::new();
     let subjects = root.as_object().ok_or_else(|| SyntaxError::at_line(1, "RDF/JSON is an object of subjects"))?;
     for (subject, predicates) in subjects {
@@ -28,6 +33,14 @@ pub(crate) fn read(document: impl Read) -> Result<Vec<Quad>, SyntaxError> {
         read().map_err(|problem| SyntaxError::at_line(1, format!("subject {subject:?}: {problem}")))?;
     }
     Ok(quads)
+}
+
+fn count_keys(value: &Value) -> usize {
+    match value {
+        Value::Object(members) => members.len() + members.values().map(count_keys).sum::<usize>(),
+        Value::Array(items) => items.iter().map(count_keys).sum(),
+        _ => 0,
+    }
 }
 
 fn iri(text: &str) -> Result<NamedNode, String> {

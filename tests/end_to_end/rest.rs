@@ -70,6 +70,28 @@ fn a_stream_is_fed_in_every_format_and_charset_whatever_the_content_type_says() 
 }
 
 #[test]
+fn text_from_windows_and_literals_that_look_like_json_ld_keep_their_values() {
+    let ((_cluster, http), receiver, stream) = (start(&[]), Receiver::start(), format!("/streams/{}", encoded(IRI)));
+    // Windows-1252 has the euro at 0x80.
+    let query = each_event("q").replace("?o }", "?o FILTER(?o IN ('5 \u{80}', '@id')) }");
+    http.put(&stream, "").message();
+    http.post(&http.put("/queries/q", latin_1(&query)).message(), receiver.url("/q")).message();
+    let wide: Vec<u8> = "<urn:s> <urn:p:v> '5 €' .".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    http.post(&stream, &wide).is_refusal(400, "UTF-16");
+    http.call("POST", &stream, &[("Content-Type", "text/turtle; charset=UTF-16LE")], &wide).message();
+    http.post(&stream, [b"\xff\xfe", &wide[..]].concat()).message();
+    http.post(&stream, b"<urn:s> <urn:p:v> '5 \x80' .").message();
+    http.post(&stream, r#"{"urn:s": {"urn:p:v": [{"type": "literal", "value": "@id"}]}}"#).message();
+    http.post(&stream, r#"{"@id" : "urn:s", "urn:p:v": "5 €"}"#).message();
+    let value = |body: &str| body.parse::<Value>().unwrap()["results"]["bindings"][0]["o"]["value"].clone();
+    let values: Vec<Value> = receiver.wait_for("/q", 5).iter().map(|post| value(&post.body)).collect();
+    assert_eq!(values, ["5 €", "5 €", "5 €", "@id", "5 €"]);
+
+    http.put("/queries/form", "query=routes+%23+5+%80").message();
+    assert_eq!(http.get("/queries/form").json()["body"], "routes # 5 €");
+}
+
+#[test]
 fn queries_are_put_paused_restarted_listed_and_deleted() {
     let ((_cluster, http), text) = (start(&[]), each_event("q").replace("?o }", "?o FILTER(?o != 'é' && 1 + 1 = 2) }"));
     let url = http.call("PUT", "/queries/q", &[LATIN_1], latin_1(&text)).message();
@@ -217,6 +239,8 @@ fn bad_requests_get_a_4xx_that_names_the_cause_and_change_nothing() {
         (feed(&[], b""), 400, "the body is empty"),
         (feed(&[], b"<a:s> <a:p> 1 .\n<a:s> <a:p> ."), 400, "line 2, column"),
         (feed(&[], b"{\"urn:s\": {\"urn:p\": 1}}"), 400, "are an array"),
+        (feed(&[], br#"{"urn:s": {}, "urn:s": {}}"#), 400, "a key is repeated"),
+        (feed(&[], br#"{"urn:s": {"urn:p": [], "urn:p": []}}"#), 400, "a key is repeated"),
         (feed(&[], format!("<a:s> <a:p> {deep}").as_bytes()), 400, "line 1"),
         (feed(&[], b"\0\xff\x01 what"), 400, "no RDF"),
         (feed(&[], format!("{trips}x,y\n").as_bytes()), 400, "line 3"),
