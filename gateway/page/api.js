@@ -1,51 +1,40 @@
 // Calls to the gateway. Paths are relative, so that the page works under any prefix of a proxy.
 
-import { dialog, el, field, messageOf } from "./dom.js";
+import { messageOf } from "./dom.js";
+import { account, askForToken } from "./token.js";
 
 /** @import { Result } from "./types" */
 
-const TOKEN = "gridtide-token";
 const POLL_MS = 1000;
 /** A coordinator that has frozen accepts a connection and never answers. */
 const PATIENCE_MS = 5000;
+/** One failure in a row may be a race with a removal or a failover, which the next round mends. */
+const FAILURES_TO_TELL = 3;
 
-/** @type {Promise<void> | null} */
-let asking = null;
+/** The server is there, and will not do this for this user. */
+export class Refusal extends Error {}
 
-/** All the calls that are refused wait for one answer. */
-function askForToken() {
-  asking ??= new Promise((resolve) => {
-    const hint = sessionStorage.getItem(TOKEN) ? "The last one was refused." : "It is kept until this tab is closed.";
-    const input = el("input", {
-      name: "token",
-      type: "password",
-      required: true,
-      autocomplete: "off",
-      pattern: "\\s*[!-~]+\\s*",
-    });
-    const box = dialog("This cluster needs a token", "Sign in", [field("Token", input, hint)], async ({ token }) =>
-      sessionStorage.setItem(TOKEN, token.trim()),
-    );
-    box.addEventListener("close", () => {
-      asking = null;
-      resolve();
-    });
-  });
-  return asking;
-}
+/** Why parts of the view are not kept up to date, by the work that fails. @type {Map<unknown, string>} */
+export const setbacks = new Map();
 
 /** @param {string} path @param {RequestInit} request @param {number} [patience] @returns {Promise<Response>} */
 async function send(path, request, patience) {
   for (;;) {
-    const token = sessionStorage.getItem(TOKEN);
+    const token = account.token;
     const headers = new Headers(token ? { Authorization: `Bearer ${token}` } : {});
     const signal = patience ? AbortSignal.timeout(patience) : request.signal;
     const response = await fetch(path, { ...request, headers, signal, cache: "no-store" }).catch(() => null);
     if (!response) throw new Error("the coordinator does not answer");
     if (response.ok) return response;
-    if (response.status !== 401)
-      throw new Error(await response.json().catch(() => `the server answered ${response.status}`));
-    if (token === sessionStorage.getItem(TOKEN)) await askForToken();
+    if (response.status !== 401) {
+      // A proxy's answer may be anything.
+      const said = await response.json().catch(() => null);
+      const reason = typeof said === "string" ? said : `the server answered ${response.status}`;
+      throw response.status === 403 ? new Refusal(`Not allowed: ${reason}`) : new Error(reason);
+    }
+    if (account.token && account.token !== token) continue;
+    if (account.hasDeclined && !account.token) throw new Refusal("Not signed in: this cluster needs a token");
+    await askForToken();
   }
 }
 
@@ -67,12 +56,26 @@ const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 
 /**
  * Does `work` at once and then every second, while the tab is shown. One round ends before the next begins.
- * @param {AbortSignal} signal @param {() => Promise<unknown>} work @param {(problem: string) => void} [failed]
+ * Work that goes on for long calls `works` once it is under way. Without `failed`, failures go to `setbacks`.
+ * @param {AbortSignal} signal @param {(works: () => void) => Promise<unknown>} work
+ * @param {(error: unknown) => void} [failed]
  */
 export async function poll(signal, work, failed) {
+  let failures = 0;
+  const works = () => {
+    failures = 0;
+    setbacks.delete(work);
+  };
+  /** @param {unknown} error */
+  const tell = (error) => {
+    if (signal.aborted) return;
+    if (error instanceof Refusal) setbacks.set(work, error.message);
+    else if (++failures >= FAILURES_TO_TELL) setbacks.set(work, `This view may be out of date: ${messageOf(error)}`);
+  };
+  signal.addEventListener("abort", works);
   while (!signal.aborted) {
     const pause = sleep(POLL_MS);
-    if (!document.hidden) await work().catch((error) => failed?.(messageOf(error)));
+    if (!document.hidden) await work(works).then(works, failed ?? tell);
     await pause;
   }
 }
@@ -88,13 +91,14 @@ export function follow(query, signal, take) {
     if (newest && !signal.aborted) take(JSON.parse(newest));
     newest = "";
   };
-  poll(signal, async () => {
+  poll(signal, async (works) => {
     // A browser has six connections to a server for all its tabs, so a hidden one lets go.
     const hidden = new AbortController();
     document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
     try {
       const target = `${path("queries", query, "results")}?latest&includeEmpty`;
       const response = await send(target, { signal: AbortSignal.any([signal, hidden.signal]) });
+      works();
       const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
       let rest = "";
       for (let part = await reader?.read(); part && !part.done; part = await reader?.read()) {

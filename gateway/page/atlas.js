@@ -1,8 +1,9 @@
 // A map that is drawn by trips alone. Places are metres east and south of the centre of cell 1.1.
 
 import { get } from "./api.js";
-import { prepare } from "./chart.js";
+import { prepare, roundUp } from "./chart.js";
 import { button, el, show } from "./dom.js";
+import { count } from "./format.js";
 
 /** @import { ActiveCell, Activity } from "./types" */
 /** @typedef {[number, number]} Point */
@@ -17,7 +18,7 @@ export class Atlas {
   /** @type {Activity | null} */
   activity = null;
   /** `heat` runs from 0 to 1. @type {(cell: ActiveCell, heat: number) => string} */
-  colour = (_, heat) => `hsl(${212 - 32 * heat} ${60 + 15 * heat}% ${14 + 52 * heat ** 1.6}%)`;
+  colour = (_, heat) => `hsl(${216 - 22 * heat} ${48 + 14 * heat}% ${15 + 36 * heat ** 1.7}%)`;
   /** @type {(pen: CanvasRenderingContext2D) => void} */
   overlay = () => {};
   /** More lines for the tip at a place. @type {(place: Point, cell: ActiveCell | undefined) => string[]} */
@@ -27,9 +28,13 @@ export class Atlas {
   /** @type {Point} */
   #centre = [0, 0];
   scale = 0.01;
+  /** The share of trips on each side that need not fit in. */
+  outskirts = 0.04;
   /** Until the user moves it, the view follows the trips. */
   #isMoved = false;
   #isDirty = false;
+  /** @type {string | undefined} */
+  #stream;
   /** @type {Box | null} */
   #selection = null;
   /** @type {Map<number, Point>} */
@@ -39,9 +44,12 @@ export class Atlas {
   /** @type {Map<string, ActiveCell>} */
   #cells = new Map();
   #tip = el("div", { class: "tip", hidden: true });
-  #note = el("p", { class: "note" });
+  #note = el("p", { class: "note" }, "Waiting for the cluster…");
   #ruler = el("span", { class: "ruler" });
-  #selectButton = button("Select an area", () => this.#setSelecting(!this.#isSelecting()), { "aria-pressed": "false" });
+  #selectButton = button("Select an area", () => this.#setSelecting(!this.#isSelecting()), {
+    "aria-pressed": "false",
+    disabled: true,
+  });
 
   /** @param {AbortSignal} signal @param {((box: Box) => void) | null} onSelect */
   constructor(signal, onSelect) {
@@ -67,6 +75,9 @@ export class Atlas {
   async load(stream) {
     /** @type {Activity | null} */
     const activity = stream ? await get("page/activity", { stream }) : null;
+    // Another stream may be of another city.
+    if (stream !== this.#stream) this.#refit();
+    this.#stream = stream;
     this.activity = activity;
     this.#cells = new Map(activity?.cells.map((cell) => [`${cell[0]}.${cell[1]}`, cell]));
     if (activity && !activity.geometry)
@@ -112,7 +123,7 @@ export class Atlas {
     const cells = [...this.#cells.values()];
     const busiest = Math.log1p(cells.reduce((most, cell) => Math.max(most, cell[2]), 1));
     const [size, [left, top]] = [metres * this.scale, this.toScreen([-1.5 * metres, -1.5 * metres])];
-    const side = size > 5 ? size - 1 : Math.max(size, 1);
+    const side = size > 7 ? size - 1 : Math.max(size, 1);
     for (const cell of cells) {
       const [x, y] = [left + cell[0] * size, top + cell[1] * size];
       if (x < -size || y < -size || x > width || y > height) continue;
@@ -121,7 +132,7 @@ export class Atlas {
     }
     this.overlay(pen);
     if (this.#selection) this.outline(pen, this.#selection, "#fff");
-    const length = 10 ** Math.round(Math.log10(70 / this.scale));
+    const length = roundUp(50 / this.scale);
     this.#ruler.textContent = length < 1000 ? `${length} m` : `${length / 1000} km`;
     this.#ruler.style.width = `${length * this.scale}px`;
     this.#showTip();
@@ -141,7 +152,7 @@ export class Atlas {
     const total = cells.reduce((sum, cell) => sum + cell[2], 0);
     const [[west, east], [north, south]] = [0, 1].map((axis) => {
       const sorted = cells.toSorted((a, b) => a[axis] - b[axis]);
-      return [0.015, 0.985].map((share) => {
+      return [this.outskirts, 1 - this.outskirts].map((share) => {
         let left = share * total;
         const edge = sorted.find((cell) => {
           left -= cell[2];
@@ -151,13 +162,19 @@ export class Atlas {
       });
     });
     const { clientWidth, clientHeight } = this.canvas;
-    const scale =
-      0.85 * Math.min(clientWidth / (east - west + 8 * metres), clientHeight / (south - north + 8 * metres));
+    const scale = 0.8 * Math.min(clientWidth / (east - west + 8 * metres), clientHeight / (south - north + 8 * metres));
     /** @type {Point} */
     const centre = [(west + east) / 2, (north + south) / 2];
     const shift = Math.hypot(centre[0] - this.#centre[0], centre[1] - this.#centre[1]) * scale;
     if (shift < clientHeight / 6 && Math.abs(Math.log(scale / this.scale)) < 0.3) return;
     [this.#centre, this.scale] = [centre, scale];
+  }
+
+  /** @param {Point} place */
+  centreOn(place) {
+    [this.#centre, this.#isMoved] = [place, true];
+    this.canvas.scrollIntoView({ block: "nearest" });
+    this.redraw();
   }
 
   #refit() {
@@ -192,7 +209,7 @@ export class Atlas {
     const [x, y] = place.map((metres) => Math.round(metres / geometry.metres) + 1);
     const cell = this.#cells.get(`${x}.${y}`);
     const degrees = [y, x].map((index, axis) => (geometry.origin[axis] + (index - 1) * geometry.step[axis]).toFixed(4));
-    const own = cell ? [`Cell ${x}.${y}: ${cell[2]} recent pickups and dropoffs`, degrees.join(", ")] : [];
+    const own = cell ? [`Cell ${x}.${y} · recent pickups and dropoffs: ${count(cell[2])}`, degrees.join(", ")] : [];
     const lines = [...this.explain(place, cell), ...own];
     if (!lines.length) return;
     show(this.#tip, ...lines.map((line) => el("div", {}, line)));

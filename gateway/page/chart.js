@@ -4,7 +4,7 @@ import { card, el } from "./dom.js";
 import { HISTORY_MS, known } from "./status.js";
 
 /** The least of 1, 2, 5, 10… that is no less. @param {number} value */
-function roundUp(value) {
+export function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
   return power * ([1, 2, 5].find((step) => step * power >= value) ?? 10);
 }
@@ -35,7 +35,7 @@ export function chart(title, figure, format, colour) {
     latest.textContent = typeof last === "number" ? format(last) : "–";
     canvas.ariaLabel = `${title}: at most ${format(peak)} in the last ${HISTORY_MS / 60_000} minutes`;
     Object.assign(pen, { textAlign: "right", textBaseline: "middle" });
-    for (const value of top > 1 ? [0, top / 2, top] : [0, top]) {
+    for (const value of top % 2 === 0 ? [0, top / 2, top] : [0, top]) {
       pen.fillStyle = "#24364a";
       pen.fillRect(left, Math.round(y(value)), width, 1);
       pen.fillStyle = "#8fa3b8";

@@ -1,7 +1,7 @@
 // A query's observers, or a stream's bindings.
 
-import { change, get } from "./api.js";
-import { badge, button, card, choice, dialog, el, field, show, table } from "./dom.js";
+import { change, get, Refusal } from "./api.js";
+import { badge, button, card, choice, dialog, el, field, show, table, waiting } from "./dom.js";
 import { count } from "./format.js";
 
 /** @import { Connector } from "./types" */
@@ -67,7 +67,7 @@ const KINDS = {
 
 /** @param {"observer" | "binding"} kind @param {string} owner the path of its query or stream */
 export function connectorCard(kind, owner) {
-  const [words, target, list] = [KINDS[kind], `${owner}/${kind}s`, el("div")];
+  const [words, target, list] = [KINDS[kind], `${owner}/${kind}s`, el("div", {}, waiting())];
 
   /** @param {Connector} connector */
   function row(connector) {
@@ -86,8 +86,9 @@ export function connectorCard(kind, owner) {
   }
 
   async function refresh() {
-    /** @type {Connector[]} */
-    const all = await get(target);
+    /** @type {Connector[] | Refusal} */
+    const all = await get(target).catch((error) => (error instanceof Refusal ? error : Promise.reject(error)));
+    if (all instanceof Refusal) return show(list, el("p", { class: "empty" }, all.message));
     // Those in trouble come first, since only so many are shown.
     const shown = all
       .toSorted((a, b) => Number(b.status === "RETRYING") - Number(a.status === "RETRYING"))

@@ -3,6 +3,9 @@
 /** @typedef {Node | string | null | undefined | false} Child */
 /** @typedef {Record<string, string | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
 
+/** Those that an update carries over. */
+const HANDLERS = /** @type {const} */ (["onclick", "onkeydown", "onmouseenter", "onmouseleave", "onfocus", "onblur"]);
+
 /** @param {Child[]} children @returns {Node[]} */
 function nodes(children) {
   return children.flatMap((child) => (!child ? [] : typeof child === "string" ? [new Text(child)] : [child]));
@@ -43,7 +46,7 @@ export function show(parent, ...children) {
 function update(old, next) {
   for (const name of old.getAttributeNames()) if (!next.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  Object.assign(old, { onclick: next.onclick, onmouseenter: next.onmouseenter, onmouseleave: next.onmouseleave });
+  for (const name of HANDLERS) Object.assign(old, { [name]: next[name] });
   show(old, ...next.childNodes);
 }
 
@@ -64,6 +67,11 @@ export function table(headings, rows, whenEmpty, ofRow = () => ({})) {
     { class: "scrolls" },
     el("table", {}, el("thead", {}, el("tr", {}, ...head)), el("tbody", {}, ...body)),
   );
+}
+
+/** What a list holds until its first answer. */
+export function waiting() {
+  return el("p", { class: "empty" }, "Waiting for the cluster…");
 }
 
 /** @param {string} title @param {Child[]} tools @param {Child[]} children */

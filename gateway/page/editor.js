@@ -1,7 +1,7 @@
 // The form that registers a query. It checks the text as it is typed, and marks a mistake at its place.
 
 import { change, path } from "./api.js";
-import { button, choice, dialog, el, field, show } from "./dom.js";
+import { button, choice, dialog, el, field, messageOf, show } from "./dom.js";
 
 /** @import { Mistake } from "./types" */
 /** @typedef {{title: string, name: string, text: string}} Example */
@@ -10,8 +10,12 @@ const CHECK_AFTER_MS = 300;
 
 /** @type {Example[]} */
 const EXAMPLES = [
-  { title: "The ten most frequent routes", name: "routes", text: "routes(k=10, window=30m)" },
-  { title: "The ten most profitable areas", name: "areas", text: "areas(k=10, profit_window=15m, empty_window=30m)" },
+  { title: "The ten most frequent routes", name: "busy-routes", text: "routes(k=10, window=30m)" },
+  {
+    title: "The ten most profitable areas",
+    name: "best-areas",
+    text: "areas(k=10, profit_window=15m, empty_window=30m)",
+  },
   {
     title: "The best areas near Times Square",
     name: "near-times-square",
@@ -104,10 +108,16 @@ export function openEditor(registered, examples = EXAMPLES) {
     return !mistake;
   }
 
+  /** @param {unknown} error */
+  function unchecked(error) {
+    verdict.className = "empty";
+    show(verdict, `Not checked. ${messageOf(error)}`);
+  }
+
   function edited() {
     mark(null);
     clearTimeout(timer);
-    timer = setTimeout(() => check().catch(() => show(verdict)), CHECK_AFTER_MS);
+    timer = setTimeout(() => check().catch(unchecked), CHECK_AFTER_MS);
   }
 
   picker.onchange = () => {

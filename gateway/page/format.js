@@ -9,6 +9,9 @@ export const count = (value) => whole.format(value);
 /** @param {number} value */
 export const brief = (value) => compact.format(value);
 
+/** It is measured over about a second, so decimals would be noise. @param {number} value */
+export const rate = (value) => brief(value < 1 ? Math.round(value * 10) / 10 : Math.round(value));
+
 /** @param {number} value @param {string} noun */
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 

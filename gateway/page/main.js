@@ -1,7 +1,7 @@
-// Shows the view that the address names, and whether the cluster is in reach.
+// Shows the view that the address names.
 
-import { brief } from "./format.js";
-import { keepStatus, known, watchStatus } from "./status.js";
+import { keepHeader } from "./header.js";
+import { keepStatus } from "./status.js";
 import { clusterView } from "./views/cluster.js";
 import { mapView } from "./views/map.js";
 import { queriesView } from "./views/queries.js";
@@ -19,9 +19,7 @@ const VIEWS = new Map([
   ["cluster", [clusterView, "Cluster"]],
 ]);
 
-const [root, pulse, trouble] = ["view", "pulse", "trouble"].map(
-  (id) => /** @type {HTMLElement} */ (document.getElementById(id)),
-);
+const root = /** @type {HTMLElement} */ (document.getElementById("view"));
 let current = new AbortController();
 
 function navigate() {
@@ -38,21 +36,7 @@ function navigate() {
 }
 
 const always = new AbortController().signal;
-watchStatus(always, () => {
-  const rate = known.history.at(-1)?.events;
-  pulse.dataset.state = known.trouble ? "lost" : known.status ? "live" : "connecting";
-  pulse.textContent = known.trouble
-    ? "Disconnected"
-    : !known.status
-      ? "Connecting"
-      : rate
-        ? `${brief(rate)} events/s`
-        : "Live";
-  const warning = known.trouble && `Disconnected: ${known.trouble}. Trying again; what you see may be out of date.`;
-  if (trouble.textContent !== warning) trouble.textContent = warning;
-  trouble.hidden = !warning;
-  root.classList.toggle("stale", !!warning);
-});
+keepHeader(always);
 keepStatus(always);
 addEventListener("hashchange", navigate);
 navigate();

@@ -1,6 +1,7 @@
 // The cluster's status, which every view shares, and its history since the page was opened.
 
-import { get, poll } from "./api.js";
+import { get, poll, Refusal } from "./api.js";
+import { messageOf } from "./dom.js";
 
 /** @import { Status } from "./types" */
 /** @typedef {{at: number, events: number | null, lag: number | null, delay: number | null}} Sample */
@@ -12,6 +13,7 @@ export const known = {
   status: null,
   /** Why the status is out of date, if it is. */
   trouble: "",
+  isRefused: false,
   /** Per second: events by stream, and messages by node. @type {Map<string, number>} */
   streamRates: new Map(),
   /** @type {Map<string, number>} */
@@ -53,15 +55,15 @@ export async function refreshStatus() {
   known.streamRates = rates(accepted(before), accepted(status), seconds);
   known.nodeRates = rates(messages(before), messages(status), seconds);
   const events = known.status && [...known.streamRates.values()].reduce((sum, rate) => sum + rate, 0);
-  Object.assign(known, { status, trouble: "" });
+  Object.assign(known, { status, trouble: "", isRefused: false });
   knownAt = at;
   record({ at, events, lag: Math.max(0, ...status.streams.map(({ lag }) => lag)), delay: status.delay_ms });
 }
 
 /** @param {AbortSignal} signal */
 export function keepStatus(signal) {
-  poll(signal, refreshStatus, (problem) => {
-    known.trouble = problem;
+  poll(signal, refreshStatus, (error) => {
+    [known.trouble, known.isRefused] = [messageOf(error), error instanceof Refusal];
     record({ at: performance.now(), events: null, lag: null, delay: null });
   });
 }

@@ -1,8 +1,8 @@
 //! The web page, in headless Chromium.
 
 use crate::rest::start;
-use crate::support::{Trips, text};
-use gridtide_peers::{Browser, Gate, Http, Receiver};
+use crate::support::{Trips, gridtide, text};
+use gridtide_peers::{BasicProperties, Browser, Gate, Http, Rabbit, Receiver};
 use gridtide_testkit::{read_data, test_data, wait_for};
 use serde_json::{Value, json};
 
@@ -29,7 +29,10 @@ fn register(browser: &Browser, name: &str, query: &str) {
 fn tour(browser: &Browser, label: &str, texts: [&str; 4]) {
     for (view, text) in VIEWS.into_iter().zip(texts) {
         browser.click(view);
+        browser.sees("nav [aria-current]", view);
         browser.sees("main", text);
+        let has_loaded = "!$('#trouble').hidden || !$('main').innerText.includes('Waiting for the cluster')";
+        wait_for(&format!("all of {view}"), || (browser.evaluate(has_loaded, Value::Null) == true).then_some(()));
         let overflows = "[document.documentElement, $('main')].some(e => e.scrollWidth > e.clientWidth)";
         assert_eq!(browser.evaluate(overflows, Value::Null), false, "{view} is too wide");
         browser.screenshot(&format!("{label}-{view}"));
@@ -74,6 +77,7 @@ fn queries_from_the_editor_show_the_real_top_ten_and_a_dead_workers_cells_change
                 .then_some(())
         });
     }
+    browser.sees(".ruler", "m");
     tour(&browser, "real", ["Empty taxis", "busy", "10,799", "worker-"]);
 
     browser.click("Map");
@@ -91,6 +95,12 @@ fn queries_from_the_editor_show_the_real_top_ten_and_a_dead_workers_cells_change
     let before = ruler();
     browser.press("+");
     wait_for("the map to zoom", || (ruler() != before).then_some(()));
+    // A row brings its place to the middle, which is where the keyboard's figures are of.
+    browser.evaluate("$('#areas tbody tr:last-child').focus()", Value::Null);
+    browser.press(Browser::ENTER);
+    browser.evaluate("$('.atlas canvas').focus()", Value::Null);
+    browser.press("+");
+    browser.sees(".tip", "Area 10: median profit $27.10");
     browser.press("0");
     browser.click("Select an area");
     browser.point(&[(480, 420), (330, 280)]);
@@ -213,6 +223,91 @@ fn a_mistake_is_shown_at_its_place_markup_stays_text_and_everything_can_be_manag
     browser.click("Remove");
     browser.sees("#queries", "many-000");
     assert_eq!((http.get("/queries/many-117").status, browser.complaints()), (404, vec![]));
+}
+
+#[test]
+#[ignore = "needs Chromium and RabbitMQ"]
+fn a_queue_is_bound_and_unbound() {
+    let rabbit = Rabbit::start();
+    let ((_cluster, http), amqp) = (start(&[]), rabbit.connect());
+    amqp.declare("inbox");
+    amqp.publish("", "inbox", [(BasicProperties::default(), "<a:s> <a:p> 1 .".to_owned())]);
+    http.put("/streams/s", "").message();
+    let browser = open(&http);
+    browser.click("Streams");
+    browser.click("Bind a queue");
+    browser.fill("[name=target]", "inbox");
+    browser.click("Add");
+    browser.sees("dialog [role=alert]", "--broker");
+    browser.fill("[name=broker]", &rabbit.url());
+    browser.click("Add");
+    browser.sees("main table", "queue inbox");
+    wait_for("the event", || (browser.rows("#streams")[0][3] == "1").then_some(()));
+    browser.screenshot("binding");
+    browser.click("Remove");
+    browser.click("Remove");
+    browser.sees("main", "None. A binding");
+    assert_eq!(http.get("/streams/s/bindings").json(), json!([]));
+}
+
+/// Has the page's requests that match `METHOD PATH` answered with 403, as for a token with too low a role.
+fn refuse(browser: &Browser, pattern: &str) {
+    let replace = "void (window.realFetch ??= fetch, window.fetch = async (path, request) =>
+        new RegExp(given[0]).test(`${request.method ?? 'GET'} ${path}`)
+            ? Response.json(given[1], {status: 403})
+            : realFetch(path, request))";
+    browser.evaluate(replace, json!([pattern, format!("this needs admin {MARKUP}")]));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn refusals_are_shown_where_they_happen_and_signing_out_forgets_the_token() {
+    let (_cluster, http) = start(&[]);
+    http.put("/queries/q", "SELECT ?o FROM STREAM <s> [ELEMENTS 1] { ?s ?p ?o }").message();
+    let (browser, reason) = (open(&http), format!("Not allowed: this needs admin {MARKUP}"));
+    assert_eq!(browser.evaluate("$('#account').checkVisibility()", Value::Null), false);
+    browser.evaluate("sessionStorage.setItem('gridtide-token', 'reader')", Value::Null);
+    browser.sees("#account", "Sign out");
+
+    refuse(&browser, "^(PUT|POST|DELETE) |/observers");
+    browser.click("Queries");
+    browser.click("New query");
+    browser.sees("#verdict", &reason);
+    browser.click("Register");
+    browser.sees("dialog [role=alert]", &reason);
+    browser.click("Cancel");
+    browser.click("q");
+    browser.sees(".card .empty", &reason);
+    browser.click("Pause");
+    browser.sees("main [role=alert]", &reason);
+    browser.click("Remove");
+    browser.click("Remove");
+    browser.sees("dialog [role=alert]", &reason);
+    browser.screenshot("refused");
+    browser.click("Cancel");
+    http.post("/streams/s", "<urn:s> <urn:p> 'still live' .").message();
+    browser.sees("#results", "still live");
+
+    // Another query under the same name has other columns.
+    http.delete("/queries/q").message();
+    http.put("/queries/q", "routes").message();
+    http.post("/streams/trips?end", gridtide().ok(&["generate", "trips", "--count", "50"])).message();
+    browser.sees("#results", "From");
+
+    browser.click("Map");
+    for (pattern, pulse) in [("page/activity", "Live"), ("", "No access")] {
+        refuse(&browser, pattern);
+        browser.sees("#trouble", &reason);
+        browser.sees("#pulse", pulse);
+        refuse(&browser, "^$");
+        wait_for("the notice to go", || (browser.evaluate("$('#trouble').hidden", Value::Null) == true).then_some(()));
+    }
+    browser.resize(375, 740);
+    tour(&browser, "signed-in", ["From", "running", "trips", "worker-"]);
+    browser.click("Sign out");
+    wait_for("a fresh page", || (browser.evaluate("'realFetch' in window", Value::Null) == false).then_some(()));
+    browser.sees("#nodes", "worker-");
+    assert_eq!(browser.evaluate("[sessionStorage.length, $('#account').hidden]", Value::Null), json!([0, true]));
 }
 
 #[test]

@@ -4,7 +4,7 @@ import { poll } from "../api.js";
 import { Atlas } from "../atlas.js";
 import { chart } from "../chart.js";
 import { badge, card, el, show, table } from "../dom.js";
-import { brief, count, millis } from "../format.js";
+import { brief, count, millis, rate } from "../format.js";
 import { chooseStream, known, watchStatus } from "../status.js";
 
 /** @import { ActiveCell, ClusterNode, View } from "../types" */
@@ -41,8 +41,8 @@ function row(node, shares) {
   const swatch = el("i", { class: "swatch", "data-colour": isWorker && `${colourOf(node)}` });
   const work = [
     count(node.shards),
-    `${Math.round(100 * (shares.get(node.id) ?? 0))}%`,
-    brief(known.nodeRates.get(node.id) ?? 0),
+    shares.size ? `${Math.round(100 * (shares.get(node.id) ?? 0))}%` : "–",
+    rate(known.nodeRates.get(node.id) ?? 0),
   ];
   return [
     el("span", {}, swatch, node.id, el("small", {}, node.address)),
@@ -55,14 +55,16 @@ function row(node, shares) {
 export function clusterView(root, parameters, signal) {
   const [atlas, nodes, caption] = [new Atlas(signal, null), el("div", { id: "nodes" }), el("small")];
   const charts = [
-    chart("Throughput", "events", (rate) => `${brief(rate)}/s`, "#5ad1e6"),
+    chart("Throughput", "events", (events) => `${rate(events)}/s`, "#5ad1e6"),
     chart("Longest delay", "delay", millis, "#ffb454"),
     chart("Lag in events", "lag", brief, "#ff6b9d"),
   ];
   const style = getComputedStyle(document.documentElement);
   const palette = Array.from({ length: COLOURS }, (_, number) => style.getPropertyValue(`--worker-${number}`).trim());
+  // Neighbours have different owners, whose colours would blur from further away.
+  atlas.outskirts = 0.12;
   atlas.colour = (cell, heat) => {
-    const [owner, opacity] = [ownerOf(cell), Math.round(255 * (0.35 + 0.65 * heat))];
+    const [owner, opacity] = [ownerOf(cell), Math.round(255 * (0.4 + 0.6 * heat))];
     return (owner ? palette[colourOf(owner)] : "#8fa3b8") + opacity.toString(16);
   };
   atlas.explain = (_, cell) => (cell ? [`${ownerOf(cell)?.id ?? "No worker"} has shard ${cell[3]}`] : []);
@@ -72,7 +74,7 @@ export function clusterView(root, parameters, signal) {
     const total = cells.reduce((sum, cell) => sum + cell[2], 0);
     for (const cell of cells) shares.set(ownerOf(cell)?.id, (shares.get(ownerOf(cell)?.id) ?? 0) + cell[2] / total);
     const rows = known.status?.nodes.map((node) => row(node, shares)) ?? [];
-    show(nodes, table(["Node", "State", "#Shards", "#Trips", "#Updates/s"], rows, "Waiting for the cluster."));
+    show(nodes, table(["Node", "State", "#Shards", "#Trips", "#Updates/s"], rows, "Waiting for the cluster…"));
     for (const { draw } of charts) draw();
     atlas.redraw();
   }

@@ -2,16 +2,19 @@
 
 import { change, follow, get, path, poll } from "../api.js";
 import { Atlas } from "../atlas.js";
-import { address, button, card, dialog, el, show } from "../dom.js";
+import { address, button, card, dialog, el, show, waiting } from "../dom.js";
 import { openEditor } from "../editor.js";
 import { counted, moment, money } from "../format.js";
+import { drawArea, drawLabels, drawRoute } from "../marks.js";
 import { resultTable } from "../results.js";
 import { chooseStream, known, watchStatus } from "../status.js";
 
 /** @import { Box, Point } from "../atlas.js" */
+/** @import { Label } from "../marks.js" */
 /** @import { Area, Kind, Query, QueryPage, Result, Route, View } from "../types" */
 
 const COLOURS = { routes: "#ffb454", areas: "#ff6b9d" };
+const STRESSED = "#ffffff";
 const DEFAULT_METRES = { routes: 500, areas: 250 };
 
 /** One of the two rankings: its query, its table and its marks. */
@@ -23,7 +26,7 @@ class Ranking {
   /** The row under the pointer. */
   stressed = -1;
   following = new AbortController();
-  body = el("div");
+  body = el("div", {}, waiting());
   time = el("small");
 
   /** @param {Kind} kind @param {string} title @param {Atlas} atlas @param {(name: string) => void} pick */
@@ -82,12 +85,26 @@ class Ranking {
       this.stressed = index;
       this.atlas.redraw();
     };
+    /** @type {Parameters<typeof resultTable>[2]} */
+    const ofRow = (index) => ({
+      tabindex: "0",
+      title: "Show on the map",
+      onmouseenter: stress(index),
+      onmouseleave: stress(-1),
+      onfocus: stress(index),
+      onblur: stress(-1),
+      onclick: () => this.reveal(index),
+      onkeydown: (event) => event.key === "Enter" && this.reveal(index),
+    });
     show(this.time, this.query?.state === "paused" ? "paused" : this.result && moment(this.result.time));
-    show(
-      this.body,
-      resultTable(this.kind, this.result, (index) => ({ onmouseenter: stress(index), onmouseleave: stress(-1) })),
-    );
+    show(this.body, resultTable(this.kind, this.result, this.metres ? ofRow : undefined));
     this.atlas.redraw();
+  }
+
+  /** @param {number} index of a row */
+  reveal(index) {
+    const row = this.result?.rows?.[index];
+    if (row) this.atlas.centreOn(this.centre(row.cell ?? row.from));
   }
 
   get metres() {
@@ -100,61 +117,23 @@ class Ranking {
     return [x, y];
   }
 
-  /** @param {CanvasRenderingContext2D} pen */
+  /** @param {CanvasRenderingContext2D} pen @returns {Label[]} */
   draw(pen) {
     const [within, rows] = [this.query?.cells?.within, this.result?.rows ?? []];
-    if (!this.metres) return;
+    if (!this.metres) return [];
     const edges = within?.map((index, corner) => (index - (corner < 2 ? 1.5 : 0.5)) * this.metres);
     if (edges) this.atlas.outline(pen, /** @type {Box} */ (edges), COLOURS[this.kind]);
+    const place = (/** @type {string} */ cell) => this.atlas.toScreen(this.centre(cell));
+    const side = this.metres * this.atlas.scale;
     // The best is drawn last, on top.
-    for (const [index, row] of [...rows.entries()].reverse()) {
-      const colour = index === this.stressed ? "#fff" : COLOURS[this.kind];
-      Object.assign(pen, { strokeStyle: colour, fillStyle: colour, lineCap: "round" });
-      const [x, y] =
-        this.kind === "routes" ? this.drawRoute(pen, row, row.trips / rows[0].trips) : this.drawArea(pen, row);
-      if (index >= 10 && index !== this.stressed) continue;
-      Object.assign(pen, {
-        textAlign: "center",
-        textBaseline: "middle",
-        strokeStyle: "#07111c",
-        lineWidth: 3,
-        lineJoin: "round",
-      });
-      pen.strokeText(`${index + 1}`, x, y);
-      pen.fillText(`${index + 1}`, x, y);
-    }
-  }
-
-  /** Gives the place of its label. @param {CanvasRenderingContext2D} pen @param {Route} route @param {number} weight */
-  drawRoute(pen, route, weight) {
-    const [[x, y], [toX, toY]] = [route.from, route.to].map((cell) => this.atlas.toScreen(this.centre(cell)));
-    const length = Math.hypot(toX - x, toY - y);
-    // It bows to its left, so that a route and its reverse stay apart. One within a cell is a loop.
-    const [outX, outY] = length ? [(toY - y) / length, (x - toX) / length] : [0, -1];
-    const [bow, spread] = [length ? Math.max(0.35 * length, 22) : 34, length ? 0 : 24];
-    const controls = [
-      x + (toX - x) / 4 + outX * bow - spread,
-      y + (toY - y) / 4 + outY * bow,
-      toX - (toX - x) / 4 + outX * bow + spread,
-      toY - (toY - y) / 4 + outY * bow,
-    ];
-    const arc = new Path2D(`M${x} ${y}C${controls.join(" ")} ${toX} ${toY}`);
-    const [colour, width] = [pen.strokeStyle, 1 + 2 * weight];
-    Object.assign(pen, { strokeStyle: "#07111cb0", lineWidth: width + 2.5 }).stroke(arc);
-    Object.assign(pen, { strokeStyle: colour, lineWidth: width }).stroke(arc);
-    const angle = Math.atan2(toY - controls[3], toX - controls[2]);
-    const barbs = [-0.45, 0.45].map(
-      (turn) => `L${toX - 10 * Math.cos(angle + turn)} ${toY - 10 * Math.sin(angle + turn)}`,
-    );
-    pen.fill(new Path2D(`M${toX} ${toY}${barbs.join("")}z`));
-    return [(x + toX) / 2 + outX * (0.75 * bow + 9), (y + toY) / 2 + outY * (0.75 * bow + 9)];
-  }
-
-  /** @param {CanvasRenderingContext2D} pen @param {Area} area */
-  drawArea(pen, area) {
-    const [[x, y], side] = [this.atlas.toScreen(this.centre(area.cell)), Math.max(this.metres * this.atlas.scale, 8)];
-    Object.assign(pen, { lineWidth: 2 }).strokeRect(x - side / 2, y - side / 2, side, side);
-    return [x + side / 2 + 9, y];
+    return [...rows.entries()].reverse().flatMap(([index, row]) => {
+      const colour = index === this.stressed ? STRESSED : COLOURS[this.kind];
+      const at =
+        this.kind === "routes"
+          ? drawRoute(pen, [place(row.from), place(row.to)], side, colour, row.trips / rows[0].trips)
+          : drawArea(pen, place(row.cell), side, colour);
+      return index < 10 || index === this.stressed ? [{ at, rank: index + 1, colour }] : [];
+    });
   }
 
   /** The figures of the rows at a place. @param {Point} place */
@@ -234,10 +213,17 @@ export function mapView(root, parameters, signal) {
   }
 
   atlas.overlay = (pen) => {
-    for (const ranking of rankings.toReversed()) ranking.draw(pen);
+    const order = (/** @type {Label} */ { rank, colour }) => (colour === STRESSED ? 0 : rank);
+    const labels = rankings.toReversed().flatMap((ranking) => ranking.draw(pen));
+    drawLabels(
+      pen,
+      labels.sort((a, b) => order(a) - order(b)),
+    );
   };
   atlas.explain = (place) => rankings.flatMap((ranking) => ranking.explain(place));
-  atlas.element.append(streams);
+  const keys = Object.entries({ density: "Recent trips", route: "Route", ring: "Within a cell", area: "Area" });
+  const legend = el("div", { class: "legend" }, ...keys.map(([key, name]) => el("span", { "data-key": key }, name)));
+  atlas.element.append(streams, legend);
   root.append(
     el("div", { class: "map-view" }, atlas.element, el("aside", {}, ...rankings.map(({ element }) => element))),
   );

@@ -1,7 +1,7 @@
 // The list of queries. The server searches and pages it, so its length costs the page nothing.
 
 import { get, poll } from "../api.js";
-import { address, badge, button, card, el, show, table } from "../dom.js";
+import { address, badge, button, card, el, show, table, waiting } from "../dom.js";
 import { openEditor } from "../editor.js";
 import { count } from "../format.js";
 import { known } from "../status.js";
@@ -28,11 +28,11 @@ function row({ name, state, streams, lag, query }) {
 export function queriesView(root, parameters, signal) {
   const search = el("input", {
     type: "search",
-    placeholder: "Name begins with…",
+    placeholder: "Search",
     "aria-label": "Name begins with",
     value: parameters.get("prefix"),
   });
-  const [list, pager] = [el("div", { id: "queries" }), el("footer")];
+  const [list, pager] = [el("div", { id: "queries" }, waiting()), el("footer", { hidden: true })];
   /** The first name of each page up to this one. */
   let firsts = [""];
 

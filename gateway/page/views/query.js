@@ -2,7 +2,7 @@
 
 import { change, follow, get, path, poll } from "../api.js";
 import { connectorCard } from "../connectors.js";
-import { address, badge, button, card, dialog, el, facts, messageOf, show } from "../dom.js";
+import { address, badge, button, card, dialog, el, facts, messageOf, show, waiting } from "../dom.js";
 import { counted, moment } from "../format.js";
 import { resultTable } from "../results.js";
 
@@ -11,7 +11,11 @@ import { resultTable } from "../results.js";
 /** @type {View} */
 export function queryView(root, parameters, signal) {
   const name = parameters.get("name") ?? "";
-  const [target, head, problem] = [path("queries", name), el("div"), el("p", { class: "problem", role: "alert" })];
+  const [target, head, problem] = [
+    path("queries", name),
+    el("div", {}, card(name, [], waiting())),
+    el("p", { class: "problem", role: "alert" }),
+  ];
   const [results, time, text, plan] = [el("div", { id: "results" }), el("small"), el("pre"), el("pre", { id: "plan" })];
   const observers = connectorCard("observer", target);
   const details = el(
@@ -24,6 +28,15 @@ export function queryView(root, parameters, signal) {
   /** @type {AbortController | null} */
   let following = null;
   let hasRows = false;
+  let isRemoving = false;
+  /** @type {Promise<unknown>} */
+  let refreshing = Promise.resolve();
+
+  /** The next refresh follows it again, if it is still there. */
+  function stopFollowing() {
+    following?.abort();
+    following = null;
+  }
 
   /** @param {string} action */
   async function act(action) {
@@ -36,8 +49,14 @@ export function queryView(root, parameters, signal) {
   function remove() {
     const warning = el("p", { class: "term" }, `${name} goes for good, with its results and its observers.`);
     dialog("Remove this query?", "Remove", [warning], async () => {
-      following?.abort();
-      await change("DELETE", target);
+      // No request may find it gone halfway.
+      isRemoving = true;
+      await refreshing.catch(() => {});
+      stopFollowing();
+      await change("DELETE", target).catch((error) => {
+        isRemoving = false;
+        throw error;
+      });
       location.hash = "#/queries";
     });
   }
@@ -78,9 +97,13 @@ export function queryView(root, parameters, signal) {
   async function refresh() {
     /** @type {Query | null} */
     const query = await get("page/query", { name });
-    if (!query || query.failure) {
-      following?.abort();
-      following = null;
+    // One that was replaced may have rows of another kind.
+    const isOther = query?.query !== text.textContent;
+    if (isOther || query?.failure) stopFollowing();
+    if (isOther) {
+      hasRows = false;
+      show(time);
+      show(results, resultTable(undefined, null));
     }
     details.hidden = !query;
     if (!query) return show(head, card(name, [], el("p", { class: "empty" }, "There is no such query.")));
@@ -94,7 +117,9 @@ export function queryView(root, parameters, signal) {
     await observers.refresh();
   }
 
-  show(results, resultTable(undefined, null));
   root.append(el("div", { class: "sheet" }, el("a", { href: "#/queries" }, "← All queries"), head, problem, details));
-  poll(signal, refresh);
+  poll(signal, () => {
+    if (!isRemoving) refreshing = refresh();
+    return refreshing;
+  });
 }

@@ -2,8 +2,8 @@
 
 import { change, get, path, poll } from "../api.js";
 import { connectorCard } from "../connectors.js";
-import { address, button, card, choice, dialog, el, facts, field, show, table } from "../dom.js";
-import { brief, bytes, count, moment } from "../format.js";
+import { address, button, card, choice, dialog, el, facts, field, show, table, waiting } from "../dom.js";
+import { bytes, count, moment, rate } from "../format.js";
 import { chooseStream, known, refreshStatus, watchStatus } from "../status.js";
 
 /** @import { Activity, Graph, RejectedEvent, Stream, View } from "../types" */
@@ -57,28 +57,31 @@ function uploadGraph(refresh) {
 function streamRow({ name, clock, accepted, rejected, lag }) {
   const link = el("a", { href: address("streams", { name }), class: "term" }, name);
   const total = Object.values(rejected).reduce((sum, events) => sum + events, 0);
-  return [link, moment(clock), brief(known.streamRates.get(name) ?? 0), count(accepted), count(total), count(lag)];
+  return [link, moment(clock), rate(known.streamRates.get(name) ?? 0), count(accepted), count(total), count(lag)];
 }
 
 /** @param {RejectedEvent} event */
 function rejectedRow({ reason, arrived_at, time, clock, producer, detail }) {
   const times = time ? `, at ${moment(time)} with the clock at ${moment(clock)}` : "";
-  return [reason, moment(arrived_at), el("span", { class: "term", title: producer }, detail + times)];
+  // An event that could be read is known only by its place among its producer's.
+  const example = detail.replace(/^its event (\d+)/, "event $1 of its producer") + times;
+  return [reason, moment(arrived_at), el("span", { class: "term", title: producer }, example)];
 }
 
 /** @param {Stream} stream */
 function streamDetails(stream) {
-  const [about, counts, examples] = [el("div"), el("div"), el("div", { id: "rejected" })];
+  const [about, counts, examples] = [el("div"), el("div"), el("div", { id: "rejected" }, waiting())];
   const bindings = connectorCard("binding", path("streams", stream.name));
   return {
     name: stream.name,
     elements: [card(stream.name, [], about), card("Rejected events", [], counts, examples), bindings.element],
     /** @param {Stream} stream */
-    show({ settings, leader, replicas, log_bytes, held, rejected, lateness_needed }) {
+    show({ clock, settings, leader, replicas, log_bytes, held, rejected, lateness_needed }) {
       const log = `${bytes(log_bytes)}, kept for ${settings.retain_for}`;
       show(
         about,
         facts([
+          ["Clock", moment(clock)],
           ["Timed by", settings.time],
           ["Lateness", settings.lateness],
           ["Time zone", settings.timezone],
@@ -108,9 +111,9 @@ function streamDetails(stream) {
 /** @type {View} */
 export function streamsView(root, parameters, signal) {
   const [list, chosen, graphs] = [
-    el("div", { id: "streams" }),
+    el("div", { id: "streams" }, waiting()),
     el("div", { class: "stack" }),
-    el("div", { id: "graphs" }),
+    el("div", { id: "graphs" }, waiting()),
   ];
   /** @type {ReturnType<typeof streamDetails> | undefined} */
   let details;

@@ -95,9 +95,13 @@ impl Browser {
     /// Clicks the last button, link or option with this text.
     #[track_caller]
     pub fn click(&self, text: &str) {
-        let element =
-            self.element("$$('a, button, option').findLast(e => e.textContent === given && !e.disabled)", json!(text));
-        self.send(&format!("{element}/click"), json!({}));
+        let last = "$$('a, button, option').findLast(e => e.textContent === given && !e.disabled)";
+        wait_for(&format!("{text:?} to take a click"), || {
+            let reply = self.driver.post(&format!("{}/{}/click", self.session, self.element(last, json!(text))), "{}");
+            // A form that is about to close may cover it, or a new view replace it.
+            let is_early = ["click intercepted", "stale element"].iter().any(|cause| reply.body.contains(cause));
+            (!is_early).then(|| reply.json())
+        });
     }
 
     /// Types over what a field holds. For a file, `text` is its path.
