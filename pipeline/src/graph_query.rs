@@ -2,7 +2,7 @@
 
 use gridtide_proto::internal::{Excerpt, GraphCursor, GraphPlan, GraphResult, StaticGraph};
 use gridtide_rdf::statics::select;
-use gridtide_sparql::{Budget, Failure, Gatherer, Pause, Plan, Runner};
+use gridtide_sparql::{Budget, Failure, Family, Gatherer, Member, Pause, Plan, Runner};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -26,6 +26,13 @@ impl LocalQuery {
         let runner =
             |share: u32| (Runner::new(plan, &GraphPlan { share, shares, ..start.clone() }, budget), VecDeque::new());
         LocalQuery { plan: plan.clone(), runners: (0..shares).map(runner).collect(), gatherer, failure: None }
+    }
+
+    /// Its results have those of all `members` in them.
+    pub fn shared(family: &Arc<Family>, members: impl IntoIterator<Item = Member>, budget: Budget) -> LocalQuery {
+        let mut runner = Runner::shared(family, &GraphPlan::default(), budget);
+        let failure = members.into_iter().try_for_each(|member| runner.add_member(member)).err();
+        LocalQuery { plan: family.plan.clone(), runners: vec![(runner, VecDeque::new())], gatherer: None, failure }
     }
 
     pub fn shares(&self) -> u32 {

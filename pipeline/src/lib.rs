@@ -4,6 +4,7 @@ mod graph_query;
 mod network;
 mod replay;
 mod replay_graph;
+mod sharing;
 mod threads;
 
 pub use graph_query::{LocalQuery, StaticGraphs};

@@ -46,7 +46,7 @@ pub(crate) fn compute(
         let outcome = query.run(&options.statics, &mut results);
         results
             .drain(..)
-            .filter(|result| options.shows(result))
+            .filter(|result| options.shows(result.kind()))
             .try_for_each(|result| sink.graph_result(number, &result))?;
         let source = match outcome.map_err(|failure| ReplayError::Failed(name.to_owned(), failure))? {
             Pause::Input(source) => source,

@@ -1,5 +1,6 @@
 //! What one query may use, so that one that explodes fails alone.
 
+use crate::rows::ROW_BYTES;
 use rustix::time::{ClockId, clock_gettime};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,11 +15,19 @@ pub struct Budget {
     pub bytes: usize,
     /// Processor time, for one instant.
     pub time: Duration,
+    /// A table with this many rows is packed, which takes a fifth of the memory and more time. No result depends on it.
+    pub packs_from: usize,
 }
 
 impl Default for Budget {
     fn default() -> Budget {
-        Budget { bytes: 1_000_000_000, time: Duration::from_secs(10) }
+        Budget::new(1_000_000_000, Duration::from_secs(10))
+    }
+}
+
+impl Budget {
+    pub const fn new(bytes: usize, time: Duration) -> Budget {
+        Budget { bytes, time, packs_from: 1 << 17 }
     }
 }
 
@@ -40,7 +49,11 @@ impl Meter {
     /// For rows of up to `width` terms.
     pub fn new(budget: Budget, width: usize) -> Meter {
         let (steps, began, held_bytes) = Default::default();
-        Meter { budget, row_bytes: 96 + 4 * width.saturating_sub(6), steps, began, held_bytes }
+        Meter { budget, row_bytes: ROW_BYTES + 4 * width.saturating_sub(6), steps, began, held_bytes }
+    }
+
+    pub fn packs_from(&self) -> usize {
+        self.budget.packs_from
     }
 
     pub fn begin_instant(&self) {

@@ -1,8 +1,9 @@
 //! A plan's operators with the terms and tables that they share.
 
 use crate::budget::Meter;
+use crate::circuit::Circuit;
 use crate::dictionary::{Dictionary, Marks, TermId};
-use crate::operators::{Operator, build};
+use crate::family::Audience;
 use crate::plan::Relation;
 use crate::rows::Delta;
 use crate::store::Store;
@@ -11,6 +12,15 @@ use gridtide_engine::{Millis, Territory};
 use gridtide_proto::internal::GraphCursor;
 use std::sync::Arc;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+/// What a triple pattern gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scanning {
+    Changes,
+    /// All that its table held before those, for operators that are new.
+    Before,
+    Nothing,
+}
 
 /// What operators work with at one instant.
 pub(crate) struct Context<'a> {
@@ -25,6 +35,9 @@ pub(crate) struct Context<'a> {
     pub share: u32,
     pub shares: u32,
     pub reported: Delta,
+    pub scanning: Scanning,
+    /// In a family, whom the rows are for.
+    pub audience: Option<&'a Audience>,
 }
 
 impl Context<'_> {
@@ -46,50 +59,45 @@ pub(crate) struct Dataflow {
     pub share: (u32, u32),
     /// What its owner holds, in rows.
     pub other_rows: usize,
-    /// Each after its inputs, and with their number.
-    operators: Vec<(Box<dyn Operator>, usize)>,
-    operator_rows: usize,
+    circuit: Circuit,
     seed: u64,
 }
 
 impl Dataflow {
     /// `root` is the plan's whole, or a part of its partition.
     pub fn new(plan: &Arc<Plan>, root: &Relation, budget: Budget) -> Dataflow {
-        let (mut operators, mut pending) = (Vec::new(), vec![root]);
-        gridtide_language::graph::with_deep_stack(|| {
-            while let Some(relation) = pending.pop() {
-                operators.push((build(relation), relation.inputs.len()));
-                pending.extend(&relation.inputs);
-            }
-        });
-        operators.reverse();
+        Dataflow { circuit: Circuit::new(root), ..Dataflow::without_operators(plan, budget) }
+    }
+
+    pub fn without_operators(plan: &Arc<Plan>, budget: Budget) -> Dataflow {
         Dataflow {
             plan: plan.clone(),
             dictionary: plan.constants.clone(),
-            store: Store::new(plan.graph_names.len(), if plan.reads.has_times { plan.query.windows.len() } else { 0 }),
+            store: Store::new(
+                plan.graph_names.len(),
+                if plan.reads.has_times { plan.query.windows.len() } else { 0 },
+                budget.packs_from,
+            ),
             meter: Meter::new(budget, plan.width()),
             territory: Some(Territory::NEW_YORK),
             share: (0, 1),
             other_rows: 0,
-            operators,
-            operator_rows: 0,
+            circuit: Circuit::default(),
             seed: xxh3_64(plan.query.text.trim().as_bytes()),
         }
     }
 
-    fn rows(&self) -> usize {
-        self.other_rows + self.operator_rows + self.store.len() / 4
+    pub fn rows(&self) -> usize {
+        self.other_rows + self.circuit.rows + self.store.rows()
     }
 
     pub fn check_memory(&self) -> Result<(), Failure> {
         self.meter.hold(self.rows(), self.dictionary.bytes())
     }
 
-    /// Passes the store's changes, or what was reported, through the operators.
-    pub fn step(&mut self, cursor: GraphCursor, reported: Delta) -> Result<Delta, Failure> {
-        let (rows_besides, mut deltas) = (self.rows() - self.operator_rows, Vec::<Delta>::new());
+    pub fn context(&mut self, cursor: GraphCursor) -> Context<'_> {
         let instant = [cursor.events.to_le_bytes(), cursor.time.to_le_bytes(), u64::from(cursor.serial).to_le_bytes()];
-        let mut context = Context {
+        Context {
             plan: &self.plan,
             dictionary: &mut self.dictionary,
             store: &self.store,
@@ -99,27 +107,28 @@ impl Dataflow {
             territory: self.territory,
             share: self.share.0,
             shares: self.share.1,
-            reported,
-        };
-        for (operator, inputs) in &mut self.operators {
-            let (first, rows_before, waiting) =
-                (deltas.len() - *inputs, operator.rows(), deltas.iter().map(Vec::len).sum::<usize>());
-            self.meter.hold(rows_besides + self.operator_rows + waiting, context.dictionary.bytes())?;
-            let output = operator.apply(&mut deltas[first..], &mut context)?;
-            self.meter.steps(output.len(), output.len())?;
-            self.operator_rows = self.operator_rows + operator.rows() - rows_before;
-            deltas.truncate(first);
-            deltas.push(output);
+            reported: Delta::new(),
+            scanning: Scanning::Changes,
+            audience: None,
         }
-        self.store.forget_changes();
-        Ok(deltas.pop().unwrap_or_default())
     }
 
-    /// Frees terms from time to time. `mark_own` marks those that its owner holds.
-    pub fn sweep(&mut self, mark_own: impl FnOnce(&mut Marks)) {
-        self.dictionary.sweep_if_due(self.other_rows + self.operator_rows, |marks| {
+    /// Passes the store's changes, or what was reported, through the operators.
+    pub fn step(&mut self, cursor: GraphCursor, reported: Delta) -> Result<Delta, Failure> {
+        let mut circuit = std::mem::take(&mut self.circuit);
+        let rows_besides = self.rows();
+        let changes = circuit.step(&mut Context { reported, ..self.context(cursor) }, rows_besides);
+        self.circuit = circuit;
+        self.store.forget_changes();
+        Ok(changes?.pop().unwrap_or_default())
+    }
+
+    /// Frees terms from time to time. `mark_own` marks those that its owner holds, in `own_rows` besides `other_rows`.
+    pub fn sweep(&mut self, own_rows: usize, mark_own: impl FnOnce(&mut Marks)) {
+        let rows = own_rows + self.rows();
+        self.dictionary.sweep_if_due(rows, |marks| {
             self.store.mark(marks);
-            self.operators.iter().for_each(|(operator, _)| operator.mark(marks));
+            self.circuit.mark(marks);
             mark_own(marks);
         });
     }

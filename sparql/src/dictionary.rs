@@ -1,6 +1,6 @@
 //! Numbers for terms.
 //!
-//! Terms are freed by marking and sweeping, once the dictionary has doubled, so no operator counts references.
+//! Terms are freed by marking and sweeping, once the dictionary has grown by a quarter, so no operator counts references.
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -109,6 +109,6 @@ impl Dictionary {
             self.bytes -= std::mem::take(&mut self.texts[id.0 as usize]).len() + OVERHEAD_BYTES;
             self.free.push(id);
         }
-        self.sweep_at = self.bytes + self.bytes.max(16 * rows).max(LEAST_SWEPT_BYTES);
+        self.sweep_at = self.bytes + (self.bytes / 4).max(8 * rows).max(LEAST_SWEPT_BYTES);
     }
 }

@@ -24,11 +24,14 @@ pub(crate) struct Emitter {
 
 impl Emitter {
     pub fn new(plan: &Plan) -> Emitter {
-        let hidden = usize::from(plan.whole.order.is_some());
+        Emitter::of(plan.query.emission, plan.form, plan.whole.order.is_some())
+    }
+
+    pub fn of(emission: Emission, form: Form, is_ordered: bool) -> Emitter {
         Emitter {
-            emission: plan.query.emission,
-            is_ask: plan.form == Form::Ask,
-            hidden,
+            emission,
+            is_ask: form == Form::Ask,
+            hidden: usize::from(is_ordered),
             rows: Bag::default(),
             table: Bytes::new(),
         }

@@ -52,8 +52,8 @@ impl Gatherer {
             let changes = self.flow.step(first.cursor.unwrap_or_default(), reported)?;
             let (kind, table) = self.emitter.emit(changes, first.kind() != Kind::Baseline, &self.flow.dictionary)?;
             self.flow.other_rows = self.emitter.rows();
-            self.flow.sweep(|marks| self.emitter.mark(marks));
-            self.flow.check_memory().map(|()| GraphResult { kind: kind.into(), table, ..*first })
+            self.flow.sweep(0, |marks| self.emitter.mark(marks));
+            self.flow.check_memory().map(|()| GraphResult { kind: kind.into(), table, ..first.clone() })
         })
     }
 }

@@ -3,21 +3,25 @@
 //! A [`Plan`] is made from a parsed query. On ingest, a [`Selector`] cuts what the plan reads out of a stream. On a
 //! worker, a [`Runner`] merges those excerpts, moves the windows, and at each instant passes the triples that came and
 //! went through the plan's operators. Where the plan is partitioned, a [`Gatherer`] merges what several runners report.
+//! Queries over the same windows can be one [`Family`], which one runner evaluates for all its members.
 //!
 //! Nothing here does I/O. The one clock it reads is its thread's processor time, for the [`Budget`].
 
 mod budget;
+mod circuit;
 mod dataflow;
 mod derived;
 mod dictionary;
 mod emitter;
 mod entailment;
 mod expression;
+mod family;
 mod gatherer;
 mod once;
 mod operators;
 mod order;
 mod outside;
+mod packed;
 mod plan;
 mod rows;
 mod runner;
@@ -28,9 +32,10 @@ mod windows;
 
 pub use budget::{Budget, Failure};
 pub use derived::add_derived_events;
+pub use family::Member;
 pub use gatherer::Gatherer;
 pub use once::{Answer, answer_once};
-pub use plan::{Form, Plan};
+pub use plan::{Family, Form, Likeness, Plan};
 pub use runner::{Pause, Runner, fired_before};
 pub use selector::{Place, Selector};
 pub use update::{Updated, apply_update};

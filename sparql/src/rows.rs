@@ -7,6 +7,13 @@ use std::collections::hash_map::Entry;
 
 pub(crate) type Row = SmallVec<[TermId; 4]>;
 
+/// What a short row costs in a hash table. All that a query holds is counted in these.
+pub(crate) const ROW_BYTES: usize = 96;
+
+pub(crate) fn as_rows(bytes: usize) -> usize {
+    bytes / ROW_BYTES
+}
+
 /// Rows, each with how many copies come or, if negative, go. What goes was there before, so a delta may be applied in
 /// any order.
 pub(crate) type Delta = Vec<(Row, i64)>;

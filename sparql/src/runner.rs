@@ -1,4 +1,4 @@
-//! One query on one worker, from excerpts to results.
+//! One query or one family on one worker, from excerpts to results.
 //!
 //! A runner may start anywhere early enough in its streams. Until it reaches the results that are wanted it only moves
 //! its windows, and of all the instants before them it evaluates just the last.
@@ -6,9 +6,10 @@
 use crate::budget::guarded;
 use crate::dataflow::Dataflow;
 use crate::emitter::{Emitter, encode};
-use crate::rows::consolidate;
+use crate::family::Members;
+use crate::rows::{Delta, consolidate};
 use crate::windows::{Contents, Instant, Occasion, Schedule, Step};
-use crate::{Budget, Failure, Plan};
+use crate::{Budget, Failure, Family, Member, Plan};
 use gridtide_engine::Millis;
 use gridtide_language::{Geography, parse_geography};
 use gridtide_proto::internal::graph_result::Kind;
@@ -46,6 +47,14 @@ pub fn fired_before<'a>(parts: impl Iterator<Item = &'a Span> + Clone) -> Option
     clocks(false).min().or_else(|| clocks(true).max().filter(|last| *last != Millis::NEVER).map(with_finals))
 }
 
+/// What becomes of the changes to the rows.
+enum Output {
+    Results(Emitter),
+    /// A partitioned query's runners report them.
+    Changes,
+    Members(Box<Members>),
+}
+
 pub struct Runner {
     /// But for its text.
     start: GraphPlan,
@@ -53,8 +62,11 @@ pub struct Runner {
     schedule: Schedule,
     contents: Contents,
     flow: Dataflow,
-    /// None in a partitioned query, whose runners report their changes.
-    emitter: Option<Emitter>,
+    output: Output,
+    /// A large change goes into the tables in pieces of this many triples, so that it takes little memory on its way.
+    piece: u64,
+    /// What the pieces so far have changed.
+    pending: Delta,
     /// The latest instant before the wanted ones, while the windows fill.
     latest_unwanted: Option<Instant>,
     is_filled: bool,
@@ -71,14 +83,33 @@ impl Runner {
         let partition = plan.partition.as_ref().filter(|_| start.shares > 1);
         let mut flow = Dataflow::new(plan, partition.map_or(&plan.whole, |partition| &partition.local), budget);
         flow.share = (start.share, start.shares.max(1));
-        let after = start.after.unwrap_or(GraphCursor::start_of(0));
+        Runner::with(
+            flow,
+            if partition.is_some() { Output::Changes } else { Output::Results(Emitter::new(plan)) },
+            start,
+        )
+    }
+
+    /// For a family, which has no members yet.
+    pub fn shared(family: &Arc<Family>, start: &GraphPlan, budget: Budget) -> Runner {
+        Runner::with(
+            Dataflow::without_operators(&family.plan, budget),
+            Output::Members(Box::new(Members::new(family))),
+            start,
+        )
+    }
+
+    fn with(flow: Dataflow, output: Output, start: &GraphPlan) -> Runner {
+        let (plan, after) = (flow.plan.clone(), start.after.unwrap_or(GraphCursor::start_of(0)));
         Runner {
             start: GraphPlan { query: String::new(), ..*start },
             after,
-            schedule: Schedule::new(&plan.query, after.epoch),
-            contents: Contents::new(plan),
+            schedule: Schedule::new(&plan.query, plan.reads.has_times, after.epoch),
+            contents: Contents::new(&plan),
+            piece: if plan.is_incremental() { flow.meter.packs_from() as u64 } else { u64::MAX },
+            pending: Delta::new(),
             flow,
-            emitter: partition.is_none().then(|| Emitter::new(plan)),
+            output,
             latest_unwanted: None,
             is_filled: false,
             due: VecDeque::new(),
@@ -86,6 +117,20 @@ impl Runner {
             grid: String::new(),
             through: None,
             is_finished: false,
+        }
+    }
+
+    /// The member takes part from the next instant on, as if it had always been there. Its id must be new.
+    pub fn add_member(&mut self, member: Member) -> Result<(), Failure> {
+        match &mut self.output {
+            Output::Members(members) => members.add(member),
+            _ => Err(Failure("only a family has members".to_owned())),
+        }
+    }
+
+    pub fn remove_member(&mut self, id: u32) {
+        if let Output::Members(members) = &mut self.output {
+            members.remove(id);
         }
     }
 
@@ -138,8 +183,9 @@ impl Runner {
                     {
                         return Ok(Pause::Statics(version));
                     }
-                    let result = self.evaluate_next()?;
-                    bytes += result.table.len() + RESULT_OVERHEAD_BYTES;
+                    let Some(result) = self.evaluate_next()? else { return Ok(Pause::Busy) };
+                    let members = result.members.iter().map(|own| own.table.len() + RESULT_OVERHEAD_BYTES);
+                    bytes += result.table.len() + RESULT_OVERHEAD_BYTES + members.sum::<usize>();
                     results.push(result);
                 }
                 if self.is_filled {
@@ -198,34 +244,51 @@ impl Runner {
         self.due.extend(self.latest_unwanted.take().map(|instant| (instant, false)));
     }
 
-    fn evaluate_next(&mut self) -> Result<GraphResult, Failure> {
+    /// None if the instant takes another turn.
+    fn evaluate_next(&mut self) -> Result<Option<GraphResult>, Failure> {
         let (instant, is_wanted) = self.due.pop_front().expect("an instant is due");
-        let (kind, table) = match instant.occasion {
-            Occasion::Gap => (Kind::Tick, Default::default()),
-            Occasion::EndOfInput => (Kind::End, Default::default()),
-            Occasion::Evaluation => {
-                self.follow_grid();
-                self.flow.meter.begin_instant();
-                self.contents.show(&instant.holds, Some(&self.schedule), &mut self.flow)?;
-                let changes = self.flow.step(instant.cursor, Vec::new())?;
-                match &mut self.emitter {
-                    Some(emitter) => emitter.emit(changes, is_wanted, &self.flow.dictionary)?,
-                    None => {
-                        let changes = consolidate(changes);
-                        let table =
-                            encode(changes.iter().map(|(row, count)| (row, *count)), 0, false, &self.flow.dictionary)?;
-                        (if is_wanted { Kind::Shown } else { Kind::Baseline }, table)
-                    }
-                }
+        if instant.occasion == Occasion::Evaluation && !self.step_towards(&instant, is_wanted)? {
+            self.due.push_front((instant, is_wanted));
+            return self.tidy().map(|()| None);
+        }
+        let only = |(kind, table): (Kind, _)| GraphResult { kind: kind.into(), table, ..GraphResult::default() };
+        let changes = std::mem::take(&mut self.pending);
+        let result = match (instant.occasion, &mut self.output) {
+            (Occasion::Gap, _) => only((Kind::Tick, Default::default())),
+            (Occasion::EndOfInput, _) => only((Kind::End, Default::default())),
+            (_, Output::Results(emitter)) => only(emitter.emit(changes, is_wanted, &self.flow.dictionary)?),
+            (_, Output::Members(members)) => members.emit(&mut self.flow, instant.cursor, is_wanted)?,
+            (_, Output::Changes) => {
+                let changes = consolidate(changes);
+                let table = encode(changes.iter().map(|(row, count)| (row, *count)), 0, false, &self.flow.dictionary)?;
+                only((if is_wanted { Kind::Shown } else { Kind::Baseline }, table))
             }
         };
         self.tidy()?;
-        Ok(GraphResult {
-            cursor: Some(instant.cursor),
-            kind: kind.into(),
-            table,
-            read_at_micros: instant.read_at_micros,
-        })
+        Ok(Some(GraphResult { cursor: Some(instant.cursor), read_at_micros: instant.read_at_micros, ..result }))
+    }
+
+    /// Brings the tables and operators nearer to an instant, and tells whether they are there.
+    fn step_towards(&mut self, instant: &Instant, is_wanted: bool) -> Result<bool, Failure> {
+        self.follow_grid();
+        let members = if let Output::Members(members) = &mut self.output { Some(members) } else { None };
+        if !members.as_ref().is_some_and(|members| members.is_stepping()) {
+            // A lane that is built anew takes what the tables held before their changes for the instant before.
+            let piece = if members.is_some() && is_wanted { u64::MAX } else { self.piece };
+            self.flow.meter.begin_instant();
+            self.contents.show(&self.contents.towards(&instant.holds, piece), Some(&self.schedule), &mut self.flow)?;
+        }
+        let is_there = self.contents.applied[..] == instant.holds[..];
+        if let Some(members) = members {
+            return Ok(members.step(&mut self.flow, instant.cursor) && is_there);
+        }
+        let mut changes = self.flow.step(instant.cursor, Vec::new())?;
+        if !self.pending.is_empty() {
+            changes.append(&mut self.pending);
+            changes = consolidate(changes);
+        }
+        self.pending = changes;
+        Ok(is_there)
     }
 
     /// `gt:cell` uses the grid of the query's first stream.
@@ -242,13 +305,25 @@ impl Runner {
         let waiting = self.latest_unwanted.iter().chain(self.due.iter().map(|(instant, _)| instant));
         self.schedule.trim(waiting.map(|instant| &instant.holds[..]).chain([&self.contents.applied[..]]));
         let sources = &self.schedule.sources;
+        // Each of a family's lanes has a budget of its own.
+        let (own_rows, lane_rows) = match &self.output {
+            Output::Results(emitter) => (emitter.rows(), 0),
+            Output::Changes => (0, 0),
+            Output::Members(members) => (0, members.rows()),
+        };
         self.flow.other_rows = self.contents.rows()
-            + self.emitter.as_ref().map_or(0, Emitter::rows)
+            + own_rows
+            + self.pending.len()
             + sources.iter().map(|source| source.rows()).sum::<usize>();
-        self.flow.sweep(|marks| {
+        self.flow.sweep(lane_rows, |marks| {
             marks.mark(sources.iter().flat_map(|source| source.triples()).flatten());
+            marks.mark(self.pending.iter().flat_map(|(row, _)| row));
             self.contents.mark(marks);
-            self.emitter.iter().for_each(|emitter| emitter.mark(marks));
+            match &self.output {
+                Output::Results(emitter) => emitter.mark(marks),
+                Output::Changes => {}
+                Output::Members(members) => members.mark(marks),
+            }
         });
         self.flow.check_memory()
     }

@@ -1,6 +1,8 @@
 //! The triples that a query sees: for each of its graphs, a table of subjects and objects for each predicate.
 
 use crate::dictionary::{Marks, TermId};
+use crate::packed::{Held, Packed};
+use crate::rows::as_rows;
 use foldhash::HashMap;
 use gridtide_engine::Millis;
 use std::cell::OnceCell;
@@ -10,10 +12,72 @@ pub(crate) type Triple = [TermId; 3];
 /// A subject and an object.
 pub(crate) type Pair = [TermId; 2];
 
+/// A graph is a set, but a triple may have come in several events.
+enum Counts {
+    Hashed(HashMap<Pair, u32>),
+    Packed(Packed),
+}
+
+impl Default for Counts {
+    fn default() -> Counts {
+        Counts::Hashed(HashMap::default())
+    }
+}
+
+impl Counts {
+    /// Tells whether the pair came into the set or left it.
+    #[inline]
+    fn change(&mut self, pair: Pair, is_inserted: bool, packs_from: usize) -> bool {
+        let counts = match self {
+            Counts::Hashed(counts) if counts.len() < packs_from => counts,
+            _ => {
+                return self.packed().add(&pair, Held { copies: if is_inserted { 1 } else { -1 }, matches: 0 })
+                    == i64::from(!is_inserted);
+            }
+        };
+        match counts.entry(pair) {
+            Entry::Occupied(mut copies) if is_inserted || *copies.get() > 1 => {
+                *copies.get_mut() = if is_inserted { copies.get() + 1 } else { copies.get() - 1 };
+                return false;
+            }
+            Entry::Occupied(copies) => drop(copies.remove()),
+            Entry::Vacant(place) => drop(place.insert(1)),
+        }
+        true
+    }
+
+    fn packed(&mut self) -> &mut Packed {
+        match self {
+            Counts::Packed(packed) => packed,
+            Counts::Hashed(counts) => {
+                let mut packed = Packed::new(2, false);
+                for (pair, copies) in counts {
+                    packed.add(pair, Held { copies: (*copies).into(), matches: 0 });
+                }
+                *self = Counts::Packed(packed);
+                self.packed()
+            }
+        }
+    }
+
+    fn pairs(&self) -> Box<dyn Iterator<Item = Pair> + '_> {
+        match self {
+            Counts::Hashed(counts) => Box::new(counts.keys().copied()),
+            Counts::Packed(packed) => Box::new(packed.starting_with(&[]).map(|(row, _)| [row[0], row[1]])),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Counts::Hashed(counts) => counts.is_empty(),
+            Counts::Packed(packed) => packed.len() == 0,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Table {
-    /// A graph is a set, but a triple may have come in several events.
-    counts: HashMap<Pair, u32>,
+    counts: Counts,
     /// What the set has gained and lost since the last instant.
     pub changes: Vec<(Pair, i64)>,
     /// By subject and by object. Only what is not incremental needs them.
@@ -24,11 +88,11 @@ impl Table {
     /// At least the pairs that have the ends that are given.
     pub fn candidates(&self, ends: [Option<TermId>; 2]) -> Box<dyn Iterator<Item = Pair> + '_> {
         let Some((end, term)) = ends.into_iter().enumerate().find_map(|(end, term)| Some((end, term?))) else {
-            return Box::new(self.counts.keys().copied());
+            return self.counts.pairs();
         };
         let index = self.indexes[end].get_or_init(|| {
             let mut index: HashMap<TermId, Vec<Pair>> = HashMap::default();
-            self.counts.keys().for_each(|pair| index.entry(pair[end]).or_default().push(*pair));
+            self.counts.pairs().for_each(|pair| index.entry(pair[end]).or_default().push(pair));
             index
         });
         Box::new(index.get(&term).into_iter().flatten().copied())
@@ -43,16 +107,21 @@ pub(crate) struct Store {
     /// For each window, if the query asks for times: each triple's copies, and the time of the latest.
     times: Vec<HashMap<Triple, (u32, Millis)>>,
     len: usize,
+    packs_from: usize,
 }
 
+/// What a triple costs in a table, hashed or packed.
+const TRIPLE_BYTES: usize = 18;
+
 impl Store {
-    pub fn new(graphs: usize, timed_windows: usize) -> Store {
+    pub fn new(graphs: usize, timed_windows: usize, packs_from: usize) -> Store {
         let graphs = (0..graphs).map(|_| HashMap::default()).collect();
-        Store { graphs, changed: Vec::new(), times: vec![HashMap::default(); timed_windows], len: 0 }
+        Store { graphs, changed: Vec::new(), times: vec![HashMap::default(); timed_windows], len: 0, packs_from }
     }
 
-    pub fn len(&self) -> usize {
-        self.len + self.times.iter().map(HashMap::len).sum::<usize>()
+    /// What it holds, in rows.
+    pub fn rows(&self) -> usize {
+        as_rows((self.len + 2 * self.times.iter().map(HashMap::len).sum::<usize>()) * TRIPLE_BYTES)
     }
 
     pub fn tables(&self, graph: usize) -> &HashMap<TermId, Table> {
@@ -63,11 +132,8 @@ impl Store {
     #[inline]
     pub fn change(&mut self, graph: usize, [subject, predicate, object]: Triple, is_inserted: bool) {
         let table = self.graphs[graph].entry(predicate).or_default();
-        match table.counts.entry([subject, object]) {
-            Entry::Occupied(mut copies) if is_inserted => return *copies.get_mut() += 1,
-            Entry::Occupied(mut copies) if *copies.get() > 1 => return *copies.get_mut() -= 1,
-            Entry::Occupied(copies) => drop(copies.remove()),
-            Entry::Vacant(place) => drop(place.insert(1)),
+        if !table.counts.change([subject, object], is_inserted, self.packs_from) {
+            return;
         }
         if table.changes.is_empty() {
             self.changed.push((graph, predicate));
@@ -104,7 +170,8 @@ impl Store {
 
     pub fn mark(&self, marks: &mut Marks) {
         for (predicate, table) in self.graphs.iter().flatten() {
-            marks.mark(table.counts.keys().flatten().chain([predicate]));
+            marks.mark([predicate].into_iter().chain(table.changes.iter().flat_map(|(pair, _)| pair)));
+            table.counts.pairs().for_each(|pair| marks.mark(&pair));
         }
     }
 }

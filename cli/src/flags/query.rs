@@ -43,7 +43,7 @@ pub struct BudgetFlags {
 
 impl BudgetFlags {
     pub fn budget(&self) -> Budget {
-        Budget { bytes: self.query_memory as usize, time: self.query_time }
+        Budget::new(self.query_memory as usize, self.query_time)
     }
 
     pub fn to_flags(&self) -> Vec<String> {

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// The coordinator's own thread must never be held up for long. A query that asks more of it is placed instead.
-const GATHERING: Budget = Budget { bytes: 128_000_000, time: Duration::from_millis(100) };
+const GATHERING: Budget = Budget::new(128_000_000, Duration::from_millis(100));
 const MAX_GATHERED_BYTES: usize = 4 << 20;
 /// Static graphs may be large, so they are sent again less readily.
 const STATICS_INTERVAL: Duration = Duration::from_secs(2);

@@ -19,7 +19,7 @@ fn a_query_that_explodes_fails_alone() {
         ("(1 AS ?one) { [] :p [] . [] :p [] . [] :p [] }".to_owned(), "look for a cross product"),
     ] {
         let query = |rest: &str| format!("{PREFIXES} SELECT {rest} FROM STREAM <s> [RANGE 1s STEP 1s]");
-        let options = GraphOptions { budget: Budget { bytes: 20_000_000, time: Duration::from_millis(200) }, ..GraphOptions::default() };
+        let options = GraphOptions { budget: Budget::new(20_000_000, Duration::from_millis(200)), ..GraphOptions::default() };
         let outcome = run(&[&query(&rest), &query("(COUNT(*) AS ?n) { ?a :p ?b }")], &[("s", events(&[(0, &ring), (1, ":a :p :b .")]))], options);
         assert!(matches!(&outcome.failures[..], [(0, failure)] if failure.0.contains(reason)), "{rest}: {:?}", outcome.failures);
         assert_eq!(show(outcome.results.get(&1)), ["1: 3000", "2: 1"]);

@@ -1,5 +1,6 @@
 //! Graph queries in one process.
 
+mod families;
 mod features;
 mod limits;
 mod random;

@@ -1,7 +1,7 @@
 use crate::support::run;
 use gridtide_pipeline::GraphOptions;
 use gridtide_proto::internal::StaticGraph;
-use gridtide_sparql::Plan;
+use gridtide_sparql::{Budget, Plan};
 use gridtide_testkit::graphs::{self, Rows, from_nothing, rows_of};
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
 use spareval::QueryEvaluator;
@@ -40,11 +40,8 @@ fn random_queries_agree_with_evaluating_every_window_from_nothing() {
             }
             let statics =
                 [(graphs::STATIC_GRAPH.to_owned(), StaticGraph { versions: vec![graphs::version(&statics)] })].into();
-            let mut outcome = run(
-                &[&text],
-                &batches,
-                GraphOptions { statics, shares, include_empty: true, ..GraphOptions::default() },
-            );
+            let budget = Budget { packs_from: pick(rng, &[1, 3, 1000]), ..Budget::default() };
+            let mut outcome = run(&[&text], &batches, GraphOptions { statics, shares, include_empty: true, budget });
             assert_eq!(outcome.failures, [], "seed {seed}: {text}");
             outcome.results.remove(&0).unwrap_or_default()
         });

@@ -1,91 +1,16 @@
 //! A hash join that holds both sides, so that a change on either finds its partners on the other.
 
-use super::Operator;
+use super::{Operator, Side};
 use crate::Failure;
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::expression::{Expression, Scope};
+use crate::packed::Held;
 use crate::plan::{JoinKind, Relation, common, distinct};
-use crate::rows::{Delta, Picker, Row, consolidate};
-use foldhash::HashMap;
-use std::collections::hash_map::Entry;
+use crate::rows::{Delta, Row, consolidate};
 
 /// Keeps every sum of counts well within its type.
 const MAX_COPIES: i64 = 1 << 38;
-/// Up to here, looking through a list is cheaper than hashing.
-const MAX_LISTED: usize = 8;
-
-#[derive(Clone, Copy)]
-struct Held {
-    copies: i64,
-    /// On the left: how many rows on the right it goes with.
-    matches: i64,
-}
-
-/// The rows with one key.
-enum Bucket {
-    Few(smallvec::SmallVec<[(Row, Held); 1]>),
-    Many(HashMap<Row, Held>),
-}
-
-impl Bucket {
-    #[inline]
-    fn each(&mut self, mut visit: impl FnMut(&Row, &mut Held) -> Result<(), Failure>) -> Result<(), Failure> {
-        match self {
-            Bucket::Few(rows) => rows.iter_mut().try_for_each(|(row, held)| visit(row, held)),
-            Bucket::Many(rows) => rows.iter_mut().try_for_each(|(row, held)| visit(row, held)),
-        }
-    }
-
-    fn len(&self) -> usize {
-        match self {
-            Bucket::Few(rows) => rows.len(),
-            Bucket::Many(rows) => rows.len(),
-        }
-    }
-
-    fn add(&mut self, row: Row, change: Held) {
-        match self {
-            Bucket::Few(rows) => match rows.iter().position(|(other, _)| *other == row) {
-                Some(place) if rows[place].1.copies + change.copies == 0 => drop(rows.swap_remove(place)),
-                Some(place) => rows[place].1.copies += change.copies,
-                None if rows.len() < MAX_LISTED => rows.push((row, change)),
-                None => *self = Bucket::Many(rows.drain(..).chain([(row, change)]).collect()),
-            },
-            Bucket::Many(rows) => match rows.entry(row) {
-                Entry::Occupied(held) if held.get().copies + change.copies == 0 => drop(held.remove()),
-                Entry::Occupied(mut held) => held.get_mut().copies += change.copies,
-                Entry::Vacant(place) => drop(place.insert(change)),
-            },
-        }
-    }
-}
-
-struct Side {
-    key: Picker,
-    buckets: HashMap<Row, Bucket>,
-    rows: usize,
-}
-
-impl Side {
-    #[inline]
-    fn add(&mut self, key: Row, row: Row, change: Held) {
-        match self.buckets.entry(key) {
-            Entry::Vacant(place) => {
-                place.insert(Bucket::Few(smallvec::smallvec![(row, change)]));
-                self.rows += 1;
-            }
-            Entry::Occupied(mut bucket) => {
-                self.rows -= bucket.get().len();
-                bucket.get_mut().add(row, change);
-                self.rows += bucket.get().len();
-                if bucket.get().len() == 0 {
-                    bucket.remove();
-                }
-            }
-        }
-    }
-}
 
 /// For each column, where it is on the left and on the right. The one that is bound counts.
 struct Merger(Vec<[usize; 2]>);
@@ -188,8 +113,8 @@ impl Join {
             (condition.over(&columns), merger(&columns))
         });
         let mark = relation.variables.iter().position(|variable| kind == JoinKind::Exists(*variable));
-        let side =
-            |input: &Relation| Side { key: Picker::new(&keys, &input.variables), buckets: HashMap::default(), rows: 0 };
+        let sides =
+            (Side::new(&keys, &left.variables, kind != JoinKind::Inner), Side::new(&keys, &right.variables, false));
         let pairing = Pairing {
             kind,
             has_key: !keys.is_empty(),
@@ -198,7 +123,7 @@ impl Join {
             output: merger(&relation.variables),
             mark,
         };
-        Join { left: side(left), right: side(right), pairing }
+        Join { left: sides.0, right: sides.1, pairing }
     }
 
     fn change_left(
@@ -210,18 +135,16 @@ impl Join {
         output: &mut Delta,
     ) -> Result<(), Failure> {
         let (key, pairing, mut matches) = (self.left.key.pick(&row), &self.pairing, 0);
-        if let Some(partners) = self.right.buckets.get_mut(&key) {
-            partners.each(|partner, held| {
-                context.meter.step(output.len())?;
-                if pairing.matches(&row, partner, context)? {
-                    matches += held.copies;
-                    pairing.emit_pair(&row, partner, [copies, held.copies], output)?;
-                }
-                Ok(())
-            })?;
-        }
+        self.right.each(&key, |partner, held| {
+            context.meter.step(output.len())?;
+            if pairing.matches(&row, partner, context)? {
+                matches += held.copies;
+                pairing.emit_pair(&row, partner, [copies, held.copies], output)?;
+            }
+            Ok(())
+        })?;
         pairing.emit_alone(&row, matches > 0, copies, truths, output);
-        self.left.add(key, row, Held { copies, matches });
+        self.left.add(key, row, Held { copies, matches }, context.meter.packs_from());
         Ok(())
     }
 
@@ -234,22 +157,20 @@ impl Join {
         output: &mut Delta,
     ) -> Result<(), Failure> {
         let (key, pairing) = (self.right.key.pick(&row), &self.pairing);
-        if let Some(partners) = self.left.buckets.get_mut(&key) {
-            partners.each(|partner, held| {
-                context.meter.step(output.len())?;
-                if pairing.matches(partner, &row, context)? {
-                    pairing.emit_pair(partner, &row, [held.copies, copies], output)?;
-                    let was_matched = held.matches > 0;
-                    held.matches += copies;
-                    if was_matched != (held.matches > 0) {
-                        pairing.emit_alone(partner, was_matched, -held.copies, truths, output);
-                        pairing.emit_alone(partner, !was_matched, held.copies, truths, output);
-                    }
+        self.left.each(&key, |partner, held| {
+            context.meter.step(output.len())?;
+            if pairing.matches(partner, &row, context)? {
+                pairing.emit_pair(partner, &row, [held.copies, copies], output)?;
+                let was_matched = held.matches > 0;
+                held.matches += copies;
+                if was_matched != (held.matches > 0) {
+                    pairing.emit_alone(partner, was_matched, -held.copies, truths, output);
+                    pairing.emit_alone(partner, !was_matched, held.copies, truths, output);
                 }
-                Ok(())
-            })?;
-        }
-        self.right.add(key, row, Held { copies, matches: 0 });
+            }
+            Ok(())
+        })?;
+        self.right.add(key, row, Held { copies, matches: 0 }, context.meter.packs_from());
         Ok(())
     }
 }
@@ -272,15 +193,11 @@ impl Operator for Join {
     }
 
     fn rows(&self) -> usize {
-        self.left.rows + self.right.rows
+        self.left.rows() + self.right.rows()
     }
 
     fn mark(&self, marks: &mut Marks) {
-        for bucket in self.left.buckets.values().chain(self.right.buckets.values()) {
-            match bucket {
-                Bucket::Few(rows) => marks.mark(rows.iter().flat_map(|(row, _)| row)),
-                Bucket::Many(rows) => marks.mark(rows.keys().flatten()),
-            }
-        }
+        self.left.mark(marks);
+        self.right.mark(marks);
     }
 }

@@ -1,10 +1,10 @@
 //! The operators that have no inputs.
 
 use super::Operator;
-use crate::dataflow::Context;
+use crate::dataflow::{Context, Scanning};
 use crate::dictionary::{Marks, TermId};
 use crate::plan::{Relation, Slot, Variable};
-use crate::rows::{Bag, Delta, Picker};
+use crate::rows::{Bag, Delta, Picker, consolidate};
 use crate::selector::share_of;
 use crate::{Failure, outside};
 use gridtide_rdf::Term;
@@ -36,20 +36,33 @@ impl Scan {
 impl Operator for Scan {
     fn apply(&mut self, _: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
         let mut output = Delta::new();
-        let is_read = |(graph, predicate): &&(usize, TermId)| {
-            *graph == self.graph && self.pattern[1].constant().is_none_or(|own| own == *predicate)
+        let is_read = |predicate: &&TermId| self.pattern[1].constant().is_none_or(|own| own == **predicate);
+        let mut take = |[subject, object]: [TermId; 2], predicate: TermId, count: i64| {
+            let triple = [subject, predicate, object];
+            let fits =
+                |place: usize| triple[place] == self.pattern[place].constant().unwrap_or(triple[self.twins[place]]);
+            let is_mine = |place: usize| {
+                share_of(context.dictionary.text(triple[place]).as_bytes(), context.shares) == context.share
+            };
+            if (0..3).all(fits) && self.key.is_none_or(is_mine) {
+                output.push((self.output.pick(&triple), count));
+            }
         };
-        for (graph, predicate) in context.store.changed.iter().filter(is_read) {
-            for ([subject, object], count) in &context.store.tables(*graph)[predicate].changes {
-                let triple = [*subject, *predicate, *object];
-                let fits =
-                    |place: usize| triple[place] == self.pattern[place].constant().unwrap_or(triple[self.twins[place]]);
-                let is_mine = |place: usize| {
-                    share_of(context.dictionary.text(triple[place]).as_bytes(), context.shares) == context.share
-                };
-                if (0..3).all(fits) && self.key.is_none_or(is_mine) {
-                    output.push((self.output.pick(&triple), *count));
+        let tables = context.store.tables(self.graph);
+        match context.scanning {
+            Scanning::Nothing => {}
+            Scanning::Changes => {
+                let changed = context.store.changed.iter().filter(|(graph, _)| *graph == self.graph);
+                for predicate in changed.map(|(_, predicate)| predicate).filter(is_read) {
+                    tables[predicate].changes.iter().for_each(|(pair, count)| take(*pair, *predicate, *count));
                 }
+            }
+            Scanning::Before => {
+                for (predicate, table) in tables.iter().filter(|(predicate, _)| is_read(predicate)) {
+                    table.candidates([None, None]).for_each(|pair| take(pair, *predicate, 1));
+                    table.changes.iter().for_each(|(pair, count)| take(*pair, *predicate, -count));
+                }
+                output = consolidate(output);
             }
         }
         Ok(output)

@@ -1,12 +1,16 @@
 //! Each operator turns the changes to its inputs into the changes to its output.
 
 mod aggregate;
+mod gate;
 mod group;
 mod join;
 mod leaves;
 mod rowwise;
+mod side;
 mod sum;
 mod top;
+
+pub(crate) use side::Side;
 
 use crate::Failure;
 use crate::dataflow::Context;
@@ -51,6 +55,9 @@ fn build_incremental(relation: &Relation) -> Box<dyn Operator> {
         Operation::Scan { graph, pattern, key } => Box::new(leaves::Scan::new(relation, *graph, *pattern, *key)),
         Operation::Path { graph, ends, path } => Box::new(leaves::Path::new(relation, *graph, *ends, path)),
         Operation::Values { columns, rows } => Box::new(leaves::Values::new(relation, columns, rows)),
+        Operation::Gate { shape, parameter, tested, copy } => {
+            Box::new(gate::Gate::new(relation, (*shape, *parameter), *tested, *copy))
+        }
         Operation::Reported => Box::new(leaves::Reported),
         Operation::Join { kind, .. } => Box::new(join::Join::new(relation, *kind)),
         Operation::Union => Box::new(rowwise::Union::new(relation)),

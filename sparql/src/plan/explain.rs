@@ -108,6 +108,7 @@ impl Plan {
             Operation::Scan { pattern, .. } => format!("match {}", pattern.map(|slot| self.show(slot)).join(" ")),
             Operation::Path { ends, path, .. } => format!("path {} {path} {}", self.show(ends[0]), self.show(ends[1])),
             Operation::Values { rows, .. } => format!("{} fixed rows", rows.len()),
+            Operation::Gate { tested, .. } => format!("keep what any member wants of {}", self.list(&[*tested])),
             Operation::Reported => "the changes that the workers report".to_owned(),
             Operation::Join { kind, condition } => {
                 let keys = common(&relation.inputs[0].certain, &relation.inputs[1].certain);

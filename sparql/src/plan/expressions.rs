@@ -279,5 +279,7 @@ fn fixed_regex(rest: &[Given]) -> Option<regex::Regex> {
         _ => None,
     };
     let flags = rest.get(1).map_or(Some(String::new()), text).filter(|flags| flags.is_empty() || flags == "i")?;
-    regex::RegexBuilder::new(&text(&rest[0])?).case_insensitive(flags == "i").size_limit(MAX_REGEX_BYTES).build().ok()
+    // The flag goes into the pattern, by which two plans are compared.
+    let pattern = [if flags == "i" { "(?i)" } else { "" }, &text(&rest[0])?].concat();
+    regex::RegexBuilder::new(&pattern).size_limit(MAX_REGEX_BYTES).build().ok()
 }

@@ -2,12 +2,18 @@
 
 mod explain;
 mod expressions;
+mod family;
 mod joins;
+mod lift;
+mod outline;
 mod partition;
 mod patterns;
 mod relation;
 
 pub(crate) use expressions::custom_functions;
+pub(crate) use family::Shape;
+pub use family::{Family, Likeness};
+pub(crate) use lift::Test;
 pub(crate) use relation::{Aggregate, Aggregation, JoinKind, Operation, Relation, Slot, Variable, common, distinct};
 
 use crate::dictionary::{Dictionary, TermId};
@@ -64,6 +70,15 @@ impl Reads {
     fn note(&mut self, predicate: Option<TermId>) {
         self.is_everything |= predicate.is_none();
         self.predicates.extend(predicate);
+    }
+
+    fn with_scans_of(mut self, root: &Relation) -> Reads {
+        for relation in root.walk() {
+            if let Operation::Scan { pattern, .. } = relation.operation {
+                self.note(pattern[1].constant());
+            }
+        }
+        self
     }
 
     fn note_path(&mut self, path: &Path, dictionary: &mut Dictionary) {
@@ -146,12 +161,7 @@ impl Plan {
         let Translator { dictionary: mut constants, names, graph_names, reads: unscanned, .. } = translator;
         constants.pin();
 
-        let mut reads = unscanned.clone();
-        for relation in whole.walk() {
-            if let Operation::Scan { pattern, .. } = relation.operation {
-                reads.note(pattern[1].constant());
-            }
-        }
+        let reads = unscanned.clone().with_scans_of(&whole);
         let variables = match form {
             Form::Triples => ["subject", "predicate", "object"].map(str::to_owned).into(),
             _ => columns.iter().map(|column| names[*column].clone()).collect(),
@@ -218,6 +228,14 @@ impl Plan {
     /// If so, a triple with any predicate may entail one that it reads.
     pub(crate) fn has_schema(&self) -> bool {
         self.query.statics.iter().any(|clause| clause.role == StaticRole::Schema)
+    }
+
+    /// Whether every step costs in proportion to what has changed.
+    pub(crate) fn is_incremental(&self) -> bool {
+        !self
+            .whole
+            .walk()
+            .any(|relation| relation.is_volatile() || matches!(relation.operation, Operation::Path { .. }))
     }
 
     /// Whether each result stands alone, as under RSTREAM.

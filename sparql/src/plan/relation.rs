@@ -71,7 +71,14 @@ pub(crate) enum Operation {
         columns: Vec<Variable>,
         rows: Vec<Vec<TermId>>,
     },
-    /// What the workers of a partitioned plan report.
+    /// In a template: keeps the rows whose `tested` any member might want for this parameter, and binds `copy` to that.
+    Gate {
+        shape: usize,
+        parameter: usize,
+        tested: Variable,
+        copy: Variable,
+    },
+    /// What the workers of a partitioned plan report, or the core of a template gives one member.
     Reported,
     Join {
         kind: JoinKind,

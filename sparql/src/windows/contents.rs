@@ -10,6 +10,7 @@ use foldhash::HashSet;
 use gridtide_engine::Millis;
 use gridtide_language::graph::StaticRole;
 use gridtide_proto::internal::StaticGraph;
+use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -46,7 +47,7 @@ impl Knowledge {
     fn change_own(&self, flow: &mut Dataflow, is_inserted: bool) -> Result<(), Failure> {
         self.triples.iter().try_for_each(|(graph, triple)| {
             self.change(flow, *graph, *triple, is_inserted, None);
-            flow.meter.step(flow.store.len() / 4)
+            flow.meter.step(flow.store.rows())
         })
     }
 }
@@ -93,6 +94,15 @@ impl Contents {
         Ok(())
     }
 
+    /// What the windows hold on the way to `holds`, once no more than `most` triples have left or entered each.
+    pub fn towards(&self, holds: &[Range<u64>], most: u64) -> SmallVec<[Range<u64>; 2]> {
+        let step = |(old, new): (&Range<u64>, &Range<u64>)| match old.start.saturating_add(most) {
+            start if start < old.end.min(new.start) => start..old.end,
+            _ => new.start..new.end.min(new.start.max(old.end).saturating_add(most)),
+        };
+        self.applied.iter().zip(holds).map(step).collect()
+    }
+
     /// Makes the tables hold the static graphs that were last loaded, and of each window the triples in `holds`.
     pub fn show(
         &mut self,
@@ -118,8 +128,8 @@ impl Contents {
                 } else {
                     (old.clone(), old.start..old.end.min(new.start))
                 };
-                for kept in source.kept(if replaces_all { all } else { moved }) {
-                    knowledge.change(flow, self.graphs[window], kept.triple, is_inserted, Some((window, kept.time)));
+                for (triple, time) in if replaces_all { all } else { moved }.map(|number| source.kept(number)) {
+                    knowledge.change(flow, self.graphs[window], triple, is_inserted, time.map(|time| (window, time)));
                     flow.meter.step(0)?;
                 }
             }

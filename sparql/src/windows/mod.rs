@@ -4,6 +4,7 @@
 //! alone and not on when their excerpts arrive.
 
 mod contents;
+mod numbered;
 mod schedule;
 mod source;
 mod window;

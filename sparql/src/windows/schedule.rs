@@ -4,7 +4,7 @@ use super::source::{Head, Source};
 use super::window::Window;
 use crate::dictionary::Dictionary;
 use gridtide_engine::Millis;
-use gridtide_language::graph::GraphQuery;
+use gridtide_language::graph::{Extent, GraphQuery};
 use gridtide_proto::internal::{GraphCursor, GraphNeeds};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -66,9 +66,10 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(query: &GraphQuery, epoch: u32) -> Schedule {
+    pub fn new(query: &GraphQuery, has_times: bool, epoch: u32) -> Schedule {
+        let counts_triples = query.windows.iter().any(|window| matches!(window.extent, Extent::Triples { .. }));
         Schedule {
-            sources: query.streams.iter().map(|_| Source::default()).collect(),
+            sources: query.streams.iter().map(|_| Source::new(has_times, counts_triples)).collect(),
             windows: query.windows.iter().map(Window::new).collect(),
             timing: query.needs().swap_remove(0),
             is_periodic: query.every.is_some(),

@@ -1,6 +1,8 @@
 //! One stream of a query: the excerpts that wait, and the events that its windows may still need.
 
+use super::numbered::Numbered;
 use crate::dictionary::Dictionary;
+use crate::rows::as_rows;
 use crate::store::Triple;
 use gridtide_engine::Millis;
 use gridtide_proto::internal::{Excerpt, Tally};
@@ -15,42 +17,6 @@ pub(super) enum Head {
     /// The next excerpt has not come.
     Missing,
     EndOfSpan,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Kept {
-    pub triple: Triple,
-    pub time: Millis,
-    /// Among all triples of the stream, from 1.
-    number: u64,
-}
-
-/// A queue whose items keep their numbers as those before them leave.
-struct Numbered<T> {
-    items: VecDeque<T>,
-    first: u64,
-}
-
-impl<T> Default for Numbered<T> {
-    fn default() -> Self {
-        Numbered { items: VecDeque::new(), first: 0 }
-    }
-}
-
-impl<T> Numbered<T> {
-    fn end(&self) -> u64 {
-        self.first + self.items.len() as u64
-    }
-
-    fn partition_point(&self, is_before: impl Fn(&T) -> bool) -> u64 {
-        self.first + self.items.partition_point(is_before) as u64
-    }
-
-    fn drop_before(&mut self, number: u64) {
-        let count = number.clamp(self.first, self.end()) - self.first;
-        self.items.drain(..count as usize);
-        self.first += count;
-    }
 }
 
 #[derive(Default)]
@@ -70,10 +36,21 @@ pub(crate) struct Source {
     pub used: u64,
     /// Each with the number of its first triple.
     events: Numbered<(Millis, u64)>,
-    triples: Numbered<Kept>,
+    triples: Numbered<Triple>,
+    /// Beside those, if the query needs them: their times, and their numbers among all triples of the stream, from 1.
+    times: Option<Numbered<Millis>>,
+    places: Option<Numbered<u64>>,
 }
 
 impl Source {
+    pub(super) fn new(has_times: bool, counts_triples: bool) -> Source {
+        Source {
+            times: has_times.then(Numbered::default),
+            places: counts_triples.then(Numbered::default),
+            ..Source::default()
+        }
+    }
+
     pub fn offer(&mut self, excerpt: Excerpt) {
         self.waiting.push_back(excerpt);
     }
@@ -114,7 +91,7 @@ impl Source {
     pub(super) fn take(&mut self, dictionary: &mut Dictionary) -> Option<u32> {
         let (excerpt, reader) = (&self.waiting.front()?.events, self.reader.as_mut()?);
         let (time, size) = reader.peek(excerpt)?;
-        self.events.items.extend(size.map(|_| (time, self.triples.end())));
+        size.into_iter().for_each(|_| self.events.push((time, self.triples.numbers.end)));
         let (mut texts, mut triple): ([&[u8]; 3], Triple) = Default::default();
         reader.read(excerpt, |place, terms| {
             for ((term, text), id) in terms.into_iter().zip(&mut texts).zip(&mut triple) {
@@ -123,7 +100,9 @@ impl Source {
                     *id = dictionary.intern_bytes(term);
                 }
             }
-            self.triples.items.push_back(Kept { triple, time, number: self.tally.triples + u64::from(place) });
+            self.triples.push(triple);
+            self.times.iter_mut().for_each(|times| times.push(time));
+            self.places.iter_mut().for_each(|places| places.push(self.tally.triples + u64::from(place)));
         });
         self.position += 1;
         self.tally.events += u64::from(size.is_some());
@@ -133,45 +112,47 @@ impl Source {
 
     /// The number that the next event will have.
     pub(super) fn events_end(&self) -> u64 {
-        self.events.end()
+        self.events.numbers.end
     }
 
     pub(super) fn first_event_from(&self, time: Millis) -> u64 {
-        self.events.partition_point(|(own, _)| *own < time)
+        self.events.partition_point(|(own, _)| own < time)
     }
 
     /// The numbers of the kept triples of these events.
     pub(super) fn triples_of(&self, events: &Range<u64>) -> Range<u64> {
-        let start = |event: u64| {
-            self.events
-                .items
-                .get(event.saturating_sub(self.events.first) as usize)
-                .map_or(self.triples.end(), |(_, first)| *first)
+        let start = |event: u64| match event.max(self.events.numbers.start) {
+            event if event < self.events.numbers.end => self.events.at(event).1,
+            _ => self.triples.numbers.end,
         };
         start(events.start)..start(events.end)
     }
 
     /// How many triples are kept up to the stream's triple `number`.
     pub(super) fn kept_through(&self, number: u64) -> u64 {
-        self.triples.partition_point(|kept| kept.number <= number)
+        self.places.as_ref().map_or(0, |places| places.partition_point(|place| place <= number))
     }
 
-    pub(super) fn kept(&self, numbers: Range<u64>) -> impl Iterator<Item = &Kept> {
-        let place = |number: u64| (number - self.triples.first) as usize;
-        self.triples.items.range(if numbers.is_empty() { 0..0 } else { place(numbers.start)..place(numbers.end) })
+    /// The triple with this number, and its time if that is kept.
+    #[inline]
+    pub(super) fn kept(&self, number: u64) -> (Triple, Option<Millis>) {
+        (self.triples.at(number), self.times.as_ref().map(|times| times.at(number)))
     }
 
     pub(super) fn drop_before(&mut self, event: u64, triple: u64) {
         self.events.drop_before(event);
         self.triples.drop_before(triple);
+        self.times.iter_mut().for_each(|times| times.drop_before(triple));
+        self.places.iter_mut().for_each(|places| places.drop_before(triple));
     }
 
     /// What it holds, in rows.
     pub fn rows(&self) -> usize {
-        (self.events.items.len() + 2 * self.triples.items.len()) / 4
+        let besides = self.times.as_ref().map_or(0, Numbered::bytes) + self.places.as_ref().map_or(0, Numbered::bytes);
+        as_rows(self.events.bytes() + self.triples.bytes() + besides)
     }
 
     pub fn triples(&self) -> impl Iterator<Item = &Triple> {
-        self.triples.items.iter().map(|kept| &kept.triple)
+        self.triples.iter()
     }
 }

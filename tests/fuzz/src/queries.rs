@@ -11,7 +11,7 @@ use gridtide_testkit::random::{self, Pcg64, SeedableRng};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-const BUDGET: Budget = Budget { bytes: 4_000_000, time: Duration::from_millis(20) };
+const BUDGET: Budget = Budget::new(4_000_000, Duration::from_millis(20));
 const MAX_RUNS: usize = 2;
 
 static EVENTS: LazyLock<TripBatch> =

@@ -69,6 +69,9 @@ impl Writer<'_> {
             3 => self
                 .pick(&[
                     "REGEX(STR(?x), '[ab]$')",
+                    "REGEX(STR(?x), '^http://e/a')",
+                    "STRSTARTS(STR(?y), 'http://e/')",
+                    "?x = :a",
                     "STRENDS(UCASE(STR(?y)), 'C')",
                     "IF(?n > 2, ?x = :a, isIRI(?y))",
                     "ABS(-?n) > 1",
@@ -133,16 +136,39 @@ impl Writer<'_> {
     }
 }
 
-/// A query that reads each of `streams`. Where it has a LIMIT, its order is total.
-pub fn query(rng: &mut Pcg64, streams: &[&str]) -> String {
+/// All that the queries of one family have in common.
+pub struct Windows {
+    from: String,
+    every: &'static str,
+    /// How many are named graphs.
+    named: usize,
+}
+
+pub fn windows(rng: &mut Pcg64, streams: &[&str]) -> Windows {
     let read: Vec<&str> = streams.iter().copied().chain(rng.random_bool(0.15).then_some(streams[0])).collect();
-    let (is_star, is_named) = (rng.random_bool(0.35), rng.random_bool(0.3));
-    let mut writer = Writer { rng, binds: 0, is_star, windows: if is_named { read.len() } else { 0 } };
+    let is_named = rng.random_bool(0.3);
+    let mut writer = Writer { rng, binds: 0, is_star: false, windows: 0 };
     let clause = |(number, stream): (usize, &&str)| match is_named {
         true => format!("FROM NAMED WINDOW <w{number}> ON <{stream}> {} ", writer.window()),
         false => format!("FROM STREAM <{stream}> {} ", writer.window()),
     };
     let from = read.iter().enumerate().map(clause).collect::<String>() + writer.pick(&["", "", "FROM :static "]);
+    Windows {
+        from,
+        every: writer.pick(&["", "", "", "", "", "COMPUTED EVERY 4ms"]),
+        named: if is_named { read.len() } else { 0 },
+    }
+}
+
+/// A query that reads each of `streams`. Where it has a LIMIT, its order is total.
+pub fn query(rng: &mut Pcg64, streams: &[&str]) -> String {
+    let windows = windows(rng, streams);
+    query_over(rng, &windows)
+}
+
+pub fn query_over(rng: &mut Pcg64, Windows { from, every, named }: &Windows) -> String {
+    let is_star = rng.random_bool(0.35);
+    let mut writer = Writer { rng, binds: 0, is_star, windows: *named };
     let aggregate = writer.pick(&[
         "COUNT(*)",
         "COUNT(DISTINCT ?y)",
@@ -170,8 +196,7 @@ pub fn query(rng: &mut Pcg64, streams: &[&str]) -> String {
         10 => ("CONSTRUCT { ?x :r ?y . ?n :r ?x . ?y :v ?n }".to_owned(), ""),
         _ => ("ASK".to_owned(), ""),
     };
-    let (emission, every) =
-        (writer.pick(&["RSTREAM", "ISTREAM", "DSTREAM"]), writer.pick(&["", "", "", "", "", "COMPUTED EVERY 4ms"]));
+    let emission = writer.pick(&["RSTREAM", "ISTREAM", "DSTREAM"]);
     format!(
         "PREFIX : <{NAMESPACE}> REGISTER {emission} <q> {every} AS {form} {from}WHERE {} {modifiers}",
         writer.body()

@@ -1,0 +1,156 @@
+//! Rows by a key: hashed while they are few, and packed once they are many.
+
+use crate::Failure;
+use crate::dictionary::{Marks, TermId};
+use crate::packed::{Held, Packed};
+use crate::plan::{Variable, distinct};
+use crate::rows::{Picker, Row, as_rows};
+use foldhash::HashMap;
+use std::collections::hash_map::Entry;
+
+/// Up to here, looking through a list is cheaper than hashing.
+const MAX_LISTED: usize = 8;
+
+/// The rows with one key.
+enum Bucket {
+    Few(smallvec::SmallVec<[(Row, Held); 1]>),
+    Many(HashMap<Row, Held>),
+}
+
+impl Bucket {
+    #[inline]
+    fn each(&mut self, mut visit: impl FnMut(&[TermId], &mut Held) -> Result<(), Failure>) -> Result<(), Failure> {
+        match self {
+            Bucket::Few(rows) => rows.iter_mut().try_for_each(|(row, held)| visit(row, held)),
+            Bucket::Many(rows) => rows.iter_mut().try_for_each(|(row, held)| visit(row, held)),
+        }
+    }
+
+    fn iter(&self) -> Box<dyn Iterator<Item = (&Row, Held)> + '_> {
+        match self {
+            Bucket::Few(rows) => Box::new(rows.iter().map(|(row, held)| (row, *held))),
+            Bucket::Many(rows) => Box::new(rows.iter().map(|(row, held)| (row, *held))),
+        }
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Bucket::Few(rows) => rows.len(),
+            Bucket::Many(rows) => rows.len(),
+        }
+    }
+
+    fn add(&mut self, row: Row, change: Held) {
+        match self {
+            Bucket::Few(rows) => match rows.iter().position(|(other, _)| *other == row) {
+                Some(place) if rows[place].1.copies + change.copies == 0 => drop(rows.swap_remove(place)),
+                Some(place) => rows[place].1.copies += change.copies,
+                None if rows.len() < MAX_LISTED => rows.push((row, change)),
+                None => *self = Bucket::Many(rows.drain(..).chain([(row, change)]).collect()),
+            },
+            Bucket::Many(rows) => match rows.entry(row) {
+                Entry::Occupied(held) if held.get().copies + change.copies == 0 => drop(held.remove()),
+                Entry::Occupied(mut held) => held.get_mut().copies += change.copies,
+                Entry::Vacant(place) => drop(place.insert(change)),
+            },
+        }
+    }
+}
+
+pub(crate) struct Side {
+    pub key: Picker,
+    /// A row is in one of the two, and all are in the same.
+    buckets: HashMap<Row, Bucket>,
+    packed: Packed,
+    hashed_rows: usize,
+    /// To a packed row, which has its key first, and back.
+    pack: Picker,
+    unpack: Picker,
+}
+
+impl Side {
+    pub fn new(keys: &[Variable], columns: &[Variable], has_matches: bool) -> Side {
+        let order = distinct(keys.iter().chain(columns).copied());
+        Side {
+            key: Picker::new(keys, columns),
+            buckets: HashMap::default(),
+            packed: Packed::new(order.len(), has_matches),
+            hashed_rows: 0,
+            pack: Picker::new(&order, columns),
+            unpack: Picker::new(columns, &order),
+        }
+    }
+
+    /// It is packed once it has `packs_from` rows.
+    #[inline]
+    pub fn add(&mut self, key: Row, row: Row, change: Held, packs_from: usize) {
+        if self.packed.len() > 0 {
+            self.packed.add(&self.pack.pick(&row), change);
+            return;
+        }
+        match self.buckets.entry(key) {
+            Entry::Vacant(place) => {
+                place.insert(Bucket::Few(smallvec::smallvec![(row, change)]));
+                self.hashed_rows += 1;
+            }
+            Entry::Occupied(mut bucket) => {
+                self.hashed_rows -= bucket.get().len();
+                bucket.get_mut().add(row, change);
+                self.hashed_rows += bucket.get().len();
+                if bucket.get().len() == 0 {
+                    bucket.remove();
+                }
+            }
+        }
+        if self.hashed_rows >= packs_from {
+            self.pack_all();
+        }
+    }
+
+    #[cold]
+    fn pack_all(&mut self) {
+        for (row, held) in std::mem::take(&mut self.buckets).values().flat_map(Bucket::iter) {
+            self.packed.add(&self.pack.pick(row), held);
+        }
+        self.hashed_rows = 0;
+    }
+
+    /// Visits the rows with this key, and may change their matches.
+    #[inline]
+    pub fn each(
+        &mut self,
+        key: &Row,
+        mut visit: impl FnMut(&[TermId], &mut Held) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        match self.buckets.get_mut(key) {
+            Some(bucket) => bucket.each(visit),
+            None if self.packed.len() == 0 => Ok(()),
+            None => self.packed.each(key, |row, held| visit(&self.unpack.pick(row), held)),
+        }
+    }
+
+    pub fn has(&self, key: &Row) -> bool {
+        self.buckets.contains_key(key) || self.packed.len() > 0 && self.packed.starting_with(key).next().is_some()
+    }
+
+    /// Every row, with its copies.
+    pub fn iter(&self) -> impl Iterator<Item = (Row, i64)> {
+        let hashed = self.buckets.values().flat_map(Bucket::iter).map(|(row, held)| (row.clone(), held.copies));
+        hashed.chain(self.packed.starting_with(&[]).map(|(row, held)| (self.unpack.pick(&row), held.copies)))
+    }
+
+    /// What it holds, in hashed rows.
+    pub fn rows(&self) -> usize {
+        self.hashed_rows + if self.packed.len() > 0 { as_rows(self.packed.bytes()) } else { 0 }
+    }
+
+    pub fn mark(&self, marks: &mut Marks) {
+        for bucket in self.buckets.values() {
+            match bucket {
+                Bucket::Few(rows) => marks.mark(rows.iter().flat_map(|(row, _)| row)),
+                Bucket::Many(rows) => marks.mark(rows.keys().flatten()),
+            }
+        }
+        self.packed.terms().for_each(|term| marks.mark([&term]));
+    }
+}

@@ -1,0 +1,241 @@
+//! A multiset of rows for tables of millions: sorted, in pages, and with next to nothing besides the terms' numbers.
+
+use crate::dictionary::TermId;
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
+const PAGE_ROWS: usize = 256;
+/// A page grows by this many rows at a time, so it has little room to spare.
+const GROWTH_ROWS: usize = 16;
+/// What a page costs besides its rows.
+const PAGE_BYTES: usize = 96;
+
+type Words = SmallVec<[u32; 4]>;
+
+/// What is known of one row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Held {
+    pub copies: i64,
+    /// On the left of a join: how many rows on the right it goes with.
+    pub matches: i64,
+}
+
+/// A row's words are its terms, its copies in one word or two, and perhaps its matches in two.
+#[derive(Clone, Copy)]
+struct Layout {
+    width: usize,
+    has_wide_copies: bool,
+    has_matches: bool,
+}
+
+impl Layout {
+    fn stride(self) -> usize {
+        self.width + 1 + usize::from(self.has_wide_copies) + 2 * usize::from(self.has_matches)
+    }
+
+    fn read(self, row: &[u32]) -> Held {
+        let wide = |at: usize| (u64::from(row[at]) | u64::from(row[at + 1]) << 32) as i64;
+        Held {
+            copies: if self.has_wide_copies { wide(self.width) } else { (row[self.width] as i32).into() },
+            matches: if self.has_matches { wide(row.len() - 2) } else { 0 },
+        }
+    }
+
+    fn write(self, row: &mut [u32], held: Held) {
+        let halves = |number: i64| [number as u32, (number >> 32) as u32];
+        let (copies, matches) = row[self.width..].split_at_mut(1 + usize::from(self.has_wide_copies));
+        copies.copy_from_slice(&halves(held.copies)[..copies.len()]);
+        matches.copy_from_slice(&halves(held.matches)[..matches.len()]);
+    }
+
+    /// Where in `page` the first row is that is not below `start`.
+    fn find(self, page: &[u32], start: &[u32]) -> usize {
+        let (stride, mut low, mut high) = (self.stride(), 0, page.len() / self.stride());
+        while low < high {
+            let middle = (low + high) / 2;
+            if page[middle * stride..][..start.len()] < *start { low = middle + 1 } else { high = middle }
+        }
+        low * stride
+    }
+}
+
+pub(crate) struct Packed {
+    layout: Layout,
+    /// Each by a row that none of its own is below. The first is by the empty one.
+    pages: BTreeMap<Words, Vec<u32>>,
+    len: usize,
+}
+
+fn words(row: &[TermId]) -> Words {
+    row.iter().map(|term| term.0).collect()
+}
+
+fn terms(row: &[u32]) -> SmallVec<[TermId; 4]> {
+    row.iter().copied().map(TermId).collect()
+}
+
+impl Packed {
+    pub fn new(width: usize, has_matches: bool) -> Packed {
+        let layout = Layout { width, has_wide_copies: false, has_matches };
+        Packed { layout, pages: BTreeMap::from([(Words::new(), Vec::new())]), len: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn bytes(&self) -> usize {
+        (self.len + self.pages.len() * GROWTH_ROWS) * 4 * self.layout.stride() + self.pages.len() * PAGE_BYTES
+    }
+
+    /// Adds copies, and returns how many there were. The matches count only for a row that is new.
+    pub fn add(&mut self, row: &[TermId], change: Held) -> i64 {
+        let (key, layout, stride) = (words(row), self.layout, self.layout.stride());
+        let mut up_to = self.pages.range_mut::<[u32], _>((Unbounded, Included(&key[..])));
+        let (first, page) = up_to.next_back().expect("the first page takes any row");
+        let at = layout.find(page, &key);
+        let known = page.get(at..at + stride).filter(|found| found.starts_with(&key)).map(|found| layout.read(found));
+        let held = known.map_or(change, |known| Held { copies: known.copies + change.copies, ..known });
+        if !layout.has_wide_copies && i32::try_from(held.copies).is_err() {
+            self.widen();
+            return self.add(row, change);
+        }
+        match (known, held.copies) {
+            (None, 0) => {}
+            (Some(_), 0) => {
+                page.drain(at..at + stride);
+                self.len -= 1;
+                if page.capacity() - page.len() > 2 * GROWTH_ROWS * stride {
+                    *page = page.to_vec();
+                }
+                if page.len() < PAGE_ROWS / 4 * stride {
+                    let first = first.clone();
+                    self.merge_down(&first);
+                }
+            }
+            (Some(_), _) => layout.write(&mut page[at..at + stride], held),
+            (None, _) => {
+                if page.capacity() < page.len() + stride {
+                    page.reserve_exact(GROWTH_ROWS * stride);
+                }
+                page.splice(at..at, key.iter().copied().chain(std::iter::repeat_n(0, stride - key.len())));
+                layout.write(&mut page[at..at + stride], held);
+                self.len += 1;
+                if page.len() > PAGE_ROWS * stride {
+                    let [lower, upper] = <[_; 2]>::from(page.split_at(PAGE_ROWS / 2 * stride)).map(<[u32]>::to_vec);
+                    *page = lower;
+                    self.pages.insert(upper[..layout.width].into(), upper);
+                }
+            }
+        }
+        known.map_or(0, |known| known.copies)
+    }
+
+    /// Puts a page that has become small into the one before, if that has room.
+    fn merge_down(&mut self, first: &[u32]) {
+        let (len, full) = (self.pages[first].len(), PAGE_ROWS * self.layout.stride());
+        let before = self.pages.range::<[u32], _>((Unbounded, Excluded(first))).next_back();
+        let Some((before, _)) = before.filter(|(_, before)| len == 0 || before.len() + len <= full * 3 / 4) else {
+            return;
+        };
+        let (before, page) = (before.clone(), self.pages.remove(first).unwrap_or_default());
+        self.pages.entry(before).and_modify(|before| *before = [&before[..], &page].concat());
+    }
+
+    fn widen(&mut self) {
+        let (narrow, wide) = (self.layout, Layout { has_wide_copies: true, ..self.layout });
+        for page in self.pages.values_mut() {
+            let mut wider = vec![0; page.len() / narrow.stride() * wide.stride()];
+            for (old, new) in page.chunks_exact(narrow.stride()).zip(wider.chunks_exact_mut(wide.stride())) {
+                new[..wide.width].copy_from_slice(&old[..wide.width]);
+                wide.write(new, narrow.read(old));
+            }
+            *page = wider;
+        }
+        self.layout = wide;
+    }
+
+    fn first_page_for(&self, start: &[u32]) -> Words {
+        self.pages
+            .range::<[u32], _>((Unbounded, Included(start)))
+            .next_back()
+            .map(|(first, _)| first.clone())
+            .unwrap_or_default()
+    }
+
+    /// The rows that begin with these terms.
+    pub fn starting_with(&self, start: &[TermId]) -> impl Iterator<Item = (SmallVec<[TermId; 4]>, Held)> + use<'_> {
+        let (start, layout) = (words(start), self.layout);
+        let (pages, from) = (self.pages.range(self.first_page_for(&start)..), start.clone());
+        let rows = pages.flat_map(move |(_, page)| page[layout.find(page, &from)..].chunks_exact(layout.stride()));
+        rows.take_while(move |row| row.starts_with(&start))
+            .map(move |row| (terms(&row[..layout.width]), layout.read(row)))
+    }
+
+    /// Visits the same rows, and may change their matches.
+    pub fn each<E>(
+        &mut self,
+        start: &[TermId],
+        mut visit: impl FnMut(&[TermId], &mut Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (start, layout) = (words(start), self.layout);
+        for (_, page) in self.pages.range_mut(self.first_page_for(&start)..) {
+            let at = layout.find(page, &start);
+            for row in page[at..].chunks_exact_mut(layout.stride()) {
+                if !row.starts_with(&start) {
+                    return Ok(());
+                }
+                let mut held = layout.read(row);
+                visit(&terms(&row[..layout.width]), &mut held)?;
+                layout.write(row, held);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn terms(&self) -> impl Iterator<Item = TermId> {
+        let rows = self.pages.values().flat_map(|page| page.chunks_exact(self.layout.stride()));
+        rows.flat_map(|row| &row[..self.layout.width]).copied().map(TermId)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn it_holds_what_an_ordered_map_does() {
+        for seed in 0..12 {
+            let (mut rng, width) = (rand_pcg::Pcg64::seed_from_u64(seed), seed as usize % 4);
+            let (mut packed, mut plain) = (Packed::new(width, true), BTreeMap::<Words, Held>::new());
+            for step in 0..12_000 {
+                let mut row: Words = (0..width).map(|_| rng.random_range(0..[1, 3000, 60, 15][width])).collect();
+                let mut copies = if step == 4000 && seed > 5 { 1 << 40 } else { rng.random_range(0..3) };
+                // It grows, and then drains.
+                if let Some((known, held)) =
+                    plain.range(row.clone()..).next().filter(|_| rng.random_range(0..9000) < step)
+                {
+                    (row, copies) = (known.clone(), -held.copies);
+                }
+                let held = plain.entry(row.clone()).or_insert(Held { copies: 0, matches: step });
+                assert_eq!(packed.add(&terms(&row), Held { copies, matches: step }), held.copies);
+                held.copies += copies;
+                if held.copies == 0 {
+                    plain.remove(&row);
+                }
+                if step % 100 == 0 {
+                    let start = &row[..rng.random_range(0..=width)];
+                    let raise = |_: &[TermId], held: &mut Held| Ok::<_, ()>(held.matches -= 1 << 33);
+                    packed.each(&terms(start), raise).unwrap();
+                    let wanted = plain.iter_mut().filter(|(row, _)| row.starts_with(start));
+                    let wanted = wanted.map(|(row, held)| raise(&[], held).map(|()| (terms(row), *held)).unwrap());
+                    assert!(packed.starting_with(&terms(start)).eq(wanted), "seed {seed}, step {step}");
+                    assert_eq!(packed.len(), plain.len());
+                }
+            }
+            assert!(packed.pages.len() <= 2 + plain.len() / 8, "seed {seed}: pages were not given back");
+        }
+    }
+}

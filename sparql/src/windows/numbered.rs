@@ -1,0 +1,73 @@
+//! A queue whose items keep their numbers as those before them leave. It grows and shrinks by blocks, so even a
+//! month of triples is never copied and has no room to spare.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+const BLOCK: u64 = 4096;
+
+#[derive(Default)]
+pub(super) struct Numbered<T> {
+    /// Each begins at a multiple of `BLOCK`.
+    blocks: VecDeque<Vec<T>>,
+    pub numbers: Range<u64>,
+}
+
+impl<T: Copy> Numbered<T> {
+    pub fn push(&mut self, item: T) {
+        match self.blocks.back_mut().filter(|_| !self.numbers.end.is_multiple_of(BLOCK)) {
+            Some(block) => block.push(item),
+            None => self.blocks.push_back(vec![item]),
+        }
+        self.numbers.end += 1;
+    }
+
+    #[inline]
+    pub fn at(&self, number: u64) -> T {
+        self.blocks[(number / BLOCK - self.numbers.start / BLOCK) as usize][(number % BLOCK) as usize]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.blocks.iter().flatten().skip((self.numbers.start % BLOCK) as usize)
+    }
+
+    pub fn partition_point(&self, is_before: impl Fn(T) -> bool) -> u64 {
+        let Range { mut start, mut end } = self.numbers;
+        while start < end {
+            let middle = start.midpoint(end);
+            if is_before(self.at(middle)) { start = middle + 1 } else { end = middle }
+        }
+        start
+    }
+
+    pub fn drop_before(&mut self, number: u64) {
+        let start = number.clamp(self.numbers.start, self.numbers.end);
+        self.blocks.drain(..(start / BLOCK - self.numbers.start / BLOCK) as usize);
+        self.numbers.start = start;
+    }
+
+    pub fn bytes(&self) -> usize {
+        (self.numbers.end - self.numbers.start) as usize * size_of::<T>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_keep_their_numbers_across_blocks() {
+        let mut queue = Numbered::default();
+        for (end, start) in
+            [(10, 3), (BLOCK, BLOCK), (3 * BLOCK + 5, 2 * BLOCK - 1), (3 * BLOCK + 6, u64::MAX), (5 * BLOCK, 0)]
+        {
+            (queue.numbers.end..end).for_each(|number| queue.push(number));
+            queue.drop_before(start);
+            assert!(
+                queue.iter().copied().eq(queue.numbers.clone())
+                    && queue.numbers.clone().all(|number| queue.at(number) == number)
+            );
+            assert_eq!(queue.partition_point(|number| number < end - 2), queue.numbers.start.max(end - 2));
+        }
+    }
+}
