@@ -20,6 +20,8 @@ pub struct Peer {
     pub(crate) is_node: bool,
     /// It came past the limit, and stays just long enough to be told so.
     pub(crate) is_surplus: Arc<AtomicBool>,
+    /// It has been let in for something that not anyone may do. Otherwise it does not keep its place for long.
+    pub(crate) is_known: Arc<AtomicBool>,
 }
 
 pub(crate) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}

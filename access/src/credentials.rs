@@ -24,7 +24,6 @@ pub(crate) const KEY_FILE: &str = "node.key";
 const HTTP_FILES: [&str; 2] = ["http.pem", "http.key"];
 /// Every node's certificate has this name. Nodes ask each other for no other, so their addresses are free to change.
 pub(crate) const NODE_NAME: &str = "node.gridtide.internal";
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 const TOKENS_CHECKED_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Credentials {
@@ -121,8 +120,7 @@ impl Credentials {
             client: ClientTlsConfig::new()
                 .ca_certificate(Certificate::from_pem(authority))
                 .identity(Identity::from_pem(own, read_pem(&key_path)?))
-                .domain_name(NODE_NAME)
-                .timeout(HANDSHAKE_TIMEOUT),
+                .domain_name(NODE_NAME),
             expiry: expiry_of(&own_path)?.min(expiry_of(&http_path)?),
             tokens: watch::Sender::new(Tokens::read(folder)?),
             withdrawals: watch::Sender::new(()),

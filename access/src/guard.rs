@@ -122,6 +122,7 @@ impl Guard {
     }
 
     fn check_room(&self, peer: &Peer, needed: Clearance) -> Result<(), Status> {
+        peer.is_known.fetch_or(needed > Clearance::Anyone, Ordering::Relaxed);
         if needed == Clearance::Node {
             peer.is_surplus.store(false, Ordering::Relaxed);
         }

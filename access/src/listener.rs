@@ -21,6 +21,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Past the limit, this many more are kept for a moment. Nodes and probes get through so, and clients hear why not.
 const MAX_SURPLUS: usize = 512;
 const SURPLUS_LIFE: Duration = Duration::from_secs(2);
+const STRANGER_LIFE: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,17 +89,35 @@ impl Guard {
             }
         };
         let is_surplus = Arc::new(AtomicBool::new(is_surplus && !is_node));
-        let peer = Peer { address, is_encrypted: credentials.is_some(), is_node, is_surplus: is_surplus.clone() };
+        let is_known = Arc::new(AtomicBool::new(is_node || self.credentials().is_none()));
+        let peer = Peer {
+            address,
+            is_encrypted: credentials.is_some(),
+            is_node,
+            is_surplus: is_surplus.clone(),
+            is_known: is_known.clone(),
+        };
         // A subscription must not outlast its token. Clients whose tokens stand connect again and resume.
         let withdrawals = credentials.filter(|_| !is_node).map(|credentials| credentials.withdrawals.subscribe());
-        let end = async move {
-            if is_surplus.load(Ordering::Relaxed) {
-                sleep(SURPLUS_LIFE).await;
-            }
+        let withdrawn = async move {
             match withdrawals {
-                _ if is_surplus.load(Ordering::Relaxed) => {}
                 Some(mut withdrawals) => drop(withdrawals.changed().await),
                 None => pending().await,
+            }
+        };
+        let unwelcome = async move {
+            sleep(SURPLUS_LIFE).await;
+            if !is_surplus.load(Ordering::Relaxed) {
+                sleep(STRANGER_LIFE - SURPLUS_LIFE).await;
+                if is_known.load(Ordering::Relaxed) {
+                    pending::<()>().await;
+                }
+            }
+        };
+        let end = async move {
+            tokio::select! {
+                () = withdrawn => {}
+                () = unwelcome => {}
             }
         };
         Ok(Connection { transport, peer, end: end.boxed().fuse(), _place: Some(place).filter(|_| !is_node) })

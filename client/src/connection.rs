@@ -14,7 +14,6 @@ const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
 const FIRST_CONTACT_WITHIN: Duration = Duration::from_secs(2);
 const FIRST_DELAY: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_millis(100);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(4);
 
@@ -90,7 +89,9 @@ impl Client {
 
     pub(crate) fn channel(&self) -> Channel {
         let Servers { all, credentials, channel, .. } = &mut *self.servers();
-        channel.get_or_insert_with(|| Channel::new(all[0].1.connect_lazy(), credentials.for_calls())).clone()
+        channel
+            .get_or_insert_with(|| Channel::new(gridtide_proto::lazy_channel(&all[0].1), credentials.for_calls()))
+            .clone()
     }
 
     /// Learns of the coordinators that it was not given, so that a long call outlives those it was.
@@ -185,9 +186,6 @@ fn endpoint(address: &str, credentials: &Credentials) -> Result<(String, Endpoin
     };
     let endpoint =
         credentials.tls.iter().try_fold(endpoint, |plain, tls| plain.tls_config(tls.clone())).map_err(unusable)?;
-    let endpoint = endpoint
-        .connect_timeout(CONNECT_TIMEOUT)
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .keep_alive_timeout(PING_TIMEOUT);
+    let endpoint = endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_TIMEOUT);
     Ok((address.to_owned(), endpoint.max_frame_size(1 << 20)))
 }

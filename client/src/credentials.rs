@@ -1,14 +1,11 @@
 //! How a client knows its cluster, and the cluster it.
 
 use crate::Error;
-use std::time::Duration;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, ClientTlsConfig};
 use tonic::{Request, Status};
-
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// What a generated client is made from in [`crate::Client::call`].
 pub type Channel = InterceptedService<tonic::transport::Channel, Credentials>;
@@ -23,7 +20,7 @@ pub struct Credentials {
 impl Credentials {
     /// Trusts the authorities in this PEM, in place of the system's.
     pub fn authority(self, pem: impl AsRef<[u8]>) -> Credentials {
-        self.tls(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)).timeout(HANDSHAKE_TIMEOUT))
+        self.tls(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)))
     }
 
     /// The same with all of TLS's settings, such as a node's own certificate.
@@ -38,7 +35,7 @@ impl Credentials {
         let mut value: AsciiMetadataValue =
             value.ok_or_else(|| Error::Credentials("a token is one word of ASCII".to_owned()))?;
         value.set_sensitive(true);
-        let tls = self.tls.unwrap_or_else(|| ClientTlsConfig::new().with_native_roots().timeout(HANDSHAKE_TIMEOUT));
+        let tls = self.tls.unwrap_or_else(|| ClientTlsConfig::new().with_native_roots());
         Ok(Credentials { tls: Some(tls), authorization: Some(value) })
     }
 

@@ -132,6 +132,7 @@ pub(crate) fn view(catalogue: &Catalogue, roster: &Roster, to: &Member, (term, i
         markers: stream.markers.clone(),
         checkpointed: roster.streams.get(&stream.id).map(|status| checkpointed(stream, status, false)),
         needed_after: roster.streams.get(&stream.id).map(|status| checkpointed(stream, status, true)),
+        position: roster.streams.get(&stream.id).map(StreamStatus::position),
     };
     let is_needed = |member: &&Member| is_ingest || member.id == to.id || member.role() == Role::Coordinator;
     View {
@@ -144,7 +145,7 @@ pub(crate) fn view(catalogue: &Catalogue, roster: &Roster, to: &Member, (term, i
 }
 
 /// The position up to which a stream's spans have committed checkpoints, with or without those that may be waiting for
-/// another stream.
+/// another stream or are tied, neither of which holds producers up.
 fn checkpointed(stream: &StreamEntry, status: &StreamStatus, with_joint: bool) -> u64 {
     let unfinished = status.report.spans.iter().filter_map(|span| {
         let checkpoint = stream.checkpoints.get(&span.id).copied().unwrap_or_default();
@@ -153,7 +154,7 @@ fn checkpointed(stream: &StreamEntry, status: &StreamStatus, with_joint: bool) -
             Some(needs) => !checkpoint.finished && (with_joint || !needs.is_joint),
             None => span.end.is_none_or(|end| through < end),
         };
-        counts.then_some(through)
+        (counts && (with_joint || !span.is_tied())).then_some(through)
     });
     unfinished.fold(status.position(), u64::min)
 }

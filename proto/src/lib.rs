@@ -1,18 +1,18 @@
 //! The gRPC interfaces, generated from the `.proto` files beside this crate, and the conventions they rely on.
 
+mod connect;
 mod connectors;
 mod cursor;
 mod needs;
 mod settings;
 mod time;
-mod tls;
 
+pub use connect::{lazy_channel, tls_failure};
 pub use connectors::MIRROR_PREFIX;
 pub use cursor::{format_cursor, parse_cursor};
 pub use time::{
     duration, duration_millis, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis, wall_micros,
 };
-pub use tls::tls_failure;
 
 #[allow(clippy::large_enum_variant)]
 mod gridtide {

@@ -17,3 +17,10 @@ impl GraphNeeds {
         longest(&self.periods) + if self.steps == self.periods { 0 } else { longest(&self.steps) }
     }
 }
+
+impl crate::internal::Span {
+    /// Whether its query is tied to a subscription.
+    pub fn is_tied(&self) -> bool {
+        self.query.as_ref().is_some_and(|query| query.name.starts_with(crate::TIED_PREFIX))
+    }
+}

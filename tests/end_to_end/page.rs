@@ -1,8 +1,9 @@
 //! The web page, in headless Chromium.
 
 use crate::rest::start;
+use crate::security::Secured;
 use crate::support::{Trips, gridtide, text};
-use gridtide_peers::{BasicProperties, Browser, Gate, Http, Rabbit, Receiver};
+use gridtide_peers::{BasicProperties, Browser, Http, Rabbit, Receiver};
 use gridtide_testkit::{read_data, test_data, wait_for};
 use serde_json::{Value, json};
 
@@ -314,16 +315,22 @@ fn refusals_are_shown_where_they_happen_and_signing_out_forgets_the_token() {
 #[ignore = "needs Chromium"]
 fn it_asks_for_a_token_and_comes_back_after_a_restart() {
     let port = gridtide_peers::free_port().to_string();
-    let ((mut cluster, http), trips, browser) =
-        (start(&["--http-port", &port]), Trips::generated(4000), Browser::start());
+    let (mut secured, trips, browser) =
+        (Secured::start(&["--http-port", &port]), Trips::generated(4000), Browser::start());
+    let (token, cluster) = (secured.token("read"), &mut secured.cluster);
     cluster.cli.ok(&["query", "add", "routes", "routes"]);
     cluster.cli.ok(&["send", &trips.part(0..2000)]);
-    let gate = Gate::start(&http.0, "right");
-    browser.open(&gate.url);
+    browser.open(&cluster.nodes[0].http);
     browser.fill("[name=token]", &format!("wrong{}", Browser::ENTER));
     browser.sees("dialog", "was refused");
     browser.screenshot("token");
-    browser.fill("[name=token]", &format!("right{}", Browser::ENTER));
+    browser.fill("[name=token]", &format!("{token}{}", Browser::ENTER));
+    browser.sees("#routes", "From");
+    browser.click("Queries");
+    browser.click("routes");
+    browser.click("Pause");
+    browser.sees("main [role=alert]", "this token has the role read");
+    browser.click("Map");
     browser.sees("#routes", "From");
 
     cluster.stop();

@@ -86,7 +86,7 @@ fn a_publisher_sets_a_stream_up_but_changes_none_that_is_in_use() {
     for node in secured.cluster.of_role("coordinator") {
         let (publisher, input) =
             (secured.cli("publish").with_server(&node.address), format!("{}={}", node.id, trips.path));
-                publisher.ok(&["send", "--stream", &input, "--lateness", "2h"]);
+        publisher.ok(&["send", "--stream", &input, "--lateness", "2h"]);
         publisher.ok(&["stream", "set", &node.id, "--lateness", "120m"]);
         for stream in [&*node.id, "made"] {
             assert!(publisher.fails(1, &["stream", "set", stream, "--retain-for", "1s"]).contains("needs admin"));
@@ -220,4 +220,27 @@ async fn past_the_limits_clients_are_told_so_while_nodes_and_probes_get_through(
     drop(crowd);
     wait_for("room", || (http.get("/queries").status == 200).then_some(()));
     cluster.stop();
+}
+
+#[tokio::test]
+async fn a_stranger_holds_no_memory_and_no_connection_for_long() {
+    let secured = Secured::start(&["--workers", "1"]);
+    let node = &secured.cluster.nodes[0];
+    let mut silent = TcpStream::connect(&node.address).unwrap();
+    std::io::Write::write_all(&mut silent, b"P").unwrap();
+    // The answer does not wait for the body that is promised.
+    assert_eq!(
+        Http(node.http.replace("https", "http")).call("GET", "/", &[("Content-Length", "16000000")], "").status,
+        200
+    );
+    let check = |channel| async move {
+        let mut grpc = tonic::client::Grpc::new(channel);
+        grpc.ready().await.unwrap();
+        let (path, codec) =
+            ("/grpc.health.v1.Health/Check".parse().unwrap(), tonic_prost::ProstCodec::<String, ()>::default());
+        grpc.unary(tonic::Request::new("x".repeat(2000)), path, codec).await
+    };
+    assert_eq!(Client::new([&node.address]).unwrap().call(check).await.unwrap_err().code(), Code::OutOfRange);
+    silent.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+    std::io::copy(&mut silent, &mut std::io::sink()).unwrap();
 }

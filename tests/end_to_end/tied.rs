@@ -61,3 +61,18 @@ fn an_event_stream_brings_its_query_and_resumes_it() {
     assert_same(&rest, &after(&trips.results("NAME", "routes(k=1)"), 500).replace("NAME", &id[16..]));
     get(path, &[("Last-Event-ID", &format!("{}*tied/gone", &id[..16]))]).is_refusal(404, "there is no query");
 }
+
+#[test]
+fn a_reader_can_neither_make_events_late_nor_keep_a_stream_from_being_removed() {
+    let (trips, secured) = (Trips::generated(400), Secured::start(&[]));
+    secured.cli("publish").ok(&["send", &trips.part(0..200)]);
+    let count = "SELECT (COUNT(*) AS ?n) FROM STREAM <trips> [RANGE 300d STEP 300d] { ?s ?p ?o }";
+    let mut held = secured.cli("read").spawn(&["query", "watch", "--query", count]);
+    wait_for("the query", || (secured.cluster.status()["queries"] == 1).then_some(()));
+    secured.cli("publish").ok(&["send", &trips.part(200..300), "--end"]);
+    held.wait_for_lines(1);
+    secured.cli("publish").ok(&["send", &trips.part(300..400)]);
+    assert_eq!(secured.cluster.position(), 400);
+    secured.cli("admin").ok(&["stream", "remove", "trips"]);
+    assert!(held.end_with(1).1.contains("has been removed"));
+}

@@ -123,7 +123,12 @@ impl Node {
 /// Waits until the node with this id or address has no work, and returns its id. `remind` is called if that takes long.
 pub async fn drain(client: &Client, node: &str, remind: impl Fn(&str)) -> anyhow::Result<String> {
     let (id, mut reminder) = (client.drain_node(node).await?.id, Some(Instant::now()));
-    while let Some(node) = client.status().await?.nodes.iter().find(|node| node.id == id && !node.drained) {
+    loop {
+        let nodes = client.status().await?.nodes;
+        let Some(node) = nodes.iter().find(|node| node.id == id && !node.drained) else { return Ok(id) };
+        if !nodes.iter().any(|other| other.role == node.role && other.alive && !other.draining) && node.draining {
+            bail!("no {} is left to take over from {id}; the drain goes on when one is started", node.role().name());
+        }
         if !node.draining {
             bail!("{id} was restarted, and so takes work again");
         }
@@ -132,5 +137,4 @@ pub async fn drain(client: &Client, node: &str, remind: impl Fn(&str)) -> anyhow
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
-    Ok(id)
 }

@@ -93,7 +93,7 @@ impl Forwarder {
         }
         // The leader needs no token from a node.
         request.headers_mut().remove(http::header::AUTHORIZATION);
-        let connect = || self.dialer.endpoint(&address).map(|endpoint| endpoint.connect_lazy());
+        let connect = || self.dialer.channel(&address);
         let mut channel =
             self.channels.entry(address.clone()).or_try_insert_with(connect).map_err(unreachable)?.clone();
         poll_fn(|context| channel.poll_ready(context)).await.map_err(unreachable)?;

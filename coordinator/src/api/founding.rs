@@ -85,7 +85,7 @@ impl Api {
 async fn identify(dialer: &Dialer, address: &str) -> Result<(Identity, FoundingClient<Channel>), Status> {
     let silent =
         || Status::unavailable(format!("no coordinator answers at {address}; all must be running to found a cluster"));
-    let mut client = FoundingClient::new(dialer.endpoint(address).map_err(|_| silent())?.connect_lazy());
+    let mut client = FoundingClient::new(dialer.channel(address).map_err(|_| silent())?);
     let identity = client.identify(IdentifyRequest {}).await.map_err(|status| match tls_failure(&status) {
         Some(cause) => {
             Status::failed_precondition(format!("the coordinator at {address} has other credentials: {cause}"))

@@ -76,7 +76,8 @@ impl Api {
         self.change(Kind::UpdateStream(StreamChange { name: name.to_owned(), settings: None })).await
     }
 
-    /// Turns a request's RDF into packed events. A stream that begins with events that have no time is stamped on arrival.
+    /// Turns a request's RDF into packed events. A stream that begins with events that have no time is stamped on arrival,
+    /// unless it was created on purpose.
     async fn pack_rdf(&self, name: &str, request: &mut PublishRequest) -> Result<(), Status> {
         if !request.trips.is_empty() || !request.packed_trips.is_empty() {
             return Err(Status::invalid_argument("a batch has one of trips, packed_trips and rdf"));
@@ -89,7 +90,10 @@ impl Api {
         let (zone, documents) =
             (Zone::named(settings.timezone()).map_err(Status::internal)?, std::mem::take(&mut request.rdf));
         let events = self.aside(move || convert::rdf_events(&documents, &zone)).await?;
-        if events.numbers(Number::DropoffTime).first() == Some(&MISSING) && !settings.stamp_on_arrival() {
+        if events.numbers(Number::DropoffTime).first() == Some(&MISSING)
+            && !settings.stamp_on_arrival()
+            && !stream.is_created
+        {
             self.ensure_stream(name).await?;
             if self.barrier(name, "").await?.arrived == 0 {
                 let settings = Some(StreamSettings { stamp_on_arrival: Some(true), ..StreamSettings::default() });

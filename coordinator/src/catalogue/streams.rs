@@ -1,7 +1,8 @@
 //! The commands that change streams.
 
-use super::{Edit, Outcome, connectors, find_stream, made_stream};
+use super::{Edit, Outcome, connectors, find_stream, made_stream, tied_names};
 use gridtide_language::{QueryError, canonical_text, parse_query_for};
+use gridtide_proto::TIED_PREFIX;
 use gridtide_proto::internal::{Catalogue, Opening, QueryEntry, StreamChange};
 use gridtide_proto::v1::StreamSettings;
 use std::collections::BTreeSet;
@@ -98,7 +99,13 @@ impl Edit<'_> {
                 .get_mut(name)
                 .into_iter()
                 .for_each(|stream| (stream.declared, stream.is_leaving) = (false, true)),
-            None => drop(self.state.streams.remove(name)),
+            None => {
+                let reads = |tied: &&String| self.state.queries[*tied].streams.iter().any(|read| read == name);
+                let tied: Vec<String> = tied_names(self.state).filter(reads).cloned().collect();
+                self.state.streams.entry(name.to_owned()).and_modify(|stream| stream.is_leaving = false);
+                self.remove(&tied)?;
+                self.state.streams.remove(name);
+            }
         }
         Ok(())
     }
@@ -111,8 +118,8 @@ impl Edit<'_> {
     }
 }
 
-/// A query that reads or makes a stream.
+/// A query that reads or makes a stream. Tied ones go with it.
 fn user_of<'a>(state: &'a Catalogue, stream: &str) -> Option<&'a String> {
     let uses = |query: &QueryEntry| query.streams.iter().chain(made_stream(query)).any(|used| used == stream);
-    state.queries.iter().find(|(_, query)| uses(query)).map(|(name, _)| name)
+    state.queries.iter().find(|(name, query)| uses(query) && !name.starts_with(TIED_PREFIX)).map(|(name, _)| name)
 }

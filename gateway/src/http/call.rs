@@ -6,8 +6,8 @@ use super::routes::Who;
 use crate::Gateway;
 use crate::text::{decode, unescape, unescape_form};
 use axum::extract::Request;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use gridtide_language::parse_stream_name;
@@ -34,6 +34,10 @@ impl Call {
         let (head, body) = request.into_parts();
         let base_url = server.gateway.guard.admit_request(&head, who.needs, who.is_old)?;
         let mut call = Call { server, base_url, body: Bytes::new(), head, _room: None };
+        // Nothing is held for a caller that needs no token.
+        if matches!(call.head.method, Method::GET | Method::HEAD) {
+            return Ok(call);
+        }
         if let Some(coding) = call.header("content-encoding").filter(|coding| *coding != "identity") {
             return Err(Refusal(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,

@@ -92,7 +92,7 @@ impl Host {
     pub fn obey(&mut self, orders: StreamOrders) {
         let (checkpointed, needed_after) =
             (orders.checkpointed.or(self.orders.checkpointed), orders.needed_after.or(self.orders.needed_after));
-        self.first_heard_position = self.first_heard_position.or(checkpointed);
+        self.first_heard_position = self.first_heard_position.or(orders.position);
         self.orders = StreamOrders { checkpointed, needed_after, ..orders };
     }
 

@@ -83,7 +83,8 @@ pub(super) fn end_input(timeline: &mut Timeline, end: InputEnd) -> Millis {
     for span in timeline.spans.iter_mut().filter(|span| span.end.is_none()) {
         match needs(span) {
             Some(needs) if needs.is_joint => span.input_end = span.input_end.or(Some(end)),
-            Some(needs) if clock != Millis::NEVER => {
+            // A mere reader must not be able to make a stream's later events late.
+            Some(needs) if clock != Millis::NEVER && !span.is_tied() => {
                 fired = needs.final_instants(clock.0).map(Millis).fold(fired, Millis::max);
             }
             _ => {}

@@ -8,6 +8,8 @@ const MAX_NESTING: usize = 64;
 /// stands in another.
 const REREAD: [&str; 5] = ["SUBSTR", "REPLACE", "REGEX", "GROUP_CONCAT", "!"];
 const MAX_REREAD_NESTING: usize = 10;
+/// How much it may read again in all. That takes it a few hundredths of a second.
+const MAX_REREAD_BYTES: usize = 256 << 10;
 /// Each of these makes the parsed query one level deeper.
 const LINKS: [&str; 9] = ["+", "-", "*", "/", "|", "&", "{", "AS", "FILTER"];
 const MAX_LINKS: usize = 2000;
@@ -21,6 +23,7 @@ pub fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
 pub(super) fn check(text: &str, tokens: &[Token]) -> Result<(), QueryError> {
     // For each open bracket, itself and how many rereads it is in. `rereads` counts those that the next will be in too.
     let (mut open, mut links, mut rereads): (Vec<(char, usize)>, _, _) = (Vec::new(), 0, 0);
+    let mut reread_bytes = 0;
     for (index, token) in tokens.iter().enumerate() {
         let refuse = |problem: String| Err(QueryError::new(text, token.place(), problem));
         if token.is_any(&["SERVICE", "LOAD"]) {
@@ -51,6 +54,13 @@ pub(super) fn check(text: &str, tokens: &[Token]) -> Result<(), QueryError> {
                     "{names} and named functions may be nested at most {MAX_REREAD_NESTING} deep; BIND the inner ones first"
                 ));
             }
+        }
+        reread_bytes += token.text.len().min(16) * ((1 << open.last().map_or(0, |(_, rereads)| *rereads)) - 1);
+        if reread_bytes > MAX_REREAD_BYTES + 2 * text.len() {
+            return refuse(format!(
+                "too much stands within nested calls of {}; BIND the inner ones first",
+                REREAD.join(", ")
+            ));
         }
         if is_called || token.is_any(&REREAD) {
             rereads += 1;

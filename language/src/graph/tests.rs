@@ -114,3 +114,16 @@ fn text_that_would_exhaust_the_parser_is_refused() {
         filter(expression).unwrap();
     }
 }
+
+#[test]
+fn a_long_list_may_stand_within_one_call_but_not_within_many() {
+    let query = |depth: usize, length: usize| {
+        let (calls, ends) = ("SUBSTR(".repeat(depth), ", 1)".repeat(depth));
+        parse_graph_query(&format!(
+            "ASK FROM STREAM <s> [RANGE 1s] {{ FILTER({calls}COALESCE({}?a){ends}) }}",
+            "?a,".repeat(length)
+        ))
+    };
+    assert!(query(2, 6000).is_ok() && query(9, 3).is_ok());
+    assert!(query(9, 6000).unwrap_err().problem.contains("BIND the inner ones"));
+}

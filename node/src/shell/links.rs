@@ -16,12 +16,11 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::{ClientTlsConfig, Endpoint};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Status};
 
 pub(super) const MAX_ENVELOPE_BYTES: usize = 256 << 20;
 const MAX_QUEUED_LETTERS: usize = 16_384;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const RECONNECT_DELAY: Duration = Duration::from_millis(50);
@@ -35,18 +34,18 @@ pub struct Dialer(pub Option<ClientTlsConfig>);
 
 impl Dialer {
     /// A name is looked up anew for each connection. Pings find a peer that has frozen or been cut off.
-    pub fn endpoint(&self, address: &str) -> Result<Endpoint, tonic::transport::Error> {
+    pub fn channel(&self, address: &str) -> Result<Channel, tonic::transport::Error> {
         let endpoint = match &self.0 {
             Some(tls) => Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls.clone())?,
             None => Endpoint::from_shared(format!("http://{address}"))?,
         };
-        Ok(endpoint
-            .connect_timeout(CONNECT_TIMEOUT)
+        let endpoint = endpoint
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_frame_size(FRAME_BYTES))
+            .max_frame_size(FRAME_BYTES);
+        Ok(gridtide_proto::lazy_channel(&endpoint))
     }
 }
 
@@ -96,8 +95,7 @@ impl Links {
 
     /// Sends `letters` until the connection breaks or falls idle.
     async fn carry(&self, address: &str, letters: mpsc::Receiver<Queued>) -> Result<(), Box<dyn Error + Send + Sync>> {
-        let (mut mailbox, counts) =
-            (MailboxClient::new(self.dialer.endpoint(address)?.connect().await?), self.counts.clone());
+        let (mut mailbox, counts) = (MailboxClient::new(self.dialer.channel(address)?), self.counts.clone());
         let envelopes = ReceiverStream::new(letters).timeout(IDLE_TIMEOUT).map_while(move |queued| {
             let (envelope, room) = queued.ok()?;
             counts.sent_bytes.fetch_add(room.num_permits() as u64, Ordering::Relaxed);

@@ -31,6 +31,8 @@ use tonic_health::server::HealthReporter;
 const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
 const FRAME_BYTES: u32 = 1 << 20;
+/// Anyone may send one.
+const MAX_HEALTH_REQUEST_BYTES: usize = 1024;
 
 pub struct NodeOptions {
     pub data: PathBuf,
@@ -136,9 +138,10 @@ impl Shell {
     /// Serves the role's services, with the mailbox, the health service and the monitor, until a core fails.
     pub async fn serve(mut self, Services { grpc, http, overseer, deliver, more_readings }: Services) -> Fault {
         let health = tonic_health::server::HealthService::from_health_reporter(self.health);
-        let grpc = grpc
-            .add_service(mailbox::service(deliver))
-            .add_service(tonic_health::pb::health_server::HealthServer::new(health));
+        let grpc = grpc.add_service(mailbox::service(deliver)).add_service(
+            tonic_health::pb::health_server::HealthServer::new(health)
+                .max_decoding_message_size(MAX_HEALTH_REQUEST_BYTES),
+        );
         let Shell { identity, protocol, links, guard, ports, .. } = self;
         let monitor = Monitor { overseer, guard: guard.clone(), links, identity, protocol, more_readings };
         tokio::spawn(servers::http(ports.http, monitor.add_to(http), guard.clone()));

@@ -35,7 +35,8 @@ impl Browser {
             "--remote-debugging-pipe",
             &format!("--user-data-dir={}", profile.path().display()),
         ];
-        let wanted = json!({"goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "ALL"}});
+        // The tests' clusters have authorities of their own.
+        let wanted = json!({"acceptInsecureCerts": true, "goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "ALL"}});
         let driver = Http(format!("http://127.0.0.1:{port}"));
         let started = driver.post("/session", json!({"capabilities": {"alwaysMatch": wanted}}).to_string()).json();
         let session = format!("/session/{}", started["value"]["sessionId"].as_str().expect("it has an id"));

@@ -2,14 +2,12 @@
 
 mod amqp;
 mod browser;
-mod gate;
 mod http;
 mod rabbit;
 mod receiver;
 
 pub use amqp::Amqp;
 pub use browser::Browser;
-pub use gate::Gate;
 pub use http::{Http, Https, Reply, encoded, form};
 pub use lapin::BasicProperties;
 pub use lapin::message::Delivery;
