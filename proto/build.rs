@@ -11,12 +11,14 @@ const PUBLIC: [&str; 6] = [
     "gridtide/v1/rdf.proto",
     "gridtide/v1/streams.proto",
 ];
-const INTERNAL: [&str; 6] = [
+const INTERNAL: [&str; 8] = [
     "gridtide/cluster/v1/catalogue.proto",
     "gridtide/cluster/v1/connector_store.proto",
     "gridtide/cluster/v1/founding.proto",
     "gridtide/cluster/v1/graph_jobs.proto",
     "gridtide/cluster/v1/messages.proto",
+    "gridtide/cluster/v1/registry.proto",
+    "gridtide/cluster/v1/snapshots.proto",
     "gridtide/cluster/v1/stream_log.proto",
 ];
 
@@ -30,7 +32,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .bytes(".gridtide")
         .btree_map(".gridtide")
         .type_attribute("JobId", "#[derive(PartialOrd, Ord)]")
-        .type_attribute("GraphCursor", "#[derive(PartialOrd, Ord)]")
+        .type_attribute("GraphCursor", "#[derive(PartialOrd, Ord, serde::Serialize, serde::Deserialize)]")
+        .type_attribute("Tally", "#[derive(serde::Serialize, serde::Deserialize)]")
         .compile_fds(all)?;
     Ok(())
 }

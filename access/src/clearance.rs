@@ -40,7 +40,7 @@ impl Clearance {
             | ("Cluster", "GetStatus")
             | ("Connectors", "GetConnector" | "ListConnectors")
             | ("Graphs", "ListGraphs" | "QueryGraphs")
-            | ("Queries", "GetQuery" | "ListQueries" | "Explain" | "Subscribe" | "SubscribeMany")
+            | ("Queries", "GetQuery" | "ListQueries" | "Explain" | "Subscribe" | "SubscribeMany" | "SubscribeAll")
             | ("Streams", "GetStream" | "ListStreams" | "GetActivity") => Clearance::Read,
             ("Streams", "Publish" | "PublishMany" | "GetProducer" | "UpdateStream") => Clearance::Publish,
             _ if service.starts_with("gridtide.cluster.") => Clearance::Node,

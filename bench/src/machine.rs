@@ -1,6 +1,6 @@
 //! Readings of the machine and its processes.
 
-use gridtide_testkit::{Process, wait_for};
+use gridtide_testkit::{Cluster, Process, wait_for};
 use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
@@ -42,6 +42,32 @@ pub fn memory_mb(pid: u32, field: &str) -> Option<f64> {
     let kibibytes: f64 =
         status.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().nth(1)?.parse().ok()?;
     Some(kibibytes * 1024.0 / 1e6)
+}
+
+/// The processor time that a running process has had.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).expect("it runs");
+    let ticks = stat.rsplit(')').next().unwrap_or("").split_whitespace().skip(11).take(2);
+    ticks.filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / rustix::param::clock_ticks_per_second() as f64
+}
+
+/// A reading of each node of this role.
+pub fn readings(cluster: &Cluster, role: &str, read: impl Fn(u32) -> f64) -> Vec<f64> {
+    cluster.of_role(role).iter().map(|node| read(node.pid)).collect()
+}
+
+pub fn resident_mb(pid: u32) -> f64 {
+    memory_mb(pid, "VmRSS").expect("it runs")
+}
+
+pub fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(0.0, f64::max)
+}
+
+/// The value that this share of them is not above.
+pub fn percentile(values: &mut [f64], share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() as f64 * share).ceil() as usize).max(1) - 1]
 }
 
 /// Waits for a process to end, and returns the most memory it had.

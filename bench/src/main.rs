@@ -2,16 +2,20 @@
 
 mod balance;
 mod days;
+mod drivers;
 mod failover;
 mod graphs;
 mod machine;
+mod many;
 mod observers;
 mod quads;
 mod queue;
 mod soak;
 mod sort;
+mod spread;
 mod throughput;
 mod weather;
+mod window;
 
 use clap::Parser;
 use gridtide_testkit::Gridtide;
@@ -50,6 +54,22 @@ enum Benchmark {
     Queue,
     /// Up to 1,000 callbacks on one query
     Observers,
+    /// From one graph query to a million: registration, memory, restart, delay and throughput
+    Many(many::Flags),
+    /// 13,000 `areas` queries over the day, with a subscriber to all
+    Drivers,
+    /// 2,000 queries that share nothing, on one, two and four workers
+    Spread,
+    /// The memory of a 30-day window, and the cost of its steps
+    Window {
+        #[arg(long, default_value_t = 60_000_000)]
+        triples: u64,
+    },
+    /// The recovery of a 30-day window, from a snapshot and from the log
+    Recovery {
+        #[arg(long, default_value_t = 20_000_000)]
+        triples: u64,
+    },
     /// The memory that `--sort` takes
     Sort {
         #[arg(long, default_value_t = 20_000_000)]
@@ -70,6 +90,13 @@ fn main() {
     match flags.benchmark.unwrap_or(Benchmark::Throughput(flags.throughput)) {
         Benchmark::Throughput(throughput) => throughput::run(&throughput, &gridtide, &day()),
         Benchmark::Graphs(flags) => graphs::run(&flags),
+        Benchmark::Many(flags) => many::run(&flags, &gridtide),
+        Benchmark::Drivers => drivers::run(&gridtide, &day()),
+        Benchmark::Spread => spread::run(&gridtide),
+        Benchmark::Window { triples } => window::run(triples),
+        Benchmark::Recovery { triples } => {
+            tokio::runtime::Runtime::new().expect("there are threads").block_on(window::recover(&gridtide, triples))
+        }
         Benchmark::Quads => quads::run(&gridtide, &day()),
         Benchmark::Queue => queue::run(&gridtide),
         Benchmark::Observers => observers::run(&gridtide),

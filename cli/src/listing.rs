@@ -12,8 +12,8 @@ use std::io::{self, Write};
 const SHOWN_TEXT: usize = 80;
 
 pub fn print(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    lines.into_iter().try_for_each(|line| writeln!(out, "{line}"))
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    lines.into_iter().try_for_each(|line| writeln!(out, "{line}")).and_then(|()| out.flush())
 }
 
 pub fn print_json(value: &Value) -> io::Result<()> {
@@ -90,10 +90,11 @@ pub fn stream_warnings(stream: &Stream) -> impl Iterator<Item = String> {
     leaderless.into_iter().chain(late).map(|warning| format!("stream {}: {warning}", stream.name))
 }
 
-pub fn query_table(queries: &[Query]) -> Vec<String> {
-    let row = |query: &Query| {
-        let text = console::truncate_str(&one_line(&query.text), SHOWN_TEXT, "…").into_owned();
-        vec![query.name.clone(), state(query).to_owned(), HumanCount(query.lag).to_string(), text]
-    };
-    align(&["name", "state", "lag", "query"], &queries.iter().map(row).collect::<Vec<_>>(), |column| column == 2)
+pub fn query_row(query: &Query) -> Vec<String> {
+    let text = console::truncate_str(&one_line(&query.text), SHOWN_TEXT, "…").into_owned();
+    vec![query.name.clone(), state(query).to_owned(), HumanCount(query.lag).to_string(), text]
+}
+
+pub fn query_table(rows: &[Vec<String>]) -> Vec<String> {
+    align(&["name", "state", "lag", "query"], rows, |column| column == 2)
 }

@@ -1,5 +1,6 @@
 //! The `gridtide` command: flags and wiring.
 
+mod batch;
 mod commands;
 mod flags;
 mod intake;

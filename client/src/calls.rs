@@ -32,6 +32,22 @@ fn owned(names: &[impl AsRef<str>]) -> Vec<String> {
     names.iter().map(|name| name.as_ref().to_owned()).collect()
 }
 
+/// See [`Client::query_pages`].
+pub struct QueryPages<'a> {
+    client: &'a Client,
+    request: Option<ListQueriesRequest>,
+}
+
+impl QueryPages<'_> {
+    pub async fn next(&mut self) -> Result<Option<Vec<Query>>, Error> {
+        let Some(request) = self.request.clone() else { return Ok(None) };
+        let ListQueriesResponse { queries, next_page_token: page_token } =
+            self.client.query_page(request.clone()).await?;
+        self.request = (!page_token.is_empty()).then_some(ListQueriesRequest { page_token, ..request });
+        Ok(Some(queries))
+    }
+}
+
 impl Client {
     /// Founds a cluster on the coordinators that this client was given, unless there is one.
     pub async fn init(&self) -> Result<InitResponse, Error> {
@@ -77,10 +93,12 @@ impl Client {
     }
 
     pub async fn remove(&self, names: &[impl AsRef<str>]) -> Result<(), Error> {
-        for name in names {
-            self.query(name.as_ref()).await?;
-        }
-        removed(call!(self, QueriesClient.remove(RemoveRequest { names: owned(names) })), true)
+        let Some(first) = names.first().map(AsRef::as_ref) else { return Ok(()) };
+        self.query(first).await?;
+        let outcome = call!(self, QueriesClient.remove(RemoveRequest { names: owned(names) }));
+        // All go or none, so the first tells which.
+        let has_gone = outcome.is_err() && self.query(first).await.is_err_and(|error| error.code() == Code::NotFound);
+        removed(outcome, has_gone)
     }
 
     pub async fn query(&self, name: &str) -> Result<Query, Error> {
@@ -89,15 +107,18 @@ impl Client {
 
     /// Every query whose name starts with `prefix`, in order of name.
     pub async fn queries(&self, prefix: &str) -> Result<Vec<Query>, Error> {
-        let (mut queries, mut page_token) = (Vec::new(), String::new());
-        loop {
-            let page =
-                self.query_page(ListQueriesRequest { prefix: prefix.to_owned(), page_size: 0, page_token }).await?;
-            queries.extend(page.queries);
-            page_token = page.next_page_token;
-            if page_token.is_empty() {
-                return Ok(queries);
-            }
+        let (mut queries, mut pages) = (Vec::new(), self.query_pages(prefix));
+        while let Some(page) = pages.next().await? {
+            queries.extend(page);
+        }
+        Ok(queries)
+    }
+
+    /// The same a page at a time.
+    pub fn query_pages(&self, prefix: &str) -> QueryPages<'_> {
+        QueryPages {
+            client: self,
+            request: Some(ListQueriesRequest { prefix: prefix.to_owned(), ..ListQueriesRequest::default() }),
         }
     }
 

@@ -23,13 +23,16 @@ mod calls;
 mod connection;
 mod credentials;
 mod error;
+mod prefix;
 mod publisher;
 mod subscription;
 
+pub use calls::QueryPages;
 pub use connection::{Client, parse_address};
 pub use credentials::{Channel, Credentials};
 pub use error::Error;
 pub use gridtide_proto::v1;
+pub use prefix::PrefixSubscription;
 pub use publisher::Publisher;
 pub use subscription::Subscription;
 pub use tonic::Code;

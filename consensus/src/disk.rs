@@ -18,7 +18,7 @@ pub trait Disk: Send + Sync {
     fn list(&self) -> Result<Vec<String>>;
     fn read(&self, name: &str) -> Result<Vec<u8>>;
     fn read_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>>;
-    /// Makes or replaces a file, all at once.
+    /// Makes or replaces a file, all at once. Threads may do so together for names that differ before their first `-`.
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()>;
     fn append(&self, name: &str, bytes: &[u8]) -> Result<()>;
     fn sync(&self, name: &str) -> Result<()>;
@@ -77,7 +77,7 @@ impl Disk for Folder {
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         self.attempt("write", name, |path| {
-            let draft = self.0.join("draft");
+            let draft = self.0.join(format!("draft-{}", name.split('-').next().unwrap_or(name)));
             let mut file = File::create(&draft)?;
             file.write_all(bytes)?;
             file.sync_data()?;
@@ -127,5 +127,25 @@ impl Disk for Folder {
             }
             Ok(Arc::new(Folder::new(path)) as Arc<dyn Disk>)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_threads_write_files_of_two_kinds() {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Folder::new(folder.path());
+        let write = |name: &str| {
+            for _ in 0..30 {
+                disk.write(name, name.as_bytes()).unwrap();
+                assert_eq!(disk.read(name).unwrap(), name.as_bytes());
+            }
+        };
+        std::thread::scope(|scope| {
+            ["meta", "snapshot-1-2"].map(|name| scope.spawn(move || write(name))).map(|thread| thread.join().unwrap())
+        });
     }
 }

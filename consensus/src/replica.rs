@@ -30,6 +30,10 @@ pub trait StateMachine {
     /// Applies a committed entry, and tells whether to take a snapshot after it. Raft's own entries are not passed.
     fn apply(&mut self, index: u64, data: Bytes) -> std::result::Result<bool, String>;
     fn snapshot(&self) -> Vec<u8>;
+    /// The same as work for another thread, where it would take too long here.
+    fn slow_snapshot(&self) -> Option<Box<dyn FnOnce() -> Vec<u8> + Send>> {
+        None
+    }
     /// Replaces the state by a snapshot that was taken after entry `index`.
     fn restore(&mut self, index: u64, state: Bytes) -> std::result::Result<(), String>;
 }
@@ -340,7 +344,10 @@ impl Replica {
             && machine.apply(entry.index, entry.data).map_err(|problem| unreadable(self.log(), problem))?
         {
             let store = self.node.mut_store();
-            store.log.save_snapshot(entry.index, entry.term, store.members.clone(), machine.snapshot())?;
+            match machine.slow_snapshot() {
+                Some(make) => store.log.save_snapshot_aside(entry.index, entry.term, store.members.clone(), make)?,
+                None => store.log.save_snapshot(entry.index, entry.term, store.members.clone(), machine.snapshot())?,
+            }
         }
         Ok(())
     }

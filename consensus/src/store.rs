@@ -18,6 +18,7 @@ use raft::eraftpb::{ConfState, Entry, EntryType, HardState, Snapshot};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 type Result<T> = std::result::Result<T, StorageError>;
 
@@ -47,6 +48,8 @@ pub struct LogStore {
     base_term: u64,
     /// Indexes of the snapshots, from the base up.
     snapshots: Vec<u64>,
+    /// One that another thread is writing.
+    unfinished: Option<(u64, JoinHandle<Result<()>>)>,
     /// First indexes of the segments before `open`.
     closed: Vec<u64>,
     open: Option<Segment>,
@@ -78,6 +81,7 @@ impl LogStore {
             closed,
             open: None,
             unsynced: false,
+            unfinished: None,
             loaded: RefCell::default(),
             recent: VecDeque::new(),
             recent_bytes: 0,
@@ -284,14 +288,40 @@ impl LogStore {
     /// Stores the state after entry `index`.
     pub(crate) fn save_snapshot(&mut self, index: u64, term: u64, members: ConfState, state: Vec<u8>) -> Result<()> {
         self.sync()?;
+        self.finish_snapshot(true)?;
         self.write_snapshot(&new_snapshot(index, term, members, state))?;
         self.snapshots.push(index);
+        Ok(())
+    }
+
+    /// The same on another thread. The snapshot counts once it is written, and is left out if the last still is not.
+    pub(crate) fn save_snapshot_aside(
+        &mut self,
+        index: u64,
+        term: u64,
+        members: ConfState,
+        make: Box<dyn FnOnce() -> Vec<u8> + Send>,
+    ) -> Result<()> {
+        self.sync()?;
+        self.finish_snapshot(false)?;
+        let (disk, name) = (self.disk.clone(), self.name("snapshot", index));
+        let write = move || write_snapshot(disk.as_ref(), &name, &new_snapshot(index, term, members, make()));
+        self.unfinished.get_or_insert_with(|| (index, std::thread::spawn(write)));
+        Ok(())
+    }
+
+    fn finish_snapshot(&mut self, waits: bool) -> Result<()> {
+        if let Some((index, writer)) = self.unfinished.take_if(|(_, writer)| waits || writer.is_finished()) {
+            writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            self.snapshots.push(index);
+        }
         Ok(())
     }
 
     /// Replaces the whole log by `snapshot`.
     pub(crate) fn install(&mut self, snapshot: &Snapshot) -> Result<()> {
         let (index, term) = (snapshot.get_metadata().index, snapshot.get_metadata().term);
+        self.finish_snapshot(true)?;
         self.meta.generation += 1;
         self.write_snapshot(snapshot)?;
         self.save_meta(Meta { base: index, commit: index, term: self.meta.term.max(term), ..self.meta })?;
@@ -302,6 +332,7 @@ impl LogStore {
 
     /// Deletes what is not needed to read from `index` on.
     pub(crate) fn compact(&mut self, index: u64) -> Result<()> {
+        self.finish_snapshot(false)?;
         let older = self.snapshots.partition_point(|snapshot| *snapshot <= index).saturating_sub(1);
         if older == 0 {
             return Ok(());
@@ -334,8 +365,7 @@ impl LogStore {
     }
 
     fn write_snapshot(&self, snapshot: &Snapshot) -> Result<()> {
-        let bytes = snapshot.write_to_bytes().expect("a snapshot has no required fields");
-        write_whole(self.disk(), &self.name("snapshot", snapshot.get_metadata().index), SNAPSHOT_KIND, &bytes)
+        write_snapshot(self.disk(), &self.name("snapshot", snapshot.get_metadata().index), snapshot)
     }
 
     fn save_meta(&mut self, meta: Meta) -> Result<()> {
@@ -343,6 +373,10 @@ impl LogStore {
         let fields = [meta.term, meta.vote, meta.commit, meta.base, meta.generation];
         write_whole(self.disk(), META, META_KIND, fields.map(u64::to_le_bytes).as_flattened())
     }
+}
+
+fn write_snapshot(disk: &dyn Disk, name: &str, snapshot: &Snapshot) -> Result<()> {
+    write_whole(disk, name, SNAPSHOT_KIND, &snapshot.write_to_bytes().expect("a snapshot has no required fields"))
 }
 
 pub(crate) fn new_snapshot(index: u64, term: u64, members: ConfState, state: Vec<u8>) -> Snapshot {

@@ -5,6 +5,7 @@ use crate::catalogue::CatalogueMachine;
 use crate::describe::Overview;
 use crate::graph_results::{GraphPage, GraphRead};
 use crate::leader::Leader;
+use crate::registry::Registry;
 use crate::results::{Context, Page, Read};
 use crate::roster::Roster;
 use crate::steward;
@@ -51,7 +52,7 @@ impl CoordinatorCore {
     pub fn open(setup: Setup) -> Result<CoordinatorCore, Fault> {
         let mut catalogue = CatalogueMachine::new(replica_settings(&setup).segment_bytes);
         let replica = Replica::open(setup.disk.subfolder(FOLDER)?, replica_settings(&setup), &mut catalogue)?;
-        let (membership, roster) = (Membership::new(&setup), Roster::new(setup.tuning.failure_timeout));
+        let (membership, roster) = (Membership::new(&setup), Roster::new(setup.tuning));
         let mut core =
             CoordinatorCore { setup, membership, replica, catalogue, roster, leader: None, last_leader: None };
         // It stopped halfway through founding.
@@ -109,6 +110,8 @@ impl CoordinatorCore {
         if let Some(leader) = &mut self.leader {
             let mut context = Context {
                 catalogue: &self.catalogue.state,
+                registry: &self.catalogue.registry,
+                index: self.replica.applied(),
                 roster: &mut self.roster,
                 post: &mut self.membership.post,
                 now,
@@ -153,6 +156,7 @@ impl CoordinatorCore {
             me,
             term: leader.term,
             catalogue: &self.catalogue.state,
+            registry: &self.catalogue.registry,
             roster: &self.roster,
             results: &leader.results,
             graph_results: &leader.graph_results,
@@ -240,7 +244,7 @@ impl CoordinatorCore {
 }
 
 /// The catalogue in the folder of a coordinator, running or not, with how far its log goes. None for another node's.
-pub fn read_catalogue(folder: &dyn Disk) -> Result<Option<(u64, Catalogue)>, StorageError> {
+pub fn read_catalogue(folder: &dyn Disk) -> Result<Option<(u64, Catalogue, Registry)>, StorageError> {
     if !folder.list()?.iter().any(|name| name == FOLDER) {
         return Ok(None);
     }
@@ -258,7 +262,7 @@ pub fn read_catalogue(folder: &dyn Disk) -> Result<Option<(u64, Catalogue)>, Sto
             }
         }
     }
-    Ok(Some((index, catalogue.state)))
+    Ok(Some((index, catalogue.state, catalogue.registry)))
 }
 
 fn replica_settings(setup: &Setup) -> gridtide_consensus::ReplicaSettings {

@@ -1,37 +1,24 @@
-//! The cluster as the public API shows it.
+//! The nodes and streams as the public API shows them.
 
-use crate::catalogue::{cut_of, find_query, find_stream, made_stream};
+use crate::catalogue::find_stream;
 use crate::graph_results::GraphResults;
+use crate::registry::Registry;
 use crate::results::Results;
 use crate::roster::Roster;
 use crate::steward::{available, owners};
 use gridtide_engine::Millis;
-use gridtide_language::{explain, parse_query};
 use gridtide_node::{Identity, NodeId, Now};
-use gridtide_proto::internal::{Catalogue, GraphCursor, Member, QueryEntry, StreamEntry};
-use gridtide_proto::v1::{self, QueryState, Role};
-use gridtide_proto::{MIRROR_PREFIX, format_cursor, timestamp};
-use gridtide_sparql::Plan;
-use std::collections::BTreeSet;
-use std::ops::Bound;
+use gridtide_proto::internal::{Catalogue, Member, QueryEntry, StreamEntry};
+use gridtide_proto::timestamp;
+use gridtide_proto::v1::{self, Role};
 use tonic::Status;
-
-const MAX_PAGE_SIZE: usize = 1000;
-/// Leaves a page of long queries within the 4 MiB that gRPC clients accept by default.
-const MAX_PAGE_BYTES: usize = 2 << 20;
-
-/// A query that makes a stream.
-pub(crate) struct Maker {
-    pub name: String,
-    pub id: u64,
-    pub stream: String,
-}
 
 /// What the leader knows at one moment.
 pub struct Overview<'a> {
     pub(crate) me: Identity,
     pub(crate) term: u64,
     pub(crate) catalogue: &'a Catalogue,
+    pub(crate) registry: &'a Registry,
     pub(crate) roster: &'a Roster,
     pub(crate) results: &'a Results,
     pub(crate) graph_results: &'a GraphResults,
@@ -47,7 +34,7 @@ impl Overview<'_> {
             cluster: format!("{:016x}", self.me.cluster),
             nodes,
             streams: self.streams(),
-            queries: self.catalogue.queries.keys().filter(|name| !name.starts_with(MIRROR_PREFIX)).count() as u64,
+            queries: (self.registry.len() + self.own_entries("").count()) as u64,
             placement_epoch: self.catalogue.placement.as_ref().map_or(0, |placement| placement.epoch),
             shard_owners: owners(self.catalogue).iter().map(|owner| NodeId(*owner).name(Role::Worker)).collect(),
             delay: self.roster.delay(self.now).and_then(|delay| delay.try_into().ok()),
@@ -156,117 +143,5 @@ impl Overview<'_> {
             is_created: entry.declared,
             is_leaving: entry.is_leaving,
         })
-    }
-
-    /// A cell query's position, its lag and its state.
-    fn progress(&self, query: &QueryEntry) -> (u64, u64, QueryState) {
-        let stream = &self.catalogue.streams[&query.streams[0]];
-        let status = self.roster.streams.get(&stream.id);
-        let position = status.map_or(0, |status| status.position());
-        let Some(span) = status.and_then(|status| status.spans_of(query.id).last()).filter(|_| !query.paused) else {
-            return (position, 0, if query.paused { QueryState::Paused } else { QueryState::Starting });
-        };
-        let checkpointed = stream.checkpoints.get(&span.id).map_or(span.kept_after, |checkpoint| checkpoint.through);
-        let (through, is_running) = self.results.progress(stream.id, span.id).unwrap_or((checkpointed, false));
-        (through, position.saturating_sub(through), if is_running { QueryState::Running } else { QueryState::Starting })
-    }
-
-    /// How many events of each of its streams a graph query has still to read.
-    fn graph_lags(&self, query: &QueryEntry) -> Vec<u64> {
-        let read = self.graph_results.standing(query).filter(|_| !query.paused).map(|standing| standing.positions);
-        let lag = |(source, name): (usize, &String)| {
-            Some(
-                self.roster
-                    .streams
-                    .get(&self.catalogue.streams[name].id)?
-                    .position()
-                    .saturating_sub(read.as_ref()?[source]),
-            )
-        };
-        query.streams.iter().enumerate().map(|stream| lag(stream).unwrap_or(0)).collect()
-    }
-
-    pub fn query(&self, name: &str) -> Result<v1::Query, Status> {
-        let query = find_query(self.catalogue, name)?;
-        let listed = v1::Query {
-            name: name.to_owned(),
-            text: query.text.clone(),
-            streams: query.streams.clone(),
-            ..v1::Query::default()
-        };
-        let Some(graph) = &query.graph else {
-            let (through, lag, state) = self.progress(query);
-            return Ok(v1::Query { state: state.into(), cursor: format_cursor(through), lag, ..listed });
-        };
-        let (standing, lag) = (self.graph_results.standing(query), self.graph_lags(query).iter().sum());
-        let state = match &standing {
-            _ if !graph.failure.is_empty() => QueryState::Failed,
-            _ if query.paused => QueryState::Paused,
-            Some(standing) if standing.is_running => QueryState::Running,
-            _ => QueryState::Starting,
-        };
-        let cut = cut_of(graph, graph.epoch).and_then(|cut| cut.last);
-        let earlier = graph.cuts.last().filter(|_| graph.failure.is_empty());
-        let through = standing.as_ref().filter(|_| !query.paused).map(|standing| standing.through);
-        let awaited = standing.and_then(|standing| standing.waits_for).filter(|_| lag > 0 && query.streams.len() > 1);
-        Ok(v1::Query {
-            state: state.into(),
-            cursor: cut.or(through).unwrap_or(GraphCursor::start_of(graph.epoch + u32::from(query.paused))).to_string(),
-            lag,
-            failure: graph.failure.clone(),
-            earlier_failure: earlier.map(|cut| cut.reason.clone()).unwrap_or_default(),
-            waits_for: awaited.map(|source| query.streams[source].clone()).unwrap_or_default(),
-            into: graph.into.clone(),
-            ..listed
-        })
-    }
-
-    pub(crate) fn makers(&self) -> impl Iterator<Item = Maker> {
-        self.catalogue.queries.iter().filter_map(|(name, query)| {
-            Some(Maker { stream: made_stream(query)?.clone(), name: name.clone(), id: query.id })
-        })
-    }
-
-    /// The cursor that a graph query has reached, once it has made all it can of each stream up to these entries.
-    pub fn caught_up(&self, name: &str, entries: &[u64]) -> Result<Option<GraphCursor>, Status> {
-        let query = find_query(self.catalogue, name)?;
-        query.graph.as_ref().ok_or_else(|| Status::not_found(format!("query {name} has been removed")))?;
-        Ok(self.graph_results.caught_up(query, entries, self.catalogue, self.roster))
-    }
-
-    pub fn queries(&self, request: &v1::ListQueriesRequest) -> v1::ListQueriesResponse {
-        let page_size =
-            Some(request.page_size as usize).filter(|size| (1..MAX_PAGE_SIZE).contains(size)).unwrap_or(MAX_PAGE_SIZE);
-        let first = request.page_token.as_str().max(&request.prefix);
-        let names =
-            self.catalogue.queries.range::<str, _>((Bound::Included(first), Bound::Unbounded)).map(|(name, _)| name);
-        let names = names.filter(|name| !name.starts_with(MIRROR_PREFIX));
-        let (mut page, mut bytes) = (v1::ListQueriesResponse::default(), 0);
-        for query in names.take_while(|name| name.starts_with(&request.prefix)).filter_map(|name| self.query(name).ok())
-        {
-            if page.queries.len() == page_size || bytes > MAX_PAGE_BYTES {
-                page.next_page_token = query.name;
-                break;
-            }
-            bytes += query.text.len();
-            page.queries.push(query);
-        }
-        page
-    }
-
-    pub fn explain(&self, name: &str) -> Result<String, Status> {
-        let (entry, unreadable) = (find_query(self.catalogue, name)?, |error: gridtide_language::QueryError| {
-            Status::internal(error.to_string())
-        });
-        if entry.graph.is_some() {
-            let workers = self.graph_results.standing(entry).into_iter().flat_map(|standing| standing.workers);
-            let workers = workers.map(|worker| worker.name(Role::Worker)).reduce(|all, next| format!("{all}, {next}"));
-            let plan = Plan::parse(&entry.canonical).map_err(unreadable)?.explain();
-            return Ok(format!("{plan}\nruns on      {}", workers.as_deref().unwrap_or("no worker now")));
-        }
-        let query = parse_query(&entry.canonical).map_err(unreadable)?;
-        let owners = owners(self.catalogue);
-        let workers = owners.iter().collect::<BTreeSet<_>>().len();
-        Ok(format!("{}\nshards       {} on {workers} workers", explain(&query), owners.len()))
     }
 }

@@ -2,9 +2,10 @@
 
 use crate::Overview;
 use crate::catalogue::connectors;
+use crate::registry::Kin;
 use gridtide_node::Readings;
+use gridtide_proto::timestamp_millis;
 use gridtide_proto::v1::{ConnectorState, Node, QueryState, Role, Stream};
-use gridtide_proto::{MIRROR_PREFIX, timestamp_millis};
 
 impl Overview<'_> {
     pub(crate) fn measure(&self, readings: &mut Readings) {
@@ -13,15 +14,19 @@ impl Overview<'_> {
         measure_nodes(&status.nodes, readings);
         status.streams.iter().for_each(|stream| measure_stream(stream, readings));
 
-        let names = self.catalogue.queries.keys().filter(|name| !name.starts_with(MIRROR_PREFIX));
-        let states: Vec<QueryState> = names.filter_map(|name| Some(self.query(name).ok()?.state())).collect();
+        let of_family = |(_, kin): (u64, &Kin)| (self.entry(&self.catalogue.queries[&kin.name]).state(), kin.open);
+        let mut states: Vec<(QueryState, usize)> = self.registry.families().map(of_family).collect();
+        let stopped = self.registry.len() - states.iter().map(|(_, open)| open).sum::<usize>();
+        states
+            .extend([(QueryState::Failed, self.registry.failed), (QueryState::Paused, stopped - self.registry.failed)]);
+        states.extend(self.own_entries("").map(|(_, entry)| (self.entry(entry).state(), 1)));
         for (state, name) in [
             (QueryState::Starting, "starting"),
             (QueryState::Running, "running"),
             (QueryState::Paused, "paused"),
             (QueryState::Failed, "failed"),
         ] {
-            let count = states.iter().filter(|own| **own == state).count();
+            let count = states.iter().filter(|(own, _)| *own == state).map(|(_, count)| count).sum::<usize>();
             readings.add("queries", "Registered queries.", &[("state", name)], count as f64);
         }
         for (state, name) in [

@@ -1,8 +1,8 @@
 //! What a coordinator has heard from the other nodes. None of it is stored: heartbeats rebuild it in a moment.
 
 use crate::balance::Balancer;
-use gridtide_node::{Delays, NodeId, Now};
-use gridtide_proto::internal::{Heartbeat, Member, Span, StreamReport};
+use gridtide_node::{Delays, NodeId, Now, Tuning};
+use gridtide_proto::internal::{Heartbeat, Member, Span, StreamReport, WindowSnapshot};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 pub(crate) struct Heard {
     pub member: Member,
     pub messages: u64,
+    pub snapshots: Vec<WindowSnapshot>,
     at: Duration,
     suspected_at: Option<Duration>,
 }
@@ -40,6 +41,7 @@ impl StreamStatus {
 
 pub(crate) struct Roster {
     pub failure_timeout: Duration,
+    pub split_above: usize,
     pub nodes: BTreeMap<NodeId, Heard>,
     pub streams: BTreeMap<u64, StreamStatus>,
     pub balancer: Balancer,
@@ -50,9 +52,10 @@ pub(crate) struct Roster {
 }
 
 impl Roster {
-    pub fn new(failure_timeout: Duration) -> Roster {
+    pub fn new(Tuning { failure_timeout, split_above, .. }: Tuning) -> Roster {
         Roster {
             failure_timeout,
+            split_above,
             nodes: BTreeMap::new(),
             streams: BTreeMap::new(),
             balancer: Balancer::new(),
@@ -71,7 +74,16 @@ impl Roster {
     pub fn hear(&mut self, from: NodeId, heartbeat: Heartbeat, now: Now) {
         let suspected_at = self.nodes.get(&from).and_then(|heard| heard.suspected_at);
         let member = heartbeat.member.unwrap_or_default();
-        self.nodes.insert(from, Heard { member, messages: heartbeat.messages, at: now.steady, suspected_at });
+        self.nodes.insert(
+            from,
+            Heard {
+                member,
+                messages: heartbeat.messages,
+                snapshots: heartbeat.snapshots,
+                at: now.steady,
+                suspected_at,
+            },
+        );
         for report in heartbeat.streams {
             self.balancer.measure(&report.shard_load, now);
             self.take_report(from, report, now);
@@ -100,7 +112,11 @@ impl Roster {
             && basis(known) == basis(&report)
             && known.index < report.index
         {
-            *known = StreamReport { spans: std::mem::take(&mut known.spans), ..report };
+            *known = StreamReport {
+                spans: std::mem::take(&mut known.spans),
+                stamps: std::mem::take(&mut known.stamps),
+                ..report
+            };
         }
     }
 

@@ -10,6 +10,9 @@ pub struct Limits {
     /// A subscriber that takes nothing for this long is cut off.
     pub subscriber_timeout: Duration,
     pub max_subscriptions: usize,
+    pub max_queries: u64,
+    /// What the registered queries may take on each coordinator, as estimated.
+    pub max_query_bytes: u64,
 }
 
 pub fn start(shell: &Shell, setup: Setup, limits: Limits) -> Result<Services, Fault> {

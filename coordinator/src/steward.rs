@@ -105,7 +105,8 @@ pub(crate) fn progress<I: Iterator<Item = (u64, Checkpoint)>>(
         let report = &roster.streams.get(&stream.id)?.report;
         let is_gone =
             |span: &u64| *span <= report.last_span && report.spans.binary_search_by_key(span, |span| span.id).is_err();
-        let extent = |checkpoint: &Checkpoint| (checkpoint.finished, checkpoint.cursor, checkpoint.through);
+        let extent =
+            |checkpoint: &Checkpoint| (checkpoint.finished, checkpoint.cursor, checkpoint.through, checkpoint.marker);
         let moved = checkpoints(stream.id)
             .filter(|(span, new)| stream.checkpoints.get(span).is_none_or(|old| extent(old) < extent(new)));
         let progress = Progress {
@@ -113,6 +114,13 @@ pub(crate) fn progress<I: Iterator<Item = (u64, Checkpoint)>>(
             marker: report.last_marker,
             checkpoints: moved.collect(),
             forgotten: stream.checkpoints.keys().copied().filter(is_gone).collect(),
+            stamps: report
+                .stamps
+                .iter()
+                .filter(|stamp| stream.markers.first().is_some_and(|first| stamp.marker >= first.index))
+                .copied()
+                .collect(),
+            retained_after: report.retained_after,
         };
         let marked = stream.markers.first().is_some_and(|marker| marker.index <= report.last_marker);
         (marked || !progress.checkpoints.is_empty() || !progress.forgotten.is_empty())

@@ -129,9 +129,11 @@ impl Admission {
         self.tally
     }
 
-    /// Events from now on go with this version of the static graphs.
-    pub(crate) fn set_statics(&mut self, version: u64) {
-        self.tally.statics = version;
+    /// Events from now on come after this marker, and perhaps go with a new version of the static graphs.
+    pub(crate) fn pass_marker(&mut self, marker: u64, has_statics: bool) {
+        self.tally.marker = marker;
+        self.tally.statics = if has_statics { marker } else { self.tally.statics };
+        self.outcome.tally = self.tally;
     }
 
     /// An end of input has fired the instants up to `time`.

@@ -75,6 +75,10 @@ pub struct Tuning {
     pub segment_bytes: u64,
     /// Producers wait while a stream is this many events ahead of its slowest query.
     pub max_lag: u64,
+    /// A family of graph queries is split over workers, with about this many sets of constants on each.
+    pub split_above: usize,
+    /// A graph query whose windows hold this many triples gets snapshots.
+    pub snapshot_above: u64,
     /// The version that it claims to speak. Only tests of upgrades choose another.
     pub protocol: u32,
 }
@@ -85,6 +89,8 @@ impl Default for Tuning {
             failure_timeout: Duration::from_secs(1),
             segment_bytes: 8 << 20,
             max_lag: 2_000_000,
+            split_above: 100_000,
+            snapshot_above: 1_000_000,
             protocol: PROTOCOL,
         }
     }

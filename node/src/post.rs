@@ -16,8 +16,8 @@ pub enum Lane {
 impl Lane {
     pub fn of(body: &Body) -> Lane {
         match body {
-            Body::Call(_) | Body::Round(_) | Body::RoundDone(_) => Lane::Data,
-            Body::GraphRound(_) | Body::GraphReport(_) | Body::Statics(_) => Lane::Data,
+            Body::Call(_) | Body::Round(_) | Body::RoundDone(_) | Body::SnapshotPiece(_) => Lane::Data,
+            Body::GraphRound(_) | Body::GraphReport(_) | Body::Statics(_) | Body::Roll(_) => Lane::Data,
             Body::Raft(raft) if raft.is_bulk => Lane::Data,
             _ => Lane::Control,
         }

@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 const GUTTER: usize = 4;
 
 const GRAPH_ROWS: usize = 20;
+/// No screen has room for more.
+const MAX_PANELS: usize = 32;
 
 enum Panel {
     Cell(Subject, Option<QueryResult>),
@@ -30,7 +32,8 @@ impl Board {
     /// The tables, side by side as far as they fit in `width`.
     pub fn lines(&self, width: usize) -> Vec<String> {
         let (mut lines, mut row_top, mut row_width) = (Vec::<String>::new(), 0, 0);
-        for panel in self.latest().values() {
+        let latest = self.latest();
+        for panel in latest.values().take(MAX_PANELS) {
             let table = match panel {
                 Panel::Cell(subject, Some(result)) => table::lines(subject, result),
                 Panel::Graph(subject, Some(result)) => subject.lines(result, GRAPH_ROWS),
@@ -48,6 +51,9 @@ impl Board {
                 *line = format!("{line:row_width$}{addition}");
             }
             row_width += table_width + GUTTER;
+        }
+        if latest.len() > MAX_PANELS {
+            lines.insert(0, format!("{MAX_PANELS} of {} queries; --format jsonl shows all", latest.len()));
         }
         lines
     }

@@ -18,6 +18,6 @@ pub use board::Board;
 pub use graph::GraphSubject;
 pub use messages::{Message, Messages, Style};
 pub use printer::{Format, Subject};
-pub use received::{deliver, table_of};
+pub use received::{deliver, deliver_all, table_of};
 pub use sink::{Destination, Selection, Sink, Writer};
 pub use table::align;

@@ -11,6 +11,20 @@ use std::io;
 
 /// Passes one response on to `sink`, as query number `query`.
 pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) -> io::Result<()> {
+    deliver_all(std::slice::from_ref(response), |_| query, sink)
+}
+
+/// The same for responses of several queries, which are numbered by their names.
+pub fn deliver_all(
+    responses: &[v1::SubscribeResponse],
+    mut number_of: impl FnMut(&str) -> usize,
+    sink: &mut dyn Sink,
+) -> io::Result<()> {
+    responses.iter().try_for_each(|response| pass_on(response, number_of(&response.query), sink))?;
+    sink.flush()
+}
+
+fn pass_on(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) -> io::Result<()> {
     let too_new =
         |problem: String| io::Error::other(format!("the cluster's gridtide is newer than this one: {problem}"));
     if let Some(baseline) = response.baseline.as_ref().filter(|baseline| is_graph_query(&baseline.text)) {
@@ -50,7 +64,7 @@ pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Si
         let results = QueryResult::unpack(&response.packed_results).map_err(|error| too_new(error.to_string()))?;
         results.iter().try_for_each(|result| sink.result(query, result))?;
     }
-    sink.flush()
+    Ok(())
 }
 
 /// Solutions, or the answer to an ASK, as an encoded [`Table`].

@@ -1,8 +1,8 @@
 //! One span of a graph query in one thread: its runners, and if it is partitioned, their gatherer.
 
-use gridtide_proto::internal::{Excerpt, GraphCursor, GraphPlan, GraphResult, StaticGraph};
+use gridtide_proto::internal::{Excerpt, GraphCursor, GraphPlan, GraphResult, Roll, StaticGraph};
 use gridtide_rdf::statics::select;
-use gridtide_sparql::{Budget, Failure, Family, Gatherer, Member, Pause, Plan, Runner};
+use gridtide_sparql::{Budget, Failure, Family, Gatherer, Pause, Plan, Runner};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -28,10 +28,10 @@ impl LocalQuery {
         LocalQuery { plan: plan.clone(), runners: (0..shares).map(runner).collect(), gatherer, failure: None }
     }
 
-    /// Its results have those of all `members` in them.
-    pub fn shared(family: &Arc<Family>, members: impl IntoIterator<Item = Member>, budget: Budget) -> LocalQuery {
+    /// Its results have those of all its members in them.
+    pub fn shared(family: &Arc<Family>, roll: Roll, budget: Budget) -> LocalQuery {
         let mut runner = Runner::shared(family, &GraphPlan::default(), budget);
-        let failure = members.into_iter().try_for_each(|member| runner.add_member(member)).err();
+        let failure = runner.take_roll(roll).err();
         LocalQuery { plan: family.plan.clone(), runners: vec![(runner, VecDeque::new())], gatherer: None, failure }
     }
 

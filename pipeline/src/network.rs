@@ -105,7 +105,7 @@ impl Node {
 
     fn of_family(mut kin: Kin, options: &GraphOptions) -> Node {
         let (family, first) = (kin.family(), kin.numbers().min().unwrap_or(0));
-        let local = LocalQuery::shared(&family, kin.take_members(), options.budget);
+        let local = LocalQuery::shared(&family, kin.take_roll(), options.budget);
         Node { kin: Some(kin), ..Node::of_graph(first, &family.plan, local) }
     }
 }

@@ -6,13 +6,14 @@
 use crate::replay_graph::{self, epoch_of};
 use crate::{GraphOptions, Plan, StaticGraphs, run};
 use gridtide_consensus::{Disk, LogStore, StorageError};
+use gridtide_coordinator::registry::{Registry, Seat};
 use gridtide_engine::{CellQuery, Position};
 use gridtide_ingest::stream::{FOLDER_PREFIX, LogReader};
 use gridtide_language::{Zone, parse_query};
 use gridtide_output::{Sink, Subject};
 use gridtide_proto::internal::{InputEnd, Span, Standing};
 use gridtide_proto::v1::StreamSettings;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -48,6 +49,8 @@ pub(crate) struct Stream {
     /// From each reset to the next.
     eras: Vec<Stretch>,
     spans: Vec<Span>,
+    /// The position of each marker.
+    markers: BTreeMap<u64, u64>,
 }
 
 /// The streams in the folders of a cluster's nodes.
@@ -55,6 +58,7 @@ pub struct Recording {
     streams: Vec<Stream>,
     /// From the most up to date coordinator among the folders, if there is one.
     pub statics: StaticGraphs,
+    registry: Registry,
 }
 
 impl Recording {
@@ -75,31 +79,30 @@ impl Recording {
             .iter()
             .map(|folder| gridtide_coordinator::read_catalogue(folder.as_ref()))
             .collect::<Result<Vec<_>, _>>()?;
-        let statics = catalogues
-            .into_iter()
-            .flatten()
-            .max_by_key(|(index, _)| *index)
-            .map(|(_, catalogue)| catalogue.graphs)
-            .unwrap_or_default();
+        let (_, catalogue, registry) =
+            catalogues.into_iter().flatten().max_by_key(|(index, ..)| *index).unwrap_or_default();
         Ok(Recording {
-            statics,
+            statics: catalogue.graphs,
+            registry,
             streams: logs.into_values().map(|(_, log)| Stream::survey(log)).collect::<Result<_, _>>()?,
         })
     }
 
-    /// The names of the queries that were registered, in the order in which they were.
+    /// The names of the queries that are registered, in the order in which they were.
     pub fn query_names(&self) -> Vec<String> {
-        let queries = self.streams.iter().flat_map(|stream| &stream.spans).filter_map(|span| span.query.as_ref());
-        let mut names: Vec<String> = Vec::new();
-        for name in queries.map(|query| (query.id, &query.name)).collect::<BTreeMap<_, _>>().into_values() {
-            if !names.contains(name) && !name.starts_with(gridtide_proto::MIRROR_PREFIX) {
-                names.push(name.clone());
-            }
-        }
-        names
+        let own = self.streams.iter().flat_map(|stream| &stream.spans).filter_map(|span| span.query.as_ref());
+        let own = own.filter(|query| !query.name.starts_with('*')).map(|query| (query.id, query.name.as_str()));
+        let listed = self.registry.names_from("").filter_map(|name| Some((self.registry.listing(name)?.id, &**name)));
+        let mut seen = BTreeSet::new();
+        own.chain(listed)
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .filter(|name| seen.insert(*name))
+            .map(str::to_owned)
+            .collect()
     }
 
-    /// Gives `sink`, as query `number`, what a subscriber of the query `name` got.
+    /// Gives `sink`, as query `number`, what a subscriber of the query `name` got. It is computed alone.
     pub fn replay(
         &self,
         name: &str,
@@ -108,44 +111,84 @@ impl Recording {
         options: &GraphOptions,
         sink: &mut dyn Sink,
     ) -> Result<(), ReplayError> {
-        for stream in &self.streams {
-            for (span, standing) in stream
-                .spans
-                .iter()
-                .filter_map(|span| Some((span, span.query.as_ref().filter(|query| query.name == name)?)))
-            {
-                if standing.graph.is_some() {
-                    let plan = gridtide_sparql::Plan::parse(&standing.text)
-                        .map_err(|error| stream.log.damaged(&error.to_string()))?;
-                    let is_same = |other: &&Span| {
-                        other.query.as_ref().is_some_and(|query| query.id == standing.id)
-                            && epoch_of(other) == epoch_of(span)
-                    };
-                    let part = |name: &String| {
-                        self.stream(name)
-                            .ok()
-                            .and_then(|stream| Some((stream, stream.spans.iter().find(is_same)?.clone())))
-                    };
-                    // It is met once in each of its streams, and a span that one of them lacks had no results.
-                    if let Some(parts) = plan
-                        .query
-                        .streams
-                        .iter()
-                        .map(part)
-                        .collect::<Option<Vec<_>>>()
-                        .filter(|_| plan.query.streams[0] == stream.name)
-                    {
-                        replay_graph::compute(name, &plan, &parts, number, options, sink)?;
+        let seats = self.registry.listing(name).map_or(vec![None], |listing| listing.seats.iter().map(Some).collect());
+        for seat in seats.into_iter().filter(|seat| seat.is_none_or(|seat| seat.from < seat.until)) {
+            let is_its = |query: &&Standing| seat.map_or(query.name == name, |seat| query.id == seat.family);
+            for stream in &self.streams {
+                for (span, standing) in
+                    stream.spans.iter().filter_map(|span| Some((span, span.query.as_ref().filter(is_its)?)))
+                {
+                    match seat {
+                        _ if standing.graph.is_some() => {
+                            self.replay_graph((name, number), stream, span, seat, options, sink)?
+                        }
+                        Some(seat) => self.replay_cells((name, number), stream, span, seat, workers, sink)?,
+                        None => {}
                     }
-                    continue;
                 }
-                let query = parse_query(&standing.text).map_err(|error| stream.log.damaged(&error.to_string()))?;
-                let floor = span.floor.max(stream.eras[0].floor);
-                let stretch = Stretch { floor, after: span.kept_after, end: span.end.unwrap_or(u64::MAX) };
-                stream.compute(name, &query, number, &stretch, workers, sink)?;
             }
         }
         Ok(())
+    }
+
+    fn replay_cells(
+        &self,
+        (name, number): (&str, usize),
+        stream: &Stream,
+        span: &Span,
+        seat: &Seat,
+        workers: NonZeroUsize,
+        sink: &mut dyn Sink,
+    ) -> Result<(), ReplayError> {
+        let (_, shape, row) = self.registry.shape_of(seat);
+        let (family, (k, within)) =
+            (parse_query(&shape.example).map_err(|error| stream.log.damaged(&error.to_string()))?, row.cells());
+        let position = |marker: u64| stream.markers.range(marker..).next().map_or(u64::MAX, |(_, position)| *position);
+        let (after, end) =
+            (span.kept_after.max(position(seat.from)), span.end.unwrap_or(u64::MAX).min(position(seat.until)));
+        if after >= end {
+            return Ok(());
+        }
+        let stretch = Stretch { floor: span.floor.max(stream.eras[0].floor), after, end };
+        stream.compute(name, &CellQuery { k, within, ..family }, number, &stretch, workers, sink)
+    }
+
+    fn replay_graph(
+        &self,
+        (name, number): (&str, usize),
+        stream: &Stream,
+        span: &Span,
+        seat: Option<&Seat>,
+        options: &GraphOptions,
+        sink: &mut dyn Sink,
+    ) -> Result<(), ReplayError> {
+        let Some(standing) = span
+            .query
+            .as_ref()
+            .filter(|_| seat.zip(epoch_of(span)).is_none_or(|(seat, epoch)| seat.epochs.contains(&epoch)))
+        else {
+            return Ok(());
+        };
+        let text = seat.map_or_else(|| standing.text.clone(), |seat| self.registry.text(seat));
+        let plan = gridtide_sparql::Plan::parse(&text).map_err(|error| stream.log.damaged(&error.to_string()))?;
+        let is_same = |other: &&Span| {
+            other.query.as_ref().is_some_and(|query| query.id == standing.id) && epoch_of(other) == epoch_of(span)
+        };
+        let part = |name: &String| {
+            self.stream(name).ok().and_then(|stream| Some((stream, stream.spans.iter().find(is_same)?.clone())))
+        };
+        // It is met once in each of its streams, and a span that one of them lacks had no results.
+        match plan
+            .query
+            .streams
+            .iter()
+            .map(part)
+            .collect::<Option<Vec<_>>>()
+            .filter(|_| plan.query.streams[0] == stream.name)
+        {
+            Some(parts) => replay_graph::compute(name, &plan, &parts, seat, number, options, sink),
+            None => Ok(()),
+        }
     }
 
     fn stream(&self, name: &str) -> Result<&Stream, ReplayError> {
@@ -188,7 +231,7 @@ impl Recording {
         };
         let parts =
             plan.query.streams.iter().zip(plan.query.needs()).map(part).collect::<Result<Vec<_>, ReplayError>>()?;
-        replay_graph::compute(name, plan, &parts, number, options, sink)
+        replay_graph::compute(name, plan, &parts, None, number, options, sink)
     }
 }
 
@@ -199,10 +242,11 @@ impl Stream {
         let mut reader = LogReader::new(&log, base)?;
         let mut eras = vec![Stretch { floor: base, after: 0, end: u64::MAX }];
         let mut spans: BTreeMap<u64, Span> = BTreeMap::new();
-        let (mut seen, mut input_end) = (None, None);
+        let (mut seen, mut input_end, mut markers) = (None, None, BTreeMap::new());
         loop {
             let machine = reader.machine();
             let position = machine.position().0;
+            markers.entry(machine.last_marker()).or_insert(if reader.index() == base { 0 } else { position });
             if let Some(era) = eras.last_mut().filter(|era| era.floor < machine.last_reset()) {
                 era.end = position;
                 eras.push(Stretch { floor: machine.last_reset(), after: 0, end: u64::MAX });
@@ -237,6 +281,7 @@ impl Stream {
             input_end,
             eras,
             spans,
+            markers,
             log,
         })
     }

@@ -2,6 +2,7 @@
 
 use crate::replay::Stream;
 use crate::{GraphOptions, LocalQuery, ReplayError};
+use gridtide_coordinator::registry::Seat;
 use gridtide_ingest::stream::{Excerpter, LogReader};
 use gridtide_output::{GraphSubject, Sink};
 use gridtide_proto::internal::{GraphCursor, GraphPlan, Span};
@@ -17,11 +18,12 @@ pub fn subject_of(name: &str, plan: &Plan) -> GraphSubject {
     }
 }
 
-/// `parts` has the span in each of the query's streams.
+/// `parts` has the span in each of the query's streams. With a seat, it is its family's.
 pub(crate) fn compute(
     name: &str,
     plan: &Arc<Plan>,
     parts: &[(&Stream, Span)],
+    seat: Option<&Seat>,
     number: usize,
     options: &GraphOptions,
     sink: &mut dyn Sink,
@@ -31,6 +33,7 @@ pub(crate) fn compute(
     let start = GraphPlan {
         shares: options.shares,
         after: Some(GraphCursor::start_of(epoch_of(first).unwrap_or(0))),
+        until: seat.and_then(Seat::last_cursor),
         quiet_until: fired_before(parts.iter().map(|(_, span)| span)).map(|time| time.0).max(kept_after),
         statics: first.marker,
         ..GraphPlan::default()
@@ -44,14 +47,19 @@ pub(crate) fn compute(
     sink.begin_graph(number, subject_of(name, plan))?;
     loop {
         let outcome = query.run(&options.statics, &mut results);
-        results
-            .drain(..)
-            .filter(|result| options.shows(result.kind()))
-            .try_for_each(|result| sink.graph_result(number, &result))?;
+        for mut result in results.drain(..) {
+            match seat {
+                Some(seat) if result.marker >= seat.until => return Ok(sink.flush()?),
+                Some(seat) if !seat.has(&result) => continue,
+                Some(seat) => result.cursor = result.cursor.map(|cursor| seat.own(cursor)),
+                None => {}
+            }
+            options.shows(result.kind()).then(|| sink.graph_result(number, &result)).transpose()?;
+        }
         let source = match outcome.map_err(|failure| ReplayError::Failed(name.to_owned(), failure))? {
             Pause::Input(source) => source,
             Pause::Finished => return Ok(sink.flush()?),
-            Pause::Busy | Pause::Statics(_) => continue,
+            Pause::Busy | Pause::Rest | Pause::Statics(_) | Pause::Roll(_) => continue,
         };
         let ((stream, span), (excerpter, reader)) = (&parts[source], &mut readers[source]);
         let (grid, last) = (stream.settings.grid(), span.end_index.unwrap_or(u64::MAX).min(stream.log.last_index()));

@@ -1,8 +1,8 @@
 //! Sorts the graph queries of one process into families, and deals a family's results out to its queries.
 
 use gridtide_proto::internal::graph_result::Kind;
-use gridtide_proto::internal::{GraphResult, MemberResult};
-use gridtide_sparql::{Failure, Family, Likeness, Member, Plan};
+use gridtide_proto::internal::{GraphResult, MemberResult, Roll, RollEntry};
+use gridtide_sparql::{Failure, Family, Likeness, Plan};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -42,13 +42,14 @@ impl Kin {
         Family::new(&self.examples)
     }
 
-    pub fn take_members(&mut self) -> impl Iterator<Item = Member> + use<> {
-        let member = |((shape, constants), id): ((usize, Vec<String>), u32)| Member {
-            id,
-            shape,
-            constants: constants.into_iter().map(Into::into).collect(),
+    pub fn take_roll(&mut self) -> Roll {
+        let entry = |((shape, constants), member): ((usize, Vec<String>), u32)| RollEntry {
+            member,
+            shape: Some(shape as u32),
+            constants,
+            leaves_at: None,
         };
-        std::mem::take(&mut self.members).into_iter().map(member)
+        Roll { entries: self.members.drain().map(entry).collect(), as_of: Some(u64::MAX), ..Roll::default() }
     }
 
     /// The queries that have not failed.

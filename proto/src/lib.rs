@@ -38,6 +38,9 @@ pub const PUBLIC_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/
 /// The largest request that a client may send.
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 
+/// A change is applied in one go, which must not keep a coordinator from its heartbeats.
+pub const MAX_QUERIES_PER_CALL: usize = 10_000;
+
 /// The largest response, which is one result of a graph query.
 pub const MAX_RESPONSE_BYTES: usize = 256 << 20;
 

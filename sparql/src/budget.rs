@@ -40,6 +40,8 @@ pub(crate) struct Meter {
     budget: Budget,
     row_bytes: usize,
     steps: Cell<u32>,
+    /// Those before the last check.
+    earlier_steps: Cell<u64>,
     began: Cell<Option<Duration>>,
     /// What is held apart from the rows that are being worked on.
     held_bytes: Cell<usize>,
@@ -48,8 +50,12 @@ pub(crate) struct Meter {
 impl Meter {
     /// For rows of up to `width` terms.
     pub fn new(budget: Budget, width: usize) -> Meter {
-        let (steps, began, held_bytes) = Default::default();
-        Meter { budget, row_bytes: ROW_BYTES + 4 * width.saturating_sub(6), steps, began, held_bytes }
+        let (steps, earlier_steps, began, held_bytes) = Default::default();
+        Meter { budget, row_bytes: ROW_BYTES + 4 * width.saturating_sub(6), steps, earlier_steps, began, held_bytes }
+    }
+
+    pub fn work(&self) -> u64 {
+        self.earlier_steps.get() + u64::from(self.steps.get())
     }
 
     pub fn packs_from(&self) -> usize {
@@ -85,6 +91,7 @@ impl Meter {
 
     #[cold]
     fn check(&self, rows: usize) -> Result<(), Failure> {
+        self.earlier_steps.set(self.work());
         self.steps.set(0);
         let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
         let began = self.began.get().unwrap_or(now);

@@ -1,6 +1,7 @@
 //! Operators, wired together.
 
 use crate::Failure;
+use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::Marks;
 use crate::operators::{Operator, build};
@@ -83,6 +84,14 @@ impl Circuit {
             outputs.push((output, *readers));
         }
         Ok(self.roots.iter().map(|root| take(&mut outputs[*root], &mut waiting)).collect())
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        if archive.exchange(self.nodes.len())? != self.nodes.len() {
+            return Err(Failure("it is of another plan".to_owned()));
+        }
+        self.nodes.iter_mut().try_for_each(|node| node.operator.archive(archive))?;
+        archive.keep(&mut self.rows)
     }
 
     pub fn mark(&self, marks: &mut Marks) {

@@ -1,5 +1,6 @@
 //! A plan's operators with the terms and tables that they share.
 
+use crate::archive::{Archive, Kept};
 use crate::budget::Meter;
 use crate::circuit::Circuit;
 use crate::dictionary::{Dictionary, Marks, TermId};
@@ -121,6 +122,12 @@ impl Dataflow {
         self.circuit = circuit;
         self.store.forget_changes();
         Ok(changes?.pop().unwrap_or_default())
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        self.dictionary.archive(archive)?;
+        self.store.archive(archive)?;
+        self.circuit.archive(archive)
     }
 
     /// Frees terms from time to time. `mark_own` marks those that its owner holds, in `own_rows` besides `other_rows`.

@@ -2,8 +2,10 @@
 //!
 //! Terms are freed by marking and sweeping, once the dictionary has grown by a quarter, so no operator counts references.
 
+use crate::archive::{Archive, Kept, keep};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
 
 /// What a term costs besides its text.
@@ -11,7 +13,7 @@ const OVERHEAD_BYTES: usize = 48;
 const LEAST_SWEPT_BYTES: usize = 1 << 20;
 
 /// Which term has which number depends on history, so no result may.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct TermId(pub u32);
 
 impl TermId {
@@ -95,6 +97,22 @@ impl Dictionary {
         self.texts[id.0 as usize] = text.into();
         self.bytes += text.len() + OVERHEAD_BYTES;
         *self.ids.insert_unique(hash, id, |id| self.hasher.hash_one(self.texts[id.0 as usize].as_bytes())).get()
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        let constants = self.texts[..self.pinned].to_vec();
+        archive.keep_each(&mut self.texts)?;
+        keep!(archive, self.free, self.bytes, self.sweep_at);
+        if !self.texts.starts_with(&constants) {
+            return Err(crate::Failure("it is of another plan".to_owned()));
+        } else if archive.is_loading() {
+            let hash = |id: &TermId| self.hasher.hash_one(self.texts[id.0 as usize].as_bytes());
+            self.ids = HashTable::with_capacity(self.texts.len());
+            for (_, id) in self.texts.iter().zip((0..).map(TermId)).filter(|(text, _)| !text.is_empty()) {
+                self.ids.insert_unique(hash(&id), id, hash);
+            }
+        }
+        Ok(())
     }
 
     /// Frees the terms that `mark` leaves unmarked, if enough have come to pay for its walk over `rows` rows.

@@ -1,5 +1,6 @@
 //! From the changes to a query's rows to what it emits.
 
+use crate::archive::{Archive, Kept};
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::rows::{Bag, Delta, Row, consolidate};
 use crate::{Failure, Form, Plan, order};
@@ -85,6 +86,11 @@ impl Emitter {
 
     pub fn rows(&self) -> usize {
         self.rows.len()
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        self.table = archive.exchange(self.table.to_vec())?.into();
+        self.rows.archive(archive)
     }
 
     pub fn mark(&self, marks: &mut Marks) {

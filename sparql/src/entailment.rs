@@ -7,11 +7,13 @@ use crate::store::Triple;
 use foldhash::{HashMap, HashSet};
 use gridtide_rdf::Term;
 use gridtide_rdf::term::TYPE;
+use serde::{Deserialize, Serialize};
 
 const RDFS: &str = "<http://www.w3.org/2000/01/rdf-schema#";
 
 type Links = HashMap<TermId, Vec<TermId>>;
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Entailment {
     rdf_type: TermId,
     /// These two are transitive.

@@ -7,6 +7,7 @@
 //!
 //! Nothing here does I/O. The one clock it reads is its thread's processor time, for the [`Budget`].
 
+mod archive;
 mod budget;
 mod circuit;
 mod dataflow;
@@ -23,6 +24,7 @@ mod order;
 mod outside;
 mod packed;
 mod plan;
+mod recogniser;
 mod rows;
 mod runner;
 mod selector;
@@ -30,12 +32,13 @@ mod store;
 mod update;
 mod windows;
 
+pub use archive::SNAPSHOT_LAYOUT;
 pub use budget::{Budget, Failure};
 pub use derived::add_derived_events;
-pub use family::Member;
 pub use gatherer::Gatherer;
 pub use once::{Answer, answer_once};
 pub use plan::{Family, Form, Likeness, Plan};
+pub use recogniser::{Example, Recogniser};
 pub use runner::{Pause, Runner, fired_before};
 pub use selector::{Place, Selector};
 pub use update::{Updated, apply_update};

@@ -1,6 +1,8 @@
 //! A multiset of rows for tables of millions: sorted, in pages, and with next to nothing besides the terms' numbers.
 
+use crate::archive::{Archive, Kept, keep};
 use crate::dictionary::TermId;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
@@ -14,7 +16,7 @@ const PAGE_BYTES: usize = 96;
 type Words = SmallVec<[u32; 4]>;
 
 /// What is known of one row.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Held {
     pub copies: i64,
     /// On the left of a join: how many rows on the right it goes with.
@@ -22,7 +24,7 @@ pub(crate) struct Held {
 }
 
 /// A row's words are its terms, its copies in one word or two, and perhaps its matches in two.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Layout {
     width: usize,
     has_wide_copies: bool,
@@ -194,6 +196,11 @@ impl Packed {
         Ok(())
     }
 
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        keep!(archive, self.layout, self.len);
+        archive.keep_each(&mut self.pages)
+    }
+
     pub fn terms(&self) -> impl Iterator<Item = TermId> {
         let rows = self.pages.values().flat_map(|page| page.chunks_exact(self.layout.stride()));
         rows.flat_map(|row| &row[..self.layout.width]).copied().map(TermId)
@@ -227,7 +234,10 @@ mod tests {
                 }
                 if step % 100 == 0 {
                     let start = &row[..rng.random_range(0..=width)];
-                    let raise = |_: &[TermId], held: &mut Held| Ok::<_, ()>(held.matches -= 1 << 33);
+                    let raise = |_: &[TermId], held: &mut Held| {
+                        held.matches -= 1 << 33;
+                        Ok::<_, ()>(())
+                    };
                     packed.each(&terms(start), raise).unwrap();
                     let wanted = plain.iter_mut().filter(|(row, _)| row.starts_with(start));
                     let wanted = wanted.map(|(row, held)| raise(&[], held).map(|()| (terms(row), *held)).unwrap());

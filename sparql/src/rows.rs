@@ -1,7 +1,9 @@
 //! Rows, multisets of them, and changes to those.
 
+use crate::archive::{Archive, Kept};
 use crate::dictionary::{Marks, TermId};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::hash_map::Entry;
 
@@ -18,7 +20,7 @@ pub(crate) fn as_rows(bytes: usize) -> usize {
 /// any order.
 pub(crate) type Delta = Vec<(Row, i64)>;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Bag(HashMap<Row, i64>);
 
 impl Bag {
@@ -66,6 +68,10 @@ impl Bag {
         self.apply(rows);
         before.apply(self.iter().map(|(row, count)| (row.clone(), -count)));
         before.0.into_iter().map(|(row, count)| (row, -count)).collect()
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep_each(&mut self.0)
     }
 
     pub fn mark(&self, marks: &mut Marks) {

@@ -1,5 +1,6 @@
 //! The triples that a query sees: for each of its graphs, a table of subjects and objects for each predicate.
 
+use crate::archive::{Archive, Kept};
 use crate::dictionary::{Marks, TermId};
 use crate::packed::{Held, Packed};
 use crate::rows::as_rows;
@@ -64,6 +65,16 @@ impl Counts {
         match self {
             Counts::Hashed(counts) => Box::new(counts.keys().copied()),
             Counts::Packed(packed) => Box::new(packed.starting_with(&[]).map(|(row, _)| [row[0], row[1]])),
+        }
+    }
+
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        if archive.exchange(matches!(self, Counts::Packed(_)))? {
+            self.packed();
+        }
+        match self {
+            Counts::Hashed(counts) => archive.keep_each(counts),
+            Counts::Packed(packed) => packed.archive(archive),
         }
     }
 
@@ -166,6 +177,16 @@ impl Store {
                 }
             }
         }
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        for tables in &mut self.graphs {
+            for predicate in archive.exchange(Vec::from_iter(tables.keys().copied()))? {
+                tables.entry(predicate).or_default().counts.archive(archive)?;
+            }
+        }
+        self.times.iter_mut().try_for_each(|times| archive.keep_each(times))?;
+        archive.keep(&mut self.len)
     }
 
     pub fn mark(&self, marks: &mut Marks) {

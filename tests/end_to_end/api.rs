@@ -76,7 +76,9 @@ async fn bulk_changes_are_all_or_nothing_and_one_call_follows_many_queries() {
     assert!(
         client.register_all(spoilt.collect()).await.unwrap_err().to_string().contains("query bad, line 1, column 10")
     );
-    assert!(client.register_all(definitions(1001).collect()).await.unwrap_err().to_string().contains("at most 1000"));
+    assert!(
+        client.register_all(definitions(10_001).collect()).await.unwrap_err().to_string().contains("at most 10000")
+    );
     assert!(client.queries("").await.unwrap().is_empty());
     client.register_all(definitions(50).collect()).await.unwrap();
     assert_eq!(client.pause(&["q0001", "absent"]).await.unwrap_err().code(), Code::NotFound);

@@ -21,7 +21,7 @@ const CALLS: &str = "
     admin    gridtide.v1.Connectors  AddConnector RemoveConnector
     read     gridtide.v1.Graphs  ListGraphs QueryGraphs
     admin    gridtide.v1.Graphs  PutGraph UpdateGraphs RemoveGraph
-    read     gridtide.v1.Queries  GetQuery ListQueries Explain Subscribe SubscribeMany
+    read     gridtide.v1.Queries  GetQuery ListQueries Explain Subscribe SubscribeMany SubscribeAll
     admin    gridtide.v1.Queries  Register Replace Pause Resume Remove
     read     gridtide.v1.Streams  GetStream ListStreams GetActivity
     publish  gridtide.v1.Streams  Publish PublishMany GetProducer UpdateStream

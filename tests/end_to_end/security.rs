@@ -199,15 +199,22 @@ async fn past_the_limits_clients_are_told_so_while_nodes_and_probes_get_through(
     first.next().await.unwrap();
     assert!(client().subscribe(request).next().await.unwrap_err().to_string().contains("--max-subscriptions"));
 
-    let (http, later) = (Http(node.http.clone()), client());
+    let http = Http(node.http.clone());
     let occupy = |address: &str, greeting: &str| {
         let mut connection = TcpStream::connect(address).unwrap();
         std::io::Write::write_all(&mut connection, greeting.as_bytes()).unwrap();
         connection
     };
-    let crowd = [(&*node.address, "PRI * HTTP/2.0\r\n"), (&node.http["http://".len()..], "GET")];
-    let crowd: Vec<_> = crowd.iter().cycle().take(80).map(|(address, greeting)| occupy(address, greeting)).collect();
-    let refusal = later.status().await.unwrap_err();
+    let (greetings, mut crowd) =
+        ([(&*node.address, "PRI * HTTP/2.0\r\n"), (&node.http["http://".len()..], "GET")], Vec::new());
+    // Connections are taken in no particular order, so a client may overtake the crowd.
+    let refusal = loop {
+        assert!(crowd.len() < 400, "nobody is refused");
+        crowd.extend(greetings.iter().cycle().take(80).map(|(address, greeting)| occupy(address, greeting)));
+        if let Err(refusal) = client().status().await {
+            break refusal;
+        }
+    };
     assert!(
         refusal.code() == Code::ResourceExhausted && refusal.to_string().contains("--max-connections"),
         "{refusal}"

@@ -1,11 +1,12 @@
 //! A worker's part in one job of a graph query: rounds go into a runner, and what that gives is reported.
 
+use crate::keeping::Keeping;
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{
-    Assignment, GraphPlan, GraphProgress, GraphReport, GraphRound, JobId, SourceProgress, Statics,
+    Assignment, GraphPlan, GraphProgress, GraphReport, GraphRound, JobId, Roll, SourceProgress, Statics,
 };
-use gridtide_sparql::{Budget, Failure, Pause, Plan, Runner};
+use gridtide_sparql::{Budget, Failure, Family, Pause, Plan, Runner};
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -26,6 +27,8 @@ pub(crate) struct GraphTask {
     job: JobId,
     coordinator: (NodeId, String),
     runner: Runner,
+    keeping: Keeping,
+    roll_pages: u64,
     run: i64,
     budget: Budget,
     sources: Vec<Source>,
@@ -36,6 +39,7 @@ pub(crate) struct GraphTask {
     sent: u64,
     acknowledged: u64,
     spoke_at: Duration,
+    has_spoken: bool,
     pub assigned_at: Duration,
 }
 
@@ -45,9 +49,16 @@ impl GraphTask {
         start: &GraphPlan,
         coordinator: (NodeId, String),
         budget: Budget,
+        keeping: Keeping,
         now: Now,
     ) -> Result<GraphTask, String> {
-        let plan = Plan::parse(&start.query).map_err(|error| error.to_string())?;
+        let parse = |text: &String| Plan::parse(text).map_err(|error| error.to_string());
+        let (runner, plan) = if start.examples.is_empty() {
+            parse(&start.query).map(|plan| (Runner::new(&plan, start, budget), plan))?
+        } else {
+            let family = Family::new(&start.examples.iter().map(parse).collect::<Result<Vec<_>, _>>()?);
+            (Runner::shared(&family, start, budget), family.plan.clone())
+        };
         let source = |_| Source {
             feed: None,
             received: 0,
@@ -59,7 +70,9 @@ impl GraphTask {
         Ok(GraphTask {
             job,
             coordinator,
-            runner: Runner::new(&plan, start, budget),
+            runner,
+            keeping,
+            roll_pages: 0,
             run: now.wall_micros,
             budget,
             sources: plan.query.streams.iter().map(source).collect(),
@@ -69,12 +82,14 @@ impl GraphTask {
             sent: 0,
             acknowledged: 0,
             spoke_at: now.steady,
+            has_spoken: false,
             assigned_at: now.steady,
         })
     }
 
     pub fn renew(&mut self, assignment: &Assignment, now: Now) {
         (self.acknowledged, self.assigned_at) = (self.acknowledged.max(assignment.acknowledged), now.steady);
+        self.sources.iter_mut().filter(|_| assignment.is_early).for_each(|source| source.heard_at = now.steady);
     }
 
     /// Returns how many bytes of events it brought.
@@ -110,13 +125,28 @@ impl GraphTask {
         }
     }
 
+    pub fn take_roll(&mut self, roll: Roll, post: &mut Post, now: Now) {
+        if roll.number == self.roll_pages {
+            self.roll_pages += 1;
+            self.failure = self.failure.take().or(self.runner.take_roll(roll).err());
+            self.pause.take_if(|pause| matches!(pause, Pause::Roll(_)));
+        }
+        self.send(GraphReport::default(), post, now);
+    }
+
     /// Does a bounded piece of work, and tells whether it did any.
     pub fn advance(&mut self, post: &mut Post, now: Now) -> bool {
-        if self.pause.is_some() || self.sent >= self.acknowledged + REPORTS_IN_FLIGHT {
+        if self.pause.is_some() || self.keeping.awaited.is_some() || self.sent >= self.acknowledged + REPORTS_IN_FLIGHT
+        {
             return false;
         }
         let mut results = Vec::new();
-        let outcome = self.failure.take().map_or_else(|| self.runner.run(&mut results), Err);
+        self.runner.seeks_rest = self.keeping.is_due(&self.runner, now);
+        let mut outcome = self.failure.take().map_or_else(|| self.runner.run(&mut results), Err);
+        if outcome == Ok(Pause::Rest) {
+            self.keeping.save(&mut self.runner, now);
+            outcome = Ok(Pause::Busy);
+        }
         self.pause =
             outcome.clone().map_or(Some(Pause::Finished), |pause| Some(pause).filter(|pause| *pause != Pause::Busy));
         let progress = Some(self.progress(outcome.as_ref().ok().copied()));
@@ -128,7 +158,7 @@ impl GraphTask {
                 now,
             );
             (self.reported, self.sent) = (progress, self.sent + 1);
-        } else if matches!(self.pause, Some(Pause::Statics(_))) {
+        } else if matches!(self.pause, Some(Pause::Statics(_) | Pause::Roll(_))) {
             self.send(GraphReport::default(), post, now);
         }
         true
@@ -154,7 +184,13 @@ impl GraphTask {
 
     /// Keeps the job alive, unless a feed has been silent for `patience`.
     pub fn tick(&mut self, patience: Duration, post: &mut Post, now: Now) -> Result<(), String> {
-        if now.since(self.spoke_at) >= KEEP_ALIVE {
+        // Before a snapshot keeps it busy, the coordinator hears for how long that may be.
+        if self.has_spoken {
+            self.keeping
+                .resume(&mut self.runner, now)
+                .map_err(|failure| format!("its snapshot is of no use: {failure}"))?;
+        }
+        if !self.has_spoken || now.since(self.spoke_at) >= KEEP_ALIVE {
             self.send(GraphReport::default(), post, now);
         }
         match self.sources.iter().any(|source| now.since(source.heard_at) > patience) {
@@ -170,13 +206,17 @@ impl GraphTask {
                 job: Some(self.job),
                 number: self.sent,
                 run: self.run,
-                busy_millis: self.budget.time.as_millis() as u64,
+                busy_millis: (self.budget.time + self.keeping.allowance(&self.runner)).as_millis() as u64,
                 needs_statics,
+                roll_pages: self.roll_pages,
+                needs_roll: if let Some(Pause::Roll(marker)) = self.pause { Some(marker) } else { None },
+                work: self.runner.work(),
+                bytes: self.runner.bytes() as u64,
                 ..report
             }),
             post,
         );
-        self.spoke_at = now.steady;
+        (self.spoke_at, self.has_spoken) = (now.steady, true);
     }
 
     pub fn tell(&self, body: Body, post: &mut Post) {

@@ -1,15 +1,16 @@
 //! A worker's part in the running jobs of graph queries. They take turns.
 
 use crate::graph_task::GraphTask;
+use crate::keeping::Keeping;
+use crate::shelf::Shelf;
 use crate::tasks::ABANDONED_AFTER;
-use gridtide_node::{Core, Fault, NodeId, Now, Post};
+use gridtide_node::{Core, Fault, NodeId, Now, Post, Setup, Tuning};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Broken, Envelope, JobId};
 use gridtide_sparql::Budget;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 /// For the count of a worker's messages, this many bytes of events are one.
 const BYTES_PER_MESSAGE: usize = 64;
@@ -18,15 +19,24 @@ const BYTES_PER_MESSAGE: usize = 64;
 pub(crate) struct GraphTasks {
     post: Post,
     budget: Budget,
-    failure_timeout: Duration,
+    tuning: Tuning,
+    shelf: Arc<Shelf>,
     running: BTreeMap<JobId, GraphTask>,
     last_run: JobId,
     messages: Arc<AtomicU64>,
 }
 
 impl GraphTasks {
-    pub fn new(post: Post, budget: Budget, failure_timeout: Duration, messages: Arc<AtomicU64>) -> GraphTasks {
-        GraphTasks { post, budget, failure_timeout, running: BTreeMap::new(), last_run: JobId::default(), messages }
+    pub fn new(setup: &Setup, budget: Budget, messages: Arc<AtomicU64>, shelf: Arc<Shelf>) -> GraphTasks {
+        GraphTasks {
+            post: Post::new(setup),
+            budget,
+            tuning: setup.tuning,
+            shelf,
+            running: BTreeMap::new(),
+            last_run: JobId::default(),
+            messages,
+        }
     }
 
     /// The job that `envelope` is about, if it may be for a graph query's task.
@@ -35,6 +45,7 @@ impl GraphTasks {
             Body::Assignment(assignment) => assignment.job,
             Body::GraphRound(round) => round.job,
             Body::Statics(statics) => statics.job,
+            Body::Roll(roll) => roll.job,
             Body::Cancel(job) => Some(*job),
             _ => None,
         }
@@ -58,9 +69,10 @@ impl Core for GraphTasks {
             (Some(Body::Assignment(assignment)), None) => {
                 let (coordinator, address) = (NodeId(envelope.from), envelope.from_address);
                 let start = assignment.plan.ok_or_else(|| "a worker no longer has it".to_owned());
-                match start
-                    .and_then(|start| GraphTask::new(job, &start, (coordinator, address.clone()), self.budget, now))
-                {
+                match start.and_then(|start| {
+                    let keeping = Keeping::new(self.shelf.clone(), &start, self.tuning.snapshot_above, now);
+                    GraphTask::new(job, &start, (coordinator, address.clone()), self.budget, keeping, now)
+                }) {
                     Ok(task) => drop(self.running.insert(job, task)),
                     Err(reason) => self.post.send_to_address(
                         address,
@@ -74,6 +86,7 @@ impl Core for GraphTasks {
                 Err(reason) => self.give_up(job, reason),
             },
             (Some(Body::Statics(statics)), Some(task)) => task.take_statics(&statics),
+            (Some(Body::Roll(roll)), Some(task)) => task.take_roll(roll, &mut self.post, now),
             (Some(Body::Cancel(_)), _) => drop(self.running.remove(&job)),
             _ => {}
         }
@@ -83,8 +96,10 @@ impl Core for GraphTasks {
     /// A node's steady clock stands still while its thread is busy, so one query's long instant ends no other's job.
     fn tick(&mut self, now: Now) -> Result<(), Fault> {
         self.running.retain(|_, task| now.since(task.assigned_at) < ABANDONED_AFTER);
-        let outcomes =
-            self.running.iter_mut().map(|(job, task)| (*job, task.tick(3 * self.failure_timeout, &mut self.post, now)));
+        let outcomes = self
+            .running
+            .iter_mut()
+            .map(|(job, task)| (*job, task.tick(3 * self.tuning.failure_timeout, &mut self.post, now)));
         for (job, reason) in outcomes.filter_map(|(job, outcome)| Some((job, outcome.err()?))).collect::<Vec<_>>() {
             self.give_up(job, reason);
         }

@@ -39,6 +39,11 @@ impl Operator {
         Operator { tables, ranking: Ranking::new(query.k), clock: Millis::NEVER }
     }
 
+    /// One that reports the new figures of every candidate that changes. One that is no longer ranked does not enter.
+    pub fn of_all_changes(query: &CellQuery) -> Operator {
+        Operator { ranking: Ranking::of_all_changes(), ..Operator::new(query) }
+    }
+
     /// Applies the next updates, which must include all or none of each event's.
     pub fn process(&mut self, updates: &[Update]) -> Vec<Change> {
         match &mut self.tables {

@@ -26,6 +26,8 @@ pub(crate) struct Ranking {
     previous: Vec<Candidate>,
     is_touched: bool,
     top_changed: bool,
+    /// If it is to report every candidate that changes, in place of its top k: those of the present event.
+    changed: Option<Vec<Candidate>>,
 }
 
 impl Ranking {
@@ -38,7 +40,12 @@ impl Ranking {
             reported: Vec::new(),
             previous: Vec::new(),
             top_changed: false,
+            changed: None,
         }
+    }
+
+    pub fn of_all_changes() -> Ranking {
+        Ranking { changed: Some(Vec::new()), ..Ranking::new(1) }
     }
 
     /// One route or area goes from `old` to `new`. Either may be one that is not ranked.
@@ -51,6 +58,10 @@ impl Ranking {
     }
 
     fn update_tree(&mut self, old: Candidate, new: Candidate) {
+        self.is_touched = true;
+        if let Some(changed) = &mut self.changed {
+            return changed.push(new);
+        }
         if self.is_in_tree(&old) {
             self.tree.remove(&old);
             self.top_changed |= self.reaches_top(&old);
@@ -59,7 +70,6 @@ impl Ranking {
             self.tree.insert(new);
             self.top_changed |= self.reaches_top(&new);
         }
-        self.is_touched = true;
     }
 
     #[inline(always)]
@@ -86,6 +96,13 @@ impl Ranking {
         changes: &mut Vec<Change>,
     ) {
         self.is_touched = false;
+        if let Some(changed) = &mut self.changed {
+            return changes.extend(changed.drain(..).map(|candidate| Change {
+                cause,
+                enters: is_ranked(&candidate),
+                candidate,
+            }));
+        }
         let depth = (2 * self.k).max(count / TREE_SHARE);
         if self.tree.len() > 2 * depth {
             self.floor = self.tree.shed_below(depth).unwrap_or(self.floor);

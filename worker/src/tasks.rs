@@ -45,7 +45,8 @@ impl Tasks {
     fn run_round(&mut self, job: JobId, round: &Round, now: Now) -> Result<Vec<Change>, String> {
         let feed = round.frontier.unwrap_or_default().feed;
         if round.number == 0 && !self.running.contains_key(&job) {
-            let operator = Operator::new(&parse_query(&round.query).map_err(|error| error.to_string())?);
+            let query = parse_query(&round.query).map_err(|error| error.to_string())?;
+            let operator = if round.is_shared { Operator::of_all_changes(&query) } else { Operator::new(&query) };
             self.running.insert(job, Task { operator, feed, next_round: 0, last_round_at: now.steady });
         }
         let task = self.running.get_mut(&job).filter(|task| (task.feed, task.next_round) == (feed, round.number));

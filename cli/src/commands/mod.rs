@@ -13,6 +13,7 @@ mod role;
 mod run;
 mod send;
 mod stream;
+mod watch;
 
 use crate::logging::Logging;
 use clap::CommandFactory;

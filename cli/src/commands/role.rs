@@ -32,6 +32,12 @@ pub struct TuningFlags {
     /// Producers wait while a stream is this many events ahead of its slowest query
     #[arg(long, env = "GRIDTIDE_MAX_LAG", value_name = "EVENTS", default_value_t = Tuning::default().max_lag)]
     max_lag: u64,
+    /// Split a family of graph queries over workers, with about this many sets of constants on each
+    #[arg(long, env = "GRIDTIDE_SPLIT_ABOVE", value_name = "N", default_value = "100000")]
+    split_above: NonZeroUsize,
+    /// Workers keep snapshots of a graph query whose windows hold this many triples
+    #[arg(long, env = "GRIDTIDE_SNAPSHOT_ABOVE", value_name = "TRIPLES", default_value_t = Tuning::default().snapshot_above)]
+    snapshot_above: u64,
 }
 
 impl TuningFlags {
@@ -41,6 +47,8 @@ impl TuningFlags {
             format!("--failure-timeout={}ms", self.failure_timeout.as_millis()),
             format!("--segment-size={}", self.segment_size),
             format!("--max-lag={}", self.max_lag),
+            format!("--split-above={}", self.split_above),
+            format!("--snapshot-above={}", self.snapshot_above),
         ]
     }
 }
@@ -92,7 +100,7 @@ impl NodeFlags {
     }
 
     fn options(&self, role: Role, public_url: Option<Url>) -> anyhow::Result<NodeOptions> {
-        let TuningFlags { failure_timeout, segment_size, max_lag } = self.tuning;
+        let TuningFlags { failure_timeout, segment_size, max_lag, split_above, snapshot_above } = self.tuning;
         let is_coordinator = role == Role::Coordinator;
         Ok(NodeOptions {
             data: self.data.clone(),
@@ -107,7 +115,14 @@ impl NodeFlags {
             } else {
                 self.join.clone()
             },
-            tuning: Tuning { failure_timeout, segment_bytes: segment_size, max_lag, protocol: self.claim_protocol },
+            tuning: Tuning {
+                failure_timeout,
+                segment_bytes: segment_size,
+                max_lag,
+                split_above: split_above.get(),
+                snapshot_above,
+                protocol: self.claim_protocol,
+            },
             policy: gridtide_access::Policy { public_url, ..self.guard.policy()? },
             is_insecure: self.insecure,
         })

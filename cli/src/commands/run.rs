@@ -268,7 +268,7 @@ impl Run {
         let known = recording.query_names();
         if known.is_empty() {
             bail!(
-                "{} holds no stream log with a query. Give the folder of a cluster or of an ingest node",
+                "{} holds no stream log with a query. Give the folder of a cluster, or one with those of a coordinator and an ingest node",
                 folder.display()
             );
         } else if let Some(unknown) = self.names.iter().find(|name| !known.contains(name)) {

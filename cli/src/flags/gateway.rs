@@ -23,11 +23,22 @@ pub struct GatewayFlags {
     /// How many subscriptions the cluster serves at once
     #[arg(long, env = "GRIDTIDE_MAX_SUBSCRIPTIONS", value_name = "N", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     max_subscriptions: u32,
+    /// How many queries may be registered
+    #[arg(long, env = "GRIDTIDE_MAX_QUERIES", value_name = "N", default_value_t = 2_000_000)]
+    max_queries: u64,
+    /// How much memory they may take on each coordinator
+    #[arg(long, env = "GRIDTIDE_MAX_QUERIES_MEMORY", value_name = "SIZE", default_value = "1GB", value_parser = gridtide_language::parse_size)]
+    max_queries_memory: u64,
 }
 
 impl GatewayFlags {
     pub fn limits(&self) -> Limits {
-        Limits { subscriber_timeout: self.subscriber_timeout, max_subscriptions: self.max_subscriptions as usize }
+        Limits {
+            subscriber_timeout: self.subscriber_timeout,
+            max_subscriptions: self.max_subscriptions as usize,
+            max_queries: self.max_queries,
+            max_query_bytes: self.max_queries_memory,
+        }
     }
 
     /// The same settings, for another process.
@@ -39,6 +50,8 @@ impl GatewayFlags {
             ("GRIDTIDE_ALLOW_DESTINATION", ranges),
             ("GRIDTIDE_SUBSCRIBER_TIMEOUT", Some(format!("{}ms", self.subscriber_timeout.as_millis()))),
             ("GRIDTIDE_MAX_SUBSCRIPTIONS", Some(self.max_subscriptions.to_string())),
+            ("GRIDTIDE_MAX_QUERIES", Some(self.max_queries.to_string())),
+            ("GRIDTIDE_MAX_QUERIES_MEMORY", Some(self.max_queries_memory.to_string())),
         ];
         all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }

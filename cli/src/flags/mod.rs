@@ -11,7 +11,7 @@ pub use access::{GuardFlags, as_node};
 pub use gateway::GatewayFlags;
 pub use input::{InputFlags, StreamInput, input_of};
 pub use output::OutputFlags;
-pub use query::{BudgetFlags, GraphFlags, QueryText, check_query, graph_iri, read_text, text_or_file};
+pub use query::{BudgetFlags, GraphFlags, QueryText, graph_iri, read_text, text_or_file};
 pub use settings::{ClusterStreamFlags, StreamFlags};
 
 use gridtide_client::Client;

@@ -50,6 +50,16 @@ impl OutputFlags {
         }
     }
 
+    /// Refuses the format in which several queries' results could not be told apart.
+    pub fn check_names_queries(&self) -> Result<(), crate::Usage> {
+        match self.format {
+            Some(FormatName::Debs) => {
+                Err(crate::Usage("the debs format does not name its query; watch one at a time".to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether a result may be waiting to be printed at the end.
     pub fn holds_results_back(&self) -> bool {
         self.only_final || self.every.is_some()

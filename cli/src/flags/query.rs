@@ -3,7 +3,7 @@
 use super::duration;
 use crate::Usage;
 use anyhow::Context;
-use gridtide_language::graph::{is_graph_query, parse_graph_query};
+use gridtide_language::graph::is_graph_query;
 use gridtide_language::{QueryError, parse_query_for, parse_size, parse_stream_name, stream_of};
 use gridtide_pipeline::Query;
 use gridtide_proto::v1::StreamSettings;
@@ -82,11 +82,6 @@ pub fn text_or_file(argument: &str, is_text: bool) -> anyhow::Result<(String, St
     } else {
         Ok((argument.to_owned(), "query".to_owned()))
     }
-}
-
-/// Checks that `text` is a query of either kind.
-pub fn check_query(text: &str) -> Result<(), QueryError> {
-    if is_graph_query(text) { parse_graph_query(text).map(drop) } else { stream_of(text).map(drop) }
 }
 
 impl QueryText {

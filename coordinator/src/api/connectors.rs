@@ -21,7 +21,12 @@ impl Api {
     async fn first_cursor(&self, query: &str, from: String) -> Result<String, Status> {
         let name = query.to_owned();
         let (is_graph, listed) = self
-            .look(move |overview| Ok((find_query(overview.catalogue, &name)?.graph.is_some(), overview.query(&name)?)))
+            .look(move |overview| {
+                Ok((
+                    find_query(overview.catalogue, overview.registry, &name)?.entry().graph.is_some(),
+                    overview.query(&name)?,
+                ))
+            })
             .await?;
         if from == "start" {
             return Ok(String::new());

@@ -154,6 +154,12 @@ pub(super) fn graph_result(plan: &Plan, result: &GraphResult, packed: bool) -> R
     })
 }
 
+/// `plan` need only be like that of `text`.
+pub(super) fn graph_baseline(plan: &Plan, text: String) -> v1::Baseline {
+    let (is_ask, is_triples) = (plan.form == Form::Ask, plan.form == Form::Triples);
+    v1::Baseline { text, variables: plan.variables.clone(), is_ask, is_triples, ..v1::Baseline::default() }
+}
+
 /// Also puts the grid in its one form, so that equal grids compare equal.
 pub(super) fn check_settings(settings: &mut v1::StreamSettings) -> Result<(), Status> {
     if let Some(grid) = &mut settings.grid {

@@ -3,7 +3,7 @@
 
 use super::Api;
 use super::subscribe::ReaderId;
-use crate::describe::Maker;
+use crate::describe_queries::Maker;
 use crate::graph_results::GraphRead;
 use gridtide_engine::TripBatch;
 use gridtide_node::HEARTBEAT;

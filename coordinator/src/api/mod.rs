@@ -3,6 +3,8 @@
 mod cluster;
 mod connectors;
 mod convert;
+mod deal_cells;
+mod deal_graphs;
 mod derive;
 mod forward;
 mod founding;
@@ -10,6 +12,7 @@ mod graphs;
 mod queries;
 mod streams;
 mod subscribe;
+mod subscribe_all;
 mod subscribe_graph;
 mod tied;
 
@@ -26,7 +29,8 @@ use gridtide_proto::v1::graphs_server::GraphsServer;
 use gridtide_proto::v1::queries_server::QueriesServer;
 use gridtide_proto::v1::streams_server::StreamsServer;
 use gridtide_proto::{MAX_REQUEST_BYTES, PUBLIC_DESCRIPTORS};
-use std::sync::Arc;
+use gridtide_sparql::Recogniser;
+use std::sync::{Arc, Mutex};
 use tokio::sync::Semaphore;
 use tonic::Status;
 use tonic::service::Routes;
@@ -43,6 +47,9 @@ struct Api {
     /// By the name of a tied query.
     holds: Arc<DashMap<String, tied::Hold>>,
     heavy_calls: Arc<Semaphore>,
+    /// One for registering, which may take long, and one for subscriptions.
+    enroller: Arc<Mutex<Recogniser>>,
+    recogniser: Arc<Mutex<Recogniser>>,
     /// By id: how far each query that makes a stream has been published.
     derived: Arc<DashMap<u64, GraphCursor>>,
 }
@@ -56,6 +63,8 @@ pub(crate) fn services(core: Handle<CoordinatorCore>, shell: &Shell, limits: Lim
         limits,
         subscriptions: subscriptions.clone(),
         holds: Arc::default(),
+        enroller: Arc::default(),
+        recogniser: Arc::default(),
         heavy_calls: Arc::new(Semaphore::new(HEAVY_CALLS)),
         derived: Arc::default(),
     };

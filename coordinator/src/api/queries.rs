@@ -2,27 +2,35 @@
 
 use super::Api;
 use super::subscribe::Responses;
-use crate::catalogue::compile;
+use super::subscribe_all::AllResponses;
+use crate::catalogue::{check_count, enrol};
 use gridtide_proto::MIRROR_PREFIX;
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::internal::{Definitions, Names};
+use gridtide_proto::internal::{Enrolment, Names};
 use gridtide_proto::v1::queries_server::Queries;
 use gridtide_proto::v1::*;
+use std::sync::PoisonError;
 use tonic::{Request, Response, Status};
 
-/// What cannot be read never reaches the log, where a later version might read it differently.
-async fn checked(api: &Api, queries: Vec<QueryDefinition>) -> Result<Definitions, Status> {
-    api.look(|overview| {
-        queries
-            .iter()
-            .try_for_each(|query| compile(overview.catalogue, query).map(drop))
-            .map(|()| Definitions { queries })
-    })
-    .await
+impl Api {
+    /// What cannot be read never reaches the log, where a later version might read it differently.
+    pub(super) async fn enrol(
+        &self,
+        queries: Vec<QueryDefinition>,
+        is_tied: bool,
+        replaces: bool,
+    ) -> Result<(), Status> {
+        let (registry, enroller) = (self.look(|overview| Ok(overview.registry.clone())).await?, self.enroller.clone());
+        let parse =
+            move || enrol(queries, is_tied, &registry, &mut enroller.lock().unwrap_or_else(PoisonError::into_inner));
+        let (max_queries, max_bytes) = (Some(self.limits.max_queries), Some(self.limits.max_query_bytes));
+        self.change(Kind::Enrol(Enrolment { replaces, max_queries, max_bytes, ..self.aside(parse).await? })).await
+    }
 }
 
 /// The queries that serve mirrors are not users' to change.
 fn named(names: Vec<String>) -> Result<Names, Status> {
+    check_count(names.len())?;
     match names.iter().find(|name| name.starts_with(MIRROR_PREFIX)) {
         Some(name) => Err(Status::not_found(format!("there is no query {name:?}"))),
         None => Ok(Names { names }),
@@ -32,15 +40,11 @@ fn named(names: Vec<String>) -> Result<Names, Status> {
 #[tonic::async_trait]
 impl Queries for Api {
     async fn register(&self, request: Request<RegisterRequest>) -> Result<Response<RegisterResponse>, Status> {
-        self.change(Kind::Register(checked(self, request.into_inner().queries).await?))
-            .await
-            .map(|()| RegisterResponse {}.into())
+        self.enrol(request.into_inner().queries, false, false).await.map(|()| RegisterResponse {}.into())
     }
 
     async fn replace(&self, request: Request<ReplaceRequest>) -> Result<Response<ReplaceResponse>, Status> {
-        self.change(Kind::Replace(checked(self, request.into_inner().queries).await?))
-            .await
-            .map(|()| ReplaceResponse {}.into())
+        self.enrol(request.into_inner().queries, false, true).await.map(|()| ReplaceResponse {}.into())
     }
 
     async fn pause(&self, request: Request<PauseRequest>) -> Result<Response<PauseResponse>, Status> {
@@ -75,12 +79,18 @@ impl Queries for Api {
     type SubscribeStream = Responses;
 
     async fn subscribe(&self, request: Request<SubscribeRequest>) -> Result<Response<Responses>, Status> {
-        self.subscribe_all(vec![request.into_inner()]).map(Response::new)
+        self.subscribe_each(vec![request.into_inner()]).map(Response::new)
+    }
+
+    type SubscribeAllStream = AllResponses;
+
+    async fn subscribe_all(&self, request: Request<SubscribeAllRequest>) -> Result<Response<AllResponses>, Status> {
+        self.subscribe_to_prefix(request.into_inner()).map(Response::new)
     }
 
     type SubscribeManyStream = Responses;
 
     async fn subscribe_many(&self, request: Request<SubscribeManyRequest>) -> Result<Response<Responses>, Status> {
-        self.subscribe_all(request.into_inner().subscriptions).map(Response::new)
+        self.subscribe_each(request.into_inner().subscriptions).map(Response::new)
     }
 }

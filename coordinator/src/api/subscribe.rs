@@ -2,7 +2,7 @@
 
 use super::{Api, convert};
 use crate::catalogue::find_query;
-use crate::results::Read;
+use crate::results::{Ranker, Read};
 use futures_util::future::try_join_all;
 use gridtide_engine::QueryResult;
 use gridtide_language::canonical_text;
@@ -10,8 +10,9 @@ use gridtide_node::{HEARTBEAT, Lane};
 use gridtide_proto::internal::Answer;
 use gridtide_proto::v1::{Baseline, Start, SubscribeRequest, SubscribeResponse};
 use gridtide_proto::{CURSOR_METADATA, format_cursor, parse_cursor};
-use tokio::sync::mpsc;
+use std::time::Instant;
 use tokio::sync::mpsc::error::SendTimeoutError;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
@@ -35,19 +36,22 @@ impl Drop for ReaderId<'_> {
 }
 
 impl Api {
-    pub(super) fn subscribe_all(&self, requests: Vec<SubscribeRequest>) -> Result<Responses, Status> {
+    pub(super) fn take_places(&self, subscriptions: usize) -> Result<OwnedSemaphorePermit, Status> {
+        self.subscriptions.clone().try_acquire_many_owned(subscriptions as u32).map_err(|_| {
+            let most = self.limits.max_subscriptions;
+            Status::resource_exhausted(format!(
+                "the cluster has its {most} subscriptions; try again, or raise --max-subscriptions"
+            ))
+        })
+    }
+
+    pub(super) fn subscribe_each(&self, requests: Vec<SubscribeRequest>) -> Result<Responses, Status> {
         if requests.len() > MAX_SUBSCRIPTIONS_PER_CALL {
             return Err(Status::invalid_argument(format!(
                 "a call carries at most {MAX_SUBSCRIPTIONS_PER_CALL} subscriptions"
             )));
         }
-        let full = |_| {
-            let most = self.limits.max_subscriptions;
-            Status::resource_exhausted(format!(
-                "the cluster has its {most} subscriptions; try again, or raise --max-subscriptions"
-            ))
-        };
-        let places = self.subscriptions.clone().try_acquire_many_owned(requests.len() as u32).map_err(full)?;
+        let places = self.take_places(requests.len())?;
         let (outlet, responses) = mpsc::channel(QUEUED_RESPONSES + 1);
         // Even a subscriber that has stopped reading must find out why it was cut off.
         let last_word = outlet.clone().try_reserve_owned().expect("the channel is new");
@@ -70,15 +74,26 @@ impl Api {
         let _hold = self.hold(&mut request).await?;
         let reader = ReaderId(self, rand::random());
         let name = request.query.clone();
-        if self.look(move |overview| Ok(find_query(overview.catalogue, &name)?.graph.is_some())).await? {
+        if self
+            .look(move |overview| Ok(find_query(overview.catalogue, overview.registry, &name)?.entry().graph.is_some()))
+            .await?
+        {
             return self.follow_graph(request, reader.1, outlet).await;
         }
         let mut read = self.first_read(&request, reader.1).await?;
         let mut wants_current = request.after.is_empty() && request.start() != Start::Oldest;
-        let mut query = None;
+        let (mut query, mut ranker, mut sent_at) = (None, Ranker::default(), Instant::now());
         loop {
             let next = read.clone();
-            let page = self.core.ask(move |core, reply, now| core.read(next, reply, now)).await?;
+            let mut page = self.core.ask(move |core, reply, now| core.read(next, reply, now)).await?;
+            ranker.rank(&mut page);
+            // A page of its family's may have nothing for it, and then moves its cursor only now and then.
+            let is_bare = page.shared.is_some() && page.results.is_empty() && page.baseline.is_none();
+            if is_bare && sent_at.elapsed() < HEARTBEAT && read.until.is_none_or(|until| page.through < until) {
+                read.turn(&page);
+                continue;
+            }
+            sent_at = Instant::now();
             let mut response = SubscribeResponse {
                 query: read.query.clone(),
                 cursor: format_cursor(page.through),
@@ -132,7 +147,7 @@ impl Api {
             reader,
             after: after.or((request.start() != Start::Oldest).then_some(position)),
             until: until.or(request.until_caught_up.then_some(position)),
-            last_page: None,
+            ..Read::default()
         })
     }
 

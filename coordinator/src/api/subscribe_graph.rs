@@ -1,14 +1,15 @@
 //! A subscription to a graph query.
 
 use super::Api;
-use super::convert::graph_result;
+use super::convert::{graph_baseline, graph_result};
+use super::deal_graphs::plan_like;
 use super::subscribe::{Outlet, cursor_in};
 use crate::graph_results::GraphRead;
 use futures_util::future::BoxFuture;
 use gridtide_node::TICK;
 use gridtide_proto::internal::graph_result::Kind;
 use gridtide_proto::internal::{GraphCursor, GraphResult};
-use gridtide_proto::v1::{Baseline, Start, SubscribeRequest, SubscribeResponse};
+use gridtide_proto::v1::{Start, SubscribeRequest, SubscribeResponse};
 use gridtide_sparql::Form;
 use std::time::{Duration, Instant};
 use tonic::Status;
@@ -23,9 +24,18 @@ impl Api {
         let (after, until) =
             (cursor_in(&request.after, GraphCursor::parse)?, cursor_in(&request.until, GraphCursor::parse)?);
         let mut wants_current = after.is_none() && request.start() != Start::Oldest;
-        let mut read = GraphRead { query: request.query.clone(), reader, after, until, ..GraphRead::default() };
+        let mut read = GraphRead {
+            query: request.query.clone(),
+            reader,
+            after,
+            until,
+            skips_quiet: !request.include_empty,
+            ..GraphRead::default()
+        };
         let name = request.query.clone();
-        let reached = self.look(move |overview| Ok(GraphCursor::parse(&overview.query(&name)?.cursor))).await?;
+        let listed = self.look(move |overview| overview.query(&name)).await?;
+        let reached = GraphCursor::parse(&listed.cursor);
+        read.wants_current = wants_current && plan_like(&listed.text, &self.recogniser)?.emits_whole();
         if wants_current || request.until_caught_up || after > reached {
             let end = self.catch_up(request.query.clone()).await?;
             if after.is_some_and(|after| after > end) {
@@ -51,18 +61,13 @@ impl Api {
             };
             page.results
                 .retain(|result| result.kind() == Kind::Shown || result.kind() == Kind::Quiet && request.include_empty);
-            if let Some((own, current)) = page.baseline.take() {
+            if let Some((text, current)) = page.baseline.take() {
+                let own = plan_like(&text, &self.recogniser)?;
                 let is_current = |result: &GraphResult| {
                     wants_current && own.emits_whole() && (!result.table.is_empty() || own.form == Form::Ask)
                 };
                 page.results.splice(..0, current.filter(is_current));
-                response.baseline = Some(Baseline {
-                    text: own.query.text.clone(),
-                    variables: own.variables.clone(),
-                    is_ask: own.form == Form::Ask,
-                    is_triples: own.form == Form::Triples,
-                    ..Baseline::default()
-                });
+                response.baseline = Some(graph_baseline(&own, text));
                 plan = Some(own);
             }
             if let Some(plan) = &plan {
@@ -89,15 +94,20 @@ impl Api {
                 self.settle_derived(&stream).await?;
                 entries.push(self.settled_barrier(&stream, true).await?.last_input);
             }
-            let began = Instant::now();
-            loop {
-                let (name, entries) = (name.clone(), entries.clone());
-                if let Some(cursor) = self.look(move |overview| overview.caught_up(&name, &entries)).await? {
-                    return Ok(cursor);
-                }
-                tokio::time::sleep((began.elapsed() / 8).clamp(Duration::from_millis(1), TICK)).await;
-            }
+            self.reach(name, entries).await
         })
+    }
+
+    /// The same up to these entries of its streams, for a query or a family.
+    pub(super) async fn reach(&self, name: String, entries: Vec<u64>) -> Result<GraphCursor, Status> {
+        let began = Instant::now();
+        loop {
+            let (name, entries) = (name.clone(), entries.clone());
+            if let Some(cursor) = self.look(move |overview| overview.caught_up(&name, &entries)).await? {
+                return Ok(cursor);
+            }
+            tokio::time::sleep((began.elapsed() / 8).clamp(Duration::from_millis(1), TICK)).await;
+        }
     }
 
     /// If a query makes this stream, waits until the stream has all that the query can give for now.

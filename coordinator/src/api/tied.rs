@@ -4,8 +4,9 @@
 //! and a new one gives subscribers the same time to come back as one that lost a connection.
 
 use super::Api;
-use crate::catalogue::{compile_tied, tied_names};
+use crate::catalogue::tied_names;
 use gridtide_language::check_name;
+use gridtide_proto::MAX_QUERIES_PER_CALL;
 use gridtide_proto::TIED_PREFIX;
 use gridtide_proto::internal::Names;
 use gridtide_proto::internal::command::Kind;
@@ -43,9 +44,7 @@ impl Api {
             .starts_with(TIED_PREFIX)
             .then(|| self.holds.entry(request.query.clone()).or_default().clone());
         if !text.is_empty() {
-            let query = QueryDefinition { name: request.query.clone(), text };
-            let query = self.look(|overview| compile_tied(overview.catalogue, &query).map(|_| query)).await?;
-            self.change(Kind::Tie(query)).await?;
+            self.enrol(vec![QueryDefinition { name: request.query.clone(), text }], true, false).await?;
         }
         Ok(hold)
     }
@@ -55,14 +54,18 @@ impl Api {
         let mut unheld: BTreeMap<String, u32> = BTreeMap::new();
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            let tied = self.look(|overview| Ok(tied_names(overview.catalogue).cloned().collect()));
-            let tied: Vec<String> = tied.await.unwrap_or_default();
+            let registry = self.look(|overview| Ok(overview.registry.clone())).await.unwrap_or_default();
+            let tied = tied_names(&registry).map(|name| name.to_string());
             let count = |name: String| (unheld.get(&name).unwrap_or(&0) + 1, name);
-            let counted = tied.into_iter().filter(|name| !self.holds.contains_key(name)).map(count);
+            let counted = tied.filter(|name| !self.holds.contains_key(name)).map(count);
             unheld = counted.map(|(sweeps, name)| (name, sweeps)).collect();
             self.holds.retain(|_, hold| Arc::strong_count(hold) > 1);
-            let names: Vec<String> =
-                unheld.iter().filter(|(_, sweeps)| **sweeps >= GRACE_SWEEPS).map(|(name, _)| name.clone()).collect();
+            let names: Vec<String> = unheld
+                .iter()
+                .filter(|(_, sweeps)| **sweeps >= GRACE_SWEEPS)
+                .map(|(name, _)| name.clone())
+                .take(MAX_QUERIES_PER_CALL)
+                .collect();
             if !names.is_empty() {
                 // If it fails, the next sweep finds them again.
                 let _ = self.change(Kind::Remove(Names { names })).await;

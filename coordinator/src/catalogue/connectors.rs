@@ -84,11 +84,11 @@ impl Edit<'_> {
         check_fits(self.state, &new)?;
         new.id = (self.state.last_connector + 1).to_string();
         match &new.kind {
-            Some(Kind::Observer(observer)) => find_query(self.state, &observer.query).map(drop)?,
+            Some(Kind::Observer(observer)) => find_query(self.state, self.registry, &observer.query).map(drop)?,
             Some(Kind::Binding(binding)) => streams.extend(self.time_for(binding)?),
             Some(Kind::Mirror(mirror)) => {
                 let copy = copy_of(self.state, &mirror.stream)?;
-                self.check_room_for_queries(1)?;
+                self.check_room_for_entries(1)?;
                 self.state.last_query += 1;
                 let copy = QueryEntry { id: self.state.last_query, ..copy };
                 self.store_query(&new.query().unwrap_or_default(), copy, Opening::Filled);

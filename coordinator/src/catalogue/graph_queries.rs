@@ -1,7 +1,9 @@
 //! What the catalogue does for graph queries alone.
 
 use super::Edit;
+use crate::registry::Name;
 use gridtide_language::QueryError;
+use gridtide_language::graph::GraphQuery;
 use gridtide_proto::internal::{Catalogue, Cut, Failure, GraphEntry, Opening, QueryEntry, SpanOf};
 use gridtide_sparql::Plan;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,20 +18,15 @@ pub(super) fn compile(state: &Catalogue, text: &str) -> Result<QueryEntry, Query
         |iri| state.graphs.contains_key(iri),
         |iri| format!("first run `gridtide graph put {iri} FILE`"),
     )?;
-    let statics = query.statics.iter().map(|clause| clause.iri.clone()).collect();
-    let graph = GraphEntry {
-        needs: query.needs(),
-        statics,
-        into: query.into.clone().unwrap_or_default(),
-        ..GraphEntry::default()
-    };
-    Ok(QueryEntry {
-        text: text.to_owned(),
-        canonical: text.trim().to_owned(),
-        streams: query.streams.clone(),
-        graph: Some(graph),
-        ..QueryEntry::default()
-    })
+    Ok(QueryEntry { text: text.to_owned(), canonical: text.trim().to_owned(), ..entry_of(query) })
+}
+
+/// Without an id or a text.
+pub(super) fn entry_of(query: &GraphQuery) -> QueryEntry {
+    let (statics, into) =
+        (query.statics.iter().map(|clause| clause.iri.clone()).collect(), query.into.clone().unwrap_or_default());
+    let graph = GraphEntry { needs: query.needs(), statics, into, ..GraphEntry::default() };
+    QueryEntry { streams: query.streams.clone(), graph: Some(graph), ..QueryEntry::default() }
 }
 
 /// The stream that a query's results make.
@@ -44,6 +41,9 @@ pub(crate) fn cut_of(graph: &GraphEntry, epoch: u32) -> Option<&Cut> {
 
 /// Checks that with `new` queries, each stream is made by one query at most, and none from itself.
 pub(super) fn check_chains(state: &Catalogue, new: &BTreeMap<&str, QueryEntry>) -> Result<(), Status> {
+    if new.is_empty() {
+        return Ok(());
+    }
     let staying =
         state.queries.iter().map(|(name, query)| (name.as_str(), query)).filter(|(name, _)| !new.contains_key(name));
     let mut makers: BTreeMap<&String, (&str, &QueryEntry)> = BTreeMap::new();
@@ -96,13 +96,23 @@ impl Edit<'_> {
         let Some(graph) = query.graph.as_mut().filter(|graph| cut_of(graph, span.epoch).is_none()) else {
             return;
         };
-        graph.cuts.push(Cut { last: cut, reason: reason.clone() });
+        let cut = Cut { last: cut, reason: reason.clone(), marker: 0 };
+        graph.cuts.push(cut.clone());
         graph.cuts.drain(..graph.cuts.len().saturating_sub(MAX_CUTS));
         if stops {
             (graph.failure, query.paused) = (reason, true);
             query.streams.iter().for_each(|stream| self.marker(stream).pause.push(query.id));
         }
         self.state.queries.insert(span.name, query);
+        let running = self
+            .registry
+            .members(span.query, "")
+            .filter(|(_, listing)| stops && listing.current().is_open() && listing.current().family == span.query);
+        for (name, row) in
+            running.map(|(name, listing)| (name.clone(), listing.current().row)).collect::<Vec<(Name, _)>>()
+        {
+            self.unseat(&name, Some((span.query, row, &Cut { marker: u64::MAX, ..cut.clone() })));
+        }
     }
 
     /// Empties all windows of the graph queries that read a stream. Returns the streams that they read.

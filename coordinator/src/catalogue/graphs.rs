@@ -38,7 +38,7 @@ impl Edit<'_> {
         for iri in &changes.removed {
             if !graphs.contains_key(iri) {
                 return Err(Status::not_found(format!("there is no graph {iri:?}; `gridtide graph list` shows them")));
-            } else if let Some((name, _)) = readers(self.state, iri).next() {
+            } else if let Some(name) = readers(self.state, iri).find_map(|(name, entry)| self.user_of(name, entry)) {
                 return Err(Status::failed_precondition(format!(
                     "query {name} reads the graph {iri}; remove its queries first"
                 )));

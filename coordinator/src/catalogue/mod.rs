@@ -4,23 +4,28 @@
 //! stream's own log gets that marker.
 
 mod connectors;
+mod enrolment;
 mod graph_queries;
 mod graphs;
 mod queries;
+mod seats;
 mod streams;
-mod tied;
 
 pub(crate) use connectors::{connectors, find_connector, find_twin};
+pub(crate) use enrolment::{check_count, enrol};
 pub(crate) use graph_queries::{cut_of, made_stream};
 pub(crate) use graphs::{dependants, outdated_versions};
-pub(crate) use queries::compile;
-pub(crate) use tied::{compile_tied, tied_names};
 
+use crate::registry::{Listing, Name, Registry};
 use bytes::Bytes;
 use gridtide_consensus::StateMachine;
+use gridtide_proto::TIED_PREFIX;
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::internal::{Catalogue, Command, Marker, Member, Placement, Progress, QueryEntry, StreamEntry};
+use gridtide_proto::internal::{
+    Catalogue, Command, Definitions, Enrolment, Marker, Member, Placement, Progress, QueryEntry, StreamEntry,
+};
 use gridtide_proto::v1::StreamSettings;
+use gridtide_sparql::Recogniser;
 use prost::Message;
 use std::collections::BTreeSet;
 use tonic::Status;
@@ -29,12 +34,16 @@ const MAX_STREAMS: usize = 256;
 /// Markers pile up only while a stream has no leader.
 const MAX_PENDING_MARKERS: usize = 4096;
 
+/// A registry of this size takes too long to store on the core's thread.
+const LARGE_REGISTRY_BYTES: usize = 4 << 20;
+
 /// On success, the streams that must have their markers before the command counts as done.
 pub(crate) type Outcome = Result<BTreeSet<String>, Status>;
 
 #[derive(Default)]
 pub(crate) struct CatalogueMachine {
     pub state: Catalogue,
+    pub registry: Registry,
     /// By log index, since the owner last took them.
     pub outcomes: Vec<(u64, Outcome)>,
     /// The indexes of the last two snapshots. The log is kept from the older, for followers that are a little behind.
@@ -51,7 +60,8 @@ impl StateMachine for CatalogueMachine {
         self.bytes_to_snapshot = self.bytes_to_snapshot.saturating_sub(data.len() + 32);
         let kind = Command::decode(data).map_err(|error| error.to_string())?.kind;
         self.has_news |= !matches!(kind, Some(Kind::Progress(_) | Kind::RecordConnectors(_)));
-        let outcome = Edit { state: &mut self.state, index }
+        let (touched, left) = Default::default();
+        let outcome = Edit { state: &mut self.state, registry: &mut self.registry, index, touched, left }
             .apply(kind.ok_or("it is of a kind that only a newer gridtide knows")?);
         self.outcomes.push((index, outcome));
         let is_due = self.bytes_to_snapshot == 0;
@@ -62,12 +72,19 @@ impl StateMachine for CatalogueMachine {
     }
 
     fn snapshot(&self) -> Vec<u8> {
-        self.state.encode_to_vec()
+        Catalogue { registry: self.registry.save(), ..self.state.clone() }.encode_to_vec()
+    }
+
+    fn slow_snapshot(&self) -> Option<Box<dyn FnOnce() -> Vec<u8> + Send>> {
+        let (state, registry) =
+            (self.registry.bytes > LARGE_REGISTRY_BYTES).then(|| (self.state.clone(), self.registry.clone()))?;
+        Some(Box::new(move || Catalogue { registry: registry.save(), ..state }.encode_to_vec()))
     }
 
     fn restore(&mut self, index: u64, state: Bytes) -> Result<(), String> {
-        self.state = Catalogue::decode(state)
-            .map_err(|error| format!("the snapshot at entry {index} is unreadable: {error}"))?;
+        let unreadable = |problem: String| format!("the snapshot at entry {index} is unreadable: {problem}");
+        self.state = Catalogue::decode(state).map_err(|error| unreadable(error.to_string()))?;
+        self.registry = Registry::load(&std::mem::take(&mut self.state.registry)).map_err(unreadable)?;
         self.note_snapshot(index);
         self.has_news = true;
         Ok(())
@@ -81,15 +98,42 @@ impl CatalogueMachine {
 
     fn note_snapshot(&mut self, index: u64) {
         self.snapshots = [self.snapshots[1], index];
-        self.bytes_to_snapshot = self.snapshot_spacing.max(self.state.encoded_len());
+        self.bytes_to_snapshot = self.snapshot_spacing.max(self.state.encoded_len() + self.registry.bytes / 16);
     }
 }
 
-pub(crate) fn find_query<'a>(state: &'a Catalogue, name: &str) -> Result<&'a QueryEntry, Status> {
-    state
-        .queries
-        .get(name)
+/// A user's query.
+#[derive(Clone, Copy)]
+pub(crate) enum Found<'a> {
+    /// It has an entry of its own.
+    Own(&'a QueryEntry),
+    /// With the entry of its present family.
+    Listed(&'a Listing, &'a QueryEntry),
+}
+
+impl<'a> Found<'a> {
+    pub fn entry(self) -> &'a QueryEntry {
+        let (Found::Own(entry) | Found::Listed(_, entry)) = self;
+        entry
+    }
+}
+
+fn lookup<'a>(state: &'a Catalogue, registry: &'a Registry, name: &str) -> Option<Found<'a>> {
+    let listed =
+        |listing: &'a Listing| Found::Listed(listing, &state.queries[&registry.shape_of(listing.current()).0.name]);
+    registry
+        .listing(name)
+        .map(listed)
+        .or_else(|| state.queries.get(name).filter(|entry| !entry.is_family).map(Found::Own))
+}
+
+pub(crate) fn find_query<'a>(state: &'a Catalogue, registry: &'a Registry, name: &str) -> Result<Found<'a>, Status> {
+    lookup(state, registry, name)
         .ok_or_else(|| Status::not_found(format!("there is no query {name:?}; `gridtide query list` shows them")))
+}
+
+pub(crate) fn tied_names(registry: &Registry) -> impl Iterator<Item = &Name> {
+    registry.names_from(TIED_PREFIX).take_while(|name| name.starts_with(TIED_PREFIX))
 }
 
 pub(crate) fn find_stream<'a>(state: &'a Catalogue, name: &str) -> Result<&'a StreamEntry, Status> {
@@ -102,15 +146,43 @@ pub(crate) fn find_stream<'a>(state: &'a Catalogue, name: &str) -> Result<&'a St
 /// One command. It checks everything before it changes anything.
 struct Edit<'a> {
     state: &'a mut Catalogue,
+    registry: &'a mut Registry,
     index: u64,
+    /// The families in which it has opened or closed a seat, and those that may have lost one.
+    touched: BTreeSet<u64>,
+    left: BTreeSet<u64>,
 }
 
 impl Edit<'_> {
     fn apply(mut self, command: Kind) -> Outcome {
+        let outcome = self.carry_out(command);
+        self.settle_families();
+        outcome
+    }
+
+    fn lookup(&self, name: &str) -> Option<Found<'_>> {
+        lookup(self.state, self.registry, name)
+    }
+
+    /// The name of a query that an entry stands for now, if there is one.
+    fn user_of<'a>(&'a self, name: &'a str, entry: &QueryEntry) -> Option<&'a str> {
+        let mut members =
+            self.registry.members(entry.id, "").filter(|(_, listing)| listing.current().family == entry.id);
+        if entry.is_family { members.next().map(|(name, _)| &**name) } else { Some(name) }
+    }
+
+    fn enrol_texts(&mut self, Definitions { queries }: Definitions, replaces: bool) -> Outcome {
+        let enrolment = enrol(queries, false, self.registry, &mut Recogniser::default())?;
+        self.carry_out(Kind::Enrol(Enrolment { replaces, ..enrolment }))
+    }
+
+    fn carry_out(&mut self, command: Kind) -> Outcome {
         match command {
-            Kind::Register(definitions) => return self.register(&definitions.queries),
-            Kind::Tie(definition) => return self.tie(&definition),
-            Kind::Replace(definitions) => return self.replace(&definitions.queries),
+            Kind::Register(definitions) => return self.enrol_texts(definitions, false),
+            Kind::Replace(definitions) => return self.enrol_texts(definitions, true),
+            Kind::Enrol(enrolment) if enrolment.replaces => return self.replace(&enrolment),
+            Kind::Enrol(enrolment) => return self.register(&enrolment),
+            Kind::FailRow(failure) => self.fail_row(failure),
             Kind::Pause(queries) => return self.set_paused(&queries.names, true),
             Kind::Resume(queries) => return self.set_paused(&queries.names, false),
             Kind::CreateStream(change) => return self.configure(change, true),
@@ -163,6 +235,9 @@ impl Edit<'_> {
     }
 
     fn record(&mut self, progress: Progress) {
+        if self.stream_by_id(progress.stream).is_some() {
+            self.registry.add_stamps(progress.stream, &progress.stamps, progress.marker, progress.retained_after);
+        }
         if let Some(stream) = self.stream_by_id(progress.stream) {
             stream.founders.clear();
             stream.markers.retain(|marker| marker.index > progress.marker);
@@ -199,7 +274,7 @@ impl Edit<'_> {
             StreamEntry { id: self.state.last_stream, settings, markers, ..StreamEntry::default() }
         });
         if stream.markers.last().is_none_or(|marker| marker.index != index) {
-            stream.markers.push(Marker { index, ..Marker::default() });
+            stream.markers.push(Marker { index, stamped: self.registry.stamped(stream.id), ..Marker::default() });
         }
         stream.markers.last_mut().expect("there is one now")
     }

@@ -1,38 +1,48 @@
 //! The commands that change queries.
+//!
+//! Most are listed in the registry, as members of a family that has an entry in the catalogue. One that makes a stream or
+//! serves a mirror has an entry of its own.
 
-use super::{Edit, Outcome, find_query, graph_queries, made_stream};
+use super::enrolment::{family_key, invalid};
+use super::seats::Placing;
+use super::{Edit, Found, Outcome, find_query, find_stream, graph_queries, made_stream};
+use crate::registry::{Row, pack_text, unpack_text};
+use gridtide_engine::CellQuery;
 use gridtide_language::graph::is_graph_query;
-use gridtide_language::{QueryError, canonical_text, check_name, parse_query_for, stream_of};
-use gridtide_proto::internal::{Catalogue, GraphNeeds, Opening, QueryEntry, Standing};
-use gridtide_proto::v1::{QueryDefinition, StreamSettings};
+use gridtide_language::{QueryError, canonical_text, parse_query_for, stream_of};
+use gridtide_proto::TIED_PREFIX;
+use gridtide_proto::internal::{Enrolment, Entrant, GraphNeeds, Opening, QueryEntry, ShapeSpec, Standing};
+use gridtide_proto::v1::StreamSettings;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use tonic::Status;
 
-pub(super) const MAX_QUERIES: usize = 1000;
+/// Families, and queries that have an entry of their own. Each has jobs, spans and checkpoints.
+const MAX_ENTRIES: usize = 5000;
 
-/// A query's entry as it would be registered, without an id.
-pub(crate) fn compile(state: &Catalogue, definition: &QueryDefinition) -> Result<QueryEntry, Status> {
-    check_name(&definition.name).map_err(Status::invalid_argument)?;
-    compile_text(state, definition)
+pub(super) enum Wanted {
+    Listed(Placing),
+    Maker(Box<QueryEntry>),
 }
 
-pub(super) fn compile_text(state: &Catalogue, definition: &QueryDefinition) -> Result<QueryEntry, Status> {
-    let invalid = |error: QueryError| Status::invalid_argument(format!("query {}, {error}", definition.name));
-    if is_graph_query(&definition.text) {
-        return graph_queries::compile(state, &definition.text).map_err(invalid);
+impl Wanted {
+    fn entry(&self) -> &QueryEntry {
+        match self {
+            Wanted::Listed(placing) => placing.entry(),
+            Wanted::Maker(entry) => entry,
+        }
     }
-    let settings =
-        state.streams.get(&stream_of(&definition.text).map_err(invalid)?).and_then(|stream| stream.settings.clone());
-    let query =
-        parse_query_for(&definition.text, &settings.unwrap_or_else(StreamSettings::defaults)).map_err(invalid)?;
-    Ok(QueryEntry {
-        id: 0,
-        text: definition.text.clone(),
-        canonical: canonical_text(&query),
-        streams: vec![query.stream],
-        paused: false,
-        graph: None,
-    })
+}
+
+/// Cell queries that differ only in `k` and `within` are one family.
+pub(super) fn place_cells(text: &str, is_tied: bool, settings: &StreamSettings) -> Result<Placing, QueryError> {
+    let query = parse_query_for(text, settings)?;
+    let example = canonical_text(&CellQuery { k: 10, within: None, ..query.clone() });
+    let (text, constants) = (pack_text(text, &example), Row::of_cells(&query));
+    let entry = QueryEntry { canonical: example.clone(), streams: vec![query.stream], ..QueryEntry::default() };
+    let shape =
+        ShapeSpec { family_key: family_key(is_tied, &example), key: String::new(), example, entry: Some(entry) };
+    Ok(Placing { shape: Rc::new(shape), text, constants })
 }
 
 impl Edit<'_> {
@@ -56,12 +66,9 @@ impl Edit<'_> {
                 opening: opening.into(),
                 ..graph.needs[source].clone()
             });
-            self.marker(stream).start.push(Standing {
-                id: query.id,
-                name: name.to_owned(),
-                text: query.canonical.clone(),
-                graph,
-            });
+            // A stream needs no text of a family's: each job brings its own.
+            let text = if query.is_family && graph.is_some() { String::new() } else { query.canonical.clone() };
+            self.marker(stream).start.push(Standing { id: query.id, name: name.to_owned(), text, graph });
         }
         let maker_of_new =
             made_stream(&query).filter(|_| !self.state.queries.contains_key(name)).map(|_| query.streams[0].clone());
@@ -69,65 +76,147 @@ impl Edit<'_> {
         maker_of_new.into_iter().for_each(|stream| self.pass_grid_on(&stream));
     }
 
-    /// The definitions by name, and their streams.
-    fn compile_all<'a>(
-        &self,
-        definitions: &'a [QueryDefinition],
-    ) -> Result<(BTreeMap<&'a str, QueryEntry>, BTreeSet<String>), Status> {
-        let mut queries = BTreeMap::new();
-        for definition in definitions {
-            let query = compile(self.state, definition)?;
-            if queries
-                .insert(definition.name.as_str(), query.clone())
-                .is_some_and(|twin| twin.canonical != query.canonical)
-            {
+    fn wanted(&self, entrant: &Entrant, shapes: &[Rc<ShapeSpec>]) -> Result<Wanted, QueryError> {
+        if let Some(shape) = entrant.shape.and_then(|shape| shapes.get(shape as usize)) {
+            let placing = Placing {
+                shape: shape.clone(),
+                text: entrant.packed_text.to_vec(),
+                constants: entrant.constants.to_vec(),
+            };
+            let statics = placing.entry().graph.iter().flat_map(|graph| &graph.statics);
+            if statics.into_iter().any(|iri| !self.state.graphs.contains_key(iri)) {
+                graph_queries::compile(self.state, &placing.full_text())?;
+            }
+            Ok(Wanted::Listed(placing))
+        } else if is_graph_query(&entrant.text) {
+            graph_queries::compile(self.state, &entrant.text).map(|entry| Wanted::Maker(entry.into()))
+        } else {
+            let settings =
+                self.state.streams.get(&stream_of(&entrant.text)?).and_then(|stream| stream.settings.clone());
+            let is_tied = entrant.name.starts_with(TIED_PREFIX);
+            place_cells(&entrant.text, is_tied, &settings.unwrap_or_else(StreamSettings::defaults)).map(Wanted::Listed)
+        }
+    }
+
+    /// Whether a registered query does what `wanted` would, and gives the same columns.
+    fn is_same(&self, known: &Found, wanted: &Wanted) -> bool {
+        match (known, wanted) {
+            (Found::Own(known), _) => known.canonical == wanted.entry().canonical && matches!(wanted, Wanted::Maker(_)),
+            (Found::Listed(listing, _), Wanted::Listed(placing)) => self.is_seated_as(listing.current(), placing),
+            _ => false,
+        }
+    }
+
+    /// The queries by name, and their streams.
+    fn check_all<'a>(&self, enrolment: &'a Enrolment) -> Result<(BTreeMap<&'a str, Wanted>, BTreeSet<String>), Status> {
+        let shapes: Vec<_> = enrolment.shapes.iter().cloned().map(Rc::new).collect();
+        let (mut queries, mut streams) = (BTreeMap::new(), BTreeSet::new());
+        for entrant in &enrolment.queries {
+            let wanted = self.wanted(entrant, &shapes).map_err(|error| invalid(&entrant.name, &error))?;
+            for stream in wanted.entry().streams.iter().chain(made_stream(wanted.entry())) {
+                // A tied query leaves nothing behind, not even a stream.
+                if entrant.name.starts_with(TIED_PREFIX) {
+                    find_stream(self.state, stream)?;
+                }
+                if !streams.contains(stream) {
+                    streams.insert(stream.clone());
+                }
+            }
+            let is_twin = |other: &Wanted| match (other, &wanted) {
+                (Wanted::Listed(other), Wanted::Listed(own)) => other.is_like(own),
+                (Wanted::Maker(other), Wanted::Maker(own)) => other.canonical == own.canonical,
+                _ => false,
+            };
+            if !queries.get(entrant.name.as_str()).is_none_or(is_twin) {
                 return Err(Status::invalid_argument(format!(
                     "the name {} is given to two different queries",
-                    definition.name
+                    entrant.name
                 )));
             }
+            queries.insert(entrant.name.as_str(), wanted);
         }
-        graph_queries::check_chains(self.state, &queries)?;
-        let streams =
-            queries.values().flat_map(|query| query.streams.iter().chain(made_stream(query))).cloned().collect();
+        let makers = queries.iter().filter(|(_, wanted)| matches!(wanted, Wanted::Maker(_)));
+        graph_queries::check_chains(self.state, &makers.map(|(name, maker)| (*name, maker.entry().clone())).collect())?;
         self.check_room(&streams).map(|()| (queries, streams))
     }
 
-    pub(super) fn check_room_for_queries(&self, new: usize) -> Result<(), Status> {
-        if self.state.queries.len() + new > MAX_QUERIES {
+    pub(super) fn check_room_for_entries(&self, new: usize) -> Result<(), Status> {
+        if new > 0 && self.state.queries.len() + new > MAX_ENTRIES {
             return Err(Status::failed_precondition(format!(
-                "a cluster has at most {MAX_QUERIES} queries; remove some first"
+                "a cluster has at most {MAX_ENTRIES} families, which are groups of queries that share their windows; remove some first"
             )));
         }
         Ok(())
     }
 
-    pub(super) fn register(&mut self, definitions: &[QueryDefinition]) -> Outcome {
-        let (mut queries, streams) = self.compile_all(definitions)?;
-        for (name, query) in &queries {
-            if let Some(known) = self.state.queries.get(*name).filter(|known| known.canonical != query.canonical) {
-                return Err(Status::already_exists(format!(
-                    "query {name} is already {}; replace it or choose another name",
-                    if known.graph.is_some() { "another graph query" } else { &known.canonical }
-                )));
-            }
+    /// `are_new` unless they replace others.
+    fn check_room_for(
+        &self,
+        queries: &BTreeMap<&str, Wanted>,
+        are_new: bool,
+        limits: &Enrolment,
+    ) -> Result<(), Status> {
+        let listed = || {
+            queries
+                .values()
+                .filter_map(|wanted| if let Wanted::Listed(placing) = wanted { Some(placing) } else { None })
+        };
+        let (families, bytes) = self.cost_of(listed());
+        let is_tied = queries.keys().any(|name| name.starts_with(TIED_PREFIX));
+        // Readers cannot take all the room.
+        let (share, whom) =
+            if is_tied { (2, "tied queries may fill only half of that") } else { (1, "remove some first") };
+        self.check_room_for_entries(families + if are_new { queries.len() - listed().count() } else { 0 })?;
+        let (count, most) = (self.registry.len() + queries.len(), limits.max_queries.unwrap_or(u64::MAX));
+        let problem = if are_new && !queries.is_empty() && count as u64 > most / share {
+            format!("the cluster's --max-queries is {most}; {whom}")
+        } else if bytes > 0 && (self.registry.bytes + bytes) as u64 > limits.max_bytes.unwrap_or(u64::MAX) / share {
+            format!(
+                "the queries would take more than the cluster's --max-queries-memory of {} bytes; {whom}",
+                limits.max_bytes()
+            )
+        } else if is_tied && families > 0 && self.state.queries.len() >= MAX_ENTRIES / 2 {
+            format!("a cluster has at most {MAX_ENTRIES} families of queries; {whom}")
+        } else {
+            return Ok(());
+        };
+        Err(Status::failed_precondition(problem))
+    }
+
+    pub(super) fn register(&mut self, enrolment: &Enrolment) -> Outcome {
+        let (mut queries, streams) = self.check_all(enrolment)?;
+        for (name, wanted) in &queries {
+            let Some(known) = self.lookup(name).filter(|known| !self.is_same(known, wanted)) else { continue };
+            let what = match known {
+                Found::Listed(listing, family) if family.graph.is_none() => self.registry.text(listing.current()),
+                _ => "another graph query".to_owned(),
+            };
+            return Err(Status::already_exists(format!(
+                "query {name} is already {}; replace it or choose another name",
+                what.trim()
+            )));
         }
-        queries.retain(|name, _| !self.state.queries.contains_key(*name));
-        self.check_room_for_queries(queries.len())?;
-        for (name, query) in queries {
-            self.state.last_query += 1;
-            self.store_query(name, QueryEntry { id: self.state.last_query, ..query }, Opening::Filled);
+        queries.retain(|name, _| self.lookup(name).is_none());
+        self.check_room_for(&queries, true, enrolment)?;
+        for (name, wanted) in queries {
+            match wanted {
+                Wanted::Listed(placing) => self.seat(name, &placing, true),
+                Wanted::Maker(query) => {
+                    self.state.last_query += 1;
+                    self.store_query(name, QueryEntry { id: self.state.last_query, ..*query }, Opening::Filled);
+                }
+            }
         }
         Ok(streams)
     }
 
-    pub(super) fn replace(&mut self, definitions: &[QueryDefinition]) -> Outcome {
-        let (queries, streams) = self.compile_all(definitions)?;
-        for (name, query) in &queries {
-            let known = find_query(self.state, name)?;
+    pub(super) fn replace(&mut self, enrolment: &Enrolment) -> Outcome {
+        let (queries, streams) = self.check_all(enrolment)?;
+        for (name, wanted) in &queries {
+            let known = find_query(self.state, self.registry, name)?.entry();
             let shape =
                 |query: &'_ QueryEntry| (query.streams.clone(), query.graph.is_some(), made_stream(query).cloned());
-            if shape(known) != shape(query) {
+            if shape(known) != shape(wanted.entry()) || known.is_family == matches!(wanted, Wanted::Maker(_)) {
                 let (kind, streams) = (if known.graph.is_some() { "graph" } else { "cell" }, known.streams.join(", "));
                 let made = made_stream(known).map(|stream| format!(" and makes {stream}")).unwrap_or_default();
                 return Err(Status::failed_precondition(format!(
@@ -135,50 +224,82 @@ impl Edit<'_> {
                 )));
             }
         }
-        for (name, query) in queries {
-            let known = self.state.queries.get_mut(name).expect("it was just found");
-            if known.canonical == query.canonical {
-                known.text = query.text;
-            } else {
-                // A new text is the cure for a failure.
-                let has_failed = known.graph.as_ref().is_some_and(|graph| !graph.failure.is_empty());
-                let query = QueryEntry { id: known.id, paused: known.paused && !has_failed, ..query };
-                self.store_query(name, query, Opening::Filled);
+        self.check_room_for(&queries, false, enrolment)?;
+        for (name, wanted) in queries {
+            match wanted {
+                Wanted::Listed(placing) => self.reseat(name, &placing),
+                Wanted::Maker(query) => self.replace_maker(name, *query),
             }
         }
         Ok(streams)
     }
 
-    fn streams_of(&self, queries: &[String]) -> Outcome {
-        let found = queries.iter().map(|name| find_query(self.state, name)).collect::<Result<Vec<_>, _>>()?;
-        Ok(found.into_iter().flat_map(|query| query.streams.clone()).collect())
+    fn replace_maker(&mut self, name: &str, query: QueryEntry) {
+        let known = self.state.queries.get_mut(name).expect("it was just found");
+        if known.canonical == query.canonical {
+            known.text = query.text;
+        } else {
+            // A new text is the cure for a failure.
+            let has_failed = known.graph.as_ref().is_some_and(|graph| !graph.failure.is_empty());
+            let query = QueryEntry { id: known.id, paused: known.paused && !has_failed, ..query };
+            self.store_query(name, query, Opening::Filled);
+        }
+    }
+
+    fn streams_of(&self, names: &[String]) -> Outcome {
+        let mut streams = BTreeSet::new();
+        for name in names {
+            streams.extend(&find_query(self.state, self.registry, name)?.entry().streams);
+        }
+        Ok(streams.into_iter().cloned().collect())
     }
 
     pub(super) fn set_paused(&mut self, names: &[String], paused: bool) -> Outcome {
         let streams = self.streams_of(names)?;
         self.check_room(&streams)?;
         for name in names {
-            let query = self.state.queries[name].clone();
-            if query.paused != paused {
-                if paused {
-                    query.streams.iter().for_each(|stream| self.marker(stream).pause.push(query.id));
-                }
-                self.store_query(name, QueryEntry { paused, ..query }, Opening::Filled);
+            match self.lookup(name) {
+                Some(Found::Own(query)) if query.paused != paused => self.pause_entry(name, paused),
+                Some(Found::Listed(listing, _)) if listing.current().is_open() && paused => self.unseat(name, None),
+                Some(Found::Listed(listing, _)) if !listing.current().is_open() && !paused => self.seat_again(name),
+                _ => {}
             }
         }
         Ok(streams)
+    }
+
+    pub(super) fn pause_entry(&mut self, name: &str, paused: bool) {
+        let query = self.state.queries[name].clone();
+        if paused {
+            query.streams.iter().for_each(|stream| self.marker(stream).pause.push(query.id));
+        }
+        self.store_query(name, QueryEntry { paused, ..query }, Opening::Filled);
+    }
+
+    pub(super) fn remove_entry(&mut self, name: &str) {
+        if let Some(query) = self.state.queries.remove(name) {
+            query.streams.iter().for_each(|stream| self.marker(stream).remove.push(query.id));
+        }
     }
 
     /// Waits for no stream, so that the queries of one that is lost for good can be removed.
     pub(super) fn remove(&mut self, names: &[String]) -> Result<(), Status> {
         self.streams_of(names)?;
         for name in names {
-            if let Some(query) = self.state.queries.remove(name) {
-                query.streams.iter().for_each(|stream| self.marker(stream).remove.push(query.id));
+            match self.lookup(name) {
+                Some(Found::Own(_)) => self.remove_entry(name),
+                _ => self.delist(name),
             }
         }
+        self.settle_families();
         self.drop_observers(names);
         self.drop_unused_leavers();
         Ok(())
+    }
+}
+
+impl Placing {
+    pub(super) fn full_text(&self) -> String {
+        unpack_text(&self.text, &self.shape.example)
     }
 }

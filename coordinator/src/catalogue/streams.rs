@@ -1,9 +1,12 @@
 //! The commands that change streams.
 
+use super::queries::place_cells;
+use super::seats::Placing;
 use super::{Edit, Outcome, connectors, find_stream, made_stream, tied_names};
-use gridtide_language::{QueryError, canonical_text, parse_query_for};
+use crate::registry::Name;
+use gridtide_language::QueryError;
 use gridtide_proto::TIED_PREFIX;
-use gridtide_proto::internal::{Catalogue, Opening, QueryEntry, StreamChange};
+use gridtide_proto::internal::{QueryEntry, StreamChange};
 use gridtide_proto::v1::StreamSettings;
 use std::collections::BTreeSet;
 use tonic::Status;
@@ -24,7 +27,7 @@ impl Edit<'_> {
             super::connectors::check_timing(self.state, &name, settings.stamp_on_arrival())?;
             let replanned = self.replan(&name, &settings)?;
             self.marker(&name).settings = Some(settings.clone());
-            replanned.into_iter().for_each(|(name, query)| self.store_query(&name, query, Opening::Filled));
+            replanned.into_iter().for_each(|(name, placing)| self.reseat(&name, &placing));
         }
         let stream = self.state.streams.get_mut(&name).expect("a new stream's settings differ from none");
         let has_new_grid = current.is_some_and(|current| current.grid != settings.grid);
@@ -51,20 +54,21 @@ impl Edit<'_> {
     }
 
     /// The queries on a stream that these settings give another plan. It is an error if one would have none.
-    fn replan(&self, stream: &str, settings: &StreamSettings) -> Result<Vec<(String, QueryEntry)>, Status> {
+    fn replan(&self, stream: &str, settings: &StreamSettings) -> Result<Vec<(Name, Placing)>, Status> {
         let mut replanned = Vec::new();
-        for (name, query) in
-            self.state.queries.iter().filter(|(_, query)| query.graph.is_none() && query.streams == [stream])
-        {
-            let unfit = |error: QueryError| {
-                Status::failed_precondition(format!(
-                    "query {name} must first be replaced or removed: {}",
-                    error.problem
-                ))
-            };
-            let canonical = canonical_text(&parse_query_for(&query.text, settings).map_err(unfit)?);
-            if canonical != query.canonical {
-                replanned.push((name.clone(), QueryEntry { canonical, ..query.clone() }));
+        for family in self.state.queries.values().filter(|query| query.graph.is_none() && query.streams == [stream]) {
+            for (name, listing) in
+                self.registry.members(family.id, "").filter(|(_, listing)| listing.current().family == family.id)
+            {
+                let unfit = |error: QueryError| {
+                    Status::failed_precondition(format!(
+                        "query {name} must first be replaced or removed: {}",
+                        error.problem
+                    ))
+                };
+                let text = self.registry.text(listing.current());
+                let placing = place_cells(&text, name.starts_with(TIED_PREFIX), settings).map_err(unfit)?;
+                replanned.extend((!self.is_seated_as(listing.current(), &placing)).then(|| (name.clone(), placing)));
             }
         }
         Ok(replanned)
@@ -87,7 +91,7 @@ impl Edit<'_> {
                 connector.kind_name()
             )));
         }
-        match user_of(self.state, name) {
+        match self.user_of_stream(name) {
             Some(query) if !may_wait => {
                 return Err(Status::failed_precondition(format!(
                     "query {query} uses stream {name}; remove its queries first"
@@ -100,11 +104,13 @@ impl Edit<'_> {
                 .into_iter()
                 .for_each(|stream| (stream.declared, stream.is_leaving) = (false, true)),
             None => {
-                let reads = |tied: &&String| self.state.queries[*tied].streams.iter().any(|read| read == name);
-                let tied: Vec<String> = tied_names(self.state).filter(reads).cloned().collect();
+                let reads = |tied: &&Name| {
+                    self.lookup(tied).is_some_and(|found| found.entry().streams.iter().any(|read| read == name))
+                };
+                let tied: Vec<String> = tied_names(self.registry).filter(reads).map(|tied| tied.to_string()).collect();
                 self.state.streams.entry(name.to_owned()).and_modify(|stream| stream.is_leaving = false);
                 self.remove(&tied)?;
-                self.state.streams.remove(name);
+                self.state.streams.remove(name).into_iter().for_each(|stream| self.registry.forget_stream(stream.id));
             }
         }
         Ok(())
@@ -116,10 +122,11 @@ impl Edit<'_> {
             let _ = self.remove_stream(&name, false);
         }
     }
-}
 
-/// A query that reads or makes a stream. Tied ones go with it.
-fn user_of<'a>(state: &'a Catalogue, stream: &str) -> Option<&'a String> {
-    let uses = |query: &QueryEntry| query.streams.iter().chain(made_stream(query)).any(|used| used == stream);
-    state.queries.iter().find(|(name, query)| uses(query) && !name.starts_with(TIED_PREFIX)).map(|(name, _)| name)
+    /// A query that reads or makes a stream. Tied ones go with it.
+    fn user_of_stream(&self, stream: &str) -> Option<String> {
+        let uses = |query: &QueryEntry| query.streams.iter().chain(made_stream(query)).any(|used| used == stream);
+        let mut users = self.state.queries.iter().filter(|(name, query)| uses(query) && !name.starts_with(TIED_PREFIX));
+        users.find_map(|(name, query)| self.user_of(name, query)).map(str::to_owned)
+    }
 }

@@ -1,40 +1,73 @@
 //! Keeps one span's results coming, through one job after another.
 
 use super::Standing;
-use super::epoch::Epoch;
-use super::job::{GraphJob, Trouble};
+use super::cast::{Cast, Purview, Reached};
+use super::epoch::{Epoch, Part};
+use super::job::{GraphJob, Script, Trouble};
 use super::log::GraphLog;
+use super::snapshots::Snapshots;
+use super::spread::{Cost, Loads};
+use crate::registry::Registry;
 use crate::results::{Context, Retries};
-use crate::steward::owners;
 use gridtide_node::{NodeId, Now, Post};
-use gridtide_proto::internal::{Checkpoint, Failure, GraphCursor, GraphPlan, GraphReport, JobId, SpanOf};
-use gridtide_sparql::Plan;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{
+    Checkpoint, Cut, Failure, GraphCursor, GraphPlan, GraphReport, JobId, RowFailure, SpanOf, WindowSnapshot,
+};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// A replay stops while this much waits for its reader.
 const REPLAY_BYTES: usize = 1 << 20;
+/// After this many jobs in a row have failed, the next begins from the log.
+const SNAPSHOT_ATTEMPTS: u32 = 4;
 
 /// How far a computation had come at one moment.
 struct Mark {
-    cursor: GraphCursor,
+    reached: Reached,
     /// In each stream.
     read: Vec<u64>,
     is_finished: bool,
 }
 
+/// What all computations share in one round of supervision.
+pub(super) struct Means<'a> {
+    pub last_job: &'a mut JobId,
+    pub workers: &'a [NodeId],
+    pub loads: Loads,
+    pub snapshots: &'a Snapshots,
+    /// With many jobs, each is better off whole on one worker than in pieces on all.
+    pub may_partition: bool,
+    /// Planning takes time, so only so many jobs start in a round.
+    pub starts_left: usize,
+}
+
 pub(super) struct Computation {
     pub span: SpanOf,
-    pub plan: Arc<Plan>,
+    pub purview: Purview,
     pub log: GraphLog,
+    /// No result is still to come that is from before this marker.
+    pub passed: u64,
+    /// For a replay: it wants no result up to this time, and none after this cursor.
+    pub quiet_until: Option<i64>,
+    pub until: Option<GraphCursor>,
+    /// Retention does not wait for it.
+    pub may_be_overtaken: bool,
     pub job: Option<GraphJob>,
+    script: Option<Script>,
     is_replay: bool,
     /// For each stream: its id, the span's id there, and how far it is read.
     parts: Vec<(u64, u64, u64)>,
     /// It is too much for the coordinator when partitioned.
     must_be_placed: bool,
+    /// Its long windows are too much for one worker, so it does without snapshots.
+    must_be_partitioned: bool,
+    pub cost: Cost,
+    /// Where its next job is to run.
+    home: Option<NodeId>,
     pub failure: Option<String>,
+    /// The rows whose failure the catalogue has yet to record, each with the catalogue's index when it was seen.
+    failed_rows: BTreeMap<u32, (Cut, u64)>,
     pub is_finished: bool,
     /// What may become the checkpoint, and what will once the made stream has its results.
     settled: Option<Mark>,
@@ -44,98 +77,215 @@ pub(super) struct Computation {
 }
 
 impl Computation {
-    /// None if the span's query is not one that this build can read.
-    pub fn new(name: &str, epoch: &Epoch, from: GraphCursor, is_replay: bool, now: Now) -> Option<Computation> {
-        let read = |part: &super::epoch::Part| {
+    /// A replay has the purview of its reader.
+    pub fn new(name: &str, epoch: &Epoch, from: GraphCursor, replay: Option<Purview>, now: Now) -> Computation {
+        let read = |part: &Part| {
             part.stream.checkpoints.get(&part.span.id).map_or(part.span.kept_after, |checkpoint| checkpoint.through)
         };
-        Some(Computation {
+        Computation {
             span: SpanOf { name: name.to_owned(), query: epoch.query.id, epoch: epoch.number },
-            plan: Plan::parse(epoch.text()).ok()?,
+            is_replay: replay.is_some(),
+            purview: replay.unwrap_or(if epoch.query.is_family { Purview::Family } else { Purview::Own }),
             log: GraphLog::new(from),
+            passed: epoch.passed(),
+            quiet_until: None,
+            may_be_overtaken: false,
+            until: None,
             job: None,
-            is_replay,
-
+            script: None,
             parts: epoch.parts.iter().map(|part| (part.stream.id, part.span.id, read(part))).collect(),
             must_be_placed: false,
+            must_be_partitioned: false,
+            cost: Cost::default(),
+            home: None,
             failure: None,
+            failed_rows: BTreeMap::new(),
             is_finished: false,
             settled: None,
             unsettled: None,
             retries: Retries::default(),
             last_needed: now.steady,
-        })
+        }
     }
 
-    fn is_partitioned(&self) -> bool {
-        self.plan.is_partitioned() && !self.must_be_placed
+    fn reached(&self) -> Reached {
+        Reached { marker: self.passed, cursor: self.log.through }
     }
 
-    pub fn placed_on(&self) -> Option<NodeId> {
-        self.job.as_ref().filter(|_| !self.is_partitioned())?.workers().next()
+    /// The workers of its job, unless that is partitioned over them all.
+    pub fn placed_on(&self) -> impl Iterator<Item = NodeId> + Clone {
+        self.job.iter().filter(|job| !job.is_partitioned()).flat_map(GraphJob::workers)
     }
 
-    /// `loads` counts the placed jobs on each worker. Tells whether the span still exists.
-    pub fn supervise(
-        &mut self,
-        last_job: &mut JobId,
-        loads: &mut BTreeMap<NodeId, usize>,
-        context: &mut Context,
-    ) -> bool {
+    /// Whether retention has taken what a new job would need.
+    pub fn is_overtaken(&self, epoch: &Epoch) -> bool {
+        let kept_after = epoch.kept_after().filter(|_| self.may_be_overtaken);
+        kept_after > self.log.kept_after.max(self.quiet_until) && kept_after >= Some(self.log.through.time)
+    }
+
+    fn may_yet_be_partitioned(&self) -> bool {
+        !self.must_be_partitioned
+            && self.script.as_ref().is_some_and(|script| script.is_partitionable() && script.is_long())
+    }
+
+    /// The hash of what its job runs, once that has filled its windows.
+    pub fn running_script(&self) -> Option<u64> {
+        self.job.as_ref()?.progress().and(self.script.as_ref()).map(|script| script.hash)
+    }
+
+    pub fn measure(&mut self) {
+        if let Some(latest) = self.job.as_mut().and_then(GraphJob::take_cost) {
+            self.cost = Cost {
+                work: if self.cost.work == 0.0 { latest.work } else { self.cost.work.midpoint(latest.work) },
+                ..latest
+            };
+        }
+    }
+
+    pub fn move_to(&mut self, worker: NodeId, post: &mut Post) {
+        self.stop(post);
+        self.home = Some(worker);
+    }
+
+    /// Its results cannot be read past here until the catalogue knows of a failure.
+    pub fn horizon(&self) -> Option<GraphCursor> {
+        self.failed_rows.values().filter_map(|(cut, _)| cut.last).min()
+    }
+
+    /// Ends a job that would miss one of the queries that it should compute. Returns what a job must compute now.
+    fn recast(&mut self, registry: &Registry, post: &mut Post) -> Option<Cast> {
+        let wanted = Cast::of(&self.purview, self.span.query, self.reached(), registry);
+        if wanted.as_ref().zip(self.script.as_ref()).is_none_or(|(wanted, script)| !script.cast.serves(wanted)) {
+            self.stop(post);
+            self.script = None;
+        }
+        wanted
+    }
+
+    /// Tells whether the span still exists.
+    pub fn supervise(&mut self, means: &mut Means, context: &mut Context) -> bool {
         let now = context.now;
-        if let Some(worker) = self
-            .job
-            .as_ref()
-            .and_then(|job| job.silent_worker(self.retries.patience(context.roster.failure_timeout), now))
-        {
+        let patience = self.retries.patience(context.roster.failure_timeout);
+        if let Some(worker) = self.job.as_ref().and_then(|job| job.silent_worker(patience, now)) {
             // The first time, its thread may only have been busy with another query.
             if self.retries.failures > 1 {
                 context.roster.suspect(worker, now);
             }
             self.restart("it has stalled", context);
         }
-        let Context { catalogue, roster, post, .. } = context;
+        let Context { catalogue, registry, roster, post, index, .. } = context;
         let query = catalogue.queries.get(&self.span.name).filter(|query| query.id == self.span.query);
         let Some(epoch) = query.and_then(|query| Epoch::find(query, self.span.epoch, catalogue, roster)) else {
             return false;
         };
-        if epoch.cut().is_some_and(|cut| self.log.through >= cut) {
+        self.forget_recorded_failures(registry);
+        self.note_passing(registry);
+        let (cast, until) = (self.recast(registry, post), self.until.into_iter().chain(epoch.cut()).min());
+        if until.is_some_and(|until| self.log.through >= until) || cast.is_none() && epoch.has_ended() {
             (self.is_finished, self.log.is_filled, self.failure) = (true, true, None);
         }
-        if self.is_finished || self.failure.is_some() {
+        let Some(cast) = cast.filter(|_| !self.is_finished && self.failure.is_none()) else {
             self.stop(post);
             return true;
-        }
-        let all: BTreeSet<NodeId> = owners(catalogue).iter().copied().map(NodeId).collect();
-        let working: Vec<NodeId> = all.iter().copied().filter(|worker| roster.is_alive(worker.0, now)).collect();
-        let fits = |job: &GraphJob| match self.is_partitioned() {
-            true => job.workers().eq(working.iter().copied()),
-            false => job.workers().all(|worker| working.contains(&worker)),
         };
-        if self.job.as_ref().is_some_and(|job| !job.reads_from(&epoch) || !fits(job)) {
-            self.stop(post);
+        let rows = registry.kin(self.span.query).filter(|_| matches!(cast, Cast::Shared(_))).map_or(0, |kin| kin.rows);
+        let shares = rows.div_ceil(roster.split_above).clamp(1, means.workers.len().max(1));
+        let is_better_split = |script: &Script| self.must_be_partitioned || means.may_partition && !script.is_long();
+        let partitions = |script: &Script| script.is_partitionable() && !self.must_be_placed && is_better_split(script);
+        let fits = |job: &GraphJob| match self.script.as_ref().is_some_and(partitions) {
+            true => job.workers().eq(means.workers.iter().copied()),
+            false => {
+                let is_fit = !job.is_partitioned() && (shares..=2 * shares).contains(&job.workers().count());
+                is_fit && job.workers().all(|worker| means.workers.contains(&worker))
+            }
+        };
+        if let Some(job) = self.job.take_if(|job| !job.reads_from(&epoch) || !fits(job)) {
+            job.cancel(post);
         }
         let has_leaders = epoch.parts.iter().all(|part| roster.led_stream(part.stream.id, now).is_some());
-        if let Some(idlest) = working.iter().copied().min_by_key(|worker| loads.get(worker).copied())
-            && self.job.is_none()
-            && has_leaders
-            && self.retries.may_retry(now)
-        {
-            let workers = if self.is_partitioned() { &working[..] } else { &[idlest] };
-            *loads.entry(idlest).or_default() += usize::from(!self.is_partitioned());
+        let may_start =
+            has_leaders && !means.workers.is_empty() && self.retries.may_retry(now) && self.failed_rows.is_empty();
+        if self.job.is_none() && may_start && !self.is_overtaken(&epoch) && means.starts_left > 0 {
+            let script =
+                self.script.take().map_or_else(|| Script::new(cast, self.span.query, epoch.text(), registry), Ok);
+            let script = match script {
+                Ok(script) => self.script.insert(script),
+                Err(problem) => {
+                    (self.failure, self.log.is_filled) = (Some(problem), true);
+                    return true;
+                }
+            };
+            let is_whole = !partitions(script) || means.workers.len() == 1;
+            let snapshot = means.snapshots.best(&self.span, script.hash, self.log.through);
+            let snapshot = snapshot.filter(|_| is_whole && self.retries.failures < SNAPSHOT_ATTEMPTS);
+            let mut homes =
+                self.home.take().into_iter().chain(snapshot.iter().flat_map(|copies| copies.holders.clone()));
+            let workers = match homes.find(|home| shares == 1 && means.workers.contains(home)) {
+                _ if partitions(script) => means.workers.to_vec(),
+                Some(home) => vec![home],
+                None => means.loads.place(self.cost, shares),
+            };
             let start = GraphPlan {
-                query: epoch.text().to_owned(),
                 after: Some(self.log.through),
-                until: epoch.cut(),
-                quiet_until: epoch.quiet_until().max(self.log.kept_after),
+                until,
+                quiet_until: epoch.quiet_until().max(self.log.kept_after).max(self.quiet_until),
                 statics: epoch.parts[0].span.marker,
+                resumes: snapshot.map(|copies| copies.source.clone()),
+                saves: (is_whole && !self.is_replay).then(|| WindowSnapshot {
+                    id: means.last_job.term << 32 ^ means.last_job.number,
+                    query: self.span.query,
+                    epoch: self.span.epoch,
+                    script: script.hash,
+                    ..WindowSnapshot::default()
+                }),
                 ..GraphPlan::default()
             };
-            last_job.number += 1;
-            self.job = Some(GraphJob::new(*last_job, &self.plan, start, &epoch, workers, now));
+            snapshot.inspect(|copies| {
+                tracing::info!(
+                    "query {} continues from a snapshot at {}",
+                    self.span.name,
+                    copies.snapshot.cursor.unwrap_or_default()
+                )
+            });
+            (means.last_job.number, means.starts_left) = (means.last_job.number + 1, means.starts_left - 1);
+            self.job = Some(GraphJob::new(*means.last_job, script, start, &epoch, self.quiet_until, &workers, now));
         }
+        let (family, reached) = (self.span.query, self.reached());
+        self.job.iter_mut().for_each(|job| job.call_roll(family, reached, registry, *index, post, now));
         self.demand(post, now);
         true
+    }
+
+    fn forget_recorded_failures(&mut self, registry: &Registry) {
+        self.failed_rows.retain(|id, (cut, seen_at)| {
+            let Some(row) = registry.row(self.span.query, *id) else { return false };
+            let recorded = row
+                .failed_after
+                .as_deref()
+                .filter(|failed| Some(**failed) >= cut.last && (row.open == 0 || row.changed_at > *seen_at));
+            // Where it failed alone, there is no result between the two cursors.
+            let is_alone = self.script.as_ref().is_some_and(|script| script.cast == Cast::Alone(*id));
+            if let Some(failed) = recorded.filter(|failed| is_alone && failed.epoch == self.span.epoch && row.open == 0)
+            {
+                self.log.through = self.log.through.max(*failed);
+            }
+            recorded.is_none()
+        });
+    }
+
+    /// A job that has made all it can of what came before its streams' latest markers has passed those too.
+    fn note_passing(&mut self, registry: &Registry) {
+        let Some(job) = self.job.as_ref().filter(|_| self.purview != Purview::Own) else { return };
+        let latest = self.parts.iter().map(|(stream, ..)| registry.stamped(*stream)).min().unwrap_or(0);
+        let entries = || {
+            self.parts
+                .iter()
+                .map(|(stream, ..)| registry.stamp(*stream, latest).unwrap_or_default().last_input)
+                .collect::<Vec<_>>()
+        };
+        if latest > self.passed && job.has_read(&entries()) {
+            self.passed = latest;
+        }
     }
 
     pub fn demand(&mut self, post: &mut Post, now: Now) {
@@ -145,26 +295,50 @@ impl Computation {
 
     /// A live computation keeps up to `max_bytes` of results.
     pub fn report(&mut self, worker: NodeId, report: GraphReport, max_bytes: usize, context: &mut Context) {
+        self.recast(context.registry, context.post);
         let Some(job) = &mut self.job else { return };
-        let before = self.log.through;
-        match job.report(worker, report, &mut self.log, context) {
-            Ok(()) => {}
-            Err(Trouble::Broken(reason)) => return self.restart(&reason, context),
-            Err(Trouble::Failed(reason)) if job.workers().count() > 1 => {
+        let (before, mut results) = (self.log.through, Vec::new());
+        let (outcome, is_partitioned) = (job.report(worker, report, &mut results, context), job.is_partitioned());
+        let progress = job.progress().cloned().filter(|_| outcome.is_ok());
+        for result in results {
+            for own in result.members.iter().filter(|own| !own.failure.is_empty()) {
+                self.fail_row(own.member, &own.failure, result.marker, context);
+            }
+            if self.failure.is_none() {
+                self.passed = self.passed.max(result.marker);
+                self.log.push(result);
+            }
+        }
+        match (outcome, self.script.as_ref().map(|script| &script.cast)) {
+            (Ok(()), _) if self.failure.is_some() => return self.stop(context.post),
+            (Ok(()), _) => {}
+            (Err(Trouble::Broken(reason)), _) => return self.restart(&reason, context),
+            (Err(Trouble::Failed(reason)), _) if is_partitioned => {
                 self.must_be_placed = true;
                 return self.restart(&format!("it is now placed on one worker, since partitioned, {reason}"), context);
             }
-            Err(Trouble::Failed(reason)) => {
+            (Err(Trouble::Failed(reason)), _) if self.may_yet_be_partitioned() => {
+                self.must_be_partitioned = true;
+                return self.restart(&format!("it is now partitioned, since on one worker, {reason}"), context);
+            }
+            (Err(Trouble::Failed(reason)), cast) => {
                 tracing::warn!("query {} has failed: {reason}", self.span.name);
-                (self.failure, self.log.is_filled) = (Some(reason), true);
+                match cast {
+                    Some(&Cast::Alone(row)) if self.purview == Purview::Family => {
+                        self.fail_row(row, &reason, self.passed, context)
+                    }
+                    _ => self.failure = Some(reason),
+                }
+                self.log.is_filled = true;
                 return self.stop(context.post);
             }
         }
-        if let Some(progress) = job.progress() {
+        if let Some(progress) = progress {
             self.parts
                 .iter_mut()
                 .zip(&progress.sources)
                 .for_each(|((.., read), source)| *read = source.position.max(*read));
+            (self.log.through, self.log.is_filled) = (self.log.through.max(progress.through.unwrap_or(before)), true);
             (self.is_finished, self.retries.failures) = (progress.finished, 0);
         }
         if !self.is_replay {
@@ -174,7 +348,23 @@ impl Computation {
             // This report's results stay, however many, or even a reader that keeps up would miss them.
             self.log.forget(|cursor, bytes| bytes > max_bytes && cursor <= before);
         }
-        self.demand(context.post, context.now);
+        let (family, reached, Context { registry, index, post, now, .. }) = (self.span.query, self.reached(), context);
+        self.job.iter_mut().for_each(|job| job.call_roll(family, reached, registry, *index, post, *now));
+        self.demand(post, *now);
+    }
+
+    fn fail_row(&mut self, row: u32, reason: &str, marker: u64, context: &Context) {
+        let cut = Cut { last: Some(self.log.through), reason: reason.to_owned(), marker };
+        // A replay records nothing, but may meet a failure that is on record.
+        let is_known = context
+            .registry
+            .row(self.span.query, row)
+            .is_none_or(|row| row.failed_after.as_deref() >= cut.last.as_ref());
+        if self.is_replay && !is_known {
+            self.failure = Some(cut.reason);
+        } else {
+            self.failed_rows.entry(row).or_insert((cut, if self.is_replay { 0 } else { context.index }));
+        }
     }
 
     pub fn restart(&mut self, reason: &str, context: &mut Context) {
@@ -189,13 +379,13 @@ impl Computation {
 
     /// Moves on what may become the checkpoint, as far as results are `safe` from being needed again.
     pub fn settle(&mut self, safe: impl Fn(GraphCursor) -> bool) {
-        let present = self.log.is_filled.then(|| Mark {
-            cursor: self.log.through,
+        let present = (self.log.is_filled && self.failed_rows.is_empty()).then(|| Mark {
+            reached: self.reached(),
             read: self.parts.iter().map(|(.., read)| *read).collect(),
             is_finished: self.is_finished,
         });
         for mark in [self.unsettled.take(), present].into_iter().flatten() {
-            if safe(mark.cursor) {
+            if safe(mark.reached.cursor) {
                 self.settled = Some(mark);
             } else {
                 self.unsettled.get_or_insert(mark);
@@ -206,12 +396,22 @@ impl Computation {
     /// The span's id in this stream, and its checkpoint there.
     pub fn checkpoint(&self, stream: u64) -> Option<(u64, Checkpoint)> {
         let (mark, source) = (self.settled.as_ref()?, self.parts.iter().position(|(own, ..)| *own == stream)?);
-        let (through, cursor) = (mark.read[source], Some(mark.cursor));
-        Some((self.parts[source].1, Checkpoint { through, cause: None, cursor, finished: mark.is_finished }))
+        let (through, Reached { marker, cursor }) = (mark.read[source], mark.reached);
+        Some((
+            self.parts[source].1,
+            Checkpoint { through, cause: None, cursor: Some(cursor), finished: mark.is_finished, marker },
+        ))
     }
 
-    pub fn unrecorded_failure(&self) -> Option<Failure> {
-        Some(Failure { reason: self.failure.clone()?, span: Some(self.span.clone()), cut: Some(self.log.through) })
+    /// The commands that record what has failed.
+    pub fn unrecorded_failures(&self) -> impl Iterator<Item = Kind> {
+        let whole = self.failure.iter().map(|reason| {
+            Kind::Fail(Failure { reason: reason.clone(), span: Some(self.span.clone()), cut: Some(self.log.through) })
+        });
+        let of_row = |(row, (cut, _)): (&u32, &(Cut, u64))| {
+            Kind::FailRow(RowFailure { family: self.span.query, row: *row, cut: Some(cut.clone()) })
+        };
+        whole.chain(self.failed_rows.iter().take(1000).map(of_row))
     }
 
     pub fn standing(&self) -> Standing {

@@ -1,9 +1,12 @@
 //! One span of a graph query, as its streams report it.
 
 use crate::catalogue::cut_of;
+use crate::registry::Registry;
 use crate::roster::{Roster, StreamStatus};
 use gridtide_engine::Millis;
-use gridtide_proto::internal::{Catalogue, Checkpoint, GraphCursor, GraphNeeds, QueryEntry, Span, StreamEntry};
+use gridtide_proto::internal::{
+    Catalogue, Checkpoint, GraphCursor, GraphNeeds, Opening, QueryEntry, Span, StreamEntry,
+};
 
 pub(super) struct Part<'a> {
     pub stream: &'a StreamEntry,
@@ -72,6 +75,33 @@ impl<'a> Epoch<'a> {
         self.checkpoints()
             .filter_map(|checkpoint| checkpoint?.cursor)
             .fold(GraphCursor::start_of(self.number), GraphCursor::max)
+    }
+
+    /// A marker that no result after the checkpoint is from before.
+    pub fn passed(&self) -> u64 {
+        let span = self.parts[0].span;
+        let first = if needs(span).is_some_and(|needs| needs.opening() == Opening::Rejoined) { 0 } else { span.marker };
+        self.checkpoints()
+            .map(|checkpoint| checkpoint.map_or(0, |checkpoint| checkpoint.marker))
+            .min()
+            .unwrap_or(0)
+            .max(first)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.parts.iter().all(|part| part.span.end_index.is_some())
+    }
+
+    /// For a marker within it: a time that no later result is before, if that is known.
+    pub fn time_before(&self, marker: u64, registry: &Registry) -> Option<i64> {
+        let clock = |part: &Part| {
+            registry.stamp(part.stream.id, marker).filter(|stamp| stamp.latest.is_some()).map(|stamp| stamp.clock)
+        };
+        self.parts
+            .iter()
+            .map(clock)
+            .min()?
+            .filter(|clock| marker > self.parts[0].span.marker && *clock != Millis::NEVER.0)
     }
 
     /// Its last cursor, if a failure cut it short.

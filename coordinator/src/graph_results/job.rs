@@ -1,7 +1,9 @@
 //! One attempt at computing a span: a feed on the leader of each stream, and a runner on one worker or on each.
 
+use super::cast::{Cast, Reached, Roller, Source};
 use super::epoch::Epoch;
-use super::log::GraphLog;
+use super::spread::Cost;
+use crate::registry::Registry;
 use crate::results::{Context, DEMAND_INTERVAL};
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::envelope::Body;
@@ -9,10 +11,11 @@ use gridtide_proto::internal::{
     Assignment, Demand, GraphPlan, GraphProgress, GraphReport, GraphResult, JobId, JobPlan, Statics,
 };
 use gridtide_rdf::statics::select;
-use gridtide_sparql::{Budget, Gatherer, Plan};
+use gridtide_sparql::{Budget, Family, Gatherer, Plan};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The coordinator's own thread must never be held up for long. A query that asks more of it is placed instead.
 const GATHERING: Budget = Budget::new(128_000_000, Duration::from_millis(100));
@@ -25,6 +28,41 @@ pub(super) enum Trouble {
     Broken(String),
     /// The query is to blame.
     Failed(String),
+}
+
+/// What a computation's jobs run.
+#[derive(Clone)]
+pub(super) struct Script {
+    pub cast: Cast,
+    texts: Vec<String>,
+    plan: Arc<Plan>,
+    /// Of all that decides what a runner holds.
+    pub hash: u64,
+}
+
+impl Script {
+    /// `own` is the text of the span.
+    pub fn new(cast: Cast, family: u64, own: &str, registry: &Registry) -> Result<Script, String> {
+        let texts = cast.texts(family, own, registry);
+        let plans = texts
+            .iter()
+            .map(|text| Plan::parse(text))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|error| error.to_string())?;
+        let first = plans.first().ok_or("its text is gone")?;
+        let plan = if matches!(cast, Cast::Shared(_)) { Family::new(&plans).plan.clone() } else { first.clone() };
+        let is_shared = u64::from(matches!(cast, Cast::Shared(_)));
+        let hash = texts.iter().fold(is_shared, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash));
+        Ok(Script { cast, texts, plan, hash })
+    }
+
+    pub fn is_long(&self) -> bool {
+        self.plan.has_long_windows()
+    }
+
+    pub fn is_partitionable(&self) -> bool {
+        self.plan.is_partitioned()
+    }
 }
 
 struct Feed {
@@ -50,11 +88,15 @@ struct Share {
     /// The version of the static graphs that it has, and the one that it was last sent, and when.
     statics: Option<u64>,
     statics_sent: Option<(u64, Duration)>,
+    roller: Roller,
+    /// Its steps so far and when they were last counted, and its memory.
+    work: (u64, Option<u64>),
+    bytes: u64,
 }
 
 pub(super) struct GraphJob {
     pub id: JobId,
-    plan: Arc<Plan>,
+    script: Script,
     start: GraphPlan,
     feeds: Vec<Feed>,
     shares: Vec<Share>,
@@ -72,9 +114,24 @@ fn is_due(last: &mut Option<(Duration, u64)>, news: u64, now: Now) -> bool {
 
 impl GraphJob {
     /// It starts with its first demand.
-    pub fn new(id: JobId, plan: &Arc<Plan>, start: GraphPlan, epoch: &Epoch, workers: &[NodeId], now: Now) -> GraphJob {
+    pub fn new(
+        id: JobId,
+        script: &Script,
+        mut start: GraphPlan,
+        epoch: &Epoch,
+        quiet_until: Option<i64>,
+        workers: &[NodeId],
+        now: Now,
+    ) -> GraphJob {
         let from_time =
-            Some(start.after.filter(|after| !after.is_start()).map_or(epoch.start_time(), |after| after.time));
+            Some(start.after.filter(|after| !after.is_start()).map_or(epoch.start_time(), |after| after.time))
+                .max(quiet_until);
+        let is_shared = matches!(script.cast, Cast::Shared(_));
+        if is_shared {
+            start.examples.clone_from(&script.texts)
+        } else {
+            start.query = script.texts.concat()
+        }
         let feed = |(part, source): (&super::epoch::Part, u32)| {
             let workers = workers.iter().map(|worker| worker.0).collect();
             let plan = JobPlan {
@@ -83,6 +140,13 @@ impl GraphJob {
                 workers,
                 source,
                 from_time,
+                queries: script.texts.clone(),
+                kept_after: part.span.kept_after,
+                resumes_after: start
+                    .resumes
+                    .as_ref()
+                    .and_then(|own| own.snapshot.as_ref()?.positions.get(source as usize).copied()),
+                is_shared,
                 ..JobPlan::default()
             };
             Feed { leader: part.status.leader, term: part.status.report.term, plan, last_demand: None }
@@ -102,19 +166,60 @@ impl GraphJob {
                 last_assignment,
                 statics,
                 statics_sent,
+                roller: Roller::default(),
+                work: (0, None),
+                bytes: 0,
             }
         };
         GraphJob {
             id,
-            plan: plan.clone(),
-            start: GraphPlan { shares: workers.len() as u32, ..start },
+            script: script.clone(),
             feeds: epoch.parts.iter().zip(0..).map(feed).collect(),
+            start: GraphPlan { shares: workers.len() as u32, ..start },
             shares: workers.iter().map(share).collect(),
-            gatherer: (workers.len() > 1).then(|| Gatherer::new(plan, GATHERING)).flatten(),
+            gatherer: (workers.len() > 1).then(|| Gatherer::new(&script.plan, GATHERING)).flatten(),
         }
     }
 
-    pub fn workers(&self) -> impl Iterator<Item = NodeId> {
+    pub fn is_partitioned(&self) -> bool {
+        self.gatherer.is_some()
+    }
+
+    /// What each of its workers has done since the last call, on average. Filling windows does not count.
+    pub fn take_cost(&mut self) -> Option<Cost> {
+        self.progress()?;
+        let steps: Vec<_> = self
+            .shares
+            .iter_mut()
+            .map(|Share { work: (now, before), .. }| before.replace(*now).map(|before| now.saturating_sub(before)))
+            .collect();
+        let (work, bytes) =
+            (steps.into_iter().sum::<Option<u64>>()?, self.shares.iter().map(|share| share.bytes).sum::<u64>());
+        Some(Cost { work: work as f64 / self.shares.len() as f64, bytes: bytes as f64 / self.shares.len() as f64 })
+    }
+
+    /// Tells the workers of a family of the changes to its members.
+    pub fn call_roll(
+        &mut self,
+        family: u64,
+        reached: Reached,
+        registry: &Registry,
+        index: u64,
+        post: &mut Post,
+        now: Now,
+    ) {
+        let Cast::Shared(shapes) = &self.script.cast else { return };
+        let (source, shares) = (Source { job: self.id, family, shapes, reached, registry, index }, self.start.shares);
+        for (share, number) in self.shares.iter_mut().zip(0..).filter(|(share, _)| share.progress.is_some()) {
+            share
+                .roller
+                .next(&source, (number, shares), now)
+                .into_iter()
+                .for_each(|page| post.send(share.worker, Body::Roll(page)));
+        }
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = NodeId> + Clone {
         self.shares.iter().map(|share| share.worker)
     }
 
@@ -147,12 +252,12 @@ impl GraphJob {
         self.progress().is_some() && self.shares.iter().all(|share| share.progress.as_ref().is_some_and(has_read))
     }
 
-    /// Takes a worker's report, and adds to `log` the results that all workers have then reached.
+    /// Takes a worker's report, and adds to `results` those that all workers have then reached.
     pub fn report(
         &mut self,
         worker: NodeId,
         report: GraphReport,
-        log: &mut GraphLog,
+        results: &mut Vec<GraphResult>,
         context: &mut Context,
     ) -> Result<(), Trouble> {
         let Some(slot) = self.shares.iter().position(|share| share.worker == worker) else { return Ok(()) };
@@ -163,26 +268,26 @@ impl GraphJob {
             return Ok(());
         }
         (share.heard_at, share.busy_for) = (context.now.steady, Some(Duration::from_millis(report.busy_millis)));
+        (share.work.0, share.bytes) = (report.work, report.bytes);
+        share.roller.hear(report.roll_pages, report.needs_roll);
         if report.progress.is_some() {
             (share.progress, share.received) = (report.progress, share.received + 1);
             share.unused.push_back(report.results.len());
             share.inbox.extend(report.results);
         }
         while self.shares.iter().all(|share| !share.inbox.is_empty()) {
-            let mut parts: Vec<GraphResult> =
-                self.shares.iter_mut().filter_map(|share| share.inbox.pop_front()).collect();
-            log.push(match &mut self.gatherer {
-                None => parts.swap_remove(0),
+            let parts: Vec<GraphResult> = self.shares.iter_mut().filter_map(|share| share.inbox.pop_front()).collect();
+            let result = match &mut self.gatherer {
+                None => unite(parts)?,
                 Some(_) if parts.iter().map(|part| part.table.len()).sum::<usize>() > MAX_GATHERED_BYTES => {
                     return Err(Trouble::Failed("too many of its rows change at once".to_owned()));
                 }
                 Some(gatherer) => gatherer.gather(&parts).map_err(|failure| Trouble::Failed(failure.0))?,
-            });
+            };
+            results.push(self.script.cast.label(result));
         }
         if !report.failure.is_empty() {
             return Err(Trouble::Failed(report.failure));
-        } else if let Some(through) = self.progress().and_then(|progress| progress.through) {
-            (log.through, log.is_filled) = (log.through.max(through), true);
         }
         report.needs_statics.map_or(Ok(()), |version| self.supply(slot, version, context))
     }
@@ -201,11 +306,11 @@ impl GraphJob {
         }
         share.statics_sent = Some((version, now.steady));
         let mut statics = Statics { job: Some(self.id), version, is_unchanged: true, ..Statics::default() };
-        for clause in &self.plan.query.statics {
+        for clause in &self.script.plan.query.statics {
             let graph = catalogue
                 .graphs
                 .get(&clause.iri)
-                .and_then(|graph| select(graph, version, |predicate| self.plan.reads_predicate(predicate)));
+                .and_then(|graph| select(graph, version, |predicate| self.script.plan.reads_predicate(predicate)));
             let graph = graph.ok_or_else(|| {
                 Trouble::Failed(format!("the static graph {} is no longer kept as it was then", clause.iri))
             })?;
@@ -219,6 +324,7 @@ impl GraphJob {
 
     /// Tells workers and feeds how far they may go. While `is_held_back`, that is no further.
     pub fn demand(&mut self, is_held_back: bool, post: &mut Post, now: Now) {
+        let is_early = self.shares.iter().any(|share| share.progress.is_none());
         for (share, number) in self.shares.iter_mut().zip(0..) {
             while !is_held_back
                 && share
@@ -230,10 +336,18 @@ impl GraphJob {
                 share.acknowledged += 1;
             }
             if is_due(&mut share.last_assignment, share.acknowledged, now) {
-                let plan = share.busy_for.is_none().then(|| GraphPlan { share: number, ..self.start.clone() });
+                // The workers of a family have the same windows, so one's snapshots serve all.
+                let saves = || self.start.saves.clone().filter(|_| number == 0);
+                let plan =
+                    share.busy_for.is_none().then(|| GraphPlan { share: number, saves: saves(), ..self.start.clone() });
                 post.send(
                     share.worker,
-                    Body::Assignment(Assignment { job: Some(self.id), acknowledged: share.acknowledged, plan }),
+                    Body::Assignment(Assignment {
+                        job: Some(self.id),
+                        acknowledged: share.acknowledged,
+                        plan,
+                        is_early,
+                    }),
                 );
             }
         }
@@ -260,4 +374,18 @@ impl GraphJob {
             .chain(self.feeds.iter().map(|feed| feed.leader))
             .for_each(|node| post.send(node, Body::Cancel(self.id)));
     }
+}
+
+/// One instant's result, from those of the workers that share a family's members.
+fn unite(mut parts: Vec<GraphResult>) -> Result<GraphResult, Trouble> {
+    let mut whole = parts.swap_remove(0);
+    if parts.iter().any(|part| part.cursor != whole.cursor) {
+        return Err(Trouble::Broken("its workers are at different instants".to_owned()));
+    }
+    for part in parts {
+        whole.roll = whole.roll.min(part.roll);
+        whole.members.extend(part.members);
+    }
+    whole.members.sort_by_key(|own| own.member);
+    Ok(whole)
 }

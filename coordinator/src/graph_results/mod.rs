@@ -3,28 +3,41 @@
 //!
 //! A graph query's span is one stretch of each of its streams. Their markers carry its number, the *epoch*.
 
+mod cast;
 mod computation;
 mod epoch;
 mod job;
+mod lens;
 mod log;
 mod read;
+mod snapshots;
+mod spread;
 
 pub use read::{GraphPage, GraphRead};
 
 use crate::catalogue::{dependants, made_stream, outdated_versions};
 use crate::results::{Context, FINISHED_KEPT_FOR, REPLAY_ABANDONED_AFTER, Waiting};
 use crate::roster::Roster;
-use computation::Computation;
+use crate::steward::owners;
+use computation::{Computation, Means};
 use epoch::Epoch;
-use gridtide_node::{NodeId, Post};
+use gridtide_node::{NodeId, Post, Timer};
 use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Catalogue, Checkpoint, GraphCursor, GraphReport, JobId, Outdated, QueryEntry, SpanOf};
+use snapshots::{Need, Snapshots};
+use spread::Loads;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 /// What all live computations together keep in memory.
 const LIVE_BYTES: usize = 64 << 20;
 /// Jobs of graph queries are numbered from here, apart from those of cell queries.
 const FIRST_JOB: u64 = 1 << 62;
+const SPREAD_INTERVAL: Duration = Duration::from_secs(2);
+const STARTS_PER_ROUND: usize = 128;
+/// With more computations than this for each worker, none is partitioned.
+const CROWD: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Purpose {
@@ -46,11 +59,12 @@ pub(crate) struct GraphResults {
     last_job: JobId,
     computations: BTreeMap<Purpose, Computation>,
     purposes: BTreeMap<JobId, Purpose>,
-    /// By the query's name.
+    /// By the name of the entry that they wait for.
     waiting: BTreeMap<String, Vec<Waiting<GraphRead, GraphPage>>>,
     stirred: BTreeSet<String>,
     /// By the id of a query that makes a stream: how far that stream has its results.
     published: BTreeMap<u64, GraphCursor>,
+    spreading: Timer,
 }
 
 impl GraphResults {
@@ -63,6 +77,7 @@ impl GraphResults {
             waiting,
             stirred,
             published,
+            spreading: Timer::default(),
         }
     }
 
@@ -72,24 +87,33 @@ impl GraphResults {
         for (name, query) in &catalogue.queries {
             for epoch in Epoch::all(query, catalogue, context.roster).filter(|epoch| !epoch.is_checkpointed()) {
                 let purpose = Purpose::Live { query: query.id, epoch: epoch.number };
-                if !self.computations.contains_key(&purpose) {
-                    self.computations.extend(
-                        Computation::new(name, &epoch, epoch.checkpoint(), false, now).map(|new| (purpose, new)),
-                    );
-                }
-                self.computations.entry(purpose).and_modify(|computation| computation.last_needed = now.steady);
+                let new = || Computation::new(name, &epoch, epoch.checkpoint(), None, now);
+                self.computations.entry(purpose).or_insert_with(new).last_needed = now.steady;
             }
         }
-        let mut loads: BTreeMap<NodeId, usize> = BTreeMap::new();
-        self.computations
-            .values()
-            .filter_map(Computation::placed_on)
-            .for_each(|worker| *loads.entry(worker).or_default() += 1);
+        let all: BTreeSet<u64> = owners(catalogue).iter().copied().collect();
+        let workers: Vec<NodeId> =
+            all.into_iter().filter(|worker| context.roster.is_alive(*worker, now)).map(NodeId).collect();
+        let (loads, snapshots) = (self.loads(&workers), Snapshots::new(context.roster, now));
+        if self.spreading.is_due(now, SPREAD_INTERVAL) {
+            self.spread(&workers, context.post);
+            for (worker, orders) in snapshots.orders(&workers, |query, epoch| self.need_of(query, epoch, context)) {
+                context.post.send(worker, Body::SnapshotOrders(orders));
+            }
+        }
+        let may_partition = self.live().count() <= CROWD * workers.len();
+        let mut means = Means {
+            last_job: &mut self.last_job,
+            workers: &workers,
+            loads,
+            snapshots: &snapshots,
+            may_partition,
+            starts_left: STARTS_PER_ROUND,
+        };
         self.computations.retain(|purpose, computation| {
             let limit =
                 if matches!(purpose, Purpose::Live { .. }) { FINISHED_KEPT_FOR } else { REPLAY_ABANDONED_AFTER };
-            let keep = now.since(computation.last_needed) < limit
-                && computation.supervise(&mut self.last_job, &mut loads, context);
+            let keep = now.since(computation.last_needed) < limit && computation.supervise(&mut means, context);
             if !keep {
                 computation.stop(context.post);
             }
@@ -101,6 +125,41 @@ impl GraphResults {
             .filter_map(|(purpose, computation)| Some((computation.job.as_ref()?.id, *purpose)))
             .collect();
         self.stirred.extend(self.waiting.keys().cloned());
+    }
+
+    fn need_of(&self, query: u64, number: u32, Context { catalogue, roster, .. }: &Context) -> Need {
+        let Some(entry) = catalogue.queries.values().find(|entry| entry.id == query) else { return Need::None };
+        let script =
+            self.computations.get(&Purpose::Live { query, epoch: number }).and_then(Computation::running_script);
+        match (Epoch::find(entry, number, catalogue, roster).filter(|epoch| !epoch.is_checkpointed()), script) {
+            (Some(epoch), Some(script)) => Need::From { script, checkpoint: epoch.checkpoint() },
+            (None, _) if Epoch::are_all_known(entry, catalogue, roster) => Need::None,
+            _ => Need::Unknown,
+        }
+    }
+
+    fn loads(&self, workers: &[NodeId]) -> Loads {
+        let jobs = self
+            .computations
+            .values()
+            .flat_map(|computation| computation.placed_on().map(|worker| (worker, computation.cost)));
+        Loads::new(workers, jobs)
+    }
+
+    /// Moves jobs from busy workers to idle ones.
+    fn spread(&mut self, workers: &[NodeId], post: &mut Post) {
+        self.computations.values_mut().for_each(Computation::measure);
+        let movable =
+            |(purpose, computation): (&Purpose, &Computation)| match computation.placed_on().collect::<Vec<_>>()[..] {
+                [worker] if computation.cost.bytes > 0.0 && computation.standing().is_running => {
+                    Some((*purpose, worker, computation.cost))
+                }
+                _ => None,
+            };
+        let live = self.computations.range(..Purpose::Replay { reader: 0 });
+        for (purpose, worker) in self.loads(workers).moves(live.filter_map(movable).collect()) {
+            self.computations.entry(purpose).and_modify(|computation| computation.move_to(worker, post));
+        }
     }
 
     fn of_job(&mut self, job: JobId) -> Option<&mut Computation> {
@@ -145,7 +204,7 @@ impl GraphResults {
     /// Commands for queries that have failed or must read on in a stream that had ended, and for versions of static
     /// graphs that nothing needs any more.
     pub fn commands(&self, catalogue: &Catalogue, roster: &Roster) -> Vec<Kind> {
-        let mut commands: Vec<Kind> = self.live().filter_map(Computation::unrecorded_failure).map(Kind::Fail).collect();
+        let mut commands: Vec<Kind> = self.live().flat_map(Computation::unrecorded_failures).collect();
         for (name, query) in catalogue.queries.iter().filter(|(_, query)| query.streams.len() > 1 && !query.paused) {
             let reopened = Epoch::latest(query, catalogue, roster).filter(Epoch::is_reopened);
             commands.extend(

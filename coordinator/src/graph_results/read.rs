@@ -1,19 +1,23 @@
 //! How a subscription gets a graph query's results: it asks for what follows its cursor, one page at a time.
 
+use super::cast::Purview;
 use super::computation::Computation;
 use super::epoch::Epoch;
+use super::lens::{Lens, Sight};
 use super::{GraphResults, Purpose};
 use crate::Reply;
-use crate::catalogue::cut_of;
-use crate::results::{Context, MAX_REPLAYS, Waiting, readable_query, serve_waiting, too_many_replays, too_old};
+use crate::registry::Registry;
+use crate::results::{Context, MAX_REPLAYS, Waiting, serve_waiting, too_many_replays, too_old};
 use gridtide_node::{Now, Post};
+use gridtide_proto::internal::graph_result::Kind;
 use gridtide_proto::internal::{GraphCursor, GraphResult};
-use gridtide_sparql::Plan;
 use std::sync::Arc;
 use tonic::Status;
 
 /// Rows take many times their packed size as messages, and clients accept 4 MiB by default.
 const PAGE_BYTES: usize = 64 << 10;
+/// A member's page may pass over this much of its family's results.
+const SCANNED_BYTES: usize = 16 << 20;
 
 /// Where a reader stands.
 #[derive(Clone, Debug, Default)]
@@ -29,14 +33,22 @@ pub struct GraphRead {
     pub last_page: Option<(u64, u32)>,
     /// It puts the results into the stream that the query makes. Checkpoints wait for it, so it misses nothing.
     pub is_publisher: bool,
+    /// Its first page must have the last evaluation before its results.
+    pub wants_current: bool,
+    /// It has no use for an evaluation that shows nothing.
+    pub skips_quiet: bool,
+    /// With this, `query` may name a family, which is read whole from this marker and epoch on.
+    pub since: Option<(u64, u32)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct GraphPage {
     pub source: (u64, u32),
-    /// On the first page of a span: its plan, and the last evaluation before `results`.
-    pub baseline: Option<(Arc<Plan>, Option<GraphResult>)>,
+    /// On the first page of a span: the query's text, and the last evaluation before `results` if that is known.
+    pub baseline: Option<(String, Option<GraphResult>)>,
     pub results: Vec<GraphResult>,
+    /// In place of those, for a family that is read whole. With its id, and who its members are.
+    pub shared: Option<(Vec<Arc<GraphResult>>, u64, Registry)>,
     /// The reader now has every result up to here.
     pub through: GraphCursor,
     /// Why results are missing after `results`, if they are.
@@ -45,7 +57,16 @@ pub struct GraphPage {
 
 impl GraphRead {
     pub fn turn(&mut self, page: &GraphPage) {
-        (self.after, self.last_page) = (Some(page.through), Some(page.source));
+        (self.after, self.last_page, self.wants_current) = (Some(page.through), Some(page.source), false);
+    }
+
+    fn has_ended_at(&self, cursor: GraphCursor) -> bool {
+        self.until.is_some_and(|until| until <= cursor)
+    }
+
+    fn paused_page(&self, id: u64, after: GraphCursor) -> Option<GraphPage> {
+        let is_news = self.last_page.is_none() || self.after < Some(after) || self.has_ended_at(after);
+        is_news.then(|| GraphPage { source: (id, after.epoch), through: after, ..GraphPage::default() })
     }
 }
 
@@ -55,8 +76,8 @@ impl GraphResults {
         if let Some(((query, _), after)) = read.last_page.zip(read.after).filter(|_| read.is_publisher) {
             self.published.insert(query, after);
         }
-        self.stirred.insert(read.query.clone());
-        self.waiting.entry(read.query.clone()).or_default().push(Waiting { read, since: context.now.steady, reply });
+        self.stirred.insert(String::new());
+        self.waiting.entry(String::new()).or_default().push(Waiting { read, since: context.now.steady, reply });
     }
 
     pub fn forget_reader(&mut self, reader: u64, post: &mut Post) {
@@ -65,7 +86,9 @@ impl GraphResults {
 
     pub fn serve_readers(&mut self, context: &mut Context) {
         let (stirred, mut waiting) = (std::mem::take(&mut self.stirred), std::mem::take(&mut self.waiting));
-        serve_waiting(stirred, &mut waiting, context.now, |read, has_waited| self.next_page(read, has_waited, context));
+        serve_waiting(stirred, &mut waiting, context.now, |read, has_waited, awaited| {
+            self.next_page(read, has_waited, awaited, context)
+        });
         self.waiting = waiting;
     }
 
@@ -73,115 +96,167 @@ impl GraphResults {
         &mut self,
         read: &GraphRead,
         has_waited: bool,
+        awaited: &mut String,
         context: &mut Context,
     ) -> Result<Option<GraphPage>, Status> {
-        let Context { catalogue, roster, post, now } = context;
-        let query = readable_query(catalogue, &read.query, read.last_page.map(|(id, _)| id))?;
-        let graph =
-            query.graph.as_ref().ok_or_else(|| Status::not_found(format!("query {} has been removed", read.query)))?;
-        if !Epoch::are_all_known(query, catalogue, roster) {
-            return Ok(None);
+        let lens = match Lens::find(read, context.catalogue, context.registry, context.roster)? {
+            Sight::Of(lens) => lens,
+            Sight::Paused(id, after) => return Ok(read.paused_page(id, after)),
+            Sight::Unknown => return Ok(None),
+        };
+        let Context { catalogue, registry, roster, post, now, .. } = context;
+        let (after, from) = (lens.after, lens.in_entry(lens.after));
+        if let Some(cut) = lens.failure.filter(|cut| cut.last <= Some(from)) {
+            return Err(Status::failed_precondition(format!("query {} has failed: {}", read.query, cut.reason)));
+        } else if from.epoch > lens.graph().epoch || read.has_ended_at(after) && after.is_start() {
+            return Ok(read.paused_page(lens.id, after));
         }
-        let oldest = || Epoch::all(query, catalogue, roster).next().map_or(graph.epoch + 1, |epoch| epoch.number);
-        let mut after = read.after.unwrap_or_else(|| GraphCursor::start_of(oldest()));
-        if read.is_publisher {
-            let open = Epoch::all(query, catalogue, roster).find(|epoch| !epoch.is_checkpointed());
-            after = after.max(open.map_or(GraphCursor::start_of(graph.epoch + 1), |epoch| epoch.checkpoint()));
+        lens.name.clone_into(awaited);
+        let epoch =
+            Epoch::find(lens.entry, from.epoch, catalogue, roster).ok_or_else(|| too_old(&read.query, after))?;
+        let (cut, is_first) = (lens.cut(from.epoch), read.last_page != Some((lens.id, after.epoch)));
+        let mut page = GraphPage { source: (lens.id, after.epoch), through: after, ..GraphPage::default() };
+        let last = cut.and_then(|cut| cut.last);
+        let (mut is_at_end, mut is_urgent, mut is_resumable) = (last.is_some_and(|last| last <= from), is_first, true);
+        if !is_at_end {
+            let Some((computation, from)) = self.computation_for(read, &lens, &epoch, registry, post, *now)? else {
+                return Ok(None);
+            };
+            let log = &computation.log;
+            if !log.is_filled && log.through <= from || log.through < from && !computation.is_finished {
+                return Ok(None);
+            }
+            let text = || lens.seat.map_or_else(|| epoch.text().to_owned(), |seat| registry.text(seat));
+            page.baseline = is_first
+                .then(|| (text(), log.at(from).filter(|_| read.wants_current).and_then(|at| lens.part(at, registry))));
+            let limit = last.into_iter().chain(computation.horizon()).min();
+            let through = take(&mut page, read, &lens, computation, (from, limit), registry);
+            is_at_end = last.is_some_and(|last| through >= last)
+                || through >= log.through
+                    && (computation.is_finished || lens.seat.is_some_and(|seat| computation.passed >= seat.until));
+            is_urgent |= !page.results.is_empty() || page.shared.is_some() || through < log.through && through > from;
+            is_resumable = log.kept_after.is_none_or(|kept| through.time > kept);
+            page.through = lens.own(through).max(after);
         }
-        let failed_at = cut_of(graph, graph.epoch)
-            .and_then(|cut| cut.last)
-            .filter(|_| !graph.failure.is_empty() && !read.is_publisher);
-        if failed_at.is_some_and(|cut| after >= cut) {
-            return Err(Status::failed_precondition(format!("query {} has failed: {}", read.query, graph.failure)));
-        }
-        let mut page = GraphPage { source: (query.id, after.epoch), through: after, ..GraphPage::default() };
-        let is_first = read.last_page != Some(page.source);
-        if after.epoch > graph.epoch || read.until.is_some_and(|until| until <= after && after.is_start()) {
-            // It is paused, and the next span has not begun.
-            let is_news = read.last_page.is_none() || read.after < Some(after);
-            return Ok((is_news || read.until.is_some_and(|until| until <= after)).then_some(page));
-        }
-        let epoch = Epoch::find(query, after.epoch, catalogue, roster).ok_or_else(|| too_old(&read.query, after))?;
-        let Some(computation) = self.computation_for(read, &epoch, after, post, *now)? else { return Ok(None) };
-        let log = &computation.log;
-        if !log.is_filled && log.through <= after || log.through < after && !computation.is_finished {
-            return Ok(None);
-        }
-        page.baseline = is_first.then(|| (computation.plan.clone(), log.at(after).cloned()));
-        (page.results, page.through) = log.after(after, PAGE_BYTES);
-        let is_at_end = computation.is_finished && page.through >= log.through;
-        if is_at_end && failed_at.is_none_or(|cut| cut.epoch != after.epoch) {
-            page.through = GraphCursor::start_of(after.epoch + 1);
-            page.gap = cut_of(graph, after.epoch).map(|cut| {
+        if is_at_end && lens.failure.is_none_or(|failure| failure.last.is_some_and(|last| last.epoch > from.epoch)) {
+            let reached = std::mem::replace(&mut page.through, GraphCursor::start_of(after.epoch + 1));
+            let is_own = |cut: &&gridtide_proto::internal::Cut| cut.last.is_some_and(|last| last.epoch == from.epoch);
+            page.gap = cut.filter(is_own).map(|cut| {
                 format!(
-                    "query {} failed after cursor {}, so results are missing there: {}",
-                    read.query, log.through, cut.reason
+                    "query {} failed after cursor {reached}, so results are missing there: {}",
+                    read.query, cut.reason
                 )
             });
         }
-        let mut is_urgent = is_first || is_at_end || !page.results.is_empty();
         if let Some(until) = read.until.filter(|until| page.through >= *until) {
             page.results.retain(|result| result.cursor <= Some(until));
+            page.shared.iter_mut().for_each(|(results, ..)| results.retain(|result| result.cursor <= Some(until)));
             (page.through, is_urgent) = (until.max(after), true);
-        } else if !is_at_end && computation.log.kept_after.is_some_and(|kept| page.through.time <= kept) {
+        } else if !is_at_end && !is_resumable {
             // A cursor from before what is kept could not be resumed from.
             return Ok(None);
         }
-
-        Ok((is_urgent || (has_waited || read.is_publisher) && page.through > after).then_some(page))
+        Ok((is_urgent || is_at_end || (has_waited || read.is_publisher) && page.through > after).then_some(page))
     }
 
-    /// The live computation if it still has the results after `after`, and otherwise the reader's replay.
+    /// The live computation if it still has what the reader lacks, and otherwise the reader's replay. With the cursor to
+    /// read after.
     fn computation_for(
         &mut self,
         read: &GraphRead,
+        lens: &Lens,
         epoch: &Epoch,
-        after: GraphCursor,
+        registry: &Registry,
         post: &mut Post,
         now: Now,
-    ) -> Result<Option<&Computation>, Status> {
+    ) -> Result<Option<(&Computation, GraphCursor)>, Status> {
+        let (after, shown) = (lens.in_entry(lens.after), lens.after);
         let (live, replay) =
             (Purpose::Live { query: epoch.query.id, epoch: epoch.number }, Purpose::Replay { reader: read.reader });
-        let covers = |purpose: Purpose| {
-            self.computations
-                .get(&purpose)
-                .is_some_and(|found| found.span.epoch == epoch.number && found.log.from <= after)
-        };
-        if covers(live) {
-            self.forget_reader(read.reader, post);
-            return Ok(self.computations.get(&live));
-        } else if !self.computations.contains_key(&live) && !epoch.is_checkpointed() {
-            return Ok(None);
+        match self.computations.get(&live).map(|found| &found.log) {
+            None if !epoch.is_checkpointed() => return Ok(None),
+            Some(log) if !log.is_filled && log.from > after && lens.since > epoch.parts[0].span.marker => {
+                return Ok(None);
+            }
+            Some(log) if log.from <= after || log.is_filled && log.forgotten_marker() < lens.since => {
+                // The row may have come after the last evaluation.
+                let row = lens.seat.map(|seat| registry.shape_of(seat).2).filter(|_| read.wants_current);
+                if row.zip(log.at(after)).is_none_or(|(row, at)| at.roll >= row.changed_at) {
+                    let from = after.max(log.from);
+                    self.forget_reader(read.reader, post);
+                    return Ok(self.computations.get(&live).map(|found| (found, from)));
+                }
+            }
+            _ => {}
         }
         let kept_after = epoch.kept_after().filter(|_| !read.is_publisher);
-        if !covers(replay) {
+        let covers = |found: &Computation| {
+            (found.span.query, found.span.epoch, &found.purview) == (epoch.query.id, epoch.number, &lens.purview)
+                && found.log.from <= after
+        };
+        if !self.computations.get(&replay).is_some_and(covers) {
             self.forget_reader(read.reader, post);
-            if read.after.is_some() && kept_after.is_some_and(|kept| after.time <= kept) {
-                return Err(too_old(&read.query, after));
+            let began = epoch.time_before(lens.since, registry);
+            if read.after.is_some() && kept_after.is_some_and(|kept| after.time.max(began.unwrap_or(i64::MIN)) <= kept)
+            {
+                return Err(too_old(&read.query, shown));
             } else if self.computations.range(Purpose::Replay { reader: 0 }..).count() >= MAX_REPLAYS {
                 return Err(too_many_replays());
             }
-            let Some(mut new) = Computation::new(&read.query, epoch, after, true, now) else { return Ok(None) };
-            new.log.kept_after = kept_after;
+            let mut new = Computation::new(lens.name, epoch, after, Some(lens.purview.clone()), now);
+            (new.log.kept_after, new.passed) = (kept_after.filter(|kept| Some(*kept) >= began), lens.since);
+            (new.quiet_until, new.until) = (
+                began.filter(|_| !read.wants_current).map(|time| time - 1),
+                lens.cut(epoch.number).and_then(|cut| cut.last),
+            );
+            new.may_be_overtaken = !read.is_publisher;
             self.computations.insert(replay, new);
         }
         let Some(computation) = self.computations.get_mut(&replay) else { return Ok(None) };
         let position = computation.log.through;
-        if kept_after > computation.log.kept_after
-            && computation.job.is_none()
-            && kept_after >= Some(position.time)
-            && position <= after
-        {
-            return Err(too_old(&read.query, after));
+        if computation.is_overtaken(epoch) && computation.job.is_none() && position <= after {
+            return Err(too_old(&read.query, shown));
         } else if let Some(failure) = computation.failure.as_ref().filter(|_| position <= after) {
             return Err(Status::failed_precondition(format!(
-                "the results of query {} after cursor {after} cannot be recomputed: {failure}",
+                "the results of query {} after cursor {shown} cannot be recomputed: {failure}",
                 read.query
             )));
         }
         computation.last_needed = now.steady;
         computation.log.forget(|cursor, _| cursor <= after);
         computation.demand(post, now);
-        Ok(Some(computation))
+        Ok(Some((computation, after)))
     }
+}
+
+/// Fills a page with the reader's results after `from` and up to `limit`, and returns how far that is all of them.
+fn take(
+    page: &mut GraphPage,
+    read: &GraphRead,
+    lens: &Lens,
+    computation: &Computation,
+    (from, limit): (GraphCursor, Option<GraphCursor>),
+    registry: &Registry,
+) -> GraphCursor {
+    let (mut results, through) =
+        computation.log.after(from, if lens.seat.is_some() { SCANNED_BYTES } else { PAGE_BYTES });
+    let mut through = through.min(limit.unwrap_or(through)).max(from);
+    results.retain(|result| result.cursor <= Some(through));
+    if lens.purview == Purview::Family {
+        results.retain(|result| matches!(result.kind(), Kind::Shown | Kind::Quiet));
+        page.shared = (!results.is_empty()).then(|| (results, lens.entry.id, registry.clone()));
+        return through;
+    }
+    let mut bytes = 0;
+    for result in results.iter().filter(|result| lens.seat.is_none_or(|seat| seat.has(result))) {
+        let is_wanted = |own: &GraphResult| !(read.skips_quiet && own.kind() == Kind::Quiet);
+        let Some(own) = lens.part(result, registry).filter(is_wanted) else { continue };
+        bytes += own.table.len() + 128;
+        page.results.push(own);
+        if bytes >= PAGE_BYTES {
+            through = result.cursor.unwrap_or(through);
+            break;
+        }
+    }
+    through
 }

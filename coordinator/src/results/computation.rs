@@ -6,6 +6,7 @@
 use super::Context;
 use super::job::Job;
 use super::log::ResultLog;
+use super::view::View;
 use crate::roster::Roster;
 use gridtide_engine::CellQuery;
 use gridtide_language::parse_query;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 /// A replay stops reading while this many rows wait for its reader.
 const REPLAY_ROWS: usize = 32 * 1024;
+const MAX_CHANGE_ROWS: usize = 256 * 1024;
 /// Under full load a successor may never draw level, so it takes over this long after it is filled.
 const LONGEST_OVERLAP: Duration = Duration::from_millis(250);
 const RETRY_DELAY: Duration = Duration::from_millis(25);
@@ -45,10 +47,12 @@ impl Retries {
 pub(super) struct Computation {
     pub name: String,
     stream: u64,
-    query_id: u64,
+    pub query_id: u64,
     pub span: u64,
     pub end: Option<u64>,
+    /// The family's.
     pub query: Arc<CellQuery>,
+    pub view: View,
     pub log: ResultLog,
     is_replay: bool,
     /// Oldest first: one job, or one and its successor.
@@ -63,6 +67,7 @@ impl Computation {
         name: &str,
         stream: u64,
         span: &Span,
+        view: View,
         from: Checkpoint,
         is_replay: bool,
         now: Now,
@@ -76,6 +81,7 @@ impl Computation {
             end: span.end,
             query: Arc::new(parse_query(&standing.text).ok()?),
             log: ResultLog::new(from),
+            view,
             is_replay,
             jobs: Vec::new(),
             retries: Retries::default(),
@@ -127,7 +133,15 @@ impl Computation {
             self.stop(post);
             last_job.number += 1;
             self.jobs.extend(serving);
-            self.jobs.push(Job::new(*last_job, self.span, self.log.through, self.query.k, placement, stream, now));
+            self.jobs.push(Job::new(
+                *last_job,
+                self.span,
+                self.log.through,
+                (&self.query, self.view),
+                placement,
+                stream,
+                now,
+            ));
         }
         self.demand(post, now);
     }
@@ -155,6 +169,8 @@ impl Computation {
             self.jobs.remove(0).cancel(context.post);
         }
         if !self.is_replay {
+            // A new reader goes through all changes to find the table.
+            let max_rows = if self.view == View::Changes { max_rows.min(MAX_CHANGE_ROWS) } else { max_rows };
             // This round's results stay, however many, or even a reader that keeps up would miss them.
             self.log.forget(|position, rows| rows > max_rows && position <= before.0);
         }

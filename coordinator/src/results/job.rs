@@ -1,9 +1,11 @@
 //! One attempt at computing a span: a feed on the stream's leader, an operator on each worker, and a merger here.
 
-use super::log::ResultLog;
+use super::log::{ResultLog, Standings};
+use super::view::View;
 use crate::Merger;
 use crate::roster::StreamStatus;
-use gridtide_engine::{Change, QueryResult};
+use gridtide_engine::{Candidate, CellQuery, Change, Position, QueryResult};
+use gridtide_language::canonical_text;
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Demand, Frontier, JobId, JobPlan, Placement, RoundDone};
@@ -25,8 +27,8 @@ pub(super) struct Job {
     inboxes: Vec<VecDeque<(Frontier, Vec<Change>)>>,
     feed: Option<u64>,
     merger: Merger,
-    /// The top k so far, while the windows fill.
-    filling: Option<QueryResult>,
+    /// So far, while the windows fill.
+    filling: Option<Standings>,
     merged: u64,
     pub frontier: u64,
     pub filled_at: Option<Duration>,
@@ -40,7 +42,7 @@ impl Job {
         id: JobId,
         span: u64,
         after: u64,
-        k: usize,
+        (family, view): (&CellQuery, View),
         placement: &Placement,
         stream: &StreamStatus,
         now: Now,
@@ -48,6 +50,7 @@ impl Job {
         let workers: Vec<u64> = placement.owners.iter().copied().collect::<BTreeSet<_>>().into_iter().collect();
         let owners =
             placement.owners.iter().map(|owner| workers.partition_point(|worker| worker < owner) as u32).collect();
+        let (query, is_shared) = (view.apply(family), view == View::Changes);
         Job {
             id,
             epoch: placement.epoch,
@@ -55,10 +58,19 @@ impl Job {
             source: stream.leader,
             workers: workers.iter().copied().map(NodeId).collect(),
             inboxes: workers.iter().map(|_| VecDeque::new()).collect(),
-            plan: JobPlan { stream: stream.report.stream, span, after, workers, owners, ..JobPlan::default() },
+            plan: JobPlan {
+                stream: stream.report.stream,
+                span,
+                after,
+                workers,
+                owners,
+                queries: vec![canonical_text(&query)],
+                is_shared,
+                ..JobPlan::default()
+            },
             feed: None,
-            merger: Merger::new(k),
-            filling: Some(QueryResult::default()),
+            merger: Merger::new(query.k),
+            filling: Some(Standings::new(is_shared)),
             merged: 0,
             frontier: 0,
             filled_at: None,
@@ -93,10 +105,15 @@ impl Job {
             return Ok(false);
         }
         let round = self.inboxes.iter_mut().filter_map(VecDeque::pop_front).flat_map(|(_, changes)| changes).collect();
-        self.merger.merge(round, frontier.read_at_micros, |result| match &mut self.filling {
-            Some(so_far) if result.cause.position.0 <= self.plan.after => so_far.clone_from(result),
+        let take = |result: &QueryResult| match &mut self.filling {
+            Some(so_far) if result.cause.position.0 <= self.plan.after => so_far.follow(result),
             _ => log.push(result),
-        });
+        };
+        if self.plan.is_shared {
+            by_event(round, frontier.read_at_micros, take)
+        } else {
+            self.merger.merge(round, frontier.read_at_micros, take)
+        }
         (self.merged, self.frontier, self.last_merge_at) = (self.merged + 1, frontier.position, now.steady);
         if let Some(at_start) = self.filling.take_if(|_| frontier.position >= self.plan.after) {
             log.fill(at_start);
@@ -137,5 +154,17 @@ impl Job {
 
     pub fn cancel(self, post: &mut Post) {
         self.workers.iter().chain([&self.source]).for_each(|node| post.send(*node, Body::Cancel(self.id)));
+    }
+}
+
+/// Gives `take` the candidates that each event changed. One that is no longer ranked has no latest trip.
+fn by_event(mut round: Vec<Change>, read_at_micros: i64, mut take: impl FnMut(&QueryResult)) {
+    round.sort_by_key(|change| change.cause.position);
+    for changes in round.chunk_by(|a, b| a.cause.position == b.cause.position) {
+        let row = |change: &Change| Candidate {
+            latest: if change.enters { change.candidate.latest } else { Position(0) },
+            ..change.candidate
+        };
+        take(&QueryResult { cause: changes[0].cause, read_at_micros, rows: changes.iter().map(row).collect() });
     }
 }

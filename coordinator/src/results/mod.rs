@@ -8,19 +8,24 @@ mod computation;
 mod job;
 mod log;
 mod read;
+mod stretch;
+mod view;
 
 pub(crate) use computation::Retries;
 pub(crate) use job::DEMAND_INTERVAL;
 pub(crate) use read::{MAX_REPLAYS, readable_query, serve_waiting, too_many_replays, too_old};
 pub use read::{Page, Read};
+pub use view::Ranker;
 
 use crate::Reply;
+use crate::registry::Registry;
 use crate::roster::Roster;
 use computation::Computation;
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::{Catalogue, Checkpoint, JobId, RoundDone};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
+use view::View;
 
 /// The rows that all live computations together keep in memory: about 32 MB.
 const LIVE_ROWS: usize = 1 << 20;
@@ -32,6 +37,9 @@ pub(crate) const FINISHED_KEPT_FOR: Duration = Duration::from_secs(10);
 /// The leader's knowledge and its means, for one step.
 pub(crate) struct Context<'a> {
     pub catalogue: &'a Catalogue,
+    pub registry: &'a Registry,
+    /// That of the last command in both.
+    pub index: u64,
     pub roster: &'a mut Roster,
     pub post: &'a mut Post,
     pub now: Now,
@@ -53,7 +61,7 @@ pub(crate) struct Results {
     last_job: JobId,
     computations: BTreeMap<Purpose, Computation>,
     purposes: BTreeMap<JobId, Purpose>,
-    /// By the query's name.
+    /// By the name of the family that they wait for.
     waiting: BTreeMap<String, Vec<Waiting<Read, Page>>>,
     /// Queries whose readers may have something to read.
     stirred: BTreeSet<String>,
@@ -68,7 +76,7 @@ impl Results {
     /// Brings computations and their jobs in line with the catalogue and the streams' reports.
     pub fn supervise(&mut self, context: &mut Context) {
         self.start_live(context);
-        let Context { catalogue, roster, post, now } = context;
+        let Context { catalogue, roster, post, now, .. } = context;
         self.computations.retain(|purpose, computation| {
             let span = computation.current_span(catalogue, roster);
             let limit =
@@ -96,9 +104,10 @@ impl Results {
         self.stirred.extend(self.waiting.keys().cloned());
     }
 
-    fn start_live(&mut self, context: &Context) {
+    fn start_live(&mut self, context: &mut Context) {
         for (name, query) in context.catalogue.queries.iter().filter(|(_, query)| query.graph.is_none()) {
-            let stream = &context.catalogue.streams[&query.streams[0]];
+            let (stream, view) =
+                (&context.catalogue.streams[&query.streams[0]], View::of_family(context.registry, query.id));
             for span in context.roster.streams.get(&stream.id).map_or(&[][..], |status| status.spans_of(query.id)) {
                 let purpose = Purpose::Live { stream: stream.id, span: span.id };
                 let checkpoint = stream
@@ -111,10 +120,26 @@ impl Results {
                     cause: span.start,
                     ..Checkpoint::default()
                 });
-                if !self.computations.contains_key(&purpose) && span.end.is_none_or(|end| from.through < end) {
-                    self.computations.extend(
-                        Computation::new(name, stream.id, span, from, false, context.now).map(|new| (purpose, new)),
+                // A reader that the view does not serve gets a replay.
+                let known = self
+                    .computations
+                    .get_mut(&purpose)
+                    .filter(|known| view.is_none_or(|view| known.view == view) || span.end.is_some());
+                if known.is_none() && span.end.is_none_or(|end| from.through < end) {
+                    let outdated = self
+                        .computations
+                        .remove(&purpose)
+                        .map(|mut outdated| (outdated.stop(context.post), outdated.log.end()).1);
+                    let new = Computation::new(
+                        name,
+                        stream.id,
+                        span,
+                        view.unwrap_or(View::Top(1, None)),
+                        outdated.unwrap_or(from),
+                        false,
+                        context.now,
                     );
+                    self.computations.extend(new.map(|new| (purpose, new)));
                 }
             }
         }

@@ -3,14 +3,18 @@
 //! Nothing is pushed, so a slow reader holds nothing up.
 
 use super::computation::Computation;
+use super::log::cause_of;
+use super::stretch::{self, Stretch};
+use super::view::{Shared, View};
 use super::{Context, Purpose, Results, Waiting};
 use crate::Reply;
-use crate::catalogue::find_query;
+use crate::catalogue::{Found, find_query};
+use crate::registry::Registry;
 use crate::roster::StreamStatus;
 use gridtide_engine::{CellQuery, QueryResult};
 use gridtide_node::{Now, Post};
 use gridtide_proto::format_cursor;
-use gridtide_proto::internal::{Catalogue, Checkpoint, QueryEntry, Span};
+use gridtide_proto::internal::{Catalogue, Checkpoint};
 use gridtide_proto::v1::StreamSettings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -32,17 +36,27 @@ pub struct Read {
     pub after: Option<u64>,
     /// It wants nothing past here.
     pub until: Option<u64>,
-    /// The query and the span of its last page.
-    pub last_page: Option<(u64, u64)>,
+    /// That of its last page.
+    pub last_page: Option<Source>,
+    /// Whether that page had its family's changes, unless it had the reader's own results.
+    pub had_changes: Option<bool>,
+    /// With this, `query` names a family, which is read whole from this marker on.
+    pub since: Option<u64>,
 }
 
-#[derive(Debug, Default)]
+/// The ids of the query and of the span, and the marker of the seat. Both are 0 while the query is paused.
+pub type Source = (u64, u64, u64);
+
+#[derive(Default)]
 pub struct Page {
-    /// The ids of the query and of the span. There is no span, shown as 0, while the query is paused.
-    pub source: (u64, u64),
-    /// On the first page of a span: the query, its stream's settings, and the top k before `results`.
+    pub source: Source,
+    /// On the first page from a source: the query, its stream's settings, and the top k before `results`.
     pub baseline: Option<(Arc<CellQuery>, StreamSettings, Arc<QueryResult>)>,
     pub results: Vec<Arc<QueryResult>>,
+    /// If so, a [`super::Ranker`] must see the page first.
+    pub shared: Option<Shared>,
+    /// For a family that is read whole: who its members are, and its stream's id.
+    pub members: Option<(Registry, u64)>,
     /// The reader now has every result up to here.
     pub through: u64,
 }
@@ -50,14 +64,15 @@ pub struct Page {
 impl Read {
     pub fn turn(&mut self, page: &Page) {
         (self.after, self.last_page) = (Some(page.through), Some(page.source));
+        self.had_changes = page.shared.as_ref().map(|shared| shared.has_changes);
     }
 }
 
 impl Results {
     /// Replies when there is something to read.
     pub fn read(&mut self, read: Read, reply: Reply<Page>, context: &Context) {
-        self.stirred.insert(read.query.clone());
-        self.waiting.entry(read.query.clone()).or_default().push(Waiting { read, since: context.now.steady, reply });
+        self.stirred.insert(String::new());
+        self.waiting.entry(String::new()).or_default().push(Waiting { read, since: context.now.steady, reply });
     }
 
     pub fn forget_reader(&mut self, reader: u64, post: &mut Post) {
@@ -68,60 +83,104 @@ impl Results {
 
     pub fn serve_readers(&mut self, context: &mut Context) {
         let (stirred, mut waiting) = (std::mem::take(&mut self.stirred), std::mem::take(&mut self.waiting));
-        serve_waiting(stirred, &mut waiting, context.now, |read, has_waited| self.next_page(read, has_waited, context));
+        serve_waiting(stirred, &mut waiting, context.now, |read, has_waited, awaited| {
+            self.next_page(read, has_waited, awaited, context)
+        });
         self.waiting = waiting;
     }
 
-    fn next_page(&mut self, read: &Read, has_waited: bool, context: &mut Context) -> Result<Option<Page>, Status> {
-        let query = readable_query(context.catalogue, &read.query, read.last_page.map(|(id, _)| id))?;
-        if query.graph.is_some() {
-            return Err(Status::not_found(format!("query {} has been removed", read.query)));
-        }
-        let stream = &context.catalogue.streams[&query.streams[0]];
-        let Some(status) = context.roster.streams.get(&stream.id) else { return Ok(None) };
-        let spans = status.spans_of(query.id);
-        let after = read.after.unwrap_or_else(|| spans.first().map_or(status.position(), |span| span.kept_after));
-        let span = spans.iter().find(|span| span.end.is_none_or(|end| end > after));
-        let start = span.map_or(status.position(), |span| span.start.map_or(0, |start| start.position)).max(after);
-        // Spans that retention has dropped may have lain between the two.
-        if after < start && after < status.report.retained_after {
+    fn next_page(
+        &mut self,
+        read: &Read,
+        has_waited: bool,
+        awaited: &mut String,
+        context: &mut Context,
+    ) -> Result<Option<Page>, Status> {
+        let Context { catalogue, registry, roster, post, now, .. } = context;
+        let found =
+            readable_query(catalogue, registry, &read.query, read.since.is_some(), read.last_page.map(|(id, ..)| id))?;
+        let stream = &catalogue.streams[&found.entry().streams[0]];
+        let Some(status) = roster.streams.get(&stream.id) else { return Ok(None) };
+        let (id, (stretches, is_whole)) = match found {
+            Found::Listed(listing, family) if family.graph.is_none() => {
+                (listing.id, stretch::of_listing(listing, registry, status))
+            }
+            Found::Own(family) if family.graph.is_none() => {
+                (family.id, stretch::of_family(family.id, read.since.unwrap_or(0), registry, status))
+            }
+            _ => return Err(Status::not_found(format!("query {} has been removed", read.query))),
+        };
+        let after = read.after.unwrap_or_else(|| stretches.first().map_or(status.position(), Stretch::kept_after));
+        let stretch = stretches.iter().find(|own| own.end.is_none_or(|end| end > after));
+        let start = stretch.map_or(status.position(), |own| own.start.position).max(after);
+        if stretch.map_or(!is_whole, |own| own.known_until <= start) {
+            return Ok(None);
+        } else if after < start && after < status.report.retained_after {
+            // Spans that retention has dropped may have lain between the two.
             return Err(too_old(&read.query, format_cursor(after)));
         }
 
-        let mut page = Page { source: (query.id, span.map_or(0, |span| span.id)), through: start, ..Page::default() };
-        let is_first = read.last_page != Some(page.source);
-        let mut is_urgent = is_first;
-        if let Some(span) = span {
-            let Some(computation) = self.computation_for(read, status, span, start, context.post, context.now)? else {
+        let source = stretch.map_or((id, 0, 0), |own| (id, own.span.id, own.seat));
+        let (mut page, is_first) = (Page { source, through: start, ..Page::default() }, read.last_page != Some(source));
+        let (mut is_urgent, mut limit) = (is_first, read.until);
+        if let Some(own) = stretch {
+            *awaited = registry.kin(own.family).map(|kin| kin.name.clone()).unwrap_or_default();
+            let Some(computation) = self
+                .computation_for(read, awaited, status, own, start, post, *now)?
+                .filter(|found| found.log.covers(start))
+            else {
                 return Ok(None);
             };
-            let Some(at_start) = computation.log.at(start) else { return Ok(None) };
-            page.baseline = is_first
-                .then(|| (computation.query.clone(), stream.settings.clone().unwrap_or_default(), at_start.clone()));
+            let has_changes = computation.view == View::Changes;
+            let is_shared = computation.view != own.view || read.since.is_some();
+            let table =
+                (is_first || is_shared && read.had_changes != Some(has_changes)).then(|| computation.log.at(start));
+            page.baseline = table.as_ref().filter(|_| is_first).map(|table| {
+                let cause =
+                    if table.cause.position.0 < own.start.position { cause_of(Some(own.start)) } else { table.cause };
+                let at_start = QueryResult {
+                    cause,
+                    read_at_micros: table.read_at_micros,
+                    rows: if is_shared { Vec::new() } else { table.rows.clone() },
+                };
+                (
+                    Arc::new(own.view.apply(&computation.query)),
+                    stream.settings.clone().unwrap_or_default(),
+                    Arc::new(at_start),
+                )
+            });
+            page.shared = is_shared.then_some(Shared { has_changes, table });
+            page.members = read.since.map(|_| (Registry::clone(registry), stream.id));
             (page.results, page.through) = computation.log.after(start, PAGE_ROWS);
-            is_urgent |= !page.results.is_empty() || Some(page.through) == span.end;
+            limit = limit.into_iter().chain(own.end).chain([own.known_until]).min();
+            is_urgent |= !page.results.is_empty();
         }
-        if let Some(until) = read.until.filter(|until| page.through >= *until) {
-            page.results.retain(|result| result.cause.position.0 <= until);
-            (page.through, is_urgent) = (until.max(after), true);
+        if let Some(limit) = limit.filter(|limit| page.through >= *limit) {
+            page.results.retain(|result| result.cause.position.0 <= limit);
+            (page.through, is_urgent) = (limit.max(after), true);
         }
         Ok((is_urgent || (has_waited && page.through > after)).then_some(page))
     }
 
     /// The live computation if it still has the results after `start`, and otherwise the reader's replay.
+    #[allow(clippy::too_many_arguments)]
     fn computation_for(
         &mut self,
         read: &Read,
+        family: &str,
         status: &StreamStatus,
-        span: &Span,
+        stretch: &Stretch,
         start: u64,
         post: &mut Post,
         now: Now,
     ) -> Result<Option<&Computation>, Status> {
-        let stream = status.report.stream;
+        let (stream, span) = (status.report.stream, stretch.span);
         let (live, replay) = (Purpose::Live { stream, span: span.id }, Purpose::Replay { reader: read.reader });
         let covers = |purpose: Purpose| {
-            self.computations.get(&purpose).is_some_and(|found| found.span == span.id && found.log.from <= start)
+            let found = self.computations.get(&purpose);
+            found.is_some_and(|found| {
+                found.span == span.id && found.log.from <= start && found.view.serves(stretch.view)
+            })
         };
         if covers(live) {
             self.forget_reader(read.reader, post);
@@ -135,11 +194,12 @@ impl Results {
             if self.computations.range(Purpose::Replay { reader: 0 }..).count() >= MAX_REPLAYS {
                 return Err(too_many_replays());
             }
-            let cause = span.start.filter(|cause| cause.position == start).or(status.report.latest);
+            let cause = Some(stretch.start).filter(|cause| cause.position == start).or(status.report.latest);
             let new = Computation::new(
-                &read.query,
+                family,
                 stream,
                 span,
+                stretch.view,
                 Checkpoint { through: start, cause, ..Checkpoint::default() },
                 true,
                 now,
@@ -157,18 +217,19 @@ impl Results {
     }
 }
 
-/// Answers the readers of the `stirred` queries for which `next_page` has something.
+/// Answers the readers of the `stirred` queries for which `next_page` has something. It may say what else one is to wait for.
 pub(crate) fn serve_waiting<R, P>(
     stirred: BTreeSet<String>,
     all: &mut BTreeMap<String, Vec<Waiting<R, P>>>,
     now: Now,
-    mut next_page: impl FnMut(&R, bool) -> Result<Option<P>, Status>,
+    mut next_page: impl FnMut(&R, bool, &mut String) -> Result<Option<P>, Status>,
 ) {
     for name in stirred {
         for waiting in all.remove(&name).into_iter().flatten().filter(|waiting| !waiting.reply.is_closed()) {
-            match next_page(&waiting.read, now.since(waiting.since) >= PROGRESS_INTERVAL).transpose() {
+            let mut awaited = name.clone();
+            match next_page(&waiting.read, now.since(waiting.since) >= PROGRESS_INTERVAL, &mut awaited).transpose() {
                 Some(page) => drop(waiting.reply.send(page)),
-                None => all.entry(name.clone()).or_default().push(waiting),
+                None => all.entry(awaited).or_default().push(waiting),
             }
         }
     }
@@ -177,13 +238,21 @@ pub(crate) fn serve_waiting<R, P>(
 /// The query of this name, if it is still the one with the id that a reader has been reading.
 pub(crate) fn readable_query<'a>(
     catalogue: &'a Catalogue,
+    registry: &'a Registry,
     name: &str,
+    may_be_family: bool,
     id: Option<u64>,
-) -> Result<&'a QueryEntry, Status> {
-    if id.is_some_and(|id| catalogue.queries.get(name).is_none_or(|query| query.id != id)) {
+) -> Result<Found<'a>, Status> {
+    let family = catalogue.queries.get(name).filter(|_| may_be_family).map(Found::Own);
+    let found = family.map_or_else(|| find_query(catalogue, registry, name), Ok);
+    let own_id = found
+        .as_ref()
+        .ok()
+        .map(|found| if let Found::Listed(listing, _) = found { listing.id } else { found.entry().id });
+    if id.is_some() && id != own_id {
         return Err(Status::not_found(format!("query {name} has been removed")));
     }
-    find_query(catalogue, name)
+    found
 }
 
 pub(crate) fn too_many_replays() -> Status {

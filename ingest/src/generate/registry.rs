@@ -48,6 +48,11 @@ impl RegistryGenerator {
         RegistryGenerator { stream, rng: Pcg64::seed_from_u64(seed << 1 | stream as u64), events_per_second, made: 0 }
     }
 
+    /// That of the organisation which this many are busier than.
+    pub fn code(rank: u64) -> u64 {
+        FIRST_CODE + (BUSIEST_CODE - FIRST_CODE + rank * 7919) % ORGANISATIONS
+    }
+
     /// Appends the next event as N-Quads.
     pub fn write(&mut self, out: &mut String) {
         let (name, entries) = match self.stream {
@@ -67,7 +72,7 @@ impl RegistryGenerator {
         );
         for _ in 0..entries {
             let rank = (self.rng.random::<f64>().powi(3) * ORGANISATIONS as f64) as u64;
-            let code = FIRST_CODE + (BUSIEST_CODE - FIRST_CODE + rank * 7919) % ORGANISATIONS;
+            let code = RegistryGenerator::code(rank);
             let organisation = format!("<https://graph.ir.ee/organizations/ee-{code}>");
             quad(&organisation, TYPE, &format!("<{ORG}Organization>"));
             if self.stream == RegistryStream::Memberships {

@@ -47,6 +47,7 @@ pub(super) struct Feed {
     span: u64,
     /// The query's text, until round 0 has carried it.
     query: String,
+    is_shared: bool,
     router: Router,
     trips_per_round: usize,
     skip_before: i64,
@@ -74,7 +75,7 @@ impl Feed {
     ) -> Result<Feed, String> {
         let refill =
             refill::refill(machine.restart_points(), span, plan.after).ok_or("its windows have left the log")?;
-        let text = span.query.as_ref().map(|query| query.text.clone()).unwrap_or_default();
+        let text = plan.queries.concat();
         let query = parse_query(&text).map_err(|error| error.to_string())?;
         let owners = plan.owners.iter().map(|owner| *owner as usize).filter(|owner| *owner < plan.workers.len());
         let owners: [usize; SHARDS] = owners.collect::<Vec<_>>().try_into().map_err(|_| "a shard has no worker")?;
@@ -85,6 +86,7 @@ impl Feed {
             workers: plan.workers.iter().copied().map(NodeId).collect(),
             span: plan.span,
             query: text,
+            is_shared: plan.is_shared,
             router: Router::new(&query, owners, plan.workers.len()),
             trips_per_round: query.trips_per_round(),
             skip_before: refill.skip_before,
@@ -183,6 +185,7 @@ impl Feed {
             query: std::mem::take(&mut self.query),
             updates: Default::default(),
             frontier: Some(frontier),
+            is_shared: self.is_shared,
         };
         for (worker, updates) in self.workers.iter().zip(round) {
             post.send(*worker, Body::Round(Round { updates: Update::pack(&updates).into(), ..header.clone() }));

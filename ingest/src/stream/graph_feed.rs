@@ -7,7 +7,7 @@ use gridtide_engine::{Position, TripBatch};
 use gridtide_node::{NodeId, Now, Post, Timer};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Demand, Excerpt, GraphRound, JobId, JobPlan, RestartPoint, Span, Tally};
-use gridtide_sparql::{Place, Plan, Selector};
+use gridtide_sparql::{Family, Place, Plan, Selector};
 use std::sync::Arc;
 
 /// A round is full at this many bytes, and no step reads more events or more bytes of graphs than these.
@@ -101,10 +101,22 @@ impl GraphFeed {
     ) -> Result<GraphFeed, String> {
         let points = machine.restart_points();
         let after =
-            plan.from_time.map_or(plan.after, |time| refill::position_before(points, span, time)).max(span.kept_after);
-        let point = refill::refill(points, span, after).ok_or("its windows have left the log")?.point;
-        let query =
-            Plan::parse(span.query.as_ref().map_or("", |query| &query.text)).map_err(|error| error.to_string())?;
+            plan.from_time.map_or(plan.after, |time| refill::position_before(points, span, time)).max(plan.kept_after);
+        let point = match plan.resumes_after {
+            Some(position) => refill::resumption(points, span, position).ok_or("its snapshot is older than the log")?,
+            None if after < span.kept_after => return Err("retention has overtaken it".to_owned()),
+            None => refill::refill(points, span, after).ok_or("its windows have left the log")?.point,
+        };
+        let queries = plan
+            .queries
+            .iter()
+            .map(|text| Plan::parse(text))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|error| error.to_string())?;
+        let (query, shares) = match queries.first().ok_or("it has no query")? {
+            _ if plan.is_shared => (Family::new(&queries).plan.clone(), 1),
+            query => (query.clone(), plan.workers.len() as u32),
+        };
         if plan.source as usize >= query.query.streams.len() || plan.workers.is_empty() {
             return Err("its plan does not fit its query".to_owned());
         }
@@ -112,7 +124,7 @@ impl GraphFeed {
             header: GraphRound { job: Some(job), source: plan.source, feed: id, ..GraphRound::default() },
             workers: plan.workers.iter().copied().map(NodeId).collect(),
             span: plan.span,
-            excerpter: Excerpter::new(&query, plan.source as usize, plan.workers.len() as u32, &point),
+            excerpter: Excerpter::new(&query, plan.source as usize, shares, &point),
             walk: Walk::after(point.index),
             current: None,
             merged: 0,
@@ -146,7 +158,9 @@ impl GraphFeed {
         let index = (self.walk.index - u64::from(self.current.is_some())).min(end);
         cuts.extend(self.excerpter.notices(span, grid, index));
         let mut shares = vec![Vec::new(); self.workers.len()];
-        cuts.into_iter().for_each(|cut| shares.iter_mut().zip(cut).for_each(|(share, excerpt)| share.push(excerpt)));
+        cuts.into_iter().for_each(|cut| {
+            shares.iter_mut().zip(cut.iter().cycle()).for_each(|(share, excerpt)| share.push(excerpt.clone()))
+        });
         Ok((shares, index))
     }
 }

@@ -321,6 +321,7 @@ impl Host {
             last_marker: self.machine.last_marker,
             spans: if with_spans { self.machine.spans().to_vec() } else { Vec::new() },
             voters: self.replica.voters().to_vec(),
+            stamps: if with_spans { self.machine.timeline.stamps.clone() } else { Vec::new() },
             log_bytes: self.machine.bytes - oldest.bytes,
             retained_after: oldest.position,
             shard_load: Vec::new(),

@@ -188,9 +188,7 @@ impl StreamMachine {
             self.admission.configure(settings);
             self.settings = settings.clone();
         }
-        if marker.statics {
-            self.admission.set_statics(marker.index);
-        }
+        self.admission.pass_marker(marker.index, marker.statics);
         if marker.reset {
             self.admission.reset();
             self.effects.was_reset = true;
@@ -202,6 +200,7 @@ impl StreamMachine {
             clock: self.admission.clock(),
             input_end: self.input_end,
         };
+        timeline::stamp(&mut self.timeline, &marker, here, self.last_input);
         timeline::apply_marker(&mut self.timeline, marker, here)
     }
 

@@ -46,6 +46,11 @@ pub(super) fn refill(points: &[RestartPoint], span: &Span, after: u64) -> Option
     Some(Refill { point: *last_where(&is_outside)?, skip_before: i64::MIN })
 }
 
+/// For workers that have everything up to `position` from a snapshot.
+pub(super) fn resumption(points: &[RestartPoint], span: &Span, position: u64) -> Option<RestartPoint> {
+    within(points, span).iter().rfind(|point| point.position <= position).copied()
+}
+
 /// A position that a graph query had passed by its instant at `time`.
 pub(super) fn position_before(points: &[RestartPoint], span: &Span, time: i64) -> u64 {
     // An end of input fires instants ahead of the clock.

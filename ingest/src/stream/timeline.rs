@@ -3,7 +3,7 @@
 use super::refill::{needs, refill};
 use gridtide_engine::{Millis, Window};
 use gridtide_language::parse_query;
-use gridtide_proto::internal::{Cause, InputEnd, Marker, Opening, RestartPoint, Span, Standing, Timeline};
+use gridtide_proto::internal::{Cause, InputEnd, Marker, Opening, RestartPoint, Span, Stamp, Standing, Timeline};
 use gridtide_proto::v1::StreamSettings;
 
 /// Where a marker stands in its stream.
@@ -14,6 +14,15 @@ pub(super) struct Here {
     pub clock: Millis,
     /// If no event has come since.
     pub input_end: Option<InputEnd>,
+}
+
+/// Notes where a marker stands, unless that is where the last did.
+pub(super) fn stamp(timeline: &mut Timeline, marker: &Marker, here: Here, last_input: u64) {
+    let stamp = Stamp { marker: marker.index, latest: Some(here.latest), clock: here.clock.0, last_input };
+    if timeline.stamps.last().is_none_or(|last| Stamp { marker: last.marker, ..stamp } != *last) {
+        timeline.stamps.retain(|known| known.marker > marker.stamped);
+        timeline.stamps.push(stamp);
+    }
 }
 
 /// Ends and begins spans as `marker` says. Tells whether one of them must be able to begin reading right here.

@@ -15,6 +15,7 @@ mod limits;
 mod parse;
 mod query;
 mod rewrite;
+mod stencil;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -23,6 +24,7 @@ mod window;
 pub use limits::with_deep_stack;
 pub use parse::{is_graph_query, parse_graph_query, parse_static_query, parse_update};
 pub use query::{Emission, GraphQuery, StaticClause, StaticRole, WindowClause};
+pub use stencil::{Stencil, silhouette};
 pub use window::Extent;
 
 /// `f:timestamp(s, p, o)`: the latest time of that triple in the windows, in milliseconds.

@@ -19,7 +19,10 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Status};
 
-pub(super) const MAX_ENVELOPE_BYTES: usize = 256 << 20;
+/// A snapshot of the catalogue travels as one.
+pub(super) const MAX_ENVELOPE_BYTES: usize = 1 << 30;
+/// A larger letter takes all of it.
+const MAX_QUEUED_BYTES: usize = 256 << 20;
 const MAX_QUEUED_LETTERS: usize = 16_384;
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -85,9 +88,9 @@ impl Links {
                 }
                 links.open.remove(&(address, lane));
             });
-            Link { queue, room: Arc::new(Semaphore::new(MAX_ENVELOPE_BYTES)) }
+            Link { queue, room: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)) }
         });
-        let room = link.room.clone().try_acquire_many_owned(envelope.encoded_len() as u32);
+        let room = link.room.clone().try_acquire_many_owned(envelope.encoded_len().min(MAX_QUEUED_BYTES) as u32);
         if !room.is_ok_and(|room| link.queue.try_send((envelope, room)).is_ok()) {
             self.counts.dropped.fetch_add(1, Ordering::Relaxed);
         }

@@ -1,10 +1,10 @@
 //! Queries that share give what each gives alone.
 
-use crate::support::{PREFIXES, events, run, show};
+use crate::support::{PREFIXES, events, kin, run, seeds, show, statics};
 use gridtide_engine::{Position, TripBatch};
-use gridtide_pipeline::{GraphOptions, StaticGraphs};
-use gridtide_proto::internal::{GraphPlan, GraphResult, StaticGraph};
-use gridtide_sparql::{Budget, Family, Likeness, Member, Pause, Place, Plan, Runner, Selector};
+use gridtide_pipeline::GraphOptions;
+use gridtide_proto::internal::{GraphPlan, GraphResult, Roll, RollEntry};
+use gridtide_sparql::{Budget, Family, Likeness, Pause, Place, Plan, Runner, Selector};
 use gridtide_testkit::graphs;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
 use std::collections::BTreeSet;
@@ -45,42 +45,6 @@ fn a_common_pattern_is_evaluated_once() {
         plan("(COUNT(?z) AS ?n) { ?x :p ?y . ?y :q ?z } GROUP BY ?x"),
     ]);
     assert_eq!(family.steps(), (9, 5));
-}
-
-/// Variations of a few random queries, over the windows of the first.
-fn kin(rng: &mut Pcg64, streams: &[&str]) -> Vec<String> {
-    let windows = graphs::windows(rng, streams);
-    let mut queries = Vec::new();
-    for _ in 0..rng.random_range(1..4) {
-        let text = graphs::query_over(rng, &windows);
-        for _ in 0..rng.random_range(1..6) {
-            let vary = |word: &str| match word.trim_end_matches(')') {
-                ":a" | ":b" => word.replace(&word[..2], pick(rng, &[":a", ":b", ":c", ":d", ":none"])),
-                number @ ("2" | "3" | "2.5") if word.ends_with(')') => word.replacen(
-                    number,
-                    pick(
-                        rng,
-                        &["1", "3", "2.5", "4e0", "-0.0e0", "'3'", "'2'^^<http://www.w3.org/2001/XMLSchema#float>"],
-                    ),
-                    1,
-                ),
-                "'http://e/'" => word.replace("e/", pick(rng, &["", "e/", "e/a", "e/c", "x"])),
-                "'^http://e/a'" => word.replace("e/a", pick(rng, &["", "e/b", "e/d"])),
-                _ => word.to_owned(),
-            };
-            queries.push(text.split(' ').map(vary).collect::<Vec<_>>().join(" "));
-        }
-    }
-    queries
-}
-
-fn statics(rng: &mut Pcg64) -> StaticGraphs {
-    [(graphs::STATIC_GRAPH.to_owned(), StaticGraph { versions: vec![graphs::version(&graphs::triples(rng, 4))] })]
-        .into()
-}
-
-fn seeds() -> u64 {
-    std::env::var("GRIDTIDE_TEST_SEEDS").map_or(400, |seeds| seeds.parse().unwrap())
 }
 
 #[test]
@@ -125,7 +89,7 @@ fn a_member_that_joins_late_gives_what_it_would_have_all_along() {
             let joins = rng.random_range(0..20);
             members.push((
                 joins..joins + rng.random_range(5..40),
-                Member { id, shape, constants: constants.into_iter().map(Into::into).collect() },
+                RollEntry { member: id, shape: Some(shape as u32), constants, leaves_at: None },
             ));
         }
         if members.is_empty() {
@@ -141,10 +105,10 @@ fn a_member_that_joins_late_gives_what_it_would_have_all_along() {
             (Selector::new(&family.plan, 0, 1), stream.iter().map(graphs::packed).collect());
         let mut results: Vec<(usize, GraphResult)> = Vec::new();
         for row in 0..stream.len() {
-            for (stay, member) in &members {
-                (stay.start == row).then(|| runner.add_member(member.clone()).unwrap());
-                (stay.end == row).then(|| runner.remove_member(member.id));
-            }
+            let changes = members.iter().filter(|(stay, _)| stay.start == row || stay.end == row);
+            let entries = changes
+                .map(|(stay, entry)| RollEntry { shape: entry.shape.filter(|_| stay.start == row), ..entry.clone() });
+            runner.take_roll(Roll { entries: entries.collect(), as_of: Some(0), ..Roll::default() }).unwrap();
             runner.offer(
                 0,
                 selector.select(&batch, row..row + 1, Place { after: Position(0), ..Place::default() }).remove(0),
@@ -161,8 +125,11 @@ fn a_member_that_joins_late_gives_what_it_would_have_all_along() {
             let options = GraphOptions { statics: statics.clone(), include_empty: true, ..GraphOptions::default() };
             let alone = run(&[text], &[("a", batch.clone())], options).results.remove(&0).unwrap_or_default();
             for ((_, shared), alone) in results.iter().zip(&alone).filter(|((row, _), _)| stay.contains(row)) {
-                let own =
-                    shared.members.iter().find(|own| own.member == member.id).unwrap_or(&shared.blanks[member.shape]);
+                let own = shared
+                    .members
+                    .iter()
+                    .find(|own| own.member == member.member)
+                    .unwrap_or(&shared.blanks[member.shape() as usize]);
                 assert_eq!(
                     (shared.cursor, own.kind, &own.table),
                     (alone.cursor, alone.kind, &alone.table),

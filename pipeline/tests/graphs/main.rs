@@ -4,6 +4,7 @@ mod families;
 mod features;
 mod limits;
 mod random;
+mod snapshots;
 mod support;
 mod updates;
 mod w3c;

@@ -6,7 +6,8 @@ use gridtide_proto::internal::{GraphResult, StaticGraph};
 use gridtide_proto::v1::{RdfDocument, RdfFormat, StreamSettings};
 use gridtide_rdf::{Table, Term, read_events, statics};
 use gridtide_sparql::{Failure, Place, Plan};
-use gridtide_testkit::Collector;
+use gridtide_testkit::random::{Pcg64, RngExt};
+use gridtide_testkit::{Collector, graphs};
 use std::collections::BTreeMap;
 
 pub const PREFIXES: &str =
@@ -83,4 +84,26 @@ pub fn results(query: &str, stream: &[(i64, &str)], statics: &[(&str, &str)]) ->
     });
     assert_eq!((&placed.failures, &placed.results), (&Vec::new(), &partitioned.results));
     show(placed.results.get(&0))
+}
+
+/// Variations of a few random queries, over the windows of the first.
+pub fn kin(rng: &mut Pcg64, streams: &[&str]) -> Vec<String> {
+    let windows = graphs::windows(rng, streams);
+    let mut queries = Vec::new();
+    for _ in 0..rng.random_range(1..4) {
+        let text = graphs::query_over(rng, &windows);
+        for _ in 0..rng.random_range(1..6) {
+            queries.push(graphs::vary(rng, &text));
+        }
+    }
+    queries
+}
+
+pub fn statics(rng: &mut Pcg64) -> StaticGraphs {
+    [(graphs::STATIC_GRAPH.to_owned(), StaticGraph { versions: vec![graphs::version(&graphs::triples(rng, 4))] })]
+        .into()
+}
+
+pub fn seeds() -> u64 {
+    std::env::var("GRIDTIDE_TEST_SEEDS").map_or(400, |seeds| seeds.parse().unwrap())
 }

@@ -2,6 +2,7 @@
 
 use super::Member;
 use super::index::{Index, key_of};
+use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::TermId;
 use crate::expression::{Expression, Function, Scope};
@@ -42,8 +43,16 @@ impl Audience {
         self.members.len()
     }
 
+    pub(super) fn has(&self, id: u32) -> bool {
+        self.members.contains_key(&id)
+    }
+
     pub(super) fn get(&self, id: u32) -> &Member {
         &self.members[&id]
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = u32> {
+        self.members.keys().copied()
     }
 
     pub(super) fn into_members(self) -> Vec<Member> {
@@ -69,6 +78,16 @@ impl Audience {
 
     pub(super) fn remove(&mut self, id: u32) {
         self.members.remove(&id).into_iter().for_each(|member| self.file(&member, false));
+    }
+
+    pub(super) fn archive(&mut self, archive: &mut Archive) -> Kept {
+        let mut members = std::mem::take(&mut self.members);
+        let outcome = archive.keep_each(&mut members);
+        if archive.is_loading() {
+            members.values().for_each(|member| self.file(member, true));
+        }
+        self.members = members;
+        outcome.and_then(|()| self.shapes.iter_mut().try_for_each(|own| archive.keep_each(&mut own.newcomers)))
     }
 
     pub fn has_newcomers(&self, shape: usize) -> bool {

@@ -1,6 +1,7 @@
 //! Members that share operators: the cores of their templates run once, and each row goes to the tails of those it fits.
 
 use super::{Audience, Member, failed};
+use crate::archive::{Archive, Kept, keep};
 use crate::circuit::Circuit;
 use crate::dataflow::{Context, Dataflow, Scanning};
 use crate::dictionary::{Dictionary, Marks};
@@ -57,6 +58,12 @@ impl Tail {
         TAIL_ROWS + self.circuit.rows + self.emitter.rows() + self.pending.len()
     }
 
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        keep!(archive, self.pending, self.given);
+        self.circuit.archive(archive)?;
+        self.emitter.archive(archive)
+    }
+
     pub fn mark(&self, marks: &mut Marks) {
         self.circuit.mark(marks);
         self.emitter.mark(marks);
@@ -95,13 +102,17 @@ impl Lane {
     }
 
     pub fn add(&mut self, member: Member) {
-        if self.cores.iter().all(|(own, _)| *own != member.shape) {
-            let lifted = &self.family.shapes[member.shape].lifted;
+        self.add_core(member.shape);
+        self.audience.add(member);
+    }
+
+    fn add_core(&mut self, shape: usize) {
+        if self.cores.iter().all(|(own, _)| *own != shape) {
+            let lifted = &self.family.shapes[shape].lifted;
             let same = lifted.core.variables.iter().zip(&lifted.tests).filter(|(_, test)| matches!(test, Test::Same));
             let keys: Vec<_> = same.map(|(column, _)| *column).collect();
-            self.cores.push((member.shape, Side::new(&keys, &lifted.core.variables, false)));
+            self.cores.push((shape, Side::new(&keys, &lifted.core.variables, false)));
         }
-        self.audience.add(member);
     }
 
     pub fn remove(&mut self, id: u32) {
@@ -128,8 +139,7 @@ impl Lane {
         has_past: bool,
     ) -> Result<(), Failure> {
         let Lane { family, audience, cores, circuit, tails } = self;
-        let circuit = circuit
-            .get_or_insert_with(|| Circuit::shared(cores.iter().map(|(shape, _)| &family.shapes[*shape].lifted.core)));
+        let circuit = circuit.get_or_insert_with(|| circuit_of(cores, family));
         let besides = flow.rows() + cores.iter().map(|(_, held)| held.rows()).sum::<usize>();
         let mut context = Context { audience: Some(audience), scanning, ..flow.context(cursor) };
         for ((number, held), changes) in cores.iter_mut().zip(circuit.step(&mut context, besides + tails.rows)?) {
@@ -196,11 +206,33 @@ impl Lane {
         held + self.tails.rows + self.circuit.as_ref().map_or(0, |circuit| circuit.rows)
     }
 
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive
+            .exchange(Vec::from_iter(self.cores.iter().map(|(shape, _)| *shape)))?
+            .into_iter()
+            .for_each(|shape| self.add_core(shape));
+        self.cores.iter_mut().try_for_each(|(_, held)| held.archive(archive))?;
+        self.audience.archive(archive)?;
+        if archive.exchange(self.circuit.is_some())? {
+            self.circuit.get_or_insert_with(|| circuit_of(&self.cores, &self.family)).archive(archive)?;
+        }
+        keep!(archive, self.tails.speaking, self.tails.rows);
+        for id in archive.exchange(Vec::from_iter(self.tails.by_member.keys().copied()))? {
+            let shape = &self.family.shapes[self.audience.get(id).shape];
+            self.tails.by_member.entry(id).or_insert_with(|| Tail::new(shape)).archive(archive)?;
+        }
+        Ok(())
+    }
+
     pub fn mark(&self, marks: &mut Marks) {
         self.circuit.iter().for_each(|circuit| circuit.mark(marks));
         self.cores.iter().for_each(|(_, held)| held.mark(marks));
         self.tails.by_member.values().for_each(|tail| tail.mark(marks));
     }
+}
+
+fn circuit_of(cores: &[(usize, Side)], family: &Family) -> Circuit {
+    Circuit::shared(cores.iter().map(|(shape, _)| &family.shapes[*shape].lifted.core))
 }
 
 /// The tail of a member that has had no rows. Even so it may have had a result, such as a count of 0.

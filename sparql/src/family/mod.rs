@@ -9,21 +9,25 @@ mod lane;
 
 pub(crate) use audience::Audience;
 
+use crate::archive::{Archive, Kept, keep};
 use crate::budget::guarded;
 use crate::dataflow::Dataflow;
 use crate::dictionary::Marks;
 use crate::{Failure, Family};
+use foldhash::{HashMap, HashSet};
 use gridtide_proto::internal::graph_result::Kind;
-use gridtide_proto::internal::{GraphCursor, GraphResult, MemberResult};
+use gridtide_proto::internal::{GraphCursor, GraphResult, MemberResult, Roll, RollEntry};
 use lane::Lane;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// Each split may take a whole budget of time. Past this many in one instant, a lane fails with all its members.
 const MAX_SPLITS_PER_INSTANT: usize = 64;
 
 /// One template with one set of constants. It may stand for many equal queries.
-#[derive(Clone, Debug)]
-pub struct Member {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Member {
     pub id: u32,
     /// An index into the family's examples.
     pub shape: usize,
@@ -33,6 +37,12 @@ pub struct Member {
 pub(crate) struct Members {
     family: Arc<Family>,
     lanes: Vec<Lane>,
+    /// The index of the catalogue up to which it knows its members.
+    as_of: Option<u64>,
+    /// The members that leave at a marker, by each of the two.
+    leaving: (HashMap<u32, u64>, BTreeSet<(u64, u32)>),
+    /// After a snapshot: the members that the roll has yet to name. They go if it does not.
+    unconfirmed: HashSet<u32>,
     /// How many of them have taken in the present changes to the tables.
     stepped: usize,
     /// There was an instant before this one.
@@ -49,6 +59,9 @@ impl Members {
         Members {
             family: family.clone(),
             lanes: Vec::new(),
+            as_of: None,
+            leaving: Default::default(),
+            unconfirmed: HashSet::default(),
             stepped: 0,
             has_past: false,
             splits: 0,
@@ -57,20 +70,56 @@ impl Members {
         }
     }
 
-    /// It takes part from the next instant on, as if it had always been there.
-    pub fn add(&mut self, member: Member) -> Result<(), Failure> {
-        if self.family.shapes.get(member.shape).is_none_or(|shape| shape.lifted.tests.len() != member.constants.len()) {
-            return Err(Failure("a member does not fit its family".to_owned()));
+    pub fn take_roll(&mut self, roll: Roll) -> Result<(), Failure> {
+        self.as_of = self.as_of.max(roll.as_of);
+        for RollEntry { member: id, shape, constants, leaves_at } in roll.entries {
+            self.unconfirmed.remove(&id);
+            if let Some(marker) = self.leaving.0.remove(&id) {
+                self.leaving.1.remove(&(marker, id));
+            }
+            let Some(shape) = shape.map(|shape| shape as usize) else {
+                self.remove(id);
+                continue;
+            };
+            if self.family.shapes.get(shape).is_none_or(|shape| shape.lifted.tests.len() != constants.len()) {
+                return Err(Failure("a member does not fit its family".to_owned()));
+            }
+            self.leaving.0.extend(leaves_at.map(|marker| (id, marker)));
+            self.leaving.1.extend(leaves_at.map(|marker| (marker, id)));
+            if !self.lanes.iter().any(|lane| lane.audience.has(id)) {
+                self.add(Member { id, shape, constants: constants.into_iter().map(Into::into).collect() });
+            }
         }
+        if roll.as_of.is_some() {
+            std::mem::take(&mut self.unconfirmed).into_iter().for_each(|id| self.remove(id));
+        }
+        Ok(())
+    }
+
+    /// Tells whether it knows who takes part in an instant after this marker, and if so lets those go that do not.
+    pub fn reach(&mut self, marker: u64) -> bool {
+        let is_known = self.as_of >= Some(marker);
+        while let Some((_, id)) = self.leaving.1.first().copied().filter(|(own, _)| is_known && *own <= marker) {
+            self.leaving.1.pop_first();
+            self.leaving.0.remove(&id);
+            self.remove(id);
+        }
+        is_known
+    }
+
+    pub fn len(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.audience.len()).sum()
+    }
+
+    fn add(&mut self, member: Member) {
         let fitting = self.lanes.iter_mut().skip(self.stepped).filter(|lane| lane.takes(member.shape));
         match fitting.max_by_key(|lane| lane.audience.len()) {
             Some(lane) => lane.add(member),
             None => self.lanes.push(Lane::new(&self.family, vec![member])),
         }
-        Ok(())
     }
 
-    pub fn remove(&mut self, id: u32) {
+    fn remove(&mut self, id: u32) {
         self.lanes.iter_mut().for_each(|lane| lane.remove(id));
     }
 
@@ -109,7 +158,11 @@ impl Members {
 
     /// What its members give for all that was stepped since the last instant.
     pub fn emit(&mut self, flow: &mut Dataflow, cursor: GraphCursor, is_wanted: bool) -> Result<GraphResult, Failure> {
-        let mut result = GraphResult { members: std::mem::take(&mut self.failures), ..GraphResult::default() };
+        let mut result = GraphResult {
+            members: std::mem::take(&mut self.failures),
+            roll: self.as_of.unwrap_or(0),
+            ..GraphResult::default()
+        };
         result.set_kind(if is_wanted { Kind::Quiet } else { Kind::Baseline });
         flow.meter.begin_instant();
         for (blank, shape) in self.blanks.iter_mut().zip(0..) {
@@ -125,6 +178,17 @@ impl Members {
 
     pub fn rows(&self) -> usize {
         self.lanes.iter().map(Lane::rows).sum()
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        keep!(archive, self.has_past);
+        let lanes = archive.exchange(self.lanes.len())?;
+        self.lanes.resize_with(lanes, || Lane::new(&self.family, Vec::new()));
+        self.lanes.iter_mut().try_for_each(|lane| lane.archive(archive))?;
+        if archive.is_loading() {
+            self.unconfirmed = self.lanes.iter().flat_map(|lane| lane.audience.ids()).collect();
+        }
+        self.blanks.iter_mut().try_for_each(|blank| blank.archive(archive))
     }
 
     pub fn mark(&self, marks: &mut Marks) {

@@ -8,11 +8,12 @@ use crate::plan::{Aggregate, Aggregation};
 use crate::rows::{Bag, Row};
 use crate::{Failure, order};
 use gridtide_rdf::Term;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 /// Terms with their counts, in order.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Sorted {
     terms: BTreeMap<Vec<u8>, (TermId, i64)>,
     count: i64,
@@ -38,7 +39,7 @@ impl Sorted {
 }
 
 /// No term of `lower` is above one of `upper`. One at the border may be in both.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Halves {
     lower: Sorted,
     upper: Sorted,
@@ -79,6 +80,7 @@ impl Halves {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 enum State {
     Count(i64),
     Sum(Box<Sum>),
@@ -86,6 +88,7 @@ enum State {
     Halves(Box<Halves>),
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Accumulator {
     state: State,
     /// For DISTINCT.

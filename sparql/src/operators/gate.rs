@@ -2,6 +2,7 @@
 
 use super::{Operator, Side};
 use crate::Failure;
+use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::packed::Held;
@@ -77,6 +78,11 @@ impl Operator for Gate {
 
     fn rows(&self) -> usize {
         self.rows.rows() + self.open.len() / 8
+    }
+
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep_each(&mut self.open)?;
+        self.rows.archive(archive)
     }
 
     fn mark(&self, marks: &mut Marks) {

@@ -3,11 +3,13 @@
 use super::Operator;
 use super::aggregate::Accumulator;
 use crate::Failure;
+use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::Marks;
 use crate::plan::{Aggregate, Relation, Variable};
 use crate::rows::{Bag, Delta, Picker, Row, consolidate};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 pub(super) struct Distinct {
     columns: Picker,
@@ -40,11 +42,16 @@ impl Operator for Distinct {
         self.rows.len()
     }
 
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        self.rows.archive(archive)
+    }
+
     fn mark(&self, marks: &mut Marks) {
         self.rows.mark(marks);
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Members {
     count: i64,
     accumulators: Vec<Accumulator>,
@@ -127,6 +134,11 @@ impl Operator for Group {
 
     fn rows(&self) -> usize {
         self.rows
+    }
+
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.rows)?;
+        archive.keep_each(&mut self.groups)
     }
 
     fn mark(&self, marks: &mut Marks) {

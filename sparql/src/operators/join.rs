@@ -2,6 +2,7 @@
 
 use super::{Operator, Side};
 use crate::Failure;
+use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::expression::{Expression, Scope};
@@ -194,6 +195,11 @@ impl Operator for Join {
 
     fn rows(&self) -> usize {
         self.left.rows() + self.right.rows()
+    }
+
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        self.left.archive(archive)?;
+        self.right.archive(archive)
     }
 
     fn mark(&self, marks: &mut Marks) {

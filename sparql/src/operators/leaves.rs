@@ -1,6 +1,7 @@
 //! The operators that have no inputs.
 
 use super::Operator;
+use crate::archive::{Archive, Kept};
 use crate::dataflow::{Context, Scanning};
 use crate::dictionary::{Marks, TermId};
 use crate::plan::{Relation, Slot, Variable};
@@ -125,6 +126,10 @@ impl Operator for Path {
         self.rows.as_ref().map_or(0, Bag::len)
     }
 
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.rows)
+    }
+
     fn mark(&self, marks: &mut Marks) {
         self.rows.iter().for_each(|rows| rows.mark(marks));
     }
@@ -154,6 +159,10 @@ impl Values {
 impl Operator for Values {
     fn apply(&mut self, _: &mut [Delta], _: &mut Context) -> Result<Delta, Failure> {
         Ok(std::mem::take(&mut self.0))
+    }
+
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.0)
     }
 }
 

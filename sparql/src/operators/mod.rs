@@ -13,6 +13,7 @@ mod top;
 pub(crate) use side::Side;
 
 use crate::Failure;
+use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::Marks;
 use crate::plan::{Operation, Relation};
@@ -28,6 +29,11 @@ pub(crate) trait Operator: Send {
     }
 
     fn mark(&self, _: &mut Marks) {}
+
+    /// Keeps all that it has come to hold since it was built.
+    fn archive(&mut self, _: &mut Archive) -> Kept {
+        Ok(())
+    }
 }
 
 pub(crate) fn build(relation: &Relation) -> Box<dyn Operator> {
@@ -90,6 +96,10 @@ impl Operator for Recomputed {
 
     fn rows(&self) -> usize {
         self.inputs.iter().chain([&self.output]).map(Bag::len).sum()
+    }
+
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        self.inputs.iter_mut().chain([&mut self.output]).try_for_each(|bag| bag.archive(archive))
     }
 
     fn mark(&self, marks: &mut Marks) {

@@ -1,17 +1,20 @@
 //! Rows by a key: hashed while they are few, and packed once they are many.
 
 use crate::Failure;
+use crate::archive::{Archive, Kept};
 use crate::dictionary::{Marks, TermId};
 use crate::packed::{Held, Packed};
 use crate::plan::{Variable, distinct};
 use crate::rows::{Picker, Row, as_rows};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use std::collections::hash_map::Entry;
 
 /// Up to here, looking through a list is cheaper than hashing.
 const MAX_LISTED: usize = 8;
 
 /// The rows with one key.
+#[derive(Serialize, Deserialize)]
 enum Bucket {
     Few(smallvec::SmallVec<[(Row, Held); 1]>),
     Many(HashMap<Row, Held>),
@@ -142,6 +145,12 @@ impl Side {
     /// What it holds, in hashed rows.
     pub fn rows(&self) -> usize {
         self.hashed_rows + if self.packed.len() > 0 { as_rows(self.packed.bytes()) } else { 0 }
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.hashed_rows)?;
+        archive.keep_each(&mut self.buckets)?;
+        self.packed.archive(archive)
     }
 
     pub fn mark(&self, marks: &mut Marks) {

@@ -2,12 +2,13 @@
 
 use crate::expression::{Arithmetic, Number};
 use oxsdatatypes::Decimal;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const LIMB_BITS: u32 = 32;
 const DECIMAL_UNIT: i128 = 10i128.pow(18);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Sum {
     /// How many integers, decimals, floats and doubles there are.
     counts: [i64; 4],

@@ -1,15 +1,17 @@
 //! LIMIT and OFFSET. All rows stay in a range tree, and the slice is a walk from its best end.
 
 use super::Operator;
+use crate::archive::{Archive, Kept, keep};
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::plan::{Relation, Variable};
 use crate::rows::{Bag, Delta, Picker, Row, consolidate};
 use crate::{Failure, order};
 use gridtide_engine::RangeTree;
+use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Ranked {
     key: Box<[u8]>,
     row: Row,
@@ -102,6 +104,16 @@ impl Operator for Top {
 
     fn rows(&self) -> usize {
         self.rows.len() + self.slice.len() + self.key_bytes / 64
+    }
+
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        keep!(archive, self.key_bytes, self.slice);
+        let mut ranked: Vec<Ranked> = self.tree.descending().cloned().collect();
+        archive.keep_each(&mut ranked)?;
+        if archive.is_loading() {
+            ranked.into_iter().rev().for_each(|ranked| self.tree.insert(ranked));
+        }
+        self.rows.archive(archive)
     }
 
     fn mark(&self, marks: &mut Marks) {

@@ -50,7 +50,12 @@ impl Plan {
         say("emits", format!("{what} {when}{into}"));
         let trees = match &self.partition {
             Some(partition) => {
-                say("placement", format!("partitioned by {}", self.show(Slot::Variable(partition.key))));
+                let first = if self.has_long_windows() {
+                    "on one worker, which takes snapshots; if it does not fit there, "
+                } else {
+                    ""
+                };
+                say("placement", format!("{first}partitioned by {}", self.show(Slot::Variable(partition.key))));
                 vec![("coordinator", &partition.merged), ("each worker", &partition.local)]
             }
             None => {

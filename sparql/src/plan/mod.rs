@@ -257,6 +257,11 @@ impl Plan {
             .unwrap_or(time)
     }
 
+    /// Then a snapshot is worth more than partitioning.
+    pub fn has_long_windows(&self) -> bool {
+        self.query.needs().iter().any(|needs| needs.millis >= gridtide_engine::Millis::days(1).0)
+    }
+
     /// Whether it can be split over several workers.
     pub fn is_partitioned(&self) -> bool {
         self.partition.is_some()

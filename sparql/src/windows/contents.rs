@@ -1,6 +1,7 @@
 //! Keeps a query's tables in line with its windows and static graphs.
 
 use super::Schedule;
+use crate::archive::{Archive, Kept, keep};
 use crate::dataflow::Dataflow;
 use crate::dictionary::Marks;
 use crate::entailment::Entailment;
@@ -136,6 +137,11 @@ impl Contents {
         }
         self.applied.clone_from_slice(holds);
         Ok(())
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        keep!(archive, self.applied, self.knowledge.entailment);
+        archive.keep_each(&mut self.knowledge.triples)
     }
 
     pub fn rows(&self) -> usize {

@@ -1,6 +1,7 @@
 //! A queue whose items keep their numbers as those before them leave. It grows and shrinks by blocks, so even a
 //! month of triples is never copied and has no room to spare.
 
+use crate::archive::{Archive, Kept};
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -48,6 +49,13 @@ impl<T: Copy> Numbered<T> {
 
     pub fn bytes(&self) -> usize {
         (self.numbers.end - self.numbers.start) as usize * size_of::<T>()
+    }
+}
+
+impl<T: serde::Serialize + serde::de::DeserializeOwned> Numbered<T> {
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.numbers)?;
+        archive.keep_each(&mut self.blocks)
     }
 }
 

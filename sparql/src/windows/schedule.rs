@@ -2,14 +2,16 @@
 
 use super::source::{Head, Source};
 use super::window::Window;
+use crate::archive::{Archive, Kept, keep};
 use crate::dictionary::Dictionary;
 use gridtide_engine::Millis;
 use gridtide_language::graph::{Extent, GraphQuery};
 use gridtide_proto::internal::{GraphCursor, GraphNeeds};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Occasion {
     Evaluation,
     /// Instants up to here were skipped, as every window was empty.
@@ -17,12 +19,15 @@ pub(crate) enum Occasion {
     EndOfInput,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Instant {
     pub cursor: GraphCursor,
     pub occasion: Occasion,
     /// It was due before the span began.
     pub is_history: bool,
     pub statics: u64,
+    /// The last that any of its streams had passed.
+    pub marker: u64,
     pub read_at_micros: i64,
     /// For each window, the numbers of the triples that it holds.
     pub holds: SmallVec<[Range<u64>; 2]>,
@@ -57,6 +62,7 @@ pub(crate) struct Schedule {
     fired: Millis,
     was_empty: bool,
     is_live: bool,
+    marker: u64,
     /// The source that was waited for has given all that came before the span.
     has_caught_up: bool,
     read_at_micros: i64,
@@ -77,6 +83,7 @@ impl Schedule {
             fired: Millis::NEVER,
             was_empty: true,
             is_live: false,
+            marker: 0,
             has_caught_up: false,
             read_at_micros: 0,
             current: None,
@@ -96,6 +103,18 @@ impl Schedule {
             && self.through.serial != GraphCursor::LAST_SERIAL
     }
 
+    /// Whether each stream is just before one of the span's own events. Then its position alone tells where it goes on.
+    pub fn is_between_events(&mut self) -> bool {
+        let is_before_event = |source: &mut Source| !source.has_ended && matches!(source.head(), Head::Event(_));
+        self.is_live && self.current.is_none() && self.sources.iter_mut().all(is_before_event)
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        keep!(archive, self.clock, self.fired, self.was_empty, self.is_live, self.marker, self.through);
+        self.sources.iter_mut().try_for_each(|source| source.archive(archive))?;
+        self.windows.iter_mut().try_for_each(|window| window.archive(archive))
+    }
+
     pub fn step(&mut self, dictionary: &mut Dictionary) -> Step {
         if self.current.is_some() {
             return self.within_event();
@@ -103,7 +122,10 @@ impl Schedule {
         let (mut next, mut starved, is_joint) = (None, None, self.sources.len() > 1);
         for (index, source) in self.sources.iter_mut().enumerate().filter(|(_, source)| !source.has_ended) {
             let head = source.head();
-            self.is_live |= source.is_past_history && matches!(head, Head::Event(_) | Head::EndOfInput);
+            if matches!(head, Head::Event(_) | Head::EndOfInput) {
+                (self.is_live, self.marker) =
+                    (self.is_live || source.is_past_history, self.marker.max(source.tally.marker));
+            }
             match head {
                 Head::Event(time) => next = next.into_iter().chain([(time, index)]).min(),
                 Head::EndOfInput => {
@@ -230,6 +252,7 @@ impl Schedule {
             occasion,
             is_history: !self.is_live,
             statics: self.sources.iter().map(|source| source.tally.statics).max().unwrap_or(0),
+            marker: self.marker,
             read_at_micros: self.read_at_micros,
             holds: self.windows.iter().map(|window| window.triples.clone()).collect(),
         })

@@ -1,6 +1,7 @@
 //! One stream of a query: the excerpts that wait, and the events that its windows may still need.
 
 use super::numbered::Numbered;
+use crate::archive::{Archive, Kept, keep};
 use crate::dictionary::Dictionary;
 use crate::rows::as_rows;
 use crate::store::Triple;
@@ -32,6 +33,8 @@ pub(crate) struct Source {
     pub(super) is_past_history: bool,
     pub(super) read_at_micros: i64,
     pub grid: String,
+    /// After a snapshot: all that comes before the event after this position has been seen.
+    resumes_after: Option<u64>,
     /// How many excerpts it is done with.
     pub used: u64,
     /// Each with the number of its first triple.
@@ -68,8 +71,15 @@ impl Source {
                 ExcerptReader::default()
             });
             match reader.peek(&excerpt.events) {
-                Some((time, _)) => return Head::Event(time),
-                None if excerpt.ends => return Head::EndOfInput,
+                Some((_, size)) if self.resumes_after > Some(self.position) => {
+                    reader.read(&excerpt.events, |_, _| {});
+                    self.count(size);
+                }
+                Some((time, _)) => {
+                    self.resumes_after = None;
+                    return Head::Event(time);
+                }
+                None if excerpt.ends && self.resumes_after.is_none() => return Head::EndOfInput,
                 None => self.next_excerpt(),
             }
         }
@@ -104,10 +114,14 @@ impl Source {
             self.times.iter_mut().for_each(|times| times.push(time));
             self.places.iter_mut().for_each(|places| places.push(self.tally.triples + u64::from(place)));
         });
+        self.count(size);
+        size
+    }
+
+    fn count(&mut self, size: Option<u32>) {
         self.position += 1;
         self.tally.events += u64::from(size.is_some());
         self.tally.triples += u64::from(size.unwrap_or(0));
-        size
     }
 
     /// The number that the next event will have.
@@ -144,6 +158,20 @@ impl Source {
         self.triples.drop_before(triple);
         self.times.iter_mut().for_each(|times| times.drop_before(triple));
         self.places.iter_mut().for_each(|places| places.drop_before(triple));
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        keep!(archive, self.position, self.tally, self.grid);
+        self.resumes_after = archive.is_loading().then_some(self.position);
+        self.events.archive(archive)?;
+        self.triples.archive(archive)?;
+        self.times.iter_mut().try_for_each(|times| times.archive(archive))?;
+        self.places.iter_mut().try_for_each(|places| places.archive(archive))
+    }
+
+    /// The numbers of the triples that it keeps.
+    pub fn numbers(&self) -> &Range<u64> {
+        &self.triples.numbers
     }
 
     /// What it holds, in rows.

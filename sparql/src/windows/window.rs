@@ -1,6 +1,7 @@
 //! One window, as a stretch of what its source keeps.
 
 use super::source::Source;
+use crate::archive::{Archive, Kept, keep};
 use gridtide_engine::Millis;
 use gridtide_language::graph::{Extent, WindowClause};
 use std::ops::Range;
@@ -25,6 +26,11 @@ impl Window {
             is_empty: true,
             stepped_to: Millis::NEVER,
         }
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        keep!(archive, self.events, self.triples, self.is_empty, self.stepped_to);
+        Ok(())
     }
 
     fn hold(&mut self, events: Range<u64>, source: &Source) {

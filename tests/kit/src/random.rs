@@ -46,6 +46,13 @@ pub fn trips(rng: &mut Pcg64, count: usize) -> Vec<Trip> {
 
 /// The text of a query on `stream`.
 pub fn query(rng: &mut Pcg64, stream: &str) -> String {
+    let family = rng.random();
+    query_of_family(rng, family, stream)
+}
+
+/// Queries of one `family` differ only in `k` and `within`.
+pub fn query_of_family(own: &mut Pcg64, family: u64, stream: &str) -> String {
+    let rng = &mut Pcg64::seed_from_u64(family);
     let mut window = || pick(rng, &["1ms", "1s", "30s", "1m", "1m", "5m", "5m", "15m", "all"]);
     let kinds = [
         format!("routes(window={}", window()),
@@ -53,7 +60,7 @@ pub fn query(rng: &mut Pcg64, stream: &str) -> String {
         format!("areas(empty_window={}, profit_window={}", window(), window()),
         format!("areas(by=profit, profit_window={}", window()),
     ];
-    let (kind, k, cell) = (pick(rng, &kinds), pick(rng, &[1, 2, 3, 10, 50]), pick(rng, &[37, 125, 250, 500]));
-    let within = pick(rng, &["", "", ", within=1.1:2.3", ", within=2.2:30.30"]);
+    let (kind, k, cell) = (pick(rng, &kinds), pick(own, &[1, 2, 3, 10, 50]), pick(rng, &[37, 125, 250, 500]));
+    let within = pick(own, &["", "", ", within=1.1:2.3", ", within=2.2:30.30"]);
     format!("{kind}, k={k}, cell={cell}{within}, stream={stream})")
 }

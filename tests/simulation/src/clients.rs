@@ -1,7 +1,7 @@
 //! Producers and subscribers, which behave as the Rust client does.
 
 use crate::world::{Pending, World};
-use gridtide_coordinator::results::{Page, Read};
+use gridtide_coordinator::results::{Page, Ranker, Read};
 use gridtide_engine::{Trip, TripBatch};
 use gridtide_proto::internal::{Answer, Batch, record};
 use gridtide_proto::v1::Boundary;
@@ -86,6 +86,7 @@ impl Producer {
 
 pub struct Subscriber {
     pub read: Read,
+    ranker: Ranker,
     pending: Option<Pending<Page>>,
     next_at: u64,
     is_slow: bool,
@@ -101,6 +102,7 @@ impl Subscriber {
         let is_slow = world.rng.random_bool(0.3);
         Subscriber {
             read,
+            ranker: Ranker::default(),
             pending: None,
             next_at: world.now + if is_slow { 9000 } else { 0 },
             is_slow,
@@ -120,7 +122,8 @@ impl Subscriber {
         self.pending = None;
         self.next_at = world.now + if self.is_slow { pick(&mut world.rng, &[0, 500, 3000]) } else { 0 };
         match answer {
-            Ok(page) => {
+            Ok(mut page) => {
+                self.ranker.rank(&mut page);
                 let after = self.read.after;
                 self.read.turn(&page);
                 self.pages.push((after, page));

@@ -24,7 +24,8 @@ use std::sync::Arc;
 use tonic::Code;
 
 const STREAMS: [&str; 2] = ["a", "b"];
-const QUERIES: [(&str, &[&str]); 3] = [("one", &["a"]), ("both", &STREAMS), ("both-too", &STREAMS)];
+const QUERIES: [(&str, &[&str]); 5] =
+    [("one", &["a"]), ("one-too", &["a"]), ("both", &STREAMS), ("both-2", &STREAMS), ("both-3", &STREAMS)];
 const EVENTS: usize = 260;
 
 struct Subscriber {
@@ -82,7 +83,7 @@ impl Subscriber {
         for (after, page) in &self.pages {
             let shown = page.results.iter().filter(|result| result.kind() != graph_result::Kind::Baseline);
             let found: Vec<GraphResult> =
-                shown.map(|result| GraphResult { read_at_micros: 0, ..result.clone() }).collect();
+                shown.map(|result| GraphResult { read_at_micros: 0, marker: 0, ..result.clone() }).collect();
             let end = count_through(Some(page.through));
             let start =
                 if after.is_none() && may_be_trimmed { end.saturating_sub(found.len()) } else { count_through(*after) };
@@ -111,28 +112,31 @@ pub fn run(seed: u64) -> u32 {
     }
     let statics = new_statics(&mut world);
     complete(&mut world, &Kind::ChangeGraphs(statics.clone()));
-    let definitions = QUERIES.map(|(name, streams)| definition(&mut world, name, streams));
-    let registration = Kind::Register(Definitions { queries: definitions.to_vec() });
+    let kindred = Kindred::new(&mut world.rng);
+    let definitions = QUERIES.map(|(name, streams)| kindred.definition(&mut world.rng, name, streams));
     if is_steady {
-        complete(&mut world, &registration);
+        complete(&mut world, &Kind::Register(Definitions { queries: definitions.to_vec() }));
     }
     let mut producers = STREAMS.map(|stream| {
         let events = graphs::events(&mut world.rng, EVENTS).iter().map(graphs::packed).collect();
         Producer::new(stream, events, Boundary::MidFile).ending_now_and_then(!is_steady)
     });
     let mut subscribers: Vec<Subscriber> =
-        QUERIES.iter().chain(&QUERIES).map(|(name, _)| Subscriber::new(name, &mut world)).collect();
+        QUERIES.iter().chain(&QUERIES[1..3]).map(|(name, _)| Subscriber::new(name, &mut world)).collect();
     let (mut chaos, mended_at) = (Chaos::new(&world), world.now + TROUBLE);
     let mut step = |world: &mut World, subscribers: &mut [Subscriber], producers: &mut [Producer]| {
         if world.now < mended_at {
             chaos.step(world);
             if !is_steady {
-                meddle(world, &registration);
+                meddle(world, &definitions, &kindred);
             }
         } else if world.now == mended_at {
             mend(world);
         } else if world.now.is_multiple_of(1000) {
-            world.ask(|core, reply, now| core.change(registration.clone(), reply, now));
+            for definition in &definitions {
+                let command = Kind::Register(Definitions { queries: vec![definition.clone()] });
+                world.ask(|core, reply, now| core.change(command, reply, now));
+            }
         }
         if world.now >= mended_at + RECOVERY {
             let queries = world.ask(|core, reply, now| {
@@ -235,22 +239,47 @@ fn new_statics(world: &mut World) -> GraphChanges {
     }
 }
 
-fn definition(world: &mut World, name: &str, streams: &[&str]) -> QueryDefinition {
-    QueryDefinition { name: name.into(), text: graphs::query(&mut world.rng, streams) }
+/// For one stream and for both: windows, and a query over them.
+struct Kindred([(graphs::Windows, String); 2]);
+
+impl Kindred {
+    fn new(rng: &mut Pcg64) -> Kindred {
+        Kindred([&STREAMS[..1], &STREAMS].map(|streams| {
+            let windows = graphs::windows(rng, streams);
+            let text = graphs::query_over(rng, &windows);
+            (windows, text)
+        }))
+    }
+
+    /// Most share their windows with others, and many their template.
+    fn definition(&self, rng: &mut Pcg64, name: &str, streams: &[&str]) -> QueryDefinition {
+        let (windows, template) = &self.0[streams.len() - 1];
+        let text = match rng.random_range(0..8) {
+            0 | 1 => graphs::query(rng, streams),
+            2 | 3 => graphs::query_over(rng, windows),
+            4 => template.clone(),
+            _ => graphs::vary(rng, template),
+        };
+        QueryDefinition { name: name.into(), text }
+    }
 }
 
 /// Now and then changes something, and does not wait to hear how that went.
-fn meddle(world: &mut World, registration: &Kind) {
-    if !world.rng.random_bool(0.02) {
+fn meddle(world: &mut World, definitions: &[QueryDefinition], kindred: &Kindred) {
+    if !world.rng.random_bool(0.03) {
         return;
     }
     let (name, streams) = pick(&mut world.rng, &QUERIES);
     let names = Names { names: vec![name.to_owned()] };
-    let command = match world.rng.random_range(0..14) {
-        0..3 => registration.clone(),
+    let command = match world.rng.random_range(0..17) {
+        0..3 => Kind::Register(Definitions { queries: vec![pick(&mut world.rng, definitions)] }),
         3 => Kind::Pause(names),
         4..7 => Kind::Resume(names),
-        7 | 8 => Kind::Replace(Definitions { queries: vec![definition(world, name, streams)] }),
+        7 | 8 => Kind::Replace(Definitions { queries: vec![kindred.definition(&mut world.rng, name, streams)] }),
+        10 | 11 => {
+            Kind::Register(Definitions { queries: vec![kindred.definition(&mut world.rng, "fleeting", streams)] })
+        }
+        12 => Kind::Remove(Names { names: vec!["fleeting".to_owned()] }),
         9 => Kind::ResetStream(pick(&mut world.rng, &STREAMS).into()),
         _ => Kind::ChangeGraphs(new_statics(world)),
     };

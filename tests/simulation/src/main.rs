@@ -55,7 +55,7 @@ fn main() -> ExitCode {
     let flags = Flags::parse();
     if flags.seed.is_some() {
         tracing_subscriber::fmt()
-            .with_env_filter("info,slog=warn")
+            .with_env_filter("info,raft=warn")
             .with_target(false)
             .with_ansi(false)
             .without_time()

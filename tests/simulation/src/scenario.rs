@@ -36,7 +36,7 @@ pub fn run(seed: u64) -> u32 {
         ..StreamSettings::default()
     };
     complete(&mut world, &Kind::CreateStream(StreamChange { name: "live".into(), settings: Some(settings) }));
-    let steady = STEADY.map(|name| QueryDefinition { name: name.into(), text: random::query(&mut world.rng, "trips") });
+    let steady = STEADY.map(|name| definitions(&mut world, seed, name, "trips").queries.remove(0));
     complete(&mut world, &Kind::Register(Definitions { queries: steady.to_vec() }));
 
     let mut producers = [("trips", Boundary::MidFile), ("live", Boundary::Unspecified)]
@@ -44,11 +44,11 @@ pub fn run(seed: u64) -> u32 {
     let names = STEADY.into_iter().chain(STEADY).chain(RESTLESS.map(|(name, _)| name));
     let mut subscribers: Vec<Subscriber> = names.map(|name| Subscriber::new(name, &mut world)).collect();
     let (mut chaos, mended_at) = (Chaos::new(&world), world.now + TROUBLE);
-    let registered = RESTLESS.map(|(name, stream)| Kind::Register(definitions(&mut world, name, stream)));
+    let registered = RESTLESS.map(|(name, stream)| Kind::Register(definitions(&mut world, seed, name, stream)));
     while !is_done(&producers, &subscribers) || world.now <= mended_at {
         if world.now < mended_at {
             chaos.step(&mut world);
-            meddle(&mut world, &registered);
+            meddle(&mut world, seed, &registered);
         } else if world.now == mended_at {
             mend(&mut world);
         } else if world.now.is_multiple_of(1000) {
@@ -62,9 +62,9 @@ pub fn run(seed: u64) -> u32 {
         world.step();
     }
 
-    let disks = world
-        .of_role(Role::Ingest)
+    let disks = [Role::Ingest, Role::Coordinator]
         .into_iter()
+        .flat_map(|role| world.of_role(role))
         .map(|index| Arc::new(world.machines[index].disk.clone()) as Arc<dyn Disk>);
     let recording = Recording::open(&disks.collect::<Vec<_>>()).expect("the logs are whole");
     for subscriber in &subscribers {
@@ -84,6 +84,8 @@ pub fn found_cluster(mut rng: Pcg64) -> World {
         failure_timeout: Duration::from_millis(500),
         segment_bytes: pick(&mut rng, &[600, 3000, 1 << 20]),
         max_lag: pick(&mut rng, &[40, 1_000_000]),
+        split_above: pick(&mut rng, &[2, 1000]),
+        snapshot_above: pick(&mut rng, &[0, 0, 1000]),
         ..Tuning::default()
     };
     let counts = [
@@ -117,12 +119,19 @@ pub fn complete(world: &mut World, command: &Kind) {
     }
 }
 
-fn definitions(world: &mut World, name: &str, stream: &str) -> Definitions {
-    Definitions { queries: vec![QueryDefinition { name: name.into(), text: random::query(&mut world.rng, stream) }] }
+/// Most of a run's queries are of one family.
+fn definitions(world: &mut World, seed: u64, name: &str, stream: &str) -> Definitions {
+    let family = if world.rng.random_bool(0.7) { seed } else { world.rng.random() };
+    Definitions {
+        queries: vec![QueryDefinition {
+            name: name.into(),
+            text: random::query_of_family(&mut world.rng, family, stream),
+        }],
+    }
 }
 
 /// Now and then changes a query, and does not wait to hear how that went.
-fn meddle(world: &mut World, registrations: &[Kind]) {
+fn meddle(world: &mut World, seed: u64, registrations: &[Kind]) {
     if !world.rng.random_bool(0.02) {
         return;
     }
@@ -132,9 +141,9 @@ fn meddle(world: &mut World, registrations: &[Kind]) {
         0..4 => pick(&mut world.rng, registrations),
         4 | 5 => Kind::Pause(names(name)),
         6..9 => Kind::Resume(names(name)),
-        9 | 10 => Kind::Replace(definitions(world, name, stream)),
+        9 | 10 => Kind::Replace(definitions(world, seed, name, stream)),
         11 => Kind::ResetStream("live".into()),
-        12 => Kind::Register(definitions(world, "fleeting", stream)),
+        12 => Kind::Register(definitions(world, seed, "fleeting", stream)),
         _ => Kind::Remove(names("fleeting")),
     };
     world.ask(|core, reply, now| core.change(command, reply, now));

@@ -4,7 +4,7 @@ mod from_nothing;
 mod random;
 
 pub use from_nothing::{Event, Rows, evaluate, from_nothing, rows_of};
-pub use random::{NAMESPACE, STATIC_GRAPH, Windows, events, query, query_over, triples, windows};
+pub use random::{NAMESPACE, STATIC_GRAPH, Windows, events, query, query_over, triples, vary, windows};
 
 use gridtide_engine::{Millis, Trip};
 use gridtide_proto::internal::GraphVersion;

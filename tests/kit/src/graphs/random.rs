@@ -202,3 +202,19 @@ pub fn query_over(rng: &mut Pcg64, Windows { from, every, named }: &Windows) -> 
         writer.body()
     )
 }
+
+/// A random query with other constants.
+pub fn vary(rng: &mut Pcg64, text: &str) -> String {
+    let vary = |word: &str| match word.trim_end_matches(')') {
+        ":a" | ":b" => word.replace(&word[..2], pick(rng, &[":a", ":b", ":c", ":d", ":none"])),
+        number @ ("2" | "3" | "2.5") if word.ends_with(')') => word.replacen(
+            number,
+            pick(rng, &["1", "3", "2.5", "4e0", "-0.0e0", "'3'", "'2'^^<http://www.w3.org/2001/XMLSchema#float>"]),
+            1,
+        ),
+        "'http://e/'" => word.replace("e/", pick(rng, &["", "e/", "e/a", "e/c", "x"])),
+        "'^http://e/a'" => word.replace("e/a", pick(rng, &["", "e/b", "e/d"])),
+        _ => word.to_owned(),
+    };
+    text.split(' ').map(vary).collect::<Vec<_>>().join(" ")
+}

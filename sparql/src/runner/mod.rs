@@ -3,17 +3,19 @@
 //! A runner may start anywhere early enough in its streams. Until it reaches the results that are wanted it only moves
 //! its windows, and of all the instants before them it evaluates just the last.
 
+mod snapshot;
+
 use crate::budget::guarded;
 use crate::dataflow::Dataflow;
 use crate::emitter::{Emitter, encode};
 use crate::family::Members;
-use crate::rows::{Delta, consolidate};
+use crate::rows::{Delta, ROW_BYTES, consolidate};
 use crate::windows::{Contents, Instant, Occasion, Schedule, Step};
-use crate::{Budget, Failure, Family, Member, Plan};
+use crate::{Budget, Failure, Family, Plan};
 use gridtide_engine::Millis;
 use gridtide_language::{Geography, parse_geography};
 use gridtide_proto::internal::graph_result::Kind;
-use gridtide_proto::internal::{Excerpt, GraphCursor, GraphPlan, GraphResult, Span, StaticGraph};
+use gridtide_proto::internal::{Excerpt, GraphCursor, GraphPlan, GraphResult, Roll, Span, StaticGraph};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -33,6 +35,10 @@ pub enum Pause {
     Input(usize),
     /// It needs this version of the static graphs.
     Statics(u64),
+    /// It needs to know the members of its family as of this marker.
+    Roll(u64),
+    /// It sought rest, and a snapshot can be taken now.
+    Rest,
     Finished,
 }
 
@@ -56,7 +62,7 @@ enum Output {
 }
 
 pub struct Runner {
-    /// But for its text.
+    /// But for its texts.
     start: GraphPlan,
     after: GraphCursor,
     schedule: Schedule,
@@ -69,7 +75,12 @@ pub struct Runner {
     pending: Delta,
     /// The latest instant before the wanted ones, while the windows fill.
     latest_unwanted: Option<Instant>,
+    latest_evaluated: Option<Instant>,
+    /// It pauses where a snapshot can be taken.
+    pub seeks_rest: bool,
+    rested_at: u64,
     is_filled: bool,
+    steps: u64,
     /// Instants to evaluate, each with whether it is wanted.
     due: VecDeque<(Instant, bool)>,
     statics: Option<u64>,
@@ -102,7 +113,7 @@ impl Runner {
     fn with(flow: Dataflow, output: Output, start: &GraphPlan) -> Runner {
         let (plan, after) = (flow.plan.clone(), start.after.unwrap_or(GraphCursor::start_of(0)));
         Runner {
-            start: GraphPlan { query: String::new(), ..*start },
+            start: GraphPlan { query: String::new(), examples: Vec::new(), resumes: None, saves: None, ..*start },
             after,
             schedule: Schedule::new(&plan.query, plan.reads.has_times, after.epoch),
             contents: Contents::new(&plan),
@@ -111,7 +122,11 @@ impl Runner {
             flow,
             output,
             latest_unwanted: None,
+            latest_evaluated: None,
+            seeks_rest: false,
+            rested_at: 0,
             is_filled: false,
+            steps: 0,
             due: VecDeque::new(),
             statics: None,
             grid: String::new(),
@@ -120,18 +135,23 @@ impl Runner {
         }
     }
 
-    /// The member takes part from the next instant on, as if it had always been there. Its id must be new.
-    pub fn add_member(&mut self, member: Member) -> Result<(), Failure> {
+    /// A new member of its family takes part from the next instant on, as if it had always been there.
+    pub fn take_roll(&mut self, roll: Roll) -> Result<(), Failure> {
         match &mut self.output {
-            Output::Members(members) => members.add(member),
+            Output::Members(members) => members.take_roll(roll),
             _ => Err(Failure("only a family has members".to_owned())),
         }
     }
 
-    pub fn remove_member(&mut self, id: u32) {
-        if let Output::Members(members) = &mut self.output {
-            members.remove(id);
-        }
+    /// How many small steps it has taken.
+    pub fn work(&self) -> u64 {
+        self.flow.meter.work() + self.steps
+    }
+
+    /// An estimate of its memory.
+    pub fn bytes(&self) -> usize {
+        let members = if let Output::Members(members) = &self.output { members.rows() + 2 * members.len() } else { 0 };
+        (self.flow.rows() + members) * ROW_BYTES + self.flow.dictionary.bytes()
     }
 
     pub fn offer(&mut self, source: usize, excerpt: Excerpt) {
@@ -176,6 +196,11 @@ impl Runner {
             let (mut bytes, mut pause) = (0, None);
             for step in 0.. {
                 while let Some((instant, _)) = self.due.front() {
+                    if let Output::Members(members) = &mut self.output
+                        && !members.reach(instant.marker)
+                    {
+                        return Ok(Pause::Roll(instant.marker));
+                    }
                     let version = instant.statics.max(self.start.statics);
                     if instant.occasion == Occasion::Evaluation
                         && self.statics != Some(version)
@@ -202,6 +227,11 @@ impl Runner {
                 if self.is_finished || pause.is_some() || step >= MAX_STEPS || bytes >= MAX_RESULT_BYTES {
                     break;
                 }
+                if self.seeks_rest && self.is_filled && self.steps > self.rested_at && self.schedule.is_between_events()
+                {
+                    self.rested_at = self.steps;
+                    return Ok(Pause::Rest);
+                }
                 pause = self.advance();
             }
             Ok(if self.is_finished { Pause::Finished } else { pause.unwrap_or(Pause::Busy) })
@@ -211,6 +241,7 @@ impl Runner {
     /// Takes one step of the merge. Returns a pause if it cannot.
     fn advance(&mut self) -> Option<Pause> {
         let mut pause = None;
+        self.steps += 1;
         match self.schedule.step(&mut self.flow.dictionary) {
             Step::Instant(instant) if self.start.until.is_none_or(|until| instant.cursor <= until) => {
                 self.consider(instant)
@@ -264,8 +295,11 @@ impl Runner {
                 only((if is_wanted { Kind::Shown } else { Kind::Baseline }, table))
             }
         };
-        self.tidy()?;
-        Ok(Some(GraphResult { cursor: Some(instant.cursor), read_at_micros: instant.read_at_micros, ..result }))
+        let Instant { cursor, read_at_micros, marker, .. } = instant;
+        if instant.occasion == Occasion::Evaluation {
+            self.latest_evaluated = Some(instant);
+        }
+        self.tidy().map(|()| Some(GraphResult { cursor: Some(cursor), read_at_micros, marker, ..result }))
     }
 
     /// Brings the tables and operators nearer to an instant, and tells whether they are there.

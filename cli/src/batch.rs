@@ -1,0 +1,102 @@
+//! A file of queries to register, which may hold millions.
+
+use anyhow::{Context, anyhow};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use gridtide_client::Client;
+use gridtide_language::graph::is_graph_query;
+use gridtide_language::{check_name, stream_of};
+use gridtide_proto::v1::{QueryDefinition, RegisterRequest};
+use gridtide_proto::{MAX_QUERIES_PER_CALL, MAX_REQUEST_BYTES};
+use gridtide_sparql::Recogniser;
+use indicatif::HumanCount;
+use prost::Message;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::path::Path;
+
+/// So that any line fits in a call.
+const MAX_LINE_BYTES: usize = MAX_REQUEST_BYTES - 64;
+
+#[derive(serde::Deserialize)]
+struct Line {
+    name: String,
+    query: String,
+}
+
+/// The calls that register a file's queries. They wait on disk until every line has been checked.
+pub struct Batch {
+    spool: File,
+    lengths: Vec<usize>,
+}
+
+fn definition(line: &[u8], recogniser: &mut Recogniser) -> Result<QueryDefinition, String> {
+    if line.len() > MAX_LINE_BYTES {
+        return Err(format!("it has more than {MAX_LINE_BYTES} bytes"));
+    }
+    let Line { name, query } =
+        serde_json::from_slice(line).map_err(|error| format!("expected {{\"name\": …, \"query\": …}} ({error})"))?;
+    check_name(&name)?;
+    let checked =
+        if is_graph_query(&query) { recogniser.recognise(&query).map(drop) } else { stream_of(&query).map(drop) };
+    checked.map_err(|error| format!("query {name}, {error}"))?;
+    Ok(QueryDefinition { name, text: query })
+}
+
+impl Batch {
+    pub fn read(path: &Path) -> anyhow::Result<Batch> {
+        let unreadable = || format!("cannot read {}", path.display());
+        let file: Box<dyn Read> = match path.as_os_str() == "-" {
+            true => Box::new(io::stdin()),
+            false => Box::new(File::open(path).with_context(unreadable)?),
+        };
+        let mut text = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file));
+        let mut batch =
+            Batch { spool: tempfile::tempfile().context("cannot make a temporary file")?, lengths: Vec::new() };
+        let (mut recogniser, mut line, mut call, mut bytes) = (Recogniser::default(), Vec::new(), Vec::new(), 0);
+        for number in 1u64.. {
+            line.clear();
+            if text.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line).with_context(unreadable)? == 0
+            {
+                break;
+            } else if line.trim_ascii().is_empty() {
+                continue;
+            }
+            let query = definition(&line, &mut recogniser)
+                .map_err(|problem| anyhow!("{}, line {number}: {problem}", path.display()))?;
+            if call.len() == MAX_QUERIES_PER_CALL || bytes + line.len() > MAX_LINE_BYTES {
+                bytes = batch.add(std::mem::take(&mut call)).map(|()| 0)?;
+            }
+            bytes += line.len();
+            call.push(query);
+        }
+        batch.add(call).map(|()| batch)
+    }
+
+    fn add(&mut self, queries: Vec<QueryDefinition>) -> anyhow::Result<()> {
+        let call = RegisterRequest { queries }.encode_to_vec();
+        self.lengths.push(call.len());
+        self.spool.write_all(&call).context("cannot write a temporary file")
+    }
+
+    pub async fn register(mut self, client: &Client) -> anyhow::Result<()> {
+        self.spool.rewind()?;
+        let mut done = 0;
+        for length in self.lengths {
+            let mut call = vec![0; length];
+            self.spool.read_exact(&mut call)?;
+            let queries = RegisterRequest::decode(&call[..])?.queries;
+            let count = queries.len() as u64;
+            match client.register_all(queries).await {
+                Ok(()) => done += count,
+                Err(error) if done == 0 => return Err(error.into()),
+                Err(error) => {
+                    let done = HumanCount(done);
+                    return Err(error).context(format!(
+                        "only the first {done} queries are registered; it does no harm to send them again"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! `query watch`.
+
+use super::query::checked;
+use super::stop_requested;
+use crate::Usage;
+use crate::flags::{GraphFlags, OutputFlags};
+use crate::screen::Screen;
+use anyhow::Context;
+use gridtide_client::Client;
+use gridtide_output::{Sink, deliver_all};
+use gridtide_proto::internal::GraphCursor;
+use gridtide_proto::parse_cursor;
+use gridtide_proto::v1::{Start, SubscribeAllRequest, SubscribeRequest, SubscribeResponse};
+use std::collections::HashMap;
+
+#[derive(clap::Args)]
+pub struct Watch {
+    /// A query's name, or 'PREFIX*' for all whose names start so, now or later
+    #[arg(required_unless_present = "query", default_value = "watched", hide_default_value = true)]
+    name: String,
+    /// Register this query for only as long as it is watched, which a read token may do; NAME labels its results
+    #[arg(long, value_name = "Q", conflicts_with = "from")]
+    query: Option<String>,
+    #[command(flatten)]
+    graph: GraphFlags,
+    /// `start`, `now` (which begins with the current result), or a cursor to continue after
+    #[arg(long, value_name = "WHERE", default_value = "now", value_parser = starting_point)]
+    from: (Start, String),
+    /// End after the results of all that was acknowledged when this started
+    #[arg(long)]
+    until_caught_up: bool,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+impl Watch {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let text = match &self.query {
+            Some(query) => checked(client, query.clone(), &self.graph).await?,
+            None => String::new(),
+        };
+        let mut screen = Screen::default();
+        let mut sink = self.output.sink(None, &mut screen)?;
+        let follow = async {
+            match self.name.strip_suffix('*').filter(|_| text.is_empty()) {
+                Some(prefix) => self.follow_all(client, prefix, sink.as_mut()).await,
+                None => self.follow_one(client, text, sink.as_mut()).await,
+            }
+        };
+        // Ctrl-C is taken over only where something is still to be printed, so that it also ends a blocked write.
+        let outcome = if self.output.holds_results_back() {
+            tokio::select! {
+                outcome = follow => outcome,
+                () = stop_requested()? => Ok(()),
+            }
+        } else {
+            follow.await
+        };
+        outcome.and(sink.finish().and_then(|()| screen.finish()).context("cannot write results"))
+    }
+
+    async fn follow_one(&self, client: &Client, text: String, sink: &mut dyn Sink) -> anyhow::Result<()> {
+        let mut subscription = client.subscribe(SubscribeRequest {
+            query: self.name.clone(),
+            text,
+            start: self.from.0.into(),
+            after: self.from.1.clone(),
+            until_caught_up: self.until_caught_up,
+            until: String::new(),
+            packed: true,
+            include_empty: self.output.include_empty,
+        });
+        while let Some(response) = subscription.next().await? {
+            print(&[SubscribeResponse { query: self.name.clone(), ..response }], |_| 0, sink)?;
+        }
+        Ok(())
+    }
+
+    async fn follow_all(&self, client: &Client, prefix: &str, sink: &mut dyn Sink) -> anyhow::Result<()> {
+        if !self.from.1.is_empty() {
+            return Err(
+                Usage("a cursor belongs to one query; with a prefix, give --from start or now".to_owned()).into()
+            );
+        }
+        self.output.check_names_queries()?;
+        let mut subscription = client.subscribe_all(SubscribeAllRequest {
+            prefix: prefix.to_owned(),
+            start: self.from.0.into(),
+            until_caught_up: self.until_caught_up,
+            packed: true,
+            include_empty: self.output.include_empty,
+            ..SubscribeAllRequest::default()
+        });
+        let mut numbers = HashMap::<String, usize>::new();
+        let mut number_of = |name: &str| {
+            let next = numbers.len();
+            numbers.get(name).copied().unwrap_or_else(|| *numbers.entry(name.to_owned()).or_insert(next))
+        };
+        while let Some(responses) = subscription.next().await? {
+            print(&responses, &mut number_of, sink)?;
+        }
+        Ok(())
+    }
+}
+
+fn print(
+    responses: &[SubscribeResponse],
+    number_of: impl FnMut(&str) -> usize,
+    sink: &mut dyn Sink,
+) -> anyhow::Result<()> {
+    deliver_all(responses, number_of, sink).context("cannot write results")?;
+    responses
+        .iter()
+        .filter(|response| !response.gap.is_empty())
+        .for_each(|response| eprintln!("warning: {}", response.gap));
+    Ok(())
+}
+
+fn starting_point(text: &str) -> Result<(Start, String), String> {
+    match text {
+        "start" => Ok((Start::Oldest, String::new())),
+        "now" => Ok((Start::Now, String::new())),
+        _ if parse_cursor(text).is_some() || GraphCursor::parse(text).is_some() => {
+            Ok((Start::Unspecified, text.to_owned()))
+        }
+        _ => Err("give `start`, `now`, or the cursor of a result".to_owned()),
+    }
+}

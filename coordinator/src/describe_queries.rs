@@ -1,0 +1,254 @@
+//! The queries as the public API shows them.
+
+use crate::Overview;
+use crate::catalogue::{Found, cut_of, find_query, made_stream};
+use crate::registry::{Listing, Seat};
+use crate::steward::owners;
+use gridtide_engine::CellQuery;
+use gridtide_language::{QueryError, explain, parse_query};
+use gridtide_proto::format_cursor;
+use gridtide_proto::internal::{GraphCursor, QueryEntry};
+use gridtide_proto::v1::{self, QueryState, Role};
+use gridtide_sparql::{Family, Plan};
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use tonic::Status;
+
+const MAX_PAGE_SIZE: usize = 1000;
+/// Leaves a page of long queries within the 4 MiB that gRPC clients accept by default.
+const MAX_PAGE_BYTES: usize = 2 << 20;
+
+/// A query that makes a stream.
+pub(crate) struct Maker {
+    pub name: String,
+    pub id: u64,
+    pub stream: String,
+}
+
+/// An entry of the catalogue that a subscription to a prefix reads.
+pub(crate) struct Group {
+    pub name: String,
+    /// None for a query with an entry of its own.
+    pub family: Option<u64>,
+    pub streams: Vec<String>,
+    pub is_graph: bool,
+}
+
+fn unreadable(error: QueryError) -> Status {
+    Status::internal(error.to_string())
+}
+
+impl Overview<'_> {
+    /// A family of cell queries' position, its lag and its state.
+    pub(crate) fn progress(&self, query: &QueryEntry) -> (u64, u64, QueryState) {
+        let stream = &self.catalogue.streams[&query.streams[0]];
+        let status = self.roster.streams.get(&stream.id);
+        let position = status.map_or(0, |status| status.position());
+        let Some(span) = status.and_then(|status| status.spans_of(query.id).last()).filter(|_| !query.paused) else {
+            return (position, 0, if query.paused { QueryState::Paused } else { QueryState::Starting });
+        };
+        let checkpointed = stream.checkpoints.get(&span.id).map_or(span.kept_after, |checkpoint| checkpoint.through);
+        let (through, is_running) = self.results.progress(stream.id, span.id).unwrap_or((checkpointed, false));
+        (through, position.saturating_sub(through), if is_running { QueryState::Running } else { QueryState::Starting })
+    }
+
+    /// How many events of each of its streams a graph query has still to read.
+    pub(crate) fn graph_lags(&self, query: &QueryEntry) -> Vec<u64> {
+        let read = self.graph_results.standing(query).filter(|_| !query.paused).map(|standing| standing.positions);
+        let lag = |(source, name): (usize, &String)| {
+            Some(
+                self.roster
+                    .streams
+                    .get(&self.catalogue.streams[name].id)?
+                    .position()
+                    .saturating_sub(read.as_ref()?[source]),
+            )
+        };
+        query.streams.iter().enumerate().map(|stream| lag(stream).unwrap_or(0)).collect()
+    }
+
+    pub(crate) fn entry(&self, query: &QueryEntry) -> v1::Query {
+        let listed = v1::Query { text: query.text.clone(), streams: query.streams.clone(), ..v1::Query::default() };
+        let Some(graph) = &query.graph else {
+            let (through, lag, state) = self.progress(query);
+            return v1::Query { state: state.into(), cursor: format_cursor(through), lag, ..listed };
+        };
+        let (standing, lag) = (self.graph_results.standing(query), self.graph_lags(query).iter().sum());
+        let state = match &standing {
+            _ if !graph.failure.is_empty() => QueryState::Failed,
+            _ if query.paused => QueryState::Paused,
+            Some(standing) if standing.is_running => QueryState::Running,
+            _ => QueryState::Starting,
+        };
+        let cut = cut_of(graph, graph.epoch).and_then(|cut| cut.last);
+        let earlier = graph.cuts.last().filter(|_| graph.failure.is_empty());
+        let through = standing.as_ref().filter(|_| !query.paused).map(|standing| standing.through);
+        let awaited = standing.and_then(|standing| standing.waits_for).filter(|_| lag > 0 && query.streams.len() > 1);
+        v1::Query {
+            state: state.into(),
+            cursor: cut.or(through).unwrap_or(GraphCursor::start_of(graph.epoch + u32::from(query.paused))).to_string(),
+            lag,
+            failure: graph.failure.clone(),
+            earlier_failure: earlier.map(|cut| cut.reason.clone()).unwrap_or_default(),
+            waits_for: awaited.map(|source| query.streams[source].clone()).unwrap_or_default(),
+            into: graph.into.clone(),
+            ..listed
+        }
+    }
+
+    fn member_of(&self, listing: &Listing, family: &QueryEntry) -> v1::Query {
+        let (seat, failure) = (listing.current(), listing.failure());
+        let earlier = listing.seats.iter().rev().find_map(|seat| seat.cut.as_ref()).filter(|_| failure.is_none());
+        let mut query = v1::Query {
+            text: self.registry.text(seat),
+            failure: failure.unwrap_or_default().to_owned(),
+            earlier_failure: earlier.map(|cut| cut.reason.clone()).unwrap_or_default(),
+            ..self.entry(family)
+        };
+        let reached = if seat.is_open() { GraphCursor::parse(&query.cursor) } else { seat.last_cursor() };
+        query.cursor = match family.graph {
+            Some(_) => reached.map_or(GraphCursor::start_of(seat.next_epoch()), |cursor| seat.own(cursor)).to_string(),
+            None if seat.is_open() => query.cursor,
+            None => format_cursor(self.progress(&QueryEntry { paused: true, ..family.clone() }).0),
+        };
+        if !seat.is_open() {
+            query.set_state(if failure.is_some() { QueryState::Failed } else { QueryState::Paused });
+            (query.lag, query.waits_for) = Default::default();
+        }
+        query
+    }
+
+    pub fn query(&self, name: &str) -> Result<v1::Query, Status> {
+        let query = match find_query(self.catalogue, self.registry, name)? {
+            Found::Own(entry) => self.entry(entry),
+            Found::Listed(listing, family) => self.member_of(listing, family),
+        };
+        Ok(v1::Query { name: name.to_owned(), ..query })
+    }
+
+    /// The users' queries that have entries of their own, in order.
+    pub(crate) fn own_entries(&self, first: &str) -> impl Iterator<Item = (&String, &QueryEntry)> + use<'_> {
+        let entries = self.catalogue.queries.range::<str, _>((Bound::Included(first), Bound::Unbounded));
+        entries.filter(|(name, entry)| !entry.is_family && !name.starts_with(gridtide_proto::MIRROR_PREFIX))
+    }
+
+    pub(crate) fn makers(&self) -> impl Iterator<Item = Maker> {
+        self.catalogue.queries.iter().filter_map(|(name, query)| {
+            Some(Maker { stream: made_stream(query)?.clone(), name: name.clone(), id: query.id })
+        })
+    }
+
+    pub(crate) fn groups(&self, prefix: &str) -> Vec<Group> {
+        let families = self.registry.families().filter(|(id, _)| self.registry.members(*id, prefix).next().is_some());
+        let families = families.map(|(_, kin)| (&kin.name, &self.catalogue.queries[&kin.name]));
+        let group = |(name, entry): (&String, &QueryEntry)| Group {
+            name: name.clone(),
+            family: entry.is_family.then_some(entry.id),
+            streams: entry.streams.clone(),
+            is_graph: entry.graph.is_some(),
+        };
+        families.chain(self.own_entries(prefix).take_while(|(name, _)| name.starts_with(prefix))).map(group).collect()
+    }
+
+    /// The cursor that a graph query or a family has reached, once it has made all it can of each stream up to these entries.
+    pub fn caught_up(&self, name: &str, entries: &[u64]) -> Result<Option<GraphCursor>, Status> {
+        let found = self
+            .catalogue
+            .queries
+            .get(name)
+            .map_or_else(|| find_query(self.catalogue, self.registry, name), |own| Ok(Found::Own(own)))?;
+        found.entry().graph.as_ref().ok_or_else(|| Status::not_found(format!("query {name} has been removed")))?;
+        let reached = || self.graph_results.caught_up(found.entry(), entries, self.catalogue, self.roster);
+        Ok(match found {
+            Found::Own(_) => reached(),
+            Found::Listed(listing, _) if listing.current().is_open() => {
+                reached().map(|cursor| listing.current().own(cursor))
+            }
+            Found::Listed(listing, _) => Some(GraphCursor::start_of(listing.current().next_epoch())),
+        })
+    }
+
+    pub fn queries(&self, request: &v1::ListQueriesRequest) -> v1::ListQueriesResponse {
+        let page_size =
+            Some(request.page_size as usize).filter(|size| (1..MAX_PAGE_SIZE).contains(size)).unwrap_or(MAX_PAGE_SIZE);
+        let first = request.page_token.as_str().max(&request.prefix);
+        let (listed, own) = (
+            self.registry.names_from(first).map(AsRef::as_ref),
+            self.own_entries(first).map(|(name, _)| name.as_str()),
+        );
+        let names: BTreeSet<&str> = listed.take(page_size + 1).chain(own.take(page_size + 1)).collect();
+        let (mut page, mut bytes) = (v1::ListQueriesResponse::default(), 0);
+        for query in names
+            .into_iter()
+            .take_while(|name| name.starts_with(&request.prefix))
+            .filter_map(|name| self.query(name).ok())
+        {
+            if page.queries.len() == page_size || bytes > MAX_PAGE_BYTES {
+                page.next_page_token = query.name;
+                break;
+            }
+            bytes += query.text.len();
+            page.queries.push(query);
+        }
+        page
+    }
+
+    pub fn explain(&self, name: &str) -> Result<String, Status> {
+        let found = find_query(self.catalogue, self.registry, name)?;
+        let (entry, seat) =
+            (found.entry(), if let Found::Listed(listing, _) = found { Some(listing.current()) } else { None });
+        if entry.graph.is_some() {
+            let workers = self.graph_results.standing(entry).into_iter().flat_map(|standing| standing.workers);
+            let workers = workers.map(|worker| worker.name(Role::Worker)).reduce(|all, next| format!("{all}, {next}"));
+            let plan = Plan::parse(&seat.map_or_else(|| entry.canonical.clone(), |seat| self.registry.text(seat)))
+                .map_err(unreadable)?;
+            let (shares, workers) =
+                (self.sharing(seat, Some(&plan))?, workers.as_deref().unwrap_or("no worker now").to_owned());
+            return Ok(format!("{}\nshares       {shares}\nruns on      {workers}", plan.explain()));
+        }
+        let mut query = parse_query(&entry.canonical).map_err(unreadable)?;
+        if let Some((k, within)) = seat.map(|seat| self.registry.shape_of(seat).2.cells()) {
+            query = CellQuery { k, within, ..query };
+        }
+        let owners = owners(self.catalogue);
+        let workers = owners.iter().collect::<BTreeSet<_>>().len();
+        Ok(format!(
+            "{}\nshares       {}\nshards       {} on {workers} workers",
+            explain(&query),
+            self.sharing(seat, None)?,
+            owners.len()
+        ))
+    }
+
+    /// What a query has in common with the others that run. `plan` is None for a cell query.
+    fn sharing(&self, seat: Option<&Seat>, plan: Option<&Plan>) -> Result<String, Status> {
+        let others = |count: usize| format!("{count} other {}", if count == 1 { "query" } else { "queries" });
+        let mut lines = Vec::new();
+        if let Some((seat, (kin, shape, row))) = seat.map(|seat| (seat, self.registry.shape_of(seat))) {
+            let (equal, kindred) =
+                (row.open as usize - usize::from(seat.is_open()), kin.open - usize::from(seat.is_open()));
+            lines.extend((equal > 0).then(|| format!("everything with {}", others(equal))));
+            if plan.is_none() && kindred > equal {
+                lines.push(format!(
+                    "its windows and figures with {}, of {} choices of k and within",
+                    others(kindred),
+                    kin.rows
+                ));
+            } else if kindred > equal {
+                lines.extend(
+                    (shape.rows > 1).then(|| format!("a template, as one of {} sets of constants", shape.rows)),
+                );
+                lines.push(format!("its windows with {}", others(kindred)));
+                let examples =
+                    kin.shapes.iter().map(|shape| Plan::parse(&shape.example)).collect::<Result<Vec<_>, _>>();
+                let (all, distinct) = Family::new(&examples.map_err(unreadable)?).steps();
+                lines.extend((distinct < all).then(|| {
+                    format!("patterns: the {all} steps of its {} templates run as {distinct}", kin.shapes.len())
+                }));
+            }
+        }
+        let reason =
+            plan.and_then(Plan::unshared_because).map(|reason| format!(", since {reason}")).unwrap_or_default();
+        Ok(if lines.is_empty() { format!("nothing{reason}") } else { lines.join("\n             ") })
+    }
+}

@@ -1,0 +1,146 @@
+//! One reader's view of one epoch of an entry in the catalogue: whose results it takes, and what it calls their cursors.
+
+use super::GraphRead;
+use super::cast::Purview;
+use super::epoch::Epoch;
+use crate::catalogue::{Found, cut_of};
+use crate::registry::{Registry, Seat};
+use crate::results::{readable_query, too_old};
+use crate::roster::Roster;
+use gridtide_proto::internal::{Catalogue, Cut, GraphCursor, GraphEntry, GraphResult, QueryEntry};
+use tonic::Status;
+
+pub(super) struct Lens<'a> {
+    /// That of the query, or of a family that is read whole.
+    pub id: u64,
+    pub entry: &'a QueryEntry,
+    pub name: &'a str,
+    pub purview: Purview,
+    pub seat: Option<&'a Seat>,
+    /// Nothing from before this marker is wanted.
+    pub since: u64,
+    /// Where the reader stands, as it calls that.
+    pub after: GraphCursor,
+    /// The failure that ends the query's results for now.
+    pub failure: Option<&'a Cut>,
+}
+
+pub(super) enum Sight<'a> {
+    Of(Lens<'a>),
+    /// The query is paused, and its next epoch has not begun. With its id, and where the reader stands.
+    Paused(u64, GraphCursor),
+    /// Its streams have yet to report.
+    Unknown,
+}
+
+impl<'a> Lens<'a> {
+    pub fn find(
+        read: &'a GraphRead,
+        catalogue: &'a Catalogue,
+        registry: &'a Registry,
+        roster: &Roster,
+    ) -> Result<Sight<'a>, Status> {
+        let found =
+            readable_query(catalogue, registry, &read.query, read.since.is_some(), read.last_page.map(|(id, _)| id))?;
+        let gone = || Status::not_found(format!("query {} has been removed", read.query));
+        found.entry().graph.as_ref().ok_or_else(gone)?;
+        let epochs =
+            |entry: &'a QueryEntry| Epoch::all(entry, catalogue, roster).map(|epoch| epoch.number).collect::<Vec<_>>();
+        let listing = match found {
+            Found::Listed(listing, _) => listing,
+            Found::Own(entry) if !Epoch::are_all_known(entry, catalogue, roster) => return Ok(Sight::Unknown),
+            Found::Own(entry) => {
+                let (graph, (since, first)) = (entry.graph.as_ref().ok_or_else(gone)?, read.since.unwrap_or_default());
+                let oldest = || epochs(entry).into_iter().find(|epoch| *epoch >= first).unwrap_or(graph.epoch + 1);
+                let mut after = read.after.unwrap_or_else(|| GraphCursor::start_of(oldest()));
+                if read.is_publisher {
+                    let open = Epoch::all(entry, catalogue, roster).find(|epoch| !epoch.is_checkpointed());
+                    after = after.max(open.map_or(GraphCursor::start_of(graph.epoch + 1), |epoch| epoch.checkpoint()));
+                }
+                let stops = !graph.failure.is_empty() && !read.is_publisher && !entry.is_family;
+                let (purview, failure) = (
+                    if entry.is_family { Purview::Family } else { Purview::Own },
+                    cut_of(graph, graph.epoch).filter(|_| stops),
+                );
+                return Ok(Sight::Of(Lens {
+                    id: entry.id,
+                    entry,
+                    name: &read.query,
+                    purview,
+                    seat: None,
+                    since,
+                    after,
+                    failure,
+                }));
+            }
+        };
+        let family_of = |seat: &Seat| {
+            catalogue.queries.get_key_value(&registry.shape_of(seat).0.name).expect("a family has an entry")
+        };
+        if !listing.seats.iter().all(|seat| Epoch::are_all_known(family_of(seat).1, catalogue, roster)) {
+            return Ok(Sight::Unknown);
+        }
+        let oldest_in = |seat: &'a Seat| {
+            let epoch = epochs(family_of(seat).1).into_iter().find(|epoch| seat.epochs.contains(epoch))?;
+            Some(seat.own(GraphCursor::start_of(epoch)))
+        };
+        let end = GraphCursor::start_of(listing.current().next_epoch());
+        let after = read.after.or_else(|| listing.seats.iter().find_map(oldest_in)).unwrap_or(end);
+        let failure = listing.current().cut.as_deref();
+        let Some(seat) = listing.seat_at(after.epoch).or(failure.filter(|_| after >= end).map(|_| listing.current()))
+        else {
+            return if after < end { Err(too_old(&read.query, after)) } else { Ok(Sight::Paused(listing.id, after)) };
+        };
+        let ((name, family), failure) = (family_of(seat), failure.filter(|_| std::ptr::eq(seat, listing.current())));
+
+        Ok(Sight::Of(Lens {
+            id: listing.id,
+            entry: family,
+            name,
+            purview: Purview::Row(seat.row),
+            seat: Some(seat),
+            since: seat.from,
+            after,
+            failure,
+        }))
+    }
+
+    pub fn graph(&self) -> &'a GraphEntry {
+        self.entry.graph.as_ref().expect("a lens is on a graph query")
+    }
+
+    /// From the entry's cursor to the reader's, and back.
+    pub fn own(&self, cursor: GraphCursor) -> GraphCursor {
+        self.seat.map_or(cursor, |seat| seat.own(cursor))
+    }
+
+    pub fn in_entry(&self, cursor: GraphCursor) -> GraphCursor {
+        self.seat.map_or(cursor, |seat| seat.in_family(cursor))
+    }
+
+    /// What cuts one of the entry's epochs short for this reader, if anything does.
+    pub fn cut(&self, epoch: u32) -> Option<&'a Cut> {
+        let own = self
+            .seat
+            .and_then(|seat| seat.cut.as_deref())
+            .filter(|cut| cut.last.is_some_and(|last| last.epoch <= epoch));
+        own.or(cut_of(self.graph(), epoch))
+    }
+
+    /// Its row's part of a family's result.
+    pub fn part(&self, result: &GraphResult, registry: &Registry) -> Option<GraphResult> {
+        let Some(seat) = self.seat else { return Some(result.clone()) };
+        let own =
+            result.members.binary_search_by_key(&seat.row, |own| own.member).ok().map(|index| &result.members[index]);
+        let part =
+            own.or_else(|| result.blanks.iter().find(|blank| blank.member == registry.shape_of(seat).2.shape))?;
+        let (cursor, read_at_micros) = (result.cursor.map(|cursor| seat.own(cursor)), result.read_at_micros);
+        Some(GraphResult {
+            cursor,
+            kind: part.kind,
+            table: part.table.clone(),
+            read_at_micros,
+            ..GraphResult::default()
+        })
+    }
+}

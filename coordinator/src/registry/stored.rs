@@ -1,0 +1,130 @@
+//! The registry in a snapshot: parts of a few thousand records, each compressed, so that it is never whole in memory.
+
+use super::{Kin, Listing, Name, Registry, Row, Seat, Shape};
+use bytes::Bytes;
+use gridtide_proto::internal::{
+    RegistryPart, StoredFamily, StoredListing, StoredRow, StoredSeat, StoredShape, StoredStamps,
+};
+use prost::Message;
+use std::sync::Arc;
+
+const PART_RECORDS: usize = 4096;
+
+fn parts<T>(mut records: impl Iterator<Item = T>, part: fn(Vec<T>) -> RegistryPart) -> impl Iterator<Item = Bytes> {
+    std::iter::from_fn(move || {
+        let next: Vec<T> = records.by_ref().take(PART_RECORDS).collect();
+        (!next.is_empty()).then(|| lz4_flex::compress_prepend_size(&part(next).encode_to_vec()).into())
+    })
+}
+
+impl Registry {
+    pub fn save(&self) -> Vec<Bytes> {
+        let shape = |shape: &Shape| StoredShape {
+            id: shape.id,
+            key: shape.key.to_string(),
+            example: shape.example.to_string(),
+        };
+        let families = self.families().map(|(id, kin)| StoredFamily {
+            id,
+            name: kin.name.clone(),
+            key: kin.key.to_string(),
+            shapes: kin.shapes.iter().map(shape).collect(),
+            last_shape: kin.last_shape,
+            last_row: kin.last_row,
+            changed_at: kin.changed_at,
+        });
+        let rows = self.rows.iter().map(|((family, id), row)| StoredRow {
+            family: *family,
+            id: *id,
+            shape: row.shape,
+            constants: Bytes::copy_from_slice(&row.constants),
+            open: row.open,
+            changed_at: row.changed_at,
+            failed_after: row.failed_after.as_deref().copied(),
+        });
+        let seat = |seat: &Seat| StoredSeat {
+            family: seat.family,
+            row: seat.row,
+            text: Bytes::copy_from_slice(&seat.text),
+            from: seat.from,
+            end: (!seat.is_open()).then_some(seat.until),
+            first_epoch: seat.epochs.start,
+            end_epoch: (!seat.is_open()).then_some(seat.epochs.end),
+            own_epoch: seat.own_epoch,
+            cut: seat.cut.as_deref().cloned(),
+        };
+        let listings = self.listings.iter().map(|(name, listing)| StoredListing {
+            name: name.to_string(),
+            id: listing.id,
+            seats: listing.seats.iter().map(seat).collect(),
+        });
+        let stamps = self.stamped.iter().map(|(stream, stamped)| StoredStamps {
+            stream: *stream,
+            stamped: *stamped,
+            stamps: self.stamps.range((*stream, 0)..=(*stream, u64::MAX)).map(|(_, stamp)| *stamp).collect(),
+        });
+        parts(families, |families| RegistryPart { families, ..RegistryPart::default() })
+            .chain(parts(rows, |rows| RegistryPart { rows, ..RegistryPart::default() }))
+            .chain(parts(listings, |listings| RegistryPart { listings, ..RegistryPart::default() }))
+            .chain(parts(stamps, |stamps| RegistryPart { stamps, ..RegistryPart::default() }))
+            .collect()
+    }
+
+    pub fn load(parts: &[Bytes]) -> Result<Registry, String> {
+        let mut registry = Registry::default();
+        for part in parts {
+            let bytes = lz4_flex::decompress_size_prepended(part).map_err(|error| error.to_string())?;
+            let part = RegistryPart::decode(Bytes::from(bytes)).map_err(|error| error.to_string())?;
+            part.families.into_iter().for_each(|family| registry.load_family(family));
+            part.rows.into_iter().try_for_each(|row| registry.load_row(row)).ok_or("a row is of no shape")?;
+            part.listings
+                .into_iter()
+                .try_for_each(|listing| registry.load_listing(listing))
+                .ok_or("a query is on no row")?;
+            part.stamps.iter().for_each(|own| registry.add_stamps(own.stream, &own.stamps, own.stamped, 0));
+        }
+        Ok(registry)
+    }
+
+    fn load_family(&mut self, StoredFamily { id, name, key, shapes, last_shape, last_row, changed_at }: StoredFamily) {
+        self.add_family(id, name, &key);
+        for shape in shapes {
+            self.kin_mut(id).last_shape = shape.id - 1;
+            self.add_shape(id, &shape.key, &shape.example);
+        }
+        let kin: &mut Kin = self.kin_mut(id);
+        (kin.last_shape, kin.last_row, kin.changed_at) = (last_shape, last_row, changed_at);
+    }
+
+    fn load_row(
+        &mut self,
+        StoredRow { family, id, shape, constants, open, changed_at, failed_after }: StoredRow,
+    ) -> Option<()> {
+        self.kin(family)?.shapes.iter().find(|known| known.id == shape)?;
+        self.kin_mut(family).open += open as usize;
+        let failed_after = failed_after.map(Arc::new);
+        self.put_row(family, id, Row { shape, constants: constants[..].into(), open, changed_at, failed_after });
+        Some(())
+    }
+
+    fn load_listing(&mut self, StoredListing { name, id, seats }: StoredListing) -> Option<()> {
+        let seat = |seat: StoredSeat| {
+            self.row(seat.family, seat.row).map(|_| Seat {
+                family: seat.family,
+                row: seat.row,
+                text: seat.text[..].into(),
+                from: seat.from,
+                until: seat.end.unwrap_or(u64::MAX),
+                epochs: seat.first_epoch..seat.end_epoch.unwrap_or(u32::MAX),
+                own_epoch: seat.own_epoch,
+                cut: seat.cut.map(Box::new),
+            })
+        };
+        let mut listing = Listing { id, seats: seats.into_iter().map(seat).collect::<Option<_>>()? };
+        listing.seats.shrink_to_fit();
+        let name = listing.seats.last().map(|_| Name::from(name))?;
+        self.index(&name, &listing, true);
+        self.listings.insert(name, Arc::new(listing));
+        Some(())
+    }
+}

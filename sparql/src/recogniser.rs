@@ -1,0 +1,128 @@
+//! Plans each template once, however many queries bring it.
+
+use crate::{Likeness, Plan};
+use foldhash::HashMap;
+use gridtide_language::QueryError;
+use gridtide_language::graph::{Stencil, silhouette, with_deep_stack};
+use std::sync::Arc;
+
+/// Past these it forgets all, or the oldest that look alike.
+const MAX_KNOWN: usize = 4096;
+const MAX_ALIKE: usize = 512;
+const MAX_TEXT_BYTES: usize = 4096;
+
+/// A query that stands for all that differ from it only in their constants and their names.
+pub struct Example {
+    pub plan: Arc<Plan>,
+    pub likeness: Option<Likeness>,
+}
+
+#[derive(Default)]
+pub struct Recogniser {
+    /// A silhouette that has been seen once has none, since most never come again.
+    known: HashMap<u64, Vec<(Stencil, Arc<Example>)>>,
+    count: usize,
+}
+
+fn is_iri(text: &str) -> bool {
+    oxiri::Iri::parse(text).is_ok()
+}
+
+fn parse(text: &str) -> Result<Example, QueryError> {
+    with_deep_stack(|| Plan::parse(text).map(|plan| Example { likeness: plan.likeness(), plan }))
+}
+
+impl Recogniser {
+    /// Returns an example of the query, and its own constants.
+    pub fn recognise(&mut self, text: &str) -> Result<(Arc<Example>, Vec<String>), QueryError> {
+        let key = (text.len() <= MAX_TEXT_BYTES).then(|| silhouette(text));
+        let mut alike = key.and_then(|key| self.known.get(&key)).into_iter().flatten();
+        if let Some(found) =
+            alike.find_map(|(stencil, example)| stencil.read(text, is_iri).map(|own| (example.clone(), own)))
+        {
+            return Ok(found);
+        }
+        let example = Arc::new(parse(text)?);
+        key.into_iter().for_each(|key| self.learn(key, text, &example));
+        let constants = example.likeness.as_ref().map(|likeness| likeness.constants.clone()).unwrap_or_default();
+        Ok((example, constants))
+    }
+
+    fn learn(&mut self, key: u64, text: &str, example: &Arc<Example>) {
+        if self.count >= MAX_KNOWN {
+            *self = Recogniser::default();
+        }
+        self.count += 1;
+        let (Some(alike), Some(likeness)) = (self.known.get_mut(&key), &example.likeness) else {
+            self.known.entry(key).or_default();
+            return;
+        };
+        // The stencil counts only if the parser agrees with it on a text in which every hole has changed.
+        let stencil = Stencil::new(text, &likeness.constants);
+        let read = stencil.read(stencil.trial(), is_iri).map(|constants| Likeness { constants, ..likeness.clone() });
+        if read.is_some() && parse(stencil.trial()).is_ok_and(|trial| trial.likeness == read) {
+            alike.drain(..alike.len().saturating_sub(MAX_ALIKE));
+            alike.push((stencil, example.clone()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn it_agrees_with_the_parser() {
+        let (mut rng, mut recogniser, mut short_cuts) = (rand_pcg::Pcg64::seed_from_u64(1), Recogniser::default(), 0);
+        let values = [
+            "5",
+            "68",
+            "007",
+            "1.5",
+            "a",
+            "ee-1",
+            "x y",
+            "é",
+            "a.b",
+            "a/../b",
+            "%zz",
+            "",
+            "^",
+            "a> ?p <e:b",
+            "a' , 'b",
+            "AS",
+        ];
+        for _ in 0..6000 {
+            let forms = [
+                "REGISTER QUERY q§ AS SELECT * FROM STREAM <s> [RANGE 5s] { <http://e/§> e:p ?x }",
+                "SELECT * FROM STREAM <s> [RANGE 5s] { e:§ e:p ?x OPTIONAL { ?x e:q e:§ } }",
+                "SELECT * FROM STREAM <s> [RANGE 5s] { ?x e:p ?c FILTER REGEX(?c, '^§') }",
+                "SELECT * FROM STREAM <s> [RANGE §s] { ?x e:p ?c FILTER(?c > §) } LIMIT §",
+                "SELECT * FROM STREAM <s> [RANGE 5s] { ?x e:p '§'@en ; e:q \"§\"^^e:type ; e:r -§ }",
+                "SELECT (COUNT(*) AS ?n) FROM STREAM <s> [RANGE 5s] { <e:§> e:p ?x . <e:§> e:q ?y }",
+            ];
+            let (form, spread) = (forms[rng.random_range(0..forms.len())], [3, values.len()][rng.random_range(0..2)]);
+            let filled = form
+                .split('§')
+                .map(str::to_owned)
+                .reduce(|all, next| all + values[rng.random_range(0..spread)] + &next);
+            let text = format!("PREFIX e: <http://e/> {}", filled.unwrap());
+            let (Ok(parsed), found) = (parse(&text), recogniser.recognise(&text)) else {
+                assert!(recogniser.recognise(&text).is_err(), "{text}");
+                continue;
+            };
+            let ((example, mut constants), parsed) = (found.unwrap(), parsed.likeness.unwrap());
+            short_cuts += usize::from(example.plan.query.text != text);
+            assert_eq!(example.likeness.as_ref().unwrap().family, parsed.family, "{text}");
+            // Where two constants happen to be equal, the parser makes them one.
+            if constants.len() > parsed.constants.len() {
+                constants.dedup();
+            } else {
+                assert_eq!(example.likeness.as_ref().unwrap().shape, parsed.shape, "{text}");
+            }
+            assert_eq!(constants, parsed.constants, "{text}");
+        }
+        assert!(short_cuts > 2000, "{short_cuts}");
+    }
+}

@@ -1,0 +1,103 @@
+//! A company registry's users: queries of four shapes, over 13 pairs of streams.
+
+use futures_util::future::join_all;
+use gridtide_client::{Client, Publisher};
+use gridtide_engine::TripBatch;
+use gridtide_ingest::generate::{RegistryGenerator, RegistryStream};
+use gridtide_proto::v1::{Boundary, PublishRequest, QueryDefinition, RdfDocument, RdfFormat};
+use gridtide_rdf::read_events;
+use std::ops::Range;
+
+const PAIRS: usize = 13;
+/// So many queries follow one organisation: one of each shape over each pair.
+pub const PER_RANK: usize = 4 * PAIRS;
+const SECONDS_PER_BATCH: usize = 50;
+const PREFIXES: &str = "PREFIX org: <http://www.w3.org/ns/org#> PREFIX gr: <http://purl.org/goodrelations/v1#> \
+    PREFIX ssn: <http://purl.oclc.org/NET/ssnx/ssn#> PREFIX schema: <http://schema.org/>";
+
+/// The beginnings of categories, shortest first.
+fn category(rank: usize) -> usize {
+    (0..4).flat_map(|digits| 10 * 10usize.pow(digits)..69 * 10usize.pow(digits)).nth(rank).expect("there are so many")
+}
+
+/// No two of the first three million are equal. The lower its number, the busier is what it follows.
+pub fn query(number: usize) -> QueryDefinition {
+    definition(number, RegistryGenerator::code((number / PER_RANK) as u64), category(number / PER_RANK))
+}
+
+/// The same for what never comes up.
+pub fn idle_query(number: usize) -> QueryDefinition {
+    definition(number, 20_000_000 + number as u64, 7_000_000 + number)
+}
+
+fn definition(number: usize, code: u64, category: usize) -> QueryDefinition {
+    let (pair, organisation) = (number % PAIRS, format!("<https://graph.ir.ee/organizations/ee-{code}>"));
+    let (memberships, organisations) =
+        (format!("FROM STREAM <memberships-{pair}>"), format!("FROM STREAM <organisations-{pair}>"));
+    let text = match number / PAIRS % 4 {
+        0 => format!(
+            "SELECT ?event ?person ?lead {memberships} [RANGE 5s STEP 5s] \
+             {{ ?event a ssn:Observation . {organisation} org:hasMember ?person . ?lead org:hasMember ?person }}"
+        ),
+        1 => format!(
+            "SELECT ?event ?person ?org ?category {memberships} [RANGE 5s STEP 5s] {organisations} [RANGE 5s STEP 5s] \
+             {{ ?event a ssn:Observation . {{ ?org org:hasMember ?person ; gr:category ?category FILTER REGEX(?category, '^{category}') }} }}"
+        ),
+        2 => format!(
+            "SELECT ISTREAM ?staff {organisations} [RANGE 1m STEP 1s] \
+             {{ {organisation} schema:numberOfEmployees ?staff FILTER(?staff > {}) }}",
+            code % 150
+        ),
+        _ => format!(
+            "SELECT ISTREAM ?role (COUNT(?person) AS ?members) {memberships} [RANGE 10m STEP 1s] \
+             {{ {organisation} org:hasMember ?person . ?person schema:jobTitle ?role }} GROUP BY ?role"
+        ),
+    };
+    QueryDefinition { name: format!("user-{}/{number}", number % 1000), text: format!("{PREFIXES} {text}") }
+}
+
+/// One stream's events: 96 triples a second of memberships, or 114 of organisations.
+pub struct Stream {
+    pub name: String,
+    pub events: TripBatch,
+    per_second: usize,
+}
+
+pub fn streams(seconds: usize) -> Vec<Stream> {
+    let kinds = [("memberships", RegistryStream::Memberships, 1), ("organisations", RegistryStream::Organisations, 2)];
+    let stream = |pair: usize, (name, kind, per_second): (&str, _, usize)| {
+        let mut generator = RegistryGenerator::new(kind, pair as u64, per_second as f64);
+        let event = |_| {
+            let mut document = RdfDocument { format: RdfFormat::NQuads.into(), ..RdfDocument::default() };
+            generator.write(&mut document.text);
+            read_events(&document, &Default::default(), &[]).expect("generated events are valid").trip(0)
+        };
+        Stream { name: format!("{name}-{pair}"), events: (0..seconds * per_second).map(event).collect(), per_second }
+    };
+    (0..PAIRS).flat_map(|pair| kinds.map(|kind| stream(pair, kind))).collect()
+}
+
+/// Publishes to all streams at once.
+pub struct Feeder<'a>(Vec<(&'a Stream, Publisher)>);
+
+impl<'a> Feeder<'a> {
+    pub fn new(client: &Client, streams: &'a [Stream]) -> Feeder<'a> {
+        Feeder(streams.iter().map(|stream| (stream, client.publisher(&stream.name))).collect())
+    }
+
+    /// Returns when the events of these seconds are acknowledged.
+    pub async fn feed(&mut self, seconds: Range<usize>) {
+        let feed = async |(stream, publisher): &mut (&Stream, Publisher)| {
+            for first in seconds.clone().step_by(SECONDS_PER_BATCH) {
+                let rows = first * stream.per_second..seconds.end.min(first + SECONDS_PER_BATCH) * stream.per_second;
+                let packed_trips = rows.clone().map(|row| stream.events.trip(row)).collect::<TripBatch>().pack().into();
+                publisher.begin(
+                    PublishRequest { packed_trips, boundary: Boundary::MidFile.into(), ..PublishRequest::default() },
+                    rows.len(),
+                );
+                publisher.acknowledgement().await.expect("the stream takes them");
+            }
+        };
+        join_all(self.0.iter_mut().map(feed)).await;
+    }
+}

@@ -1,0 +1,56 @@
+//! Snapshots of long windows.
+
+use crate::support::{Trips, assert_same, gridtide, text};
+use gridtide_testkit::{Cluster, Node, wait_for};
+
+const QUERY: &str = "PREFIX org: <http://www.w3.org/ns/org#> SELECT ISTREAM ?org (COUNT(?person) AS ?n) \
+    FROM STREAM <s> [RANGE 2d STEP 1m] { ?org org:hasMember ?person } GROUP BY ?org HAVING(COUNT(?person) > 2)";
+
+/// The files with their states.
+fn snapshots(node: &Node) -> Vec<String> {
+    let files = node.data.join("snapshots").read_dir().into_iter().flatten().flatten().map(|entry| text(&entry.path()));
+    files.filter(|path| path.contains("about-")).map(|path| path.replace("about-", "state-")).collect()
+}
+
+/// The worker that runs the query, once it and one other have one snapshot each.
+fn settled_worker(cluster: &Cluster) -> Node {
+    wait_for("two copies of one snapshot", || {
+        let (mut holders, plan) = (cluster.of_role("worker"), cluster.cli.ok(&["query", "explain", "q"]));
+        holders.retain(|node| !snapshots(node).is_empty());
+        let is_settled = holders.len() == 2 && holders.iter().all(|node| snapshots(node).len() == 1);
+        holders.into_iter().find(|node| is_settled && plan.contains(&node.id))
+    })
+}
+
+#[test]
+fn a_query_goes_on_from_a_snapshot_when_its_worker_dies_and_from_the_log_when_that_is_damaged() {
+    let (quads, files) = (gridtide().ok(&["generate", "registry", "--count", "900"]), Trips::new(String::new()));
+    let lines: Vec<&str> = quads.split_inclusive('\n').collect();
+    let part = |(lines, number): (&[&str], u32)| format!("s={}", files.file(&format!("{number}.nq"), lines.concat()));
+    let parts: Vec<String> = lines.chunks(lines.len() / 3).zip(0..).map(part).collect();
+    let flags = ["--workers", "3", "--snapshot-above", "1000"];
+    let mut cluster = Cluster::start(&gridtide().with_variable("GRIDTIDE_LOG", "info"), &flags);
+    cluster.cli.ok(&["query", "add", "q", QUERY]);
+    let mut watcher = cluster.cli.spawn(&["query", "watch", "q", "--from", "start"]);
+
+    cluster.cli.ok(&["send", "--stream", &parts[0]]);
+    cluster.kill(&settled_worker(&cluster));
+    wait_for("the snapshot to be used", || cluster.log().contains("continues from a snapshot").then_some(()));
+    cluster.cli.ok(&["send", "--stream", &parts[1]]);
+    cluster.results("q", "jsonl");
+    assert!(!cluster.log().contains("of no use"));
+
+    let worker = settled_worker(&cluster);
+    cluster.of_role("worker").iter().flat_map(snapshots).for_each(|state| std::fs::write(state, "damaged").unwrap());
+    cluster.kill(&worker);
+    cluster.cli.ok(&["send", "--stream", &parts[2], "--end"]);
+    let whole = format!("s={}", files.file("whole.nq", &quads));
+    let expected = gridtide().ok(&["run", "--stream", &whole, "--query", QUERY, "--name", "q"]);
+    assert_same(&watcher.wait_for_lines(expected.lines().count()), &expected);
+    assert!(expected.lines().count() > 10 && cluster.log().contains("its snapshot is of no use"));
+
+    cluster.cli.ok(&["query", "remove", "q"]);
+    wait_for("the snapshots to go", || {
+        cluster.of_role("worker").iter().all(|node| snapshots(node).is_empty()).then_some(())
+    });
+}

@@ -1,0 +1,134 @@
+//! Copies snapshots between workers, a piece at a time, and discards those that the coordinator says.
+
+use crate::shelf::Shelf;
+use gridtide_node::{Core, Fault, NodeId, Now, Post, Setup};
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::{Envelope, SnapshotPiece};
+use gridtide_sparql::Failure;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(500);
+const MAX_ATTEMPTS: u32 = 10;
+
+#[derive(Default)]
+struct Transfer {
+    received: u64,
+    /// How often the next piece was asked for, and when last.
+    attempts: u32,
+    asked_at: Duration,
+}
+
+pub(crate) struct Courier {
+    post: Post,
+    shelf: Arc<Shelf>,
+    piece_bytes: u64,
+    transfers: BTreeMap<u64, Transfer>,
+}
+
+impl Courier {
+    pub fn new(setup: &Setup, shelf: Arc<Shelf>) -> Courier {
+        Courier {
+            post: Post::new(setup),
+            shelf,
+            piece_bytes: setup.tuning.segment_bytes.min(4 << 20),
+            transfers: BTreeMap::new(),
+        }
+    }
+
+    pub fn takes(envelope: &Envelope) -> bool {
+        matches!(envelope.body, Some(Body::SnapshotOrders(_) | Body::SnapshotRequest(_) | Body::SnapshotPiece(_)))
+    }
+
+    fn piece(&self, SnapshotPiece { id, offset, .. }: SnapshotPiece) -> Option<SnapshotPiece> {
+        let end = self.shelf.get(id)?.bytes.min(offset.saturating_add(self.piece_bytes));
+        let bytes = self.shelf.read(id, offset.min(end)..end).inspect_err(|_| self.shelf.discard(id));
+        Some(SnapshotPiece { id, offset, bytes: bytes.ok()?.into() })
+    }
+
+    fn take_piece(&mut self, SnapshotPiece { id, offset, bytes }: SnapshotPiece) -> Result<(), Failure> {
+        let snapshot = self.shelf.wanted().get(&id).and_then(|source| source.snapshot.clone());
+        let Some((transfer, snapshot)) = self.transfers.get_mut(&id).filter(|own| own.received == offset).zip(snapshot)
+        else {
+            return Ok(());
+        };
+        self.shelf.write(id, offset, &bytes)?;
+        *transfer = Transfer { received: offset + bytes.len() as u64, ..Transfer::default() };
+        if transfer.received >= snapshot.bytes {
+            self.shelf.add(snapshot)?;
+            self.end(id);
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, id: u64) {
+        self.transfers.remove(&id);
+        self.shelf.wanted().remove(&id);
+    }
+
+    fn give_up(&mut self, id: u64) {
+        self.shelf.discard(id);
+        self.end(id);
+    }
+
+    fn ask(&mut self, now: Now) {
+        let wanted = self.shelf.wanted().clone();
+        for (id, source) in wanted {
+            let transfer = self.transfers.entry(id).or_default();
+            if transfer.attempts > MAX_ATTEMPTS {
+                self.give_up(id);
+            } else if transfer.attempts == 0 || now.since(transfer.asked_at) >= ASK_AGAIN_AFTER {
+                (transfer.attempts, transfer.asked_at) = (transfer.attempts + 1, now.steady);
+                let request = SnapshotPiece { id, offset: transfer.received, ..SnapshotPiece::default() };
+                self.post.send_to_address(source.address, Some(NodeId(source.holder)), Body::SnapshotRequest(request));
+            }
+        }
+    }
+}
+
+impl Core for Courier {
+    fn receive(&mut self, envelope: Envelope, now: Now) -> Result<(), Fault> {
+        if !self.post.is_addressee(&envelope) {
+            return Ok(());
+        }
+        self.post.speak_for(envelope.cluster);
+        match envelope.body {
+            Some(Body::SnapshotOrders(orders)) => {
+                orders.discard.into_iter().for_each(|id| self.give_up(id));
+                orders.fetch.iter().for_each(|source| self.shelf.want(source));
+            }
+            Some(Body::SnapshotRequest(request)) => {
+                if let Some(piece) = self.piece(request) {
+                    self.post.send_to_address(
+                        envelope.from_address,
+                        Some(NodeId(envelope.from)),
+                        Body::SnapshotPiece(piece),
+                    );
+                }
+            }
+            Some(Body::SnapshotPiece(piece)) => {
+                let id = piece.id;
+                if let Err(failure) = self.take_piece(piece) {
+                    tracing::warn!("cannot keep a copy of a snapshot: {failure}");
+                    self.give_up(id);
+                }
+            }
+            _ => {}
+        }
+        self.tick(now)
+    }
+
+    fn tick(&mut self, now: Now) -> Result<(), Fault> {
+        self.ask(now);
+        Ok(())
+    }
+
+    fn advance(&mut self, _: Now) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
+    fn post(&mut self) -> &mut Post {
+        &mut self.post
+    }
+}
