@@ -6,10 +6,10 @@ use crate::machine::median;
 use crate::weather;
 use gridtide_engine::{Content, TripBatch};
 use gridtide_ingest::Admission;
-use gridtide_ingest::generate::{RegistryGenerator, RegistryStream};
+use gridtide_ingest::generate::RegistryStream;
 use gridtide_pipeline::{GraphOptions, Network, Query};
-use gridtide_proto::v1::{RdfDocument, RdfFormat, StreamSettings};
-use gridtide_rdf::{Term, read_events, triples};
+use gridtide_proto::v1::StreamSettings;
+use gridtide_rdf::{Term, triples};
 use gridtide_sparql::{Place, Plan};
 use gridtide_testkit::Collector;
 use gridtide_testkit::graphs::{Event, Rows, from_nothing, packed, rows_of};
@@ -112,17 +112,15 @@ fn incremental(plan: &std::sync::Arc<Plan>, events: &[Vec<Event>], results: &mut
 }
 
 fn generate(stream: &str, count: usize) -> Vec<Event> {
-    let mut generator = match stream {
-        "memberships" => RegistryGenerator::new(RegistryStream::Memberships, 1, 1.0),
-        "organisations" => RegistryGenerator::new(RegistryStream::Organisations, 1, 1.0),
+    let kind = match stream {
+        "memberships" => RegistryStream::Memberships,
+        "organisations" => RegistryStream::Organisations,
         _ => return weather::events(count),
     };
-    let event = |_| {
-        let mut document = RdfDocument { format: RdfFormat::NQuads.into(), ..RdfDocument::default() };
-        generator.write(&mut document.text);
-        unpacked(&read_events(&document, &Default::default(), &[]).expect("generated events are valid"))
-    };
-    (0..count).map(event).collect()
+    gridtide_crowd::registry::events(kind, 1, 1.0)
+        .take(count)
+        .map(|event| unpacked(&TripBatch::from_iter([event])))
+        .collect()
 }
 
 fn unpacked(batch: &TripBatch) -> Event {

@@ -2,20 +2,25 @@
 
 mod balance;
 mod days;
+mod delay;
 mod drivers;
 mod failover;
 mod graphs;
 mod machine;
 mod many;
 mod observers;
+mod plot;
 mod quads;
 mod queue;
-mod soak;
+mod registry;
+mod scale;
 mod sort;
 mod spread;
 mod throughput;
+mod tree;
 mod weather;
 mod window;
+mod year;
 
 use clap::Parser;
 use gridtide_testkit::Gridtide;
@@ -75,10 +80,35 @@ enum Benchmark {
         #[arg(long, default_value_t = 20_000_000)]
         trips: usize,
     },
-    /// Memory and disk over many generated trips, with retention on
-    Soak {
-        #[arg(long, default_value_t = 50_000_000)]
+    /// The delay of results at 50,000 trips/s, in `run` and on a cluster
+    Delay {
+        /// A program whose lines end with their delay in microseconds; it is run as for `throughput`
+        #[arg(long, value_name = "COMMAND")]
+        peer: Option<String>,
+    },
+    /// Each role's processor time for a trip, with 1, 2, 4 and 8 workers
+    Scale,
+    /// A year of generated trips through `run` and a cluster, and a tenth of it
+    Year {
+        #[arg(long, default_value_t = 173_000_000)]
         trips: u64,
+    },
+    /// As many generated trips as `run` reads as N-Quads in this time
+    QuadsFor {
+        #[arg(default_value_t = 600)]
+        seconds: u64,
+    },
+    /// The range tree's node capacity, against a `BTreeMap` and a list that is sorted again
+    Tree {
+        #[arg(long, default_value_t = 30)]
+        days: usize,
+        #[arg(long, value_name = "FILE", default_value = "range-tree.svg")]
+        plot: PathBuf,
+    },
+    /// Delay and memory of the two registry queries against input rate, window and number of queries
+    Registry {
+        #[arg(long, value_name = "FILE", default_value = "registry.svg")]
+        plot: PathBuf,
     },
 }
 
@@ -103,6 +133,11 @@ fn main() {
         Benchmark::Failover => failover::run(&gridtide, &day()),
         Benchmark::Balance => balance::run(&gridtide, &day()),
         Benchmark::Sort { trips } => sort::run(&gridtide, &day(), trips),
-        Benchmark::Soak { trips } => soak::run(&gridtide, trips),
+        Benchmark::Delay { peer } => delay::run(&gridtide, &day(), peer.as_deref()),
+        Benchmark::Scale => scale::run(&gridtide, &day()),
+        Benchmark::Year { trips } => year::run(&gridtide, trips),
+        Benchmark::QuadsFor { seconds } => year::quads_for(&gridtide, seconds),
+        Benchmark::Tree { days, plot } => tree::run(&day(), days, &plot),
+        Benchmark::Registry { plot } => registry::run(&gridtide, &plot),
     }
 }

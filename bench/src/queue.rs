@@ -8,11 +8,11 @@ use gridtide_peers::{BasicProperties, Rabbit};
 use gridtide_testkit::{Cluster, Gridtide, wait_for};
 use std::time::{Duration, Instant};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 /// As a binding has it.
 const PREFETCH: u16 = 4096;
 /// Triples in a message, and messages in a round.
-const SIZES: [(usize, usize); 3] = [(1, 150_000), (10, 100_000), (96, 30_000)];
+const SIZES: [(usize, usize); 3] = [(1, 60_000), (10, 30_000), (96, 10_000)];
 
 pub fn run(gridtide: &Gridtide) {
     let (rabbit, runtime) =

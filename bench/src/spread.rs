@@ -8,7 +8,7 @@ use gridtide_testkit::{Cluster, Gridtide};
 use std::time::Instant;
 
 const QUERIES: usize = 2000;
-const SECONDS: usize = 1500;
+const SECONDS: usize = 600;
 
 /// Each has a window of its own, and some are three times as long as others.
 fn query(number: usize) -> QueryDefinition {

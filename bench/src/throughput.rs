@@ -4,12 +4,13 @@ use crate::days::{Day, Input};
 use crate::machine::{median, peak_mb};
 use gridtide_testkit::{Cluster, Gridtide, Process, read_data, wait_for, without_delay};
 use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const DAYS: usize = 6;
-const QUERIES: [&str; 2] = ["routes", "areas"];
+pub const DAYS: usize = 6;
+pub const QUERIES: [&str; 2] = ["routes", "areas"];
 
 /// A name, and a way to time one round.
 type Contestant<'a> = (&'a str, Box<dyn Fn() -> f64 + 'a>);
@@ -33,12 +34,13 @@ pub fn run(flags: &Flags, gridtide: &Gridtide, day: &Day) {
     let mut process = Process::spawn(run_command(gridtide, &input, out));
     let peak_mb = peak_mb(&mut process);
     process.succeed();
-    let expected = ["1.csv", "2.csv"].map(|name| without_delay(&read_data(&out.join(name))));
+    let expected = expected(out);
 
     let replicated = ["--coordinators", "3", "--ingests", "3"];
     let mut contestants: Vec<Contestant> = vec![
         ("gridtide run", Box::new(|| time(run_command(gridtide, &input, out)))),
         ("gridtide run, generated trips", Box::new(|| time(run_command(gridtide, &generated, out)))),
+        ("only counting the lines", Box::new(|| count_lines(&input))),
         ("cluster, 2 workers", Box::new(|| time_cluster(gridtide, &[], &input, &expected, out))),
         ("same, 3 coordinators, 3 ingests", Box::new(|| time_cluster(gridtide, &replicated, &input, &expected, out))),
     ];
@@ -62,7 +64,7 @@ pub fn run(flags: &Flags, gridtide: &Gridtide, day: &Day) {
     println!("gridtide run: {peak_mb:.0} MB at its peak; the clusters' output was equal to its");
 }
 
-fn run_command(gridtide: &Gridtide, input: &Input, out: &Path) -> Command {
+pub fn run_command(gridtide: &Gridtide, input: &Input, out: &Path) -> Command {
     gridtide.command(&[
         "run",
         input.path(),
@@ -77,22 +79,47 @@ fn run_command(gridtide: &Gridtide, input: &Input, out: &Path) -> Command {
     ])
 }
 
-fn peer_command(peer: &str, input: &Input, out: &Path) -> Command {
+pub fn peer_command(peer: &str, input: &Input, out: &Path) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", &format!("{peer} \"$@\""), "sh", input.path()]).args([out.join("peer-1"), out.join("peer-2")]);
     command
 }
 
-fn time(mut command: Command) -> f64 {
+pub fn time(mut command: Command) -> f64 {
     let began = Instant::now();
     let output = command.output().expect("the command starts");
     assert!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
     began.elapsed().as_secs_f64()
 }
 
+fn count_lines(input: &Input) -> f64 {
+    let (began, mut file, mut block, mut lines) =
+        (Instant::now(), File::open(input.path()).expect("it is there"), vec![0; 1 << 18], 0);
+    while let read @ 1.. = file.read(&mut block).expect("it is readable") {
+        lines += memchr::memchr_iter(b'\n', &block[..read]).count();
+    }
+    assert_eq!(lines, input.trips);
+    began.elapsed().as_secs_f64()
+}
+
 /// From the start of `send` until both subscribers have written their last line.
 fn time_cluster(gridtide: &Gridtide, flags: &[&str], input: &Input, expected: &[String; 2], out: &Path) -> f64 {
-    let cluster = Cluster::start(gridtide, flags);
+    through_cluster(&Cluster::start(gridtide, flags), &[], input, expected, out)
+}
+
+/// What `run` gives for each query, without its delays.
+pub fn expected(out: &Path) -> [String; 2] {
+    ["1.csv", "2.csv"].map(|name| without_delay(&read_data(&out.join(name))))
+}
+
+/// Returns the seconds that it took, and leaves each query's results in a file of its name.
+pub fn through_cluster(
+    cluster: &Cluster,
+    send_flags: &[&str],
+    input: &Input,
+    expected: &[String; 2],
+    out: &Path,
+) -> f64 {
     let mut watchers = QUERIES.map(|query| {
         cluster.cli.ok(&["query", "add", query, query]);
         let mut command = cluster.cli.command(&["query", "watch", query, "--from", "start", "--format", "debs"]);
@@ -103,7 +130,7 @@ fn time_cluster(gridtide: &Gridtide, flags: &[&str], input: &Input, expected: &[
             .expect("gridtide starts")
     });
     let began = Instant::now();
-    time(cluster.cli.command(&["send", input.path(), "--end"]));
+    time(cluster.cli.command(&[&["send", input.path(), "--end"], send_flags].concat()));
     for (query, expected) in QUERIES.iter().zip(expected) {
         let last_line = expected.lines().last().unwrap_or_default();
         wait_for("the last result", || ends_with_line(&out.join(query), last_line).then_some(()));

@@ -1,11 +1,11 @@
 //! A 30-day window of triples that are nearly all distinct: in this process, and on a cluster that loses its worker.
 
 use crate::machine::{disk_mb, median, resident_mb};
-use gridtide_crowd::{catch_up, client};
+use gridtide_crowd::{catch_up, client, publish};
 use gridtide_engine::{Millis, TripBatch};
 use gridtide_ingest::Admission;
 use gridtide_pipeline::{GraphOptions, Network, Query};
-use gridtide_proto::v1::{Boundary, PublishRequest, StreamSettings};
+use gridtide_proto::v1::StreamSettings;
 use gridtide_rdf::{GraphWriter, event_of};
 use gridtide_sparql::{Budget, Place, Plan};
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng};
@@ -110,12 +110,7 @@ pub async fn recover(gridtide: &Gridtide, triples: u64) {
     let mut publisher = client.publisher("s");
     let mut feed = async |count: u64| {
         for events in (0..count).map(|_| hours.next(triples / HOURS)) {
-            let packed_trips = events.pack().into();
-            publisher.begin(
-                PublishRequest { packed_trips, boundary: Boundary::MidFile.into(), ..PublishRequest::default() },
-                events.len(),
-            );
-            publisher.acknowledgement().await.expect("the stream takes them");
+            publish(&mut publisher, events).await;
         }
         catch_up(&client).await;
     };

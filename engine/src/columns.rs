@@ -24,8 +24,6 @@ pub(crate) fn put_len(out: &mut Vec<u8>, rows: usize) {
 }
 
 pub(crate) fn put_column(out: &mut Vec<u8>, values: impl ExactSizeIterator<Item = i64> + Clone) {
-    // Whole seconds and coordinates of six decimals are multiples of 1000.
-    let thousands = values.clone().all(|value| value % 1000 == 0 || value == MISSING);
     let (mut least, mut greatest, mut has_missing) = (i64::MAX, MISSING, false);
     for value in values.clone() {
         let missing = value == MISSING;
@@ -34,7 +32,9 @@ pub(crate) fn put_column(out: &mut Vec<u8>, values: impl ExactSizeIterator<Item 
         greatest = greatest.max(value);
     }
     let base = least.min(greatest);
-    if thousands {
+    // Whole seconds and coordinates of six decimals are multiples of 1000.
+    let is_thousands = |value: i64| value % 1000 == 0 || value == MISSING;
+    if is_thousands(base) && (base == greatest || values.clone().all(is_thousands)) {
         put_codes::<1000>(out, values, base, greatest, has_missing);
     } else {
         put_codes::<1>(out, values, base, greatest, has_missing);

@@ -20,6 +20,7 @@ mod sweep;
 mod trip;
 mod units;
 mod update;
+mod warm;
 mod window;
 
 pub use batch::TripBatch;
@@ -39,4 +40,5 @@ pub use sweep::make_room;
 pub use trip::{MISSING, Number, Text, Trip};
 pub use units::{Cents, Millis, Point, Position, Window};
 pub use update::{Action, Update};
+pub use warm::warm;
 pub use window::SlidingWindow;

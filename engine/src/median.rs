@@ -3,57 +3,111 @@
 use crate::Cents;
 use std::collections::BTreeMap;
 
-/// Up to here, shifting a sorted array is cheaper than walking a tree.
+/// Up to here, a pass over a sorted array is cheaper than walking a tree.
 const ARRAY_LIMIT: usize = 512;
+/// The array is passed over this many amounts at a time.
+const LANES: usize = 8;
 
 /// Insertion and removal take O(log n) once the set is large; reading the median takes no search.
 #[derive(Debug, Default)]
 pub struct RunningMedian {
-    few: Vec<Cents>,
-    /// Holds everything in place of `few` from the time that overflows until the set is empty again.
+    few: Few,
+    /// Holds everything in place of `few` from the time that cannot take an amount until the set is empty again.
     many: Option<Box<Halves>>,
 }
 
 impl RunningMedian {
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, amount: Cents) {
-        if let Some(halves) = &mut self.many {
-            return halves.insert(amount);
+        if self.many.is_none() && self.few.len < ARRAY_LIMIT && (0..1 << f32::MANTISSA_DIGITS).contains(&amount.0) {
+            self.few.insert(amount.0 as f32)
+        } else {
+            self.insert_into_many(amount)
         }
-        let place = self.few.partition_point(|held| *held <= amount);
-        self.few.insert(place, amount);
-        if self.few.len() > ARRAY_LIMIT {
-            let halves = self.many.insert(Box::default());
-            std::mem::take(&mut self.few).into_iter().for_each(|amount| halves.insert(amount));
-        }
+    }
+
+    #[cold]
+    fn insert_into_many(&mut self, amount: Cents) {
+        let (halves, few) = (self.many.get_or_insert_default(), std::mem::take(&mut self.few));
+        (0..few.len).map(|index| few.at(index)).chain([amount]).for_each(|amount| halves.insert(amount));
     }
 
     /// Removes one `amount`, which must have been inserted.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, amount: Cents) {
-        if let Some(halves) = &mut self.many {
-            halves.remove(amount);
-            if halves.lower.len == 0 {
-                self.many = None;
-            }
-        } else {
-            let place = self.few.binary_search(&amount).expect("only inserted amounts are removed");
-            self.few.remove(place);
-        }
+        let Some(halves) = &mut self.many else { return self.few.remove(amount.0 as f32) };
+        halves.remove(amount);
+        self.many.take_if(|halves| halves.lower.len == 0);
     }
 
     /// Twice the median, which is a whole number of cents even when the median is not.
-    #[inline]
+    #[inline(always)]
     pub fn doubled(&self) -> Option<Cents> {
         if let Some(halves) = &self.many {
             return halves.doubled();
         }
-        let last = self.few.len().checked_sub(1)?;
-        Some(Cents(self.few[last / 2].0 + self.few[last.div_ceil(2)].0))
+        let last = self.few.len.checked_sub(1)?;
+        Some(Cents(self.few.at(last / 2).0 + self.few.at(last.div_ceil(2)).0))
+    }
+
+    /// One of its amounts, or anything, for [`crate::warm`].
+    #[inline]
+    pub fn any(&self) -> u64 {
+        self.few.padded.first().map_or(0, |first| first.to_bits().into())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.few.is_empty() && self.many.is_none()
+        self.few.len == 0 && self.many.is_none()
+    }
+}
+
+/// Amounts in order, between −∞ and some +∞. A change is one pass with no search and no branch.
+///
+/// They are floats, which hold them exactly, since every processor can take the lesser of several floats at once.
+#[derive(Debug, Default)]
+struct Few {
+    padded: Vec<f32>,
+    len: usize,
+}
+
+impl Few {
+    #[inline(always)]
+    fn at(&self, index: usize) -> Cents {
+        Cents(self.padded[1 + index] as i64)
+    }
+
+    /// The amounts from `start` on, and the same moved by one.
+    #[inline(always)]
+    fn pairs(&self, start: usize) -> [[f32; LANES]; 2] {
+        [start, start + 1].map(|start| *self.padded[start..].first_chunk().expect("there is padding"))
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, amount: f32) {
+        if self.padded.len() < self.len + LANES + 2 {
+            self.padded.resize(2 * (self.len + LANES), f32::INFINITY);
+            self.padded[0] = f32::NEG_INFINITY;
+        }
+        for start in (0..=self.len / LANES).rev().map(|pass| pass * LANES) {
+            let [before, own] = self.pairs(start);
+            let new: [f32; LANES] = std::array::from_fn(|lane| {
+                let floor = if before[lane] > amount { before[lane] } else { amount };
+                if own[lane] < floor { own[lane] } else { floor }
+            });
+            self.padded[start + 1..][..LANES].copy_from_slice(&new);
+        }
+        self.len += 1;
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, amount: f32) {
+        self.len -= 1;
+        for start in (0..=self.len / LANES).map(|pass| 1 + pass * LANES) {
+            let [own, after] = self.pairs(start);
+            let new: [f32; LANES] =
+                std::array::from_fn(|lane| if own[lane] < amount { own[lane] } else { after[lane] });
+            self.padded[start..][..LANES].copy_from_slice(&new);
+        }
     }
 }
 

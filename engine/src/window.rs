@@ -42,6 +42,13 @@ impl<T> SlidingWindow<T> {
         Some(item)
     }
 
+    /// See [`crate::warm`].
+    pub fn warm(&self, uses: usize) {
+        for part in <[_; 2]>::from(self.items.as_slices()) {
+            crate::warm(part.iter().step_by(4).map(|(time, _)| time.0 as u64), uses);
+        }
+    }
+
     #[inline]
     pub fn get_mut(&mut self, number: u64) -> Option<&mut T> {
         let index = usize::try_from(number.checked_sub(self.expired)?).ok()?;

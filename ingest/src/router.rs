@@ -54,11 +54,8 @@ impl Router {
         let [pickups, times, fares, tips] = [Number::PickupTime, Number::DropoffTime, Number::Fare, Number::Tip]
             .map(|column| &trips.numbers(column)[rows.clone()]);
         for (index, ends) in ends.into_iter().enumerate() {
-            let update = |action: Action| Update {
-                position: after.after(rows.start + index + 1),
-                pickup: Millis(pickups[index]),
-                action,
-            };
+            let update =
+                |action: Action| Update::new(after.after(rows.start + index + 1), Millis(pickups[index]), action);
             let time = Millis(times[index]);
             if time != self.clock {
                 self.clock = time;
@@ -109,6 +106,7 @@ impl Router {
         ends: &[Option<(Cell, Cell)>],
     ) -> Vec<Option<Stand>> {
         let Measure::Profitability { empty_window, .. } = self.query.measure else { return Vec::new() };
+        self.taxis.warm(rows.len());
         let relocate = |(row, ends): (usize, &Option<(Cell, Cell)>)| {
             let (time, (_, to)) = (Millis(trips.numbers(Number::DropoffTime)[row]), (*ends)?);
             let stand = self.is_ranked(to).then(|| self.next_stand(Shard::of(to), time));

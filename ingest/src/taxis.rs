@@ -36,6 +36,11 @@ pub(crate) struct Taxis {
 }
 
 impl Taxis {
+    /// See [`gridtide_engine::warm`].
+    pub fn warm(&self, uses: usize) {
+        gridtide_engine::warm(self.by_hash.values().map(|stand| stand.arrival_and_shard), uses);
+    }
+
     /// Records where a taxi now stands. Returns where it stood, if it has been there since after `start`.
     #[inline]
     pub fn relocate(&mut self, medallion: &[u8], stand: Option<Stand>, start: Millis) -> Option<Stand> {

@@ -33,6 +33,13 @@ fn graph_queries() {
 }
 
 #[test]
+fn scaling() {
+    let output = follow(include_str!("../../docs/scaling.md"), &Cluster::start(&gridtide(), &[]));
+    assert!(output.contains("one of 3 sets of constants") && output.contains(r#"{"query":"user/2""#), "{output}");
+    assert!(output.contains("urn:ann") && !output.contains(r#""user/1""#), "{output}");
+}
+
+#[test]
 #[ignore = "needs grpcurl"]
 fn grpc() {
     let (page, squeezed) =

@@ -14,6 +14,7 @@ mod ranking;
 mod routes;
 mod serve;
 mod shelf;
+mod slots;
 mod tasks;
 
 pub use crate::core::WorkerCore;

@@ -9,6 +9,9 @@ use gridtide_engine::{Action, Candidate, Cause, CellQuery, Change, Measure, Mill
 pub(crate) trait Table {
     fn expire(&mut self, clock: Millis, ranking: &mut Ranking);
     fn apply(&mut self, action: Action, position: Position, clock: Millis, ranking: &mut Ranking);
+    /// See [`gridtide_engine::warm`].
+    fn warm(&self, uses: usize);
+
     /// What a walk over [`Table::candidates`] costs.
     fn capacity(&self) -> usize;
     /// Ranked or not.
@@ -55,7 +58,9 @@ impl Operator {
 
 fn process(table: &mut impl Table, ranking: &mut Ranking, clock: &mut Millis, updates: &[Update]) -> Vec<Change> {
     let mut changes = Vec::new();
-    for (index, &Update { position, pickup, action }) in updates.iter().enumerate() {
+    table.warm(updates.len());
+    for (index, update) in updates.iter().enumerate() {
+        let (Update { position, pickup, .. }, action) = (*update, update.action());
         if let Action::Advance { time } = action {
             *clock = time;
             table.expire(time, ranking);

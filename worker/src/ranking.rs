@@ -57,6 +57,8 @@ impl Ranking {
         }
     }
 
+    #[cold]
+    #[inline(never)]
     fn update_tree(&mut self, old: Candidate, new: Candidate) {
         self.is_touched = true;
         if let Some(changed) = &mut self.changed {

@@ -63,6 +63,10 @@ impl Table for Routes {
         }
     }
 
+    fn warm(&self, uses: usize) {
+        gridtide_engine::warm(self.counts.values().map(|count| count.trips), uses);
+    }
+
     fn capacity(&self) -> usize {
         self.counts.capacity()
     }

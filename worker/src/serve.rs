@@ -9,6 +9,7 @@ use gridtide_node::shell::{Services, Shell};
 use gridtide_proto::internal::JobId;
 use gridtide_sparql::Budget;
 use std::num::NonZeroUsize;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// Starts a worker. Jobs of cell queries are spread over `threads` and those of graph queries over as many others, since
 /// one may take its whole budget of time. Heartbeats have a thread to themselves.
@@ -20,15 +21,17 @@ pub fn start(shell: &Shell, setup: Setup, threads: NonZeroUsize, budget: Budget)
     let membership = shell.spawn("worker", core);
     let services = Services::of(membership.clone());
     let deliver = move |envelope| {
-        let of = |job: JobId| &threads[job.number as usize % threads.len()];
+        // Jobs of graph queries go to the workers in turn, so one worker's numbers have a pattern.
+        let of_graph = |job: JobId| &threads[xxh3_64(&job.number.to_le_bytes()) as usize % threads.len()].1;
+        let of = |job: JobId| &threads[job.number as usize % threads.len()].0;
         match (Tasks::job_of(&envelope), GraphTasks::job_of(&envelope)) {
             (None, None) if Courier::takes(&envelope) => courier.deliver(envelope),
             (None, None) => membership.deliver(envelope),
-            (Some(job), None) => of(job).0.deliver(envelope),
-            (None, Some(job)) => of(job).1.deliver(envelope),
+            (Some(job), None) => of(job).deliver(envelope),
+            (None, Some(job)) => of_graph(job).deliver(envelope),
             (Some(job), Some(_)) => {
-                of(job).0.deliver(envelope.clone());
-                of(job).1.deliver(envelope);
+                of(job).deliver(envelope.clone());
+                of_graph(job).deliver(envelope);
             }
         }
     };

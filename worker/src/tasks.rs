@@ -52,7 +52,7 @@ impl Tasks {
         let task = self.running.get_mut(&job).filter(|task| (task.feed, task.next_round) == (feed, round.number));
         let task = task.ok_or_else(|| format!("a worker missed the round before {}", round.number))?;
         let updates = Update::unpack(&round.updates).map_err(|error| format!("a round is unreadable: {error}"))?;
-        let messages = updates.iter().filter(|update| !matches!(update.action, Action::Advance { .. })).count();
+        let messages = updates.iter().filter(|update| !matches!(update.action(), Action::Advance { .. })).count();
         self.messages.fetch_add(messages as u64, Ordering::Relaxed);
         (task.next_round, task.last_round_at) = (round.number + 1, now.steady);
         Ok(task.operator.process(&updates))

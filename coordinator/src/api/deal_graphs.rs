@@ -13,6 +13,7 @@ use tonic::Status;
 
 /// Past this many it forgets whom it has sent a baseline, and sends it again.
 const MAX_INTRODUCED: usize = 1 << 22;
+const QUICK_PARTS: usize = 500;
 
 pub(super) struct GraphDealer<'a> {
     request: &'a SubscribeAllRequest,
@@ -40,6 +41,17 @@ impl<'a> GraphDealer<'a> {
 
     fn shows(&self, kind: Kind) -> bool {
         kind == Kind::Shown || kind == Kind::Quiet && self.request.include_empty
+    }
+
+    /// Whether to step off the network's thread first, which costs more than a few hundred results do.
+    pub fn takes_long(&self, page: &GraphPage) -> bool {
+        let Some((results, family, registry)) = &page.shared else {
+            return page.baseline.is_some() || !page.results.is_empty();
+        };
+        let kin = registry.kin(*family);
+        let twins = kin.map_or(1, |kin| kin.open / kin.rows.max(1) + 1);
+        let parts = results.iter().map(|result| result.members.len() * twins).sum::<usize>();
+        parts > QUICK_PARTS || results.iter().flat_map(|result| &result.blanks).any(|blank| self.shows(blank.kind()))
     }
 
     pub fn deal(&mut self, page: GraphPage, recogniser: &Mutex<Recogniser>) -> Result<Vec<SubscribeResponse>, Status> {

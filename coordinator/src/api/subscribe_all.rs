@@ -170,7 +170,7 @@ impl Api {
                 page => page?,
             };
             read.turn(&page);
-            let (through, has_work) = (page.through.to_string(), page.shared.is_some() || page.baseline.is_some());
+            let (through, has_work) = (page.through.to_string(), dealer.takes_long(&page));
             let deal = || dealer.deal(page, &self.recogniser);
             let responses = if has_work { block_in_place(deal) } else { ({ deal })() }?;
             self.send_part(task, responses, through).await?;

@@ -136,7 +136,7 @@ impl Computation {
     pub fn measure(&mut self) {
         if let Some(latest) = self.job.as_mut().and_then(GraphJob::take_cost) {
             self.cost = Cost {
-                work: if self.cost.work == 0.0 { latest.work } else { self.cost.work.midpoint(latest.work) },
+                work: if self.cost.work == 0.0 { latest.work } else { 0.75 * self.cost.work + 0.25 * latest.work },
                 ..latest
             };
         }

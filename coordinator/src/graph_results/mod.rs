@@ -35,6 +35,8 @@ const LIVE_BYTES: usize = 64 << 20;
 /// Jobs of graph queries are numbered from here, apart from those of cell queries.
 const FIRST_JOB: u64 = 1 << 62;
 const SPREAD_INTERVAL: Duration = Duration::from_secs(2);
+/// A move refills windows, so it waits until a worker has had too much for this many rounds.
+const PATIENT_ROUNDS: u32 = 3;
 const STARTS_PER_ROUND: usize = 128;
 /// With more computations than this for each worker, none is partitioned.
 const CROWD: usize = 16;
@@ -65,6 +67,8 @@ pub(crate) struct GraphResults {
     /// By the id of a query that makes a stream: how far that stream has its results.
     published: BTreeMap<u64, GraphCursor>,
     spreading: Timer,
+    /// The worker that has had too much, and for how many rounds of spreading.
+    overloaded: (Option<NodeId>, u32),
 }
 
 impl GraphResults {
@@ -78,6 +82,7 @@ impl GraphResults {
             stirred,
             published,
             spreading: Timer::default(),
+            overloaded: (None, 0),
         }
     }
 
@@ -149,6 +154,13 @@ impl GraphResults {
     /// Moves jobs from busy workers to idle ones.
     fn spread(&mut self, workers: &[NodeId], post: &mut Post) {
         self.computations.values_mut().for_each(Computation::measure);
+        let loads = self.loads(workers);
+        let busiest = loads.overloaded();
+        self.overloaded = (busiest, if busiest == self.overloaded.0 { self.overloaded.1.saturating_add(1) } else { 1 });
+        if self.overloaded.1 < PATIENT_ROUNDS {
+            return;
+        }
+        self.overloaded.1 = 0;
         let movable =
             |(purpose, computation): (&Purpose, &Computation)| match computation.placed_on().collect::<Vec<_>>()[..] {
                 [worker] if computation.cost.bytes > 0.0 && computation.standing().is_running => {
@@ -157,7 +169,7 @@ impl GraphResults {
                 _ => None,
             };
         let live = self.computations.range(..Purpose::Replay { reader: 0 });
-        for (purpose, worker) in self.loads(workers).moves(live.filter_map(movable).collect()) {
+        for (purpose, worker) in loads.moves(live.filter_map(movable).collect()) {
             self.computations.entry(purpose).and_modify(|computation| computation.move_to(worker, post));
         }
     }

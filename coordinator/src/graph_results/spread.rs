@@ -58,11 +58,16 @@ impl Loads {
         chosen
     }
 
+    /// The busiest worker, if it has too much.
+    pub fn overloaded(&self) -> Option<NodeId> {
+        let mean = self.by_worker.values().sum::<f64>() / self.by_worker.len() as f64;
+        self.by_load().pop().filter(|(_, load)| *load > TOLERANCE * mean).map(|(worker, _)| worker)
+    }
+
     /// Which of the `movable` jobs should go where.
     pub fn moves<K: Copy>(mut self, mut movable: Vec<(K, NodeId, Cost)>) -> Vec<(K, NodeId)> {
         movable.sort_by(|a, b| self.weight(b.2).total_cmp(&self.weight(a.2)));
-        let (mean, mut moves) = (self.by_worker.values().sum::<f64>() / self.by_worker.len() as f64, Vec::new());
-        let is_uneven = self.by_worker.values().any(|load| *load > TOLERANCE * mean);
+        let (is_uneven, mut moves) = (self.overloaded().is_some(), Vec::new());
         while let [(idlest, least), .., (busiest, most)] = self.by_load()[..]
             && is_uneven
             && moves.len() < MAX_MOVES

@@ -77,7 +77,7 @@ pub struct Registry {
     /// Each family's rows in the order in which they last changed, with some that have gone.
     journal: OrdSet<(u64, u64, u32)>,
     /// The queries with a seat, by family and row, and by family.
-    sitters: OrdSet<(u64, u32, Name)>,
+    sitters: OrdMap<(u64, u32, Name), Arc<Listing>>,
     names: OrdSet<(u64, Name)>,
     /// An estimate of its memory.
     pub bytes: usize,
@@ -145,9 +145,10 @@ impl Registry {
         prefix: &Name,
     ) -> impl Iterator<Item = (&'a Name, &'a Listing)> + use<'a> {
         let (names, prefix) = (self.sitters.range((family, row, prefix.clone())..), prefix.clone());
-        let names = names
-            .take_while(move |(own, own_row, name)| (*own, *own_row) == (family, row) && name.starts_with(&*prefix));
-        names.map(|(.., name)| (name, &*self.listings[name]))
+        let names = names.take_while(move |((own, own_row, name), _)| {
+            (*own, *own_row) == (family, row) && name.starts_with(&*prefix)
+        });
+        names.map(|((.., name), listing)| (name, listing.as_ref()))
     }
 
     pub fn shape_of(&self, seat: &Seat) -> (&Kin, &Shape, &Row) {
@@ -314,10 +315,8 @@ impl Registry {
             closing.iter().for_each(|seat| self.count_open(seat, false, index));
         }
         old.iter().for_each(|old| self.index(&name, old, false));
-        if let Some(mut new) = new {
-            self.index(&name, &new, true);
-            new.seats.shrink_to_fit();
-            self.listings.insert(name, Arc::new(new));
+        if let Some(new) = new {
+            self.add(name, new);
         }
         for seat in old.iter().flat_map(|old| &old.seats) {
             if self.sitters(seat.family, seat.row, &Name::default()).next().is_none() {
@@ -326,7 +325,14 @@ impl Registry {
         }
     }
 
-    fn index(&mut self, name: &Name, listing: &Listing, is_added: bool) {
+    fn add(&mut self, name: Name, mut listing: Listing) {
+        listing.seats.shrink_to_fit();
+        let listing = Arc::new(listing);
+        self.index(&name, &listing, true);
+        self.listings.insert(name, listing);
+    }
+
+    fn index(&mut self, name: &Name, listing: &Arc<Listing>, is_added: bool) {
         let count = |total: &mut usize, by: usize| *total = if is_added { *total + by } else { *total - by };
         count(&mut self.failed, usize::from(listing.failure().is_some()));
         count(&mut self.tied, usize::from(name.starts_with(gridtide_proto::TIED_PREFIX)));
@@ -334,7 +340,7 @@ impl Registry {
             count(&mut self.bytes, SEAT_BYTES + name.len() + seat.text.len());
             let (sitter, member) = ((seat.family, seat.row, name.clone()), (seat.family, name.clone()));
             if is_added {
-                self.sitters.insert(sitter);
+                self.sitters.insert(sitter, listing.clone());
                 self.names.insert(member);
             } else {
                 self.sitters.remove(&sitter);

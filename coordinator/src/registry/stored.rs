@@ -1,6 +1,6 @@
 //! The registry in a snapshot: parts of a few thousand records, each compressed, so that it is never whole in memory.
 
-use super::{Kin, Listing, Name, Registry, Row, Seat, Shape};
+use super::{Kin, Listing, Registry, Row, Seat, Shape};
 use bytes::Bytes;
 use gridtide_proto::internal::{
     RegistryPart, StoredFamily, StoredListing, StoredRow, StoredSeat, StoredShape, StoredStamps,
@@ -120,11 +120,7 @@ impl Registry {
                 cut: seat.cut.map(Box::new),
             })
         };
-        let mut listing = Listing { id, seats: seats.into_iter().map(seat).collect::<Option<_>>()? };
-        listing.seats.shrink_to_fit();
-        let name = listing.seats.last().map(|_| Name::from(name))?;
-        self.index(&name, &listing, true);
-        self.listings.insert(name, Arc::new(listing));
-        Some(())
+        let listing = Listing { id, seats: seats.into_iter().map(seat).collect::<Option<_>>()? };
+        (!listing.seats.is_empty()).then(|| self.add(name.into(), listing))
     }
 }

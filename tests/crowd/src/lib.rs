@@ -3,9 +3,10 @@
 pub mod drivers;
 pub mod registry;
 
-use gridtide_client::Client;
+use gridtide_client::{Client, Publisher};
+use gridtide_engine::TripBatch;
 use gridtide_proto::MAX_QUERIES_PER_CALL;
-use gridtide_proto::v1::{QueryDefinition, Start, SubscribeAllRequest};
+use gridtide_proto::v1::{Boundary, PublishRequest, QueryDefinition, Start, SubscribeAllRequest};
 use gridtide_testkit::Cluster;
 use std::time::Duration;
 
@@ -22,6 +23,13 @@ pub async fn register(client: &Client, queries: impl IntoIterator<Item = QueryDe
             .await
             .expect("the queries are valid");
     }
+}
+
+/// Returns when the events are acknowledged.
+pub async fn publish(publisher: &mut Publisher, events: TripBatch) {
+    let (packed_trips, boundary) = (events.pack().into(), Boundary::MidFile.into());
+    publisher.begin(PublishRequest { packed_trips, boundary, ..PublishRequest::default() }, events.len());
+    publisher.acknowledgement().await.expect("the stream takes them");
 }
 
 pub fn request(prefix: &str, start: Start, until_caught_up: bool) -> SubscribeAllRequest {

@@ -2,9 +2,9 @@
 
 use futures_util::future::join_all;
 use gridtide_client::{Client, Publisher};
-use gridtide_engine::TripBatch;
+use gridtide_engine::{Trip, TripBatch};
 use gridtide_ingest::generate::{RegistryGenerator, RegistryStream};
-use gridtide_proto::v1::{Boundary, PublishRequest, QueryDefinition, RdfDocument, RdfFormat};
+use gridtide_proto::v1::{QueryDefinition, RdfDocument, RdfFormat};
 use gridtide_rdf::read_events;
 use std::ops::Range;
 
@@ -63,16 +63,21 @@ pub struct Stream {
     per_second: usize,
 }
 
+pub fn events(kind: RegistryStream, seed: u64, per_second: f64) -> impl Iterator<Item = Trip> {
+    let mut generator = RegistryGenerator::new(kind, seed, per_second);
+    std::iter::repeat_with(move || {
+        let mut document = RdfDocument { format: RdfFormat::NQuads.into(), ..RdfDocument::default() };
+        generator.write(&mut document.text);
+        read_events(&document, &Default::default(), &[]).expect("generated events are valid").trip(0)
+    })
+}
+
 pub fn streams(seconds: usize) -> Vec<Stream> {
     let kinds = [("memberships", RegistryStream::Memberships, 1), ("organisations", RegistryStream::Organisations, 2)];
-    let stream = |pair: usize, (name, kind, per_second): (&str, _, usize)| {
-        let mut generator = RegistryGenerator::new(kind, pair as u64, per_second as f64);
-        let event = |_| {
-            let mut document = RdfDocument { format: RdfFormat::NQuads.into(), ..RdfDocument::default() };
-            generator.write(&mut document.text);
-            read_events(&document, &Default::default(), &[]).expect("generated events are valid").trip(0)
-        };
-        Stream { name: format!("{name}-{pair}"), events: (0..seconds * per_second).map(event).collect(), per_second }
+    let stream = |pair: usize, (name, kind, per_second): (&str, _, usize)| Stream {
+        name: format!("{name}-{pair}"),
+        events: events(kind, pair as u64, per_second as f64).take(seconds * per_second).collect(),
+        per_second,
     };
     (0..PAIRS).flat_map(|pair| kinds.map(|kind| stream(pair, kind))).collect()
 }
@@ -90,12 +95,7 @@ impl<'a> Feeder<'a> {
         let feed = async |(stream, publisher): &mut (&Stream, Publisher)| {
             for first in seconds.clone().step_by(SECONDS_PER_BATCH) {
                 let rows = first * stream.per_second..seconds.end.min(first + SECONDS_PER_BATCH) * stream.per_second;
-                let packed_trips = rows.clone().map(|row| stream.events.trip(row)).collect::<TripBatch>().pack().into();
-                publisher.begin(
-                    PublishRequest { packed_trips, boundary: Boundary::MidFile.into(), ..PublishRequest::default() },
-                    rows.len(),
-                );
-                publisher.acknowledgement().await.expect("the stream takes them");
+                crate::publish(publisher, rows.map(|row| stream.events.trip(row)).collect()).await;
             }
         };
         join_all(self.0.iter_mut().map(feed)).await;

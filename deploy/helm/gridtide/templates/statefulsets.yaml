@@ -113,7 +113,7 @@ spec:
         {{- include "gridtide.credentialsVolume" $ | nindent 8 }}
         {{- end }}
         {{- if eq $role "worker" }}
-        # A worker's folder holds only its id.
+        # A worker's folder holds only its id, and snapshots that another worker has too.
         - name: data
           emptyDir: {}
         {{- end }}
