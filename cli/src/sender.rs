@@ -7,12 +7,15 @@ use gridtide_engine::TripBatch;
 use gridtide_ingest::input::{Chunk, Chunks, Pacer};
 use gridtide_proto::timestamp_from_micros;
 use gridtide_proto::v1::{Boundary, Producer, PublishRequest, PublishResponse};
+use std::time::Duration;
 use tokio::sync::mpsc;
 
 const MAX_BATCH_TRIPS: usize = 16_384;
 /// Of graphs, before compression.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 const QUEUED_PARCELS: usize = 2;
+/// Each batch costs a disk sync and a message to every worker, so more of them would only wait for each other.
+const BATCH_SPACING: Duration = Duration::from_millis(2);
 
 /// What a producer leaves with each batch, to tell on resuming whether its input is the same.
 #[derive(Clone, Copy, Default)]
@@ -71,6 +74,7 @@ pub async fn send(
     report: &mut Report<'_>,
 ) -> anyhow::Result<PublishResponse> {
     let (outbox, mut parcels) = mpsc::channel(QUEUED_PARCELS);
+    let shipment = Shipment { pacer: shipment.pacer.spaced(BATCH_SPACING), ..shipment };
     let mut acknowledged = shipment.resume.offset;
     std::thread::Builder::new().name("pack".into()).spawn(move || Packer::new(&shipment, outbox).run(shipment))?;
     let (mut last_answer, mut failure, mut is_reading) = (PublishResponse::default(), None, true);

@@ -192,14 +192,16 @@ mod tests {
 
     #[test]
     fn agrees_with_sorting_while_it_grows_past_the_array_and_drains() {
-        for seed in 0..8 {
+        // The last two reach just past what the array can hold, at either end.
+        let spreads = [0..3, 0..100_000, (1 << 24) - 300..(1 << 24) + 2, -1..300];
+        for seed in 0..12 {
             let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
-            let spread = [3, 100_000][seed as usize % 2];
+            let spread = &spreads[seed as usize % spreads.len()];
             let (mut median, mut plain) = (RunningMedian::default(), Vec::new());
             let mut outgrew_array = false;
             for step in 0..4000 {
                 if plain.is_empty() || rng.random_bool(if step < 1500 { 0.8 } else { 0.2 }) {
-                    plain.push(rng.random_range(0..spread));
+                    plain.push(rng.random_range(spread.clone()));
                     median.insert(Cents(*plain.last().unwrap()));
                 } else {
                     median.remove(Cents(plain.swap_remove(rng.random_range(0..plain.len()))));

@@ -2,6 +2,7 @@
 
 use gridtide_engine::{Millis, Number, TripBatch};
 use gridtide_proto::wall_micros;
+use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,11 +21,20 @@ pub struct Pacer {
     /// When the last trip was due, in seconds from then, and the event time reached.
     due: f64,
     clock: Option<Millis>,
+    /// The least time from one batch that had to be waited for to the next, and when the last one went.
+    spacing: Duration,
+    last_batch: Duration,
 }
 
 impl Pacer {
     pub fn new(pace: Pace, longest_gap: Millis) -> Pacer {
-        Pacer { pace, longest_gap, began: None, due: 0.0, clock: None }
+        let (spacing, last_batch) = Default::default();
+        Pacer { pace, longest_gap, began: None, due: 0.0, clock: None, spacing, last_batch }
+    }
+
+    /// One that lets trips gather for up to `spacing`, where each batch has a cost of its own.
+    pub fn spaced(self, spacing: Duration) -> Pacer {
+        Pacer { spacing, ..self }
     }
 
     /// Waits until row `from` is due. Returns the end of the rows that are due by then, and the time at which that
@@ -33,12 +43,19 @@ impl Pacer {
         if self.pace == Pace::Unlimited {
             return (trips.len(), None);
         }
-        let (began, began_micros) = *self.began.get_or_insert_with(|| (Instant::now(), wall_micros()));
+        let (began, began_micros) = *self.began.get_or_insert_with(|| {
+            // Linux otherwise lets each sleep last 50 µs longer.
+            let _ = rustix::thread::set_current_timer_slack(Some(NonZeroU64::MIN));
+            (Instant::now(), wall_micros())
+        });
         let times = trips.numbers(Number::DropoffTime);
         let (first_due, _) = self.schedule(Millis(times[from]));
-        std::thread::sleep(
-            Duration::try_from_secs_f64(first_due).unwrap_or(Duration::MAX).saturating_sub(began.elapsed()),
-        );
+        let wake = Duration::try_from_secs_f64(first_due).unwrap_or(Duration::MAX);
+        // Rows that a full batch has left behind go at once, so spacing never lowers the rate.
+        if wake > self.last_batch {
+            std::thread::sleep(wake.max(self.last_batch + self.spacing).saturating_sub(began.elapsed()));
+            self.last_batch = began.elapsed();
+        }
         let (now, mut end) = (began.elapsed().as_secs_f64().max(first_due), from);
         while let Some((due, clock)) =
             times.get(end).map(|time| self.schedule(Millis(*time))).filter(|(due, _)| *due <= now)
@@ -58,5 +75,23 @@ impl Pacer {
         };
         let is_slightly_late = (clock - self.longest_gap..clock).contains(&time);
         (self.due + gap, if is_slightly_late { clock } else { time })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spacing_gathers_trips_and_sends_none_early() {
+        let trips = crate::generate::chunks(1, 500).next().unwrap().unwrap().trips;
+        let mut pacer = Pacer::new(Pace::TripsPerSecond(50_000.0), Millis(0)).spaced(Duration::from_millis(2));
+        let (began, mut row, mut batches) = (Instant::now(), 0, 0);
+        while row < trips.len() {
+            let (end, _) = pacer.wait(&trips, row);
+            assert!(end > row && began.elapsed() >= Duration::from_micros(19 * (end as u64 - 1)));
+            (row, batches) = (end, batches + 1);
+        }
+        assert!(batches <= 2 + trips.len() / 100, "{batches} batches");
     }
 }

@@ -1,0 +1,123 @@
+//! Decides whether a computation needs a new job, and where that runs.
+
+use super::{Computation, Means};
+use crate::graph_results::cast::{Cast, Purview};
+use crate::graph_results::epoch::Epoch;
+use crate::graph_results::job::{GraphJob, Script};
+use crate::registry::Registry;
+use crate::results::Context;
+use gridtide_proto::internal::{GraphPlan, WindowSnapshot};
+
+/// After this many jobs in a row have failed, the next begins from the log.
+const SNAPSHOT_ATTEMPTS: u32 = 4;
+
+impl Computation {
+    /// Tells whether the span still exists.
+    pub fn supervise(&mut self, means: &mut Means, context: &mut Context) -> bool {
+        let now = context.now;
+        let patience = self.retries.patience(context.roster.failure_timeout);
+        if let Some(worker) = self.job.as_ref().and_then(|job| job.silent_worker(patience, now)) {
+            // The first time, its thread may only have been busy with another query.
+            if self.retries.failures > 1 {
+                context.roster.suspect(worker, now);
+            }
+            self.restart("it has stalled", context);
+        }
+        let Context { catalogue, registry, roster, post, index, .. } = context;
+        let query = catalogue.queries.get(&self.span.name).filter(|query| query.id == self.span.query);
+        let Some(epoch) = query.and_then(|query| Epoch::find(query, self.span.epoch, catalogue, roster)) else {
+            return false;
+        };
+        self.forget_recorded_failures(registry);
+        self.note_passing(registry);
+        let (cast, until) = (self.recast(registry, post), self.until.into_iter().chain(epoch.cut()).min());
+        if until.is_some_and(|until| self.log.through >= until) || cast.is_none() && epoch.has_ended() {
+            (self.is_finished, self.log.is_filled, self.failure) = (true, true, None);
+        }
+        let Some(cast) = cast.filter(|_| !self.is_finished && self.failure.is_none()) else {
+            self.stop(post);
+            return true;
+        };
+        let rows = registry.kin(self.span.query).filter(|_| matches!(cast, Cast::Shared(_))).map_or(0, |kin| kin.rows);
+        let shares = rows.div_ceil(roster.split_above).clamp(1, means.workers.len().max(1));
+        let is_better_split = |script: &Script| self.must_be_partitioned || means.may_partition && !script.is_long();
+        let partitions = |script: &Script| script.is_partitionable() && !self.must_be_placed && is_better_split(script);
+        let fits = |job: &GraphJob| match self.script.as_ref().is_some_and(partitions) {
+            true => job.workers().eq(means.workers.iter().copied()),
+            false => {
+                let is_fit = !job.is_partitioned() && (shares..=2 * shares).contains(&job.workers().count());
+                is_fit && job.workers().all(|worker| means.workers.contains(&worker))
+            }
+        };
+        if let Some(job) = self.job.take_if(|job| !job.reads_from(&epoch) || !fits(job)) {
+            job.cancel(post);
+        }
+        let has_leaders = epoch.parts.iter().all(|part| roster.led_stream(part.stream.id, now).is_some());
+        let may_start =
+            has_leaders && !means.workers.is_empty() && self.retries.may_retry(now) && self.failed_rows.is_empty();
+        if self.job.is_none() && may_start && !self.is_overtaken(&epoch) && means.starts_left > 0 {
+            let script =
+                self.script.take().map_or_else(|| Script::new(cast, self.span.query, epoch.text(), registry), Ok);
+            let script = match script {
+                Ok(script) => self.script.insert(script),
+                Err(problem) => {
+                    (self.failure, self.log.is_filled) = (Some(problem), true);
+                    return true;
+                }
+            };
+            let is_whole = !partitions(script) || means.workers.len() == 1;
+            let snapshot = means.snapshots.best(&self.span, script.hash, self.log.through);
+            let snapshot = snapshot.filter(|_| is_whole && self.retries.failures < SNAPSHOT_ATTEMPTS);
+            let mut homes =
+                self.home.take().into_iter().chain(snapshot.iter().flat_map(|copies| copies.holders.clone()));
+            let workers = match homes.find(|home| shares == 1 && means.workers.contains(home)) {
+                _ if partitions(script) => means.workers.to_vec(),
+                Some(home) => vec![home],
+                None => means.loads.place(self.cost, shares),
+            };
+            let start = GraphPlan {
+                after: Some(self.log.through),
+                until,
+                quiet_until: epoch.quiet_until().max(self.log.kept_after).max(self.quiet_until),
+                statics: epoch.parts[0].span.marker,
+                resumes: snapshot.map(|copies| copies.source.clone()),
+                saves: (is_whole && !self.is_replay).then(|| WindowSnapshot {
+                    id: means.last_job.term << 32 ^ means.last_job.number,
+                    query: self.span.query,
+                    epoch: self.span.epoch,
+                    script: script.hash,
+                    ..WindowSnapshot::default()
+                }),
+                ..GraphPlan::default()
+            };
+            snapshot.inspect(|copies| {
+                tracing::info!(
+                    "query {} continues from a snapshot at {}",
+                    self.span.name,
+                    copies.snapshot.cursor.unwrap_or_default()
+                )
+            });
+            (means.last_job.number, means.starts_left) = (means.last_job.number + 1, means.starts_left - 1);
+            self.job = Some(GraphJob::new(*means.last_job, script, start, &epoch, self.quiet_until, &workers, now));
+        }
+        let (family, reached) = (self.span.query, self.reached());
+        self.job.iter_mut().for_each(|job| job.call_roll(family, reached, registry, *index, post, now));
+        self.demand(post, now);
+        true
+    }
+
+    /// A job that has made all it can of what came before its streams' latest markers has passed those too.
+    fn note_passing(&mut self, registry: &Registry) {
+        let Some(job) = self.job.as_ref().filter(|_| self.purview != Purview::Own) else { return };
+        let latest = self.parts.iter().map(|(stream, ..)| registry.stamped(*stream)).min().unwrap_or(0);
+        let entries = || {
+            self.parts
+                .iter()
+                .map(|(stream, ..)| registry.stamp(*stream, latest).unwrap_or_default().last_input)
+                .collect::<Vec<_>>()
+        };
+        if latest > self.passed && job.has_read(&entries()) {
+            self.passed = latest;
+        }
+    }
+}
