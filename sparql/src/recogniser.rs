@@ -17,6 +17,15 @@ pub struct Example {
     pub likeness: Option<Likeness>,
 }
 
+impl Example {
+    /// Whether one of these equals another, or a term that stays in the plan. The planner may then find another template.
+    fn has_coincidence(&self, constants: &[String]) -> bool {
+        let is_lifted = |term: &String| self.likeness.iter().any(|likeness| likeness.constants.contains(term));
+        let stays = |term: &String| self.plan.constants.find(term).is_some() && !is_lifted(term);
+        constants.iter().enumerate().any(|(index, term)| constants[..index].contains(term) || stays(term))
+    }
+}
+
 #[derive(Default)]
 pub struct Recogniser {
     /// A silhouette that has been seen once has none, since most never come again.
@@ -37,9 +46,9 @@ impl Recogniser {
     pub fn recognise(&mut self, text: &str) -> Result<(Arc<Example>, Vec<String>), QueryError> {
         let key = (text.len() <= MAX_TEXT_BYTES).then(|| silhouette(text));
         let mut alike = key.and_then(|key| self.known.get(&key)).into_iter().flatten();
-        if let Some(found) =
-            alike.find_map(|(stencil, example)| stencil.read(text, is_iri).map(|own| (example.clone(), own)))
-        {
+        if let Some(found) = alike.find_map(|(stencil, example)| {
+            stencil.read(text, is_iri).filter(|own| !example.has_coincidence(own)).map(|own| (example.clone(), own))
+        }) {
             return Ok(found);
         }
         let example = Arc::new(parse(text)?);
@@ -112,16 +121,9 @@ mod tests {
                 assert!(recogniser.recognise(&text).is_err(), "{text}");
                 continue;
             };
-            let ((example, mut constants), parsed) = (found.unwrap(), parsed.likeness.unwrap());
+            let ((example, constants), parsed) = (found.unwrap(), parsed.likeness.unwrap());
             short_cuts += usize::from(example.plan.query.text != text);
-            assert_eq!(example.likeness.as_ref().unwrap().family, parsed.family, "{text}");
-            // Where two constants happen to be equal, the parser makes them one.
-            if constants.len() > parsed.constants.len() {
-                constants.dedup();
-            } else {
-                assert_eq!(example.likeness.as_ref().unwrap().shape, parsed.shape, "{text}");
-            }
-            assert_eq!(constants, parsed.constants, "{text}");
+            assert_eq!(Likeness { constants, ..example.likeness.clone().unwrap() }, parsed, "{text}");
         }
         assert!(short_cuts > 2000, "{short_cuts}");
     }
