@@ -7,7 +7,7 @@ use crate::plot::{self, Chart};
 use gridtide_crowd::registry::{self, PER_RANK};
 use gridtide_crowd::{catch_up, client, publish, register, request};
 use gridtide_ingest::generate::RegistryStream::{Memberships, Organisations};
-use gridtide_proto::v1::{QueryDefinition, Start, SubscribeAllRequest};
+use gridtide_proto::v1::{Boundary, QueryDefinition, Start, SubscribeAllRequest};
 use gridtide_testkit::{Cluster, Gridtide};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -42,14 +42,18 @@ async fn measure(gridtide: &Gridtide, shape: usize, point: Point) -> Result<(f64
     {
         // Each event is moved back by as much as the first is into its window.
         let (mut shift, length) = (None, point.window as i64 * 1000);
-        let events = registry::events(kind, 1, point.rate).map(move |mut event| {
+        let mut events = registry::events(kind, 1, point.rate).map(move |mut event| {
             event.set_time(gridtide_engine::Millis(event.time().0 - *shift.get_or_insert(event.time().0 % length)));
             event
         });
-        feeds.push((client.publisher(name), events));
+        // The end of a file spares the first event its wait for others.
+        let mut publisher = client.publisher(name);
+        publish(&mut publisher, events.by_ref().take(1).collect()).await;
+        publisher.publish(Vec::new(), Boundary::EndOfFile).await.expect("the stream takes it");
+        feeds.push((publisher, events));
     }
-    for instant in 0..=if size > 2000 { 1 } else { 5 } {
-        for (publisher, events) in feeds.iter_mut().filter(|_| instant > 0) {
+    for _ in 0..if size > 2000 { 1 } else { 7 } {
+        for (publisher, events) in &mut feeds {
             for start in (1..size).step_by(BATCH_EVENTS) {
                 publish(publisher, events.take(BATCH_EVENTS.min(size - start)).collect()).await;
             }
@@ -87,7 +91,6 @@ async fn measure(gridtide: &Gridtide, shape: usize, point: Point) -> Result<(f64
             failure = failure => return Err(failure),
             () = result => delays.push(began.elapsed().as_secs_f64() * 1000.0),
             () = tokio::time::sleep(patience) => {}
-            () = std::future::ready(()), if instant == 0 => {}
         }
     }
     if delays.is_empty() {

@@ -70,18 +70,36 @@ impl Registry {
             .collect()
     }
 
+    /// A restart waits for this, so the rows and the listings each get a thread.
     pub fn load(parts: &[Bytes]) -> Result<Registry, String> {
+        let load_rows = |registry: &mut Registry, part: RegistryPart| {
+            part.families.into_iter().for_each(|family| registry.load_family(family));
+            part.stamps.iter().for_each(|own| registry.add_stamps(own.stream, &own.stamps, own.stamped, 0));
+            part.rows.into_iter().try_for_each(|row| registry.load_row(row)).ok_or("a row is of no shape")
+        };
+        let load_listings = |registry: &mut Registry, part: RegistryPart| {
+            part.listings.into_iter().try_for_each(|own| registry.load_listing(own)).ok_or("a query has no seat")
+        };
+        let (rest, listed) = std::thread::scope(|scope| {
+            let rest = scope.spawn(|| Registry::load_each(parts, load_rows));
+            let listed = Registry::load_each(parts, load_listings);
+            (rest.join().expect("loading does not panic"), listed)
+        });
+        let (rest, Registry { listings, sitters, names, bytes, failed, tied, .. }) = (rest?, listed?);
+        if !sitters.keys().all(|(family, row, _)| rest.row(*family, *row).is_some()) {
+            return Err("a query is on no row".to_owned());
+        }
+        Ok(Registry { listings, sitters, names, bytes: bytes + rest.bytes, failed, tied, ..rest })
+    }
+
+    fn load_each(
+        parts: &[Bytes],
+        load: impl Fn(&mut Registry, RegistryPart) -> Result<(), &'static str>,
+    ) -> Result<Registry, String> {
         let mut registry = Registry::default();
         for part in parts {
             let bytes = lz4_flex::decompress_size_prepended(part).map_err(|error| error.to_string())?;
-            let part = RegistryPart::decode(Bytes::from(bytes)).map_err(|error| error.to_string())?;
-            part.families.into_iter().for_each(|family| registry.load_family(family));
-            part.rows.into_iter().try_for_each(|row| registry.load_row(row)).ok_or("a row is of no shape")?;
-            part.listings
-                .into_iter()
-                .try_for_each(|listing| registry.load_listing(listing))
-                .ok_or("a query is on no row")?;
-            part.stamps.iter().for_each(|own| registry.add_stamps(own.stream, &own.stamps, own.stamped, 0));
+            load(&mut registry, RegistryPart::decode(Bytes::from(bytes)).map_err(|error| error.to_string())?)?;
         }
         Ok(registry)
     }
@@ -108,19 +126,17 @@ impl Registry {
     }
 
     fn load_listing(&mut self, StoredListing { name, id, seats }: StoredListing) -> Option<()> {
-        let seat = |seat: StoredSeat| {
-            self.row(seat.family, seat.row).map(|_| Seat {
-                family: seat.family,
-                row: seat.row,
-                text: seat.text[..].into(),
-                from: seat.from,
-                until: seat.end.unwrap_or(u64::MAX),
-                epochs: seat.first_epoch..seat.end_epoch.unwrap_or(u32::MAX),
-                own_epoch: seat.own_epoch,
-                cut: seat.cut.map(Box::new),
-            })
+        let seat = |seat: StoredSeat| Seat {
+            family: seat.family,
+            row: seat.row,
+            text: seat.text[..].into(),
+            from: seat.from,
+            until: seat.end.unwrap_or(u64::MAX),
+            epochs: seat.first_epoch..seat.end_epoch.unwrap_or(u32::MAX),
+            own_epoch: seat.own_epoch,
+            cut: seat.cut.map(Box::new),
         };
-        let listing = Listing { id, seats: seats.into_iter().map(seat).collect::<Option<_>>()? };
+        let listing = Listing { id, seats: seats.into_iter().map(seat).collect() };
         (!listing.seats.is_empty()).then(|| self.add(name.into(), listing))
     }
 }
