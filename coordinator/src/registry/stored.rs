@@ -140,3 +140,40 @@ impl Registry {
         (!listing.seats.is_empty()).then(|| self.add(name.into(), listing))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalogue::{CatalogueMachine, enrol};
+    use gridtide_consensus::StateMachine;
+    use gridtide_proto::internal::{Command, Names, command::Kind};
+    use gridtide_proto::v1::QueryDefinition;
+
+    fn contents(registry: &Registry) -> String {
+        let Registry { listings, rows, by_key, by_constants, sitters, names, bytes, failed, tied, .. } = registry;
+        format!("{:?}", (listings, rows, by_key, by_constants, sitters, names, bytes, failed, tied))
+    }
+
+    #[test]
+    fn it_loads_with_the_indexes_that_it_had() {
+        let query = |number: usize| QueryDefinition {
+            name: format!("q{number}"),
+            text: match number % 3 {
+                0 => format!("areas(k={})", 1 + number % 7),
+                range => format!("SELECT * FROM STREAM <s> [RANGE {range}s] {{ <e:{}> <e:p> ?x }}", number % 20),
+            },
+        };
+        let mut machine = CatalogueMachine::default();
+        let enrolment = enrol((0..200).map(query).collect(), false, &machine.registry, &mut Default::default());
+        let names = |step: usize| Names { names: (1..200).step_by(step).map(|number| format!("q{number}")).collect() };
+        for (index, kind) in (1..).zip([Kind::Enrol(enrolment.unwrap()), Kind::Pause(names(5)), Kind::Remove(names(9))])
+        {
+            machine.apply(index, Command { kind: Some(kind) }.encode_to_vec().into()).unwrap();
+        }
+        assert!(machine.outcomes.iter().all(|(_, outcome)| outcome.is_ok()) && machine.registry.len() == 177);
+        assert_eq!(contents(&Registry::load(&machine.registry.save()).unwrap()), contents(&machine.registry));
+
+        let rowless = Registry { rows: Default::default(), ..machine.registry };
+        assert_eq!(Registry::load(&rowless.save()).err().unwrap(), "a query is on no row");
+    }
+}
