@@ -16,7 +16,10 @@ pub(super) fn needs(span: &Span) -> Option<&GraphNeeds> {
 /// The restart points between which a span may read.
 fn within<'a>(points: &'a [RestartPoint], span: &Span) -> &'a [RestartPoint] {
     let points = &points[points.partition_point(|point| point.index < span.floor)..];
-    &points[..points.partition_point(|point| span.end_index.is_none_or(|end| point.index < end))]
+    // What a stream gets after the span has stopped waiting for it is the next span's.
+    let last = span.input_end.map_or(u64::MAX, |end| end.latest.unwrap_or_default().position);
+    let is_own = |point: &RestartPoint| point.position <= last && span.end_index.is_none_or(|end| point.index < end);
+    &points[..points.partition_point(is_own)]
 }
 
 /// For the results after position `after`. None if the log no longer reaches back far enough.
@@ -57,4 +60,28 @@ pub(super) fn position_before(points: &[RestartPoint], span: &Span, time: i64) -
     let time = time.saturating_sub(needs(span).map_or(0, GraphNeeds::longest_lead));
     let points = within(points, span);
     points[..points.partition_point(|point| point.clock < time)].last().map_or(0, |point| point.position)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gridtide_proto::internal::{Cause, InputEnd, Standing, Tally};
+
+    #[test]
+    fn a_job_never_begins_past_the_end_of_input_at_which_its_span_stopped_reading() {
+        let point = |n: u64| RestartPoint {
+            index: 10 * n,
+            position: 100 * n,
+            clock: 1000 * n as i64,
+            tally: Some(Tally { events: 100 * n, ..Tally::default() }),
+            ..RestartPoint::default()
+        };
+        let points: Vec<RestartPoint> = (0..10).map(point).collect();
+        let graph = Some(GraphNeeds { is_joint: true, millis: 500, ..GraphNeeds::default() });
+        let open = Span { query: Some(Standing { graph, ..Standing::default() }), ..Span::default() };
+        let end = InputEnd { index: 45, latest: Some(Cause { position: 450, ..Cause::default() }), clock: 4500 };
+        let start = |span: &Span| refill(&points, span, position_before(&points, span, 20_000)).unwrap().point.position;
+        assert_eq!(start(&open), 700);
+        assert_eq!(start(&Span { input_end: Some(end), ..open }), 200);
+    }
 }
