@@ -27,7 +27,7 @@ pub struct Layout {
     pub workers: Option<u16>,
     /// The first coordinator's, with the others' after it. 0 for any free ports.
     pub port: u16,
-    /// The same for HTTP. By default each coordinator chooses by its other port.
+    /// The first coordinator's HTTP port. By default each coordinator derives its own from its gRPC port.
     pub http_port: Option<u16>,
     /// For every node.
     pub flags: Vec<String>,
@@ -197,7 +197,7 @@ impl LocalCluster {
         if !self.nodes.is_empty() {
             command.args(["--join", &self.servers().join(",")]);
         }
-        // These are about one node, or else come as flags.
+        // These variables are about one node, or else come as flags.
         for variable in ["ADVERTISE", "JOIN", "HTTP", "CREDENTIALS", "ALLOW_OLD_CLIENTS"] {
             command.env_remove(format!("GRIDTIDE_{variable}"));
         }

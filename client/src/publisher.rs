@@ -55,7 +55,7 @@ struct Batch {
 }
 
 struct Call {
-    /// It never holds more than the unacknowledged batches.
+    /// The channel never holds more than the unacknowledged batches.
     requests: mpsc::UnboundedSender<PublishRequest>,
     answers: Answers<PublishResponse>,
     /// How many of the unacknowledged batches this call has been given.

@@ -43,7 +43,7 @@ fn wait_for_position(cluster: &Cluster, position: usize) {
 /// Does `harm` early in the input, while the sender is still at work.
 fn survive(trips: &Trips, harm: impl FnOnce(&mut Cluster)) {
     let mut cluster = Cluster::start(&gridtide(), &REPLICATED);
-    // They are told of the leader alone.
+    // The clients are told of the leader alone.
     let cli = gridtide().with_server(&cluster.busy("coordinator").address);
     let watchers = Watchers::start(&cli);
     let feed = Feed::start(&cli, trips);

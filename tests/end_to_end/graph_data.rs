@@ -58,7 +58,7 @@ fn csrbench_gives_its_results_in_run_and_on_three_workers_of_which_one_dies() {
             .clone()
             .map(|name| cluster.cli.spawn(&["query", "watch", &name, "--from", "start"]))
             .collect();
-        // Its first event waits for 100 others or the end of a file, and it has only 34, so it is sent in two halves.
+        // A stream's first event waits for 100 others or the end of a file, and it has only 34, so it is sent in two halves.
         let all = read_data(&test_data("csrbench/stream.nq"));
         let (first, second) = all.split_at(all.find("<urn:event:17> <http://www.w3.org/ns/prov#").unwrap());
         let halves = Trips::new(String::new());

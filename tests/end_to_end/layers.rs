@@ -34,7 +34,7 @@ const UNSHIPPED: [&str; 2] = ["tests", "bench"];
 /// What a query means must not depend on these.
 const NETWORK_CRATES: [&str; 6] = ["hyper", "prost", "raft", "reqwest", "tokio", "tonic"];
 
-/// That a crate in one folder needs another crate in order to be built.
+/// A crate in one folder needs another crate in order to be built.
 struct Dependency {
     user: String,
     user_folder: String,

@@ -218,7 +218,7 @@ fn commands_take_a_prefix_and_a_file_larger_than_a_call() {
     let plan = cli.ok(&["query", "explain", "driver/7"]);
     assert!(plan.contains("11,999") || plan.contains("11999"), "{plan}");
 
-    // It also follows queries that come later, of any kind and query group.
+    // A prefix also follows queries that come later, of any kind and query group.
     let mut watcher = cli.spawn(&["query", "watch", "mine/*", "--from", "start"]);
     let mine = [
         ("mine/a", "routes(k=3)"),

@@ -8,7 +8,7 @@ use gridtide_testkit::{Cluster, Signal, memory_mb, signal, wait_for};
 use serde_json::Value;
 use std::ops::Range;
 
-/// It has no id, so nothing but its broker and its binding keep it from counting twice.
+/// The message has no id, so nothing but its broker and its binding keep it from counting twice.
 fn numbered(number: u64) -> (BasicProperties, String) {
     (
         BasicProperties::default().with_timestamp(1000 + number),

@@ -21,7 +21,7 @@ fn watch(cluster: &Cluster, name: &str, from: &str) -> Process {
         .cli
         .spawn(&["query", "watch", name, "--from", from, "--retry-for", "2m"]);
     wait_for("the subscription", || (count() > before).then_some(()));
-    // It needs no longer to find where `now` is than a subscription that begins later does.
+    // The watcher needs no longer to find where `now` is than a subscription that begins later does.
     cluster.cli.ok(&["query", "watch", name, "--until-caught-up"]);
     cluster.cli.ok(&["query", "watch", name, "--until-caught-up"]);
     watcher

@@ -182,7 +182,7 @@ impl Watchers {
         }))
     }
 
-    /// They have printed the bytes that `gridtide run` prints, and so does a new subscriber.
+    /// Checks that the watchers have printed the bytes that `gridtide run` prints, and so does a new subscriber.
     #[track_caller]
     pub fn assert_exact(mut self, cli: &Gridtide, trips: &Trips) {
         for (watcher, query) in self.0.iter_mut().zip(QUERIES) {

@@ -239,7 +239,7 @@ impl SnapshotStore {
 /// A part that is being saved. It leaves no files unless it is finished.
 pub(crate) struct PartWriter {
     store: Arc<SnapshotStore>,
-    /// Its `bytes` are those written so far.
+    /// The part's `bytes` are those written so far.
     part: SnapshotPart,
     is_complete: bool,
 }

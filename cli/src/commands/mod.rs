@@ -70,7 +70,7 @@ impl Command {
             Command::Credentials(command) => command.run(),
             Command::Health(command) => command.run(),
             Command::Completions { shell } => {
-                // It panics if it cannot write.
+                // The generator panics if it cannot write.
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Cli::command(), "gridtide", &mut script);
                 Ok(io::stdout().write_all(&script)?)

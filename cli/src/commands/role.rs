@@ -41,7 +41,7 @@ pub struct TuningFlags {
 }
 
 impl TuningFlags {
-    /// The same settings, for another process.
+    /// These settings as flags, for a node that the launcher starts.
     pub fn to_flags(&self) -> Vec<String> {
         vec![
             format!("--failure-timeout={}ms", self.failure_timeout.as_millis()),

@@ -28,7 +28,7 @@ pub struct GuardFlags {
 }
 
 impl GuardFlags {
-    /// The same settings, for another process.
+    /// These settings as flags, for a node that the launcher starts.
     pub fn to_flags(&self) -> Vec<String> {
         let credentials = self
             .credentials

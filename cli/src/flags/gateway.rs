@@ -41,7 +41,7 @@ impl GatewayFlags {
         }
     }
 
-    /// The same settings, for another process.
+    /// These settings as environment variables, for a node that the launcher starts.
     pub fn to_variables(&self) -> Vec<(&'static str, String)> {
         let ranges = self
             .allow_destination

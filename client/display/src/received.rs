@@ -14,7 +14,7 @@ pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Si
     deliver_all(std::slice::from_ref(response), |_| query, sink)
 }
 
-/// The same for responses of several queries, which are numbered by their names.
+/// Passes the responses of several queries on to `sink`. The queries are numbered by their names.
 pub fn deliver_all(
     responses: &[v1::SubscribeResponse],
     mut number_of: impl FnMut(&str) -> usize,

@@ -27,7 +27,7 @@ pub const CURSORS: [&str; 3] = ["1", "2", "3"];
 pub enum Fate {
     Served,
     Fails(Code),
-    /// It takes effect, but the caller gets UNAVAILABLE.
+    /// The call takes effect, but the caller gets UNAVAILABLE.
     AnswerLost,
 }
 
@@ -129,7 +129,7 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// It serves until the test's runtime ends.
+    /// The coordinator serves until the test's runtime ends.
     pub async fn start(fates: &[Fate]) -> Coordinator {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let world = World {

@@ -24,7 +24,7 @@ pub struct Read {
     pub last_page: Option<Source>,
     /// What that page had of the query group's results. None if it had the query's own.
     pub last_view: Option<View>,
-    /// That page's [`Page::passed`].
+    /// The [`Page::passed`] of the reader's last page.
     pub passed: BarrierId,
     /// If set, `query` names a query group, which is read whole from this barrier on.
     pub since: Option<BarrierId>,

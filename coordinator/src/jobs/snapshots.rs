@@ -49,7 +49,7 @@ struct HeldPart {
 
 /// What a query version needs of its snapshots.
 pub(crate) enum SnapshotNeed {
-    /// It is not known yet, so the snapshots are left as they are.
+    /// The need is not known yet, so the snapshots are left as they are.
     Unknown,
     /// The query version is over, so all its snapshots can go.
     None,

@@ -90,7 +90,7 @@ pub(super) fn resumption(
         .copied()
 }
 
-/// The same for a cell query, whose snapshots have no taxis. It reads far enough back to know those at position `after`.
+/// Where a cell query resumes from a snapshot. Snapshots have no taxis, so this is early enough to know those at `after`.
 pub(super) fn around_snapshot(
     points: &[RestartPoint],
     query_version: &QueryVersion,

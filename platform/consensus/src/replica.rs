@@ -30,7 +30,7 @@ pub trait StateMachine {
     /// Applies a committed entry, and tells whether to take a snapshot after it. Raft's own entries are not passed.
     fn apply(&mut self, index: u64, data: Bytes) -> std::result::Result<bool, String>;
     fn snapshot(&self) -> Vec<u8>;
-    /// The same as work for another thread, where it would take too long here.
+    /// The making of a snapshot as work for another thread, if it would take too long on this one.
     fn slow_snapshot(&self) -> Option<Box<dyn FnOnce() -> Vec<u8> + Send>> {
         None
     }
@@ -52,7 +52,7 @@ pub struct ReplicaSettings {
 pub struct Outgoing {
     pub to: u64,
     pub bytes: Bytes,
-    /// It carries entries or a snapshot, so heartbeats should not queue behind it.
+    /// The message carries entries or a snapshot, so heartbeats should not queue behind it.
     pub is_bulk: bool,
 }
 
@@ -217,7 +217,7 @@ impl Replica {
             .set_randomized_election_timeout(self.settings.election_ticks * 3 / 4 + draw as usize % spread);
         self.node.tick();
 
-        // It may have been elected just before it learnt of its own removal. `raft` would let it lead on, taking
+        // A replica may be elected just before it learnt of its own removal. `raft` would let it lead on, taking
         // nothing.
         if self.node.raft.state == StateRole::Leader && !self.voters().contains(&self.settings.id) {
             let term = self.term();

@@ -167,7 +167,7 @@ impl LogStore {
                 self.last_index()
             )));
         }
-        // These are applied again on every start.
+        // The entries after the latest snapshot are applied again on every start.
         let mut replayed = self.latest_snapshot() + 1;
         while replayed <= self.last_index() {
             replayed = self.with_segment(replayed, |segment| Ok(segment.next_index()))?;
@@ -392,7 +392,7 @@ impl LogStore {
         Ok(())
     }
 
-    /// The same on another thread. The snapshot counts once it is written, and is left out if the last still is not.
+    /// Stores the state on another thread. The snapshot counts once written, and is skipped while the last is under way.
     pub(crate) fn save_snapshot_aside(
         &mut self,
         index: u64,

@@ -192,7 +192,7 @@ impl Authority {
             .ok_or_else(|| format!("there is no token {name}"))
             .at(&self.folder)?;
         self.publish(&all)?;
-        // It may have been handed over and deleted.
+        // The token's file may have been handed over and deleted.
         let _ = fs::remove_file(path);
         Ok(())
     }
@@ -216,7 +216,7 @@ impl Authority {
         Ok(self.folder.join("tokens").join(format!("{name}.token")))
     }
 
-    /// Its own list comes last, so that a command that failed halfway can be repeated.
+    /// The authority's own list comes last, so that a command that failed halfway can be repeated.
     fn publish(&self, all: &Tokens) -> Result<(), AccessError> {
         let copies = self
             .node_certificates()?

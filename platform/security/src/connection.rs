@@ -16,11 +16,11 @@ use tonic::transport::server::Connected;
 pub struct Peer {
     pub(crate) address: IpAddr,
     pub(crate) is_encrypted: bool,
-    /// It has shown a node's certificate.
+    /// The peer has shown a node's certificate.
     pub(crate) is_node: bool,
-    /// It came past the limit, and stays just long enough to be told so.
+    /// The connection came past the limit, and stays just long enough to be told so.
     pub(crate) is_surplus: Arc<AtomicBool>,
-    /// It has been let in for something that not anyone may do. Otherwise it does not keep its place for long.
+    /// The peer has made a call that needs credentials. Other connections do not keep their places for long.
     pub(crate) is_known: Arc<AtomicBool>,
 }
 

@@ -45,7 +45,7 @@ pub(crate) struct Areas {
     profit_window: Window,
     counts_taxis: bool,
     profits: SlidingWindow<(Slot, Cents)>,
-    /// It stays empty where taxis do not count.
+    /// The empty taxis. There are none under a measure that does not count taxis.
     arrivals: Arrivals,
     areas: Slots<Cell, Area>,
     /// How many profits have ever entered the window.

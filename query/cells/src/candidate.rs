@@ -51,7 +51,7 @@ impl Candidate {
         self.cross(other) + u128::from(self.latest >= other.latest) > other.cross(self)
     }
 
-    /// Its score times both divisors.
+    /// This candidate's score times both divisors.
     #[inline(always)]
     fn cross(&self, other: &Candidate) -> u128 {
         u128::from(self.amount) * u128::from(other.divisor)

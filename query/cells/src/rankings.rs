@@ -24,11 +24,11 @@ struct Region {
     within: Option<Rectangle>,
     /// Each with its k, the greatest first.
     watchers: Vec<(usize, u64)>,
-    /// Its very best, in order.
+    /// The region's best candidates, in order.
     best: Vec<Candidate>,
-    /// That is all it has.
+    /// Whether `best` has every candidate of the region.
     is_whole: bool,
-    /// Its top k after the last event.
+    /// The region's top k after the last event.
     shown: Vec<Candidate>,
     is_touched: bool,
 }
@@ -196,7 +196,7 @@ impl Rankings {
         }
     }
 
-    /// The same for an event after which the table is `rows`.
+    /// As [`Rankings::apply`], for an event after which the whole table is `rows`.
     pub fn replace(&mut self, rows: &[Candidate], emit: impl FnMut(u64, &[Candidate])) {
         let gone = self.table.values().map(|old| Candidate {
             latest: Position(0),

@@ -8,7 +8,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Geography {
     Grid(Territory),
-    /// Those of the New York City Taxi and Limousine Commission.
+    /// The taxi zones of the New York City Taxi and Limousine Commission.
     Zones,
 }
 

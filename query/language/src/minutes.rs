@@ -14,7 +14,7 @@ pub fn minute_warning(duration: &str) -> Option<String> {
     ))
 }
 
-/// The same for each duration in a query of either kind.
+/// A [`minute_warning`] for each such duration in a query of either kind.
 pub fn minute_warnings(query: &str) -> Vec<String> {
     if !may_have_capital_minutes(query) {
         return Vec::new();

@@ -20,7 +20,7 @@ const WITNESSES: usize = 100;
 const FURTHEST_FUTURE: Millis = Millis::days(1);
 /// Past this many, the oldest event is released before `lateness` has passed.
 const MAX_SORTING: usize = 1_000_000;
-/// The same for the size of their graphs.
+/// Once the waiting events' graphs take this much, the oldest event is released early too.
 const MAX_SORTING_BYTES: usize = 128 << 20;
 
 /// What follows a batch. This decides how long an event far ahead of the clock waits for others to vouch for it.

@@ -36,7 +36,7 @@ impl Event {
         Event::at(time).with_content(Content::Tick)
     }
 
-    /// The same event with another content.
+    /// This event with another content.
     pub fn with_content(mut self, content: Content) -> Event {
         self.content = content.to_stored();
         self

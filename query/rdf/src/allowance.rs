@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 /// What any document may cost, however small it is.
 const FREE_BYTES: usize = 256 << 20;
-/// The same for a look at a document's start, which tells its format.
+/// What a look at a document's start, which tells its format, may always cost.
 const FREE_DETECTION_BYTES: usize = 64 << 10;
 /// What each byte of text adds to the memory and copying that a parser may spend on it.
 const EXPANSION_PER_BYTE: usize = 32;

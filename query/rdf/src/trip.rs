@@ -25,7 +25,7 @@ enum Column {
 
 /// One of the triples that a trip may have.
 struct TripTriple {
-    /// Its place among a trip's triples, from 1.
+    /// The place among a trip's triples, from 1.
     place: u32,
     /// The predicate, stored.
     predicate: String,

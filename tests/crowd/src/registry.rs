@@ -33,7 +33,7 @@ pub fn query(number: usize) -> QueryDefinition {
     )
 }
 
-/// The same for what never comes up.
+/// As [`query`], but for something that never comes up in the streams.
 pub fn idle_query(number: usize) -> QueryDefinition {
     definition(number, 20_000_000 + number as u64, 7_000_000 + number)
 }

@@ -14,7 +14,7 @@ pub struct Node {
     pub id: String,
     pub role: String,
     pub address: String,
-    /// Its URL, if the launcher started it.
+    /// The node's URL, if the launcher started it.
     pub http: String,
     pub pid: u32,
     pub data: PathBuf,
@@ -111,7 +111,7 @@ impl Cluster {
         self.end(node, Signal::KILL);
     }
 
-    /// The same with any signal that ends it.
+    /// As [`Cluster::kill`], with any signal that ends the node.
     pub fn end(&mut self, node: &Node, how: Signal) {
         signal(node.pid, how);
         wait_for("the node to end", || {

@@ -27,14 +27,14 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// Its JSON, which must come with exactly 200.
+    /// The reply's JSON, which must come with exactly 200.
     #[track_caller]
     pub fn json(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.body);
         serde_json::from_str(&self.body).expect("it is JSON")
     }
 
-    /// The same for a bare string.
+    /// As [`Reply::json`], for a bare string.
     #[track_caller]
     pub fn message(&self) -> String {
         self.json().as_str().expect("it is a string").to_owned()

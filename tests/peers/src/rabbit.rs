@@ -22,7 +22,7 @@ fn command(program: &str) -> Command {
     command
 }
 
-/// It keeps to loopback, leaves idle processors alone, and notices within 0.2 s that a consumer has timed out.
+/// Erlang keeps to loopback, leaves idle processors alone, and notices within 0.2 s that a consumer has timed out.
 const ERLANG_ARGUMENTS: &str = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} \
     +sbwt none +sbwtdcpu none +sbwtdio none -rabbit channel_tick_interval 200";
 
@@ -34,7 +34,7 @@ pub struct Rabbit {
     folder: TempDir,
 }
 
-/// It is below those that the system hands out, so it is still free after a restart.
+/// The port is below those that the system hands out, so it is still free after a restart.
 pub fn free_port() -> u16 {
     wait_for("a free port", || {
         Some(rand::random_range(20_000..32_000)).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
@@ -134,7 +134,7 @@ impl Rabbit {
             .env("ERL_EPMD_PORT", self.ports[2].to_string())
             .env("ERL_EPMD_ADDRESS", "127.0.0.1")
             .env("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", ERLANG_ARGUMENTS)
-            // Its script then becomes the server, so that a signal reaches that.
+            // RabbitMQ's script then becomes the server, so that a signal reaches that.
             .env("RUNNING_UNDER_SYSTEMD", "true")
             .current_dir(folder)
             .stdin(Stdio::null());

@@ -36,7 +36,7 @@ struct State {
     verifications: BTreeMap<String, Vec<Received>>,
 }
 
-/// It takes every POST and echoes `hub.challenge` to every GET, except under `/hang`, where it never answers, and
+/// The receiver takes every POST and echoes `hub.challenge` to every GET, except under `/hang`, where it never answers, and
 /// `/wrong`, where it echoes nothing.
 pub struct Receiver {
     address: String,

@@ -75,7 +75,7 @@ fn a_live_prefix_gets_the_rankings_of_revisions_in_order() {
     ];
     for seed in 0..8 {
         let (world, mut producer) = (&mut cluster(seed), producer_of("trips"));
-        // These keep the later query groups live, so that both are read before the replay of the first.
+        // These queries keep the later query groups live, so that both are read before the replay of the first.
         register(world, "third", texts[2]);
         register(world, "second", texts[1]);
         register(world, "q", texts[0]);

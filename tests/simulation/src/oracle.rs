@@ -65,7 +65,7 @@ pub fn check_same(name: &str, found: &Transcript, history: &History) {
     }
 }
 
-/// The same for a live transcript, which may have one more result wherever a baseline begins a revision.
+/// As [`check_same`], for a live transcript, which may have one more result wherever a baseline begins a revision.
 pub fn check_live(name: &str, found: &Transcript, history: &History) {
     let mut wanted = history.iter().peekable();
     for delivery in &found.deliveries {

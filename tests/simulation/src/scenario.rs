@@ -22,9 +22,9 @@ use gridtide_testkit::random::{self, Pcg64, RngExt, SeedableRng, pick};
 use gridtide_testkit::{Collector, brute_force};
 use std::num::NonZeroUsize;
 
-/// These run on `trips` from before its first event, and are left alone.
+/// These queries run on `trips` from before its first event, and are left alone.
 const STEADY: [&str; 2] = ["steady-1", "steady-2"];
-/// These are registered, paused, resumed and replaced as the streams run. `live` is also reset, and has idle ticks.
+/// These queries are registered, paused, resumed and replaced as the streams run. `live` is also reset, and has idle ticks.
 const RESTLESS: [(&str, &str); 3] = [("restless-1", "trips"), ("restless-2", "live"), ("restless-3", "live")];
 
 /// Panics if anything is wrong. Returns a checksum of all messages.

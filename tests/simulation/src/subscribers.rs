@@ -123,7 +123,7 @@ enum Connection {
 /// How a subscriber reads.
 #[derive(Clone)]
 struct Habits {
-    /// The same for all its calls, so that a replay is not begun again for each.
+    /// One id for all the subscriber's calls, so that a replay is not begun again for each.
     reader: ReaderId,
     next_at: u64,
     is_slow: bool,
@@ -174,9 +174,9 @@ pub struct SubscriberState {
     pub is_live: bool,
     habits: Habits,
     pub transcript: Transcript,
-    /// It had to start again because its cursor was too old.
+    /// The subscriber had to start again because its cursor was too old.
     pub was_overtaken: bool,
-    /// It has been told that its query has failed.
+    /// The subscriber has been told that its query has failed.
     pub was_refused: bool,
 }
 
@@ -312,7 +312,7 @@ pub struct PrefixSubscriber {
     call: Option<Call<PrefixSubscription>>,
     /// When the call next looks for groups that are new.
     next_search: u64,
-    /// It has been told that results cannot be computed again within the budget.
+    /// The subscriber has been told that results cannot be computed again within the budget.
     pub was_refused: bool,
 }
 
@@ -333,7 +333,7 @@ impl Clone for PrefixSubscriber {
 
 impl PrefixSubscriber {
     pub fn new(is_live: bool, world: &mut World) -> PrefixSubscriber {
-        // It is given no cursors for now, so a live one begins with the oldest results too.
+        // A prefix's subscriber has no cursors at first, so a live one begins with the oldest results too.
         let start = if is_live { Start::Now } else { Start::Oldest };
         let request = SubscribeAllRequest {
             start: start.into(),

@@ -22,7 +22,7 @@ struct Taxi {
     medallion: Label,
     /// The night's and the day's.
     drivers: [Label; 2],
-    /// Its trip under way, or its last.
+    /// The taxi's trip under way, or its last.
     trip: Trip,
 }
 
@@ -31,7 +31,7 @@ pub struct TripGenerator {
     rng: Pcg64,
     demand_by_hour: Vec<Demand>,
     taxis: Vec<Taxi>,
-    /// Those that have waited longest come first.
+    /// The empty taxis. Those that have waited longest come first.
     empty: VecDeque<usize>,
     /// By the second of their dropoff.
     occupied: BinaryHeap<Reverse<(i64, usize)>>,

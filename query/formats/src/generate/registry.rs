@@ -53,7 +53,7 @@ impl RegistryGenerator {
         }
     }
 
-    /// That of the organisation which this many are busier than.
+    /// The code of an organisation by its rank, where 0 is the busiest.
     pub fn code(rank: u64) -> u64 {
         FIRST_CODE + (BUSIEST_CODE - FIRST_CODE + rank * 7919) % ORGANISATIONS
     }

@@ -26,7 +26,7 @@ pub struct GraphSubject {
     pub variables: Vec<String>,
     /// A row stands for true, and none for false.
     pub is_ask: bool,
-    /// Its rows are a subject, a predicate and an object.
+    /// The query's rows are a subject, a predicate and an object.
     pub is_triples: bool,
 }
 

@@ -41,7 +41,7 @@ struct GraphBody {
     subject: Arc<GraphSubject>,
     style: Style,
     result: GraphResult,
-    /// Those who send the message at the same time share its text.
+    /// The text, shared by the observers that are sending this message at the same time.
     in_use: Mutex<Weak<PackedText>>,
 }
 
@@ -71,7 +71,7 @@ impl Body {
         }
     }
 
-    /// It takes time and memory in proportion to [`Body::held_bytes`], however long the text is.
+    /// Making the text takes time and memory in proportion to [`Body::held_bytes`], however long the text is.
     pub fn text(&self) -> io::Result<Arc<PackedText>> {
         match &self.0 {
             Content::Written(text) => Ok(text.clone()),

@@ -18,7 +18,7 @@ pub trait Sink: Send {
     /// Gives a ranking from before the results that are wanted.
     fn prime(&mut self, query: usize, result: &QueryResult);
     fn result(&mut self, query: usize, result: &QueryResult) -> io::Result<()>;
-    /// The same for a graph query, whose results do not build on each other.
+    /// As [`Sink::begin`], for a graph query, whose results do not build on each other.
     fn begin_graph(&mut self, query: usize, subject: GraphSubject) -> io::Result<()>;
 
     fn graph_result(&mut self, query: usize, result: &GraphResult) -> io::Result<()>;

@@ -30,7 +30,7 @@ pub struct WindowClause {
 pub enum StaticRole {
     Default,
     Named,
-    /// It gives the rules of RDFS entailment.
+    /// The graph gives the rules of RDFS entailment.
     Schema,
 }
 

@@ -159,7 +159,7 @@ fn culprit(tokens: &[Token], error_in: impl Fn(&str) -> String) -> Result<usize,
             padded.push_str(PADDING);
         }
     }
-    // It gives its place only as text: `error at LINE:COLUMN: expected …`.
+    // The parser gives the error's place only as text: `error at LINE:COLUMN: expected …`.
     let message = error_in(&padded);
     let mut parts = message.trim_start_matches("error at ").splitn(3, ':');
     let mut number = || parts.next()?.parse::<usize>().ok()?.checked_sub(1);

@@ -78,7 +78,7 @@ fn marked_tokens(text: &str) -> impl Iterator<Item = (Token<'_>, bool)> {
     })
 }
 
-/// The same for all texts that one stencil may fit.
+/// A hash that is equal for all texts that one stencil may fit.
 pub fn silhouette(text: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
     for (token, _) in marked_tokens(text).filter(|(token, is_name)| !is_name && Filling::of(token).is_none()) {

@@ -149,7 +149,7 @@ fn by_value(term: Term) -> Term {
     }
 }
 
-/// The same for two results that differ only in the labels of blank nodes.
+/// A graph that is equal for two results that differ only in the labels of blank nodes.
 fn canonical(rows: Vec<Solution>, is_ordered: bool) -> Graph {
     let mut graph = Graph::new();
     for (index, row) in rows.into_iter().enumerate() {

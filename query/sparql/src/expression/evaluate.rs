@@ -41,7 +41,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The same value, without a copy of its text.
+    /// This value, without a copy of its text.
     fn borrowed(&self) -> Value<'_> {
         match self {
             Value::Term(stored) => Value::Term(Cow::Borrowed(stored)),

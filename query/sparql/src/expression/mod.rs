@@ -112,7 +112,7 @@ impl Expression {
         }
     }
 
-    /// The same expression over rows with these columns. A variable that is no column is unbound.
+    /// This expression over rows with these columns. A variable that is no column is unbound.
     pub fn over(&self, columns: &[Variable]) -> Expression {
         match self {
             Expression::Constant(_) => self.clone(),
