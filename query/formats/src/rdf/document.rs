@@ -36,7 +36,7 @@ pub(crate) fn read_document_within<'a>(
     let reading = Rc::new(Reading::new(allowance));
     let base = base.unwrap_or(gridtide_language::STREAM_PREFIX);
     Ok(Statements {
-        quads: open(document, format, base, &reading)?,
+        quads: open(Box::new(document), format, base, &reading)?,
         reading,
         labels: Labels::default(),
         is_broken: false,
@@ -82,8 +82,9 @@ impl Iterator for Statements<'_> {
     }
 }
 
+/// The reader is boxed, here and in [`parse_by_lines`], so that the large parsers are compiled once for all readers.
 fn open<'a>(
-    document: impl Read + 'a,
+    document: Box<dyn Read + 'a>,
     format: RdfFormat,
     base: &str,
     reading: &Rc<Reading>,
@@ -100,11 +101,16 @@ fn open<'a>(
             let format = oxrdfio::RdfFormat::JsonLd {
                 profile: Default::default(),
             };
-            return parse_by_lines(Cursor::new(text), format, base, reading);
+            return parse_by_lines(Box::new(Cursor::new(text)), format, base, reading);
         }
         RdfFormat::RdfXml => {
             let text = rdf_xml::Watched::new(document, base.len(), reading.clone());
-            return parse_by_lines(BufReader::new(text), oxrdfio::RdfFormat::RdfXml, base, reading);
+            return parse_by_lines(
+                Box::new(BufReader::new(text)),
+                oxrdfio::RdfFormat::RdfXml,
+                base,
+                reading,
+            );
         }
         RdfFormat::NTriples => turtle::Parser::NTriples(oxttl::NTriplesParser::new().low_level()),
         RdfFormat::NQuads => turtle::Parser::NQuads(oxttl::NQuadsParser::new().low_level()),
@@ -122,7 +128,7 @@ fn open<'a>(
 
 /// Gives `text` to one of the parsers that do their own reading.
 fn parse_by_lines<'a>(
-    text: impl BufRead + 'a,
+    text: Box<dyn BufRead + 'a>,
     format: oxrdfio::RdfFormat,
     base: &str,
     reading: &Rc<Reading>,
