@@ -315,6 +315,17 @@ fn percentiles_mix_kinds_of_number_and_are_unbound_over_none_or_over_text() {
 }
 
 #[test]
+fn a_median_inside_an_exists_is_the_median_outside() {
+    let query = "SELECT ?x FROM STREAM <s> [ELEMENTS 1] { ?x :w ?w
+        FILTER EXISTS { { SELECT (<urn:gridtide:fn#median>(?v) AS ?m) { :a :v ?v } } FILTER(?m = ?w) } }";
+    let stream = [
+        (1, ":a :v 10, 2, 3 . :b :w 3 . :c :w 2 ."),
+        (2, ":a :v 10, 2, 3, 1 . :b :w 3 . :c :w 2.5 ."),
+    ];
+    assert_eq!(results(query, &stream, &[]), ["1: b", "2: c"]);
+}
+
+#[test]
 fn queries_that_differ_only_in_their_percentile_keep_their_own() {
     let query = |fraction: &str| {
         format!("{PREFIXES} SELECT (PERCENTILE(?v, {fraction}) AS ?p) FROM STREAM <s> [ELEMENTS 1] {{ :a :v ?v }}")

@@ -70,6 +70,12 @@ impl Number {
         }
     }
 
+    /// The mean of two numbers. None if their sum is too large.
+    pub fn halfway_to(self, other: Number) -> Option<Number> {
+        let sum = self.apply(Arithmetic::Add, other)?;
+        sum.apply(Arithmetic::Divide, Number::whole(2))
+    }
+
     pub fn to_f64(self) -> f64 {
         match self {
             Number::Integer(value) => Double::from(value),

@@ -3,7 +3,7 @@
 use super::sum::Sum;
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
-use crate::expression::{Arithmetic, Number};
+use crate::expression::Number;
 use crate::plan::{Aggregate, Aggregation};
 use crate::rows::{Bag, ROW_BYTES, Row};
 use crate::{Failure, order};
@@ -138,7 +138,9 @@ impl Accumulator {
             Aggregation::Count => State::Count(0),
             Aggregation::Sum | Aggregation::Average => State::Sum(Box::default()),
             Aggregation::Median | Aggregation::Percentile(_) => State::Halves(Box::default()),
-            _ => State::Sorted(Sorted::default()),
+            Aggregation::Least | Aggregation::Greatest | Aggregation::Sample | Aggregation::Concatenation(_) => {
+                State::Sorted(Sorted::default())
+            }
         };
         Accumulator {
             state,
@@ -184,19 +186,20 @@ impl Accumulator {
             (State::Sorted(sorted), Aggregation::Sample) => return Ok(sorted.first().unwrap_or_default()),
             _ if self.errors > 0 => None,
             (State::Sum(sum), Aggregation::Sum) => sum.total().map(Number::stored),
-            (State::Sum(sum), _) => sum.mean().map(Number::stored),
+            (State::Sum(sum), Aggregation::Average) => sum.mean().map(Number::stored),
             (State::Sorted(sorted), Aggregation::Concatenation(separator)) => concatenate(sorted, separator, context)?,
             (State::Sorted(sorted), Aggregation::Greatest) => return Ok(sorted.last().unwrap_or_default()),
-            (State::Sorted(sorted), _) => return Ok(sorted.first().unwrap_or_default()),
+            (State::Sorted(sorted), Aggregation::Least) => return Ok(sorted.first().unwrap_or_default()),
             (State::Halves(halves), Aggregation::Percentile(percentile)) => {
                 let rank = percentile.rank(halves.count() as u64);
                 return Ok(halves.nth(rank as i64).unwrap_or(TermId::UNBOUND));
             }
-            (State::Halves(halves), _) => match halves.middle() {
+            (State::Halves(halves), Aggregation::Median) => match halves.middle() {
                 Some([below, above]) if below == above => return Ok(below),
                 Some([below, above]) => halfway(below, above, context).map(Number::stored),
                 None => None,
             },
+            (_, aggregation) => unreachable!("{aggregation:?} has the state that `Accumulator::new` gave it"),
         };
         match stored {
             Some(stored) => context.intern(&stored),
@@ -204,11 +207,12 @@ impl Accumulator {
         }
     }
 
+    /// The terms that the state holds. They must be marked, or the dictionary frees them, and they count in the budget.
     fn sorted(&self) -> impl Iterator<Item = &Sorted> {
         let parts = match &self.state {
             State::Sorted(sorted) => [Some(sorted), None],
             State::Halves(halves) => [Some(&halves.lower), Some(&halves.upper)],
-            _ => [None, None],
+            State::Count(_) | State::Sum(_) => [None, None],
         };
         parts.into_iter().flatten()
     }
@@ -236,8 +240,7 @@ impl Accumulator {
 /// The mean of two terms. None if either is not a number, or their sum is too large.
 fn halfway(below: TermId, above: TermId, context: &Context) -> Option<Number> {
     let number = |term: TermId| Number::of(Term::of(context.dictionary.text(term)));
-    let sum = number(below)?.apply(Arithmetic::Add, number(above)?)?;
-    sum.apply(Arithmetic::Divide, Number::whole(2))
+    number(below)?.halfway_to(number(above)?)
 }
 
 /// Joins the terms' texts, as Jena does. None if a term is a blank node, which has no text.

@@ -1,9 +1,11 @@
 //! Functions that the planner puts into a pattern for `spareval`, so that what its expressions make counts against the
 //! budget. Queries cannot call them.
 
+use super::median::Median;
 use super::or_unwind;
 use crate::budget::Room;
 use crate::expression::pattern;
+use gridtide_language::graph::MEDIAN;
 use gridtide_model::Millis;
 use gridtide_rdf::Term;
 use oxrdf::{Literal, NamedNode};
@@ -36,6 +38,7 @@ pub(super) fn evaluator(time: Millis, room: Room, value_room: Room) -> QueryEval
     let now = Literal::new_typed_literal(gridtide_language::format_rfc3339(time), oxrdf::vocab::xsd::DATE_TIME);
     let kept_bytes = AtomicUsize::new(0);
     QueryEvaluator::new()
+        .with_custom_aggregate_function(NamedNode::new_unchecked(MEDIAN), || Box::<Median>::default())
         .with_custom_function(NamedNode::new_unchecked(NOW), move |_| Some(now.clone().into()))
         .with_custom_function(NamedNode::new_unchecked(REGEX), move |arguments| {
             or_unwind(pattern::regex(&terms(arguments), room)).map(|is_match| Literal::from(is_match).into())

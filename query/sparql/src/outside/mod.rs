@@ -2,6 +2,7 @@
 //! same tables as the operators do.
 
 pub(crate) mod hooks;
+mod median;
 
 use crate::Failure;
 use crate::budget::Room;
