@@ -14,7 +14,8 @@ use std::time::Duration;
 const REPLACEMENT_TIMEOUTS: u32 = 10;
 /// For how many failure timeouts a worker that stalled a job is given no shards.
 const SUSPICION_TIMEOUTS: u32 = 10;
-/// For how many failure timeouts a worker that is away is expected back, by a query that does not fit on the others.
+/// For how many failure timeouts an absent worker may still return. Until then, a query that exceeds its budget on
+/// the other workers is retried, and does not fail.
 const RETURN_TIMEOUTS: u32 = 60;
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 

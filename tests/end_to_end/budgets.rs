@@ -1,6 +1,6 @@
-//! A cell query that passes its budget.
+//! Queries that exceed their budgets.
 
-use crate::support::{Trips, after, assert_same, gridtide};
+use crate::support::{Trips, after, assert_same, gridtide, quads};
 use gridtide_testkit::{Cluster, Signal, wait_for};
 
 #[test]
@@ -56,6 +56,34 @@ fn a_query_that_needs_all_its_workers_outlasts_the_restart_of_one() {
     cluster.revive(&[worker]);
     cluster.cli.ok(&["send", &trips.part(20_000..21_000), "--end"]);
     assert_same(&cluster.results("q", "jsonl"), &trips.results("q", query));
+}
+
+#[test]
+fn a_partitioned_graph_query_that_needs_all_its_workers_outlasts_the_restart_of_one() {
+    let query = "SELECT ?a FROM STREAM <trips> [RANGE 60s STEP 1s] { ?a <urn:p> ?b . ?a <urn:q> ?c FILTER(?b = ?c) }";
+    let triples = |second: u32| {
+        let pair = |n: u32| format!("<urn:{second}:{n}> <urn:p> \"{n}\"\n<urn:{second}:{n}> <urn:q> \"{second}\"\n");
+        (0..200).map(pair).collect::<String>()
+    };
+    let files = Trips::new(String::new());
+    let variables = gridtide().with_variable("GRIDTIDE_QUERY_MEMORY", "3MB");
+    let mut cluster = Cluster::start(&variables, &["--workers", "2"]);
+    cluster.cli.ok(&["query", "add", "q", query]);
+    let early = files.file("early.nq", quads(0..60, triples));
+    cluster.cli.ok(&["send", &early]);
+    cluster.results("q", "jsonl");
+
+    let worker = cluster.of_role("worker")[0].clone();
+    cluster.end(&worker, Signal::KILL);
+    wait_for("a job on one worker", || {
+        cluster.log().contains("does not fit the workers").then_some(())
+    });
+    cluster.revive(&[worker]);
+    let late = files.file("late.nq", quads(60..70, triples));
+    cluster.cli.ok(&["send", &late, "--end"]);
+    let all = files.file("all.nq", quads(0..70, triples));
+    let expected = gridtide().ok(&["run", &all, "--query", query, "--name", "q"]);
+    assert_same(&cluster.results("q", "jsonl"), &expected);
 }
 
 #[test]

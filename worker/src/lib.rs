@@ -12,8 +12,6 @@ mod snapshot_policy;
 mod snapshot_store;
 mod snapshot_transfer;
 mod tasks;
-#[cfg(test)]
-mod test_setup;
 
 pub use crate::core::WorkerCore;
 pub use serve::start;

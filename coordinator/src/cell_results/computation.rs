@@ -5,19 +5,17 @@ use super::log::CellLog;
 use super::view::View;
 use crate::cluster_status::StreamStatus;
 use crate::jobs::{Computation, Context, Job, Snapshot, Snapshots, Subject, Succession, Supervision, Trouble};
-use crate::reconciler::members;
 use gridtide_cells::CellQuery;
 use gridtide_language::{canonical_text, parse_query};
 use gridtide_model::{GraphCursor, Position, QueryId, SnapshotId, StreamId, VersionId, format_cursor};
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::{Checkpoint, Cut, JobId, JobPlan, Placement, QueryVersion, RoundDone};
-use gridtide_proto::v1::Role;
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A replay stops reading while this many rows wait for its reader.
 const REPLAY_ROWS: usize = 32 * 1024;
-/// A new reader of [`View::Changes`] goes through all that the log holds to find the standings, so it holds no more.
+/// The most rows in a log of [`View::Changes`]. A new reader goes through the whole log to find the standings.
 const MAX_CHANGE_ROWS: usize = 256 * 1024;
 
 pub(crate) struct CellComputation {
@@ -148,6 +146,7 @@ impl CellComputation {
 
     /// The latest snapshot that a job could begin from, unless retention has taken events that follow it.
     fn best_snapshot<'a>(&self, snapshots: &'a Snapshots) -> Option<&'a Snapshot> {
+        // Snapshots of both kinds of query are ordered by a `GraphCursor`, of which a cell query uses only the position.
         let best = snapshots.best(self.subject(), self.script, GraphCursor::at_position(self.log.through));
         best.filter(|snapshot| snapshot.cursor.position() >= self.kept_after)
     }
@@ -196,6 +195,7 @@ impl CellComputation {
             workers: workers.iter().map(|worker| worker.0).collect(),
             owners: placement.owners().map(index_of).collect(),
             queries: vec![canonical_text(&query)],
+            // A shared job reports every change, and not only its top k.
             is_shared: self.view == View::Changes,
             ..JobPlan::default()
         };
@@ -246,8 +246,7 @@ impl CellComputation {
                 return false;
             }
             Err(Trouble::Failed(reason)) => {
-                let is_short_handed = lacks_a_worker(job, context);
-                if is_short_handed || self.jobs.is_handing_over() {
+                if self.jobs.lacks_a_worker(id, context) || self.jobs.is_handing_over() {
                     self.jobs.fail_for_now(id, &reason, context);
                     return false;
                 }
@@ -271,13 +270,6 @@ impl CellComputation {
         self.demand(context.post, context.now);
         has_gone_on || self.log.is_filled() != was_filled
     }
-}
-
-/// Whether the cluster has a worker that is not in a job, and that may be only restarting. With that worker, each of the
-/// others would hold less.
-fn lacks_a_worker(job: &CellJob, context: &Context) -> bool {
-    let mut all = members(context.catalogue, Role::Worker).map(|member| member.id());
-    all.any(|worker| job.workers().all(|used| used != worker) && context.cluster_status.may_return(worker, context.now))
 }
 
 impl Computation for CellComputation {

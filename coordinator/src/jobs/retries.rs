@@ -1,15 +1,25 @@
 //! How soon a failed job is followed by another, and how long that one may be silent.
 
 use gridtide_node::Now;
+use gridtide_proto::internal::JobId;
 use std::time::Duration;
 
 const FIRST_DELAY: Duration = Duration::from_millis(25);
+/// After this many jobs in a row have failed, the next begins from the log.
+const SNAPSHOT_ATTEMPTS: u32 = 4;
 
 /// Counts the jobs of a computation that have failed since one last got anywhere.
 #[derive(Default)]
 pub(crate) struct Retries {
     failures: u32,
     failed_at: Duration,
+    /// Only a later job's progress shows that a failure is past. Otherwise a job that serves would have one failing
+    /// successor after another, with no delay.
+    last_failed: Option<JobId>,
+    /// The jobs that have failed since the results last went on. A job may well load its snapshot before it fails.
+    fruitless_jobs: u32,
+    /// No job starts before this time.
+    held_until: Duration,
 }
 
 impl Retries {
@@ -17,19 +27,38 @@ impl Retries {
         self.failures
     }
 
-    pub fn note_failure(&mut self, now: Now) {
+    pub fn note_failure(&mut self, job: JobId, now: Now) {
         self.failures += 1;
+        self.fruitless_jobs += 1;
+        self.last_failed = Some(job);
         self.failed_at = now.steady;
     }
 
-    pub fn note_progress(&mut self) {
+    /// Notes that a job works, and whether the results have gone on with it.
+    pub fn note_progress(&mut self, job: JobId, has_new_results: bool) {
+        if Some(job) <= self.last_failed {
+            return;
+        }
         self.failures = 0;
+        if has_new_results {
+            self.fruitless_jobs = 0;
+        }
+    }
+
+    /// Lets no job start before a time of the steady clock.
+    pub fn hold_until(&mut self, time: Duration) {
+        self.held_until = time;
+    }
+
+    /// False once so many jobs have failed that their snapshot may be to blame.
+    pub fn may_use_snapshot(&self) -> bool {
+        self.fruitless_jobs < SNAPSHOT_ATTEMPTS
     }
 
     /// The delay about doubles with each failure, up to 775 ms.
     pub fn may_retry(&self, now: Now) -> bool {
         let delay = FIRST_DELAY * ((1 << self.failures.min(5)) - 1);
-        now.since(self.failed_at) >= delay
+        now.since(self.failed_at) >= delay && now.steady >= self.held_until
     }
 
     /// How long a job may be silent before it counts as stalled. This grows with each failure, so that an overloaded
@@ -50,21 +79,25 @@ mod tests {
         }
     }
 
+    fn job(number: u64) -> JobId {
+        JobId { term: 1, number }
+    }
+
     #[test]
     fn delay_and_patience_grow_with_failures_up_to_a_limit_and_progress_ends_both() {
         let second = Duration::from_secs(1);
         let mut retries = Retries::default();
-        retries.note_failure(at(0));
+        retries.note_failure(job(1), at(0));
         assert!(!retries.may_retry(at(24)) && retries.may_retry(at(25)));
         assert_eq!(retries.patience(second), 4 * second);
 
         for _ in 0..100 {
-            retries.note_failure(at(0));
+            retries.note_failure(job(1), at(0));
         }
         assert!(!retries.may_retry(at(774)) && retries.may_retry(at(775)));
         assert_eq!(retries.patience(second), 16 * second);
 
-        retries.note_progress();
+        retries.note_progress(job(2), true);
         assert!(retries.may_retry(at(0)));
         assert_eq!(retries.patience(second), 2 * second);
     }

@@ -5,29 +5,29 @@
 //! each from whichever is first.
 
 use super::{Context, Feed, Retries};
+use crate::reconciler::members;
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::JobId;
 use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::v1::Role;
 use std::time::Duration;
 
-/// Under full load a successor may never draw level. Once filled, it takes over after as long again as filling took, or
-/// after this long if that is more.
+/// Under full load a successor may never catch up, so it takes over anyway some time after it has filled its windows.
+/// That time is as long as the filling took, and at least this long.
 const LEAST_OVERLAP: Duration = Duration::from_millis(250);
-/// After this many jobs in a row have failed, the next begins from the log.
-const SNAPSHOT_ATTEMPTS: u32 = 4;
 
 /// A job that has filled its windows but has no new result counts as working once it has gone on for this long. Before
 /// that, it may be about to stall on the same event as the last.
 const PROVEN_AFTER: Duration = Duration::from_secs(1);
-/// After a job has passed its budget and may yet be followed by one that does not, that one waits this many failure
-/// timeouts. Each attempt fills windows up to the budget.
+/// How many failure timeouts to wait before retrying a job that exceeded its budget. Each attempt is costly, since it
+/// fills windows up to the budget.
 const BUDGET_RETRY_TIMEOUTS: u32 = 5;
 
 /// Why a job cannot go on.
 pub(crate) enum Trouble {
     /// Another job may do better.
     Broken(String),
-    /// The query is to blame: it has passed its budget.
+    /// The query is to blame: it has exceeded its budget.
     Failed(String),
 }
 
@@ -68,13 +68,6 @@ pub(crate) struct Succession<J> {
     /// Oldest first: no job, one, or one and its successor.
     running: Vec<Running<J>>,
     retries: Retries,
-    /// Only a later job's progress shows that a failure is past. Otherwise a job that serves would have one failing
-    /// successor after another, with no delay.
-    last_failed: Option<JobId>,
-    /// The jobs that have failed since the results last went on. A job may well load its snapshot before it fails.
-    fruitless_jobs: u32,
-    /// No job starts before this time.
-    held_until: Duration,
 }
 
 impl<J: Job> Succession<J> {
@@ -83,9 +76,6 @@ impl<J: Job> Succession<J> {
             name: name.to_owned(),
             running: Vec::new(),
             retries: Retries::default(),
-            last_failed: None,
-            fruitless_jobs: 0,
-            held_until: Duration::ZERO,
         }
     }
 
@@ -124,12 +114,12 @@ impl<J: Job> Succession<J> {
 
     /// Whether the last failure is long enough ago.
     pub fn may_start(&self, now: Now) -> bool {
-        self.retries.may_retry(now) && now.steady >= self.held_until
+        self.retries.may_retry(now)
     }
 
     /// False once so many jobs have failed that their snapshot may be to blame.
     pub fn may_use_snapshot(&self) -> bool {
-        self.fruitless_jobs < SNAPSHOT_ATTEMPTS
+        self.retries.may_use_snapshot()
     }
 
     /// Adds a job, which starts with its first demand. The newest job that gives results goes on until the new one can
@@ -155,12 +145,8 @@ impl<J: Job> Succession<J> {
             return;
         }
         let filled_at = *running.filled_at.get_or_insert(now.steady);
-        let is_working = has_new_results || now.since(filled_at) >= PROVEN_AFTER;
-        if is_working && Some(id) > self.last_failed {
-            self.retries.note_progress();
-            if has_new_results {
-                self.fruitless_jobs = 0;
-            }
+        if has_new_results || now.since(filled_at) >= PROVEN_AFTER {
+            self.retries.note_progress(id, has_new_results);
         }
     }
 
@@ -206,9 +192,7 @@ impl<J: Job> Succession<J> {
         };
         tracing::info!("query {} continues with a new job: {reason}", self.name);
         cancel(self.running.remove(place).job, post);
-        self.retries.note_failure(now);
-        self.last_failed = Some(id);
-        self.fruitless_jobs += 1;
+        self.retries.note_failure(id, now);
     }
 
     /// Whether there are two jobs, so that one of them can fail while the results go on.
@@ -216,14 +200,27 @@ impl<J: Job> Succession<J> {
         self.running.len() > 1
     }
 
-    /// Ends a job that has passed its budget, for a query that may yet fit on other workers.
+    /// Whether the cluster has a worker that is not in this job, and that is alive or may be only restarting. If the job
+    /// is split over its workers, each of them would hold less with that one.
+    pub fn lacks_a_worker(&self, id: JobId, context: &Context) -> bool {
+        let Some(job) = self.iter().find(|job| job.id() == id) else {
+            return false;
+        };
+        members(context.catalogue, Role::Worker)
+            .map(|member| member.id())
+            .filter(|&worker| job.workers().all(|used| used != worker))
+            .any(|worker| context.cluster_status.may_return(worker, context.now))
+    }
+
+    /// Ends a job that has exceeded its budget, for a query that may yet fit on other workers.
     pub fn fail_for_now(&mut self, id: JobId, reason: &str, context: &mut Context) {
         tracing::warn!(
             "query {} does not fit the workers that it was to run on, and tries again: {reason}",
             self.name
         );
-        self.fail(id, "it has passed its budget", context.post, context.now);
-        self.held_until = context.now.steady + BUDGET_RETRY_TIMEOUTS * context.cluster_status.failure_timeout;
+        self.fail(id, "it has exceeded its budget", context.post, context.now);
+        let delay = BUDGET_RETRY_TIMEOUTS * context.cluster_status.failure_timeout;
+        self.retries.hold_until(context.now.steady + delay);
     }
 
     /// See [`Job::demand`].
@@ -251,10 +248,7 @@ fn cancel(job: impl Job, post: &mut Post) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use gridtide_node::{Identity, Setup, Tuning};
-    use gridtide_proto::v1::Role;
-    use gridtide_storage::MemoryDisk;
-    use std::sync::Arc;
+    use gridtide_node::Setup;
 
     /// A job with no node, whose progress the test sets.
     struct Scripted {
@@ -308,18 +302,7 @@ mod tests {
     impl Script {
         /// Job 1 has given the results up to 100, and job 2 is filling its windows.
         fn with_successor() -> Script {
-            let setup = Setup {
-                disk: Arc::new(MemoryDisk::default()),
-                identity: Identity {
-                    id: NodeId(1),
-                    role: Role::Coordinator,
-                    cluster: 1,
-                },
-                address: String::new(),
-                seeds: Vec::new(),
-                boot: 0,
-                tuning: Tuning::default(),
-            };
+            let setup = Setup::in_memory(NodeId(1), Role::Coordinator);
             let mut script = Script {
                 jobs: Succession::new("q"),
                 post: Post::new(&setup),

@@ -1,10 +1,11 @@
 //! The shape of a role, apart from threads, sockets and clocks.
 
-use crate::{Fault, Identity, PROTOCOL, Post, Readings};
+use crate::{Fault, Identity, NodeId, PROTOCOL, Post, Readings};
 use gridtide_consensus::ReplicaSettings;
 use gridtide_model::Millis;
 use gridtide_proto::internal::Envelope;
-use gridtide_storage::Disk;
+use gridtide_proto::v1::Role;
+use gridtide_storage::{Disk, MemoryDisk};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -115,6 +116,18 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// A node that knows of no other and has its disk in memory, for the tests of cores.
+    pub fn in_memory(id: NodeId, role: Role) -> Setup {
+        Setup {
+            disk: Arc::new(MemoryDisk::default()),
+            identity: Identity { id, role, cluster: 1 },
+            address: format!("node-{}", id.0),
+            seeds: Vec::new(),
+            boot: 0,
+            tuning: Tuning::default(),
+        }
+    }
+
     pub fn replica_settings(&self) -> ReplicaSettings {
         let ticks_per_timeout = (self.tuning.failure_timeout.as_millis() / TICK.as_millis()) as usize;
         ReplicaSettings {

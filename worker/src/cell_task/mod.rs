@@ -27,7 +27,7 @@ enum State {
     /// The operator is being filled from a snapshot, and rounds must have no events.
     Restoring(Box<Restoring>),
     Running,
-    /// The query version has ended, or the query has passed its budget.
+    /// The query version has ended, or the query has exceeded its budget.
     Done,
 }
 

@@ -2,11 +2,11 @@
 
 use super::*;
 use crate::tasks::Tasks;
-use crate::test_setup;
 use gridtide_cells::Cell;
 use gridtide_model::{Millis, Position};
-use gridtide_node::Core;
+use gridtide_node::{Core, NodeId, Setup};
 use gridtide_proto::internal::{CellPlan, Frontier, SnapshotPart, SnapshotSource};
+use gridtide_proto::v1::Role;
 use gridtide_sparql::Budget;
 
 struct Script {
@@ -44,7 +44,7 @@ fn round(number: u64, destinations: impl IntoIterator<Item = u16>) -> Round {
 
 impl Script {
     fn new(budget_bytes: usize) -> Script {
-        let setup = test_setup::worker();
+        let setup = Setup::in_memory(NodeId(2), Role::Worker);
         let resources = Resources::open(&setup, Budget::new(budget_bytes, Duration::MAX));
         let tasks = Tasks::new(&setup, &resources);
         Script { resources, tasks }

@@ -1,10 +1,10 @@
 //! One task, with a script in the place of its coordinator and its feed.
 
 use super::*;
-use crate::test_setup;
 use gridtide_model::EventBatch;
-use gridtide_node::NodeId;
+use gridtide_node::{NodeId, Setup};
 use gridtide_proto::internal;
+use gridtide_proto::v1::Role;
 use gridtide_rdf::{GraphWriter, event_of};
 use gridtide_sparql::{Budget, Place, Selector};
 
@@ -19,7 +19,7 @@ struct Script {
 
 impl Script {
     fn new(query: &'static str, is_query_group: bool) -> Script {
-        let setup = test_setup::worker();
+        let setup = Setup::in_memory(NodeId(2), Role::Worker);
         let mut plan = GraphPlan {
             shares: 1,
             ..GraphPlan::default()

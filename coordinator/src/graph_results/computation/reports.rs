@@ -1,11 +1,13 @@
 //! Takes a job's reports: its results, and the failures that the catalogue must record.
 //!
-//! A query that passes its budget fails at a cursor, its *cut*. Whether it does depends on the machine, so the cut is
+//! A query that exceeds its budget fails at a cursor, its *cut*. Whether it does depends on the machine, so the cut is
 //! recorded in the catalogue, and every later computation ends there too. In a query group, one binding can fail alone.
 
 use super::GraphComputation;
 use crate::graph_results::execution_mode::{ExecutionMode, Scope};
-use crate::jobs::{Context, Trouble};
+use crate::graph_results::script::Script;
+use crate::jobs::{Context, Job, Trouble};
+use crate::reconciler::owners;
 use crate::registry::Registry;
 use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult};
 use gridtide_node::NodeId;
@@ -85,9 +87,10 @@ impl GraphComputation {
         self.is_finished |= progress.finished;
     }
 
-    /// The query has passed a budget. It fails, unless it may do better when it is spread over the workers otherwise.
+    /// The query has exceeded a budget. It fails, unless it may do better when it is spread over the workers otherwise.
     fn take_failure(&mut self, job: JobId, reason: String, was_partitioned: bool, context: &mut Context) {
-        if self.jobs.is_handing_over() && !was_partitioned {
+        let awaits_worker = self.is_split_over_all(job, context) && self.jobs.lacks_a_worker(job, context);
+        if awaits_worker || self.jobs.is_handing_over() && !was_partitioned {
             return self.jobs.fail_for_now(job, &reason, context);
         }
         if was_partitioned {
@@ -112,6 +115,16 @@ impl GraphComputation {
         }
         self.log.close();
         self.jobs.stop(context.post);
+    }
+
+    /// Whether a job's keys are split over all the workers that are there, even if that is only one.
+    fn is_split_over_all(&self, id: JobId, context: &Context) -> bool {
+        let Some(job) = self.jobs.iter().find(|job| job.id() == id) else {
+            return false;
+        };
+        let can_be_split = !self.must_be_placed && self.script.as_ref().is_some_and(Script::is_partitionable);
+        let mut usable = owners(context.catalogue).filter(|owner| context.cluster_status.is_alive(*owner, context.now));
+        can_be_split && usable.all(|owner| job.workers().any(|worker| worker == owner))
     }
 
     /// Ends a job that has failed, and any other that is spread over the workers in the same way.
