@@ -48,7 +48,8 @@ pub fn run(gridtide: &Gridtide, day: &Day) {
             number + 1,
             epoch - epoch_before
         );
-        (before, epoch_before) = (totals, epoch);
+        before = totals;
+        epoch_before = epoch;
     }
     sender.succeed();
     let expected = gridtide.ok(&["run", input.path(), "--query", "routes"]);

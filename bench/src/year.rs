@@ -16,12 +16,14 @@ const BOTH: [&str; 5] = ["run", "--query", QUERIES[0], "--query", QUERIES[1]];
 
 /// The number of lines, up to `most`, and a hash of them without their delays.
 fn digest(results: impl Read, most: u64) -> (u64, u64) {
-    let (mut results, mut line, mut lines, mut hash) = (BufReader::with_capacity(1 << 16, results), Vec::new(), 0, 0);
+    let mut results = BufReader::with_capacity(1 << 16, results);
+    let mut line = Vec::new();
+    let mut lines = 0;
+    let mut hash = 0;
     while lines < most && results.read_until(b'\n', &mut line).expect("the pipe is readable") > 0 {
-        (lines, hash) = (
-            lines + 1,
-            xxh3_64_with_seed(&line[..memchr::memrchr(b',', &line).unwrap_or(0)], hash),
-        );
+        let delay_start = memchr::memrchr(b',', &line).unwrap_or(0);
+        hash = xxh3_64_with_seed(&line[..delay_start], hash);
+        lines += 1;
         line.clear();
     }
     (lines, hash)

@@ -58,7 +58,10 @@ impl Batch {
             spool: tempfile::tempfile().context("cannot make a temporary file")?,
             lengths: Vec::new(),
         };
-        let (mut recogniser, mut line, mut call, mut bytes) = (Recogniser::default(), Vec::new(), Vec::new(), 0);
+        let mut recogniser = Recogniser::default();
+        let mut line = Vec::new();
+        let mut call = Vec::new();
+        let mut bytes = 0;
         for number in 1u64.. {
             line.clear();
             if text

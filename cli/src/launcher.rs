@@ -154,7 +154,8 @@ impl LocalCluster {
             usize::from,
         );
         if wanted < existing.len() && role != Role::Worker {
-            let (role, count) = (role.name(), existing.len());
+            let role = role.name();
+            let count = existing.len();
             bail!(
                 "{} has {count} {role} folders, and their logs need them. Drain and remove a node, then delete its folder",
                 self.folder.display()
@@ -170,7 +171,8 @@ impl LocalCluster {
 
     /// Starts the node in folder `number`, which is the role's `index`th.
     async fn spawn(&mut self, role: Role, number: u16, index: u16, layout: &Layout) -> anyhow::Result<()> {
-        let (folder, is_coordinator) = (self.node_folder(role, number), role == Role::Coordinator);
+        let folder = self.node_folder(role, number);
+        let is_coordinator = role == Role::Coordinator;
         let address = |first: u16| {
             format!(
                 "127.0.0.1:{}",
@@ -217,7 +219,8 @@ impl LocalCluster {
             process.wait().await?;
             bail!("{} did not start; see its message above", folder.display());
         };
-        let (pid, _lifeline) = (process.id().unwrap_or(0), process.stdin.take());
+        let pid = process.id().unwrap_or(0);
+        let _lifeline = process.stdin.take();
         self.nodes.push(Node {
             id,
             role,

@@ -100,10 +100,8 @@ pub fn node_table(nodes: &[Node]) -> Vec<String> {
 
 pub fn stream_table(streams: &[Stream]) -> Vec<String> {
     let row = |stream: &Stream| {
-        let (accepted, lag) = (
-            HumanCount(stream.accepted).to_string(),
-            HumanCount(stream.lag).to_string(),
-        );
+        let accepted = HumanCount(stream.accepted).to_string();
+        let lag = HumanCount(stream.lag).to_string();
         let rejected = describe_rejected(&stream.rejected.unwrap_or_default().into());
         vec![
             stream.name.clone(),

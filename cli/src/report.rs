@@ -87,10 +87,8 @@ impl<'a> Report<'a> {
     pub fn read(&mut self, chunk: Chunk) -> anyhow::Result<()> {
         self.coverage.count(&chunk.events);
         chunk.notice.iter().for_each(|notice| self.progress.say(notice));
-        let (bytes, known) = (
-            chunk.bytes,
-            self.known_unreadable.saturating_sub(self.unreadable) as usize,
-        );
+        let bytes = chunk.bytes;
+        let known = self.known_unreadable.saturating_sub(self.unreadable) as usize;
         let rows = self.ledger.record(chunk);
         self.unreadable += rows.len() as u64;
         self.progress.advance(bytes, self.trips());
@@ -121,7 +119,8 @@ impl<'a> Report<'a> {
         for row in rows {
             self.reported += 1;
             if self.reported <= SHOWN_ROWS {
-                let (input, reason) = (&self.inputs[row.place.input as usize], reason_name(row.reason));
+                let input = &self.inputs[row.place.input as usize];
+                let reason = reason_name(row.reason);
                 self.progress.say(format_args!(
                     "{input}, line {}: rejected ({reason}): {}",
                     row.place.line, row.detail

@@ -79,7 +79,9 @@ pub async fn send(
     std::thread::Builder::new()
         .name("pack".into())
         .spawn(move || Packer::new(&shipment, outbox).run(shipment))?;
-    let (mut last_answer, mut failure, mut is_reading) = (PublishResponse::default(), None, true);
+    let mut last_answer = PublishResponse::default();
+    let mut failure = None;
+    let mut is_reading = true;
     let mut batch_sizes = std::collections::VecDeque::new();
     while is_reading || !publisher.is_idle() {
         tokio::select! {
@@ -98,7 +100,8 @@ pub async fn send(
             answer = publisher.acknowledgement(), if !publisher.is_idle() => {
                 last_answer = answer?;
                 acknowledged += batch_sizes.pop_front().unwrap_or(0);
-                let rejections = last_answer.rejections.iter().copied().map(Into::into); report.judged(rejections, acknowledged)?;
+                let rejections = last_answer.rejections.iter().copied().map(Into::into);
+                report.judged(rejections, acknowledged)?;
             }
         }
     }
@@ -129,16 +132,17 @@ impl Packer {
 
     /// A closed outbox means that the sender has failed, and will say why.
     fn run(mut self, mut shipment: Shipment) {
-        let last_word = match self.pack_all(&mut shipment) {
-            Ok(()) => Some(shipment.at_end),
-            Err(error) => self
-                .outbox
-                .blocking_send(Parcel::Failed(error))
-                .ok()
-                .filter(|()| self.has_sent)
-                .map(|()| Boundary::EndOfFile),
+        let boundary = match self.pack_all(&mut shipment) {
+            Ok(()) => shipment.at_end,
+            Err(error) => {
+                if self.post(Parcel::Failed(error)).is_err() || !self.has_sent {
+                    return;
+                }
+                // The events before the error still count, as a file of their own.
+                Boundary::EndOfFile
+            }
         };
-        let _ = last_word.map(|boundary| self.send(&EventBatch::default(), boundary, None));
+        let _ = self.send(&EventBatch::default(), boundary, None);
     }
 
     fn pack_all(&mut self, shipment: &mut Shipment) -> anyhow::Result<()> {
@@ -146,7 +150,8 @@ impl Packer {
         let other_input = "this producer has sent other input before. To continue, give the same files and flags; for new input, use a new --producer";
         for chunk in &mut shipment.chunks {
             let chunk = chunk?;
-            let (trips, read_at_micros) = (chunk.events.clone(), chunk.read_at_micros);
+            let trips = chunk.events.clone();
+            let read_at_micros = chunk.read_at_micros;
             let mut row = sent_before.saturating_sub(self.trips).min(trips.len() as u64) as usize;
             if row > 0
                 && self.trips + row as u64 == sent_before

@@ -183,7 +183,8 @@ impl Client {
 
     /// Every query whose name starts with `prefix`, in order of name.
     pub async fn queries(&self, prefix: &str) -> Result<Vec<Query>, Error> {
-        let (mut queries, mut pages) = (Vec::new(), self.query_pages(prefix));
+        let mut queries = Vec::new();
+        let mut pages = self.query_pages(prefix);
         while let Some(page) = pages.next().await? {
             queries.extend(page);
         }

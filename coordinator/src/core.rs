@@ -411,7 +411,8 @@ impl Core for CoordinatorCore {
         self.as_leader(now, Leader::advance);
         let worked = self.replica.advance(&mut self.catalogue)?;
         self.presence.post.send_raft(RAFT_GROUP, self.replica.take_messages());
-        self.replica.compact(self.catalogue.snapshots[0])?;
+        let [older_snapshot, _] = self.catalogue.snapshots;
+        self.replica.compact(older_snapshot)?;
         self.follow_leadership();
         self.pass_on_outcomes(now);
         Ok(worked)

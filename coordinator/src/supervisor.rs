@@ -12,14 +12,14 @@ use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Catalogue, JobId};
 use std::time::Duration;
 
-/// How often loads are measured, and snapshots copied and discarded.
+/// How often graph jobs are moved off busy workers, and snapshots are copied and discarded.
 const TIDYING_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Supervisor {
     pub cells: CellResults,
     pub graphs: GraphResults,
     last_job: JobId,
-    /// Marks the snapshots that this leader's jobs take.
+    /// Goes into the ids of this leader's snapshots, so that they differ from any that an earlier leader left on a worker.
     leader_tag: u64,
     tidying: Timer,
 }
@@ -41,18 +41,7 @@ impl Supervisor {
         let mut supervision = Supervision::new(&mut self.last_job, self.leader_tag, context);
         if self.tidying.is_due(context.now, TIDYING_INTERVAL) {
             self.graphs.spread(&supervision.workers);
-            let need_of = |subject: Subject| match context
-                .catalogue
-                .queries
-                .values()
-                .find(|entry| entry.id() == subject.query)
-            {
-                Some(entry) if entry.graph.is_some() => {
-                    self.graphs.snapshot_need(entry, subject.version as u32, context)
-                }
-                Some(entry) => self.cells.snapshot_need(entry, VersionId(subject.version), context),
-                None => SnapshotNeed::None,
-            };
+            let need_of = |subject: Subject| snapshot_need(subject, &self.cells, &self.graphs, context);
             for (worker, orders) in supervision.snapshots.orders(&supervision.workers, need_of) {
                 context.post.send(worker, Body::SnapshotOrders(orders));
             }
@@ -100,5 +89,19 @@ impl Supervisor {
     pub fn stop(mut self, post: &mut Post) {
         self.cells.computations.stop(post);
         self.graphs.computations.stop(post);
+    }
+}
+
+/// Which snapshots of a query version are still of use.
+fn snapshot_need(subject: Subject, cells: &CellResults, graphs: &GraphResults, context: &Context) -> SnapshotNeed {
+    let mut entries = context.catalogue.queries.values();
+    let Some(entry) = entries.find(|entry| entry.id() == subject.query) else {
+        return SnapshotNeed::None;
+    };
+    // A graph query's versions are known by their epochs, and a cell query's by their ids in its one stream.
+    if entry.graph.is_some() {
+        graphs.snapshot_need(entry, subject.version as u32, context)
+    } else {
+        cells.snapshot_need(entry, VersionId(subject.version), context)
     }
 }

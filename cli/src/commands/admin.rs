@@ -22,7 +22,8 @@ pub struct Init {
 impl Init {
     pub async fn run(self) -> anyhow::Result<()> {
         let client = self.server.patient_client()?.wait_for_start();
-        let (outcome, began) = (client.init().await?, Instant::now());
+        let outcome = client.init().await?;
+        let began = Instant::now();
         loop {
             let status = client.status().await?;
             let voters = status
@@ -140,7 +141,8 @@ impl Node {
 
 /// Waits until the node with this id or address has no work, and returns its id. `remind` is called if that takes long.
 pub async fn drain(client: &Client, node: &str, remind: impl Fn(&str)) -> anyhow::Result<String> {
-    let (id, mut reminder) = (client.drain_node(node).await?.id, Some(Instant::now()));
+    let id = client.drain_node(node).await?.id;
+    let mut reminder = Some(Instant::now());
     loop {
         let nodes = client.status().await?.nodes;
         let Some(node) = nodes.iter().find(|node| node.id == id && !node.drained) else {

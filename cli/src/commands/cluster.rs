@@ -51,7 +51,8 @@ impl Cluster {
             tuning,
             budget,
         } = self;
-        let (stop, mut cluster) = (stop_requested()?, LocalCluster::new(&data)?);
+        let stop = stop_requested()?;
+        let mut cluster = LocalCluster::new(&data)?;
         let serve = async {
             cluster
                 .start(&Layout {

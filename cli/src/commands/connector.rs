@@ -229,10 +229,8 @@ impl Connector {
 
 /// Where its messages come from, and where they go.
 fn ends(connector: &v1::Connector) -> [String; 2] {
-    let (amqp, callback) = (
-        connector.amqp().map(ToString::to_string),
-        connector.callback_url().map(str::to_owned),
-    );
+    let amqp = connector.amqp().map(ToString::to_string);
+    let callback = connector.callback_url().map(str::to_owned);
     let stream = connector.stream().map(|stream| format!("stream {stream}"));
     match &connector.kind {
         Some(Kind::Observer(observer)) => [Some(format!("query {}", observer.query)), callback.or(amqp)],
@@ -262,7 +260,8 @@ fn describe(connector: &v1::Connector) -> Value {
 fn table(connectors: &[v1::Connector]) -> Vec<String> {
     let row = |connector: &v1::Connector| {
         let (status, [from, to]) = (connector.status.clone().unwrap_or_default(), ends(connector));
-        let (kind, state) = (connector.kind_name().to_owned(), connector.state().name().to_owned());
+        let kind = connector.kind_name().to_owned();
+        let state = connector.state().name().to_owned();
         let cells = [
             connector.id.clone(),
             kind,

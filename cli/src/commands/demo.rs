@@ -41,13 +41,15 @@ pub struct Demo {
 
 impl Demo {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (stop, mut hang_up) = (stop_requested()?, signal(SignalKind::hangup())?);
+        let stop = stop_requested()?;
+        let mut hang_up = signal(SignalKind::hangup())?;
         let folder = tempfile::Builder::new()
             .prefix("gridtide-demo-")
             .tempdir()
             .context("cannot make a temporary folder")?;
         let mut cluster = LocalCluster::new(folder.path())?;
-        let (mut screen, on_terminal) = (Screen::default(), io::stdout().is_terminal());
+        let mut screen = Screen::default();
+        let on_terminal = io::stdout().is_terminal();
         let show = async {
             let client = cluster.start(&Layout::default()).await?;
             say(format_args!(

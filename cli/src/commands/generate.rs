@@ -57,16 +57,20 @@ impl Generate {
     pub fn run(self) -> anyhow::Result<()> {
         let (Generate::Trips { count, seed, .. } | Generate::Registry { count, seed, .. }) = self;
         let screen = Screen::default();
-        let (mut out, mut progress, mut written) = (screen.stdout(), screen.progress(Some(count)), 0);
+        let mut out = screen.stdout();
+        let mut progress = screen.progress(Some(count));
+        let mut written = 0;
         let mut write = |text: &[u8], events: u64| {
             written += events;
             progress.advance(events, written);
             out.write_all(text)
         };
-        let (mut text, mut quads) = (Vec::new(), String::new());
+        let mut text = Vec::new();
+        let mut quads = String::new();
         match self {
             Generate::Trips { format, .. } => {
-                let (mut writer, mut position) = (TripWriter::default(), Position(0));
+                let mut writer = TripWriter::default();
+                let mut position = Position(0);
                 for chunk in generate::chunks(seed, count) {
                     let trips = chunk?.events;
                     match format {

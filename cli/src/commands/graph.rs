@@ -144,10 +144,8 @@ impl Graph {
                     AnswerFormat::Jsonl => Format::Jsonl,
                     AnswerFormat::Csv => csv.format(),
                 };
-                let (table, mut out) = (
-                    table_of(&answer.variables, &answer.solutions, answer.boolean),
-                    Vec::new(),
-                );
+                let table = table_of(&answer.variables, &answer.solutions, answer.boolean);
+                let mut out = Vec::new();
                 GraphSubject {
                     name: String::new(),
                     variables: answer.variables,

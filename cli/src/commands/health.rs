@@ -53,7 +53,8 @@ fn get(mut node: SocketAddr, path: &str) -> io::Result<String> {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    let (mut connection, mut answer) = (TcpStream::connect_timeout(&node, PATIENCE)?, Vec::new());
+    let mut connection = TcpStream::connect_timeout(&node, PATIENCE)?;
+    let mut answer = Vec::new();
     connection.set_read_timeout(Some(PATIENCE))?;
     connection.write_all(format!("GET {path} HTTP/1.1\r\nHost: {node}\r\nConnection: close\r\n\r\n").as_bytes())?;
     connection.take(MAX_ANSWER_BYTES).read_to_end(&mut answer)?;

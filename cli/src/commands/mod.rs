@@ -109,7 +109,8 @@ fn block_on(logging: Logging, work: impl Future<Output = anyhow::Result<()>>) ->
 /// Takes over Ctrl-C and SIGTERM from now on. The result completes when one comes.
 /// A hang-up is left as it was, so that `nohup` works.
 fn stop_requested() -> io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

@@ -161,7 +161,8 @@ async fn resume(client: &Client, names: &[String]) -> Result<(), gridtide_client
 }
 
 async fn list(client: &Client, prefix: &str, as_json: bool) -> anyhow::Result<()> {
-    let (mut pages, mut rows) = (client.query_pages(prefix), Vec::new());
+    let mut pages = client.query_pages(prefix);
+    let mut rows = Vec::new();
     if !as_json {
         while let Some(page) = pages.next().await? {
             rows.extend(page.iter().map(query_row));
@@ -196,7 +197,8 @@ impl Names {
                 names.push(name);
                 continue;
             };
-            let (mut pages, before) = (client.query_pages(prefix), names.len());
+            let mut pages = client.query_pages(prefix);
+            let before = names.len();
             while let Some(page) = pages.next().await? {
                 // A tied query goes with its subscription, perhaps at any moment.
                 let is_meant = |name: &String| !name.starts_with('*') || !prefix.is_empty();

@@ -149,9 +149,12 @@ impl NodeFlags {
         public_url: Option<Url>,
         start: impl FnOnce(&Shell, Setup) -> anyhow::Result<Services>,
     ) -> anyhow::Result<()> {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         let (shell, setup) = Shell::open(self.options(role, public_url)?, role).await?;
-        let (id, coordinators, dialer) = (setup.identity.name(), setup.seeds.clone(), shell.dialer());
+        let id = setup.identity.name();
+        let coordinators = setup.seeds.clone();
+        let dialer = shell.dialer();
         let greeting = format!("{id} {} {}", setup.address, shell.http_url());
         let services = start(&shell, setup)?;
         if self.supervised {

@@ -186,10 +186,8 @@ impl Run {
             .iter()
             .map(|query| query.plan(&settings_of(query)))
             .collect::<anyhow::Result<Vec<_>>>()?;
-        let (names, rejects) = (
-            self.query_names(&plans),
-            RejectsFile::open(self.input.rejects.as_deref(), false)?,
-        );
+        let names = self.query_names(&plans);
+        let rejects = RejectsFile::open(self.input.rejects.as_deref(), false)?;
         let facts = |name: &String| match streams.iter().zip(&opened).find(|(input, _)| input.stream == *name) {
             Some((_, (opened, settings))) => StreamFacts {
                 name: name.clone(),
@@ -258,10 +256,8 @@ impl Run {
                 Vec::new(),
             )
         } else {
-            let (mut sources, mut network) = (
-                sources.collect::<anyhow::Result<Vec<_>>>()?,
-                Network::new(plans, options),
-            );
+            let mut sources = sources.collect::<anyhow::Result<Vec<_>>>()?;
+            let mut network = Network::new(plans, options);
             // The stream that is furthest behind goes next, so that no query has much waiting.
             while let Some(source) = sources
                 .iter_mut()

@@ -100,7 +100,8 @@ pub fn text_or_file(argument: &str, is_text: bool) -> anyhow::Result<(String, St
 
 impl QueryText {
     pub fn read_all(arguments: &[String], flags: &GraphFlags) -> anyhow::Result<Vec<QueryText>> {
-        let (mut intos, mut queries) = (flags.into.iter(), Vec::new());
+        let mut intos = flags.into.iter();
+        let mut queries = Vec::new();
         for argument in arguments {
             let (text, source) = text_or_file(argument, stream_of(argument).is_ok())?;
             let mut query = QueryText {
@@ -119,7 +120,8 @@ impl QueryText {
                     .text
                     .extend(flags.schema.iter().map(|iri| format!("\nFROM SCHEMA <{iri}>")));
                 let plan = Plan::parse(&query.text).map_err(|error| query.refuse(error))?;
-                (query.streams, query.graph) = (plan.query.streams.clone(), Some(plan));
+                query.streams = plan.query.streams.clone();
+                query.graph = Some(plan);
             } else {
                 query
                     .streams

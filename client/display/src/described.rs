@@ -35,10 +35,8 @@ pub fn clock(stream: &Stream) -> Option<String> {
 }
 
 pub fn stream_json(stream: &Stream) -> Value {
-    let (settings, rejected) = (
-        stream.settings.clone().unwrap_or_default(),
-        stream.rejected.unwrap_or_default(),
-    );
+    let settings = stream.settings.clone().unwrap_or_default();
+    let rejected = stream.rejected.unwrap_or_default();
     let length = |millis: i64| format_duration(Millis(millis));
     json!({
         "name": stream.name, "position": stream.position, "clock": clock(stream), "accepted": stream.accepted, "held": stream.held,

@@ -218,10 +218,8 @@ async fn a_forgotten_producer_is_told_once_unless_its_caller_owns_the_offsets() 
 
 #[tokio::test]
 async fn a_publisher_goes_on_at_a_coordinator_that_it_was_only_told_of() {
-    let (first, second) = (
-        Coordinator::start(&[Fails(Code::Unavailable)]).await,
-        Coordinator::start(&[]).await,
-    );
+    let first = Coordinator::start(&[Fails(Code::Unavailable)]).await;
+    let second = Coordinator::start(&[]).await;
     first.world().others.push(second.address.clone());
     publish(&mut first.client().publisher("s"), Kind::Trips, "a")
         .await

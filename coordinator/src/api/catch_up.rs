@@ -1,4 +1,5 @@
-//! Finds how far queries must come to have the results of all that is acknowledged now.
+//! Waits until a query has processed every event acknowledged so far, and gives its cursor then. That cursor is "now"
+//! for a new subscription or observer, and the end for a subscription with `until_caught_up`.
 //!
 //! A fence tells where a stream's log stands. For a cell query that position is the cursor. A graph query's cursor is
 //! known only when its job has read that far, so the core is polled until then. If another query makes the stream, that
@@ -15,8 +16,8 @@ use std::time::{Duration, Instant};
 use tonic::{Code, Status};
 
 impl Api {
-    /// Fences a stream once it has judged the events acknowledged so far. Some of them may be waiting for later events
-    /// to vouch for them, and this waits for those that will be judged without further input.
+    /// Fences a stream again and again, until admission has accepted or rejected every event acknowledged so far. Events
+    /// that only more input can decide are not waited for.
     pub(super) async fn settled_fence(&self, stream: &str) -> Result<Answer, Status> {
         let mut answer = self.fence(stream, "").await?;
         let acknowledged = answer.arrived;
@@ -27,8 +28,8 @@ impl Api {
         Ok(answer)
     }
 
-    /// By name, each group's cursor once it has made all it can of what is acknowledged now. A group that has been
-    /// removed meanwhile is left out.
+    /// By name, each group's cursor once it has given every result of the events acknowledged so far. A group that has
+    /// been removed meanwhile is left out.
     pub(super) async fn catch_up_groups(&self, groups: &[Group]) -> Result<BTreeMap<String, String>, Status> {
         let mut fences = BTreeMap::new();
         let streams: BTreeSet<&String> = groups.iter().flat_map(|group| &group.streams).collect();
@@ -52,8 +53,8 @@ impl Api {
         Ok(cursors)
     }
 
-    /// Waits until a graph query has made all it can of what its streams have acknowledged, and returns its cursor. The
-    /// future is boxed because it recurses through [`Api::settle_derived`].
+    /// Waits until a graph query has given every result of its streams' acknowledged events, and returns its cursor.
+    /// The future is boxed because it recurses through [`Api::settle_derived`].
     pub(super) fn catch_up(&self, name: String) -> BoxFuture<'_, Result<GraphCursor, Status>> {
         Box::pin(async move {
             let query = name.clone();
@@ -67,8 +68,8 @@ impl Api {
         })
     }
 
-    /// Waits until a graph query or a query group has made all it can of its streams' logs up to these entries, one for
-    /// each stream. Returns its cursor.
+    /// Waits until a graph query or a query group has given every result of its streams' logs up to these entries, one
+    /// for each stream. Returns its cursor.
     async fn reach(&self, name: String, entries: Vec<EntryIndex>) -> Result<GraphCursor, Status> {
         let began = Instant::now();
         loop {

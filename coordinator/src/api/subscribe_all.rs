@@ -25,7 +25,7 @@ pub(super) type AllResponses = BoxStream<'static, Result<SubscribeAllResponse, S
 struct PrefixSubscriber {
     subscription: PrefixSubscription,
     prefix: String,
-    /// None if the subscription is to end. It then reads only the groups that there were when it began.
+    /// None with `until_caught_up`, which follows only the groups that existed at the start.
     next_search: Option<Instant>,
 }
 
@@ -63,7 +63,9 @@ impl Subscriber for PrefixSubscriber {
 
 impl Api {
     pub(super) fn subscribe_to_prefix(&self, request: SubscribeAllRequest) -> Result<AllResponses, Status> {
-        self.serve_subscriber(1, |api, outlet| async move {
+        // A prefix counts as one subscription, however many queries it has.
+        let subscriptions = 1;
+        self.serve_subscriber(subscriptions, |api, outlet| async move {
             let subscriber = api.begin_prefix(&request).await?;
             api.run_subscription(subscriber, request.packed, &outlet).await
         })
@@ -76,7 +78,7 @@ impl Api {
             .await
     }
 
-    /// Makes the subscription, after finding where each group stands now if it begins or ends there.
+    /// Builds the subscription. If that starts or ends at "now", this first finds each group's cursor for now.
     async fn begin_prefix(&self, request: &SubscribeAllRequest) -> Result<PrefixSubscriber, Status> {
         let (groups, registry) = self.groups(&request.prefix).await?;
         let needs_now = request.start() != Start::Oldest || request.until_caught_up;

@@ -7,6 +7,7 @@ use super::{Edit, made_stream};
 use gridtide_proto::internal::{GraphEntry, GraphNeeds, Opening, QueryEntry, StandingQuery};
 use tonic::Status;
 
+/// The limit counts every entry of the Raft state. Users see it as a limit on query groups, since most entries are those.
 pub(super) const MAX_ENTRIES: usize = 5000;
 
 impl Edit<'_> {

@@ -21,7 +21,7 @@ mod queries;
 mod registration;
 mod streams;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod vetoes;
 
 pub(crate) use connectors::{connectors, find_connector, find_twin};

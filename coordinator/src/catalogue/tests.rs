@@ -53,7 +53,8 @@ impl Script {
     }
 }
 
-fn definitions(queries: &[(&str, &str)]) -> Definitions {
+/// Queries by their names and texts.
+pub(crate) fn definitions(queries: &[(&str, &str)]) -> Definitions {
     let queries = queries.iter().map(|&(name, text)| QueryDefinition {
         name: name.to_owned(),
         text: text.to_owned(),

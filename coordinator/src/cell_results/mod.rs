@@ -18,15 +18,16 @@ pub(crate) use view::View;
 
 use crate::cluster_status::ClusterStatus;
 use crate::jobs::{Computation, Computations, Context, Purpose, Readers, SnapshotNeed, Supervision, VersionCheckpoint};
+use crate::registry::Registry;
 use computation::CellComputation;
 use gridtide_model::{BarrierId, GraphCursor, Position, QueryId, StreamId, VersionId};
-use gridtide_node::NodeId;
+use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{
     Catalogue, CellFailure, Checkpoint, Cut, QueryEntry, QueryVersion, RoundDone, StreamEntry,
 };
 
-/// The rows that all live computations together keep in memory: about 32 MB.
+/// The rows that all live computations together keep in memory: about 40 MB.
 const LIVE_ROWS: usize = 1 << 20;
 
 /// Names a query version of a cell query. Each stream numbers its own.
@@ -40,6 +41,16 @@ impl VersionKey {
     fn live(stream: StreamId, query_version: VersionId) -> Purpose<VersionKey> {
         Purpose::Live(VersionKey { stream, query_version })
     }
+}
+
+/// A query version that may need a live computation.
+struct Wanted<'a> {
+    /// The name of the query group.
+    name: &'a str,
+    stream: &'a StreamEntry,
+    version: &'a QueryVersion,
+    /// What the running queries of the group need, if there are any.
+    view: Option<View>,
 }
 
 /// A query version that can go no further than a position.
@@ -94,17 +105,31 @@ impl CellResults {
 
     fn start_live_computations(&mut self, context: &mut Context) {
         self.failed.clear();
-        for (name, group) in &context.catalogue.queries {
+        let Context {
+            catalogue,
+            registry,
+            cluster_status,
+            post,
+            now,
+            ..
+        } = context;
+        for (name, group) in &catalogue.queries {
             if group.graph.is_some() {
                 continue;
             }
-            let stream = &context.catalogue.streams[&group.streams[0]];
-            let Some(status) = context.cluster_status.streams.get(&stream.id()) else {
+            let stream = &catalogue.streams[&group.streams[0]];
+            let Some(status) = cluster_status.streams.get(&stream.id()) else {
                 continue;
             };
-            let view = View::of_query_group(context.registry, group.id());
-            for version in &status.query_versions_of(group.id()).to_vec() {
-                if let Err(impasse) = self.keep_live(name, stream, version, view, context) {
+            let view = View::of_query_group(registry, group.id());
+            for version in status.query_versions_of(group.id()) {
+                let wanted = Wanted {
+                    name,
+                    stream,
+                    version,
+                    view,
+                };
+                if let Err(impasse) = self.keep_live(wanted, registry, post, *now) {
                     self.failed.push(Failed {
                         name: name.clone(),
                         group_id: group.id(),
@@ -116,21 +141,19 @@ impl CellResults {
         }
     }
 
-    /// Sees to it that a query version has a live computation until its end is checkpointed. `view` is what the running
-    /// queries of its group need, if there are any.
-    fn keep_live(
-        &mut self,
-        name: &str,
-        stream: &StreamEntry,
-        version: &QueryVersion,
-        view: Option<View>,
-        context: &mut Context,
-    ) -> Result<(), Impasse> {
+    /// Sees to it that a query version has a live computation until its end is checkpointed.
+    fn keep_live(&mut self, wanted: Wanted, registry: &Registry, post: &mut Post, now: Now) -> Result<(), Impasse> {
+        let Wanted {
+            name,
+            stream,
+            version,
+            view,
+        } = wanted;
         if is_checkpointed(stream, version) {
             return Ok(());
         }
         let purpose = VersionKey::live(stream.id(), version.id());
-        self.computations.note_needed(purpose, context.now);
+        self.computations.note_needed(purpose, now);
         if let Some(known) = self.computations.get(purpose) {
             if let Some(reason) = &known.failure {
                 return Err(Impasse {
@@ -155,17 +178,17 @@ impl CellResults {
         if version.end_position().is_some_and(|end| from.through() >= end) {
             return Ok(());
         }
-        if let Some(outdated) = self.computations.remove(purpose, context.post) {
+        if let Some(outdated) = self.computations.remove(purpose, post) {
             from = outdated.continuation();
         }
-        let Some(view) = view.or_else(|| View::of_last_to_run(context.registry, version.query_id())) else {
+        let Some(view) = view.or_else(|| View::of_last_to_run(registry, version.query_id())) else {
             return Ok(());
         };
         let computation = CellComputation::new(name, stream.id(), version, view, from).map_err(|reason| Impasse {
             position: from.through(),
             reason,
         })?;
-        self.computations.insert(purpose, computation, context.now);
+        self.computations.insert(purpose, computation, now);
         Ok(())
     }
 

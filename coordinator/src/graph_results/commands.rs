@@ -1,4 +1,5 @@
-//! The commands that graph queries call for as they run. The leader proposes them to the catalogue.
+//! Commands for the catalogue that record graph queries' failures, rejoin reopened streams, and drop old versions of
+//! static graphs. All three depend on timing or on the machine, so replays agree only if the log has them.
 
 use super::GraphResults;
 use super::epoch::Epoch;
@@ -9,8 +10,7 @@ use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Catalogue, Outdated, QueryEntry};
 
 impl GraphResults {
-    /// Commands for queries that have failed or must read on in a stream that had ended, and for versions of static
-    /// graphs that nothing needs any more.
+    /// The commands that are due now, for the leader to propose.
     pub fn commands(&self, catalogue: &Catalogue, cluster_status: &ClusterStatus) -> Vec<Kind> {
         let mut commands = Vec::new();
         for computation in self.computations.live() {
@@ -56,7 +56,7 @@ fn forget_unneeded_versions(catalogue: &Catalogue, cluster_status: &ClusterStatu
     }
 }
 
-/// The catalogue's index at which a query's oldest retained result may have read a static graph. None if none did.
+/// The oldest version of the static graph `iri` that a replay of this query may need. None if it needs none.
 fn oldest_needed(
     query: &QueryEntry,
     iri: &String,
@@ -64,6 +64,7 @@ fn oldest_needed(
     cluster_status: &ClusterStatus,
 ) -> Option<BarrierId> {
     let graph = query.graph.as_ref()?;
+    // Until the streams have reported all the query's epochs, every version stays.
     if !Epoch::are_all_known(query, catalogue, cluster_status) {
         return Some(BarrierId::START);
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 /// Where a reader stands.
 #[derive(Clone, Debug, Default)]
 pub struct GraphRead {
-    /// The query's name.
+    /// The name of the query, or with `since`, of a query group.
     pub query: String,
     /// Tells the reader, and its replay, from all others.
     pub reader: ReaderId,
@@ -23,11 +23,13 @@ pub struct GraphRead {
     /// The reader puts the results into the stream that the query makes. Checkpoints wait for such a reader, so it
     /// misses nothing.
     pub is_publisher: bool,
-    /// The next page must have the last evaluation before its results. For a query group, that page has nothing else.
+    /// The next page is to have the last evaluation before its results, unless the query is paused. For a query group,
+    /// that page has nothing else.
     pub wants_current: bool,
     /// Of a query group's evaluation, the reader needs only this binding.
     pub current_binding: Option<BindingId>,
-    /// If set, the reader wants a page as soon as a later barrier than this has been passed.
+    /// If set, the reader wants a page as soon as the computation is past a later barrier than this, even with no result.
+    /// A query's membership of its group ends at a barrier, so this is how its reader learns that it has all results.
     pub passed: Option<BarrierId>,
     /// The reader has no use for an evaluation that shows nothing.
     pub skips_quiet: bool,
@@ -43,6 +45,7 @@ pub struct Since {
     pub epoch: u32,
 }
 
+/// The answer to a [`GraphRead`]: the next results, and what the reader needs in order to show them.
 #[derive(Default)]
 pub struct GraphPage {
     pub query_id: QueryId,
@@ -52,7 +55,7 @@ pub struct GraphPage {
     pub text: Option<String>,
     /// If it was asked for: the last evaluation before `results`, if there has been one.
     pub current: Option<Arc<GraphResult>>,
-    /// There has been an evaluation, but retention has taken what this query's part of it would be computed from.
+    /// `current` is None although there has been an evaluation: retention has taken the events to compute it from.
     pub lacks_current: bool,
     /// If the query was replaced or resumed just before this page: that barrier.
     pub revision: Option<BarrierId>,
@@ -61,7 +64,7 @@ pub struct GraphPage {
     pub shared: Vec<Arc<GraphResult>>,
     /// For a query group that is read whole: who its members are.
     pub members: Option<Registry>,
-    /// No later result in the epoch of `through` is from before this barrier.
+    /// The latest barrier that the computation has passed. No result from before it is still to come in this epoch.
     pub passed: BarrierId,
     /// With this page, the reader has every result up to this cursor.
     pub through: GraphCursor,

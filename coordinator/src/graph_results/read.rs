@@ -245,7 +245,8 @@ impl PageStart<'_> {
         if replay.log.through > self.after {
             return Ok(());
         }
-        let (query, cursor) = (&self.read.query, self.view.after);
+        let query = &self.read.query;
+        let cursor = self.view.after;
         if replay.is_overtaken(self.epoch) {
             return Err(too_old(query, cursor));
         }

@@ -1,7 +1,7 @@
 //! Finds which entry of the catalogue a reader's next results come from.
 //!
-//! A query that makes a stream has an entry of its own, and so has a query group. Any other query is a member of one
-//! group after another, and numbers its epochs through all of them. So its cursors differ from its group's.
+//! A query that makes a stream has an entry of its own, and so has a query group. Any other query has a membership in
+//! one group after another, and numbers its epochs through all of them. So its cursors differ from its group's.
 
 use super::GraphRead;
 use super::epoch::Epoch;
@@ -262,6 +262,8 @@ pub(crate) fn evaluated_part<'a>(
     binding: BindingId,
     registry: &Registry,
 ) -> Option<&'a MemberResult> {
-    let was_there = result.members_as_of >= registry.binding(group_id, binding)?.changed_at;
-    part_of(result, group_id, binding, registry).filter(|_| was_there)
+    if result.members_as_of < registry.binding(group_id, binding)?.changed_at {
+        return None;
+    }
+    part_of(result, group_id, binding, registry)
 }

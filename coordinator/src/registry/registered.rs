@@ -14,15 +14,15 @@ pub struct Membership {
     pub query_group: QueryId,
     /// The id, within that group, of the binding that has the query's constants.
     pub binding: BindingId,
-    /// The query's text, packed by its template's example. [`Registry::text`](super::Registry::text) unpacks it.
+    /// The query's text, compressed against its template's example. [`Registry::text`](super::Registry::text) unpacks it.
     pub text: Box<[u8]>,
     /// The barrier at which the membership begins.
     pub from: BarrierId,
     /// The barrier at which the membership ends, or [`BarrierId::END`] while it is open. It equals `from` for a text
     /// that was given while the query was paused.
     pub until: BarrierId,
-    /// For a graph query: the query group's epochs that the membership has a part in. While it is open they have no
-    /// end.
+    /// For a graph query: the query group's epochs that the membership has a part in. While the membership is
+    /// open, the range ends at `NO_END_EPOCH`.
     pub epochs: Range<u32>,
     /// For a graph query: the query's own number for the first of those epochs.
     pub own_epoch: u32,

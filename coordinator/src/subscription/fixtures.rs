@@ -2,6 +2,7 @@
 
 use super::{AnyPage, AnyRead, Message, Part, Rows};
 use crate::catalogue::CatalogueMachine;
+use crate::catalogue::tests::definitions;
 use crate::cell_results::{Page, PageBaseline};
 use crate::registry::Registry;
 use crate::{GraphPage, GraphRead, Group};
@@ -9,9 +10,9 @@ use gridtide_cells::{Candidate, Cell, QueryResult};
 use gridtide_consensus::StateMachine;
 use gridtide_language::parse_query;
 use gridtide_model::{BarrierId, Cause, GraphCursor, GraphResult, Position};
+use gridtide_proto::internal::Command;
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::internal::{Command, Definitions};
-use gridtide_proto::v1::{QueryDefinition, Start, StreamSettings, SubscribeRequest};
+use gridtide_proto::v1::{Start, StreamSettings, SubscribeRequest};
 use prost::Message as _;
 use std::sync::Arc;
 
@@ -189,15 +190,5 @@ impl Queries {
             has_revisions: false,
             has_failures: false,
         }
-    }
-}
-
-fn definitions(queries: &[(&str, &str)]) -> Definitions {
-    let queries = queries.iter().map(|&(name, text)| QueryDefinition {
-        name: name.to_owned(),
-        text: text.to_owned(),
-    });
-    Definitions {
-        queries: queries.collect(),
     }
 }

@@ -38,7 +38,8 @@ impl Storage for RaftStorage {
         if low < self.log.first_index() {
             return Err(raft::StorageError::Compacted.into());
         }
-        let (mut entries, mut room) = (Vec::new(), max.into().unwrap_or(u64::MAX));
+        let mut entries = Vec::new();
+        let mut room = max.into().unwrap_or(u64::MAX);
         while low + (entries.len() as u64) < high && (room > 0 || entries.is_empty()) {
             let read = self.defer(
                 self.log.entries(low + entries.len() as u64, high, room),

@@ -334,11 +334,13 @@ impl Replica {
         }
         let mut ready = self.node.ready();
         self.take_fault()?;
-        let (term, vote) = (self.node.raft.term, self.node.raft.vote);
+        let term = self.node.raft.term;
+        let vote = self.node.raft.vote;
         let store = self.node.mut_store();
         store.log.save_vote(term, vote)?;
         if !ready.snapshot().is_empty() {
-            let (metadata, state) = (ready.snapshot().get_metadata(), ready.snapshot().data.clone());
+            let metadata = ready.snapshot().get_metadata();
+            let state = ready.snapshot().data.clone();
             store.log.install(ready.snapshot())?;
             store.members = metadata.get_conf_state().clone();
             machine

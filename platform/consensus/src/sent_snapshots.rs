@@ -139,7 +139,8 @@ mod tests {
             segment_bytes: 1 << 20,
             seed: 1,
         };
-        let (mut state, mut copy) = (Blob(Bytes::from_static(STATE)), Blob(Bytes::new()));
+        let mut state = Blob(Bytes::from_static(STATE));
+        let mut copy = Blob(Bytes::new());
         let mut leader = Replica::found(blank_folder(), settings(1), &[1], &mut state).unwrap();
         let mut newcomer = Replica::open(blank_folder(), settings(2), &mut copy).unwrap();
         // Each message with the tick before which it cannot arrive.

@@ -80,7 +80,8 @@ impl LogStore {
                 .filter_map(|name| name.strip_prefix(&prefix)?.parse().ok())
                 .collect()
         };
-        let (mut snapshots, mut closed) = (indexes("snapshot"), indexes("log"));
+        let mut snapshots = indexes("snapshot");
+        let mut closed = indexes("log");
         snapshots.retain(|index| *index >= meta.base);
         closed.drain(
             ..closed
@@ -402,7 +403,8 @@ impl LogStore {
     ) -> Result<()> {
         self.sync()?;
         self.finish_snapshot(false)?;
-        let (disk, name) = (self.disk.clone(), self.name("snapshot", index));
+        let disk = self.disk.clone();
+        let name = self.name("snapshot", index);
         let write = move || write_snapshot(disk.as_ref(), &name, &new_snapshot(index, term, members, make()));
         self.unfinished
             .get_or_insert_with(|| (index, std::thread::spawn(write)));
@@ -419,7 +421,8 @@ impl LogStore {
 
     /// Replaces the whole log by `snapshot`.
     pub(crate) fn install(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let (index, term) = (snapshot.get_metadata().index, snapshot.get_metadata().term);
+        let index = snapshot.get_metadata().index;
+        let term = snapshot.get_metadata().term;
         self.finish_snapshot(true)?;
         self.lower_watermark(index)?;
         self.meta.generation += 1;
@@ -430,7 +433,10 @@ impl LogStore {
             term: self.meta.term.max(term),
             ..self.meta
         })?;
-        (self.base_term, self.snapshots, self.closed, self.open) = (term, vec![index], Vec::new(), None);
+        self.base_term = term;
+        self.snapshots = vec![index];
+        self.closed = Vec::new();
+        self.open = None;
         self.forget_cached();
         self.raise_watermark()?;
         self.sweep()
@@ -517,7 +523,8 @@ pub(crate) fn new_snapshot(index: u64, term: u64, members: ConfState, state: Vec
         ..Snapshot::default()
     };
     let metadata = snapshot.mut_metadata();
-    (metadata.index, metadata.term) = (index, term);
+    metadata.index = index;
+    metadata.term = term;
     metadata.set_conf_state(members);
     snapshot
 }

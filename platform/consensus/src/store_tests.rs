@@ -93,10 +93,8 @@ fn what_was_synced_survives_a_crash_at_any_step() {
             }
             disk.crash(|unsynced| rng.random_range(0..=unsynced));
             store = LogStore::open(log_in(Arc::new(disk.clone())), 200).unwrap();
-            let (found, held) = (
-                all_entries(&store).unwrap(),
-                store.first_index() as usize - 2..store.last_index() as usize - 1,
-            );
+            let found = all_entries(&store).unwrap();
+            let held = store.first_index() as usize - 2..store.last_index() as usize - 1;
             assert!(held.end >= durable, "seed {seed}");
             written = [written, before_overwrite]
                 .into_iter()

@@ -113,7 +113,8 @@ impl Authority {
 
     /// Makes or renews a node's folder, and returns it.
     pub fn add_node(&self, NodeNames(names): &NodeNames) -> Result<PathBuf, AccessError> {
-        let (key_path, own_path) = (self.folder.join(AUTHORITY_KEY_FILE), self.folder.join(AUTHORITY_FILE));
+        let key_path = self.folder.join(AUTHORITY_KEY_FILE);
+        let own_path = self.folder.join(AUTHORITY_FILE);
         let own_key = KeyPair::from_pem(&fs::read_to_string(&key_path).at(&key_path)?).at(&key_path)?;
         let own = fs::read_to_string(&own_path).at(&own_path)?;
         let issuer = Issuer::from_ca_cert_pem(&own, own_key).at(&own_path)?;
@@ -168,7 +169,8 @@ impl Authority {
 
     /// Returns the file that holds the new token.
     pub fn add_token(&self, name: &str, role: Clearance) -> Result<PathBuf, AccessError> {
-        let (path, mut all) = (self.token_path(name)?, Tokens::read(&self.folder)?);
+        let path = self.token_path(name)?;
+        let mut all = Tokens::read(&self.folder)?;
         if all.tokens.contains_key(name) {
             return Err(AccessError::new(
                 &self.folder,
@@ -186,7 +188,8 @@ impl Authority {
     }
 
     pub fn remove_token(&self, name: &str) -> Result<(), AccessError> {
-        let (path, mut all) = (self.token_path(name)?, Tokens::read(&self.folder)?);
+        let path = self.token_path(name)?;
+        let mut all = Tokens::read(&self.folder)?;
         all.tokens
             .remove(name)
             .ok_or_else(|| format!("there is no token {name}"))
@@ -231,7 +234,8 @@ impl Authority {
 fn set_subject(params: &mut CertificateParams, name: &str, life: Duration) {
     params.distinguished_name.push(DnType::CommonName, name);
     let now = OffsetDateTime::now_utc();
-    (params.not_before, params.not_after) = (now - BACKDATING, now + life);
+    params.not_before = now - BACKDATING;
+    params.not_after = now + life;
 }
 
 /// Replaces a file at once, since a node may be reading it.

@@ -56,7 +56,8 @@ impl Guard {
                     guard.count(Reason::Connections);
                     continue;
                 };
-                let (guard, accepted) = (guard.clone(), accepted.clone());
+                let guard = guard.clone();
+                let accepted = accepted.clone();
                 tokio::spawn(async move {
                     let greeting = guard.greet(socket, from.ip().to_canonical(), port, place, is_surplus);
                     if let Ok(Ok(connection)) =

@@ -152,7 +152,8 @@ impl Disk for MemoryDisk {
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        let (file, folder) = (self.path(name), self.path(name) + "/");
+        let file = self.path(name);
+        let folder = self.path(name) + "/";
         self.for_writing(name)?
             .files
             .retain(|path, _| *path != file && !path.starts_with(&folder));

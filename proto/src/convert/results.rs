@@ -65,7 +65,7 @@ pub fn cell_result(query: &CellQuery, result: &QueryResult) -> v1::QueryResult {
     };
     let (routes, areas) = match query.measure {
         Measure::Trips { .. } => (result.rows.iter().map(route).collect(), Vec::new()),
-        _ => (Vec::new(), result.rows.iter().map(area).collect()),
+        Measure::Profitability { .. } | Measure::Profit { .. } => (Vec::new(), result.rows.iter().map(area).collect()),
     };
     v1::QueryResult {
         cursor: format_cursor(result.cause.position),

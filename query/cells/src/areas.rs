@@ -5,7 +5,8 @@ use crate::operator::Table;
 use crate::ranking::Ranking;
 use crate::slots::{Slot, Slots};
 use crate::snapshot::{Expiry, Total};
-use crate::{Action, Candidate, Cell, RunningMedian, SlidingWindow};
+use crate::window::SlidingWindow;
+use crate::{Action, Candidate, Cell, RunningMedian};
 use gridtide_model::{Cents, Millis, Position, Window, WindowSize};
 
 /// An area with its entry in the table, but without its amounts.
@@ -84,7 +85,8 @@ impl Areas {
 
     #[inline(always)]
     fn change(&mut self, slot: Slot, ranking: &mut Ranking, change: impl FnOnce(&mut Area)) {
-        let (area, counts_taxis) = (self.areas.get_mut(slot), self.counts_taxis);
+        let area = self.areas.get_mut(slot);
+        let counts_taxis = self.counts_taxis;
         let old = area.candidate(counts_taxis);
         change(area);
         ranking.update(old, area.candidate(counts_taxis));

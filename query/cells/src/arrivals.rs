@@ -1,7 +1,7 @@
 //! Where each taxi that a worker counts became empty, by the number of its arrival.
 
-use crate::SlidingWindow;
 use crate::slots::Slot;
+use crate::window::SlidingWindow;
 use gridtide_model::{Millis, Window};
 use hashbrown::HashMap;
 

@@ -46,4 +46,3 @@ pub use snapshot::SNAPSHOT_FORMAT;
 pub use sweep::make_room;
 pub use update::{Action, Update};
 pub use warm::warm;
-pub use window::SlidingWindow;

@@ -252,7 +252,8 @@ mod tests {
         for seed in 0..12 {
             let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
             let spread = &spreads[seed as usize % spreads.len()];
-            let (mut median, mut plain) = (RunningMedian::default(), Vec::new());
+            let mut median = RunningMedian::default();
+            let mut plain = Vec::new();
             let mut outgrew_array = false;
             for step in 0..4000 {
                 if plain.is_empty() || rng.random_bool(if step < 1500 { 0.8 } else { 0.2 }) {

@@ -33,7 +33,8 @@ impl Merger {
                 }
             }
             if !self.current.shows(self.tree.descending().take(self.k)) {
-                (self.current.cause, self.current.read_at_micros) = (changes[0].cause, read_at_micros);
+                self.current.cause = changes[0].cause;
+                self.current.read_at_micros = read_at_micros;
                 self.current.rows.clear();
                 self.current.rows.extend(self.tree.descending().take(self.k));
                 emit(&self.current);

@@ -122,7 +122,8 @@ mod tests {
         for seed in 0..40 {
             let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
             let capacity = rng.random_range(2..20);
-            let (mut tree, mut plain) = (RangeTree::with_node_capacity(capacity), BTreeSet::new());
+            let mut tree = RangeTree::with_node_capacity(capacity);
+            let mut plain = BTreeSet::new();
             for step in 0..1500 {
                 let entry = rng.random_range(0..200);
                 if rng.random_bool(if step % 750 < 300 { 0.8 } else { 0.1 }) {

@@ -168,7 +168,8 @@ impl Rankings {
             } else {
                 self.table.remove(&key(change))
             };
-            let (x, y) = (change.cell.x(), change.cell.y());
+            let x = change.cell.x();
+            let y = change.cell.y();
             for index in self
                 .tiles
                 .get(&(x / TILE, y / TILE))
@@ -215,7 +216,8 @@ mod tests {
     fn each_watcher_hears_what_sorting_its_rectangle_would_show() {
         for seed in 0..30 {
             let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
-            let (mut rankings, mut table) = (Rankings::default(), BTreeMap::new());
+            let mut rankings = Rankings::default();
+            let mut table = BTreeMap::new();
             let mut watchers: Vec<(Option<Rectangle>, usize, Vec<Candidate>)> = Vec::new();
             let top = |table: &BTreeMap<Key, Candidate>, within: Option<Rectangle>, k: usize| {
                 let mut all: Vec<_> = table
@@ -228,16 +230,15 @@ mod tests {
             };
             for event in 1..1500u64 {
                 if event % 50 == 1 {
-                    let (x, y, side) = (
-                        rng.random_range(5..9),
-                        rng.random_range(5..9),
-                        [0, 3, 9, 400][rng.random_range(0..4)],
-                    );
+                    let x = rng.random_range(5..9);
+                    let y = rng.random_range(5..9);
+                    let side = [0, 3, 9, 400][rng.random_range(0..4)];
                     let within = Rectangle {
                         north_west: Cell::square(x, y),
                         south_east: Cell::square(x + side, y + side),
                     };
-                    let (within, k) = (Some(within).filter(|_| rng.random_bool(0.9)), rng.random_range(1..5));
+                    let within = Some(within).filter(|_| rng.random_bool(0.9));
+                    let k = rng.random_range(1..5);
                     watchers.push((within, k, rankings.watch(watchers.len() as u64, within, k).to_vec()));
                 }
                 let change = |number: u64| {

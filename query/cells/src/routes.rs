@@ -3,7 +3,8 @@
 use crate::operator::Table;
 use crate::ranking::Ranking;
 use crate::snapshot::{Expiry, Total};
-use crate::{Action, Candidate, Cell, SlidingWindow, make_room};
+use crate::window::SlidingWindow;
+use crate::{Action, Candidate, Cell, make_room};
 use gridtide_model::{Millis, Position, Window, WindowSize};
 use hashbrown::HashMap;
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 /// Items in order of time. Each has a number, counting from 0, by which it can be reached until it expires.
 #[derive(Debug)]
-pub struct SlidingWindow<T> {
+pub(crate) struct SlidingWindow<T> {
     items: VecDeque<(Millis, T)>,
     expired: u64,
 }
@@ -36,10 +36,6 @@ impl<T> SlidingWindow<T> {
 
     pub fn len(&self) -> usize {
         self.items.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.items.is_empty()
     }
 
     /// The memory that the items take.

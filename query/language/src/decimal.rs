@@ -40,9 +40,11 @@ pub fn parse_decimal(text: &[u8], decimals: u32) -> Option<i64> {
 
 /// Appends `value`, an integer of `decimals` places, with trailing zeros cut down to `least_decimals` places.
 pub fn format_decimal(out: &mut Vec<u8>, value: i64, decimals: u32, least_decimals: u32) {
-    let (mut rest, mut decimals) = (value.unsigned_abs(), decimals);
-    while decimals > least_decimals && rest % 10 == 0 {
-        (rest, decimals) = (rest / 10, decimals - 1);
+    let mut rest = value.unsigned_abs();
+    let mut decimals = decimals;
+    while decimals > least_decimals && rest.is_multiple_of(10) {
+        rest /= 10;
+        decimals -= 1;
     }
     let mut text = [0; 32];
     let mut start = text.len();

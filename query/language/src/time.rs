@@ -97,7 +97,8 @@ impl TimeWriter {
     }
 
     fn write(&mut self, out: &mut Vec<u8>, time: Millis, separator: u8) {
-        let (day, millis) = (time.0.div_euclid(DAY), time.0.rem_euclid(DAY));
+        let day = time.0.div_euclid(DAY);
+        let millis = time.0.rem_euclid(DAY);
         if self.day.replace(day) != Some(day) {
             self.date = Offset::UTC.to_datetime(timestamp(time.0)).date().to_string();
         }

@@ -33,7 +33,8 @@ fn any_query_on_any_workers_and_batches_agrees_with_brute_force() {
             after: Position(0),
         };
 
-        let (mut found, mut admission) = (Collector::default(), Admission::new(&Settings::default()));
+        let mut found = Collector::default();
+        let mut admission = Admission::new(&Settings::default());
         run(&plan, &mut found, |feeder| {
             for batch in batches(&mut rng, &trips).into_iter().chain([&[][..]]) {
                 admission.admit(&Arc::new(EventBatch::of_trips(batch)), "", 0, Millis::days(30_000));
@@ -113,8 +114,10 @@ fn any_placement_gives_the_same_through_the_wire_format() {
         let mut rng = Pcg64::seed_from_u64(seed);
         let trips = brute_force::accepted(&random::trips(&mut rng, 400));
         let query = parse_query(&random::query(&mut rng, "trips")).unwrap();
-        let (events, mut pipeline) = (EventBatch::of_trips(&trips), Pipeline::new(&query, 0, &mut rng));
-        let (mut found, mut done) = (Vec::new(), 0);
+        let events = EventBatch::of_trips(&trips);
+        let mut pipeline = Pipeline::new(&query, 0, &mut rng);
+        let mut found = Vec::new();
+        let mut done = 0;
         for batch in batches(&mut rng, &trips) {
             found.extend(pipeline.run(&events, done..done + batch.len()));
             done += batch.len();
@@ -129,7 +132,8 @@ fn snapshots_go_on_under_any_other_placement() {
         let mut rng = Pcg64::seed_from_u64(seed);
         let trips = brute_force::accepted(&random::trips(&mut rng, 400));
         let query = parse_query(&random::query(&mut rng, "trips")).unwrap();
-        let (events, saved) = (EventBatch::of_trips(&trips), rng.random_range(1..trips.len()));
+        let events = EventBatch::of_trips(&trips);
+        let saved = rng.random_range(1..trips.len());
         let mut twin_rng = rng.clone();
         let mut first = Pipeline::new(&query, 0, &mut rng);
         first.run(&events, 0..saved);

@@ -105,14 +105,17 @@ fn batches_and_snapshots_give_the_outcome_of_one_trip_at_a_time() {
                 WALL,
             );
         }
-        let (mut batched, mut found, mut sent) = (Admission::new(&settings), (vec![], vec![]), 0);
+        let mut batched = Admission::new(&settings);
+        let mut found = (vec![], vec![]);
+        let mut sent = 0;
         while sent < trips.len() {
             let end = rng.random_range(sent..=trips.len().min(sent + 200));
             batched.admit(&Arc::new(trips[sent..end].iter().collect()), "p", sent as u64, WALL);
             let (accepted, rejected) = outcome(&mut batched);
             found.0.extend(accepted);
             found.1.extend(rejected);
-            (batched, sent) = (Admission::load(batched.save(), &settings).unwrap(), end);
+            batched = Admission::load(batched.save(), &settings).unwrap();
+            sent = end;
         }
         assert_eq!(found, outcome(&mut plain), "seed {seed}");
         assert_eq!(

@@ -62,7 +62,8 @@ fn said(event: &Event) -> (Millis, BTreeMap<String, String>, Vec<u8>) {
 fn events_of_mixed_schemas_survive_packing_and_every_way_of_copying() {
     let mut rng = Pcg64::seed_from_u64(2);
     for _ in 0..500 {
-        let (mut expected, mut joined) = (Vec::new(), EventBatch::default());
+        let mut expected = Vec::new();
+        let mut joined = EventBatch::default();
         for _ in 0..3 {
             let events = random_events(&mut rng);
             let batch = EventBatch::unpack(&EventBatch::from_iter(&events).pack(), 100).unwrap();

@@ -27,7 +27,9 @@ pub fn put_len(out: &mut Vec<u8>, rows: usize) {
 
 /// Writes a column without its length, for [`Reader::column`]. Any value may be [`MISSING`].
 pub fn put_column(out: &mut Vec<u8>, values: impl ExactSizeIterator<Item = i64> + Clone) {
-    let (mut least, mut greatest, mut has_missing) = (i64::MAX, MISSING, false);
+    let mut least = i64::MAX;
+    let mut greatest = MISSING;
+    let mut has_missing = false;
     for value in values.clone() {
         let missing = value == MISSING;
         has_missing |= missing;
@@ -185,7 +187,8 @@ mod tests {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
         for _ in 0..5000 {
             let spread = [0, 1, 0xfe, 0xff, 0xfffe, 0xffff, 0xffff_fffe, 0xffff_ffff, 1 << 50][rng.random_range(0..9)];
-            let (base, step) = (rng.random_range(-5..5i64), [1, 1000][rng.random_range(0..2)]);
+            let base = rng.random_range(-5..5i64);
+            let step = [1, 1000][rng.random_range(0..2)];
             let choices = [base * step, (base + spread) * step, MISSING, i64::MAX, MISSING + 1];
             let choices = &choices[rng.random_range(0..3)..rng.random_range(3..=5)];
             let values: Vec<i64> = (0..rng.random_range(0..6))

@@ -49,7 +49,7 @@ pub struct MemberResult {
     pub kind: ResultKind,
     /// An encoded `gridtide_rdf::Table`.
     pub table: Bytes,
-    /// Empty unless the member has passed its budget. It then gives nothing more.
+    /// Empty unless the member has exceeded its budget. It then gives nothing more.
     pub failure: String,
 }
 

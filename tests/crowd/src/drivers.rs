@@ -6,14 +6,15 @@ use std::collections::BTreeSet;
 
 /// Pairwise distinct `areas` queries, of squares 2 to 4 km wide in and around Manhattan.
 pub fn queries(count: usize) -> Vec<QueryDefinition> {
-    let (mut rng, mut seen) = (rand_pcg::Pcg64::seed_from_u64(1), BTreeSet::new());
+    let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+    let mut seen = BTreeSet::new();
     let texts = std::iter::repeat_with(|| {
-        let (north, spread) = (
-            rng.random_range(-1.0..1.0) + rng.random_range(-1.0..1.0),
-            rng.random_range(-8.0..8.0),
-        );
-        let (x, y) = ((313.0 + 9.0 * north + spread) as u32, (322.0 - 17.0 * north) as u32);
-        let (reach, k) = (rng.random_range(4..8), rng.random_range(1..11));
+        let north = rng.random_range(-1.0..1.0) + rng.random_range(-1.0..1.0);
+        let spread = rng.random_range(-8.0..8.0);
+        let x = (313.0 + 9.0 * north + spread) as u32;
+        let y = (322.0 - 17.0 * north) as u32;
+        let reach = rng.random_range(4..8);
+        let k = rng.random_range(1..11);
         format!(
             "areas(k={k}, within={}.{}:{}.{})",
             x - reach,

@@ -29,7 +29,8 @@ pub async fn register(client: &Client, queries: impl IntoIterator<Item = QueryDe
 
 /// Returns when the events are acknowledged.
 pub async fn publish(publisher: &mut Publisher, events: EventBatch) {
-    let (packed_trips, boundary) = (events.pack().into(), Boundary::MidFile.into());
+    let packed_trips = events.pack().into();
+    let boundary = Boundary::MidFile.into();
     publisher.begin(
         PublishRequest {
             packed_trips,

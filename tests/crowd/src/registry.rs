@@ -40,10 +40,8 @@ pub fn idle_query(number: usize) -> QueryDefinition {
 
 fn definition(number: usize, code: u64, category: usize) -> QueryDefinition {
     let (pair, organisation) = (number % PAIRS, format!("<https://graph.ir.ee/organizations/ee-{code}>"));
-    let (memberships, organisations) = (
-        format!("FROM STREAM <memberships-{pair}>"),
-        format!("FROM STREAM <organisations-{pair}>"),
-    );
+    let memberships = format!("FROM STREAM <memberships-{pair}>");
+    let organisations = format!("FROM STREAM <organisations-{pair}>");
     let text = match number / PAIRS % 4 {
         0 => format!(
             "SELECT ?event ?person ?lead {memberships} [RANGE 5s STEP 5s] \

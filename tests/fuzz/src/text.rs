@@ -8,7 +8,8 @@ use gridtide_model::{EventBatch, RejectReason, Rejection};
 use gridtide_rdf::write_trip_quads;
 
 pub fn trip_seeds() -> Vec<Vec<u8>> {
-    let (mut clean, mut writer) = (Vec::new(), TripWriter::default());
+    let mut clean = Vec::new();
+    let mut writer = TripWriter::default();
     TripGenerator::new(1)
         .take(3)
         .for_each(|trip| writer.write(&mut clean, &trip));
@@ -53,7 +54,8 @@ pub fn check_file(data: &[u8]) -> bool {
         "America/New_York"
     })
     .expect("it is a zone");
-    let (mut ledger, mut events) = (Ledger::new(zone.clone()), 0);
+    let mut ledger = Ledger::new(zone.clone());
+    let mut events = 0;
     for chunk in read_bytes(
         data,
         &ReadOptions {

@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, HashMap};
 pub fn accepted(trips: &[Trip]) -> Vec<Trip> {
     const MAX_JUMP: i128 = 300_000;
     let times: Vec<i128> = trips.iter().map(|trip| trip.time().0.into()).collect();
-    let (mut clock, mut accepted) = (i128::from(i64::MIN), Vec::new());
+    let mut clock = i128::from(i64::MIN);
+    let mut accepted = Vec::new();
     for (index, &time) in times.iter().enumerate() {
         let next = &times[index + 1..times.len().min(index + 101)];
         let left_behind = next
@@ -47,7 +48,8 @@ struct Located<'a> {
 
 /// The results of `query` over trips that have been accepted.
 pub fn results(query: &CellQuery, trips: &[Trip]) -> Vec<QueryResult> {
-    let (mut located, mut results) = (Vec::new(), Vec::<QueryResult>::new());
+    let mut located = Vec::new();
+    let mut results = Vec::<QueryResult>::new();
     for (trip, position) in trips.iter().zip((1..).map(Position)) {
         let end = |longitude, latitude| {
             cell(
@@ -68,7 +70,8 @@ pub fn results(query: &CellQuery, trips: &[Trip]) -> Vec<QueryResult> {
         let mut rows = candidates(query.measure, &located, trip.time());
         rows.retain(|row| {
             query.within.is_none_or(|within| {
-                let (low, high) = (within.north_west, within.south_east);
+                let low = within.north_west;
+                let high = within.south_east;
                 (low.x()..=high.x()).contains(&row.cell.x()) && (low.y()..=high.y()).contains(&row.cell.y())
             })
         });

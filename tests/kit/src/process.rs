@@ -136,7 +136,8 @@ impl Process {
         let description = format!("{command:?}");
         let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = child.unwrap_or_else(|error| panic!("{description}: {error}"));
-        let (stdout, stderr) = (Lines::default(), Lines::default());
+        let stdout = Lines::default();
+        let stderr = Lines::default();
         let readers = vec![
             collect(child.stdout.take(), stdout.clone()),
             collect(child.stderr.take(), stderr.clone()),

@@ -9,7 +9,9 @@ pub fn pick<T: Clone>(rng: &mut Pcg64, choices: &[T]) -> T {
 }
 
 pub fn trips(rng: &mut Pcg64, count: usize) -> Vec<Trip> {
-    let (town, taxis, fares) = (pick(rng, &[3, 8, 40]), pick(rng, &[3, 30, 400]), pick(rng, &[3, 2000]));
+    let town = pick(rng, &[3, 8, 40]);
+    let taxis = pick(rng, &[3, 30, 400]);
+    let fares = pick(rng, &[3, 2000]);
     // Steps of an eighth of 500 m land on the edges of cells of 125, 250 and 500 m. Some points are off the grid.
     let coordinate = |rng: &mut Pcg64, origin: i64, per_500_metres: i64| match rng.random_range(0..200) {
         0 => MISSING,
@@ -79,11 +81,9 @@ pub fn query_of_query_group(own: &mut Pcg64, query_group: u64, stream: &str) -> 
         format!("areas(empty_window={}, profit_window={}", window(), window()),
         format!("areas(by=profit, profit_window={}", window()),
     ];
-    let (kind, k, cell) = (
-        pick(rng, &kinds),
-        pick(own, &[1, 2, 3, 10, 50]),
-        pick(rng, &[37, 125, 250, 500]),
-    );
+    let kind = pick(rng, &kinds);
+    let k = pick(own, &[1, 2, 3, 10, 50]);
+    let cell = pick(rng, &[37, 125, 250, 500]);
     let within = pick(own, &["", "", ", within=1.1:2.3", ", within=2.2:30.30"]);
     format!("{kind}, k={k}, cell={cell}{within}, stream={stream})")
 }

@@ -125,13 +125,11 @@ impl Amqp {
     }
 
     fn find(&self, queue: &str) -> Option<lapin::Queue> {
-        let (channel, options) = (
-            done(self.connection.create_channel()),
-            QueueDeclareOptions {
-                passive: true,
-                ..Default::default()
-            },
-        );
+        let channel = done(self.connection.create_channel());
+        let options = QueueDeclareOptions {
+            passive: true,
+            ..Default::default()
+        };
         RUNTIME
             .block_on(channel.queue_declare(queue.into(), options, Default::default()))
             .ok()

@@ -18,10 +18,8 @@ impl Browser {
     pub const TAB: &str = "\u{e004}";
 
     pub fn start() -> Browser {
-        let (mut command, profile) = (
-            Command::new("chromedriver"),
-            tempfile::tempdir().expect("there is a temporary folder"),
-        );
+        let mut command = Command::new("chromedriver");
+        let profile = tempfile::tempdir().expect("there is a temporary folder");
         command.arg("--port=0").env("HOME", profile.path());
         let process = Process::spawn(command);
         let port = wait_for("chromedriver", || {

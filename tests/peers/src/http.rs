@@ -71,7 +71,8 @@ impl Http {
     /// Begins a GET, and gives the answer's first bytes, with its head. The rest waits while the connection is kept.
     pub fn begin(&self, path: &str, bytes: u64) -> (String, TcpStream) {
         let host = self.0.trim_start_matches("http://");
-        let (mut connection, mut first) = (connect(host), String::new());
+        let mut connection = connect(host);
+        let mut first = String::new();
         write!(connection, "GET {path} HTTP/1.1\r\nHost: {host}\r\n\r\n").expect("the server reads");
         (&connection)
             .take(bytes)
@@ -156,7 +157,8 @@ fn exchange(
         .collect();
     // A server may answer and close before it has read everything.
     let _ = connection.write_all(&[format!("{method} {path} HTTP/1.1\r\n{lines}\r\n").as_bytes(), body].concat());
-    let (mut answer, mut head) = (BufReader::new(connection), String::new());
+    let mut answer = BufReader::new(connection);
+    let mut head = String::new();
     while answer.read_line(&mut head).expect("there is an answer") > 2 {}
     let header = |name: &str| {
         Some(

@@ -62,10 +62,8 @@ impl Rabbit {
     pub const NOT_TEXT: &str = "þ";
 
     pub fn start() -> Rabbit {
-        let (ports, folder) = (
-            [(); 3].map(|()| free_port()),
-            tempfile::tempdir().expect("there is a temporary folder"),
-        );
+        let ports = [(); 3].map(|()| free_port());
+        let folder = tempfile::tempdir().expect("there is a temporary folder");
         let settings = format!(
             "listeners.tcp.1 = 127.0.0.1:{}\ndistribution.listener.interface = 127.0.0.1\ndefault_user = tester\ndefault_pass = {}\n",
             ports[0],
@@ -118,7 +116,8 @@ impl Rabbit {
     }
 
     pub fn launch(&mut self) {
-        let (mut command, folder) = (command("rabbitmq-server"), self.folder.path());
+        let mut command = command("rabbitmq-server");
+        let folder = self.folder.path();
         let files = [
             ("CONFIG_FILE", "rabbitmq.conf"),
             ("ENABLED_PLUGINS_FILE", "plugins"),

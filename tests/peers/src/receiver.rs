@@ -50,16 +50,15 @@ impl Receiver {
     }
 
     pub fn start_at(address: &str) -> Receiver {
-        let (state, socket) = (
-            Arc::<Mutex<State>>::default(),
-            tokio::net::TcpSocket::new_v4().expect("there is a socket"),
-        );
+        let state = Arc::<Mutex<State>>::default();
+        let socket = tokio::net::TcpSocket::new_v4().expect("there is a socket");
         socket.set_reuseaddr(true).expect("it is a socket");
         // A receiver that was just dropped may still hold the address.
         wait_for("the address to be free", || {
             socket.bind(address.parse().expect("it is an address")).ok()
         });
-        let (address, shared) = (socket.local_addr().expect("it is bound").to_string(), state.clone());
+        let address = socket.local_addr().expect("it is bound").to_string();
+        let shared = state.clone();
         let answer = async move |head: Parts, body: Bytes| {
             let path = head.uri.path().to_owned();
             if path.starts_with("/hang") {

@@ -169,7 +169,8 @@ pub fn write_input(binary: &Gridtide, folder: &Path) {
 fn zoned_trips(minutes: Range<u32>) -> String {
     let mut text = "tpep_pickup_datetime,tpep_dropoff_datetime,PULocationID,DOLocationID,fare_amount\n".to_owned();
     for minute in minutes {
-        let (from, to) = (100 + minute % 3, 200 + minute % 2);
+        let from = 100 + minute % 3;
+        let to = 200 + minute % 2;
         text += &format!("2024-01-01 07:{minute:02}:00,2024-01-01 08:{minute:02}:00,{from},{to},9.5\n");
     }
     text
@@ -179,7 +180,8 @@ fn zoned_trips(minutes: Range<u32>) -> String {
 fn memberships(events: Range<u32>, stride: u32) -> String {
     let mut text = String::new();
     for event in events {
-        let (person, club) = (event * stride % 5, event % 3);
+        let person = event * stride % 5;
+        let club = event % 3;
         let time = format!("2024-01-01T00:{:02}:{}0Z", event / 6, event % 6);
         text += &format!(
             "<urn:e:person{person}> <urn:e:joins> <urn:e:club{club}> <urn:event:{event}> .\n\

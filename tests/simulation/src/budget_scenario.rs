@@ -1,4 +1,4 @@
-//! One run in which cell queries keep passing their budget, and an operator keeps resuming them.
+//! One run in which cell queries keep exceeding their budget, and an operator keeps resuming them.
 //!
 //! Where a query fails depends on its workers, so no oracle knows which results there are. But each must be right, none
 //! may be missing in silence, and the producer must not be held up. After the trouble, workers get enough memory.
@@ -9,7 +9,7 @@ use crate::producer::Producer;
 use crate::scenario::from_input;
 use crate::subscribers::{PrefixSubscriber, Subscriber};
 use crate::transcript::{Shown, Transcript};
-use crate::trouble::{RECOVERY, Trouble};
+use crate::trouble::Trouble;
 use crate::world::World;
 use gridtide_model::{Position, parse_cursor};
 use gridtide_proto::internal::command::Kind;
@@ -56,11 +56,7 @@ pub fn run(seed: u64) -> u32 {
             let names = NAMES.map(str::to_owned).into();
             world.ask(|core, reply, now| core.change(Kind::Resume(Names { names }), reply, now));
         }
-        assert!(
-            world.now < trouble.ends_at + RECOVERY,
-            "the cluster does not recover: {:?}",
-            world.status()
-        );
+        trouble.check_deadline(&mut world);
         clients.step(&mut world);
         world.step();
     }
@@ -101,7 +97,8 @@ fn is_done(world: &mut World, clients: &Clients) -> bool {
 fn check_single(name: &str, transcript: &Transcript, expected: &[Shown]) {
     let count_through = |cursor: &str| expected.partition_point(|result| *result.cursor <= *cursor);
     for delivery in &transcript.deliveries {
-        let (after, through) = (&delivery.after, &delivery.through);
+        let after = &delivery.after;
+        let through = &delivery.through;
         // A subscriber with no cursor begins with the oldest results that there are.
         let start = if after.is_empty() {
             count_through(through).saturating_sub(delivery.results.len())

@@ -36,8 +36,10 @@ impl Chaos {
             return;
         }
         self.next_at = world.now + pick(&mut world.rng, &[5, 100, 600, 1500, 2500]);
-        let (machines, victim) = (world.machines.len(), choose_victim(world));
-        let (role, id) = (world.machines[victim].role, world.machines[victim].id.0);
+        let machines = world.machines.len();
+        let victim = choose_victim(world);
+        let role = world.machines[victim].role;
+        let id = world.machines[victim].id.0;
         let choice = world.rng.random_range(0..21);
         tracing::info!("{} ms: mishap {choice} on machine {victim}", world.now);
         match choice {
@@ -75,7 +77,8 @@ impl Chaos {
     }
 
     fn take_away(&mut self, world: &mut World, victim: usize, wipe: bool) {
-        let (role, id) = (world.machines[victim].role, world.machines[victim].id.0);
+        let role = world.machines[victim].role;
+        let id = world.machines[victim].id.0;
         self.can_spare.retain(|spared| *spared != role);
         if wipe {
             world.crash(victim);
@@ -104,7 +107,8 @@ fn choose_victim(world: &mut World) -> usize {
 pub fn mend(world: &mut World) {
     tracing::info!("{} ms: all is mended", world.now);
     world.network.cuts.clear();
-    (world.network.loss, world.network.disorder) = (0.0, 0.0);
+    world.network.loss = 0.0;
+    world.network.disorder = 0.0;
     for machine in &mut world.machines {
         machine.disk.fail_after(u32::MAX);
         machine.frozen_until = 0;

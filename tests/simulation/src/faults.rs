@@ -60,7 +60,8 @@ fn ticking_streams() -> World {
 
 /// Checks that both streams' clocks move on by about as much time as passes in `trouble` and after it.
 fn check_clocks_keep_time(world: &mut World, trouble: impl FnOnce(&mut World)) {
-    let (began, before) = (world.now, ["arrival", "idle"].map(|stream| clock_of(world, stream)));
+    let began = world.now;
+    let before = ["arrival", "idle"].map(|stream| clock_of(world, stream));
     trouble(world);
     world.pass(20_000);
     for (stream, before) in ["arrival", "idle"].into_iter().zip(before) {
@@ -103,7 +104,8 @@ fn streams_go_on_after_a_wrong_time_was_logged() {
 
 /// Why nodes stop when one machine alone goes back to how it was before `change`.
 fn faults_after_restoring(machine: usize, change: impl FnOnce(&mut World, &mut Producer)) -> String {
-    let (mut world, mut producer) = (cluster(1), new_producer("trips"));
+    let mut world = cluster(1);
+    let mut producer = new_producer("trips");
     register(&mut world, "q", "routes");
     publish(&mut world, &mut producer, 100);
     world.stop_all();
@@ -218,7 +220,8 @@ fn a_cell_query_whose_text_cannot_be_read_fails() {
 fn a_wrong_time_that_comes_to_be_believed_costs_no_event() {
     // The trips are of 2013.
     for error in [-20 * YEAR, YEAR] {
-        let (mut world, mut producer) = (cluster(1), new_producer("trips"));
+        let mut world = cluster(1);
+        let mut producer = new_producer("trips");
         create(&mut world, "trips", StreamSettings::default());
         world.pass(5000);
         world.machines[INGEST].clock_skew += error;
@@ -239,7 +242,8 @@ fn a_wrong_time_that_comes_to_be_believed_costs_no_event() {
 #[test]
 fn a_node_that_starts_while_its_clock_is_wrong_keeps_its_events() {
     for error in [YEAR, -YEAR] {
-        let (mut world, mut producer) = (cluster(1), new_producer("trips"));
+        let mut world = cluster(1);
+        let mut producer = new_producer("trips");
         create(&mut world, "trips", StreamSettings::default());
         publish(&mut world, &mut producer, 100);
         world.pass(7000);

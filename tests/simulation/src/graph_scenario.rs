@@ -234,7 +234,8 @@ impl Run {
             .iter()
             .filter(|subscriber| !subscriber.state.is_live)
         {
-            let (name, results) = (subscriber.name(), &expected[subscriber.name()]);
+            let name = subscriber.name();
+            let results = &expected[subscriber.name()];
             let shown: Vec<Shown> = results.iter().map(Shown::of_graph).collect();
             oracle::check_history(subscriber, &shown, self.is_trimmed);
             let has_all = shown.last().is_none_or(|last| *last.cursor <= *subscriber.cursor());

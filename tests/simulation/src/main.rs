@@ -51,7 +51,7 @@ struct Flags {
     verbose: bool,
 }
 
-/// Even seeds have cell queries, and odd ones graph queries. In one of twenty, the cell queries pass their budget.
+/// Even seeds have cell queries, and odd ones graph queries. In one of twenty, the cell queries exceed their budget.
 /// Returns a checksum of all messages.
 fn run(seed: u64) -> u32 {
     if seed % 20 == 18 {

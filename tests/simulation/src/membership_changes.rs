@@ -74,7 +74,8 @@ fn a_live_prefix_gets_the_rankings_of_revisions_in_order() {
         "routes(window=3m)",
     ];
     for seed in 0..8 {
-        let (world, mut producer) = (&mut cluster(seed), producer_of("trips"));
+        let world = &mut cluster(seed);
+        let mut producer = producer_of("trips");
         // These queries keep the later query groups live, so that both are read before the replay of the first.
         register(world, "third", texts[2]);
         register(world, "second", texts[1]);
@@ -93,8 +94,10 @@ fn a_live_prefix_gets_the_rankings_of_revisions_in_order() {
 #[test]
 fn a_replay_has_all_results_of_a_query_that_came_while_one_stream_was_far_ahead() {
     let text = "SELECT * FROM STREAM <a> [RANGE 5ms STEP 5ms] FROM STREAM <b> [RANGE 5ms STEP 5ms] { ?s ?p ?o }";
-    let (world, events) = (&mut cluster(1), graph_events(40));
-    let (mut ahead, mut behind) = (producer_of("a"), producer_of("b"));
+    let world = &mut cluster(1);
+    let events = graph_events(40);
+    let mut ahead = producer_of("a");
+    let mut behind = producer_of("b");
     create(world, "a", StreamSettings::default());
     create(world, "b", StreamSettings::default());
     register(world, "first", text);

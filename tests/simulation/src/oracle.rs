@@ -13,7 +13,8 @@ pub fn check_history(subscriber: &Subscriber, expected: &[Shown], may_be_trimmed
     );
     let count_through = |cursor: &str| expected.partition_point(|result| *result.cursor <= *cursor);
     for delivery in &subscriber.state.transcript.deliveries {
-        let (after, through) = (&delivery.after, &delivery.through);
+        let after = &delivery.after;
+        let through = &delivery.through;
         assert!(
             through >= after,
             "{name}: the cursor went back from {after} to {through}"

@@ -97,7 +97,8 @@ fn a_graph_query_begins_with_the_oldest_results_that_are_left() {
 
 #[test]
 fn a_replay_does_without_a_snapshot_that_one_of_its_streams_cannot_go_on_from() {
-    let (world, events) = (&mut cluster(1), graph_events(300));
+    let world = &mut cluster(1);
+    let events = graph_events(300);
     create(
         world,
         "a",

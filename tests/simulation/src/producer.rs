@@ -10,6 +10,15 @@ use tonic::Code;
 
 const BATCHES_IN_FLIGHT: usize = 4;
 
+/// A batch that has not been answered yet.
+struct SentBatch {
+    /// The number of events up to its end.
+    end: usize,
+    /// Whether it was sent before the one before it was acknowledged.
+    may_overtake: bool,
+    answer: Pending<Answer>,
+}
+
 pub struct Producer {
     stream: &'static str,
     pub events: Vec<Event>,
@@ -18,8 +27,7 @@ pub struct Producer {
     /// How many of its events the stream may have.
     sent: usize,
     ends_often: bool,
-    /// Where each batch under way ends, and whether it was sent before the last was acknowledged.
-    in_flight: VecDeque<((usize, bool), Pending<Answer>)>,
+    in_flight: VecDeque<SentBatch>,
     next_at: u64,
     /// The stream's position when the last trip was acknowledged.
     pub final_position: Option<u64>,
@@ -69,19 +77,19 @@ impl Producer {
 
     /// After a failure it cuts its batches anew, as one that was restarted would.
     pub fn step(&mut self, world: &mut World) {
-        while let Some(((end, may_overtake), answer)) = self
-            .in_flight
-            .front_mut()
-            .and_then(|(end, pending)| Some((*end, pending.poll(world.now)?)))
+        while let Some(batch) = self.in_flight.front_mut()
+            && let Some(answer) = batch.answer.poll(world.now)
         {
+            let end = batch.end;
+            let may_overtake = batch.may_overtake;
             self.in_flight.pop_front();
             match answer {
                 Ok(answer) => {
                     self.acknowledged = end;
-                    self.final_position = answer
-                        .published
-                        .filter(|_| end == self.events.len())
-                        .map(|published| published.position);
+                    self.final_position = match answer.published {
+                        Some(published) if end == self.events.len() => Some(published.position),
+                        _ => None,
+                    };
                 }
                 Err(status) => {
                     assert!(
@@ -92,7 +100,7 @@ impl Producer {
                 }
             }
         }
-        let start = self.in_flight.back().map_or(self.acknowledged, |((end, _), _)| *end);
+        let start = self.in_flight.back().map_or(self.acknowledged, |batch| batch.end);
         if start == self.events.len() || self.in_flight.len() == BATCHES_IN_FLIGHT || world.now < self.next_at {
             return;
         }
@@ -112,7 +120,12 @@ impl Producer {
             ..Batch::default()
         };
         let pending = world.ask(|core, reply, now| core.append(self.stream, record::Kind::Batch(batch), reply, now));
-        self.in_flight
-            .extend(pending.map(|pending| ((end, start > self.acknowledged), pending)));
+        if let Some(answer) = pending {
+            self.in_flight.push_back(SentBatch {
+                end,
+                may_overtake: start > self.acknowledged,
+                answer,
+            });
+        }
     }
 }

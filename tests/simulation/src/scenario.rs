@@ -6,7 +6,7 @@ use crate::oracle;
 use crate::producer::Producer;
 use crate::subscribers::{PrefixSubscriber, Subscriber};
 use crate::transcript::Shown;
-use crate::trouble::{RECOVERY, Trouble};
+use crate::trouble::Trouble;
 use crate::world::World;
 use gridtide_cells::QueryResult;
 use gridtide_language::parse_query;
@@ -51,11 +51,7 @@ pub fn run(seed: u64) -> u32 {
                 world.ask(|core, reply, now| core.change(command.clone(), reply, now));
             }
         }
-        assert!(
-            world.now < trouble.ends_at + RECOVERY,
-            "the cluster does not recover: {:?}",
-            world.status()
-        );
+        trouble.check_deadline(&mut world);
         clients.step(&mut world);
         world.step();
     }

@@ -203,7 +203,8 @@ impl Subscriber {
             include_empty: !is_live,
             ..SubscribeRequest::default()
         };
-        let (habits, transcript) = (Habits::new(world), Transcript::default());
+        let habits = Habits::new(world);
+        let transcript = Transcript::default();
         let state = SubscriberState {
             request,
             is_graph,

@@ -27,6 +27,15 @@ pub struct Trouble {
 }
 
 impl Trouble {
+    /// Fails the run if the trouble has been over for longer than a cluster may take to recover.
+    pub fn check_deadline(&self, world: &mut World) {
+        assert!(
+            world.now < self.ends_at + RECOVERY,
+            "the cluster does not recover: {:?}",
+            world.status()
+        );
+    }
+
     pub fn new(world: &mut World) -> Trouble {
         let backup_at = world.now + 100 * world.rng.random_range(5..50);
         let restore_at = backup_at + 100 * world.rng.random_range(30..100);

@@ -100,7 +100,8 @@ impl World {
     }
 
     pub fn add(&mut self, role: Role) {
-        let (disk, clock_skew) = (MemoryDisk::default(), self.rng.random_range(-2000..2000));
+        let disk = MemoryDisk::default();
+        let clock_skew = self.rng.random_range(-2000..2000);
         let (backlog, steady) = Default::default();
         self.machines.push(Machine {
             role,
@@ -134,7 +135,9 @@ impl World {
             boot: self.rng.random(),
             tuning: self.tuning,
         };
-        (machine.id, machine.steady, machine.restart_at) = (identity.id, Duration::ZERO, None);
+        machine.id = identity.id;
+        machine.steady = Duration::ZERO;
+        machine.restart_at = None;
         machine.started_at = self.now;
         // A node that starts with its clock behind believes it for longer than a run lasts.
         self.wrong_clock
@@ -152,8 +155,11 @@ impl World {
     pub fn crash(&mut self, index: usize) {
         let restart_at = self.now + pick(&mut self.rng, &[10, 300, 1500, 7000]);
         tracing::info!("{} ms: machine {index} crashes", self.now);
-        let (machine, rng) = (&mut self.machines[index], &mut self.rng);
-        (machine.running, machine.restart_at, machine.frozen_until) = (None, Some(restart_at), 0);
+        let machine = &mut self.machines[index];
+        let rng = &mut self.rng;
+        machine.running = None;
+        machine.restart_at = Some(restart_at);
+        machine.frozen_until = 0;
         machine.backlog.clear();
         machine.disk.crash(|unsynced| {
             if rng.random_bool(0.5) {

@@ -37,10 +37,8 @@ pub(super) struct Spot(pub f64, pub f64);
 
 impl Spot {
     pub fn kilometres_to(self, other: Spot) -> f64 {
-        let (east, north) = (
-            (self.0 - other.0) * KM_PER_DEGREE.0,
-            (self.1 - other.1) * KM_PER_DEGREE.1,
-        );
+        let east = (self.0 - other.0) * KM_PER_DEGREE.0;
+        let north = (self.1 - other.1) * KM_PER_DEGREE.1;
         (east * east + north * north).sqrt()
     }
 }
@@ -147,10 +145,8 @@ impl District {
             rng.sample::<f64, _>(StandardNormal) * self.spread.0,
             rng.sample::<f64, _>(StandardNormal) * self.spread.1,
         );
-        let (east, north) = (
-            along * UPTOWN.0 + across * UPTOWN.1,
-            along * UPTOWN.1 - across * UPTOWN.0,
-        );
+        let east = along * UPTOWN.0 + across * UPTOWN.1;
+        let north = along * UPTOWN.1 - across * UPTOWN.0;
         Spot(
             self.centre.0 + east / KM_PER_DEGREE.0,
             self.centre.1 + north / KM_PER_DEGREE.1,

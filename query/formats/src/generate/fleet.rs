@@ -62,7 +62,8 @@ impl TripGenerator {
     }
 
     fn pick_up(&mut self) {
-        let (pickup, rng) = (self.next_pickup as i64, &mut self.rng);
+        let pickup = self.next_pickup as i64;
+        let rng = &mut self.rng;
         let hour = (pickup / 3600 % 24) as usize;
         let demand = &self.demand_by_hour[hour];
         self.next_pickup += rng.sample::<f64, _>(Exp1) / demand.trips_per_second;

@@ -15,7 +15,8 @@ const CHUNK_TRIPS: u64 = 4096;
 
 /// `count` generated trips, as if read from a file. Progress counts a byte for each.
 pub fn chunks(seed: u64, count: u64) -> Chunks {
-    let (mut generator, mut made) = (TripGenerator::new(seed), 0);
+    let mut generator = TripGenerator::new(seed);
+    let mut made = 0;
     Chunks::from_fn(move || {
         let lines = made + 1..=count.min(made + CHUNK_TRIPS);
         let places: Vec<Place> = lines.map(|line| Place { input: 0, line }).collect();

@@ -20,7 +20,9 @@
 //!
 //! A new format is a module in layer 7. If it has a row on each line, it implements `LineFormat`, and
 //! `text::format_of` recognises it. Any other has an `open` that returns a `Reader`, which `opened::open` calls; if it
-//! is binary, `wrapping::unwrap` recognises its first bytes. A new syntax of RDF goes into [`crate::rdf`].
+//! is binary, `wrapping::unwrap` recognises its first bytes. `docs/architecture.md` has the steps for a syntax of RDF.
+//!
+//! REST bodies and brokers' messages come through [`read_bytes`], which takes no wrapping off and so reads only text.
 
 mod blocks;
 mod chunk;

@@ -19,10 +19,9 @@ pub(crate) struct Columns {
 
 impl Columns {
     pub fn with(self, measure: Measure) -> Columns {
-        if let Measure::Trips { .. } = measure {
-            Columns { routes: true, ..self }
-        } else {
-            Columns { areas: true, ..self }
+        match measure {
+            Measure::Trips { .. } => Columns { routes: true, ..self },
+            Measure::Profitability { .. } | Measure::Profit { .. } => Columns { areas: true, ..self },
         }
     }
 
@@ -54,16 +53,19 @@ pub(crate) fn write(
     for (row, rank) in result.rows.iter().zip(1u64..) {
         out.extend_from_slice(&start);
         out.put(",").count(rank);
-        if let Measure::Trips { .. } = subject.query.measure {
-            write_route(out, subject.query.grid, row);
-            if columns.areas {
-                write_blanks(out, AREA_COLUMNS);
+        match subject.query.measure {
+            Measure::Trips { .. } => {
+                write_route(out, subject.query.grid, row);
+                if columns.areas {
+                    write_blanks(out, AREA_COLUMNS);
+                }
             }
-        } else {
-            if columns.routes {
-                write_blanks(out, ROUTE_COLUMNS);
+            Measure::Profitability { .. } | Measure::Profit { .. } => {
+                if columns.routes {
+                    write_blanks(out, ROUTE_COLUMNS);
+                }
+                write_area(out, &subject.query, row);
             }
-            write_area(out, &subject.query, row);
         }
         out.put("\n");
     }

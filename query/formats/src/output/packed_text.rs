@@ -204,7 +204,8 @@ mod tests {
             "bc".to_owned(),
             "long ".repeat(CHUNK_BYTES / 3),
         ];
-        let (mut text, mut plain) = (PackedText::default(), String::new());
+        let mut text = PackedText::default();
+        let mut plain = String::new();
         let pieces = parts.each_ref().map(|part| text.define_str(part));
         for first in 0..parts.len() {
             for second in 0..parts.len() {

@@ -33,7 +33,9 @@ pub(super) struct Clauses<'a> {
 
 impl<'a> Clauses<'a> {
     pub fn read(text: &'a str, tokens: &'a [Token<'a>], rewrite: &mut Rewrite) -> Result<Clauses<'a>, QueryError> {
-        let (mut clauses, mut reader, mut depth) = (Clauses::default(), Reader { text, tokens, next: 0 }, 0);
+        let mut clauses = Clauses::default();
+        let mut reader = Reader { text, tokens, next: 0 };
+        let mut depth = 0;
         while let Some(token) = reader.take_if(|_| true) {
             let first = reader.next - 1;
             depth += token.nesting();

@@ -55,7 +55,8 @@ fn may_hide_what_follows(iri: &str) -> bool {
 /// The parser refuses an aggregate's alias later in the same SELECT, unless it stands in a COALESCE.
 pub(super) fn reuse_aliases(tokens: &[Token], rewrite: &mut Rewrite) {
     for select in (0..tokens.len()).filter(|index| tokens[*index].is("SELECT")) {
-        let (mut aliases, mut depth) = (Vec::new(), 0);
+        let mut aliases = Vec::new();
+        let mut depth = 0;
         for (index, token) in tokens.iter().enumerate().skip(select + 1) {
             if token.is("{") || depth == 0 && token.is_any(&["FROM", "WHERE"]) {
                 break;
@@ -138,7 +139,8 @@ fn take_having(pattern: &mut GraphPattern) -> Option<Expression> {
         GraphPattern::Extend { inner, .. } => take_having(inner),
         GraphPattern::Join { left, right } if matches!(**right, GraphPattern::Values { .. }) => take_having(left),
         GraphPattern::Filter { inner, expr } if matches!(**inner, GraphPattern::Group { .. }) => {
-            let (having, group) = (expr.clone(), std::mem::take(&mut **inner));
+            let having = expr.clone();
+            let group = std::mem::take(&mut **inner);
             *pattern = group;
             Some(having)
         }

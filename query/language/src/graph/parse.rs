@@ -52,10 +52,8 @@ pub fn parse_update(text: &str) -> Result<Update, QueryError> {
 
 /// Reads an update whose request names the graphs that its patterns match.
 pub fn parse_update_over(text: &str, graphs: &Dataset) -> Result<Update, QueryError> {
-    let (tokens, mut rewrite) = (
-        checked_tokens(text, MAX_UPDATE_LEN, MAX_SPELT_UPDATE_BYTES)?,
-        Rewrite::new(text),
-    );
+    let tokens = checked_tokens(text, MAX_UPDATE_LEN, MAX_SPELT_UPDATE_BYTES)?;
+    let mut rewrite = Rewrite::new(text);
     liberties::mend_spelling(text, &tokens, &mut rewrite);
     let aggregates = percentile::rewrite_calls(text, &tokens, &mut rewrite)?;
     if !graphs.is_empty() {
@@ -101,10 +99,8 @@ fn checked_tokens(text: &str, max_len: usize, max_spelt_bytes: usize) -> Result<
 }
 
 fn parse(text: &str) -> Result<GraphQuery, QueryError> {
-    let (tokens, mut rewrite) = (
-        checked_tokens(text, MAX_QUERY_LEN, MAX_SPELT_QUERY_BYTES)?,
-        Rewrite::new(text),
-    );
+    let tokens = checked_tokens(text, MAX_QUERY_LEN, MAX_SPELT_QUERY_BYTES)?;
+    let mut rewrite = Rewrite::new(text);
     liberties::mend_spelling(text, &tokens, &mut rewrite);
     liberties::reuse_aliases(&tokens, &mut rewrite);
     let clauses = Clauses::read(text, &tokens, &mut rewrite)?;

@@ -71,7 +71,8 @@ impl<'a> Rewrite<'a> {
     }
 
     pub fn edited(&self) -> String {
-        let (mut edited, mut done) = (String::new(), 0);
+        let mut edited = String::new();
+        let mut done = 0;
         for (place, replacement) in &self.edits {
             edited.extend([&self.text[done..place.start], replacement]);
             done = place.end;
@@ -128,13 +129,15 @@ impl<'a> Rewrite<'a> {
     }
 
     fn original(&self, edited: usize) -> usize {
-        let (mut rest, mut done) = (edited, 0);
+        let mut rest = edited;
+        let mut done = 0;
         for (place, replacement) in &self.edits {
             let kept = place.start - done;
             if rest < kept + replacement.len() {
                 return done + rest.min(kept);
             }
-            (rest, done) = (rest - kept - replacement.len(), place.end);
+            rest = rest - kept - replacement.len();
+            done = place.end;
         }
         done + rest
     }
@@ -146,7 +149,8 @@ impl<'a> Rewrite<'a> {
 /// The parser reports the furthest that it looked, and it looks as far as the longest keyword that it tries. So it is
 /// given the tokens again with more room than that between them.
 fn culprit(tokens: &[Token], error_in: impl Fn(&str) -> String) -> Result<usize, String> {
-    let (mut padded, mut starts) = (String::new(), Vec::new());
+    let mut padded = String::new();
+    let mut starts = Vec::new();
     for (index, token) in tokens.iter().enumerate() {
         starts.push(padded.len());
         padded.push_str(token.text);

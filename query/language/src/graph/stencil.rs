@@ -106,7 +106,8 @@ pub struct Stencil {
 impl Stencil {
     /// `constants` are terms in their stored form.
     pub fn new(text: &str, constants: &[String]) -> Stencil {
-        let (mut holes, mut places) = (Vec::new(), Vec::new());
+        let mut holes = Vec::new();
+        let mut places = Vec::new();
         for (token, is_name) in marked_tokens(text) {
             let is_bare_name = is_name && token.kind == Kind::Word && !token.names_an_iri();
             let found = if is_bare_name {
@@ -162,10 +163,8 @@ impl Stencil {
     /// The constants of `text`, if it differs from the known one only in its holes. `is_iri` must say what the parser
     /// would.
     pub fn read(&self, text: &str, is_iri: impl Fn(&str) -> bool) -> Option<Vec<String>> {
-        let (mut rest, mut found) = (
-            text.strip_prefix(&self.start)?,
-            vec![None::<String>; self.constants.len()],
-        );
+        let mut rest = text.strip_prefix(&self.start)?;
+        let mut found = vec![None::<String>; self.constants.len()];
         for Hole {
             filling,
             constant,

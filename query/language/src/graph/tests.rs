@@ -202,7 +202,8 @@ fn text_that_would_exhaust_the_parser_is_refused() {
 #[test]
 fn a_long_list_may_stand_within_one_call_but_not_within_many() {
     let query = |depth: usize, length: usize| {
-        let (calls, ends) = ("SUBSTR(".repeat(depth), ", 1)".repeat(depth));
+        let calls = "SUBSTR(".repeat(depth);
+        let ends = ", 1)".repeat(depth);
         parse_graph_query(&format!(
             "ASK FROM STREAM <s> [RANGE 1s] {{ FILTER({calls}COALESCE({}?a){ends}) }}",
             "?a,".repeat(length)

@@ -118,7 +118,8 @@ fn word_len(rest: &str) -> usize {
         .find(|c| !is_name_character(c) && c != '.' && c != '-')
         .unwrap_or(rest.len());
     let is_prefixed = rest[prefix..].starts_with(':') && !rest.starts_with(|c: char| c.is_ascii_digit());
-    let (mut characters, mut len) = (rest.char_indices().peekable(), 0);
+    let mut characters = rest.char_indices().peekable();
+    let mut len = 0;
     while let Some((at, character)) = characters.next() {
         let next = characters.peek().map(|(_, next)| *next);
         match character {

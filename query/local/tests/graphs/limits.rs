@@ -32,11 +32,9 @@ fn a_query_that_explodes_fails_alone() {
 
 #[test]
 fn the_longest_chains_that_are_allowed_run_on_a_small_stack() {
-    let (sum, unions, options) = (
-        "+1".repeat(1900),
-        " UNION { ?a :p ?b }".repeat(1900),
-        " OPTIONAL { ?a :p ?b }".repeat(1900),
-    );
+    let sum = "+1".repeat(1900);
+    let unions = " UNION { ?a :p ?b }".repeat(1900);
+    let options = " OPTIONAL { ?a :p ?b }".repeat(1900);
     for (pattern, count) in [
         (format!("?a :p ?b FILTER(0{sum} = 1900)"), 1),
         (format!("{{ ?a :p ?b }}{unions}"), 1901),
@@ -71,11 +69,10 @@ fn terms_are_freed_when_they_leave_the_windows_and_not_before() {
     let query = "SELECT ?x (MAX(?y) AS ?most) (COUNT(DISTINCT ?t) AS ?n) FROM STREAM <s> [RANGE 3s STEP 1s]
         { ?x :p ?y BIND(CONCAT(STR(?y), 'x') AS ?t) ?x :p ?z FILTER(NOW() > '1960-01-01T00:00:00Z'^^xsd:dateTime) } GROUP BY ?x ORDER BY ?x LIMIT 1";
     let plan = Plan::parse(&[PREFIXES, query].concat()).unwrap();
-    let (mut selector, mut query) = (
-        Selector::new(&plan, 0, 1),
-        LocalQuery::new(&plan, &Start::default(), Budget::default()),
-    );
-    let (mut results, mut most_terms) = (Vec::new(), 0);
+    let mut selector = Selector::new(&plan, 0, 1);
+    let mut query = LocalQuery::new(&plan, &Start::default(), Budget::default());
+    let mut results = Vec::new();
+    let mut most_terms = 0;
     for second in 0..600 {
         let turtle: String = (0..100)
             .map(|node| format!(":x{second:03}-{node:02} :p :y{second}-{node} . "))

@@ -72,7 +72,8 @@ fn random_query_groups_agree_with_each_query_alone() {
     for seed in 0..seeds() {
         let rng = &mut Pcg64::seed_from_u64(seed);
         let names = pick(rng, &[&["a"][..], &["a", "b"]]);
-        let (queries, statics) = (group(rng, names), statics(rng));
+        let queries = group(rng, names);
+        let statics = statics(rng);
         let batches: Vec<_> = names
             .iter()
             .map(|name| (*name, graphs::events(rng, 25).iter().map(graphs::packed).collect()))
@@ -124,7 +125,9 @@ fn random_query_groups_agree_with_each_query_alone() {
 fn a_member_that_joins_late_gives_what_it_would_have_all_along() {
     for seed in 0..seeds() {
         let rng = &mut Pcg64::seed_from_u64(seed);
-        let (queries, statics, stream) = (group(rng, &["a"]), statics(rng), graphs::events(rng, 30));
+        let queries = group(rng, &["a"]);
+        let statics = statics(rng);
+        let stream = graphs::events(rng, 30);
         let plans = queries.iter().map(|text| (text, Plan::parse(text).unwrap()));
         let (plans, mut templates): (Vec<_>, Vec<(String, _)>) = (
             plans.filter(|(_, plan)| plan.likeness().is_some()).collect(),

@@ -20,11 +20,13 @@ fn sorted(rows: Rows) -> Vec<String> {
 #[test]
 fn random_queries_agree_with_evaluating_every_window_from_nothing() {
     let seeds = std::env::var("GRIDTIDE_TEST_SEEDS").map_or(1500, |seeds| seeds.parse().unwrap());
-    let (mut with_rows, mut partitioned) = (0, 0);
+    let mut with_rows = 0;
+    let mut partitioned = 0;
     for seed in 0..seeds {
         let rng = &mut Pcg64::seed_from_u64(seed);
         let names = pick(rng, &[&["a"][..], &["a"], &["a", "b"]]);
-        let (text, statics) = (graphs::query(rng, names), graphs::triples(rng, 4));
+        let text = graphs::query(rng, names);
+        let statics = graphs::triples(rng, 4);
         let streams: Vec<_> = names.iter().map(|_| graphs::events(rng, 25)).collect();
         let plan = Plan::parse(&text).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{text}"));
         let expected = from_nothing(

@@ -127,7 +127,8 @@ impl Case {
             }
             runner.close(source);
         }
-        let (mut results, mut snapshots) = (Vec::new(), Vec::new());
+        let mut results = Vec::new();
+        let mut snapshots = Vec::new();
         loop {
             runner.seeks_rest = after.is_none();
             match runner.run(&mut results).unwrap() {
@@ -162,7 +163,8 @@ fn random_queries_and_query_groups_go_on_from_any_snapshot() {
         let (_, snapshots) = case.run(rng.random(), None, None);
         for _ in 0..3 {
             // The members may have changed since, and the results that are wanted may begin later.
-            let (first, members) = (rng.random_range(0..snapshots.len()), rng.random());
+            let first = rng.random_range(0..snapshots.len());
+            let members = rng.random();
             let after = Some(snapshots[(first + pick(rng, &[0, 0, 1, 9])).min(snapshots.len() - 1)].cursor);
             let expected = case.run(members, after, None).0;
             assert_eq!(

@@ -21,10 +21,8 @@ pub struct Outcome {
 /// Feeds the batches in this order. Each stream ends with its last.
 pub fn run(queries: &[&str], batches: &[(&str, EventBatch)], options: GraphOptions) -> Outcome {
     let plan = |text: &&str| Query::Graph(Plan::parse(text).unwrap_or_else(|error| panic!("{error}\n{text}")));
-    let (mut network, mut sink) = (
-        Network::new(queries.iter().map(plan).collect(), options),
-        Collector::default(),
-    );
+    let mut network = Network::new(queries.iter().map(plan).collect(), options);
+    let mut sink = Collector::default();
     let mut admissions = BTreeMap::new();
     for (index, (stream, batch)) in batches.iter().enumerate() {
         let admission = admissions

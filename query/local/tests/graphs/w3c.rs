@@ -153,10 +153,8 @@ fn by_value(term: Term) -> Term {
 fn canonical(rows: Vec<Solution>, is_ordered: bool) -> Graph {
     let mut graph = Graph::new();
     for (index, row) in rows.into_iter().enumerate() {
-        let (node, place) = (
-            BlankNode::default(),
-            Literal::from(if is_ordered { index as i64 } else { 0 }),
-        );
+        let node = BlankNode::default();
+        let place = Literal::from(if is_ordered { index as i64 } else { 0 });
         for (name, term) in row.into_iter().chain([(String::new(), place.into())]) {
             graph.insert(&Triple::new(
                 node.clone(),
@@ -314,7 +312,8 @@ fn the_w3c_suites_pass_but_for_the_listed_tests() {
     let suites = ["sparql10", "sparql11"]
         .into_iter()
         .flat_map(|suite| folder.path().join("w3c/sparql").join(suite).read_dir().unwrap());
-    let (mut counts, mut failures) = ([0, 0], BTreeMap::new());
+    let mut counts = [0, 0];
+    let mut failures = BTreeMap::new();
     for manifest in suites
         .map(|entry| entry.unwrap().path().join("manifest.ttl"))
         .filter(|path| path.is_file())
@@ -327,10 +326,8 @@ fn the_w3c_suites_pass_but_for_the_listed_tests() {
             .object;
         while let Some(test) = objects(graph, list, RDF, "first").pop() {
             list = objects(graph, list, RDF, "rest")[0];
-            let (kind, action) = (
-                value(&objects(graph, test, RDF, "type")[0]),
-                objects(graph, test, MF, "action")[0],
-            );
+            let kind = value(&objects(graph, test, RDF, "type")[0]);
+            let action = objects(graph, test, MF, "action")[0];
             let all = |name: &str| objects(graph, action, QT, name).iter().map(value).collect::<Vec<_>>();
             let (query, outcome) = if kind.contains("SyntaxTest") {
                 counts[1] += 1;

@@ -164,13 +164,12 @@ impl<'a> Oracle<'a> {
 
     /// `seen` ends with the event that has just come.
     fn take_event(&mut self, source: usize, seen: &'a [Event]) {
-        let (event, counts_triples) = (
-            &seen[seen.len() - 1],
-            self.query
-                .windows
-                .iter()
-                .any(|window| matches!(window.extent, Extent::Triples { .. })),
-        );
+        let event = &seen[seen.len() - 1];
+        let counts_triples = self
+            .query
+            .windows
+            .iter()
+            .any(|window| matches!(window.extent, Extent::Triples { .. }));
         let all: Vec<&Triple> = seen
             .iter()
             .take_while(|_| counts_triples)
@@ -178,7 +177,8 @@ impl<'a> Oracle<'a> {
             .collect();
         let before = all.len().saturating_sub(event.triples.len());
         for number in (before + 1).min(all.len())..=all.len() {
-            let (mut fires, is_last) = (false, number == all.len());
+            let mut fires = false;
+            let is_last = number == all.len();
             for (window, hold) in self
                 .query
                 .windows

@@ -163,7 +163,8 @@ impl Writer<'_> {
     }
 
     fn window(&mut self) -> String {
-        let (range, step) = (self.pick(&[1, 4, 10, 25]), self.pick(&[1, 2, 5, 10]));
+        let range = self.pick(&[1, 4, 10, 25]);
+        let step = self.pick(&[1, 2, 5, 10]);
         match self.rng.random_range(0..8) {
             0 => format!("[RANGE {range}ms]"),
             1 => format!("[ELEMENTS {} STEP {}]", self.pick(&[1, 3, 8]), self.pick(&[1, 2, 5])),

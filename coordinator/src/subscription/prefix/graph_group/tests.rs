@@ -168,7 +168,8 @@ fn a_revisions_result_follows_its_baseline_if_the_two_do_not_fit_one_message() {
             ..empty_page(&mut queries)
         };
         follower.take(Ok(page.into())).unwrap();
-        let (mut said, mut need) = (Vec::new(), Need::Room);
+        let mut said = Vec::new();
+        let mut need = Need::Room;
         while need == Need::Room {
             let mut message = roomy();
             need = follower.fill(&mut message, &Progress::new()).unwrap();
