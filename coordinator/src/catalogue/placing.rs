@@ -35,7 +35,8 @@ pub(super) struct Place {
     pub packed_text: Box<[u8]>,
 }
 
-/// What some placings would add to the registry, at most.
+/// An estimate of what some placings would add to the registry. It may be one query group short for a key whose group is
+/// nearly full. It must stay so: logged commands were accepted by this estimate, and a replay has to accept them too.
 pub(super) struct Cost {
     pub query_groups: usize,
     pub bytes: usize,
@@ -173,7 +174,7 @@ impl Edit<'_> {
         }
     }
 
-    /// Makes a query group and returns its id. The group begins paused, and with no epoch behind it.
+    /// Makes a query group and returns its id. The group is paused until its first member starts it, in epoch 0.
     fn create_query_group(&mut self, spec: &TemplateSpec) -> QueryId {
         let id = self.new_query_id();
         let is_tied = spec.query_group_key.starts_with(TIED_PREFIX);

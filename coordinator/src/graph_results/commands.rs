@@ -1,5 +1,5 @@
 //! Commands for the catalogue that record graph queries' failures, rejoin reopened streams, and drop old versions of
-//! static graphs. All three depend on timing or on the machine, so replays agree only if the log has them.
+//! static graphs. The first two depend on timing or on the machine, so replays agree only if the log has them.
 
 use super::GraphResults;
 use super::epoch::Epoch;
@@ -40,6 +40,7 @@ fn rejoin_reopened_streams(catalogue: &Catalogue, cluster_status: &ClusterStatus
 /// An old version of a static graph stays for as long as a result that read it can be computed again.
 fn forget_unneeded_versions(catalogue: &Catalogue, cluster_status: &ClusterStatus, commands: &mut Vec<Kind>) {
     for (iri, graph) in &catalogue.graphs {
+        // A graph with nothing to drop, even if no query needed an old version, is spared the search.
         if outdated_versions(&graph.versions, BarrierId::END) == 0 {
             continue;
         }
@@ -68,6 +69,7 @@ fn oldest_needed(
     if !Epoch::are_all_known(query, catalogue, cluster_status) {
         return Some(BarrierId::START);
     }
+    // `earlier_statics` has the graphs that only the query's replaced texts read, each with the last epoch that did.
     let last_reading_epoch = if graph.statics.contains(iri) {
         graph.epoch
     } else {
@@ -77,6 +79,7 @@ fn oldest_needed(
         let status = cluster_status.streams.get(&catalogue.streams[stream].id())?;
         let oldest = status.query_versions_of(query.id()).first()?;
         let reads_graph = oldest.graph_needs()?.epoch <= last_reading_epoch;
+        // A replay begins no earlier than the stream's retained log, and no earlier than the query version itself.
         reads_graph.then_some(status.report.oldest_statics().max(oldest.barrier()))
     };
     query.streams.iter().filter_map(needed_in).min()

@@ -94,7 +94,8 @@ impl GraphLog {
         }
     }
 
-    /// Adds a result, unless another job has got there first.
+    /// Adds a result, unless another job has got there first. An evaluation that is passed over, or that comes before the
+    /// log's start, becomes the baseline.
     pub(super) fn push(&mut self, result: GraphResult) {
         if result.cursor > self.through {
             self.through = result.cursor;
@@ -108,7 +109,8 @@ impl GraphLog {
         }
     }
 
-    /// No result that the log lacks is from after this barrier.
+    /// The latest barrier of any result before the log's start. If no job filled its windows, that is not known, and so
+    /// may be any barrier.
     pub(super) fn forgotten_barrier(&self) -> BarrierId {
         match &self.past.evaluation {
             Some(evaluation) => evaluation.barrier,

@@ -85,7 +85,8 @@ impl MembershipSender {
             return Some(sent.page.clone());
         }
         let has_changes = members.registry.changes(members.group_id, self.place).next().is_some();
-        if !has_changes && self.as_of >= Some(self.needed) {
+        let is_up_to_date = self.as_of.is_some_and(|as_of| as_of >= self.needed);
+        if !has_changes && is_up_to_date {
             return None;
         }
         let page = self.new_page(members, share);

@@ -22,7 +22,7 @@ pub(crate) use reader_view::{evaluated_part, part_of};
 use crate::catalogue::{made_stream, next_epoch};
 use crate::cluster_status::ClusterStatus;
 use crate::jobs::{Computation, Computations, Context, Purpose, Readers, SnapshotNeed, Supervision, VersionCheckpoint};
-use computation::{GraphComputation, Placing};
+use computation::{Capacity, GraphComputation};
 use epoch::Epoch;
 use gridtide_model::{EntryIndex, GraphCursor, Position, QueryId, StreamId};
 use gridtide_node::NodeId;
@@ -79,13 +79,13 @@ impl GraphResults {
     pub fn supervise(&mut self, supervision: &mut Supervision, context: &mut Context) {
         self.start_live_computations(context);
         let workers = &supervision.workers;
-        let mut placing = Placing {
+        let mut capacity = Capacity {
             may_partition: self.computations.live().count() <= MAX_PARTITIONED_PER_WORKER * workers.len(),
             loads: self.loads(workers),
             starts_left: STARTS_PER_ROUND,
         };
         self.computations.retain(context, |computation, context| {
-            computation.supervise(supervision, &mut placing, context)
+            computation.supervise(supervision, &mut capacity, context)
         });
         self.computations.index_jobs();
         self.readers.wake_all();

@@ -7,7 +7,7 @@ mod checkpoints;
 mod reports;
 mod supervision;
 
-pub(super) use supervision::Placing;
+pub(super) use supervision::Capacity;
 
 use super::epoch::{Epoch, Part};
 use super::execution_mode::{ExecutionMode, Reached, Scope};

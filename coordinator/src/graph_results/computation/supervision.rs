@@ -13,7 +13,7 @@ use gridtide_node::{NodeId, Now};
 use gridtide_proto::internal::GraphPlan;
 
 /// What decides where the jobs of one round of supervision run.
-pub(in crate::graph_results) struct Placing {
+pub(in crate::graph_results) struct Capacity {
     pub loads: Loads,
     /// False if there are so many jobs that each is better off whole on one worker.
     pub may_partition: bool,
@@ -26,7 +26,7 @@ impl GraphComputation {
     pub(in crate::graph_results) fn supervise(
         &mut self,
         supervision: &mut Supervision,
-        placing: &mut Placing,
+        capacity: &mut Capacity,
         context: &mut Context,
     ) -> bool {
         self.jobs.end_hopeless_jobs(context);
@@ -59,16 +59,16 @@ impl GraphComputation {
         };
 
         let shares = self.shares_wanted(&mode, &supervision.workers, context);
-        let needs_job = self.needs_job(shares, &supervision.workers, placing);
+        let needs_job = self.needs_job(shares, &supervision.workers, capacity);
         // A replay is behind anyway, and retention may have taken what its successor would read.
         if needs_job && (self.replay.is_some() || supervision.workers.is_empty()) {
             self.jobs.stop(context.post);
         }
-        if needs_job && placing.starts_left > 0 && self.may_start_job(&epoch, &supervision.workers, context) {
-            placing.starts_left -= 1;
+        if needs_job && capacity.starts_left > 0 && self.may_start_job(&epoch, &supervision.workers, context) {
+            capacity.starts_left -= 1;
             match self.script_for(mode, &epoch, registry) {
                 Ok(script) => {
-                    let job = self.new_job(&script, shares, &epoch, supervision, placing, context.now);
+                    let job = self.new_job(&script, shares, &epoch, supervision, capacity, context.now);
                     self.jobs.start(job, context.post, context.now);
                     self.script = Some(script);
                 }
@@ -122,18 +122,18 @@ impl GraphComputation {
 
     /// Whether a job should be split by its keys over all workers. Only a whole job has snapshots, which long windows
     /// are better off with.
-    fn should_partition(&self, script: &Script, placing: &Placing) -> bool {
-        let is_better_split = self.must_be_partitioned || placing.may_partition && !script.is_long();
+    fn should_partition(&self, script: &Script, capacity: &Capacity) -> bool {
+        let is_better_split = self.must_be_partitioned || capacity.may_partition && !script.is_long();
         script.is_partitionable() && !self.must_be_placed && is_better_split
     }
 
     /// Whether there is no job, or the newest is not on the workers that it should be on.
-    fn needs_job(&self, shares: usize, workers: &[NodeId], placing: &Placing) -> bool {
+    fn needs_job(&self, shares: usize, workers: &[NodeId], capacity: &Capacity) -> bool {
         let Some(job) = self.jobs.newest() else { return true };
         if self
             .script
             .as_ref()
-            .is_some_and(|script| self.should_partition(script, placing))
+            .is_some_and(|script| self.should_partition(script, capacity))
         {
             return !job.workers().eq(workers.iter().copied());
         }
@@ -167,11 +167,11 @@ impl GraphComputation {
         shares: usize,
         epoch: &Epoch,
         supervision: &mut Supervision,
-        placing: &mut Placing,
+        capacity: &mut Capacity,
         now: Now,
     ) -> GraphJob {
         let id = supervision.new_job_id();
-        let is_partitioned = self.should_partition(script, placing);
+        let is_partitioned = self.should_partition(script, capacity);
         let is_whole = !is_partitioned || supervision.workers.len() == 1;
         let snapshot = if is_whole && self.jobs.may_use_snapshot() {
             supervision
@@ -188,7 +188,7 @@ impl GraphComputation {
         {
             vec![worker]
         } else {
-            placing.loads.place(self.cost, shares)
+            capacity.loads.place(self.cost, shares)
         };
 
         let quiet_until = epoch.quiet_until().max(self.log.kept_after()).max(self.quiet_until());

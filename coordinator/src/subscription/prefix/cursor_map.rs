@@ -3,6 +3,9 @@
 //! Each message has only the entries that have changed, and an empty value removes one. A group has up to two entries:
 //! its own cursor under its name, and under a second key the steps that are under way there. The subscriber gives the
 //! whole map back to resume, so these keys must stay readable from release to release.
+//!
+//! Here a [`Group`] is any entry of the catalogue: a query group, or a query with an entry of its own. [`cursor`] has
+//! the form of a group's cursor and says what its steps are.
 
 use super::cursor;
 use crate::Group;
@@ -11,7 +14,8 @@ use std::collections::BTreeMap;
 
 pub(super) type CursorMap = BTreeMap<String, String>;
 
-/// The key by which a subscription that resumes is known to be live. No group has such a name.
+/// The key by which a subscription that resumes is known to be live, and so still gets a current result when a query is
+/// replaced or resumed. No group has such a name.
 const LIVE_KEY: &str = "*live";
 /// What follows a group's name in the key of its steps.
 const STEPS_SUFFIX: &str = " steps";
@@ -28,7 +32,8 @@ pub(super) fn is_live(request: &SubscribeAllRequest) -> bool {
     begins_now(request) || request.after.contains_key(LIVE_KEY)
 }
 
-/// By group, the cursor after which a call begins. A group that has none is read from its oldest results on.
+/// By group, the cursor after which a call begins. A group that has none is read from its oldest results on. `now` has
+/// each group's latest cursor.
 pub(super) fn first_cursors(
     request: &SubscribeAllRequest,
     groups: &[Group],
