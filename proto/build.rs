@@ -3,12 +3,13 @@
 use prost::Message;
 use std::path::PathBuf;
 
-const PUBLIC: [&str; 6] = [
+const PUBLIC: [&str; 7] = [
     "gridtide/v1/cluster.proto",
     "gridtide/v1/connectors.proto",
     "gridtide/v1/graphs.proto",
     "gridtide/v1/queries.proto",
     "gridtide/v1/rdf.proto",
+    "gridtide/v1/rows.proto",
     "gridtide/v1/streams.proto",
 ];
 const INTERNAL: [&str; 8] = [
@@ -20,6 +21,15 @@ const INTERNAL: [&str; 8] = [
     "gridtide/cluster/v1/registry.proto",
     "gridtide/cluster/v1/snapshots.proto",
     "gridtide/cluster/v1/stream_log.proto",
+];
+
+/// Programs may compare and hash these. `prost` does not derive that for a message with a list of messages in it, as the
+/// settings' columns are.
+const HAVE_SETTINGS: [&str; 4] = [
+    "v1.StreamSettings",
+    "v1.Stream",
+    "v1.CreateStreamRequest",
+    "v1.UpdateStreamRequest",
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -37,6 +47,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(out.join("all.descriptors"), bare.encode_to_vec())?;
     let mut config = tonic_prost_build::Config::new();
     config.enable_type_names();
+    for message in HAVE_SETTINGS {
+        config.message_attribute(format!(".gridtide.{message}"), "#[derive(Eq, Hash)]");
+    }
     // Ordered maps encode the same on every replica.
     tonic_prost_build::configure()
         .codec_path("crate::codec::CountingCodec")

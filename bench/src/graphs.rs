@@ -7,8 +7,8 @@ use crate::weather;
 use gridtide_formats::generate::RegistryStream;
 use gridtide_local::{GraphOptions, Network, Query};
 use gridtide_model::{Admission, Content, EventBatch, Settings};
+use gridtide_plans::{Place, Plan};
 use gridtide_rdf::{Term, triples};
-use gridtide_sparql::{Place, Plan};
 use gridtide_testkit::Collector;
 use gridtide_testkit::graphs::{Event, Rows, from_nothing, packed, rows_of};
 use oxrdf::Triple;
@@ -73,7 +73,12 @@ pub fn run(flags: &Flags) {
                 .collect();
 
             let began = Instant::now();
-            let expected = from_nothing(&QueryEvaluator::new(), &plan.query, &events, &[]);
+            let expected = from_nothing(
+                &QueryEvaluator::new(),
+                plan.graph_query().expect("it is SPARQL"),
+                &events,
+                &[],
+            );
             let rebuilding = began.elapsed().as_secs_f64();
             let mut results = Collector::default();
             let own = median(
@@ -136,7 +141,7 @@ fn incremental(plan: &std::sync::Arc<Plan>, events: &[Vec<Event>], results: &mut
     for (source, admitted, ends) in &batches {
         network
             .feed(
-                &plan.query.streams[*source],
+                &plan.streams[*source],
                 admitted,
                 Place {
                     ends: *ends,

@@ -43,13 +43,23 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 
 /// The processor time that a running process has had.
 pub fn cpu_seconds(pid: u32) -> f64 {
+    seconds_in_stat(pid, 11)
+}
+
+/// The processor time of this process's children that have ended.
+pub fn children_cpu_seconds() -> f64 {
+    seconds_in_stat(std::process::id(), 13)
+}
+
+/// The sum of a user's and a system's time, which come `after` so many fields past the process's name.
+fn seconds_in_stat(pid: u32, after: usize) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).expect("it runs");
     let ticks = stat
         .rsplit(')')
         .next()
         .unwrap_or("")
         .split_whitespace()
-        .skip(11)
+        .skip(after)
         .take(2);
     ticks.filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / rustix::param::clock_ticks_per_second() as f64
 }

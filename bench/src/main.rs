@@ -16,6 +16,7 @@ mod registry;
 mod scale;
 mod sort;
 mod spread;
+mod sql;
 mod throughput;
 mod tree;
 mod weather;
@@ -47,6 +48,8 @@ struct Flags {
 enum Benchmark {
     /// Both queries over the day repeated six times: `run`, a cluster, and perhaps a peer (the default)
     Throughput(throughput::Flags),
+    /// Frequent routes in SQL against `routes` and DuckDB, and six measures over generated orders
+    Sql(sql::Flags),
     /// The pause in results when nodes join, drain and die, at 50,000 trips/s
     Failover,
     /// The busiest of four workers over the mean, day by day, as the hot spots move
@@ -123,6 +126,7 @@ fn main() {
     let day = || days::Day::load(flags.day.as_deref(), &gridtide);
     match flags.benchmark.unwrap_or(Benchmark::Throughput(flags.throughput)) {
         Benchmark::Throughput(throughput) => throughput::run(&throughput, &gridtide, &day()),
+        Benchmark::Sql(flags) => sql::run(&flags, &gridtide, &day()),
         Benchmark::Graphs(flags) => graphs::run(&flags),
         Benchmark::Many(flags) => many::run(&flags, &gridtide),
         Benchmark::Drivers => drivers::run(&gridtide, &day()),

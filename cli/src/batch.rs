@@ -3,11 +3,10 @@
 use anyhow::{Context, anyhow};
 use gridtide_client::Client;
 use gridtide_formats::encoding::transcode;
-use gridtide_language::graph::is_graph_query;
-use gridtide_language::{check_name, stream_of};
+use gridtide_language::{check_name, is_preset, stream_of};
+use gridtide_plans::Recogniser;
 use gridtide_proto::v1::{QueryDefinition, RegisterRequest};
 use gridtide_proto::{MAX_QUERIES_PER_CALL, MAX_REQUEST_BYTES};
-use gridtide_sparql::Recogniser;
 use indicatif::HumanCount;
 use prost::Message;
 use std::fs::File;
@@ -36,10 +35,10 @@ fn definition(line: &[u8], recogniser: &mut Recogniser) -> Result<QueryDefinitio
     let Line { name, query } =
         serde_json::from_slice(line).map_err(|error| format!("expected {{\"name\": …, \"query\": …}} ({error})"))?;
     check_name(&name)?;
-    let checked = if is_graph_query(&query) {
-        recogniser.recognise(&query).map(drop)
-    } else {
+    let checked = if is_preset(&query) {
         stream_of(&query).map(drop)
+    } else {
+        recogniser.recognise(&query).map(drop)
     };
     checked.map_err(|error| format!("query {name}, {error}"))?;
     Ok(QueryDefinition { name, text: query })

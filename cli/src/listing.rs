@@ -33,19 +33,17 @@ pub fn show(value: &Value, as_json: bool) -> io::Result<()> {
     print(align(&["", ""], &rows, |_| false).into_iter().skip(1))
 }
 
+/// A value on one line. An object in a list, such as a column, is its values.
+fn text(value: &Value) -> String {
+    match value {
+        Value::Null => "-".to_owned(),
+        Value::String(text) => one_line(text),
+        Value::Object(fields) => fields.values().map(text).collect::<Vec<_>>().join(" "),
+        other => other.to_string(),
+    }
+}
+
 fn flatten(name: &str, value: &Value, rows: &mut Vec<Vec<String>>) {
-    let text = |value: &Value| {
-        value.as_str().map_or_else(
-            || {
-                if value.is_null() {
-                    "-".to_owned()
-                } else {
-                    value.to_string()
-                }
-            },
-            one_line,
-        )
-    };
     match value {
         Value::Object(fields) => fields
             .iter()

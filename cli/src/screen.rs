@@ -125,7 +125,7 @@ impl Progress {
             if self.last_drawn.replace(Instant::now()).is_none() {
                 self.live.add(self.bar.clone());
             }
-            self.bar.set_message(format!("{} trips", indicatif::HumanCount(trips)));
+            self.bar.set_message(format!("{} events", indicatif::HumanCount(trips)));
         }
     }
 

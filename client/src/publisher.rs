@@ -8,7 +8,7 @@ use crate::connection::Attempts;
 use crate::{Client, Code, Error};
 use gridtide_proto::MAX_REQUEST_BYTES;
 use gridtide_proto::v1::streams_client::StreamsClient;
-use gridtide_proto::v1::{Boundary, PublishRequest, PublishResponse, RdfEvents, Rejection, Trip};
+use gridtide_proto::v1::{Boundary, PublishRequest, PublishResponse, RdfEvents, Rejection, Row, Trip};
 use std::collections::VecDeque;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -114,6 +114,26 @@ impl Publisher {
         .await
     }
 
+    /// As [`Publisher::publish`], for events of the stream's own columns.
+    ///
+    /// ```no_run
+    /// # use gridtide_client::{Client, Error, v1::{Boundary, Row}};
+    /// # async fn example(client: Client) -> Result<(), Error> {
+    /// let now = std::time::SystemTime::now();
+    /// let order = Row::from_iter([("at", now.into()), ("zip", "01234".into()), ("price", 8.4.into())]);
+    /// client.publisher("orders").publish_rows(vec![order], Boundary::Unspecified).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn publish_rows(&mut self, rows: Vec<Row>, boundary: Boundary) -> Result<PublishResponse, Error> {
+        self.publish_alone(PublishRequest {
+            rows,
+            boundary: boundary.into(),
+            ..PublishRequest::default()
+        })
+        .await
+    }
+
     async fn publish_alone(&mut self, batch: PublishRequest) -> Result<PublishResponse, Error> {
         while !self.is_idle() {
             self.unreported = self.acknowledgement().await.map_err(of_earlier_batch)?.rejections;
@@ -141,6 +161,8 @@ impl Publisher {
         assert!(self.has_room(), "a batch is begun only when there is room for it");
         let events = if !batch.trips.is_empty() {
             Some(batch.trips.len() as u64)
+        } else if !batch.rows.is_empty() {
+            Some(batch.rows.len() as u64)
         } else if !batch.rdf.is_empty() && trips == 0 {
             None
         } else {

@@ -4,8 +4,9 @@ use crate::Error;
 use gridtide_cells::{CellQuery, QueryResult};
 use gridtide_language::graph::is_graph_query;
 use gridtide_language::parse_query;
+use gridtide_language::sql::is_sql;
 use gridtide_proto::v1::{Baseline, SubscribeResponse};
-use gridtide_proto::{cell_result, solutions};
+use gridtide_proto::{TooLarge, cell_result, rows, solutions};
 use gridtide_rdf::Table;
 use std::collections::HashMap;
 
@@ -37,10 +38,11 @@ pub struct Unpacker {
 enum Layout {
     Cells(CellQuery),
     Solutions { variables: Vec<String> },
+    Rows { columns: Vec<String> },
 }
 
 impl Unpacker {
-    /// Replaces `packed_results` by `results`, and each result's `packed_solutions` by `solutions`. A response with
+    /// Replaces `packed_results` by `results`, and each result's `packed_solutions` by `solutions` or `rows`. A response with
     /// nothing packed stays as it is.
     ///
     /// # Errors
@@ -66,7 +68,20 @@ impl Unpacker {
         }
         match self.layouts.get(&response.query) {
             Some(Layout::Cells(query)) => unpack_rankings(query, response),
-            Some(Layout::Solutions { variables }) => unpack_tables(variables, response),
+            Some(Layout::Solutions { variables }) => {
+                let unpacked = unpack_tables(response, |table| solutions(variables, table))?;
+                for (result, solutions) in response.results.iter_mut().zip(unpacked) {
+                    result.solutions = solutions;
+                }
+                Ok(())
+            }
+            Some(Layout::Rows { columns }) => {
+                let unpacked = unpack_tables(response, |table| rows(columns, table))?;
+                for (result, rows) in response.results.iter_mut().zip(unpacked) {
+                    result.rows = rows;
+                }
+                Ok(())
+            }
             None => Err("the response with its baseline has not been unpacked".to_owned()),
         }
     }
@@ -74,6 +89,11 @@ impl Unpacker {
 
 impl Layout {
     fn of(baseline: &Baseline) -> Result<Layout, String> {
+        if is_sql(&baseline.text) {
+            return Ok(Layout::Rows {
+                columns: baseline.variables.clone(),
+            });
+        }
         if is_graph_query(&baseline.text) {
             return Ok(Layout::Solutions {
                 variables: baseline.variables.clone(),
@@ -91,17 +111,20 @@ fn unpack_rankings(query: &CellQuery, response: &mut SubscribeResponse) -> Resul
     Ok(())
 }
 
-fn unpack_tables(variables: &[String], response: &mut SubscribeResponse) -> Result<(), String> {
+/// Takes each result's table out of it, and spells that out. After an error the response is as it was.
+fn unpack_tables<T>(
+    response: &mut SubscribeResponse,
+    spell_out: impl Fn(&Table) -> Result<T, TooLarge>,
+) -> Result<Vec<T>, String> {
     let mut unpacked = Vec::new();
     for result in &response.results {
         let table = Table::decode(&result.packed_solutions).map_err(|error| error.to_string())?;
-        unpacked.push(solutions(variables, &table).map_err(|error| error.to_string())?);
+        unpacked.push(spell_out(&table).map_err(|error| error.to_string())?);
     }
-    for (result, solutions) in response.results.iter_mut().zip(unpacked) {
-        result.solutions = solutions;
+    for result in &mut response.results {
         result.packed_solutions.clear();
     }
-    Ok(())
+    Ok(unpacked)
 }
 
 #[cfg(test)]
@@ -135,7 +158,7 @@ mod tests {
     #[test]
     fn what_cannot_be_unpacked_is_refused_and_left_as_it_was() {
         let baseline = Baseline {
-            text: "SELECT".to_owned(),
+            text: "SELECT * {}".to_owned(),
             variables: vec!["x".to_owned()],
             ..Default::default()
         };

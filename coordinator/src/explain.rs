@@ -7,9 +7,9 @@ use crate::registry::{Membership, QueryGroup};
 use gridtide_cells::CellQuery;
 use gridtide_language::{QueryError, explain, parse_query};
 use gridtide_node::NodeId;
+use gridtide_plans::Plan;
 use gridtide_proto::internal::QueryEntry;
 use gridtide_proto::v1::Role;
-use gridtide_sparql::{Plan, QueryGroupPlan};
 use std::collections::BTreeSet;
 use tonic::Status;
 
@@ -126,7 +126,7 @@ fn shared_patterns(group: &QueryGroup) -> Result<Option<String>, Status> {
     for template in &group.templates {
         examples.push(Plan::parse(&template.example).map_err(unreadable)?);
     }
-    let (all, distinct) = QueryGroupPlan::new(&examples).steps();
+    let (all, distinct) = Plan::of_group(&examples).shared_steps().unwrap_or_default();
     if distinct >= all {
         return Ok(None);
     }

@@ -298,16 +298,17 @@ fn checkpointed(stream: &StreamEntry, status: &StreamStatus, counted: Counted) -
         let is_cell_query_at_end =
             query_version.graph_needs().is_none() && query_version.end_position().is_some_and(|end| through >= end);
         let is_unfinished = !checkpoint.finished && !is_cell_query_at_end;
-        if is_unfinished && (counted == Counted::All || holds_producers_up(query_version)) {
+        if is_unfinished && (counted == Counted::All || holds_producers_up(query_version, through)) {
             least = least.min(through);
         }
     }
     least
 }
 
-/// Producers wait for a query version that lags, unless it is tied or may be waiting for another stream.
-fn holds_producers_up(query_version: &QueryVersion) -> bool {
+/// Producers wait for a query version that lags, unless it is tied, may be waiting for another stream, or is a backtest
+/// that has come only `through` a part of the past.
+fn holds_producers_up(query_version: &QueryVersion, through: Position) -> bool {
     let needs = query_version.query.as_ref().and_then(|query| query.graph.as_ref());
     let is_joint = needs.is_some_and(|needs| needs.is_joint);
-    !is_joint && !query_version.is_tied()
+    !is_joint && !query_version.is_tied() && through.0 >= query_version.backlog_end
 }

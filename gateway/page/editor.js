@@ -22,6 +22,16 @@ const EXAMPLES = [
     text: "areas(k=5, near=40.758:-73.9855, radius=2km)",
   },
   {
+    title: "SQL: revenue by hexagon",
+    name: "revenue",
+    text: `SELECT h3(pickup_longitude, pickup_latitude, 8) AS cell, sum(total_amount) AS revenue, count(*) AS trips
+FROM trips [RANGE 15m STEP 1m]
+WHERE pickup_latitude <> 0
+GROUP BY cell
+ORDER BY revenue DESC
+LIMIT 10`,
+  },
+  {
     title: "C-SPARQL: tips by means of payment",
     name: "tips",
     text: `PREFIX taxi: <urn:gridtide:taxi#>

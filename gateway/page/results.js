@@ -3,15 +3,34 @@
 import { el, table } from "./dom.js";
 import { count, money } from "./format.js";
 
-/** @import { Area, Kind, Result, Route, Term } from "./types" */
+/** @import { Area, Kind, Plain, Result, Route, Term } from "./types" */
 
 const SHOWN_ROWS = 200;
 const SHOWN_CHARACTERS = 500;
 
+/** @param {string} text */
+function shortened(text) {
+  return text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}…` : text;
+}
+
+/**
+ * Whether a row is SQL's, with plain values. A graph query's has an object for each term.
+ * @param {unknown} row
+ */
+function isPlain(row) {
+  return Object.values(/** @type {object} */ (row)).some((value) => value === null || typeof value !== "object");
+}
+
+/** @param {Plain | undefined} value */
+function plainCell(value) {
+  if (typeof value === "number" && Math.abs(value) >= 0.01) return String(Number(value.toFixed(6)));
+  return shortened(String(value ?? ""));
+}
+
 /** @param {Term | undefined} term */
 function termCell(term) {
   if (!term) return "";
-  const text = term.value.length > SHOWN_CHARACTERS ? `${term.value.slice(0, SHOWN_CHARACTERS)}…` : term.value;
+  const text = shortened(term.value);
   const language = term["xml:lang"] && el("small", {}, ` @${term["xml:lang"]}`);
   return el(
     "span",
@@ -22,7 +41,7 @@ function termCell(term) {
 }
 
 /**
- * @param {Kind | undefined} kind unset for a graph query
+ * @param {Kind | undefined} kind unset for SQL or a graph query
  * @param {Result | null} result
  * @param {Parameters<typeof table>[3]} [ofRow]
  */
@@ -52,6 +71,16 @@ export function resultTable(kind, result, ofRow) {
     content = [
       ["#", "Cell", "#Median", "#Empty taxis", "#Per taxi"].slice(0, width),
       areas.map((area, index) => cells(area, index).slice(0, width)),
+    ];
+  } else if (rows.some(isPlain)) {
+    const records = /** @type {Record<string, Plain>[]} */ (rows);
+    const names = Object.keys(records[0] ?? {});
+    /** @type {(name: string) => boolean} */
+    const hasFigures = (name) => records.some((row) => typeof row[name] === "number");
+    content = [
+      // A heading that begins with `#` is a column of figures, so a name's own must not come first.
+      names.map((name) => (hasFigures(name) ? `#${name}` : name.replace(/^#/, " #"))),
+      records.map((row) => names.map((name) => plainCell(row[name]))),
     ];
   } else {
     const solutions = /** @type {Record<string, Term>[]} */ (rows).map((row) => new Map(Object.entries(row)));

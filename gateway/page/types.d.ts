@@ -101,6 +101,8 @@ export interface Area {
   profitability?: number;
 }
 
+export type Plain = string | number | boolean | null;
+
 export interface Term {
   type: string;
   value: string;

@@ -1,20 +1,59 @@
 //! The events in a request or a message. Content types cannot be trusted, so the format is told from the text.
 
 use crate::text::undeclared;
-use gridtide_formats::input::{InputError, ReadOptions, read_bytes};
+use gridtide_formats::input::{InputError, KnownColumns, ReadOptions, read_bytes};
 use gridtide_formats::rdf::{detect_format, read_events, read_line_events};
 use gridtide_language::Zone;
-use gridtide_model::{EventBatch, MISSING, Number, Trips};
-use gridtide_proto::v1::{RejectReason, Rejection};
+use gridtide_model::{Decimal, EventBatch, MISSING, Number, Settings, Trips};
+use gridtide_proto::v1::{RejectReason, Rejection, Stream};
 use gridtide_rdf::{RdfDocument, RdfFormat};
+use serde_json::value::RawValue;
+use std::borrow::Cow;
+use tonic::Status;
 
 const HEAD_BYTES: usize = 64 << 10;
-const MAX_TRIPS: usize = 1_000_000;
+const MAX_EVENTS: usize = 1_000_000;
+/// Every row takes room in every column of its stream, so short rows can take far more memory than their text.
+const MAX_EVENT_BYTES: usize = 256 << 20;
 
-/// RDF in any format, or trips as CSV or JSON lines. `origin` scopes blank nodes.
-pub(crate) fn read(text: &str, zone: &Zone, origin: &[u8]) -> Result<EventBatch, String> {
+/// How input for a stream is read, as it is now.
+pub(crate) fn options_for(stream: &Stream) -> Result<ReadOptions, Status> {
+    let settings = Settings::from(&stream.settings.clone().unwrap_or_default());
+    Ok(ReadOptions {
+        zone: Zone::named(&settings.timezone).map_err(Status::internal)?,
+        wants_trips: !stream.takes_own_columns(),
+        may_lack_time: settings.stamp_on_arrival,
+        columns: KnownColumns::new(settings.columns),
+        ..ReadOptions::default()
+    })
+}
+
+/// The rows of a text that are no events. Only those of a stream's own columns are rejected alone.
+#[derive(Clone, Default)]
+pub(crate) struct Unreadable {
+    pub count: usize,
+    /// The place and the cause of the first.
+    pub first: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Read {
+    pub events: EventBatch,
+    pub unreadable: Unreadable,
+}
+
+impl From<EventBatch> for Read {
+    fn from(events: EventBatch) -> Read {
+        let unreadable = Unreadable::default();
+        Read { events, unreadable }
+    }
+}
+
+/// RDF in any format, or rows or trips as CSV or JSON lines. `origin` scopes blank nodes.
+pub(crate) fn read(text: &str, options: &ReadOptions, origin: &[u8]) -> Result<Read, String> {
+    let zone = &options.zone;
     if let Some(events) = read_line_events(text.as_bytes(), zone, origin) {
-        return Ok(events);
+        return Ok(events.into());
     }
     let is_empty_object = text
         .trim()
@@ -22,38 +61,79 @@ pub(crate) fn read(text: &str, zone: &Zone, origin: &[u8]) -> Result<EventBatch,
         .is_some_and(|rest| rest.trim_start() == "}");
     let format = detect_format(&text.as_bytes()[..text.len().min(HEAD_BYTES)]);
     let Some(format) = format.or(is_empty_object.then_some(RdfFormat::RdfJson)) else {
-        return read_trips(text, zone);
+        return read_rows(&as_lines(text), options);
     };
     let document = RdfDocument {
         text: undeclared(text),
         format: Some(format),
         base_iri: None,
     };
-    read_events(document, zone, origin).map_err(|error| error.to_string())
+    let events = read_events(document, zone, origin).map_err(|error| error.to_string())?;
+    Ok(events.into())
 }
 
-fn read_trips(text: &str, zone: &Zone) -> Result<EventBatch, String> {
-    let neither = |problem: &str| format!("it is no RDF that can be recognised, and as trips: {problem}");
-    let unfit = |error: InputError| neither(error.to_string().trim_start_matches("standard input: "));
-    let options = ReadOptions {
-        zone: zone.clone(),
-        ..ReadOptions::default()
-    };
-    let chunks = read_bytes(text.as_bytes(), &options);
-    let mut trips = EventBatch::default();
-    for chunk in chunks.map_err(unfit)? {
-        let chunk = chunk.map_err(unfit)?;
-        if let Some(row) = chunk.unreadable.first() {
-            let problem = format!("line {}: {}", row.place.line, row.reason);
-            let has_no_trips = trips.is_empty() && chunk.events.is_empty();
-            return Err(if has_no_trips { neither(&problem) } else { problem });
-        }
-        if trips.len() + chunk.events.len() > MAX_TRIPS {
-            return Err(format!("a request has at most {MAX_TRIPS} trips; send several"));
-        }
-        trips.extend_from(&chunk.events, 0..chunk.events.len());
+/// A text that is one JSON value, as JSON lines: an object that is spread over several, or an array of objects. Any other
+/// text stays as it is.
+fn as_lines(text: &str) -> Cow<'_, str> {
+    // A newline in JSON is never inside a string, so a space can take its place.
+    let line = |value: &RawValue| value.get().replace('\n', " ") + "\n";
+    let trimmed = text.trim();
+    if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(trimmed)
+        && !items.is_empty()
+    {
+        return items.into_iter().map(line).collect::<String>().into();
     }
-    Ok(trips)
+    match serde_json::from_str::<&RawValue>(trimmed) {
+        Ok(object) if trimmed.starts_with('{') => line(object).into(),
+        _ => text.into(),
+    }
+}
+
+fn read_rows(text: &str, options: &ReadOptions) -> Result<Read, String> {
+    let is_own = || options.columns.now().is_own;
+    let neither = |problem: &str| {
+        if is_own() {
+            return problem.to_owned();
+        }
+        let kinds = if options.wants_trips { "trips" } else { "trips or rows" };
+        format!("it is no RDF that can be recognised, and as {kinds}: {problem}")
+    };
+    let unfit = |error: InputError| {
+        let problem = error
+            .to_string()
+            .replace("--time-column", "gridtide stream set STREAM --time-column");
+        neither(problem.trim_start_matches("standard input: "))
+    };
+    let mut read = Read::default();
+    for chunk in read_bytes(text.as_bytes(), options).map_err(unfit)? {
+        let chunk = chunk.map_err(unfit)?;
+        if let Some(row) = chunk.unreadable.first().filter(|_| read.unreadable.count == 0) {
+            let problem = format!("line {}: {}", row.place.line, row.reason);
+            if !is_own() {
+                let has_no_trips = read.events.is_empty() && chunk.events.is_empty();
+                return Err(if has_no_trips { neither(&problem) } else { problem });
+            }
+            read.unreadable.first = problem;
+        }
+        read.unreadable.count += chunk.unreadable.len();
+        let rows = read.events.len() + chunk.events.len();
+        if rows > MAX_EVENTS {
+            return Err(format!(
+                "a request has at most {MAX_EVENTS} trips or rows; send several"
+            ));
+        }
+        let schema = chunk.events.schema();
+        if schema.has_user_columns() && rows * schema.columns().len() * size_of::<Decimal>() > MAX_EVENT_BYTES {
+            return Err(format!(
+                "its rows take more than {MAX_EVENT_BYTES} bytes in their columns; send fewer at once"
+            ));
+        }
+        read.events.extend_from(&chunk.events, 0..chunk.events.len());
+    }
+    if read.events.is_empty() && read.unreadable.count > 0 {
+        return Err(read.unreadable.first);
+    }
+    Ok(read)
 }
 
 /// Whether the events are trips that have zones in place of coordinates.

@@ -1,7 +1,7 @@
 //! Publishes the events of single requests, each exactly once.
 
+use crate::events::Read;
 use gridtide_client::{Client, Code};
-use gridtide_model::EventBatch;
 use gridtide_proto::MAX_REQUEST_BYTES;
 use gridtide_proto::v1::streams_client::StreamsClient;
 use gridtide_proto::v1::{Boundary, PublishRequest, PublishResponse, Rejection};
@@ -56,7 +56,7 @@ impl ProducerPool {
         &self,
         client: &Client,
         stream: &str,
-        events: &EventBatch,
+        Read { events, unreadable }: &Read,
         end: Boundary,
     ) -> Result<Vec<Rejection>, Status> {
         let mut producer = self.take(stream);
@@ -70,7 +70,7 @@ impl ProducerPool {
             } else {
                 Boundary::Unspecified
             };
-            let request = PublishRequest {
+            let mut request = PublishRequest {
                 stream: stream.to_owned(),
                 producer: producer.name.clone(),
                 offset: producer.offset,
@@ -78,6 +78,10 @@ impl ProducerPool {
                 packed_trips: events.slice(rows.clone()).pack().into(),
                 ..PublishRequest::default()
             };
+            if start == 0 {
+                request.unreadable = unreadable.count as u64;
+                request.unreadable_example.clone_from(&unreadable.first);
+            }
             let answer = match send(client, &request).await {
                 // The stream has forgotten the producer, or has been made anew.
                 Err(error) if error.code() == Code::Aborted && producer.offset > 0 => {

@@ -1,24 +1,25 @@
-//! Adapts a stream's grid and timing to the events that requests and bindings send it.
+//! Adapts a stream's columns, grid and timing to the events that requests and bindings send it.
 
 use crate::events::are_zoned;
 use gridtide_client::{Client, Code};
 use gridtide_language::Geography;
-use gridtide_model::EventBatch;
+use gridtide_model::{EventBatch, StreamColumns};
 use gridtide_proto::v1::{Stream, StreamSettings};
 use tonic::Status;
 
-pub(crate) fn has_events(stream: &Stream) -> bool {
-    stream.accepted + stream.held > 0
-}
-
 /// Gives a stream that has no events yet the settings that its first ones call for. Its timing stays unless `may_time`.
+/// Any stream gets the `columns` that reading has found.
 pub(crate) async fn fit_stream(
     client: &Client,
     stream: &Stream,
     events: &EventBatch,
+    columns: StreamColumns,
     may_time: bool,
 ) -> Result<(), Status> {
     let settings = stream.settings.clone().unwrap_or_default();
+    if columns != settings.stream_columns() {
+        client.update_stream(&stream.name, columns.into()).await?;
+    }
     let zones = Geography::Zones.to_string();
     if are_zoned(events) && settings.grid() != zones {
         let zoned = StreamSettings {
@@ -27,7 +28,7 @@ pub(crate) async fn fit_stream(
         };
         client.update_stream(&stream.name, zoned).await?;
     }
-    if may_time && events.begins_untimed() && !settings.stamp_on_arrival() && !has_events(stream) {
+    if may_time && events.begins_untimed() && !settings.stamp_on_arrival() && !stream.has_events() {
         stamp_if_free(client, &stream.name).await?;
     }
     Ok(())
@@ -51,7 +52,7 @@ pub(crate) async fn stamp_if_free(client: &Client, name: &str) -> Result<(), Sta
 /// Refuses a stream that has events which were timed the other way. Tells whether its timing would change.
 pub(crate) fn check_timing(stream: &Stream, by_arrival: bool) -> Result<bool, Status> {
     let changes = stream.settings.as_ref().is_some_and(StreamSettings::stamp_on_arrival) != by_arrival;
-    if changes && has_events(stream) {
+    if changes && stream.has_events() {
         let name = &stream.name;
         let now = if by_arrival { "their data" } else { "arrival" };
         let wanted = if by_arrival { "arrival" } else { "data" };

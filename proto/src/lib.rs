@@ -11,9 +11,11 @@ mod time;
 
 pub use connect::{lazy_channel, tls_failure};
 pub use connectors::MIRROR_PREFIX;
-pub use convert::{MAX_SOLUTIONS_BYTES, SolutionsSize, TooLarge, cell_result, encode_solutions, solution, solutions};
+pub use convert::{
+    MAX_SOLUTIONS_BYTES, SolutionsSize, TooLarge, cell_result, encode_solutions, row, rows, solution, solutions,
+};
 pub use node_id::NodeId;
-pub use query_versions::fired_before;
+pub use query_versions::quiet_until;
 pub use time::{duration, duration_millis, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis};
 
 #[allow(clippy::large_enum_variant)]

@@ -37,15 +37,30 @@ impl QueryVersion {
             .is_some_and(|query| query.name.starts_with(TIED_PREFIX))
     }
 
+    /// For a backtest: the time from which it has results.
+    pub fn since(&self) -> Option<Millis> {
+        self.query.as_ref()?.since.map(Millis)
+    }
+
     /// None for a cell query.
     pub fn graph_needs(&self) -> Option<&GraphNeeds> {
         self.query.as_ref()?.graph.as_ref()
     }
 }
 
-/// The time up to which the query version before this one had fired its instants. `parts` is this query version as each
-/// of its streams has it. None unless the query version reads on in a stream whose input had ended.
-pub fn fired_before<'a>(parts: impl Iterator<Item = &'a QueryVersion> + Clone) -> Option<Millis> {
+/// The time up to which a query version's instants give no results, if there is one. `parts` is the query version as each
+/// of its streams has it.
+pub fn quiet_until<'a>(parts: impl Iterator<Item = &'a QueryVersion> + Clone) -> Option<Millis> {
+    let since = parts
+        .clone()
+        .find_map(QueryVersion::since)
+        .filter(|since| *since != Millis::NEVER);
+    fired_before(parts).max(since.map(|since| since - Millis(1)))
+}
+
+/// The time up to which the query version before this one had fired its instants. None unless the query version reads on
+/// in a stream whose input had ended.
+fn fired_before<'a>(parts: impl Iterator<Item = &'a QueryVersion> + Clone) -> Option<Millis> {
     let rejoined = parts.clone().find(|part| part.had_ended)?;
     let timing = rejoined.graph_needs()?.timing();
 

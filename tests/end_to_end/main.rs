@@ -4,6 +4,7 @@
 //! Chromium, or root's right to make network namespaces. `.ci/run` runs them.
 
 mod api;
+mod backtests;
 mod budgets;
 mod chains;
 mod cluster;
@@ -36,6 +37,8 @@ mod roles;
 mod run;
 mod security;
 mod snapshots;
+mod sql;
+mod sql_data;
 mod storage;
 mod support;
 mod tied;

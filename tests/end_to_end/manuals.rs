@@ -44,6 +44,22 @@ fn graph_queries() {
 }
 
 #[test]
+fn sql() {
+    let output = follow(include_str!("../../docs/sql.md"), &Cluster::start(&gridtide(), &[]));
+    let [of_run, of_cluster] = [0, 1].map(|line| output.lines().nth(line).unwrap().split_once("cursor").unwrap().1);
+    assert!(of_run == of_cluster && of_run.contains("p90"), "{output}");
+    assert!(output.contains("partitioned by key"), "{output}");
+}
+
+#[test]
+fn the_readme_begins_with_a_command_that_answers_a_question() {
+    let first = blocks(include_str!("../../README.md"), "sh")[0];
+    let page = format!("```sh\ngridtide generate pings --count 10000 > pings.csv\n{first}```");
+    let output = follow(&page, &Cluster::start(&gridtide(), &[]));
+    assert!(output.contains(r#""rows":[{"cell":"88"#), "{output}");
+}
+
+#[test]
 fn scaling() {
     let output = follow(include_str!("../../docs/scaling.md"), &Cluster::start(&gridtide(), &[]));
     assert!(
@@ -69,7 +85,7 @@ fn grpc() {
     );
     let shown: Vec<String> = blocks(page, "json").into_iter().map(squeezed).collect();
     assert!(
-        shown.len() == 2 && shown.iter().all(|shown| output.contains(shown)),
+        shown.len() == 3 && shown.iter().all(|shown| output.contains(shown)),
         "{output}"
     );
 }
@@ -79,7 +95,9 @@ fn grpc() {
 fn rest() {
     let output = follow(include_str!("../../docs/rest.md"), &start(&[]).0);
     assert!(
-        output.contains(r#""value":"urn:ann""#) && output.contains(r#"data: {"query":"busiest""#),
+        output.contains(r#""value":"urn:ann""#)
+            && output.contains(r#"data: {"query":"busiest""#)
+            && output.contains(r#"{"zip":"01234","total":8.5}"#),
         "{output}"
     );
 }

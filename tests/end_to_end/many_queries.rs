@@ -6,8 +6,8 @@ use gridtide_crowd::{catch_up, client, drivers, register, request};
 use gridtide_display::deliver_all;
 use gridtide_local::{GraphOptions, Network, Query};
 use gridtide_model::{Admission, GraphResult, Settings};
+use gridtide_plans::{Place, Plan};
 use gridtide_proto::v1::{QueryDefinition, Start};
-use gridtide_sparql::{Place, Plan};
 use gridtide_testkit::{Cluster, Collector, wait_for};
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,10 +27,7 @@ fn batch(queries: impl IntoIterator<Item = QueryDefinition>) -> String {
 fn alone(text: &str, streams: &[registry::Stream]) -> Vec<GraphResult> {
     let (plan, mut results) = (Plan::parse(text).unwrap(), Collector::default());
     let mut network = Network::new(vec![Query::Graph(plan.clone())], GraphOptions::default());
-    for stream in streams
-        .iter()
-        .filter(|stream| plan.query.streams.contains(&stream.name))
-    {
+    for stream in streams.iter().filter(|stream| plan.streams.contains(&stream.name)) {
         let mut admission = Admission::new(&Settings::default());
         admission.admit_derived(&stream.events);
         network

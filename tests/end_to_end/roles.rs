@@ -33,7 +33,7 @@ const CALLS: &str = "
 /// `old` marks those that old clients may call with no token.
 const ROUTES: &str = "
     anyone   new  GET     / /assets/{*name} /healthz /readyz
-    read     new  GET     /metrics /openapi.json /results /queries/{name}/results
+    read     new  GET     /metrics /openapi.json /results /queries/{name}/result /queries/{name}/results
     read     new  GET     /page/status /page/activity /page/graphs /page/queries /page/query
     read     new  POST    /page/check
     read     new  GET     /streams/{iri}/bindings /streams/{iri}/bindings/{id} /streams/{iri}/mirrors /streams/{iri}/mirrors/{id}

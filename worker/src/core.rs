@@ -6,8 +6,8 @@ use crate::recipient::Recipient;
 use crate::snapshot_transfer::SnapshotTransfer;
 use crate::tasks::{Resources, Tasks};
 use gridtide_node::{Core, Fault, Now, Post, Presence, Readings, Setup, Watched};
+use gridtide_plans::Budget;
 use gridtide_proto::internal::{Envelope, Heartbeat};
-use gridtide_sparql::Budget;
 use std::sync::atomic::Ordering;
 
 /// Keeps the worker in its cluster. It has tasks of its own too, which suffice where there is only one thread.

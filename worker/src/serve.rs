@@ -7,8 +7,8 @@ use crate::recipient::Recipient;
 use crate::tasks::Tasks;
 use gridtide_node::Setup;
 use gridtide_node::shell::{Handle, Services, Shell};
+use gridtide_plans::Budget;
 use gridtide_proto::internal::JobId;
-use gridtide_sparql::Budget;
 use std::num::NonZeroUsize;
 use xxhash_rust::xxh3::xxh3_64;
 

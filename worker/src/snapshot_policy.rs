@@ -2,7 +2,7 @@
 
 use gridtide_model::WindowSize;
 use gridtide_node::Now;
-use gridtide_sparql::Failure;
+use gridtide_plans::Failure;
 use std::time::Duration;
 
 /// The next snapshot is due when one part in this many of the windows is new, which bounds what recovery reads from the

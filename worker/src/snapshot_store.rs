@@ -6,8 +6,8 @@
 
 use gridtide_model::{GraphCursor, PartId};
 use gridtide_node::Setup;
+use gridtide_plans::Failure;
 use gridtide_proto::internal::{SnapshotPart, SnapshotSource};
-use gridtide_sparql::Failure;
 use gridtide_storage::Disk;
 use prost::Message;
 use std::collections::BTreeMap;
@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 const FOLDER: &str = "snapshots";
 const HEADER: &[u8] = b"gridtide snapshot 1\n";
 /// The formats of chunks that this build reads.
-const FORMATS: [u64; 2] = [gridtide_cells::SNAPSHOT_FORMAT, gridtide_sparql::SNAPSHOT_FORMAT];
+const FORMATS: [u64; 2] = [gridtide_cells::SNAPSHOT_FORMAT, gridtide_plans::SNAPSHOT_FORMAT];
 /// The most snapshots that are kept of one query version, should the coordinator discard none.
 const MAX_OF_QUERY_VERSION: usize = 3;
 

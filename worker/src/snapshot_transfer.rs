@@ -3,9 +3,9 @@
 use crate::snapshot_store::SnapshotStore;
 use gridtide_model::PartId;
 use gridtide_node::{Core, Fault, Now, Post, Setup};
+use gridtide_plans::Failure;
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Envelope, SnapshotPiece};
-use gridtide_sparql::Failure;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;

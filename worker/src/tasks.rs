@@ -2,9 +2,9 @@
 
 use crate::snapshot_store::SnapshotStore;
 use gridtide_node::{Core, Fault, NodeId, Now, Post, Setup, Tuning};
+use gridtide_plans::Budget;
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Broken, Envelope, JobId};
-use gridtide_sparql::Budget;
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;

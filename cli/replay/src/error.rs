@@ -12,5 +12,5 @@ pub enum ReplayError {
     #[error("{0}")]
     Missing(String),
     #[error("query {0} has failed: {1}")]
-    Failed(String, gridtide_sparql::Failure),
+    Failed(String, gridtide_plans::Failure),
 }

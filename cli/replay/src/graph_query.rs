@@ -7,18 +7,23 @@ use gridtide_coordinator::registry::Membership;
 use gridtide_formats::output::{GraphSubject, Sink};
 use gridtide_ingest::stream::{LogReader, Projector};
 use gridtide_local::{GraphOptions, LocalQuery};
-use gridtide_model::{EntryIndex, GraphCursor};
-use gridtide_proto::fired_before;
+use gridtide_model::{EntryIndex, GraphCursor, Settings};
+use gridtide_plans::{Form, Pause, Plan, Start};
 use gridtide_proto::internal::QueryVersion;
-use gridtide_sparql::{Form, Pause, Plan, Start};
+use gridtide_proto::quiet_until;
 use std::sync::Arc;
 
-pub fn subject_of(name: &str, plan: &Plan) -> GraphSubject {
+/// `settings` are those of the query's first stream.
+pub fn subject_of(name: &str, plan: &Plan, settings: &Settings) -> GraphSubject {
+    if let Some(query) = plan.sql() {
+        return GraphSubject::of_sql(name, query, &settings.grid);
+    }
     GraphSubject {
         name: name.to_owned(),
         variables: plan.variables.clone(),
         is_ask: plan.form == Form::Ask,
         is_triples: plan.form == Form::Triples,
+        sql: None,
     }
 }
 
@@ -54,18 +59,20 @@ impl<'a> Feed<'a> {
     /// Gives `query` the next entry of the log, or tells it that the query version has no more.
     fn advance(&mut self, query: &mut LocalQuery) -> Result<(), ReplayError> {
         let Part { stream, query_version } = self.part;
-        let grid = stream.settings.grid.as_str();
         let last = query_version
             .end_entry()
             .unwrap_or(EntryIndex::END)
             .min(stream.last_entry());
-        for notice in self.projector.notices(query_version, grid, self.reader.index()) {
+        for notice in self
+            .projector
+            .notices(query_version, &stream.settings, self.reader.index())
+        {
             query.offer(self.source, notice);
         }
         if self.reader.index() >= last {
             query.close(self.source);
         } else if let Some(entry) = self.reader.read(&stream.log, last)? {
-            let batches = self.projector.cut(query_version, grid, &entry, 0..entry.events.len());
+            let batches = self.projector.cut(query_version, &entry, 0..entry.events.len());
             query.offer(self.source, batches);
         }
         Ok(())
@@ -88,7 +95,7 @@ pub(crate) fn compute(
     for (source, part) in parts.iter().enumerate() {
         feeds.push(Feed::new(plan, source, part, &query)?);
     }
-    sink.begin_graph(number, subject_of(name, plan))?;
+    sink.begin_graph(number, subject_of(name, plan, &parts[0].stream.settings))?;
     let mut results = Vec::new();
     loop {
         let outcome = query.run(&options.statics, &mut results);
@@ -115,13 +122,13 @@ fn start_of(plan: &Plan, parts: &[Part], membership: Option<&Membership>, option
     let first = &parts[0].query_version;
     let query_versions = || parts.iter().map(|part| &part.query_version);
     let kept_time = query_versions().filter_map(QueryVersion::kept_clock).max();
-    let kept_after = kept_time.map(|time| time + plan.query.timing().longest_lead());
+    let kept_after = kept_time.map(|time| time + plan.windowing().timing().longest_lead());
     Start {
         share: 0,
         shares: options.shares,
         after: GraphCursor::start_of(epoch_of(first).unwrap_or(0)),
         until: membership.and_then(Membership::last_cursor),
-        quiet_until: fired_before(query_versions()).max(kept_after),
+        quiet_until: quiet_until(query_versions()).max(kept_after),
         statics: first.barrier,
     }
 }

@@ -17,8 +17,8 @@ use gridtide_ingest::stream::FOLDER_PREFIX;
 use gridtide_language::parse_query;
 use gridtide_local::{GraphOptions, StaticGraphs};
 use gridtide_model::{BarrierId, EntryIndex, Position, QueryId, Settings, StreamId};
+use gridtide_plans::{Plan, StreamFacts, Trimmed};
 use gridtide_proto::internal::{GraphNeeds, QueryEntry, QueryVersion, StandingQuery};
-use gridtide_sparql::{Plan, StreamFacts, Trimmed};
 use gridtide_storage::{Disk, StorageError};
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
@@ -237,9 +237,17 @@ impl Recording {
             within,
             ..query_group
         };
+        let mut first_wanted = match query_version.since() {
+            Some(since) => stream.position_before(since, query_version.floor())?,
+            None => Position::START,
+        };
+        // Only a backtest's first membership reaches back to before any barrier.
+        if membership.from != BarrierId::START {
+            first_wanted = first_wanted.max(stream.position_of(membership.from));
+        }
         let stretch = Stretch {
             floor: query_version.floor().max(stream.eras[0].floor),
-            after: query_version.kept_after().max(stream.position_of(membership.from)),
+            after: query_version.kept_after().max(first_wanted),
             end: query_version
                 .end_position()
                 .unwrap_or(Position::END)
@@ -279,7 +287,7 @@ impl Recording {
         };
         let plan = Plan::parse(&text).map_err(|error| stream.log.damaged(&error.to_string()))?;
         // A query version is met once in each of its streams, and is computed when it is met in the first.
-        if plan.query.streams[0] != stream.name {
+        if plan.streams[0] != stream.name {
             return Ok(());
         }
         // A query version that one of its streams lacks had no results.
@@ -303,7 +311,7 @@ impl Recording {
             version.query.as_ref().is_some_and(|query| query.id() == id) && epoch_of(version) == epoch
         };
         let mut parts = Vec::new();
-        for name in &plan.query.streams {
+        for name in &plan.streams {
             let stream = self.stream(name).ok()?;
             let query_version = stream.query_versions.iter().find(is_same)?.clone();
             parts.push(Part { stream, query_version });
@@ -362,9 +370,9 @@ impl Recording {
         options: &GraphOptions,
         sink: &mut dyn Sink,
     ) -> Result<(), ReplayError> {
-        let all_needs = GraphNeeds::for_streams(&plan.query.timing(), &plan.query.lookbacks());
+        let all_needs = GraphNeeds::for_streams(&plan.windowing().timing(), &plan.windowing().lookbacks());
         let mut parts = Vec::new();
-        for (stream_name, needs) in plan.query.streams.iter().zip(all_needs) {
+        for (stream_name, needs) in plan.streams.iter().zip(all_needs) {
             let stream = self.stream(stream_name)?;
             let query_version = QueryVersion {
                 floor: stream.eras.last().map_or(0, |era| era.floor.0),

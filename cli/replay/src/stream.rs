@@ -3,9 +3,9 @@
 use gridtide_consensus::LogStore;
 use gridtide_ingest::stream::{LogReader, StreamMachine};
 use gridtide_language::Zone;
-use gridtide_model::{BarrierId, EntryIndex, Position, Settings, VersionId};
+use gridtide_model::{BarrierId, EntryIndex, Millis, Position, Settings, VersionId};
+use gridtide_plans::StreamFacts;
 use gridtide_proto::internal::{InputEnd, QueryVersion, RestartPoint, StreamEntry};
-use gridtide_sparql::StreamFacts;
 use gridtide_storage::StorageError;
 use std::collections::BTreeMap;
 
@@ -102,6 +102,19 @@ impl Stream {
                 version.end = Some(end.0);
             }
         }
+    }
+
+    /// The position of the last event before `time`, of those after the restart point `floor`.
+    pub fn position_before(&self, time: Millis, floor: EntryIndex) -> Result<Position, StorageError> {
+        let mut reader = LogReader::new(&self.log, floor.max(self.base()))?;
+        while reader.index() < self.last_entry() {
+            if let Some(entry) = reader.read(&self.log, self.last_entry())?
+                && let Some(row) = entry.events.times().iter().position(|own| *own >= time.0)
+            {
+                return Ok(entry.after.after(row));
+            }
+        }
+        Ok(Position::END)
     }
 
     /// The position of the first barrier from `barrier` on, or [`Position::END`] if the log has none.

@@ -1,6 +1,6 @@
 //! `connector`, and the commands that add one: `query observe`, `stream bind` and `stream mirror`.
 
-use crate::flags::ServerFlags;
+use crate::flags::{ColumnFlags, ServerFlags};
 use crate::listing;
 use crate::screen::say;
 use gridtide_client::Client;
@@ -88,7 +88,7 @@ enum Time {
     Arrival,
     /// Its AMQP timestamp
     Timestamp,
-    /// Its prov:generatedAtTime, or a trip's dropoff
+    /// Its time column, its prov:generatedAtTime, or a trip's dropoff
     Data,
 }
 
@@ -101,11 +101,18 @@ pub struct Bind {
     #[arg(long, value_name = "SOURCE")]
     time: Option<Time>,
     #[command(flatten)]
+    columns: ColumnFlags,
+    #[command(flatten)]
     amqp: AmqpFlags,
 }
 
 impl Bind {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        self.columns.check_streams(&[&self.name])?;
+        let columns = self.columns.given(&self.name)?;
+        if columns.is_own {
+            client.update_stream(&self.name, columns.into()).await?;
+        }
         let time = match self.time {
             None => TimeSource::Unspecified,
             Some(Time::Arrival) => TimeSource::Arrival,

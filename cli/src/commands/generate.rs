@@ -2,11 +2,14 @@
 
 use crate::flags::positive;
 use crate::screen::Screen;
-use gridtide_formats::generate::{self, RegistryGenerator, RegistryStream};
+use gridtide_formats::generate::{self, OrderGenerator, PingGenerator, RegistryGenerator, RegistryStream};
 use gridtide_formats::input::TripWriter;
 use gridtide_model::{Position, Trips};
 use gridtide_rdf::write_trip_quads;
-use std::io::Write;
+use std::io::{self, Write};
+
+/// How many events are written at once.
+const LINES_AT_ONCE: u64 = 4096;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum TripFormat {
@@ -26,6 +29,24 @@ pub enum Changes {
 
 #[derive(clap::Subcommand)]
 pub enum Generate {
+    /// A ride service's orders in New York from 2013-01-01 on, as JSON lines in order of done_at
+    Orders {
+        #[arg(long, value_name = "N", default_value_t = 1_000_000)]
+        count: u64,
+        /// The same seed gives the same orders
+        #[arg(long, value_name = "S", default_value_t = 1)]
+        seed: u64,
+    },
+    /// Where a fleet's vehicles are every 10 s from 2013-01-01 on, and whether they are free, as CSV
+    Pings {
+        #[arg(long, value_name = "N", default_value_t = 1_000_000)]
+        count: u64,
+        /// The same seed gives the same pings
+        #[arg(long, value_name = "S", default_value_t = 1)]
+        seed: u64,
+        #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+        vehicles: u32,
+    },
     /// New York taxi trips from 2013-01-01 on, about 375,000 a day, in order of dropoff
     Trips {
         #[arg(long, value_name = "N", default_value_t = 1_000_000)]
@@ -55,7 +76,10 @@ pub enum Generate {
 
 impl Generate {
     pub fn run(self) -> anyhow::Result<()> {
-        let (Generate::Trips { count, seed, .. } | Generate::Registry { count, seed, .. }) = self;
+        let (Generate::Orders { count, seed }
+        | Generate::Pings { count, seed, .. }
+        | Generate::Trips { count, seed, .. }
+        | Generate::Registry { count, seed, .. }) = self;
         let screen = Screen::default();
         let mut out = screen.stdout();
         let mut progress = screen.progress(Some(count));
@@ -68,6 +92,15 @@ impl Generate {
         let mut text = Vec::new();
         let mut quads = String::new();
         match self {
+            Generate::Orders { .. } => {
+                let mut generator = OrderGenerator::new(seed);
+                write_lines(count, |out| generator.write(out), write)?;
+            }
+            Generate::Pings { vehicles, .. } => {
+                let mut generator = PingGenerator::new(seed, vehicles);
+                write(PingGenerator::HEADER.as_bytes(), 0)?;
+                write_lines(count, |out| generator.write(out), write)?;
+            }
             Generate::Trips { format, .. } => {
                 let mut writer = TripWriter::default();
                 let mut position = Position(0);
@@ -104,4 +137,22 @@ impl Generate {
         }
         Ok(out.flush()?)
     }
+}
+
+/// Has `make` append `count` lines, and gives `write` each part of them with its number of lines.
+fn write_lines(
+    count: u64,
+    mut make: impl FnMut(&mut Vec<u8>),
+    mut write: impl FnMut(&[u8], u64) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut text = Vec::new();
+    for first in (0..count).step_by(LINES_AT_ONCE as usize) {
+        let lines = LINES_AT_ONCE.min(count - first);
+        text.clear();
+        for _ in 0..lines {
+            make(&mut text);
+        }
+        write(&text, lines)?;
+    }
+    Ok(())
 }

@@ -147,10 +147,10 @@ impl Graph {
                 let table = table_of(&answer.variables, &answer.solutions, answer.boolean);
                 let mut out = Vec::new();
                 GraphSubject {
-                    name: String::new(),
                     variables: answer.variables,
                     is_ask: answer.boolean.is_some(),
                     is_triples: answer.is_triples,
+                    ..GraphSubject::default()
                 }
                 .write_answer(&mut out, format, &table)?;
                 io::stdout().write_all(&out)?;

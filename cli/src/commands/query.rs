@@ -2,11 +2,14 @@
 
 use super::watch::Watch;
 use crate::batch::Batch;
-use crate::flags::{self, GraphFlags, QueryText, ServerFlags};
+use crate::flags::{self, GraphFlags, OutputFlags, QueryText, ServerFlags, StartingPoint};
 use crate::listing::{self, query_row, query_table};
-use crate::screen::warn;
+use crate::screen::{Screen, warn};
+use anyhow::Context;
 use gridtide_client::Client;
+use gridtide_display::Current;
 use gridtide_display::described::query_json;
+use gridtide_language::names_columns;
 use gridtide_proto::MAX_QUERIES_PER_CALL;
 use gridtide_proto::v1::{QueryDefinition, RegisterRequest, ReplaceRequest, ResumeRequest};
 use serde::ser::{SerializeSeq, Serializer};
@@ -34,12 +37,15 @@ enum Action {
     Add {
         #[arg(value_parser = flags::name, required_unless_present = "batch")]
         name: Option<String>,
-        /// Such as `routes`, `areas(k=5)`, C-SPARQL or RSP-QL, or a file that holds it
+        /// SQL, `routes`, `areas(k=5)`, C-SPARQL or RSP-QL, or a file that holds it
         #[arg(value_name = "Q", required_unless_present = "batch")]
         query: Option<String>,
         /// Register the queries in this file, 10,000 at a time once all are checked: JSON lines of {"name", "query"}
         #[arg(long, value_name = "FILE", conflicts_with_all = ["name", "GraphFlags"])]
         batch: Option<PathBuf>,
+        /// `start` or a time, to give results for the events that the stream has kept too
+        #[arg(long, value_name = "WHERE", default_value = "now", conflicts_with = "batch", value_parser = StartingPoint::parse_for_new_query)]
+        from: StartingPoint,
         #[command(flatten)]
         graph: GraphFlags,
     },
@@ -73,6 +79,12 @@ enum Action {
     Resume(Names),
     /// Remove queries, and end their subscriptions
     Remove(Names),
+    /// Print a query's current result
+    Result {
+        name: String,
+        #[command(flatten)]
+        output: OutputFlags,
+    },
     /// Print the results of a query, or of all whose names have a prefix
     Watch(Watch),
     /// Push a query's results to a callback or to RabbitMQ, and print the observer's id
@@ -84,21 +96,15 @@ impl Query {
         let client = self.server.client()?;
         match self.action {
             Action::Add { batch: Some(file), .. } => Batch::read(&file)?.register(&client).await?,
-            Action::Add { name, query, graph, .. } => {
-                let text = checked(&client, query.unwrap_or_default(), &graph).await?;
-                let queries = vec![QueryDefinition {
-                    name: name.unwrap_or_default(),
-                    text,
-                }];
-                warn(
-                    client
-                        .register_with(RegisterRequest {
-                            queries,
-                            ..RegisterRequest::default()
-                        })
-                        .await?
-                        .warnings,
-                );
+            Action::Add {
+                name,
+                query,
+                graph,
+                from,
+                ..
+            } => {
+                let query = checked(&client, query.unwrap_or_default(), &graph).await?;
+                add(&client, name.unwrap_or_default(), query, &from).await?;
             }
             Action::List { prefix, json } => list(&client, prefix.trim_end_matches('*'), json).await?,
             Action::Show { name, json } => show(&client, &name, json).await?,
@@ -106,7 +112,7 @@ impl Query {
             Action::Replace { name, query, graph } => {
                 let queries = vec![QueryDefinition {
                     name,
-                    text: checked(&client, query, &graph).await?,
+                    text: checked(&client, query, &graph).await?.text,
                 }];
                 warn(client.replace_with(ReplaceRequest { queries }).await?.warnings);
             }
@@ -114,24 +120,59 @@ impl Query {
             Action::Resume(names) => names.each(&client, async |names| resume(&client, names).await).await?,
             Action::Remove(names) => names.each(&client, async |names| client.remove(names).await).await?,
             Action::Observe(observe) => observe.run(&client).await?,
+            Action::Result { name, output } => print_result(&client, &name, output).await?,
             Action::Watch(watch) => watch.run(&self.server.patient_client()?).await?,
         }
         Ok(())
     }
 }
 
-/// The text of a query that fits its stream. The cluster checks too, but cannot name the user's file.
-pub(super) async fn checked(client: &Client, argument: String, flags: &GraphFlags) -> anyhow::Result<String> {
-    let query = QueryText::read_all(&[argument], flags)?.remove(0);
-    if let Some(plan) = query.graph.as_ref().filter(|plan| !plan.query.statics.is_empty()) {
+async fn add(client: &Client, name: String, query: QueryText, from: &StartingPoint) -> anyhow::Result<()> {
+    let request = RegisterRequest {
+        start: from.start().into(),
+        from_time: from.time(client, Some(&query.streams[0])).await?,
+        queries: vec![QueryDefinition { name, text: query.text }],
+        base_url: String::new(),
+    };
+    warn(client.register_with(request).await?.warnings);
+    Ok(())
+}
+
+/// A query that fits its stream. The cluster checks too, but cannot name the user's file.
+pub(super) async fn checked(client: &Client, argument: String, flags: &GraphFlags) -> anyhow::Result<QueryText> {
+    let mut query = QueryText::read_all(&[argument], flags)?.remove(0);
+    if names_columns(&query.text) {
+        let streams = client.streams().await?;
+        query.fit(&|name| {
+            let stream = streams.iter().find(|stream| stream.name == name)?;
+            Some((stream.settings.as_ref()?.into(), stream.has_events()))
+        })?;
+    }
+    if let Some(plan) = query.graph.as_ref().filter(|plan| !plan.statics().is_empty()) {
         let graphs = client.graphs().await?;
         let exists = |iri: &str| graphs.iter().any(|graph| graph.iri == iri);
-        plan.query
-            .check_statics(exists, |iri| format!("first run `gridtide graph put {iri} FILE`"))
+        plan.check_statics(exists, |iri| format!("first run `gridtide graph put {iri} FILE`"))
             .map_err(|error| query.refuse(error))?;
     }
     let settings = client.stream_settings(&query.streams[0]).await?;
-    query.plan(&(&settings).into()).map(|_| query.text)
+    query.plan(&(&settings).into())?;
+    Ok(query)
+}
+
+async fn print_result(client: &Client, name: &str, output: OutputFlags) -> anyhow::Result<()> {
+    let mut screen = Screen::default();
+    let mut sink = output.only_final().sink(&mut screen)?;
+    let mut current = Current::default();
+    let mut subscription = client.subscribe(Current::request(name));
+    while let Some(response) = subscription.next().await? {
+        warn(Some(response.gap.clone()).filter(|gap| !gap.is_empty()));
+        current
+            .take(&response, sink.as_mut())
+            .context("cannot write the result")?;
+    }
+    let has_result = current.finish(sink.as_mut()).context("cannot write the result")?;
+    anyhow::ensure!(has_result, "query {name} is paused, and so has no current result");
+    screen.finish().context("cannot write the result")
 }
 
 async fn show(client: &Client, name: &str, as_json: bool) -> anyhow::Result<()> {

@@ -1,7 +1,7 @@
 //! `send`.
 
 use crate::Usage;
-use crate::flags::{self, InputFlags, ServerFlags, StreamFlags, StreamInput};
+use crate::flags::{self, ColumnFlags, Expectation, InputFlags, ServerFlags, StreamFlags, StreamInput};
 use crate::report::{RejectsFile, Report};
 use crate::screen::{Screen, say};
 use crate::sender::{Bookmark, Shipment, send};
@@ -9,7 +9,7 @@ use gridtide_client::{Client, Code};
 use gridtide_formats::input::Pacer;
 use gridtide_language::DEFAULT_STREAM;
 use gridtide_model::Settings;
-use gridtide_proto::v1::{Boundary, Producer};
+use gridtide_proto::v1::{Boundary, Producer, Stream, StreamSettings};
 use indicatif::HumanCount;
 
 #[derive(clap::Args)]
@@ -25,12 +25,14 @@ pub struct Send {
     #[command(flatten)]
     settings: StreamFlags,
     #[command(flatten)]
+    columns: ColumnFlags,
+    #[command(flatten)]
     server: ServerFlags,
 }
 
 impl Send {
     pub async fn run(self) -> anyhow::Result<()> {
-        let mut streams = self.input.by_stream()?;
+        let mut streams = self.input.by_stream(DEFAULT_STREAM)?;
         if streams.is_empty() && !self.end {
             return Err(Usage(
                 "name a file to send, or pipe trips in, as with `gridtide generate trips | gridtide send`".to_owned(),
@@ -43,6 +45,8 @@ impl Send {
                 bytes: Some(0),
             });
         }
+        self.columns
+            .check_streams(&streams.iter().map(|input| &input.stream).collect::<Vec<_>>())?;
         let client = self.server.patient_client()?;
         let rejects = RejectsFile::open(self.input.rejects.as_deref(), self.producer.is_some())?;
         // Side by side, so that a query over several of them need not wait, and each keeps its pace.
@@ -55,21 +59,24 @@ impl Send {
         sent.into_iter().collect()
     }
 
-    async fn send_stream(
-        &self,
-        client: &Client,
-        StreamInput { stream, inputs, bytes }: StreamInput,
-        rejects: &RejectsFile,
-    ) -> anyhow::Result<()> {
-        let known = client.stream_settings(&stream).await?;
-        let wanted = Settings::from(&self.settings.given().or(known));
-        let (opened, mut needed) = self.input.open(&stream, &inputs, &wanted)?;
+    async fn send_stream(&self, client: &Client, input: StreamInput, rejects: &RejectsFile) -> anyhow::Result<()> {
+        let known = stream_or_default(client, &input.stream).await?;
+        let columns = StreamSettings::from(self.columns.given(&input.stream)?);
+        let wanted = columns.applied_to(self.settings.given().or(known.settings.clone().unwrap_or_default()));
+        let wanted = wanted.map_err(|problem| Usage(format!("stream {}: {problem}", input.stream)))?;
+        let expectation = Expectation {
+            wants_trips: !known.takes_own_columns(),
+            skips_other_columns: false,
+        };
+        let (opened, mut needed) = self.input.open(&input, &Settings::from(&wanted), expectation)?;
+        let StreamInput { stream, inputs, bytes } = input;
         // A stream that has events of their own times stays so, and rejects those that have none.
-        if needed.stamp_on_arrival.is_some() && has_events(client, &stream).await? {
+        if known.position + known.held > 0 {
             needed.stamp_on_arrival = None;
         }
         let updated = client.update_stream(&stream, needed.or(self.settings.given())).await?;
         let settings = Settings::from(&updated.settings.unwrap_or_default());
+        let unit = if settings.columns.is_own { "events" } else { "trips" };
         let (resume, publisher) = match self.producer.as_ref().filter(|_| !inputs.is_empty()) {
             Some(name) => client
                 .producer(&stream, name)
@@ -79,7 +86,7 @@ impl Send {
         };
         if resume.offset > 0 {
             say(format_args!(
-                "{stream}: continuing after the {} trips that this producer has sent",
+                "{stream}: continuing after the {} {unit} that this producer has sent",
                 HumanCount(resume.offset)
             ));
         }
@@ -107,7 +114,7 @@ impl Send {
             .conclude(&stream)?;
         if answer.held > 0 {
             say(format_args!(
-                "{stream}: {} trips are held back for sorting until later ones come, or --end",
+                "{stream}: {} {unit} are held back for sorting until later ones come, or --end",
                 HumanCount(answer.held)
             ));
         }
@@ -115,10 +122,9 @@ impl Send {
     }
 }
 
-async fn has_events(client: &Client, stream: &str) -> Result<bool, gridtide_client::Error> {
-    match client.stream(stream).await {
-        Ok(known) => Ok(known.position + known.held > 0),
-        Err(error) if error.code() == Code::NotFound => Ok(false),
-        Err(error) => Err(error),
+async fn stream_or_default(client: &Client, name: &str) -> Result<Stream, gridtide_client::Error> {
+    match client.stream(name).await {
+        Err(error) if error.code() == Code::NotFound => Ok(Stream::default()),
+        answer => answer,
     }
 }

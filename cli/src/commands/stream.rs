@@ -1,6 +1,6 @@
 //! `stream`.
 
-use crate::flags::{ClusterStreamFlags, ServerFlags, StreamFlags};
+use crate::flags::{ClusterStreamFlags, ColumnFlags, ServerFlags, StreamFlags};
 use crate::listing::{self, stream_table};
 use gridtide_display::described::stream_json;
 use gridtide_language::parse_stream_name;
@@ -28,12 +28,16 @@ struct Configured {
     #[command(flatten)]
     settings: StreamFlags,
     #[command(flatten)]
+    columns: ColumnFlags,
+    #[command(flatten)]
     more: ClusterStreamFlags,
 }
 
 impl Configured {
-    fn settings(&self) -> StreamSettings {
-        self.settings.given().or(self.more.given())
+    fn settings(&self) -> anyhow::Result<StreamSettings> {
+        self.columns.check_streams(&[&self.stream.name])?;
+        let columns = StreamSettings::from(self.columns.given(&self.stream.name)?);
+        Ok(columns.or(self.settings.given()).or(self.more.given()))
     }
 }
 
@@ -69,11 +73,11 @@ impl Stream {
     pub async fn run(self) -> anyhow::Result<()> {
         let client = self.server.client()?;
         match self.action {
-            Action::Create(given) => drop(client.create_stream(&given.stream.name, given.settings()).await?),
+            Action::Create(given) => drop(client.create_stream(&given.stream.name, given.settings()?).await?),
             Action::Set(given) => {
                 // A misspelt name should not make a stream.
                 client.stream(&given.stream.name).await?;
-                client.update_stream(&given.stream.name, given.settings()).await?;
+                client.update_stream(&given.stream.name, given.settings()?).await?;
             }
             Action::List { json: true } => {
                 listing::print_json(&client.streams().await?.iter().map(stream_json).collect())?

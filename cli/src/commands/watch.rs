@@ -3,14 +3,13 @@
 use super::query::checked;
 use super::stop_requested;
 use crate::Usage;
-use crate::flags::{GraphFlags, OutputFlags};
+use crate::flags::{GraphFlags, OutputFlags, StartingPoint};
 use crate::screen::Screen;
 use anyhow::Context;
 use gridtide_client::Client;
 use gridtide_display::deliver_all;
 use gridtide_formats::output::Sink;
-use gridtide_model::{GraphCursor, parse_cursor};
-use gridtide_proto::v1::{Start, SubscribeAllRequest, SubscribeRequest, SubscribeResponse};
+use gridtide_proto::v1::{SubscribeAllRequest, SubscribeRequest, SubscribeResponse};
 use std::collections::HashMap;
 
 #[derive(clap::Args)]
@@ -27,10 +26,10 @@ pub struct Watch {
     query: Option<String>,
     #[command(flatten)]
     graph: GraphFlags,
-    /// `start`, `now` (which begins with the current result), `current` (which does so for a prefix too), or a cursor
-    /// to continue after
-    #[arg(long, value_name = "WHERE", default_value = "now", value_parser = starting_point)]
-    from: (Start, String),
+    /// `start`, `now` (which begins with the current result), `current` (which does so for a prefix too), a cursor to
+    /// continue after, or a time
+    #[arg(long, value_name = "WHERE", default_value = "now", value_parser = StartingPoint::parse)]
+    from: StartingPoint,
     /// End after the results of all that was acknowledged when this started
     #[arg(long)]
     until_caught_up: bool,
@@ -41,11 +40,11 @@ pub struct Watch {
 impl Watch {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let text = match &self.query {
-            Some(query) => checked(client, query.clone(), &self.graph).await?,
+            Some(query) => checked(client, query.clone(), &self.graph).await?.text,
             None => String::new(),
         };
         let mut screen = Screen::default();
-        let mut sink = self.output.sink(None, &mut screen)?;
+        let mut sink = self.output.sink(&mut screen)?;
         let follow = async {
             match self.name.strip_suffix('*').filter(|_| text.is_empty()) {
                 Some(prefix) => self.follow_all(client, prefix, sink.as_mut()).await,
@@ -69,12 +68,18 @@ impl Watch {
     }
 
     async fn follow_one(&self, client: &Client, text: String, sink: &mut dyn Sink) -> anyhow::Result<()> {
+        let mut from_time = None;
+        if self.from.is_time() {
+            let streams = client.query(&self.name).await?.streams;
+            from_time = self.from.time(client, streams.first().map(String::as_str)).await?;
+        }
         let mut is_newly_registered = !text.is_empty();
         let mut subscription = client.subscribe(SubscribeRequest {
             query: self.name.clone(),
             text,
-            start: self.from.0.into(),
-            after: self.from.1.clone(),
+            start: self.from.start().into(),
+            after: self.from.cursor().to_owned(),
+            from_time,
             until_caught_up: self.until_caught_up,
             until: String::new(),
             packed: true,
@@ -97,7 +102,7 @@ impl Watch {
     }
 
     async fn follow_all(&self, client: &Client, prefix: &str, sink: &mut dyn Sink) -> anyhow::Result<()> {
-        if !self.from.1.is_empty() {
+        if !self.from.cursor().is_empty() {
             return Err(Usage(
                 "a cursor belongs to one query; with a prefix, give --from start, now or current".to_owned(),
             )
@@ -106,7 +111,8 @@ impl Watch {
         self.output.check_names_queries()?;
         let mut subscription = client.subscribe_all(SubscribeAllRequest {
             prefix: prefix.to_owned(),
-            start: self.from.0.into(),
+            from_time: self.from.time(client, None).await?,
+            start: self.from.start().into(),
             until_caught_up: self.until_caught_up,
             packed: true,
             include_empty: self.output.include_empty,
@@ -138,16 +144,4 @@ fn print(
         .filter(|response| !response.gap.is_empty())
         .for_each(|response| eprintln!("warning: {}", response.gap));
     Ok(())
-}
-
-fn starting_point(text: &str) -> Result<(Start, String), String> {
-    match text {
-        "start" => Ok((Start::Oldest, String::new())),
-        "now" => Ok((Start::Now, String::new())),
-        "current" => Ok((Start::Current, String::new())),
-        _ if parse_cursor(text).is_some() || GraphCursor::parse(text).is_some() => {
-            Ok((Start::Unspecified, text.to_owned()))
-        }
-        _ => Err("give `start`, `now`, `current`, or the cursor of a result".to_owned()),
-    }
 }

@@ -2,8 +2,8 @@
 
 use super::positive;
 use crate::Usage;
-use gridtide_formats::input::{ColumnChoice, DateOrder, Input, InputError, Opened, Pace, ReadOptions};
-use gridtide_language::{DEFAULT_STREAM, Geography, Zone, parse_stream_name};
+use gridtide_formats::input::{ColumnChoice, DateOrder, Input, InputError, KnownColumns, Opened, Pace, ReadOptions};
+use gridtide_language::{Geography, Zone, parse_stream_name};
 use gridtide_model::Settings;
 use gridtide_proto::v1::StreamSettings;
 use std::os::unix::fs::FileTypeExt;
@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputFlags {
-    /// Trips or RDF for the stream `trips`; `-` is standard input, as is a pipe when no file is given
+    /// Rows, trips or RDF for the stream `trips`, or in `run` for the one that SQL reads; `-` is standard input, as is a pipe when no file is given
     #[arg(value_name = "FILE", help_heading = "Arguments")]
     files: Vec<PathBuf>,
     /// Feed FILE to another stream
@@ -21,7 +21,7 @@ pub struct InputFlags {
     /// Order each stream's input by time first
     #[arg(long)]
     sort: bool,
-    /// Say which column holds a field, as in fare_amount=Price; may be repeated
+    /// Say which column holds a trip's field, as in fare_amount=Price; may be repeated
     #[arg(long = "column", value_name = "FIELD=NAME")]
     columns: Vec<ColumnChoice>,
     /// The order in dates such as 01/02/13: dmy, mdy or ymd, or a pattern such as %d/%m/%Y
@@ -46,15 +46,27 @@ pub struct StreamInput {
     pub bytes: Option<u64>,
 }
 
+/// What is known of the use that a stream's input will be put to. [`ReadOptions`] explains each field.
+#[derive(Clone, Copy)]
+pub struct Expectation {
+    pub wants_trips: bool,
+    pub skips_other_columns: bool,
+}
+
 impl InputFlags {
     pub fn names_files(&self) -> bool {
         !self.files.is_empty() || !self.streams.is_empty()
     }
 
-    /// Checks that every file is there before any is read.
-    pub fn by_stream(&self) -> anyhow::Result<Vec<StreamInput>> {
+    /// Whether `--stream` gives this stream a file.
+    pub fn names_stream(&self, stream: &str) -> bool {
+        self.streams.iter().any(|(named, _)| named == stream)
+    }
+
+    /// Checks that every file is there before any is read. The files that name no stream feed `of_bare_files`.
+    pub fn by_stream(&self, of_bare_files: &str) -> anyhow::Result<Vec<StreamInput>> {
         let implied = (!self.names_files() && stdin_has_data()).then(|| PathBuf::from("-"));
-        let bare = self.files.iter().chain(&implied).map(|file| (DEFAULT_STREAM, file));
+        let bare = self.files.iter().chain(&implied).map(|file| (of_bare_files, file));
         let mut streams: Vec<StreamInput> = Vec::new();
         for (stream, file) in bare.chain(self.streams.iter().map(|(stream, file)| (stream.as_str(), file))) {
             if self
@@ -85,9 +97,9 @@ impl InputFlags {
     /// Opens inputs for a stream with these settings. Also returns the settings that their columns call for.
     pub fn open(
         &self,
-        stream: &str,
-        inputs: &[Input],
+        StreamInput { stream, inputs, .. }: &StreamInput,
         settings: &Settings,
+        expectation: Expectation,
     ) -> anyhow::Result<(Opened, StreamSettings)> {
         let zone = Zone::named(&settings.timezone).map_err(anyhow::Error::msg)?;
         let opened = Opened::new(
@@ -96,12 +108,17 @@ impl InputFlags {
                 stream: stream.to_owned(),
                 zone,
                 date_order: self.date_format,
-                columns: self.columns.clone(),
+                choices: self.columns.clone(),
+                columns: KnownColumns::new(settings.columns.clone()),
+                wants_trips: expectation.wants_trips,
+                skips_other_columns: expectation.skips_other_columns,
+                may_lack_time: settings.stamp_on_arrival,
                 sort: self.sort,
             },
         )?;
+        let columns = StreamSettings::from(opened.columns());
         let Some(contents) = opened.contents() else {
-            return Ok((opened, StreamSettings::default()));
+            return Ok((opened, columns));
         };
         let grid = match gridtide_language::parse_geography(&settings.grid).map_err(anyhow::Error::msg)? {
             Geography::Zones if !contents.zones => {
@@ -118,7 +135,7 @@ impl InputFlags {
                 stamp_on_arrival,
                 lacks_fares: Some(!contents.fares),
                 lacks_taxi_ids: Some(!contents.taxi_ids),
-                ..StreamSettings::default()
+                ..columns
             },
         ))
     }

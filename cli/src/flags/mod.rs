@@ -1,18 +1,22 @@
 //! Flags that several commands share.
 
 mod access;
+mod columns;
 mod gateway;
 mod input;
 mod output;
 mod query;
 mod settings;
+mod start;
 
 pub use access::{GuardFlags, as_node};
+pub use columns::ColumnFlags;
 pub use gateway::GatewayFlags;
-pub use input::{InputFlags, StreamInput, input_of};
+pub use input::{Expectation, InputFlags, StreamInput, input_of};
 pub use output::{CsvFlags, OutputFlags};
 pub use query::{BudgetFlags, GraphFlags, QueryText, graph_iri, read_text, text_or_file};
 pub use settings::{ClusterStreamFlags, StreamFlags};
+pub use start::StartingPoint;
 
 use gridtide_client::Client;
 use gridtide_language::{minute_warning, parse_duration};

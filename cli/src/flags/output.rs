@@ -1,11 +1,13 @@
 //! How results are shown.
 
+use super::QueryText;
 use crate::screen::Screen;
-use gridtide_formats::output::{CsvText, Destination, Format, Selection, Sink, Writer};
+use anyhow::Context;
+use gridtide_formats::output::{CsvText, Destination, Features, Format, ParquetFiles, Selection, Sink, Writer};
 use gridtide_model::Millis;
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum FormatName {
@@ -19,6 +21,11 @@ enum FormatName {
     Debs,
     /// A feature collection for each result
     Geojson,
+    /// A line for each feature, which GDAL and QGIS open as one layer
+    #[value(alias = "geojsonseq")]
+    Geojsonl,
+    /// A typed row for each row of each result, written at the end; needs --out
+    Parquet,
 }
 
 #[derive(clap::Args)]
@@ -40,6 +47,9 @@ pub struct OutputFlags {
     /// [default: table on a terminal, else jsonl]
     #[arg(long)]
     format: Option<FormatName>,
+    /// Write each query's results to DIR/1.csv, DIR/2.csv… in place of standard output
+    #[arg(long, value_name = "DIR", required_if_eq("format", "parquet"))]
+    out: Option<PathBuf>,
     #[command(flatten)]
     csv: CsvFlags,
     /// Print only the last result
@@ -48,19 +58,30 @@ pub struct OutputFlags {
     /// Print only the last result of each D of event time
     #[arg(long, value_name = "D", value_parser = period, conflicts_with = "only_final")]
     every: Option<Millis>,
-    /// Print a graph query's result at every instant, even with no rows
+    /// Print the result of SQL or a graph query at every instant, even with no rows
     #[arg(long)]
     pub include_empty: bool,
 }
 
 impl OutputFlags {
-    /// Refuses the formats that only a cell query has.
-    pub fn check_fit_for_graphs(&self) -> Result<(), crate::Usage> {
-        match self.format {
-            Some(FormatName::Debs | FormatName::Geojson) => Err(crate::Usage(
-                "a graph query's formats are table, jsonl and csv".to_owned(),
-            )),
-            _ => Ok(()),
+    /// Refuses a format that the query's kind has not.
+    pub fn check_fit_for(&self, query: &QueryText) -> Result<(), crate::Usage> {
+        let problem = match self.format {
+            _ if query.is_preset() => return Ok(()),
+            Some(FormatName::Debs) if query.is_sql() => "the format debs is for routes and areas, and not for SQL",
+            Some(FormatName::Debs | FormatName::Geojson | FormatName::Geojsonl) if !query.is_sql() => {
+                "a graph query's formats are table, jsonl and csv, and parquet"
+            }
+            _ => return Ok(()),
+        };
+        Err(crate::Usage(problem.to_owned()))
+    }
+
+    /// The same flags, for only the last result.
+    pub fn only_final(self) -> OutputFlags {
+        OutputFlags {
+            only_final: true,
+            ..self
         }
     }
 
@@ -76,43 +97,53 @@ impl OutputFlags {
 
     /// Whether a result may be waiting to be printed at the end.
     pub fn holds_results_back(&self) -> bool {
-        self.only_final || self.every.is_some()
+        self.only_final || self.every.is_some() || matches!(self.format, Some(FormatName::Parquet))
     }
 
-    /// Where results go: to numbered files in `folder`, or else to standard output.
-    pub fn sink(&self, folder: Option<&Path>, screen: &mut Screen) -> anyhow::Result<Box<dyn Sink>> {
-        let to_terminal = folder.is_none() && io::stdout().is_terminal();
-        let format = match self.format.unwrap_or(if to_terminal {
-            FormatName::Table
-        } else {
-            FormatName::Jsonl
-        }) {
-            FormatName::Table => Format::Table,
-            FormatName::Jsonl => Format::Jsonl,
-            FormatName::Csv => self.csv.format(),
-            FormatName::Debs => Format::Debs,
-            FormatName::Geojson => Format::Geojson,
-        };
+    /// Where results go: to numbered files in the folder of `--out`, or else to standard output.
+    pub fn sink(&self, screen: &mut Screen) -> anyhow::Result<Box<dyn Sink>> {
         let selection = if self.only_final {
             Selection::Final
         } else {
             self.every.map_or(Selection::All, Selection::Every)
         };
+        let to_terminal = self.out.is_none() && io::stdout().is_terminal();
+        let default = if to_terminal {
+            FormatName::Table
+        } else {
+            FormatName::Jsonl
+        };
+        let format = match self.format.unwrap_or(default) {
+            FormatName::Table => Format::Table,
+            FormatName::Jsonl => Format::Jsonl,
+            FormatName::Csv => self.csv.format(),
+            FormatName::Debs => Format::Debs,
+            FormatName::Geojson => Format::Geojson(Features::Collected),
+            FormatName::Geojsonl => Format::Geojson(Features::OnLines),
+            FormatName::Parquet => {
+                let folder = self.out.clone().context("--format parquet needs --out DIR")?;
+                let files = ParquetFiles::new(selection, move |query| create(&folder, query, "parquet"));
+                return Ok(Box::new(files));
+            }
+        };
         if to_terminal && format == Format::Table && selection == Selection::All {
             return Ok(Box::new(screen.show_board()));
         }
-        let destination = match folder.map(Path::to_owned) {
+        let destination = match self.out.clone() {
             None => Destination::Shared(screen.stdout()),
             Some(folder) => Destination::PerQuery(Box::new(move |query| {
-                let path = folder.join(format!("{}.{}", query + 1, format.extension()));
-                let file = fs::create_dir_all(&folder).and_then(|()| File::create(&path));
-                let file =
-                    file.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?;
-                Ok(Box::new(file) as Box<dyn Write + Send>)
+                Ok(Box::new(create(&folder, query, format.extension())?))
             })),
         };
         Ok(Box::new(Writer::new(format, selection, destination)))
     }
+}
+
+/// Makes the file for the query with this number.
+fn create(folder: &Path, query: usize, extension: &str) -> io::Result<File> {
+    let path = folder.join(format!("{}.{extension}", query + 1));
+    let file = fs::create_dir_all(folder).and_then(|()| File::create(&path));
+    file.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
 fn period(text: &str) -> Result<Millis, String> {

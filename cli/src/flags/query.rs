@@ -5,11 +5,14 @@ use crate::Usage;
 use anyhow::Context;
 use gridtide_formats::encoding::{LossyText, decode_lossy};
 use gridtide_language::graph::{find_outside_comments, is_graph_query, rename_streams, served_stream};
-use gridtide_language::{QueryError, minute_warnings, parse_query_for, parse_size, parse_stream_name, stream_of};
+use gridtide_language::sql::{is_sql, stream_of_star};
+use gridtide_language::{
+    QueryError, fit_to_streams, is_preset, minute_warnings, parse_query_for, parse_size, parse_stream_name, stream_of,
+};
 use gridtide_local::{Query, StaticGraphs};
 use gridtide_model::Settings;
+use gridtide_plans::{Budget, Form, Plan, StreamFacts, cell_warnings};
 use gridtide_rdf::term::check_iri;
-use gridtide_sparql::{Budget, Form, Plan, StreamFacts, cell_warnings, graph_warnings};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -34,7 +37,7 @@ pub struct GraphFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Budgets")]
 pub struct BudgetFlags {
-    /// A query that needs more memory than this on one worker fails. `run` applies it only to graph queries
+    /// A query that needs more memory than this on one worker fails. `run` applies it only to SQL and graph queries
     #[arg(long, env = "GRIDTIDE_QUERY_MEMORY", value_name = "SIZE", default_value = "1GB", value_parser = parse_size)]
     query_memory: u64,
     /// A graph query that needs more processor time than this for one instant fails
@@ -73,7 +76,7 @@ pub fn graph_iri(text: &str) -> Result<String, String> {
 pub struct QueryText {
     pub text: String,
     pub streams: Vec<String>,
-    /// None for a cell query.
+    /// None for a cell query, and for a `SELECT *` that has not been fitted to its stream.
     pub graph: Option<Arc<Plan>>,
     /// Where it came from, for messages.
     source: String,
@@ -98,12 +101,18 @@ pub fn text_or_file(argument: &str, is_text: bool) -> anyhow::Result<(String, St
     }
 }
 
+/// Whether an argument is a query's text beyond doubt, though it may have a `/` or a `.` as paths do.
+fn is_query(argument: &str) -> bool {
+    stream_of(argument).is_ok()
+        || is_sql(argument) && argument.contains(char::is_whitespace) && !Path::new(argument).exists()
+}
+
 impl QueryText {
     pub fn read_all(arguments: &[String], flags: &GraphFlags) -> anyhow::Result<Vec<QueryText>> {
         let mut intos = flags.into.iter();
         let mut queries = Vec::new();
         for argument in arguments {
-            let (text, source) = text_or_file(argument, stream_of(argument).is_ok())?;
+            let (text, source) = text_or_file(argument, is_query(argument))?;
             let mut query = QueryText {
                 text: text.trim_end().to_owned(),
                 streams: Vec::new(),
@@ -119,9 +128,11 @@ impl QueryText {
                 query
                     .text
                     .extend(flags.schema.iter().map(|iri| format!("\nFROM SCHEMA <{iri}>")));
-                let plan = Plan::parse(&query.text).map_err(|error| query.refuse(error))?;
-                query.streams = plan.query.streams.clone();
-                query.graph = Some(plan);
+                query.parse()?;
+            } else if let Some(stream) = stream_of_star(&query.text) {
+                query.streams.push(stream);
+            } else if query.is_sql() {
+                query.parse()?;
             } else {
                 query
                     .streams
@@ -131,15 +142,39 @@ impl QueryText {
         }
         if let Some(stream) = intos.next() {
             return Err(Usage(format!("--into {stream} needs a CONSTRUCT or DESCRIBE query")).into());
-        } else if flags.schema.is_some() && queries.iter().all(|query| query.graph.is_none()) {
+        } else if flags.schema.is_some() && queries.iter().all(|query| !is_graph_query(&query.text)) {
             return Err(Usage("--schema needs a graph query".to_owned()).into());
         }
         Ok(queries)
     }
 
+    fn parse(&mut self) -> anyhow::Result<()> {
+        let plan = Plan::parse(&self.text).map_err(|error| self.refuse(error))?;
+        self.streams = plan.streams.clone();
+        self.graph = Some(plan);
+        Ok(())
+    }
+
+    pub fn is_sql(&self) -> bool {
+        is_sql(&self.text)
+    }
+
+    pub fn is_preset(&self) -> bool {
+        is_preset(&self.text)
+    }
+
+    /// Checks the query against its streams' columns, and spells out a `SELECT *`. [`fit_to_streams`] explains `streams`.
+    pub fn fit(&mut self, streams: &dyn Fn(&str) -> Option<(Settings, bool)>) -> anyhow::Result<()> {
+        self.text = fit_to_streams(&self.text, streams).map_err(|error| self.refuse(error))?;
+        if self.is_sql() {
+            self.parse()?;
+        }
+        Ok(())
+    }
+
     /// The stream that its results make.
     pub fn made_stream(&self) -> Option<&String> {
-        self.graph.as_ref()?.query.into.as_ref()
+        self.graph.as_ref()?.into.as_ref()
     }
 
     /// Lets queries read the stream x that one of them makes as `HOST/streams/x`, unless that is among the `fed`
@@ -150,15 +185,13 @@ impl QueryText {
             let names_one = served_stream(iri).is_some_and(|served| made.iter().any(|name| name == served.name));
             names_one && !fed.contains(iri) && !made.contains(iri)
         };
-        for query in queries.iter_mut().filter(|query| query.graph.is_some()) {
+        for query in queries.iter_mut().filter(|query| is_graph_query(&query.text)) {
             let iris: Vec<String> = query.streams.iter().filter(stands_for_made).cloned().collect();
             if iris.is_empty() {
                 continue;
             }
             query.text = rename_streams(&query.text, &iris).map_err(|error| query.refuse(error))?;
-            let plan = Plan::parse(&query.text).map_err(|error| query.refuse(error))?;
-            query.streams = plan.query.streams.clone();
-            query.graph = Some(plan);
+            query.parse()?;
         }
         Ok(())
     }
@@ -168,7 +201,7 @@ impl QueryText {
         let mut warnings = minute_warnings(&self.text);
         warnings.extend(match plan {
             Query::Cell(query) => cell_warnings(query, &streams[0]),
-            Query::Graph(plan) => graph_warnings(plan, streams, statics),
+            Query::Graph(plan) => plan.warnings(streams, statics),
         });
         crate::screen::warn(warnings.iter().map(|warning| format!("query {name}: {warning}")));
     }

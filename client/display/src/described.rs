@@ -1,7 +1,8 @@
 //! Nodes, streams and queries as JSON, for the command line and the web page.
 
+use gridtide_language::sql::KnownStream;
 use gridtide_language::{format_duration, format_rfc3339};
-use gridtide_model::Millis;
+use gridtide_model::{Millis, StreamColumn};
 use gridtide_proto::v1::{Node, Query, QueryState, Stream};
 use gridtide_proto::{duration_millis, timestamp_millis};
 use serde_json::{Value, json};
@@ -34,6 +35,14 @@ pub fn clock(stream: &Stream) -> Option<String> {
         .map(|clock| format_rfc3339(Millis(timestamp_millis(clock))))
 }
 
+/// The columns that SQL can name. A type is null while its column has had only NULLs.
+fn columns_json(stream: &Stream) -> Value {
+    let settings = stream.settings.clone().unwrap_or_default();
+    let known = KnownStream::new(&settings.stream_columns(), settings.grid(), stream.has_events());
+    let column = |column: &StreamColumn| json!({"name": column.name, "type": column.kind.map(|kind| kind.to_string())});
+    known.columns.iter().map(column).collect()
+}
+
 pub fn stream_json(stream: &Stream) -> Value {
     let settings = stream.settings.clone().unwrap_or_default();
     let rejected = stream.rejected.unwrap_or_default();
@@ -44,6 +53,7 @@ pub fn stream_json(stream: &Stream) -> Value {
         "lateness_needed": rejected.lateness_needed.map(duration_millis).map(length),
         "lag": stream.lag, "leader": Some(&stream.leader).filter(|leader| !leader.is_empty()), "replicas": stream.replicas,
         "log_bytes": stream.log_bytes, "retained_after": stream.retained_after,
+        "columns": columns_json(stream), "time_column": settings.time_column,
         "settings": {
             "grid": settings.grid(), "lacks_fares": settings.lacks_fares(), "lacks_taxi_ids": settings.lacks_taxi_ids(),
             "timezone": settings.timezone(), "time": if settings.stamp_on_arrival() { "arrival" } else { "data" },

@@ -2,7 +2,9 @@
 //!
 //! [`deliver`] passes a subscription's results to the writers that `gridtide run` uses too, so their bytes agree.
 
+mod current;
 pub mod described;
 mod received;
 
+pub use current::Current;
 pub use received::{deliver, deliver_all, table_of};

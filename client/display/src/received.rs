@@ -3,6 +3,7 @@
 use gridtide_cells::{Candidate, Cell, QueryResult};
 use gridtide_formats::output::{GraphSubject, Sink, Subject};
 use gridtide_language::graph::is_graph_query;
+use gridtide_language::sql::{is_sql, parse_sql};
 use gridtide_language::{Zone, parse_query};
 use gridtide_model::{Cause, Cents, GraphCursor, GraphResult, Millis, Position, parse_cursor};
 use gridtide_proto::{encode_solutions, timestamp_micros, timestamp_millis, v1};
@@ -29,11 +30,12 @@ pub fn deliver_all(
 fn pass_on(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) -> io::Result<()> {
     let too_new =
         |problem: String| io::Error::other(format!("the cluster's gridtide is newer than this one: {problem}"));
-    if let Some(baseline) = response
-        .baseline
-        .as_ref()
-        .filter(|baseline| is_graph_query(&baseline.text))
-    {
+    let baseline = response.baseline.as_ref();
+    if let Some(baseline) = baseline.filter(|baseline| is_sql(&baseline.text)) {
+        let plan = parse_sql(&baseline.text).map_err(|error| too_new(error.to_string()))?;
+        let grid = baseline.stream_settings.as_ref().map_or("", |settings| settings.grid());
+        sink.begin_graph(query, GraphSubject::of_sql(&response.query, &plan, grid))?;
+    } else if let Some(baseline) = baseline.filter(|baseline| is_graph_query(&baseline.text)) {
         sink.begin_graph(
             query,
             GraphSubject {
@@ -41,9 +43,10 @@ fn pass_on(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) 
                 variables: baseline.variables.clone(),
                 is_ask: baseline.is_ask,
                 is_triples: baseline.is_triples,
+                sql: None,
             },
         )?;
-    } else if let Some(baseline) = &response.baseline {
+    } else if let Some(baseline) = baseline {
         let subject = Subject {
             name: response.query.clone(),
             query: parse_query(&baseline.text).map_err(|error| too_new(error.to_string()))?,
@@ -71,7 +74,7 @@ fn pass_on(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) 
             sink.result(query, &result(received, position))?;
             continue;
         };
-        if !received.solutions.is_empty() {
+        if !received.solutions.is_empty() || !received.rows.is_empty() {
             return Err(io::Error::other(
                 "to print a graph query's results, subscribe with `packed`",
             ));
@@ -168,13 +171,17 @@ mod tests {
                 .contains("no cursor")
         );
 
-        let cursor = GraphCursor::start_of(0).to_string();
+        let cursor = GraphCursor {
+            time: Millis::ZERO,
+            ..GraphCursor::start_of(0)
+        }
+        .to_string();
         let damaged = v1::QueryResult {
             cursor,
             packed_solutions: vec![0xff; 3].into(),
             ..v1::QueryResult::default()
         };
-        deliver(&response("SELECT", damaged), 0, &mut board).unwrap();
+        deliver(&response("SELECT * {}", damaged), 0, &mut board).unwrap();
         assert!(board.lines(200).concat().contains("cannot be read"));
     }
 }

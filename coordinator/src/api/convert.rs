@@ -2,7 +2,7 @@
 
 use gridtide_formats::rdf::read_events_within;
 use gridtide_language::{Zone, check_name, parse_geography};
-use gridtide_model::{EventBatch, Label, MISSING, Millis, Number, Trip, wall_micros};
+use gridtide_model::{EventBatch, Label, MISSING, Millis, Number, StreamColumns, Trip, wall_micros};
 use gridtide_proto::internal::Batch;
 use gridtide_proto::{duration_millis, timestamp_micros, timestamp_millis, v1};
 use gridtide_rdf::Allowance;
@@ -39,7 +39,7 @@ fn check_batch(request: &v1::PublishRequest) -> Result<(), Status> {
     Ok(())
 }
 
-/// The record for a stream's log. Any RDF in the request must have been packed into `packed_trips` already.
+/// The record for a stream's log. Any rows or RDF in the request must have been packed into `packed_trips` already.
 pub(super) fn batch(request: v1::PublishRequest) -> Result<Batch, Status> {
     check_batch(&request)?;
     let events = if request.packed_trips.is_empty() {
@@ -155,8 +155,23 @@ pub(super) fn rdf_events(documents: &[v1::RdfEvents], zone: &Zone) -> Result<Eve
     Ok(all)
 }
 
+/// A request's `from_time`.
+pub(super) fn first_time(given: Option<prost_types::Timestamp>) -> Result<Option<Millis>, Status> {
+    let time = given.map(timestamp_millis).map(Millis);
+    if time.is_some_and(|time| !time.is_event_time()) {
+        return Err(Status::invalid_argument("from_time is not in the years 1 to 9998"));
+    }
+    Ok(time)
+}
+
 /// Checks a stream's settings, and puts the grid in its canonical form so that equal grids compare equal.
 pub(super) fn check_settings(settings: &mut v1::StreamSettings) -> Result<(), Status> {
+    if settings.columns.len() > StreamColumns::MAX {
+        return Err(Status::invalid_argument(format!(
+            "a stream has at most {} columns",
+            StreamColumns::MAX
+        )));
+    }
     if let Some(grid) = &mut settings.grid {
         *grid = parse_geography(grid)
             .map_err(|problem| Status::invalid_argument(format!("grid: {problem}")))?
@@ -165,6 +180,8 @@ pub(super) fn check_settings(settings: &mut v1::StreamSettings) -> Result<(), St
     if let Some(name) = &settings.timezone {
         Zone::named(name).map_err(|problem| Status::invalid_argument(format!("timezone: {problem}")))?;
     }
+    let columns = StreamColumns::default().merge(&settings.stream_columns());
+    columns.map_err(|problem| Status::invalid_argument(format!("columns: {problem}")))?;
     for (name, length) in [
         ("lateness", settings.lateness),
         ("max_jump", settings.max_jump),

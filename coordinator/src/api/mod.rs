@@ -8,8 +8,8 @@
 //! |---|---|
 //! | `cluster`, `streams`, `queries`, `graphs`, `connectors`, `founding` | One service each |
 //! | `forward` | Passing calls on to the leader |
-//! | `publish`, `convert` | A batch's way from a request to its stream |
-//! | `served_streams`, `warnings` | What happens to a query's text before and after it is registered |
+//! | `publish`, `convert`, `rows` | A batch's way from a request to its stream |
+//! | `served_streams`, `fit`, `warnings` | What happens to a query's text before and after it is registered |
 //! | `subscribe`, `subscribe_all`, `subscription_loop`, `outlet` | The tasks that serve subscribers |
 //! | `catch_up` | Waiting until a query has the results of all that is acknowledged |
 //! | `derive`, `tied` | The leader's background tasks, which publish made streams and remove tied queries |
@@ -19,12 +19,14 @@ mod cluster;
 mod connectors;
 mod convert;
 mod derive;
+mod fit;
 mod forward;
 mod founding;
 mod graphs;
 mod outlet;
 mod publish;
 mod queries;
+mod rows;
 mod served_streams;
 mod streams;
 mod subscribe;
@@ -41,6 +43,7 @@ use forward::Forwarder;
 use gridtide_model::{GraphCursor, QueryId};
 use gridtide_node::Readings;
 use gridtide_node::shell::{Dialer, Handle, Services, Shell, Turns};
+use gridtide_plans::Recogniser;
 use gridtide_proto::internal::connector_store_server::ConnectorStoreServer;
 use gridtide_proto::internal::founding_server::FoundingServer;
 use gridtide_proto::internal::{Answer, command, record};
@@ -49,7 +52,6 @@ use gridtide_proto::v1::graphs_server::GraphsServer;
 use gridtide_proto::v1::queries_server::QueriesServer;
 use gridtide_proto::v1::streams_server::StreamsServer;
 use gridtide_proto::{MAX_REQUEST_BYTES, PUBLIC_DESCRIPTORS};
-use gridtide_sparql::Recogniser;
 use std::sync::{Arc, Mutex};
 use tokio::sync::{RwLock, Semaphore};
 use tonic::service::Routes;

@@ -4,11 +4,11 @@
 //! leader. Sending a batch and waiting for its answer are separate steps, so one call can have several under way.
 
 use super::streams::stream_name;
-use super::{Api, convert};
+use super::{Api, convert, rows};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use gridtide_language::Zone;
-use gridtide_model::EventBatch;
+use gridtide_model::{EventBatch, Schema, Settings, StreamColumns};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{StreamChange, record};
 use gridtide_proto::v1::{PublishRequest, PublishResponse, StreamSettings};
@@ -20,27 +20,55 @@ use tonic::{Code, Status, Streaming};
 /// How many batches of one call may be under way at once.
 const BATCHES_IN_FLIGHT: usize = 16;
 
+/// The stream of a call's last batch, which is known to exist and to have that batch's columns.
+#[derive(Default)]
+pub(super) struct Ready {
+    stream: String,
+    schema: Schema,
+}
+
 impl Api {
-    /// Sends a batch on its way, and returns the wait for its answer. `known_stream` names a stream that is known to
-    /// exist, which spares a call's later batches the check.
+    /// Sends a batch on its way, and returns the wait for its answer. `ready` spares a call's later batches the checks
+    /// that an earlier one has passed.
     pub(super) async fn begin_publish(
         &self,
         mut request: PublishRequest,
-        known_stream: &mut String,
+        ready: &mut Ready,
     ) -> Result<impl Future<Output = Result<PublishResponse, Status>> + use<>, Status> {
         let stream = stream_name(&request.stream)?;
-        if !request.rdf.is_empty() {
+        check_one_kind(&request)?;
+        let mut row_problems = Vec::new();
+        if !request.rows.is_empty() {
+            row_problems = self.pack_rows(&stream, &mut request).await?;
+        } else if !request.rdf.is_empty() {
             self.pack_rdf(&stream, &mut request).await?;
         } else if EventBatch::may_have_graphs(&request.packed_trips) {
             check_graphs(&request.packed_trips)?;
         }
         let batch = convert::batch(request)?;
-        if stream != *known_stream {
+        if stream != ready.stream {
             self.ensure_stream(&stream).await?;
-            known_stream.clone_from(&stream);
+            *ready = Ready {
+                stream: stream.clone(),
+                ..Ready::default()
+            };
+        }
+        // A batch whose schema cannot be read is left to its stream, which refuses it.
+        if let Ok(schema) = EventBatch::schema_of(&batch.events)
+            && schema.has_user_columns()
+            && schema != ready.schema
+        {
+            self.ensure_columns(&stream, &schema).await?;
+            ready.schema = schema;
         }
         let answer = self.append(stream, record::Kind::Batch(batch));
-        Ok(async { Ok(answer.await?.published.unwrap_or_default()) })
+        Ok(async {
+            let published = answer.await?.published.unwrap_or_default();
+            Ok(PublishResponse {
+                row_problems,
+                ..published
+            })
+        })
     }
 
     /// Sends a call's batches on their way as they arrive, and returns their answers in the same order.
@@ -51,14 +79,14 @@ impl Api {
         let api = self.clone();
         let (under_way, waits) = mpsc::channel(BATCHES_IN_FLIGHT);
         tokio::spawn(async move {
-            let mut known_stream = String::new();
+            let mut ready = Ready::default();
             while let Some(request) = requests.next().await {
                 // Once a refusal has ended the call, the producer numbers its later batches anew. A copy that followed
                 // with its old offset could be taken in the place of another.
                 let begun = tokio::select! {
                     biased;
                     () = under_way.closed() => break,
-                    begun = async { api.begin_publish(request?, &mut known_stream).await } => begun,
+                    begun = async { api.begin_publish(request?, &mut ready).await } => begun,
                 };
                 let has_failed = begun.is_err();
                 let has_caller_left = under_way.send(begun).await.is_err();
@@ -94,14 +122,51 @@ impl Api {
         self.change(Kind::UpdateStream(change)).await
     }
 
+    /// Gives the stream those columns of a batch that it lacks.
+    async fn ensure_columns(&self, name: &str, schema: &Schema) -> Result<(), Status> {
+        let stream = self.stream_if_any(name.to_owned()).await?.unwrap_or_default();
+        let known = stream.settings.unwrap_or_default().stream_columns();
+        let mut wanted = known.clone();
+        let merged = wanted.merge_schema(schema);
+        merged.map_err(|problem| Status::invalid_argument(format!("stream {name}: {problem}")))?;
+        wanted.is_own |= !schema.has_trips();
+        self.change_columns(name, &known, wanted).await
+    }
+
+    async fn change_columns(&self, name: &str, known: &StreamColumns, wanted: StreamColumns) -> Result<(), Status> {
+        if wanted == *known {
+            return Ok(());
+        }
+        if wanted.is_own && !known.is_own {
+            self.check_may_have_own_columns(name).await?;
+        }
+        let change = StreamChange {
+            name: name.to_owned(),
+            settings: Some(wanted.into()),
+        };
+        self.change(Kind::UpdateStream(change)).await
+    }
+
+    /// Turns a request's rows into packed events, and gives the stream their columns. Returns what is wrong with the
+    /// rows that are unreadable.
+    async fn pack_rows(&self, name: &str, request: &mut PublishRequest) -> Result<Vec<String>, Status> {
+        let stream = self.stream_if_any(name.to_owned()).await?.unwrap_or_default();
+        let settings = Settings::from(&stream.settings.unwrap_or_default());
+        let known = settings.columns.clone();
+        let given = std::mem::take(&mut request.rows);
+        let read = self
+            .turns
+            .publishing
+            .run(move || rows::read(&given, &settings))
+            .await??;
+        self.change_columns(name, &known, read.columns).await?;
+        request.packed_trips = read.events.pack().into();
+        Ok(read.problems)
+    }
+
     /// Turns a request's RDF into packed events. A stream that begins with events that have no time is stamped on
     /// arrival, unless it was created on purpose.
     async fn pack_rdf(&self, name: &str, request: &mut PublishRequest) -> Result<(), Status> {
-        if !request.trips.is_empty() || !request.packed_trips.is_empty() {
-            return Err(Status::invalid_argument(
-                "a batch has one of trips, packed_trips and rdf",
-            ));
-        }
         let stream = self.stream_if_any(name.to_owned()).await?.unwrap_or_default();
         let settings = stream.settings.unwrap_or_else(StreamSettings::defaults);
         let zone = Zone::named(settings.timezone()).map_err(Status::internal)?;
@@ -132,6 +197,17 @@ impl Api {
         };
         self.change(Kind::UpdateStream(change)).await
     }
+}
+
+fn check_one_kind(request: &PublishRequest) -> Result<(), Status> {
+    let has_trips = !request.trips.is_empty() || !request.packed_trips.is_empty();
+    let kinds = [has_trips, !request.rdf.is_empty(), !request.rows.is_empty()];
+    if kinds.into_iter().filter(|is_there| *is_there).count() > 1 {
+        return Err(Status::invalid_argument(
+            "a batch has one of trips, packed_trips, rdf and rows",
+        ));
+    }
+    Ok(())
 }
 
 /// Checks the graphs in a packed batch. A batch that cannot be unpacked at all is left to its stream, which refuses it.

@@ -4,9 +4,11 @@
 //! commits it, and `warnings` works out what to warn the caller of.
 
 use super::Api;
+use super::convert::first_time;
 use super::subscribe::Responses;
 use super::subscribe_all::AllResponses;
 use crate::catalogue::{check_count, enrol};
+use gridtide_model::Millis;
 use gridtide_proto::MIRROR_PREFIX;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Enrolment, Names};
@@ -19,6 +21,8 @@ use tonic::{Request, Response, Status};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Enrolling {
     Register,
+    /// The queries are registered with results from this time on, which is in the past.
+    Backtest(Millis),
     Replace,
     /// A subscriber has brought the query, which lasts only while it is subscribed to.
     Tie,
@@ -29,6 +33,7 @@ impl Api {
     /// gridtide might read it differently.
     pub(super) async fn enrol(&self, queries: Vec<QueryDefinition>, purpose: Enrolling) -> Result<(), Status> {
         let is_tied = purpose == Enrolling::Tie;
+        let queries = self.fit_to_columns(queries).await?;
         let registry = self.look(|overview| Ok(overview.registry.clone())).await?;
         let turns = if is_tied {
             &self.turns.tying
@@ -47,6 +52,11 @@ impl Api {
         let parsed = turns.run(parse).await??;
         let enrolment = Enrolment {
             replaces: purpose == Enrolling::Replace,
+            since: if let Enrolling::Backtest(since) = purpose {
+                Some(since.0)
+            } else {
+                None
+            },
             max_queries: Some(self.limits.max_queries),
             max_bytes: Some(self.limits.max_query_bytes),
             ..parsed
@@ -82,8 +92,13 @@ fn checked_names(names: Vec<String>) -> Result<Names, Status> {
 #[tonic::async_trait]
 impl Queries for Api {
     async fn register(&self, request: Request<RegisterRequest>) -> Result<Response<RegisterResponse>, Status> {
-        let RegisterRequest { queries, base_url } = request.into_inner();
-        let warnings = self.enrol_and_warn(queries, base_url, Enrolling::Register).await?;
+        let request = request.into_inner();
+        let purpose = match first_time(request.from_time)? {
+            Some(since) => Enrolling::Backtest(since),
+            None if request.start() == Start::Oldest => Enrolling::Backtest(Millis::NEVER),
+            None => Enrolling::Register,
+        };
+        let warnings = self.enrol_and_warn(request.queries, request.base_url, purpose).await?;
         Ok(Response::new(RegisterResponse { warnings }))
     }
 

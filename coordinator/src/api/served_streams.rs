@@ -9,9 +9,9 @@ use crate::catalogue::{connectors, find_query, made_stream};
 use crate::reconciler::members;
 use gridtide_language::graph::{is_graph_query, rename_streams, served_stream};
 use gridtide_model::Position;
+use gridtide_plans::Recogniser;
 use gridtide_proto::internal::Member;
 use gridtide_proto::v1::{QueryDefinition, Role};
-use gridtide_sparql::Recogniser;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::PoisonError;
@@ -44,7 +44,7 @@ impl Mentions {
             let Ok((example, _)) = recogniser.recognise(text) else {
                 continue;
             };
-            let query = &example.plan.query;
+            let query = &example.plan;
             mentions.made.extend(query.into.clone());
             for stream in &query.streams {
                 let Some(served) = served_stream(stream) else { continue };

@@ -2,6 +2,7 @@
 //!
 //! `publish` has the steps by which a batch reaches its stream.
 
+use super::publish::Ready;
 use super::{Api, convert};
 use futures_util::stream::BoxStream;
 use gridtide_language::{DEFAULT_STREAM, check_name, parse_stream_name};
@@ -45,6 +46,9 @@ impl Api {
             if let Some(grid) = &settings.grid {
                 self.check_grid_may_become(&name, grid).await?;
             }
+            if settings.has_own_columns() || settings.time_column.is_some() {
+                self.check_may_have_own_columns(&name).await?;
+            }
         }
         let change = StreamChange {
             name: name.clone(),
@@ -68,14 +72,34 @@ impl Api {
         }
     }
 
-    /// A publisher may fit a stream to its input, but not change one that an admin created or that has events.
+    /// Queries name a trip's columns or a stream's own, so a stream cannot turn from the one to the other.
+    pub(super) async fn check_may_have_own_columns(&self, name: &str) -> Result<(), Status> {
+        let Some(stream) = self.stream_if_any(name.to_owned()).await? else {
+            return Ok(());
+        };
+        if stream.takes_own_columns() {
+            return Ok(());
+        }
+        Err(Status::failed_precondition(format!(
+            "stream {name} has trips or graphs, and so takes no rows of other columns; use another stream"
+        )))
+    }
+
+    /// A publisher may fit a stream to its input, but not change one that an admin created or that has events. It may
+    /// always add columns, as its rows would.
     async fn check_only_sets_up(&self, name: &str, wanted: StreamSettings) -> Result<(), Status> {
         let Some(stream) = self.stream_if_any(stream_name(name)?).await? else {
             return Ok(());
         };
         let current = stream.settings.unwrap_or_default();
-        let changes_nothing = wanted.or(current.clone()) == current;
-        if changes_nothing {
+        let may_choose_time = current.time_column.is_none();
+        let other_settings = StreamSettings {
+            columns: Vec::new(),
+            has_own_columns: None,
+            time_column: wanted.time_column.filter(|_| !may_choose_time),
+            ..wanted
+        };
+        if other_settings.applied_to(current.clone()) == Ok(current) {
             return Ok(());
         }
         if !stream.is_created && self.fence(&stream.name, "").await?.arrived == 0 {
@@ -91,7 +115,7 @@ impl Api {
 #[tonic::async_trait]
 impl Streams for Api {
     async fn publish(&self, request: Request<PublishRequest>) -> Result<Response<PublishResponse>, Status> {
-        let answer = self.begin_publish(request.into_inner(), &mut String::new()).await?;
+        let answer = self.begin_publish(request.into_inner(), &mut Ready::default()).await?;
         answer.await.map(Response::new)
     }
 

@@ -4,6 +4,7 @@
 //! many subscriptions, which then share a task and an outlet.
 
 use super::Api;
+use super::convert::first_time;
 use super::outlet::Outlet;
 use super::subscription_loop::Subscriber;
 use crate::ReaderId;
@@ -16,7 +17,7 @@ use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use gridtide_model::{GraphCursor, Position};
 use gridtide_node::HEARTBEAT;
 use gridtide_proto::CURSOR_METADATA;
-use gridtide_proto::v1::{SubscribeRequest, SubscribeResponse};
+use gridtide_proto::v1::{Start, SubscribeRequest, SubscribeResponse};
 use std::time::Instant;
 use tonic::Status;
 
@@ -73,6 +74,10 @@ impl Api {
 
     /// Serves one subscription until it ends.
     async fn follow(&self, mut request: SubscribeRequest, outlet: &Outlet) -> Result<(), Status> {
+        let from_time = first_time(request.from_time)?;
+        if from_time.is_some() {
+            request.set_start(Start::Oldest);
+        }
         let _hold = self.hold(&mut request).await?;
         let reader = ReaderId(rand::random());
         let follower = self.follower(&request, reader).await?;
@@ -82,7 +87,8 @@ impl Api {
             delivered_cursor: request.after,
             sent_at: None,
         };
-        self.run_subscription(subscriber, request.packed, outlet).await
+        self.run_subscription(subscriber, request.packed, from_time, outlet)
+            .await
     }
 
     async fn follower(&self, request: &SubscribeRequest, reader: ReaderId) -> Result<Box<dyn Follower>, Status> {

@@ -5,6 +5,7 @@
 //! new.
 
 use super::Api;
+use super::convert::first_time;
 use super::outlet::Outlet;
 use super::subscription_loop::Subscriber;
 use crate::registry::Registry;
@@ -62,12 +63,17 @@ impl Subscriber for PrefixSubscriber {
 }
 
 impl Api {
-    pub(super) fn subscribe_to_prefix(&self, request: SubscribeAllRequest) -> Result<AllResponses, Status> {
+    pub(super) fn subscribe_to_prefix(&self, mut request: SubscribeAllRequest) -> Result<AllResponses, Status> {
+        let from_time = first_time(request.from_time)?;
+        if from_time.is_some() {
+            request.set_start(Start::Oldest);
+        }
         // A prefix counts as one subscription, however many queries it has.
         let subscriptions = 1;
-        self.serve_subscriber(subscriptions, |api, outlet| async move {
+        self.serve_subscriber(subscriptions, move |api, outlet| async move {
             let subscriber = api.begin_prefix(&request).await?;
-            api.run_subscription(subscriber, request.packed, &outlet).await
+            api.run_subscription(subscriber, request.packed, from_time, &outlet)
+                .await
         })
     }
 

@@ -8,7 +8,10 @@ use super::outlet::Outlet;
 use crate::subscription::{AnyPage, AnyRead, Message, PageRequest, Subscription};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use gridtide_language::sql::is_sql;
+use gridtide_model::Millis;
 use gridtide_node::HEARTBEAT;
+use gridtide_proto::v1::StreamSettings;
 use std::time::Instant;
 use tokio::task::block_in_place;
 use tonic::Status;
@@ -61,6 +64,7 @@ impl Api {
         &self,
         subscriber: impl Subscriber,
         packed: bool,
+        from_time: Option<Millis>,
         outlet: &Outlet,
     ) -> Result<(), Status> {
         let mut served = Served { api: self, subscriber };
@@ -76,7 +80,11 @@ impl Api {
                 answers.push(self.fetch(request));
             }
 
-            if let Some(message) = message {
+            if let Some(mut message) = message {
+                if let Some(time) = from_time {
+                    message.drop_results_before(time);
+                }
+                self.add_stream_settings(&mut message).await?;
                 subscriber.deliver(self, outlet, message).await?;
             } else if subscriber.subscription().has_ended() {
                 return Ok(());
@@ -90,6 +98,31 @@ impl Api {
                 subscriber.subscription().take(answer.name, answer.page)?;
             }
         }
+    }
+
+    /// Gives the baseline of an SQL query the settings of its first stream. A reader needs the grid to place cells.
+    async fn add_stream_settings(&self, message: &mut Message) -> Result<(), Status> {
+        for part in &mut message.parts {
+            let Some(baseline) = part
+                .response
+                .baseline
+                .as_mut()
+                .filter(|baseline| is_sql(&baseline.text))
+            else {
+                continue;
+            };
+            let stream = self.plans.like(&baseline.text)?.streams[0].clone();
+            let settings = self.look(move |overview| {
+                let entry = overview.catalogue.streams.get(&stream);
+                Ok(entry.and_then(|entry| entry.settings.clone()))
+            });
+            // The stream's columns are left out, since the message has counted no room for them.
+            baseline.stream_settings = settings.await?.map(|settings| StreamSettings {
+                columns: Vec::new(),
+                ..settings
+            });
+        }
+        Ok(())
     }
 
     /// Asks the core for a page. Nothing is sent until the future is polled.

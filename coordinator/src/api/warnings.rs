@@ -8,11 +8,10 @@ use super::served_streams::unfed_warning;
 use crate::Overview;
 use crate::registry::Registry;
 use gridtide_cells::CellQuery;
-use gridtide_language::graph::is_graph_query;
-use gridtide_language::{QueryError, minute_warnings, parse_query};
+use gridtide_language::{QueryError, is_preset, minute_warnings, parse_query};
 use gridtide_model::Settings;
+use gridtide_plans::{Plan, StreamFacts, Trimmed, cell_warnings};
 use gridtide_rdf::statics::StaticGraph;
-use gridtide_sparql::{Plan, StreamFacts, Trimmed, cell_warnings, graph_warnings};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use tonic::Status;
@@ -68,10 +67,10 @@ struct Template {
 
 impl Template {
     fn new(text: &str, first: usize) -> Result<Template, QueryError> {
-        let parsed = if is_graph_query(text) {
-            Parsed::Graph(Plan::parse(text)?)
-        } else {
+        let parsed = if is_preset(text) {
             Parsed::Cell(parse_query(text)?)
+        } else {
+            Parsed::Graph(Plan::parse(text)?)
         };
         Ok(Template {
             parsed,
@@ -82,7 +81,7 @@ impl Template {
     fn streams(&self) -> &[String] {
         match &self.parsed {
             Parsed::Cell(query) => std::slice::from_ref(&query.stream),
-            Parsed::Graph(plan) => &plan.query.streams,
+            Parsed::Graph(plan) => &plan.streams,
         }
     }
 
@@ -90,7 +89,7 @@ impl Template {
     fn graphs(&self) -> Vec<String> {
         match &self.parsed {
             Parsed::Cell(_) => Vec::new(),
-            Parsed::Graph(plan) => plan.query.statics.iter().map(|clause| clause.iri.clone()).collect(),
+            Parsed::Graph(plan) => plan.statics().iter().map(|clause| clause.iri.clone()).collect(),
         }
     }
 
@@ -102,7 +101,7 @@ impl Template {
             .collect();
         let mut warnings = match &self.parsed {
             Parsed::Cell(query) => cell_warnings(query, &streams[0]),
-            Parsed::Graph(plan) => graph_warnings(plan, &streams, &surroundings.graphs),
+            Parsed::Graph(plan) => plan.warnings(&streams, &surroundings.graphs),
         };
         for name in self.streams() {
             if let Some(warning) = surroundings.unfed.get(name) {

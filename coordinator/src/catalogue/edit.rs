@@ -6,7 +6,7 @@ use super::Outcome;
 use super::find::{Found, lookup};
 use super::streams::{IfUsed, Intent};
 use crate::registry::Registry;
-use gridtide_model::{BarrierId, QueryId, StreamId};
+use gridtide_model::{BarrierId, Millis, QueryId, StreamId};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Barrier, Catalogue, QueryEntry, StreamEntry};
 use gridtide_proto::v1::StreamSettings;
@@ -28,6 +28,8 @@ pub(super) struct Edit<'a> {
     pub touched_groups: BTreeSet<QueryId>,
     /// The query groups that may have lost a membership altogether, and so may be empty.
     pub left_groups: BTreeSet<QueryId>,
+    /// Set while the command registers backtests: the time from which they have results.
+    pub since: Option<Millis>,
 }
 
 impl<'a> Edit<'a> {
@@ -38,6 +40,7 @@ impl<'a> Edit<'a> {
             index,
             touched_groups: BTreeSet::new(),
             left_groups: BTreeSet::new(),
+            since: None,
         }
     }
 

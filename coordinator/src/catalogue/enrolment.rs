@@ -5,12 +5,11 @@
 
 use super::graph_queries;
 use crate::registry::{Binding, Registry, pack_text};
-use gridtide_language::graph::is_graph_query;
-use gridtide_language::{QueryError, check_name, stream_of};
+use gridtide_language::{QueryError, check_name, is_preset, stream_of};
+use gridtide_plans::{Example, Recogniser};
 use gridtide_proto::internal::{Enrolment, Entrant, TemplateSpec};
 use gridtide_proto::v1::QueryDefinition;
 use gridtide_proto::{MAX_QUERIES_PER_CALL, TIED_PREFIX};
-use gridtide_sparql::{Example, Recogniser};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -38,7 +37,7 @@ pub(super) fn invalid(name: &str, error: &QueryError) -> Status {
 }
 
 /// Parses queries into an enrolment. `registry` need not be up to date: it only supplies examples to pack texts by.
-pub(crate) fn enrol(
+pub fn enrol(
     queries: Vec<QueryDefinition>,
     is_tied: bool,
     registry: &Registry,
@@ -85,7 +84,7 @@ impl Enroller<'_> {
         if !self.is_tied {
             check_name(&name).map_err(Status::invalid_argument)?;
         }
-        if !is_graph_query(&text) {
+        if is_preset(&text) {
             // The rest of a cell query is checked when the command is applied, against its stream's settings.
             stream_of(&text).map_err(|error| invalid(&name, &error))?;
             return Ok(plain_entrant(name, text));
@@ -93,7 +92,7 @@ impl Enroller<'_> {
 
         let recognised = self.recogniser.recognise(&text);
         let (example, constants) = recognised.map_err(|error| invalid(&name, &error))?;
-        let makes_stream = example.plan.query.into.is_some();
+        let makes_stream = example.plan.into.is_some();
         if makes_stream && self.is_tied {
             return Err(Status::invalid_argument(
                 "a query that is tied to its subscription cannot make a stream",
@@ -139,22 +138,22 @@ fn plain_entrant(name: String, text: String) -> Entrant {
 }
 
 fn template_of(example: &Example, is_tied: bool, registry: &Registry) -> TemplateSpec {
-    let query = &example.plan.query;
+    let plan = &example.plan;
     let (group_key, template_key) = match &example.likeness {
         Some(likeness) => (likeness.query_group.as_str(), likeness.template.as_str()),
         // A query that can share with no other still shares with those that have the very same text.
-        None => (query.text.trim(), ""),
+        None => (plan.text().trim(), ""),
     };
     let query_group_key = query_group_key(is_tied, group_key);
     // Texts that are packed by the registry's own example need not be packed again when the command is applied.
     let example_text = match registry.find_template(&query_group_key, template_key) {
         Some((_, known)) => known.example.to_string(),
-        None => query.text.clone(),
+        None => plan.text().to_owned(),
     };
     TemplateSpec {
         query_group_key,
         key: template_key.to_owned(),
         example: example_text,
-        entry: Some(graph_queries::entry_of(query)),
+        entry: Some(graph_queries::entry_of(plan)),
     }
 }

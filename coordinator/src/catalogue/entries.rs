@@ -79,12 +79,14 @@ impl Edit<'_> {
             } else {
                 entry.canonical.clone()
             };
-            self.barrier(stream).start.push(StandingQuery {
+            let query = StandingQuery {
                 id: entry.id,
                 name: name.to_owned(),
                 text,
                 graph: needs,
-            });
+                since: self.since.map(|since| since.0),
+            };
+            self.barrier(stream).start.push(query);
         }
     }
 

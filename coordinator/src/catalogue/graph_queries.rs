@@ -2,37 +2,37 @@
 
 use super::Edit;
 use gridtide_language::QueryError;
-use gridtide_language::graph::GraphQuery;
 use gridtide_model::BarrierId;
+use gridtide_plans::Plan;
 use gridtide_proto::internal::{Catalogue, Cut, GraphEntry, GraphNeeds, Opening, QueryEntry, QueryVersionId};
-use gridtide_sparql::Plan;
 use std::collections::{BTreeMap, BTreeSet};
 use tonic::Status;
 
 /// The entry for a graph query's text, without an id. It is an error if the query reads a static graph that is missing.
 pub(super) fn compile(state: &Catalogue, text: &str) -> Result<QueryEntry, QueryError> {
-    let query = &Plan::parse(text)?.query;
-    query.check_statics(
+    let plan = Plan::parse(text)?;
+    plan.check_statics(
         |iri| state.graphs.contains_key(iri),
         |iri| format!("first run `gridtide graph put {iri} FILE`"),
     )?;
     Ok(QueryEntry {
         text: text.to_owned(),
         canonical: text.trim().to_owned(),
-        ..entry_of(query)
+        ..entry_of(&plan)
     })
 }
 
-/// The entry for a parsed graph query, without an id or a text.
-pub(super) fn entry_of(query: &GraphQuery) -> QueryEntry {
+/// The entry for a plan, without an id or a text.
+pub(super) fn entry_of(plan: &Plan) -> QueryEntry {
+    let windowing = plan.windowing();
     let graph = GraphEntry {
-        needs: GraphNeeds::for_streams(&query.timing(), &query.lookbacks()),
-        statics: query.statics.iter().map(|clause| clause.iri.clone()).collect(),
-        into: query.into.clone().unwrap_or_default(),
+        needs: GraphNeeds::for_streams(&windowing.timing(), &windowing.lookbacks()),
+        statics: plan.statics().iter().map(|clause| clause.iri.clone()).collect(),
+        into: plan.into.clone().unwrap_or_default(),
         ..GraphEntry::default()
     };
     QueryEntry {
-        streams: query.streams.clone(),
+        streams: plan.streams.clone(),
         graph: Some(graph),
         ..QueryEntry::default()
     }

@@ -112,7 +112,12 @@ impl Edit<'_> {
             query_group: place.group_id,
             binding: place.binding_id,
             text: place.packed_text,
-            from: self.index,
+            // A backtest has all the results of its query group, which is its alone.
+            from: if self.since.is_some() {
+                BarrierId::START
+            } else {
+                self.index
+            },
             until,
             epochs,
             own_epoch,

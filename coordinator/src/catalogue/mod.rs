@@ -25,7 +25,8 @@ pub(crate) mod tests;
 mod vetoes;
 
 pub(crate) use connectors::{connectors, find_connector, find_twin};
-pub(crate) use enrolment::{check_count, enrol};
+pub(crate) use enrolment::check_count;
+pub use enrolment::enrol;
 pub(crate) use find::{Found, find_query, find_stream, tied_names};
 pub(crate) use graph_queries::{cut_of, made_stream, next_epoch};
 pub(crate) use graphs::{dependants, outdated_versions};

@@ -8,7 +8,7 @@ use super::enrolment::query_group_key;
 use crate::registry::{Binding, MAX_TEMPLATES_IN_GROUP, Membership, pack_text, unpack_text};
 use gridtide_cells::CellQuery;
 use gridtide_language::{QueryError, canonical_text, parse_query_for};
-use gridtide_model::{BindingId, QueryId};
+use gridtide_model::{BarrierId, BindingId, QueryId};
 use gridtide_proto::TIED_PREFIX;
 use gridtide_proto::internal::{QueryEntry, TemplateSpec};
 use gridtide_proto::v1::StreamSettings;
@@ -17,6 +17,9 @@ use std::rc::Rc;
 
 /// The memory that a query with a binding of its own takes, besides its text and constants.
 const QUERY_BYTES: usize = 512;
+
+/// In a query group's key, this comes before what makes it a backtest's alone. A name has no `*`.
+const ISOLATED: &str = "\n*backtest ";
 
 /// Where a query belongs, whether or not the registry has that query group, template and binding yet.
 pub(super) struct Placing {
@@ -49,6 +52,12 @@ impl Placing {
             .entry
             .as_ref()
             .expect("an enrolment is checked before it is applied")
+    }
+
+    /// Gives the query a group that no other will join, since the group is to begin in the past.
+    pub fn isolate(&mut self, name: &str, barrier: BarrierId) {
+        let key = &mut Rc::make_mut(&mut self.template).query_group_key;
+        *key = format!("{key}{ISOLATED}{barrier} {name}");
     }
 
     pub fn full_text(&self) -> String {
@@ -98,9 +107,11 @@ impl Edit<'_> {
         if placing.entry().graph.is_some() {
             return self.registry.text(membership).trim() == placing.full_text().trim();
         }
-        let spec = &placing.template;
-        let found = self.registry.find_template(&spec.query_group_key, &spec.key);
-        if found.is_none_or(|(group_id, _)| group_id != membership.query_group) {
+        // A group of cell queries has one template, whose example is the group's plan.
+        let is_of_cells = self.state.queries[&self.registry.group_of(membership).name]
+            .graph
+            .is_none();
+        if !is_of_cells || *self.registry.template_of(membership).example != *placing.template.example {
             return false;
         }
         let binding = self.registry.binding_of(membership);

@@ -9,12 +9,12 @@ use super::entries::MAX_ENTRIES;
 use super::placing::{Placing, place_cells};
 use super::{Edit, Found, Outcome, find_query, find_stream, graph_queries, made_stream};
 use crate::registry::try_unpack_text;
-use gridtide_language::graph::is_graph_query;
-use gridtide_language::{QueryError, stream_of};
+use gridtide_language::{QueryError, is_preset, stream_of};
+use gridtide_model::Millis;
+use gridtide_plans::Recogniser;
 use gridtide_proto::TIED_PREFIX;
 use gridtide_proto::internal::{Definitions, Enrolment, Entrant, Opening, QueryEntry, TemplateSpec};
 use gridtide_proto::v1::StreamSettings;
-use gridtide_sparql::Recogniser;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use tonic::Status;
@@ -83,6 +83,14 @@ impl Edit<'_> {
             self.check_name_is_available(name, wanted)?;
         }
         queries.retain(|name, _| self.lookup(name).is_none());
+        self.since = enrolment.since.map(Millis);
+        if self.since.is_some() {
+            for (name, wanted) in &mut queries {
+                if let Wanted::Member(placing) = wanted {
+                    placing.isolate(name, self.index);
+                }
+            }
+        }
         self.check_limits(&queries, Purpose::Register, enrolment)?;
 
         for (name, wanted) in queries {
@@ -183,7 +191,7 @@ impl Edit<'_> {
                 graph_queries::compile(self.state, &placing.full_text())?;
             }
             Ok(Wanted::Member(placing))
-        } else if is_graph_query(&entrant.text) {
+        } else if !is_preset(&entrant.text) {
             let entry = graph_queries::compile(self.state, &entrant.text)?;
             Ok(Wanted::Maker(entry.into()))
         } else {
@@ -206,7 +214,7 @@ impl Edit<'_> {
         }
         let description = match known {
             Found::Member(registered, group) if group.graph.is_none() => self.registry.text(registered.current()),
-            _ => "another graph query".to_owned(),
+            _ => "another query".to_owned(),
         };
         Err(Status::already_exists(format!(
             "query {name} is already {}; replace it or choose another name",

@@ -40,7 +40,8 @@ impl Edit<'_> {
         let known = self.state.streams.get(&name);
         let current = known.and_then(|stream| stream.settings.clone());
         let fallback = current.clone().unwrap_or_else(StreamSettings::defaults);
-        let settings = change.settings.unwrap_or_default().or(fallback);
+        let settings = change.settings.unwrap_or_default().applied_to(fallback);
+        let settings = settings.map_err(|problem| Status::invalid_argument(format!("stream {name}: {problem}")))?;
         if Some(&settings) != current.as_ref() {
             if intent == Intent::Create && known.is_some_and(|stream| stream.declared) {
                 return Err(Status::already_exists(format!(

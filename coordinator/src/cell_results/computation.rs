@@ -4,7 +4,7 @@ use super::job::CellJob;
 use super::log::CellLog;
 use super::view::View;
 use crate::cluster_status::StreamStatus;
-use crate::jobs::{Computation, Context, Job, Snapshot, Snapshots, Subject, Succession, Supervision, Trouble};
+use crate::jobs::{Computation, Context, Snapshot, Snapshots, Subject, Succession, Supervision, Trouble};
 use gridtide_cells::CellQuery;
 use gridtide_language::{canonical_text, parse_query};
 use gridtide_model::{GraphCursor, Position, QueryId, SnapshotId, StreamId, VersionId, format_cursor};

@@ -279,9 +279,12 @@ impl PageStart<'_> {
         let view = computation.view;
         let is_shared = view != stretch.view || read.since.is_some();
 
+        (page.results, page.through) = computation.log.page_after(position, PAGE_ROWS);
+        let skipped_to = self.skip_results_before_backtest(page);
+
         let mut standings = None;
-        if is_first || is_shared && read.last_view != Some(view) {
-            let at_start = computation.log.at(position);
+        if is_first || is_shared && (read.last_view != Some(view) || skipped_to.is_some()) {
+            let at_start = computation.log.at(skipped_to.unwrap_or(position));
             if is_first {
                 page.baseline = Some(Box::new(self.baseline(&at_start, is_shared, computation)));
             }
@@ -297,7 +300,15 @@ impl PageStart<'_> {
                 number: stretch.membership.0 << 32 ^ stretch.query_version.id,
             });
         }
-        (page.results, page.through) = computation.log.page_after(position, PAGE_ROWS);
+    }
+
+    /// A backtest begins at a restart point, which may be well before the time that it was asked for. This takes the
+    /// earlier results out of a page, and returns the position of the last, from which the page then goes on.
+    fn skip_results_before_backtest(&self, page: &mut Page) -> Option<Position> {
+        let since = self.stretch.query_version.since()?;
+        let early = page.results.partition_point(|result| result.cause.time < since);
+        let last_early = page.results.drain(..early).next_back()?;
+        Some(last_early.cause.position)
     }
 
     fn baseline(&self, standings: &QueryResult, is_shared: bool, computation: &CellComputation) -> PageBaseline {

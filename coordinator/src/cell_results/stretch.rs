@@ -62,7 +62,13 @@ impl<'a> Stretches<'a> {
                 continue;
             }
             // The stream's report of its query versions must be as new as the membership.
-            if stream.status.report.last_barrier() < membership.from {
+            let is_backtest = membership.from == BarrierId::START;
+            let needed = if is_backtest {
+                registry.binding_of(membership).changed_at
+            } else {
+                membership.from
+            };
+            if stream.status.report.last_barrier() < needed {
                 return all;
             }
             let view = View::of_binding(registry.binding_of(membership));
@@ -169,7 +175,7 @@ fn between<'a>(
             query_version,
             membership: barriers.start,
             view,
-            is_revision: start.position > opening.position,
+            is_revision: start.position > opening.position && query_version.since().is_none(),
             start,
             end,
             known_until,

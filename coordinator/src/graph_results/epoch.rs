@@ -149,9 +149,13 @@ impl<'a> Epoch<'a> {
 
     /// A barrier that none of the query version's results is from before.
     pub fn first_barrier(&self) -> BarrierId {
-        // A query version that reads on in a stream which had ended begins at that end, before its own barrier.
-        let needs = self.parts[0].query_version.graph_needs();
-        if needs.is_some_and(|needs| needs.opening() == Opening::Rejoined) {
+        // A query version that reads on in a stream which had ended begins at that end, before its own barrier. So
+        // does a backtest.
+        let first = self.parts[0].query_version;
+        let is_rejoined = first
+            .graph_needs()
+            .is_some_and(|needs| needs.opening() == Opening::Rejoined);
+        if is_rejoined || first.since().is_some() {
             BarrierId::START
         } else {
             self.barrier()
@@ -207,9 +211,9 @@ impl<'a> Epoch<'a> {
         clocks.min().unwrap_or(Millis::NEVER)
     }
 
-    /// The time up to which the query version before this one has given its results already.
+    /// The time up to which instants give no results: the query version before has given them, or a backtest wants none.
     pub fn quiet_until(&self) -> Option<Millis> {
-        gridtide_proto::fired_before(self.parts.iter().map(|part| part.query_version))
+        gridtide_proto::quiet_until(self.parts.iter().map(|part| part.query_version))
     }
 
     /// If retention has taken some results: the time after which they can still be recomputed.

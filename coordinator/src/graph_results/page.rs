@@ -2,7 +2,7 @@
 
 use crate::ReaderId;
 use crate::registry::Registry;
-use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, QueryId};
+use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, Millis, QueryId};
 use std::sync::Arc;
 
 /// Where a reader stands.
@@ -31,6 +31,8 @@ pub struct GraphRead {
     /// If set, the reader wants a page as soon as the computation is past a later barrier than this, even with no result.
     /// A query's membership of its group ends at a barrier, so this is how its reader learns that it has all results.
     pub passed: Option<BarrierId>,
+    /// The reader has no use for results from before this time, so its replay need not compute them.
+    pub from_time: Option<Millis>,
     /// The reader has no use for an evaluation that shows nothing.
     pub skips_quiet: bool,
     /// If set, `query` may name a query group, which is read whole from this point on.

@@ -88,8 +88,18 @@ impl GraphResults {
             return Err(has_failed(&read.query, &cut.reason));
         }
         let is_paused = after.epoch >= next_epoch(view.graph());
-        if is_paused || view.after.is_start() && read.has_ended_at(view.after) {
+        if is_paused {
             return Ok(read.paused_page(view.id, view.after));
+        }
+        if view.after.is_start() && read.has_ended_at(view.after) {
+            // The query has had no instant. Its text tells a reader of the current result that it is not paused.
+            let wants_text = read.wants_current && !view.is_whole_group();
+            let text = wants_text.then(|| match view.membership {
+                Some(membership) => context.registry.text(membership),
+                None => view.entry.text.clone(),
+            });
+            let page = read.paused_page(view.id, view.after);
+            return Ok(page.map(|page| GraphPage { text, ..page }));
         }
         view.name.clone_into(&mut attempt.awaited);
         let epoch = Epoch::find(view.entry, after.epoch, context.catalogue, context.cluster_status);
@@ -185,9 +195,12 @@ impl PageStart<'_> {
         }
     }
 
-    /// For a query that joined its group within the epoch: a time that none of its results is before, if one is known.
-    fn joined_at(&self) -> Option<Millis> {
-        self.epoch.time_before(self.view.since, self.registry)
+    /// A time that none of the reader's results is before, if one is known: the time that it has asked for, or that at
+    /// which its query joined the group.
+    fn first_time(&self) -> Option<Millis> {
+        self.epoch
+            .time_before(self.view.since, self.registry)
+            .max(self.read.from_time)
     }
 
     /// Whether retention has taken results after the reader's cursor.
@@ -195,7 +208,7 @@ impl PageStart<'_> {
         let Some(kept_after) = self.kept_after() else {
             return false;
         };
-        let first_wanted = self.after.time.max(self.joined_at().unwrap_or(Millis::NEVER));
+        let first_wanted = self.after.time.max(self.first_time().unwrap_or(Millis::NEVER));
         self.read.after.is_some() && first_wanted <= kept_after
     }
 
@@ -227,12 +240,12 @@ impl PageStart<'_> {
     }
 
     fn new_replay(&self) -> GraphComputation {
-        let joined_at = self.joined_at();
-        let kept_after = self.kept_after().filter(|kept| Some(*kept) >= joined_at);
-        let before_joining = joined_at.map(|time| time - Millis(1));
+        let first_time = self.first_time();
+        let kept_after = self.kept_after().filter(|kept| Some(*kept) >= first_time);
+        let before_first = first_time.map(|time| time - Millis(1));
         let replay = Replay {
             since: self.view.since,
-            quiet_until: if self.read.wants_current { None } else { before_joining },
+            quiet_until: if self.read.wants_current { None } else { before_first },
             until: self.last_before_cut(),
             may_be_overtaken: !self.read.is_publisher,
         };

@@ -3,7 +3,7 @@
 use super::execution_mode::ExecutionMode;
 use crate::registry::Registry;
 use gridtide_model::QueryId;
-use gridtide_sparql::{Plan, QueryGroupPlan};
+use gridtide_plans::Plan;
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -30,7 +30,7 @@ impl Script {
         }
         let first = plans.first().ok_or("its text is gone")?;
         let plan = if is_shared {
-            QueryGroupPlan::new(&plans).plan.clone()
+            Plan::of_group(&plans)
         } else {
             first.clone()
         };
@@ -44,7 +44,7 @@ impl Script {
 
     /// Whether the windows take so long to fill that a snapshot is worth more than partitioning.
     pub fn is_long(&self) -> bool {
-        self.plan.has_long_windows()
+        self.plan.windowing().is_long()
     }
 
     /// Whether a job can be split by its keys over several workers.

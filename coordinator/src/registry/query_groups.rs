@@ -1,7 +1,7 @@
 //! Query groups and their templates.
 //!
 //! Parsing gives a query two keys. Queries with the same group key share their windows, and those that also have the
-//! same template key differ only in their constants. See [`gridtide_sparql::Likeness`].
+//! same template key differ only in their constants. See [`gridtide_plans::Likeness`].
 
 use super::Registry;
 use super::bindings::Departures;
@@ -14,7 +14,7 @@ pub(crate) const MAX_TEMPLATES_IN_GROUP: usize = 64;
 #[derive(Clone)]
 pub struct Template {
     pub id: TemplateId,
-    /// What the template's queries have in common. See [`gridtide_sparql::Likeness`].
+    /// What the template's queries have in common. See [`gridtide_plans::Likeness`].
     pub key: Arc<str>,
     /// The text of the template's first query. The other texts are stored as they differ from it.
     pub example: Arc<str>,

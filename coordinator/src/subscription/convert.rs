@@ -3,9 +3,9 @@
 use gridtide_cells::{CellQuery, QueryResult};
 use gridtide_language::canonical_text;
 use gridtide_model::GraphResult;
+use gridtide_plans::{Form, Plan};
 use gridtide_proto::{cell_result, solution, timestamp, timestamp_from_micros, v1};
 use gridtide_rdf::Table;
-use gridtide_sparql::{Form, Plan};
 use prost::Message;
 use tonic::Status;
 
@@ -29,7 +29,10 @@ pub(super) fn encoded_len(plan: &Plan, result: &GraphResult, packed: bool) -> Re
     let table = decode(&result.table)?;
     let mut bytes = 0;
     for (row, count) in table.counted() {
-        let row_bytes = solution(&table, &plan.variables, row).encoded_len();
+        let row_bytes = match plan.sql() {
+            Some(_) => gridtide_proto::row(&table, &plan.variables, row).encoded_len(),
+            None => solution(&table, &plan.variables, row).encoded_len(),
+        };
         let field_bytes = TAG_BYTES + prost::length_delimiter_len(row_bytes) + row_bytes;
         bytes += field_bytes * count as usize;
     }
@@ -47,6 +50,9 @@ pub(super) fn graph_result(plan: &Plan, result: &GraphResult, packed: bool) -> R
         converted.boolean = Some(!result.table.is_empty());
     } else if packed {
         converted.packed_solutions = result.table.clone();
+    } else if plan.sql().is_some() {
+        let rows = gridtide_proto::rows(&plan.variables, &decode(&result.table)?);
+        converted.rows = rows.map_err(|error| Status::failed_precondition(error.to_string()))?;
     } else {
         converted.solutions = solutions(&plan.variables, &result.table)?;
     }

@@ -4,8 +4,8 @@
 //! same alone and under a prefix.
 
 use gridtide_model::{GraphCursor, ResultKind};
+use gridtide_plans::{Form, Plan};
 use gridtide_proto::MAX_SOLUTIONS_BYTES;
-use gridtide_sparql::{Form, Plan};
 use tonic::{Code, Status};
 
 /// The reason for [`missing_current`] when retention has taken the events.

@@ -5,10 +5,10 @@
 
 use super::convert;
 use gridtide_cells::{CellQuery, QueryResult};
-use gridtide_model::{GraphResult, Position};
+use gridtide_model::{GraphResult, Millis, Position};
+use gridtide_plans::{Form, Plan};
 use gridtide_proto::v1::{Baseline, SubscribeAllResponse, SubscribeResponse};
 use gridtide_proto::{SolutionsSize, cell_result};
-use gridtide_sparql::{Form, Plan};
 use prost::Message as _;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -196,6 +196,20 @@ impl Message {
         match &mut self.parts[part].rows {
             Rows::Graph(_, results) => results.push(result),
             rows => *rows = Rows::Graph(plan.clone(), vec![result]),
+        }
+    }
+
+    /// For a subscriber that wants results from a time on. The cursors still move past the others.
+    pub fn drop_results_before(&mut self, time: Millis) {
+        for part in &mut self.parts {
+            match &mut part.rows {
+                Rows::None => {}
+                Rows::Cells(_, results) => results.retain(|result| result.cause.time >= time),
+                Rows::Graph(_, results) => results.retain(|result| result.cursor.time >= time),
+            }
+            if matches!(&part.rows, Rows::Cells(_, results) if results.is_empty()) {
+                part.rows = Rows::None;
+            }
         }
     }
 

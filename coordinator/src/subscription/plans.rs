@@ -1,6 +1,6 @@
 //! The plans by which subscriptions spell out the results of graph queries.
 
-use gridtide_sparql::{Plan, Recogniser};
+use gridtide_plans::{Plan, Recogniser};
 use std::sync::{Arc, Mutex, PoisonError};
 use tonic::Status;
 

@@ -8,15 +8,13 @@
 
 use super::context::Context;
 use super::message::Reading;
-use super::parcel::pack;
+use super::parcel::{first_events, pack};
 use super::place::Place;
 use super::progress::Progress;
 use super::sender::{Batch, Sender};
 use super::source::{Messages, Reader, Source, ended};
 use super::target::Target;
-use crate::stream_settings::has_events;
-use gridtide_language::{Geography, Zone};
-use gridtide_model::EventBatch;
+use gridtide_formats::input::KnownColumns;
 use gridtide_proto::v1::{Binding, Connector};
 use lapin::message::Delivery;
 use std::collections::VecDeque;
@@ -83,13 +81,7 @@ async fn read(
     outbox: mpsc::Sender<Batch>,
 ) -> Result<(), Status> {
     let stream = target.wait(target.client.stream(target.stream)).await?;
-    let settings = stream.settings.clone().unwrap_or_default();
-    let mut reading = Reading {
-        time: binding.time(),
-        zone: Zone::named(settings.timezone()).map_err(Status::internal)?,
-        takes_zones: !has_events(&stream) || settings.grid() == Geography::Zones.to_string(),
-        has_places: messages.is_of_stream_queue,
-    };
+    let mut reading = Reading::new(&stream, binding.time(), messages.is_of_stream_queue)?;
     target.progress.ready();
     let stopped = |_| Status::internal("the binding's sender has stopped");
     let mut is_fitted = false;
@@ -103,34 +95,53 @@ async fn read(
         if waiting.is_empty() {
             return Ok(());
         }
-        let Packed { batches, rest } = pack_on_blocking_thread(waiting, reading.clone()).await?;
-        waiting = rest;
-        for (batch, events) in batches {
-            if !is_fitted && !events.is_empty() {
-                reading.takes_zones = target.fit(&events).await;
-                is_fitted = true;
-            }
+        if !is_fitted {
+            is_fitted = fit(&mut waiting, &mut reading, target).await?;
+        }
+        let parcels = |messages: &mut _, reading: &_| pack(messages, reading).into_iter().map(Batch::of).collect();
+        let batches: Vec<Batch> = on_blocking_thread(&mut waiting, &reading, parcels).await?;
+        for batch in batches {
             let room = outbox.reserve().await.map_err(stopped)?;
             room.send(batch);
         }
     }
 }
 
-struct Packed {
-    /// Each batch with its events, which the stream may have to be fitted to.
-    batches: Vec<(Batch, EventBatch)>,
-    /// The messages that are in no batch yet.
-    rest: VecDeque<Delivery>,
+/// Fits the stream to the first message that has events, and `reading` to the stream. False if no message has any.
+async fn fit(messages: &mut VecDeque<Delivery>, reading: &mut Reading, target: &Target<'_>) -> Result<bool, Status> {
+    loop {
+        let columns_before = reading.options.columns.now();
+        let first = on_blocking_thread(messages, reading, |messages, reading| first_events(messages, reading));
+        let Some(events) = first.await? else {
+            reading.options.columns = KnownColumns::new(columns_before);
+            return Ok(false);
+        };
+        if let Some(mut stream) = target.fit(&events, &reading.options.columns.now()).await {
+            // From here on, the stream counts as having those events.
+            stream.held += events.len() as u64;
+            *reading = Reading::new(&stream, reading.time, reading.has_places)?;
+            return Ok(true);
+        }
+        if reading.options.wants_trips {
+            return Err(Status::failed_precondition(
+                "the stream takes neither trips nor rows of other columns",
+            ));
+        }
+        reading.options.columns = KnownColumns::new(columns_before);
+        reading.options.wants_trips = true;
+    }
 }
 
-async fn pack_on_blocking_thread(mut messages: VecDeque<Delivery>, reading: Reading) -> Result<Packed, Status> {
-    let work = move || {
-        let parcels = pack(&mut messages, &reading);
-        Packed {
-            batches: parcels.into_iter().map(Batch::of).collect(),
-            rest: messages,
-        }
-    };
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.map_err(|_| Status::internal("a message ran into a bug in gridtide"))
+/// Lends the messages to `work`, which may take long.
+async fn on_blocking_thread<T: Send + 'static>(
+    messages: &mut VecDeque<Delivery>,
+    reading: &Reading,
+    work: fn(&mut VecDeque<Delivery>, &Reading) -> T,
+) -> Result<T, Status> {
+    let mut lent = std::mem::take(messages);
+    let reading = reading.clone();
+    let outcome = tokio::task::spawn_blocking(move || (work(&mut lent, &reading), lent)).await;
+    let (made, rest) = outcome.map_err(|_| Status::internal("a message ran into a bug in gridtide"))?;
+    *messages = rest;
+    Ok(made)
 }

@@ -1,14 +1,17 @@
 //! The events in one message from a broker, with their times and the key that tells a repeat.
 
 use crate::broker::{DEATHS_HEADER, MILLIS_HEADER, header};
-use crate::{events, text};
-use gridtide_language::Zone;
-use gridtide_model::{Content, Event, EventBatch, Millis};
-use gridtide_proto::v1::TimeSource;
+use crate::events::{self, Read};
+use crate::text;
+use gridtide_formats::input::ReadOptions;
+use gridtide_language::{Geography, Zone};
+use gridtide_model::{Content, Event, EventBatch, Millis, ValueType};
+use gridtide_proto::v1::{Stream, TimeSource};
 use gridtide_rdf::{GENERATED_AT_TIME, Term, event_triples, parse_time};
 use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::types::AMQPValue;
+use tonic::Status;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const MAX_MESSAGE_BYTES: usize = 8 << 20;
@@ -19,11 +22,33 @@ const LEAST_MILLIS: u64 = 100_000_000_000;
 #[derive(Clone)]
 pub(super) struct Reading {
     pub time: TimeSource,
-    pub zone: Zone,
+    pub options: ReadOptions,
     /// The binding's stream is of zones, or may become so.
     pub takes_zones: bool,
     /// The messages are from a stream queue.
     pub has_places: bool,
+}
+
+impl Reading {
+    pub fn new(stream: &Stream, time: TimeSource, has_places: bool) -> Result<Reading, Status> {
+        let mut options = events::options_for(stream)?;
+        // A stream that was given columns, and none for its time, is stamped on arrival by its first event.
+        let columns = options.columns.now();
+        let has_no_time = columns.is_own
+            && !columns
+                .list
+                .iter()
+                .any(|column| column.kind == Some(ValueType::Timestamp));
+        let may_turn_to_arrival = time == TimeSource::Unspecified && !stream.has_events() && has_no_time;
+        options.may_lack_time |= time == TimeSource::Timestamp || may_turn_to_arrival;
+        let grid = stream.settings.as_ref().map(|settings| settings.grid());
+        Ok(Reading {
+            time,
+            options,
+            takes_zones: !stream.has_events() || grid == Some(&Geography::Zones.to_string()),
+            has_places,
+        })
+    }
 }
 
 /// The key by which a stream recognises a repeated message, or None if the message has no id.
@@ -47,7 +72,7 @@ pub(super) fn key_of(message: &Delivery, time: TimeSource) -> Option<u64> {
 }
 
 /// A message's events, or why it is rejected. `origin` scopes blank nodes.
-pub(super) fn read(message: &Delivery, reading: &Reading, origin: &[u8]) -> Result<EventBatch, String> {
+pub(super) fn read(message: &Delivery, reading: &Reading, origin: &[u8]) -> Result<Read, String> {
     let too_large = || {
         format!(
             "a message has at most {MAX_MESSAGE_BYTES} bytes and {} events",
@@ -58,35 +83,40 @@ pub(super) fn read(message: &Delivery, reading: &Reading, origin: &[u8]) -> Resu
         return Err(too_large());
     }
     if message.data.trim_ascii().is_empty() {
-        return Ok(EventBatch::default());
+        return Ok(Read::default());
     }
     let content_type = message
         .properties
         .content_type()
         .as_ref()
         .map_or("", |named| named.as_str());
-    let events = events::read(
+    let Read { events, unreadable } = events::read(
         &text::decode(&message.data, content_type, false)?,
-        &reading.zone,
+        &reading.options,
         origin,
     )?;
-    if events.len() > EventBatch::MAX_PUBLISHED || events.content_bytes() > MAX_MESSAGE_BYTES {
+    let values = events.len() * events.schema().columns().len();
+    if events.len() > EventBatch::MAX_PUBLISHED
+        || values > EventBatch::MAX_PUBLISHED_VALUES
+        || events.content_bytes() > MAX_MESSAGE_BYTES
+    {
         return Err(too_large());
     }
     if !reading.takes_zones && events::are_zoned(&events) {
         return Err("its trips have zones, and the stream's have coordinates".to_owned());
     }
-    match reading.time {
+    let events = match reading.time {
         TimeSource::Timestamp => {
             let time = timestamp(&message.properties).ok_or("it has no timestamp in the years 1970 to 9998")?;
-            Ok(events.events().map(|event| with_time(event, time)).collect())
+            events.events().map(|event| with_time(event, time)).collect()
         }
         TimeSource::Data if events.begins_untimed() => events
             .events()
-            .map(|event| timed_by_data(event, &reading.zone))
-            .collect(),
-        _ => Ok(events),
-    }
+            .map(|event| timed_by_data(event, &reading.options.zone))
+            .collect::<Result<_, _>>()?,
+        _ => events,
+    };
+    Ok(Read { events, unreadable })
 }
 
 fn with_time(mut event: Event, time: Millis) -> Event {

@@ -2,6 +2,7 @@
 
 use super::message::{Reading, key_of, read};
 use super::place::Place;
+use crate::events::{Read, Unreadable};
 use gridtide_model::EventBatch;
 use lapin::message::Delivery;
 use std::collections::VecDeque;
@@ -19,6 +20,8 @@ pub(super) struct Receipt {
     pub place: Option<Place>,
     /// The message's rows in the parcel, or why it has none.
     pub events: Result<Range<usize>, String>,
+    /// The rows that were left out of a message whose other rows were read.
+    pub unreadable: Unreadable,
 }
 
 #[derive(Default)]
@@ -37,22 +40,23 @@ impl Parcel {
     }
 
     /// Adds a message, with its events or the reason why it has none.
-    fn add(&mut self, message: &Delivery, events: Result<EventBatch, String>, size: Size, reading: &Reading) {
+    fn add(&mut self, message: &Delivery, read: Result<Read, String>, size: Size, reading: &Reading) {
         let key = key_of(message, reading.time);
         let keys = (0..size.events as u64).map(|index| key.map_or(0, |key| key.wrapping_add(index)));
         self.keys.extend(keys);
-        let rows = match events {
-            Ok(events) => {
+        let (rows, unreadable) = match read {
+            Ok(Read { events, unreadable }) => {
                 let first = self.events.len();
                 self.events.extend_from(&events, 0..size.events);
-                Ok(first..first + size.events)
+                (Ok(first..first + size.events), unreadable)
             }
-            Err(problem) => Err(problem),
+            Err(problem) => (Err(problem), Unreadable::default()),
         };
         self.receipts.push(Receipt {
             tag: message.delivery_tag,
             place: if reading.has_places { Place::of(message) } else { None },
             events: rows,
+            unreadable,
         });
         self.bytes += size.bytes;
     }
@@ -65,6 +69,20 @@ struct Size {
     bytes: usize,
 }
 
+/// A message that meets a bug is rejected alone. Otherwise its neighbours would come back with it for ever.
+fn read_alone(message: &Delivery, reading: &Reading, origin: &[u8]) -> Result<Read, String> {
+    catch_unwind(AssertUnwindSafe(|| read(message, reading, origin)))
+        .unwrap_or_else(|_| Err("it ran into a bug in gridtide".to_owned()))
+}
+
+/// The events of the first message that has any.
+pub(super) fn first_events(messages: &VecDeque<Delivery>, reading: &Reading) -> Option<EventBatch> {
+    let readable = messages
+        .iter()
+        .filter_map(|message| read_alone(message, reading, &[]).ok());
+    readable.map(|read| read.events).find(|events| !events.is_empty())
+}
+
 /// Takes one or more of `messages`, from the front.
 pub(super) fn pack(messages: &mut VecDeque<Delivery>, reading: &Reading) -> Vec<Parcel> {
     let mut full = Vec::new();
@@ -74,13 +92,11 @@ pub(super) fn pack(messages: &mut VecDeque<Delivery>, reading: &Reading) -> Vec<
         && let Some(message) = messages.pop_front()
     {
         let origin = (origin ^ u128::from(message.delivery_tag)).to_le_bytes();
-        // A message that meets a bug is rejected alone. Otherwise its neighbours would come back with it for ever.
-        let events = catch_unwind(AssertUnwindSafe(|| read(&message, reading, &origin)))
-            .unwrap_or_else(|_| Err("it ran into a bug in gridtide".to_owned()));
+        let events = read_alone(&message, reading, &origin);
         let size = match &events {
-            Ok(events) => Size {
+            Ok(Read { events, .. }) => Size {
                 events: events.len(),
-                bytes: events.content_bytes().max(message.data.len()),
+                bytes: events.extra_bytes(0..events.len()).max(message.data.len()),
             },
             Err(_) => Size::default(),
         };

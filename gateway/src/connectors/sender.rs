@@ -6,11 +6,11 @@ use super::unsettled::Unsettled;
 use crate::broker::Line;
 use bytes::Bytes;
 use gridtide_client::Publisher;
-use gridtide_model::{EventBatch, SILENCE};
+use gridtide_model::SILENCE;
 use gridtide_proto::v1::{Boundary, PublishRequest, PublishResponse};
 use std::collections::VecDeque;
 use tokio::sync::mpsc;
-use tonic::Status;
+use tonic::{Code, Status};
 
 /// With fewer batches under way, each is larger and shares its sync among more messages.
 const BATCHES_IN_FLIGHT: usize = 2;
@@ -23,15 +23,22 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    /// Makes a batch of a parcel, and gives the parcel's events back.
-    pub fn of(parcel: Parcel) -> (Batch, EventBatch) {
+    pub fn of(parcel: Parcel) -> Batch {
         let Parcel {
             events, keys, receipts, ..
         } = parcel;
-        let problems: Vec<&String> = receipts
-            .iter()
-            .filter_map(|receipt| receipt.events.as_ref().err())
-            .collect();
+        let mut unreadable = 0;
+        let mut example = "";
+        for receipt in &receipts {
+            let (count, problem) = match &receipt.events {
+                Ok(_) => (receipt.unreadable.count, &receipt.unreadable.first),
+                Err(problem) => (1, problem),
+            };
+            if count > 0 {
+                unreadable += count as u64;
+                example = problem;
+            }
+        }
         let bookmark = match receipts.last() {
             Some(Receipt { place: Some(place), .. }) => place.to_string(),
             // A tag as the bookmark only tells a batch with no events from a repeat of the batch before.
@@ -42,17 +49,16 @@ impl Batch {
         let request = PublishRequest {
             packed_trips: events.pack().into(),
             event_keys: if has_keys { keys } else { Vec::new() },
-            unreadable: problems.len() as u64,
-            unreadable_example: problems.last().map_or_else(String::new, |problem| (*problem).clone()),
+            unreadable,
+            unreadable_example: example.to_owned(),
             bookmark: bookmark.into(),
             ..PublishRequest::default()
         };
-        let batch = Batch {
+        Batch {
             request,
             events: events.len(),
             receipts,
-        };
-        (batch, events)
+        }
     }
 }
 
@@ -151,8 +157,9 @@ impl<'a> Sender<'a> {
 
     /// Sends the batches again as a new producer, which is needed when the stream has forgotten the old producer.
     async fn start_over(&mut self, refusal: Status) -> Result<(), Status> {
-        // A stream queue gives its messages again at no cost.
-        if self.is_of_stream_queue {
+        // A stream queue gives its messages again at no cost. And if another producer has given a new column another
+        // type, the messages must be read again.
+        if self.is_of_stream_queue || refusal.code() == Code::InvalidArgument {
             return Err(refusal);
         }
         self.target.progress.back_off(&refusal).await;

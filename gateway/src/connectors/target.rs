@@ -3,11 +3,10 @@
 use super::progress::Progress;
 use crate::stream_settings::fit_stream;
 use gridtide_client::Client;
-use gridtide_language::Geography;
-use gridtide_model::EventBatch;
-use gridtide_proto::v1::Boundary;
+use gridtide_model::{EventBatch, StreamColumns};
+use gridtide_proto::v1::{Boundary, Stream};
 use std::time::Duration;
-use tonic::Status;
+use tonic::{Code, Status};
 
 /// After waiting this long for its stream, a binding no longer shows as running.
 const STALL: Duration = Duration::from_secs(5);
@@ -49,20 +48,25 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
-    /// Fits the stream to its first events, however many attempts that takes. Tells whether the stream is of zones.
-    pub async fn fit(&self, events: &EventBatch) -> bool {
+    /// Fits the stream to its first events and their columns, however many attempts that takes, and describes it. None if
+    /// the events have columns of their own, and the stream's queries need trips.
+    pub async fn fit(&self, events: &EventBatch, columns: &StreamColumns) -> Option<Stream> {
         loop {
-            match self.wait(self.try_to_fit(events)).await {
-                Ok(is_of_zones) => return is_of_zones,
+            match self.wait(self.try_to_fit(events, columns)).await {
+                Ok(stream) => return Some(stream),
+                Err(refusal) if columns.is_own && refusal.code() == Code::FailedPrecondition => return None,
                 Err(failure) => self.progress.back_off(&failure).await,
             }
         }
     }
 
-    async fn try_to_fit(&self, events: &EventBatch) -> Result<bool, Status> {
+    async fn try_to_fit(&self, events: &EventBatch, columns: &StreamColumns) -> Result<Stream, Status> {
         let stream = self.client.stream(self.stream).await?;
-        fit_stream(&self.client, &stream, events, true).await?;
-        let settings = self.client.stream_settings(self.stream).await?;
-        Ok(settings.grid() == Geography::Zones.to_string())
+        // Where another producer has been quicker with other types, its columns stand.
+        let mut merged = stream.settings.clone().unwrap_or_default().stream_columns();
+        let known = merged.clone();
+        let columns = if merged.merge(columns).is_ok() { merged } else { known };
+        fit_stream(&self.client, &stream, events, columns, true).await?;
+        Ok(self.client.stream(self.stream).await?)
     }
 }

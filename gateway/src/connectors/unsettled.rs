@@ -65,8 +65,20 @@ impl Unsettled {
         let mut last_to_acknowledge = None;
         let mut last_place = None;
         let mut taken = 0;
-        while let Some(Receipt { tag, place, events }) = self.receipts.pop_front_if(is_judged) {
+        while let Some(Receipt {
+            tag,
+            place,
+            events,
+            unreadable,
+        }) = self.receipts.pop_front_if(is_judged)
+        {
             last_place = place;
+            if unreadable.count > 0 {
+                progress.note(&format!(
+                    "{} of a message's rows were rejected, first {}",
+                    unreadable.count, unreadable.first
+                ));
+            }
             let verdict = match events {
                 Ok(rows) => self.verdict(rows, progress),
                 Err(problem) => Err(problem),

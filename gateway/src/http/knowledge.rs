@@ -95,10 +95,10 @@ pub(super) async fn ask(call: Call) -> Answer {
 fn in_standard_format(answer: QueryGraphsResponse) -> Result<Response, Status> {
     let table = table_of(&answer.variables, &answer.solutions, answer.boolean);
     let subject = GraphSubject {
-        name: String::new(),
         variables: answer.variables,
         is_ask: answer.boolean.is_some(),
         is_triples: answer.is_triples,
+        ..GraphSubject::default()
     };
     let mut body = Vec::new();
     let content_type = subject.write_standard(&mut body, &table)?;

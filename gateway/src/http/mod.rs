@@ -16,6 +16,7 @@ mod observers;
 mod openapi;
 mod page;
 mod queries;
+mod result;
 mod results;
 mod route;
 mod routes;

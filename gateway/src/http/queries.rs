@@ -3,9 +3,10 @@
 use super::answer::{Answer, Message, Url, bad_request, conflict, found, json, json_with_warnings};
 use super::call::Call;
 use super::observers;
-use gridtide_language::QueryError;
 use gridtide_language::graph::{is_graph_query, parse_graph_query};
-use gridtide_proto::v1::{Query, QueryDefinition, QueryState, RegisterRequest, ResumeRequest};
+use gridtide_language::{QueryError, Zone};
+use gridtide_proto::timestamp;
+use gridtide_proto::v1::{Query, QueryDefinition, QueryState, RegisterRequest, ResumeRequest, Start};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -99,12 +100,23 @@ fn is_same_name(registered: &str, name: &str) -> bool {
 #[utoipa::path(
     put,
     path = "/queries/{name}",
-    request_body(content = String, description = "C-SPARQL, RSP-QL or a cell query, or a form with query="),
+    params(("from" = Option<String>, Query, description = "`start` or a time, for results of the retained events too")),
+    request_body(content = String, description = "SQL, C-SPARQL, RSP-QL or a cell query, or a form with query="),
     responses((status = 200, description = "Its URL", body = inline(Url))),
 )]
 pub(super) async fn put(call: Call) -> Answer {
     let name = call.segment(1);
     let text = call.text_or_field("query")?;
+    let (start, from_time) = match call.all_parameters()?.get("from") {
+        None | Some("now") => (Start::Unspecified, None),
+        Some("start") => (Start::Oldest, None),
+        Some(other) => {
+            let time = Zone::default().parse(other);
+            let time =
+                time.ok_or_else(|| bad_request("from: give `now`, `start`, or a time such as 2024-01-31T08:00:00Z"))?;
+            (Start::Oldest, Some(timestamp(time.0)))
+        }
+    };
     let own_text = text.clone();
     let parsed = call
         .gateway()
@@ -126,6 +138,8 @@ pub(super) async fn put(call: Call) -> Answer {
     let request = RegisterRequest {
         queries: vec![QueryDefinition { name, text }],
         base_url: call.base_url.clone(),
+        start: start.into(),
+        from_time,
     };
     let response = call.client().register_with(request).await?;
     json_with_warnings(Url(url), &response.warnings)

@@ -11,8 +11,9 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use futures_util::stream::{self, StreamExt};
 use gridtide_client::Code;
-use gridtide_proto::TIED_PREFIX;
+use gridtide_model::{GraphCursor, Zone};
 use gridtide_proto::v1::{Start, SubscribeRequest};
+use gridtide_proto::{TIED_PREFIX, timestamp};
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -26,7 +27,7 @@ const OPENING: Duration = Duration::from_secs(2);
     get,
     path = "/queries/{name}/results",
     params(
-        ("from" = Option<String>, Query, description = "`now`, `start` or a cursor"),
+        ("from" = Option<String>, Query, description = "`now`, `start`, a cursor or a time"),
         ("untilCaughtUp" = Option<String>, Query, description = "Ends after the results of all events so far"),
         ("includeEmpty" = Option<String>, Query, description = "Adds evaluations with no rows"),
         ("latest" = Option<String>, Query, description = "Sends only the newest result, for displays"),
@@ -36,7 +37,13 @@ const OPENING: Duration = Duration::from_secs(2);
 pub(super) async fn subscribe(call: Call) -> Answer {
     let parameters = call.described_parameters()?;
     let last_id = call.header(LAST_EVENT_ID);
+    // A time has a dash, and a cursor's digits must not be taken for a date.
+    let time = parameters
+        .get("from")
+        .filter(|from| from.get(4..5) == Some("-") && GraphCursor::parse(from).is_none());
+    let time = time.and_then(|text| Zone::default().parse(text));
     let (start, from) = match parameters.get("from") {
+        _ if time.is_some() => (Start::Oldest, ""),
         None | Some("now" | "current") => (Start::Now, ""),
         Some("start") => (Start::Oldest, ""),
         Some(cursor) => (Start::Unspecified, cursor),
@@ -47,6 +54,7 @@ pub(super) async fn subscribe(call: Call) -> Answer {
         query,
         start: start.into(),
         after: after.to_owned(),
+        from_time: time.map(|time| timestamp(time.0)),
         ..SubscribeRequest::default()
     };
     stream_events(&call, &parameters, request, false).await

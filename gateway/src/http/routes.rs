@@ -5,7 +5,7 @@
 
 use super::access::{ADMIN, OLD_ADMIN, OLD_PUBLISH, OLD_READ, READ};
 use super::route::Route;
-use super::{bindings, hub, knowledge, mirrors, observers, openapi, queries, results, streams};
+use super::{bindings, hub, knowledge, mirrors, observers, openapi, queries, result, results, streams};
 use utoipa::OpenApi;
 
 macro_rules! route {
@@ -38,6 +38,7 @@ pub(super) fn all() -> Vec<Route> {
         route!(OLD_ADMIN, queries::put),
         route!(OLD_ADMIN, queries::post),
         route!(OLD_ADMIN, queries::delete),
+        route!(READ, result::show),
         route!(READ, results::subscribe),
         route!(READ, results::subscribe_tied),
         route!(OLD_READ, observers::list),

@@ -3,10 +3,10 @@
 use super::answer::{Answer, Message, Refusal, bad_request, conflict, found, json, json_with_warnings, not_found};
 use super::call::Call;
 use super::fields::Fields;
-use crate::events;
-use crate::stream_settings::{check_timing, fit_stream, has_events, stamp_if_free, timed};
-use gridtide_language::{Zone, minute_warning, parse_duration};
-use gridtide_model::EventBatch;
+use crate::events::{self, Read};
+use crate::stream_settings::{check_timing, fit_stream, stamp_if_free, timed};
+use gridtide_language::{minute_warning, parse_duration};
+use gridtide_model::StreamColumns;
 use gridtide_proto::duration;
 use gridtide_proto::v1::{Boundary, ListConnectorsRequest, Rejection, Stream, StreamSettings};
 use serde::Serialize;
@@ -64,7 +64,7 @@ fn given_settings(parameters: &Fields) -> Result<StreamSettings, Refusal> {
     let mut settings = StreamSettings {
         grid: parameters.non_empty("grid").map(str::to_owned),
         timezone: parameters.non_empty("timezone").map(str::to_owned),
-        ..StreamSettings::default()
+        ..given_columns(parameters)?.into()
     };
     if let Some(text) = parameters.non_empty("lateness") {
         let lateness = parse_duration(text).map_err(|problem| bad_request(format!("lateness: {problem}")))?;
@@ -73,7 +73,15 @@ fn given_settings(parameters: &Fields) -> Result<StreamSettings, Refusal> {
     Ok(settings)
 }
 
-/// Register a stream, timed by arrival unless time=data
+fn given_columns(parameters: &Fields) -> Result<StreamColumns, Refusal> {
+    let list = StreamColumns::parse_list(parameters.get("columns").unwrap_or_default());
+    let list = list.map_err(|problem| bad_request(format!("columns: {problem}")))?;
+    let time = parameters.non_empty("timeColumn").map(str::to_owned);
+    let is_own = time.is_some() || !list.is_empty();
+    Ok(StreamColumns { list, time, is_own })
+}
+
+/// Register a stream, timed by arrival unless time=data or timeColumn is given
 #[utoipa::path(
     put,
     path = "/streams/{iri}",
@@ -82,6 +90,8 @@ fn given_settings(parameters: &Fields) -> Result<StreamSettings, Refusal> {
         ("grid" = Option<String>, Query, description = "Where the cells of its trips lie"),
         ("timezone" = Option<String>, Query, description = "The zone of times that have no offset"),
         ("lateness" = Option<String>, Query, description = "How late an event may be, such as `30s`"),
+        ("timeColumn" = Option<String>, Query, description = "The column with each event's time"),
+        ("columns" = Option<String>, Query, description = "The types of some columns, such as `at timestamp, zip text`"),
     ),
     responses(Message),
 )]
@@ -91,6 +101,7 @@ pub(super) async fn put(call: Call) -> Answer {
     let parameters = call.described_parameters()?;
     let settings = given_settings(&parameters)?;
     let by_arrival = parameters.choice("time", &[("arrival", true), ("data", false)])?;
+    let by_arrival = by_arrival.or(settings.time_column.is_some().then_some(false));
     if found(client.stream(&name).await)?.is_some_and(|stream| stream.is_created) {
         return Err(conflict(format!("stream {name} is registered already")));
     }
@@ -101,7 +112,7 @@ pub(super) async fn put(call: Call) -> Answer {
             client.reset_stream(&name).await?;
         }
         // The stream's clock starts now, so that a query over several streams does not wait for a quiet one.
-        None if !has_events(&stream) => stamp_if_free(client, &name).await?,
+        None if !stream.has_events() => stamp_if_free(client, &name).await?,
         _ => {}
     }
     client.create_stream(&name, StreamSettings::default()).await?;
@@ -132,7 +143,7 @@ pub(super) async fn delete(call: Call) -> Answer {
     post,
     path = "/streams/{iri}",
     params(("end" = Option<String>, Query, description = "Marks the end of input")),
-    request_body(content = String, description = "RDF in any format, or trips as CSV or JSON lines"),
+    request_body(content = String, description = "RDF in any format, or rows or trips as CSV or JSON"),
     responses(Message),
 )]
 pub(super) async fn publish(call: Call) -> Answer {
@@ -140,17 +151,28 @@ pub(super) async fn publish(call: Call) -> Answer {
     let stream = find(&call).await?;
     let text = call.text()?;
     let gateway = call.gateway();
-    let timezone = stream.settings.as_ref().map_or("UTC", StreamSettings::timezone);
-    let zone = Zone::named(timezone).map_err(bad_request)?;
-    let events = match text.trim() {
-        "" if ends => EventBatch::default(),
-        "" => return Err(bad_request("the body is empty; send RDF, or trips as CSV")),
+    let options = events::options_for(&stream)?;
+    let columns = options.columns.clone();
+    let read = match text.trim() {
+        "" if ends => Read::default(),
+        "" => {
+            return Err(bad_request(
+                "the body is empty; send RDF, or trips as CSV, or rows as CSV or JSON",
+            ));
+        }
         _ => {
-            let read = move || events::read(&text, &zone, &rand::random::<[u8; 16]>());
+            let read = move || events::read(&text, &options, &rand::random::<[u8; 16]>());
             gateway.publishing.run(read).await?.map_err(bad_request)?
         }
     };
-    fit_stream(&gateway.client, &stream, &events, !stream.is_created).await?;
+    fit_stream(
+        &gateway.client,
+        &stream,
+        &read.events,
+        columns.now(),
+        !stream.is_created,
+    )
+    .await?;
     let boundary = if ends {
         Boundary::EndOfInput
     } else {
@@ -158,23 +180,21 @@ pub(super) async fn publish(call: Call) -> Answer {
     };
     let rejections = gateway
         .producers
-        .publish(&gateway.client, &stream.name, &events, boundary)
+        .publish(&gateway.client, &stream.name, &read, boundary)
         .await?;
-    report_published(&stream.name, events.len(), &rejections)
+    report_published(&stream.name, &read, &rejections)
 }
 
-/// Says how many of the `sent` events a stream took. Any rejection makes the answer a conflict.
-fn report_published(name: &str, sent: usize, rejections: &[Rejection]) -> Answer {
-    let count = sent - rejections.len();
+/// Says how many of a request's events a stream took. Any rejection makes the answer a conflict.
+fn report_published(name: &str, read: &Read, rejections: &[Rejection]) -> Answer {
+    let count = read.events.len() - rejections.len();
     let plural = if count == 1 { "" } else { "s" };
     let taken = format!("stream {name} took {count} event{plural}");
-    match rejections.first() {
-        None => json(Message(taken)),
-        Some(first) => Err(conflict(format!(
-            "{taken} and rejected {}, first event {}: {}",
-            rejections.len(),
-            first.offset + 1,
-            events::explain(first)
-        ))),
-    }
+    let first = match rejections.first() {
+        _ if read.unreadable.count > 0 => read.unreadable.first.clone(),
+        Some(first) => format!("event {}: {}", first.offset + 1, events::explain(first)),
+        None => return json(Message(taken)),
+    };
+    let rejected = read.unreadable.count + rejections.len();
+    Err(conflict(format!("{taken} and rejected {rejected}, first {first}")))
 }

@@ -3,12 +3,12 @@
 use super::feed::{Feed, KEEP_ALIVE, ROUNDS_IN_FLIGHT};
 use super::walk::{CommittedLog, Stop, Walk};
 use super::{Accepted, StreamMachine, refill};
-use gridtide_model::{EntryIndex, EventBatch, FeedId, Position, Tally, VersionId};
+use gridtide_model::{EntryIndex, EventBatch, FeedId, Position, Settings, Tally, VersionId};
 use gridtide_node::{NodeId, Now, Post, Timer};
+use gridtide_plans::{Place, Plan, Selector};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Demand, GraphRound, JobId, JobPlan, QueryVersion, RestartPoint};
 use gridtide_rdf::projected_batch::ProjectedBatch;
-use gridtide_sparql::{Place, Plan, QueryGroupPlan, Selector};
 use std::sync::Arc;
 
 /// A round is full at this many bytes.
@@ -25,6 +25,8 @@ pub struct Projector {
     /// The position and the counts after the last entry.
     position: Position,
     tally: Tally,
+    /// The settings of the last entry.
+    settings: Option<Arc<Settings>>,
     is_past_history: bool,
     has_ended: bool,
 }
@@ -36,6 +38,7 @@ impl Projector {
             selector: Selector::new(plan, source, shares),
             position: point.position(),
             tally: point.tally(),
+            settings: None,
             is_past_history: false,
             has_ended: false,
         }
@@ -45,7 +48,6 @@ impl Projector {
     pub fn cut(
         &mut self,
         query_version: &QueryVersion,
-        grid: &str,
         entry: &Accepted,
         rows: std::ops::Range<usize>,
     ) -> Vec<ProjectedBatch> {
@@ -55,13 +57,17 @@ impl Projector {
             return Vec::new();
         }
         let ends = entry.ends && (!is_joint || input_end == Some(entry.index));
+        let is_history = entry.index <= query_version.start_entry();
+        // The query was checked against the columns that its stream had by then, of which older entries may lack some.
+        let precedes_query = is_history || entry.after.0 < query_version.backlog_end;
         let place = Place {
             after: entry.after,
             tally: entry.tally,
-            grid,
+            columns: (!precedes_query).then_some(&entry.settings.columns),
             read_at_micros: entry.read_at_micros,
-            is_history: entry.index <= query_version.start_entry(),
+            is_history,
             ends,
+            ..Place::under(&entry.settings)
         };
         let added = entry.events.tally(0..rows.end);
         self.position = entry.after.after(rows.end);
@@ -70,18 +76,24 @@ impl Projector {
             triples: entry.tally.triples + added.triples,
             ..entry.tally
         };
+        self.settings = Some(entry.settings.clone());
         self.has_ended |= ends && rows.end == entry.events.len();
         self.selector.select(&entry.events, rows, place)
     }
 
     /// What is still to be said now that all entries up to `index` are cut: that the input ended before the first of
     /// them, or that the query version has begun. Each is a projected batch with no events, the same for every worker.
-    pub fn notices(&mut self, query_version: &QueryVersion, grid: &str, index: EntryIndex) -> Vec<Vec<ProjectedBatch>> {
+    /// `settings` are the stream's present ones.
+    pub fn notices(
+        &mut self,
+        query_version: &QueryVersion,
+        settings: &Settings,
+        index: EntryIndex,
+    ) -> Vec<Vec<ProjectedBatch>> {
         let place = Place {
             after: self.position,
             tally: self.tally,
-            grid,
-            ..Place::default()
+            ..Place::under(self.settings.as_deref().unwrap_or(settings))
         };
         let mut notices = Vec::new();
         if !self.has_ended && query_version.input_end.is_some_and(|end| end.index() <= index) {
@@ -166,13 +178,13 @@ impl GraphFeed {
             .map_err(|error| error.to_string())?;
         let first = queries.first().ok_or("it has no query")?;
         let query = if plan.is_shared {
-            QueryGroupPlan::new(&queries).plan.clone()
+            Plan::of_group(&queries)
         } else {
             first.clone()
         };
         // Each worker of a query group gets all that the group reads.
         let shares = if plan.is_shared { 1 } else { plan.workers.len() as u32 };
-        if plan.source as usize >= query.query.streams.len() || plan.workers.is_empty() {
+        if plan.source as usize >= query.streams.len() || plan.workers.is_empty() {
             return Err("its plan does not fit its query".to_owned());
         }
         Ok(GraphFeed {
@@ -194,7 +206,6 @@ impl GraphFeed {
 
     /// Cuts the next entries, until the round is full or the feed has caught up.
     fn fill(&mut self, log: &CommittedLog, query_version: &QueryVersion) -> Result<Filled, Stop> {
-        let grid = log.machine.settings().grid.as_str();
         let end = query_version.end_entry().unwrap_or(EntryIndex::END);
         let mut cuts = Vec::new();
         let mut bytes_cut = 0;
@@ -211,15 +222,14 @@ impl GraphFeed {
                     _ => continue,
                 },
             };
-            let trips = &entry.events;
-            let most_rows = next_row..trips.len().min(next_row + STEP_EVENTS);
-            let rows = next_row..trips.fitting(most_rows, STEP_BYTES);
-            let bytes_per_event = 64 + trips.content_bytes() / trips.len().max(1);
-            bytes_read += rows.len() * bytes_per_event;
-            let cut = self.projector.cut(query_version, grid, &entry, rows.clone());
+            let events = &entry.events;
+            let most_rows = next_row..events.len().min(next_row + STEP_EVENTS);
+            let rows = next_row..events.fitting(most_rows, STEP_BYTES);
+            bytes_read += 64 * rows.len() + events.extra_bytes(rows.clone());
+            let cut = self.projector.cut(query_version, &entry, rows.clone());
             bytes_cut += cut.iter().map(|batch| batch.events.len() + 64).sum::<usize>();
             cuts.push(cut);
-            if rows.end < trips.len() {
+            if rows.end < events.len() {
                 self.current = Some(OpenEntry {
                     entry,
                     next_row: rows.end,
@@ -233,7 +243,7 @@ impl GraphFeed {
             self.walk.index
         };
         let index = last_complete.min(end);
-        cuts.extend(self.projector.notices(query_version, grid, index));
+        cuts.extend(self.projector.notices(query_version, log.machine.settings(), index));
         let shares = self.share_out(cuts);
         Ok(Filled { shares, index })
     }

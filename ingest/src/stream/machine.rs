@@ -7,7 +7,7 @@ use super::timeline;
 use bytes::Bytes;
 use foldhash::HashSet;
 use gridtide_consensus::StateMachine;
-use gridtide_model::{Admission, BarrierId, EntryIndex, EventBatch, Millis, Position, Settings, Tally, Trip};
+use gridtide_model::{Admission, BarrierId, EntryIndex, EventBatch, Millis, Position, Settings, Tally};
 use gridtide_proto::internal::record::Kind;
 use gridtide_proto::internal::{Barrier, Batch, InputEnd, QueryVersion, Record, RestartPoint, StreamState, Timeline};
 use gridtide_proto::timestamp;
@@ -31,6 +31,8 @@ pub struct Accepted {
     /// Whether an end of input follows `events`.
     pub ends: bool,
     pub read_at_micros: i64,
+    /// The stream's settings at that entry. A replay reads the events as they were first read.
+    pub settings: Arc<Settings>,
 }
 
 /// What has happened since the machine's owner last looked.
@@ -58,7 +60,7 @@ enum Novelty {
 
 pub struct StreamMachine {
     pub(super) name: String,
-    pub(super) settings: Settings,
+    pub(super) settings: Arc<Settings>,
     pub(super) admission: Admission,
     producers: Producers,
     pub(super) seen: SeenKeys,
@@ -91,7 +93,7 @@ impl StreamMachine {
         StreamMachine {
             name: name.to_owned(),
             admission: Admission::new(&settings),
-            settings,
+            settings: Arc::new(settings),
             producers: Producers::default(),
             seen: SeenKeys::default(),
             timeline: Timeline {
@@ -187,7 +189,7 @@ impl StreamMachine {
 
     /// Gives admission the events of `batch` that the stream has not had, and then the batch's boundary.
     fn admit(&mut self, batch: &Batch, index: EntryIndex, wall: Millis) -> Result<Novelty, Status> {
-        let events = Arc::new(unpack_events(batch)?);
+        let events = Arc::new(unpack_events(batch, &self.settings)?);
         let repeated = if batch.producer.is_empty() {
             Some(0)
         } else {
@@ -257,7 +259,7 @@ impl StreamMachine {
         self.last_barrier = barrier.index();
         self.effects.passed_barrier = true;
         if let Some(settings) = &barrier.settings {
-            self.settings = settings.into();
+            self.settings = Arc::new(settings.into());
             self.admission.configure(&self.settings);
         }
         self.admission.pass_barrier(barrier.index, barrier.statics);
@@ -304,6 +306,7 @@ impl StreamMachine {
                 events: admitted.events,
                 ends,
                 read_at_micros,
+                settings: self.settings.clone(),
             });
         }
         self.charge_rejections(admitted.rejections, wall)
@@ -344,6 +347,7 @@ impl StreamMachine {
             held: self.admission.held() as u64,
             repeated_events: 0,
             first_unjudged,
+            row_problems: Vec::new(),
         }
     }
 
@@ -361,13 +365,12 @@ impl StreamMachine {
 }
 
 /// The events of `batch`. They must fit the stream, and if the batch has keys, it must have one for each event.
-fn unpack_events(batch: &Batch) -> Result<EventBatch, Status> {
+fn unpack_events(batch: &Batch, settings: &Settings) -> Result<EventBatch, Status> {
     let events = EventBatch::unpack(&batch.events, EventBatch::MAX_PUBLISHED)
         .map_err(|error| Status::invalid_argument(format!("packed_trips is unreadable: {error}")))?;
-    if !Trip::schema().covers(events.schema()) {
-        return Err(Status::invalid_argument(
-            "packed_trips has a column that a trip has not",
-        ));
+    if let Some(column) = settings.columns.first_unknown(events.schema()) {
+        let problem = format!("packed_trips has a column that its stream has not: {:?}", column.name);
+        return Err(Status::invalid_argument(problem));
     }
     if !batch.event_keys.is_empty() && batch.event_keys.len() != events.len() {
         let problem = format!("event_keys: the batch has {} events", events.len());
@@ -430,7 +433,7 @@ impl StateMachine for StreamMachine {
     fn snapshot(&self) -> Vec<u8> {
         let state = StreamState {
             name: self.name.clone(),
-            settings: Some(self.settings.clone().into()),
+            settings: Some(self.settings().clone().into()),
             admission: Some(self.admission.save().into()),
             producers: self.producers.known.clone(),
             timeline: Some(self.timeline.clone()),
@@ -462,7 +465,7 @@ impl StateMachine for StreamMachine {
         *self = StreamMachine {
             name: state.name,
             admission,
-            settings,
+            settings: Arc::new(settings),
             producers: Producers::new(state.producers),
             seen,
             timeline,

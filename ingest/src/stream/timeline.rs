@@ -55,7 +55,12 @@ pub(super) fn apply_barrier(timeline: &mut Timeline, barrier: Barrier, here: Her
             version.end_index = version.graph_needs().is_some().then_some(here.index.0);
         }
         if barrier.reset && !stops {
-            starting.extend(version.query.clone());
+            starting.extend(
+                version
+                    .query
+                    .clone()
+                    .map(|query| StandingQuery { since: None, ..query }),
+            );
         }
     }
     // With no event of this stream, a graph query may still have had instants.
@@ -97,8 +102,30 @@ fn new_query_version(
             version.window = Some(length.0);
         }
     }
+    if let Some(since) = query.since {
+        move_start_back(&mut version, timeline, Millis(since), query.graph.is_some());
+    }
     version.query = Some(query);
     Ok(version)
+}
+
+/// Makes a new query version a backtest. A cell query's begins at the last restart point before `since`. One with instants
+/// begins at its floor, and its jobs pass over what only the instants before `since` would read.
+fn move_start_back(version: &mut QueryVersion, timeline: &Timeline, since: Millis, has_instants: bool) {
+    let mut points = timeline.points.iter().filter(|point| point.index >= version.floor);
+    let floor = points.next();
+    let before_since = points.rfind(|point| !has_instants && point.clock() < since);
+    let Some(point) = before_since.or(floor) else { return };
+    version.backlog_end = version.start_position().0;
+    version.start = Some(Cause {
+        position: point.position,
+        ..Cause::default()
+    });
+    version.kept_after = point.position;
+    if has_instants {
+        version.start_index = point.index;
+        version.start_clock = point.clock;
+    }
 }
 
 /// Sets where a new query version of the graph query `query` starts, and how far back it may read.
@@ -246,7 +273,7 @@ mod tests {
             id: 1,
             name: "q".into(),
             text: query.into(),
-            graph: None,
+            ..StandingQuery::default()
         }];
         let here = Here {
             index: EntryIndex(2),

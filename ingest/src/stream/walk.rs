@@ -12,7 +12,8 @@ const TAIL_ENTRIES: usize = 1024;
 
 /// The memory that an entry takes, counted in trips. A trip takes about 200 bytes.
 fn weight(accepted: &Accepted) -> usize {
-    accepted.events.len() + accepted.events.content_bytes() / 200
+    let events = &accepted.events;
+    events.len() + events.extra_bytes(0..events.len()) / 200
 }
 
 /// The accepted events of the latest entries, so that feeds need not decode them again.

@@ -35,6 +35,7 @@ impl From<internal::ProjectedBatch> for ProjectedBatch {
             is_history: projected_batch.is_history,
             read_at_micros: projected_batch.read_at_micros,
             grid: projected_batch.grid,
+            timezone: projected_batch.timezone,
             tally: projected_batch.tally.unwrap_or_default().into(),
         }
     }
@@ -49,6 +50,7 @@ impl From<ProjectedBatch> for internal::ProjectedBatch {
             is_history: projected_batch.is_history,
             read_at_micros: projected_batch.read_at_micros,
             grid: projected_batch.grid,
+            timezone: projected_batch.timezone,
             tally: Some(projected_batch.tally.into()),
         }
     }

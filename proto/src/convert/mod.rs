@@ -6,7 +6,9 @@ mod admission;
 mod graph_jobs;
 mod rdf;
 mod results;
+mod rows;
 mod settings;
 
 pub use rdf::{encode_solutions, solution};
 pub use results::{MAX_SOLUTIONS_BYTES, SolutionsSize, TooLarge, cell_result, solutions};
+pub use rows::{row, rows};

@@ -1,8 +1,8 @@
 //! A stream's settings. In a message any of them may be left out.
 
-use crate::v1::StreamSettings;
+use crate::v1::{Column, ColumnType, Stream, StreamSettings};
 use crate::{duration, duration_millis};
-use gridtide_model::{Millis, Settings};
+use gridtide_model::{Millis, Settings, StreamColumn, StreamColumns, ValueType};
 
 impl From<&StreamSettings> for Settings {
     /// A setting that is left out takes its default.
@@ -20,6 +20,7 @@ impl From<&StreamSettings> for Settings {
             grid: given.grid.clone().unwrap_or(defaults.grid),
             lacks_fares: given.lacks_fares.unwrap_or(defaults.lacks_fares),
             lacks_taxi_ids: given.lacks_taxi_ids.unwrap_or(defaults.lacks_taxi_ids),
+            columns: given.stream_columns(),
         }
     }
 }
@@ -37,11 +38,89 @@ impl From<Settings> for StreamSettings {
             grid: Some(settings.grid),
             lacks_fares: Some(settings.lacks_fares),
             lacks_taxi_ids: Some(settings.lacks_taxi_ids),
+            ..settings.columns.into()
         }
     }
 }
 
+impl From<StreamColumns> for StreamSettings {
+    /// Settings that give only these columns.
+    fn from(columns: StreamColumns) -> StreamSettings {
+        let column = |StreamColumn { name, kind }| Column {
+            name,
+            r#type: ColumnType::from(kind).into(),
+        };
+        StreamSettings {
+            columns: columns.list.into_iter().map(column).collect(),
+            time_column: columns.time,
+            has_own_columns: columns.is_own.then_some(true),
+            ..StreamSettings::default()
+        }
+    }
+}
+
+impl From<Option<ValueType>> for ColumnType {
+    fn from(kind: Option<ValueType>) -> ColumnType {
+        match kind {
+            None => ColumnType::Unspecified,
+            Some(ValueType::Number) => ColumnType::Number,
+            Some(ValueType::Text) => ColumnType::Text,
+            Some(ValueType::Boolean) => ColumnType::Boolean,
+            Some(ValueType::Timestamp) => ColumnType::Timestamp,
+        }
+    }
+}
+
+impl From<&Column> for StreamColumn {
+    fn from(column: &Column) -> StreamColumn {
+        let kind = match column.r#type() {
+            ColumnType::Unspecified => None,
+            ColumnType::Number => Some(ValueType::Number),
+            ColumnType::Text => Some(ValueType::Text),
+            ColumnType::Boolean => Some(ValueType::Boolean),
+            ColumnType::Timestamp => Some(ValueType::Timestamp),
+        };
+        StreamColumn {
+            name: column.name.clone(),
+            kind,
+        }
+    }
+}
+
+impl Stream {
+    /// Whether any event has arrived that was not rejected.
+    pub fn has_events(&self) -> bool {
+        self.accepted + self.held > 0
+    }
+
+    /// Whether the stream has columns of its own, or may yet get some.
+    pub fn takes_own_columns(&self) -> bool {
+        !self.has_events() || self.settings.as_ref().is_some_and(StreamSettings::has_own_columns)
+    }
+}
+
 impl StreamSettings {
+    /// The columns that these settings give.
+    pub fn stream_columns(&self) -> StreamColumns {
+        StreamColumns {
+            list: self.columns.iter().map(StreamColumn::from).collect(),
+            time: self.time_column.clone(),
+            is_own: self.has_own_columns(),
+        }
+    }
+
+    /// These settings as a change to `current`. Their columns are added to its own, and must agree with them.
+    pub fn applied_to(self, current: StreamSettings) -> Result<StreamSettings, String> {
+        let mut columns = current.stream_columns();
+        columns.merge(&self.stream_columns())?;
+        let merged = StreamSettings::from(columns);
+        let rest = StreamSettings {
+            has_own_columns: None,
+            ..self
+        };
+        Ok(merged.or(rest).or(current))
+    }
+
     /// Every setting at its default.
     pub fn defaults() -> StreamSettings {
         Settings::default().into()
@@ -60,6 +139,13 @@ impl StreamSettings {
             grid: self.grid.or(base.grid),
             lacks_fares: self.lacks_fares.or(base.lacks_fares),
             lacks_taxi_ids: self.lacks_taxi_ids.or(base.lacks_taxi_ids),
+            columns: if self.columns.is_empty() {
+                base.columns
+            } else {
+                self.columns
+            },
+            time_column: self.time_column.or(base.time_column),
+            has_own_columns: self.has_own_columns.or(base.has_own_columns),
         }
     }
 

@@ -20,6 +20,8 @@ struct Area {
     doubled_median: Cents,
     /// 0 while it has no profit.
     latest_profit: Position,
+    /// `latest_profit`, or 0 while the area has too few profits to be ranked.
+    ranked_at: Position,
     profits: RunningMedian,
 }
 
@@ -30,21 +32,27 @@ impl Area {
             self.cell,
             self.doubled_median,
             if counts_taxis { self.empty_taxis } else { 1 },
-            self.latest_profit,
+            self.ranked_at,
         )
     }
 
     #[inline(always)]
-    fn profits_changed(&mut self, latest: Position) {
+    fn profits_changed(&mut self, latest: Position, min_trips: u64) {
         let median = self.profits.doubled();
         self.doubled_median = median.unwrap_or_default();
         self.latest_profit = if median.is_some() { latest } else { Position(0) };
+        self.ranked_at = if self.profits.len() >= min_trips {
+            latest
+        } else {
+            Position(0)
+        };
     }
 }
 
 pub(crate) struct Areas {
     profit_window: Window,
     counts_taxis: bool,
+    min_trips: u64,
     profits: SlidingWindow<(Slot, Cents)>,
     /// The empty taxis. There are none under a measure that does not count taxis.
     arrivals: Arrivals,
@@ -57,8 +65,9 @@ pub(crate) struct Areas {
 }
 
 impl Areas {
-    pub fn new(profit_window: Window, empty_window: Option<Window>) -> Areas {
+    pub fn new(profit_window: Window, empty_window: Option<Window>, min_trips: u64) -> Areas {
         Areas {
+            min_trips,
             profit_window,
             counts_taxis: empty_window.is_some(),
             profits: SlidingWindow::default(),
@@ -96,10 +105,11 @@ impl Areas {
 impl Table for Areas {
     #[inline]
     fn expire(&mut self, clock: Millis, ranking: &mut Ranking) {
+        let min_trips = self.min_trips;
         while let Some((slot, profit)) = self.profits.pop_before(self.profit_window.start(clock)) {
             self.change(slot, ranking, |area| {
                 area.profits.remove(profit);
-                area.profits_changed(area.latest_profit);
+                area.profits_changed(area.latest_profit, min_trips);
             });
         }
         while let Some(slot) = self.arrivals.expire(clock) {
@@ -112,13 +122,14 @@ impl Table for Areas {
         match action {
             Action::Profit { cell, profit } => {
                 let slot = self.slot(cell);
+                let min_trips = self.min_trips;
                 self.taken += 1;
                 if self.profit_window != Window::All {
                     self.profits.push(clock, (slot, profit));
                 }
                 self.change(slot, ranking, |area| {
                     area.profits.insert(profit);
-                    area.profits_changed(position);
+                    area.profits_changed(position, min_trips);
                 });
             }
             Action::Arrive { cell } => {
@@ -188,13 +199,14 @@ impl Table for Areas {
     }
 
     fn restore_totals(&mut self, totals: &[Total], ranking: &mut Ranking) {
+        let min_trips = self.min_trips;
         for of_area in totals.chunk_by(|one, next| one.cell == next.cell) {
             let slot = self.slot(of_area[0].cell);
             self.change(slot, ranking, |area| {
                 for total in of_area {
                     area.profits.insert_many(Cents(total.value), total.trips);
                 }
-                area.profits_changed(of_area[0].latest);
+                area.profits_changed(of_area[0].latest, min_trips);
             });
         }
         self.taken += totals.iter().map(|total| total.trips).sum::<u64>();

@@ -7,7 +7,7 @@ use std::fmt;
 /// A square of a grid is written `x.y`: `x` grows to the east and `y` to the south, both from 1. A taxi zone has its
 /// number as `x`, and 0 as `y`. Both have `x` in bits 16 to 31 and `y` in bits 0 to 15, which stored queries and packed
 /// results rely on. Ids of 2^32 and above are free for other kinds of cell.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Cell(pub u64);
 
 impl Cell {

@@ -3,13 +3,18 @@
 //! 1. On ingest, a [`Router`] turns each event into [`Update`]s for the workers that own its cells.
 //! 2. On a worker, an [`Operator`] keeps the windows, and answers with [`Change`]s to its own best [`Candidate`]s.
 //! 3. On the coordinator, a [`Merger`] ranks all workers' candidates in a [`RangeTree`] and makes each [`QueryResult`].
+//!
+//! The range tree, [`Halves`] and [`expression`] serve the SQL of `gridtide-sql` too.
 
 mod areas;
 mod arrivals;
 mod candidate;
 mod cell;
 mod change;
+mod double_sum;
+pub mod expression;
 mod grid;
+mod halves;
 mod median;
 mod merge;
 mod operator;
@@ -32,7 +37,9 @@ mod window;
 pub use candidate::Candidate;
 pub use cell::{Cell, Rectangle};
 pub use change::Change;
+pub use double_sum::DoubleSum;
 pub use grid::{Grid, Territory};
+pub use halves::Halves;
 pub use median::RunningMedian;
 pub use merge::Merger;
 pub use operator::Operator;

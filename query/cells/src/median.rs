@@ -1,7 +1,7 @@
 //! The median of a changing multiset of amounts.
 
+use crate::Halves;
 use gridtide_model::Cents;
-use std::collections::BTreeMap;
 
 /// Up to here, a pass over a sorted array is cheaper than walking a tree.
 const ARRAY_LIMIT: usize = 512;
@@ -15,7 +15,7 @@ const BYTES_PER_TREE_ENTRY: usize = 32;
 pub struct RunningMedian {
     few: Few,
     /// Holds everything in place of `few` from the time that cannot take an amount until the set is empty again.
-    many: Option<Box<Halves>>,
+    many: Option<Box<Halves<Cents>>>,
 }
 
 impl RunningMedian {
@@ -52,6 +52,7 @@ impl RunningMedian {
             halves.insert(few.at(index), 1);
         }
         halves.insert(amount, times);
+        balance(halves);
     }
 
     /// Removes one `amount`, which must have been inserted.
@@ -61,7 +62,8 @@ impl RunningMedian {
             return self.few.remove(amount.0 as f32);
         };
         halves.remove(amount);
-        if halves.lower.len == 0 {
+        balance(halves);
+        if halves.is_empty() {
             self.many = None;
         }
     }
@@ -69,24 +71,20 @@ impl RunningMedian {
     /// The amounts in order, each with how often it is there. An amount may be listed more than once.
     pub fn counts(&self) -> impl Iterator<Item = (Cents, u64)> {
         let in_array = (0..self.few.len).map(|index| (self.few.at(index), 1));
-        let in_trees = self
-            .many
-            .iter()
-            .flat_map(|halves| halves.lower.counts.iter().chain(&halves.upper.counts));
-        in_array.chain(in_trees.map(|(amount, times)| (*amount, *times)))
+        let in_trees = self.many.iter().flat_map(|halves| halves.counts());
+        in_array.chain(in_trees.map(|(amount, times)| (*amount, times)))
     }
 
     /// About the memory that the amounts take.
     pub fn bytes(&self) -> usize {
-        let distinct = |halves: &Halves| halves.lower.counts.len() + halves.upper.counts.len();
-        size_of_val(&self.few.padded[..]) + self.many.as_deref().map_or(0, distinct) * BYTES_PER_TREE_ENTRY
+        size_of_val(&self.few.padded[..]) + self.many.as_deref().map_or(0, Halves::entries) * BYTES_PER_TREE_ENTRY
     }
 
     /// Twice the median, which is a whole number of cents even when the median is not.
     #[inline(always)]
     pub fn doubled(&self) -> Option<Cents> {
         if let Some(halves) = &self.many {
-            return halves.doubled();
+            return doubled_median(halves);
         }
         let last = self.few.len.checked_sub(1)?;
         Some(Cents(self.few.at(last / 2).0 + self.few.at(last.div_ceil(2)).0))
@@ -96,6 +94,12 @@ impl RunningMedian {
     #[inline]
     pub fn any(&self) -> u64 {
         self.few.padded.first().map_or(0, |first| first.to_bits().into())
+    }
+
+    /// How many amounts there are.
+    #[inline(always)]
+    pub fn len(&self) -> u64 {
+        self.many.as_ref().map_or(self.few.len as u64, |halves| halves.len())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -153,91 +157,19 @@ impl Few {
     }
 }
 
-/// `lower` holds as many amounts as `upper` or one more, and none above any of `upper`.
-#[derive(Debug, Default)]
-struct Halves {
-    lower: Multiset,
-    upper: Multiset,
+/// Puts the border after the middle amount, or between the middle two.
+fn balance(halves: &mut Halves<Cents>) {
+    halves.move_border(halves.len().div_ceil(2));
 }
 
-impl Halves {
-    fn insert(&mut self, amount: Cents, times: u64) {
-        self.half_for(amount).insert(amount, times);
-        self.balance();
-    }
-
-    fn remove(&mut self, amount: Cents) {
-        self.half_for(amount).remove(amount, 1);
-        self.balance();
-    }
-
-    fn half_for(&mut self, amount: Cents) -> &mut Multiset {
-        if self.lower.greatest().is_none_or(|greatest| amount <= greatest) {
-            &mut self.lower
-        } else {
-            &mut self.upper
-        }
-    }
-
-    /// Moves the amounts nearest to the middle across, until the halves have their sizes.
-    fn balance(&mut self) {
-        let wanted = (self.lower.len + self.upper.len).div_ceil(2);
-        while self.lower.len > wanted
-            && let Some(amount) = self.lower.greatest()
-        {
-            let moved = self.lower.remove(amount, self.lower.len - wanted);
-            self.upper.insert(amount, moved);
-        }
-        while self.lower.len < wanted
-            && let Some(amount) = self.upper.least()
-        {
-            let moved = self.upper.remove(amount, wanted - self.lower.len);
-            self.lower.insert(amount, moved);
-        }
-    }
-
-    fn doubled(&self) -> Option<Cents> {
-        let below = self.lower.greatest()?;
-        let above = if self.lower.len == self.upper.len {
-            self.upper.least()?
-        } else {
-            below
-        };
-        Some(Cents(below.0 + above.0))
-    }
-}
-
-#[derive(Debug, Default)]
-struct Multiset {
-    counts: BTreeMap<Cents, u64>,
-    len: u64,
-}
-
-impl Multiset {
-    fn insert(&mut self, amount: Cents, times: u64) {
-        *self.counts.entry(amount).or_default() += times;
-        self.len += times;
-    }
-
-    /// Removes `amount` up to this many times, and tells how often it did.
-    fn remove(&mut self, amount: Cents, most: u64) -> u64 {
-        let count = self.counts.get_mut(&amount).expect("only inserted amounts are removed");
-        let removed = most.min(*count);
-        *count -= removed;
-        if *count == 0 {
-            self.counts.remove(&amount);
-        }
-        self.len -= removed;
-        removed
-    }
-
-    fn least(&self) -> Option<Cents> {
-        self.counts.first_key_value().map(|(amount, _)| *amount)
-    }
-
-    fn greatest(&self) -> Option<Cents> {
-        self.counts.last_key_value().map(|(amount, _)| *amount)
-    }
+fn doubled_median(balanced: &Halves<Cents>) -> Option<Cents> {
+    let below = balanced.below_border()?;
+    let above = if balanced.len().is_multiple_of(2) {
+        balanced.above_border()?
+    } else {
+        below
+    };
+    Some(Cents(below.0 + above.0))
 }
 
 #[cfg(test)]

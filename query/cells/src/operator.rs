@@ -45,12 +45,12 @@ pub struct Operator {
 impl Operator {
     pub fn new(query: &CellQuery) -> Operator {
         let tables = match query.measure {
-            Measure::Trips { window } => Tables::Routes(Routes::new(window)),
-            Measure::Profit { profit_window } => Tables::Areas(Areas::new(profit_window, None)),
+            Measure::Trips { window } => Tables::Routes(Routes::new(window, query.min_trips)),
+            Measure::Profit { profit_window } => Tables::Areas(Areas::new(profit_window, None, query.min_trips)),
             Measure::Profitability {
                 profit_window,
                 empty_window,
-            } => Tables::Areas(Areas::new(profit_window, Some(empty_window))),
+            } => Tables::Areas(Areas::new(profit_window, Some(empty_window), query.min_trips)),
         };
         Operator {
             tables,
@@ -165,6 +165,8 @@ mod tests {
             k: 1,
             grid: None,
             within: None,
+            filter: None,
+            min_trips: 1,
         }
     }
 

@@ -1,7 +1,9 @@
 //! The plan of a cell query.
 
+use crate::expression::Filter;
 use crate::{Grid, Rectangle};
 use gridtide_model::Window;
+use std::sync::Arc;
 
 /// What a cell query ranks by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +28,10 @@ pub struct CellQuery {
     /// None in a stream of zones, where the zone is the cell.
     pub grid: Option<Grid>,
     pub within: Option<Rectangle>,
+    /// A trip that fails this only moves the clock, as one outside the grid does.
+    pub filter: Option<Arc<Filter>>,
+    /// A route or an area is ranked only while its window has this many trips. It is at least 1.
+    pub min_trips: u64,
 }
 
 impl CellQuery {

@@ -62,6 +62,14 @@ impl<T: Ord + Clone> RangeTree<T> {
         }
     }
 
+    /// The entry that is equal to `entry`. A change to it must leave its place in the order as it is.
+    pub fn get_mut(&mut self, entry: &T) -> Option<&mut T> {
+        let index = self.node_for(entry);
+        let node = &mut self.nodes[index];
+        let place = node.binary_search(entry).ok()?;
+        Some(&mut node[place])
+    }
+
     /// Takes `entry` out, and tells whether it was there.
     pub fn remove(&mut self, entry: &T) -> bool {
         let index = self.node_for(entry);

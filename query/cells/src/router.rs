@@ -3,6 +3,7 @@
 //! A trip touches up to three cells: its route or profit goes to its pickup cell, its taxi becomes empty in the
 //! dropoff cell, and that taxi stops being empty wherever it was. Every worker also hears when the clock moves.
 
+use crate::expression::FilterState;
 use crate::taxis::{Stand, Taxis};
 use crate::{Action, Cell, CellQuery, Measure, SHARDS, Shard, Update};
 use gridtide_model::{Cents, EventBatch, MISSING, Millis, Number, Point, Position, Text, Trip, Trips};
@@ -11,6 +12,7 @@ use std::ops::Range;
 /// Routes one query's trips, under one placement. Its workers must start with it and get all that it produces.
 pub struct Router {
     query: CellQuery,
+    filter: Option<FilterState>,
     owners: [usize; SHARDS],
     clock: Millis,
     taxis: Taxis,
@@ -24,8 +26,10 @@ pub struct Router {
 impl Router {
     /// `owners` gives each shard's worker, from 0 and below `workers`.
     pub fn new(query: &CellQuery, owners: [usize; SHARDS], workers: usize) -> Router {
+        let territory = query.grid.map(|grid| grid.territory());
         Router {
             query: query.clone(),
+            filter: query.filter.as_ref().map(|filter| FilterState::new(filter, territory)),
             owners,
             clock: Millis::NEVER,
             taxis: Taxis::default(),
@@ -59,7 +63,10 @@ impl Router {
     pub fn route(&mut self, events: &EventBatch, after: Position, rows: Range<usize>, round: &mut [Vec<Update>]) {
         let trips = &Trips::of(events);
         // Three short loops let the processor work on many trips at once, where one long one would wait on each.
-        let ends = self.locate(trips, rows.clone());
+        let mut ends = self.locate(trips, rows.clone());
+        if let Some(filter) = &mut self.filter {
+            filter.apply(events, rows.clone(), &mut ends);
+        }
         let moves = self.move_taxis(trips, rows.clone(), &ends);
         let [pickups, times, fares, tips] = [Number::PickupTime, Number::DropoffTime, Number::Fare, Number::Tip]
             .map(|column| &trips.numbers(column)[rows.clone()]);

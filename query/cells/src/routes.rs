@@ -33,15 +33,16 @@ impl Route {
     }
 
     #[inline]
-    fn candidate(self, count: &Count) -> Candidate {
-        // A route with no trip left has no latest trip. The product says so without a branch.
-        let latest = Position(count.latest.0 * u64::from(count.trips > 0));
+    fn candidate(self, count: &Count, min_trips: u64) -> Candidate {
+        // A route with too few trips has no latest trip, and so is not ranked. The product says so without a branch.
+        let latest = Position(count.latest.0 * u64::from(count.trips >= min_trips));
         Candidate::route(self.from, self.to, count.trips, latest)
     }
 }
 
 pub(crate) struct Routes {
     window: Window,
+    min_trips: u64,
     trips: SlidingWindow<Route>,
     counts: HashMap<Route, Count>,
     /// How many trips have ever entered the window.
@@ -49,9 +50,10 @@ pub(crate) struct Routes {
 }
 
 impl Routes {
-    pub fn new(window: Window) -> Routes {
+    pub fn new(window: Window, min_trips: u64) -> Routes {
         Routes {
             window,
+            min_trips,
             trips: SlidingWindow::default(),
             counts: HashMap::new(),
             taken: 0,
@@ -64,9 +66,9 @@ impl Table for Routes {
     fn expire(&mut self, clock: Millis, ranking: &mut Ranking) {
         while let Some(route) = self.trips.pop_before(self.window.start(clock)) {
             let count = self.counts.get_mut(&route).expect("a trip in the window is counted");
-            let old = route.candidate(count);
+            let old = route.candidate(count, self.min_trips);
             count.trips -= 1;
-            ranking.update(old, route.candidate(count));
+            ranking.update(old, route.candidate(count, self.min_trips));
         }
     }
 
@@ -76,12 +78,12 @@ impl Table for Routes {
         let route = Route { from, to };
         make_room(&mut self.counts, |count| count.trips == 0);
         let count = self.counts.entry(route).or_default();
-        let old = route.candidate(count);
+        let old = route.candidate(count, self.min_trips);
         *count = Count {
             trips: count.trips + 1,
             latest: position,
         };
-        ranking.update(old, route.candidate(count));
+        ranking.update(old, route.candidate(count, self.min_trips));
         self.taken += 1;
         if self.window != Window::All {
             self.trips.push(clock, route);
@@ -97,7 +99,9 @@ impl Table for Routes {
     }
 
     fn candidates(&self) -> impl Iterator<Item = Candidate> {
-        self.counts.iter().map(|(route, count)| route.candidate(count))
+        self.counts
+            .iter()
+            .map(|(route, count)| route.candidate(count, self.min_trips))
     }
 
     fn size(&mut self) -> WindowSize {
@@ -137,7 +141,10 @@ impl Table for Routes {
                 trips: total.trips,
                 latest: total.latest,
             };
-            ranking.update(route.candidate(&Count::default()), route.candidate(&count));
+            ranking.update(
+                route.candidate(&Count::default(), self.min_trips),
+                route.candidate(&count, self.min_trips),
+            );
             self.counts.insert(route, count);
             self.taken += total.trips;
         }

@@ -1,16 +1,32 @@
 //! The parameters of `routes` and `areas`.
 
 use crate::error::suggest;
+use crate::graph::is_graph_query;
 use crate::quantity::parse_metres;
+use crate::sql::{KnownStream, is_sql, parse_filter};
 use crate::syntax::{Word, parse_call};
 use crate::{
     DEFAULT_STREAM, Geography, QueryError, format_duration, parse_decimal, parse_duration, parse_geography,
     parse_stream_name,
 };
+use gridtide_cells::expression::Filter;
 use gridtide_cells::{Cell, CellQuery, Grid, Measure, Rectangle, Territory};
-use gridtide_model::{Millis, Point, Settings, Window};
+use gridtide_model::{Millis, Point, Settings, Window, Zone};
+use std::sync::Arc;
 
-const ROUTES_PARAMETERS: &[&str] = &["k", "cell", "window", "within", "near", "radius", "stream", "grid"];
+const ROUTES_PARAMETERS: &[&str] = &[
+    "k",
+    "cell",
+    "window",
+    "within",
+    "near",
+    "radius",
+    "where",
+    "min_trips",
+    "stream",
+    "grid",
+    "timezone",
+];
 const AREAS_PARAMETERS: &[&str] = &[
     "k",
     "cell",
@@ -20,19 +36,32 @@ const AREAS_PARAMETERS: &[&str] = &[
     "within",
     "near",
     "radius",
+    "where",
+    "min_trips",
     "stream",
     "grid",
+    "timezone",
 ];
 const DEFAULT_RADIUS_METRES: u32 = 2000;
 
+/// Whether a text is to be read as `routes` or `areas`, since it is neither SPARQL nor SQL.
+pub fn is_preset(text: &str) -> bool {
+    !is_graph_query(text) && !is_sql(text)
+}
+
 /// Reads a query such as `routes(k=5, window=10m)`, on the grid that it names or else New York's.
 pub fn parse_query(text: &str) -> Result<CellQuery, QueryError> {
-    parse(text, None)
+    parse(text, None, false)
 }
 
 /// Reads a query for a stream with these settings, and refuses one that needs what the stream lacks.
 pub fn parse_query_for(text: &str, stream: &Settings) -> Result<CellQuery, QueryError> {
-    parse(text, Some(stream))
+    parse(text, Some(stream), false)
+}
+
+/// As [`parse_query_for`], for a stream that has had events. Its columns are then known, and `where` must fit them.
+pub(crate) fn parse_query_for_events(text: &str, stream: &Settings) -> Result<CellQuery, QueryError> {
+    parse(text, Some(stream), true)
 }
 
 /// The stream that a query reads, whose settings decide whether the rest of it is right.
@@ -40,7 +69,7 @@ pub fn stream_of(text: &str) -> Result<String, QueryError> {
     Arguments::new(text)?.stream()
 }
 
-fn parse(text: &str, stream: Option<&Settings>) -> Result<CellQuery, QueryError> {
+fn parse(text: &str, stream: Option<&Settings>, has_events: bool) -> Result<CellQuery, QueryError> {
     let arguments = Arguments::new(text)?;
     let is_routes = arguments.is_routes();
     let window = |name: &str, minutes: i64| -> Result<Window, QueryError> {
@@ -99,11 +128,14 @@ fn parse(text: &str, stream: Option<&Settings>) -> Result<CellQuery, QueryError>
         k: arguments.read("k", parse_k)?.unwrap_or(10),
         grid,
         within: grid.map(|grid| arguments.rectangle(grid)).transpose()?.flatten(),
+        filter: arguments.filter(stream, has_events)?,
+        min_trips: arguments.read("min_trips", parse_min_trips)?.unwrap_or(1),
     })
 }
 
 fn check_needs(measure: Measure, stream: &Settings) -> Result<(), String> {
     match measure {
+        _ if stream.columns.is_own => Err("`routes` and `areas` read trips, and this stream has columns of its own; write the query in SQL".to_owned()),
         Measure::Trips { .. } => Ok(()),
         _ if stream.lacks_fares => Err("`areas` needs the column fare_amount, which the input lacks".to_owned()),
         Measure::Profitability { .. } if stream.lacks_taxi_ids => {
@@ -150,7 +182,33 @@ pub fn canonical_text(query: &CellQuery) -> String {
     } else {
         format!(", grid=\"{geography}\"")
     };
-    format!("{}(k={}{cell}, {windows}{within}{stream}{grid})", query.kind(), query.k)
+    let conditions = canonical_conditions(query);
+    format!(
+        "{}(k={}{cell}, {windows}{within}{conditions}{stream}{grid})",
+        query.kind(),
+        query.k
+    )
+}
+
+/// The parameters that leave trips, routes or areas out. A query with none has the text that it has always had.
+fn canonical_conditions(query: &CellQuery) -> String {
+    let mut text = String::new();
+    if let Some(filter) = &query.filter {
+        // A condition that is one quoted name would read as a condition in quotes.
+        let is_one_name = filter.text.starts_with(['"', '\'']);
+        text += &if is_one_name {
+            format!(", where=({})", filter.text)
+        } else {
+            format!(", where={}", filter.text)
+        };
+        if filter.timezone != "UTC" {
+            text += &format!(", timezone={}", filter.timezone);
+        }
+    }
+    if query.min_trips > 1 {
+        text += &format!(", min_trips={}", query.min_trips);
+    }
+    text
 }
 
 pub(crate) fn format_window(window: Window) -> String {
@@ -239,6 +297,24 @@ impl<'a> Arguments<'a> {
         })
     }
 
+    /// The condition of `where`, in the time zone of the stream.
+    fn filter(&self, stream: Option<&Settings>, has_events: bool) -> Result<Option<Arc<Filter>>, QueryError> {
+        let of_stream = stream.map(|stream| stream.timezone.as_str());
+        let named = self.read("timezone", |name| match of_stream {
+            Some(own) if own != name => Err(format!("the stream's is {own}")),
+            _ => Zone::named(name).map(|_| name.to_owned()),
+        })?;
+        let Some((_, condition)) = self.find("where") else {
+            return Ok(None);
+        };
+        let timezone = named.as_deref().or(of_stream).unwrap_or("UTC");
+        let known = stream.map(|stream| KnownStream::new(&stream.columns, &stream.grid, has_events));
+        match parse_filter(condition.text, &self.stream()?, known, timezone) {
+            Ok(filter) => Ok(Some(Arc::new(filter))),
+            Err(error) => Err(error.within(self.text, condition.place.start)),
+        }
+    }
+
     fn rectangle(&self, grid: Grid) -> Result<Option<Rectangle>, QueryError> {
         if self.find("near").is_none() {
             self.refuse("radius", "`radius` needs `near=LATITUDE:LONGITUDE`")?;
@@ -253,6 +329,11 @@ impl<'a> Arguments<'a> {
 fn parse_k(text: &str) -> Result<usize, String> {
     let k = text.parse().ok().filter(|k| (1..=CellQuery::MAX_K).contains(k));
     k.ok_or_else(|| format!("`{text}` is not a whole number from 1 to {}", CellQuery::MAX_K))
+}
+
+fn parse_min_trips(text: &str) -> Result<u64, String> {
+    let trips = text.parse().ok().filter(|trips| *trips >= 1);
+    trips.ok_or_else(|| format!("`{text}` is not a whole number from 1 on"))
 }
 
 fn parse_grid(text: &str, territory: Territory) -> Result<Grid, String> {

@@ -14,6 +14,7 @@ pub struct QueryError {
     pub problem: String,
     /// The line, and under it a mark at the mistake.
     excerpt: String,
+    place: Range<usize>,
 }
 
 impl QueryError {
@@ -35,18 +36,27 @@ impl QueryError {
             column: column + 1,
             problem: problem.into(),
             excerpt: format!("  {shown}\n  {}{}", " ".repeat(shown_before), "^".repeat(marks)),
+            place,
         }
+    }
+
+    /// The same error within `text`, of which the text that it was about begins at `start`.
+    pub(crate) fn within(self, text: &str, start: usize) -> QueryError {
+        QueryError::new(text, start + self.place.start..start + self.place.end, self.problem)
     }
 }
 
 /// The choice that `word` seems to be a misspelling of.
 pub fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
-    let similarity = |choice: &str| strsim::jaro_winkler(&word.to_lowercase(), choice);
+    let similarity = |choice: &str| strsim::jaro_winkler(&word.to_lowercase(), &choice.to_lowercase());
     let best = choices
         .iter()
         .copied()
         .max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
-    best.filter(|best| similarity(best) > 0.85)
+    // In a short name, one wrong letter already takes much of the similarity.
+    let is_one_slip_away = |choice: &&str| word.len() >= 3 && strsim::osa_distance(word, choice) == 1;
+    let by_one_slip = || choices.iter().copied().find(is_one_slip_away);
+    best.filter(|best| similarity(best) > 0.85).or_else(by_one_slip)
 }
 
 /// Names the choice that `word` seems to be a misspelling of, or else all of them.

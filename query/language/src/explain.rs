@@ -38,10 +38,19 @@ pub fn explain(query: &CellQuery) -> String {
         .within
         .map(|within| format!(", for cells in {within} only"))
         .unwrap_or_default();
+    let filter = query
+        .filter
+        .as_ref()
+        .map(|filter| format!(", the trips where {}", filter.text))
+        .unwrap_or_default();
+    let least = match query.min_trips {
+        1 => String::new(),
+        trips => format!(" among those with at least {trips} trips"),
+    };
     format!(
         "{}\n\
-         ingest       reads `{}` {cells}; sends {routed}{within}\n\
-         workers      keep {held}; send changes to their own top {k}\n\
+         ingest       reads `{}` {cells}{filter}; sends {routed}{within}\n\
+         workers      keep {held}; send changes to their own top {k}{least}\n\
          coordinator  merges those in a range tree; emits the top {k} when it changes\n\
          placement    partitioned by cell; every step is incremental",
         canonical_text(query),

@@ -9,23 +9,23 @@
 //! ```
 
 mod cell_query;
-mod decimal;
 mod error;
 mod explain;
+mod fit;
 mod geography;
 pub mod graph;
 mod minutes;
 mod names;
 mod quantity;
+pub mod sql;
 mod syntax;
-mod time;
 
-pub use cell_query::{canonical_text, parse_query, parse_query_for, stream_of};
-pub use decimal::{format_decimal, parse_decimal};
+pub use cell_query::{canonical_text, is_preset, parse_query, parse_query_for, stream_of};
 pub use error::{QueryError, nearest};
 pub use explain::explain;
+pub use fit::{fit_to_streams, names_columns};
 pub use geography::{Geography, parse_geography};
+pub use gridtide_model::{TimeWriter, Zone, format_decimal, format_rfc3339, local_midnight, parse_decimal};
 pub use minutes::{minute_warning, minute_warnings};
 pub use names::{DEFAULT_STREAM, STREAM_PREFIX, check_name, parse_stream_name};
 pub use quantity::{format_duration, parse_duration, parse_size};
-pub use time::{TimeWriter, Zone, format_rfc3339, local_midnight};

@@ -1,8 +1,8 @@
 //! Durations such as `1M`. Units come in any case, so that is a minute, but its writer may well have meant a month.
 
 use crate::graph::{is_graph_query, written_durations};
-use crate::parse_duration;
 use crate::syntax::parse_call;
+use crate::{parse_duration, sql};
 
 /// A warning if `duration` is in minutes with a capital M.
 pub fn minute_warning(duration: &str) -> Option<String> {
@@ -14,13 +14,15 @@ pub fn minute_warning(duration: &str) -> Option<String> {
     ))
 }
 
-/// A [`minute_warning`] for each such duration in a query of either kind.
+/// A [`minute_warning`] for each such duration in a query of any kind.
 pub fn minute_warnings(query: &str) -> Vec<String> {
     if !may_have_capital_minutes(query) {
         return Vec::new();
     }
     let durations = if is_graph_query(query) {
         written_durations(query)
+    } else if sql::is_sql(query) {
+        sql::written_durations(query)
     } else {
         let arguments = parse_call(query).into_iter().flat_map(|call| call.arguments);
         let windows = arguments.filter(|(name, _)| name.text.to_ascii_lowercase().ends_with("window"));

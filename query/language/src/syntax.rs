@@ -32,7 +32,7 @@ pub(crate) fn parse_call(text: &str) -> Result<Call<'_>, QueryError> {
     }
     let mut scanner = Scanner { text, offset: 0 };
     let mut call = Call {
-        name: scanner.word("a query: `routes`, `areas` or SPARQL")?,
+        name: scanner.word("a query: `routes`, `areas`, SQL or SPARQL")?,
         arguments: Vec::new(),
     };
     let known = ["routes", "areas"];
@@ -50,7 +50,11 @@ pub(crate) fn parse_call(text: &str) -> Result<Call<'_>, QueryError> {
             if !scanner.take('=') {
                 return Err(scanner.expected(&format!("`=` after `{}`", parameter.text)));
             }
-            let value = scanner.word(&format!("a value for `{}`", parameter.text))?;
+            let value = if parameter.text.eq_ignore_ascii_case("where") {
+                scanner.condition()?
+            } else {
+                scanner.word(&format!("a value for `{}`", parameter.text))?
+            };
             call.arguments.push((parameter, value));
             if !scanner.take(',') && !scanner.rest().starts_with(')') {
                 return Err(scanner.expected("`,` or `)`"));
@@ -113,6 +117,39 @@ impl<'a> Scanner<'a> {
         Ok(Word {
             text,
             place: self.offset - len..self.offset,
+        })
+    }
+
+    /// A condition in SQL, up to the next `,` or `)` outside its own brackets and quotes. Quotes around the whole of it
+    /// are not part of it.
+    fn condition(&mut self) -> Result<Word<'a>, QueryError> {
+        let rest = self.rest();
+        let mut depth = 0;
+        let mut quote = None;
+        let is_end = |character: char| {
+            match (quote, character) {
+                (Some(open), _) if character == open => quote = None,
+                (Some(_), _) => {}
+                (None, '"' | '\'') => quote = Some(character),
+                (None, ',' | ')') if depth == 0 => return true,
+                (None, '(') => depth += 1,
+                (None, ')') => depth -= 1,
+                (None, _) => {}
+            }
+            false
+        };
+        let text = rest[..rest.find(is_end).unwrap_or(rest.len())].trim_end();
+        let is_quoted =
+            |quote: char| text.starts_with(quote) && text.ends_with(quote) && text.matches(quote).count() == 2;
+        if text.is_empty() || is_quoted('"') || is_quoted('\'') {
+            let word = self.word("a condition, such as \"fare_amount > 20\"")?;
+            let place = word.place.start + 1..word.place.end - 1;
+            return Ok(Word { place, ..word });
+        }
+        self.offset += text.len();
+        Ok(Word {
+            text,
+            place: self.offset - text.len()..self.offset,
         })
     }
 

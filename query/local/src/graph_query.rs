@@ -1,9 +1,9 @@
-//! One query version of a graph query in one thread: its runners, and if it is partitioned, their gatherer.
+//! One query version of a query with instants, in one thread: its runners, and if it is partitioned, their gatherer.
 
 use gridtide_model::{GraphCursor, GraphResult};
+use gridtide_plans::{Budget, Failure, Gatherer, Inbox, MembershipUpdate, Pause, Plan, Runner, Start, take_instant};
 use gridtide_rdf::projected_batch::ProjectedBatch;
 use gridtide_rdf::statics::{StaticGraph, select};
-use gridtide_sparql::{Budget, Failure, Gatherer, MembershipUpdate, Pause, Plan, QueryGroupPlan, Runner, Start};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -26,6 +26,16 @@ impl Share {
     }
 }
 
+impl Inbox for Share {
+    fn results(&mut self) -> &mut VecDeque<GraphResult> {
+        &mut self.waiting
+    }
+
+    fn through(&self) -> Option<GraphCursor> {
+        self.runner.through()
+    }
+}
+
 pub struct LocalQuery {
     plan: Arc<Plan>,
     shares: Vec<Share>,
@@ -37,11 +47,7 @@ pub struct LocalQuery {
 impl LocalQuery {
     /// A plan that is not partitioned takes one share, whatever `start` says.
     pub fn new(plan: &Arc<Plan>, start: &Start, budget: Budget) -> LocalQuery {
-        let gatherer = if start.shares > 1 {
-            Gatherer::new(plan, budget)
-        } else {
-            None
-        };
+        let gatherer = Gatherer::new(plan, start.shares, budget);
         let shares = if gatherer.is_some() { start.shares } else { 1 };
         let new_share = |share: u32| {
             let start = Start {
@@ -60,11 +66,11 @@ impl LocalQuery {
     }
 
     /// Runs a query group. Each result has the results of all the members in it.
-    pub fn shared(query_group: &Arc<QueryGroupPlan>, update: MembershipUpdate, budget: Budget) -> LocalQuery {
-        let mut runner = Runner::shared(query_group, &Start::default(), budget);
+    pub fn shared(query_group: &Arc<Plan>, update: MembershipUpdate, budget: Budget) -> LocalQuery {
+        let mut runner = Runner::new(query_group, &Start::default(), budget);
         let failure = runner.take_membership_update(update).err();
         LocalQuery {
-            plan: query_group.plan.clone(),
+            plan: query_group.clone(),
             shares: vec![Share::new(runner)],
             gatherer: None,
             failure,
@@ -90,7 +96,7 @@ impl LocalQuery {
 
     /// All results up to here have been given, once [`LocalQuery::run`] has paused for input.
     pub fn through(&self) -> Option<GraphCursor> {
-        self.shares[0].runner.through()
+        self.shares.iter().map(Share::through).min().flatten()
     }
 
     /// How many terms the runners hold.
@@ -125,16 +131,12 @@ impl LocalQuery {
 
     /// Adds to `results` the result of each instant that every share has reported.
     fn gather(&mut self, results: &mut Vec<GraphResult>) -> Result<(), Failure> {
-        while self.shares.iter().all(|share| !share.waiting.is_empty()) {
-            let mut parts = Vec::with_capacity(self.shares.len());
-            for share in &mut self.shares {
-                parts.extend(share.waiting.pop_front());
-            }
-            let result = match &mut self.gatherer {
-                Some(gatherer) => gatherer.gather(&parts)?,
-                None => parts.swap_remove(0),
-            };
-            results.push(result);
+        let Some(gatherer) = &mut self.gatherer else {
+            results.extend(self.shares[0].waiting.drain(..));
+            return Ok(());
+        };
+        while let Some(parts) = take_instant(&mut self.shares, gatherer.allows_skipping()) {
+            results.extend(gatherer.gather(&parts)?);
         }
         Ok(())
     }
@@ -159,7 +161,7 @@ fn run_with_statics(
 /// What a plan reads of its static graphs, as they were at `version`.
 fn statics_at(plan: &Plan, statics: &StaticGraphs, version: u64) -> Result<StaticGraphs, Failure> {
     let mut graphs = StaticGraphs::new();
-    for clause in &plan.query.statics {
+    for clause in plan.statics() {
         let iri = &clause.iri;
         let graph = statics
             .get(iri)

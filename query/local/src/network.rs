@@ -8,7 +8,7 @@ use crate::{LocalQuery, StaticGraphs};
 use gridtide_cells::{CellQuery, Merger, Operator, QueryResult, Router, SHARDS};
 use gridtide_formats::output::Sink;
 use gridtide_model::{Admission, Admitted, EventBatch, GraphResult, Millis, ResultKind, Settings};
-use gridtide_sparql::{Budget, Failure, Pause, Place, Plan, Selector, Start, add_derived_events};
+use gridtide_plans::{Budget, Failure, Pause, Place, Plan, Selector, Start, add_derived_events};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
@@ -25,14 +25,14 @@ impl Query {
     pub fn streams(&self) -> &[String] {
         match self {
             Query::Cell(query) => std::slice::from_ref(&query.stream),
-            Query::Graph(plan) => &plan.query.streams,
+            Query::Graph(plan) => &plan.streams,
         }
     }
 
     /// The stream that its results make.
     pub fn made_stream(&self) -> Option<&String> {
         if let Query::Graph(plan) = self {
-            plan.query.into.as_ref()
+            plan.into.as_ref()
         } else {
             None
         }
@@ -114,7 +114,7 @@ impl Node {
     }
 
     fn of_graph(number: usize, plan: &Arc<Plan>, local: LocalQuery) -> Node {
-        let selectors = (0..plan.query.streams.len()).map(|source| Selector::new(plan, source, local.shares()));
+        let selectors = (0..plan.streams.len()).map(|source| Selector::new(plan, source, local.shares()));
         let stages = GraphStages {
             selectors: selectors.collect(),
             local,
@@ -148,7 +148,7 @@ impl Node {
         let local = LocalQuery::shared(&query_group, group.take_membership_update(), options.budget);
         Node {
             group: Some(group),
-            ..Node::of_graph(first, &query_group.plan, local)
+            ..Node::of_graph(first, &query_group, local)
         }
     }
 
@@ -272,7 +272,7 @@ impl Network {
         node.bound = match (&outcome, stages.local.through()) {
             (Err(_), _) => FOREVER,
             (Ok(Pause::Busy), _) | (_, None) => results.last().map_or(node.bound, |result| result.cursor.time),
-            (_, Some(through)) => plan.earliest_after(through),
+            (_, Some(through)) => plan.windowing().earliest_after(through),
         };
         for result in &results {
             self.queue_graph_result(index, result);

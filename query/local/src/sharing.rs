@@ -1,7 +1,7 @@
 //! Sorts the graph queries of one process into query groups, and fans a query group's results out to its queries.
 
 use gridtide_model::{GraphResult, MemberResult, ResultKind};
-use gridtide_sparql::{Failure, MemberChange, MembershipUpdate, Plan, QueryGroupPlan};
+use gridtide_plans::{Failure, MemberChange, MembershipUpdate, Plan};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -56,8 +56,8 @@ impl QueryGroup {
         self.query_count += 1;
     }
 
-    pub fn plan(&self) -> Arc<QueryGroupPlan> {
-        QueryGroupPlan::new(&self.examples)
+    pub fn plan(&self) -> Arc<Plan> {
+        Plan::of_group(&self.examples)
     }
 
     /// The update that names every member. It can be taken only once.

@@ -18,7 +18,7 @@ fn batches<'a>(rng: &mut Pcg64, mut trips: &'a [Trip]) -> Vec<&'a [Trip]> {
 #[test]
 fn any_query_on_any_workers_and_batches_agrees_with_brute_force() {
     let mut results = 0;
-    for seed in 0..150 {
+    for seed in 0..230 {
         let mut rng = Pcg64::seed_from_u64(seed);
         let trips = random::trips(&mut rng, 500);
         let texts: Vec<String> = (0..3).map(|_| random::query(&mut rng, "trips")).collect();

@@ -20,7 +20,7 @@ const WITNESSES: usize = 100;
 const FURTHEST_FUTURE: Millis = Millis::days(1);
 /// Past this many, the oldest event is released before `lateness` has passed.
 const MAX_SORTING: usize = 1_000_000;
-/// Once the waiting events' graphs take this much, the oldest event is released early too.
+/// Once the waiting events' graphs and users' columns take this much, the oldest event is released early too.
 const MAX_SORTING_BYTES: usize = 128 << 20;
 
 /// What follows a batch. This decides how long an event far ahead of the clock waits for others to vouch for it.
@@ -309,7 +309,7 @@ impl Admission {
             } else {
                 self.high_water = self.high_water.max(time);
                 self.sorted += 1;
-                self.sorting_bytes += event.content.len();
+                self.sorting_bytes += event.extra_bytes();
                 self.sorting.insert((time, self.sorted), event);
                 self.release(self.high_water - self.lateness);
             }
@@ -324,7 +324,7 @@ impl Admission {
                 Some(oldest) if is_overfull || oldest.get().time <= up_to => oldest.remove(),
                 _ => return,
             };
-            self.sorting_bytes -= event.content.len();
+            self.sorting_bytes -= event.extra_bytes();
             self.accept(&event);
         }
     }
@@ -444,7 +444,7 @@ impl Admission {
                 .map(|(event, order)| ((event.time, order), event))
                 .collect(),
             sorted: sorting.len() as u64,
-            sorting_bytes: sorting.content_bytes(),
+            sorting_bytes: sorting.events().map(|event| event.extra_bytes()).sum(),
             outcome: Admitted {
                 after: state.latest.position,
                 tally: state.tally,

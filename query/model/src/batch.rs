@@ -1,7 +1,7 @@
 //! Events in columns: the one form in which every kind of event is read, logged, admitted and queried.
 
 use crate::content::ContentColumn;
-use crate::schema::number_of;
+use crate::schema::{MISSING_NUMBER, Storage, number_of};
 use crate::text_column::TextColumn;
 use crate::{Column, Content, Event, Label, MISSING, Millis, Schema};
 use std::ops::Range;
@@ -26,12 +26,16 @@ pub struct EventBatch {
     pub(crate) integers: Vec<Vec<i64>>,
     /// In the order of [`Schema::text_columns`].
     pub(crate) texts: Vec<TextColumn>,
+    /// In the order of [`Schema::number_columns`].
+    pub(crate) numbers: Vec<Vec<i128>>,
     pub(crate) contents: ContentColumn,
 }
 
 impl EventBatch {
     /// The most events that can be published at once.
     pub const MAX_PUBLISHED: usize = 65_536;
+    /// The most values that can be published at once, NULLs included.
+    pub const MAX_PUBLISHED_VALUES: usize = EventBatch::MAX_PUBLISHED * crate::packing::VALUES_PER_ALLOWED_ROW;
     /// The most bytes of graphs that can be published at once, before compression.
     pub const MAX_PUBLISHED_BYTES: usize = 64 << 20;
 
@@ -39,8 +43,10 @@ impl EventBatch {
     pub fn with_capacity(schema: &Schema, rows: usize) -> EventBatch {
         let integers = schema.integer_columns().iter().map(|_| Vec::with_capacity(rows));
         let texts = schema.text_columns().iter().map(|_| TextColumn::with_capacity(rows));
+        let numbers = schema.number_columns().iter().map(|_| Vec::with_capacity(rows));
         EventBatch {
             schema: schema.clone(),
+            numbers: numbers.collect(),
             times: Vec::with_capacity(rows),
             integers: integers.collect(),
             texts: texts.collect(),
@@ -80,7 +86,7 @@ impl EventBatch {
         self.times.first() == Some(&MISSING)
     }
 
-    /// The values of a column of numbers or timestamps, if the batch has that column.
+    /// The values of a column that is held as integers, if the batch has that column.
     pub fn integers(&self, column: &Column) -> Option<&[i64]> {
         Some(&self.integers[number_of(column, self.schema.integer_columns())?])
     }
@@ -100,30 +106,95 @@ impl EventBatch {
         self.contents.bytes()
     }
 
-    /// The end of the longest run from `rows.start` whose contents fit in `bytes`, and which is not empty.
+    /// About what `rows` take besides a trip's columns: their graphs, and the columns of users.
+    pub fn extra_bytes(&self, rows: Range<usize>) -> usize {
+        let mut bytes = self.contents.bytes_in(rows.clone());
+        if self.schema.has_user_columns() {
+            bytes += rows.len() * self.schema.columns().len() * size_of::<i64>();
+            bytes += self
+                .texts
+                .iter()
+                .map(|texts| texts.bytes_in(rows.clone()))
+                .sum::<usize>();
+        }
+        bytes
+    }
+
+    /// The end of the longest run from `rows.start` whose [extra bytes](EventBatch::extra_bytes) fit in `bytes`, and
+    /// which is not empty.
     pub fn fitting(&self, rows: Range<usize>, bytes: usize) -> usize {
-        let mut total = 0;
-        for row in rows.start..rows.end.min(self.contents.rows()) {
-            total += self.contents.get(row).len();
-            if total > bytes && row > rows.start {
-                return row;
+        let mut fits = rows.end.min(rows.start + 1);
+        let mut too_long = rows.end + 1;
+        while fits + 1 < too_long {
+            let middle = fits.midpoint(too_long);
+            if self.extra_bytes(rows.start..middle) <= bytes {
+                fits = middle;
+            } else {
+                too_long = middle;
             }
         }
-        rows.end
+        fits
     }
 
     /// How many events in `rows` are no ticks, and how many triples those count as.
     pub fn tally(&self, rows: Range<usize>) -> BatchTally {
-        // The events after the last one with a content all count alike, so they need no look.
-        let first_plain = self.contents.rows().clamp(rows.start, rows.end);
+        // The trips after the last event with a content all count alike, so they need no look.
+        let first_plain = if self.schema.has_user_columns() {
+            rows.end
+        } else {
+            self.contents.rows().clamp(rows.start, rows.end)
+        };
         let mut events = (rows.end - first_plain) as u64;
-        let mut triples = events * u64::from(Content::Columns.triples());
+        let mut triples = events * u64::from(Content::TRIPLES_OF_A_TRIP);
         for row in rows.start..first_plain {
-            let content = self.content(row);
-            events += u64::from(content != Content::Tick);
-            triples += u64::from(content.triples());
+            events += u64::from(self.content(row) != Content::Tick);
+            triples += u64::from(self.triples(row));
         }
         BatchTally { events, triples }
+    }
+
+    /// How many triples the event in `row` counts as in a window of triples.
+    #[inline]
+    pub fn triples(&self, row: usize) -> u32 {
+        match self.content(row) {
+            Content::Columns => self.own_values(row).unwrap_or(Content::TRIPLES_OF_A_TRIP),
+            Content::Tick => 0,
+            Content::Graph { triples, .. } => triples,
+        }
+    }
+
+    /// Whether the event in `row` is of its user's own columns, and so is no trip, graph or tick.
+    #[inline]
+    pub fn is_own_event(&self, row: usize) -> bool {
+        self.content(row) == Content::Columns && self.own_values(row).is_some()
+    }
+
+    /// How many values the row has, unless it is a trip's. A trip may have columns of users too, so a row is told by the
+    /// types that only trips have.
+    #[inline]
+    fn own_values(&self, row: usize) -> Option<u32> {
+        if !self.schema.has_user_columns() {
+            return None;
+        }
+        let mut count = self
+            .numbers
+            .iter()
+            .filter(|values| values[row] != MISSING_NUMBER)
+            .count() as u32;
+        let mut has_user_value = count > 0;
+        let integers = self.integers.iter().map(|values| values[row] != MISSING);
+        let texts = self.texts.iter().map(|texts| !texts.get(row).is_empty());
+        for (column, has_value) in self.schema.columns().iter().zip(integers.chain(texts)) {
+            if !has_value {
+                continue;
+            }
+            if column.kind.marks_trips() {
+                return None;
+            }
+            count += 1;
+            has_user_value = has_user_value || !column.is_of_trips();
+        }
+        has_user_value.then_some(count)
     }
 
     /// A copy of one event.
@@ -134,6 +205,7 @@ impl EventBatch {
             schema: self.schema.clone(),
             integers: self.integers.iter().map(|column| column[row]).collect(),
             texts: texts.collect(),
+            numbers: self.numbers.iter().map(|column| column[row]).collect(),
             content: self.contents.get(row).to_vec(),
         }
     }
@@ -148,7 +220,8 @@ impl EventBatch {
         self.contents.set(self.len(), &event.content);
         let integer = |number: usize| event.integers[number];
         let text = |number: usize| event.texts[number].stored();
-        self.push_values(&event.schema, event.time, integer, text);
+        let decimal = |number: usize| event.numbers[number];
+        self.push_values(&event.schema, event.time, integer, text, decimal);
     }
 
     /// Adds one row of another batch.
@@ -157,10 +230,11 @@ impl EventBatch {
         self.contents.set(self.len(), other.contents.get(row));
         let integer = |number: usize| other.integers[number][row];
         let text = |number: usize| other.texts[number].get(row);
-        self.push_values(&other.schema, other.time(row), integer, text);
+        let decimal = |number: usize| other.numbers[number][row];
+        self.push_values(&other.schema, other.time(row), integer, text, decimal);
     }
 
-    /// Adds a row. `integer` and `text` give its values by their columns' numbers in `schema`.
+    /// Adds a row. `integer`, `text` and `decimal` give its values by their columns' numbers in `schema`.
     #[inline]
     fn push_values<'a>(
         &mut self,
@@ -168,14 +242,18 @@ impl EventBatch {
         time: Millis,
         integer: impl Fn(usize) -> i64,
         text: impl Fn(usize) -> &'a [u8],
+        decimal: impl Fn(usize) -> i128,
     ) {
         let sources = self.take_on(schema);
         self.times.push(time.0);
         for (number, values) in self.integers.iter_mut().enumerate() {
-            values.push(sources.of_integers(number).map_or(MISSING, &integer));
+            values.push(sources.of(Storage::Integers, number).map_or(MISSING, &integer));
         }
         for (number, values) in self.texts.iter_mut().enumerate() {
-            values.push(sources.of_texts(number).map_or(&[], &text));
+            values.push(sources.of(Storage::Texts, number).map_or(&[], &text));
+        }
+        for (number, values) in self.numbers.iter_mut().enumerate() {
+            values.push(sources.of(Storage::Numbers, number).map_or(MISSING_NUMBER, &decimal));
         }
     }
 
@@ -188,16 +266,41 @@ impl EventBatch {
         self.times.extend_from_slice(&other.times[rows.clone()]);
         let len = self.times.len();
         for (number, values) in self.integers.iter_mut().enumerate() {
-            match sources.of_integers(number) {
+            match sources.of(Storage::Integers, number) {
                 Some(source) => values.extend_from_slice(&other.integers[source][rows.clone()]),
                 None => values.resize(len, MISSING),
             }
         }
         for (number, values) in self.texts.iter_mut().enumerate() {
-            match sources.of_texts(number) {
+            match sources.of(Storage::Texts, number) {
                 Some(source) => values.extend_from(&other.texts[source], rows.clone()),
                 None => values.pad_to(len),
             }
+        }
+        for (number, values) in self.numbers.iter_mut().enumerate() {
+            match sources.of(Storage::Numbers, number) {
+                Some(source) => values.extend_from_slice(&other.numbers[source][rows.clone()]),
+                None => values.resize(len, MISSING_NUMBER),
+            }
+        }
+    }
+
+    /// Gives the events the columns of `other` too, which has as many rows and none of this batch's columns.
+    pub fn join_columns(&mut self, mut other: EventBatch) {
+        assert_eq!(self.len(), other.len(), "both batches are of the same events");
+        self.add_columns(&other.schema);
+        let schema = self.schema.clone();
+        let place = |column: &Column| {
+            number_of(column, schema.columns_in(column.kind.storage())).expect("the column was just added")
+        };
+        for (column, values) in other.schema.integer_columns().iter().zip(&mut other.integers) {
+            self.integers[place(column)] = std::mem::take(values);
+        }
+        for (column, values) in other.schema.text_columns().iter().zip(&mut other.texts) {
+            self.texts[place(column)] = std::mem::take(values);
+        }
+        for (column, values) in other.schema.number_columns().iter().zip(&mut other.numbers) {
+            self.numbers[place(column)] = std::mem::take(values);
         }
     }
 
@@ -240,7 +343,14 @@ impl EventBatch {
                 None => values.pad_to(rows),
             }
         }
+        for (column, values) in wider.schema.number_columns().iter().zip(&mut wider.numbers) {
+            match number_of(column, self.schema.number_columns()) {
+                Some(number) => *values = std::mem::take(&mut self.numbers[number]),
+                None => values.resize(rows, MISSING_NUMBER),
+            }
+        }
         self.schema = wider.schema;
+        self.numbers = wider.numbers;
         self.integers = wider.integers;
         self.texts = wider.texts;
     }
@@ -258,18 +368,12 @@ enum Sources {
 
 impl Sources {
     #[inline]
-    fn of_integers(&self, number: usize) -> Option<usize> {
+    fn of(&self, storage: Storage, number: usize) -> Option<usize> {
         match self {
             Sources::Same => Some(number),
-            Sources::Other { wanted, given } => number_of(&wanted.integer_columns()[number], given.integer_columns()),
-        }
-    }
-
-    #[inline]
-    fn of_texts(&self, number: usize) -> Option<usize> {
-        match self {
-            Sources::Same => Some(number),
-            Sources::Other { wanted, given } => number_of(&wanted.text_columns()[number], given.text_columns()),
+            Sources::Other { wanted, given } => {
+                number_of(&wanted.columns_in(storage)[number], given.columns_in(storage))
+            }
         }
     }
 }

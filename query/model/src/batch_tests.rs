@@ -10,8 +10,11 @@ fn random_schema(rng: &mut Pcg64) -> Schema {
     let kinds = [
         ColumnType::Text,
         ColumnType::Timestamp,
-        ColumnType::Number { decimals: 0 },
-        ColumnType::Number { decimals: 2 },
+        ColumnType::Fixed { decimals: 0 },
+        ColumnType::Fixed { decimals: 2 },
+        ColumnType::Label,
+        ColumnType::Boolean,
+        ColumnType::Number,
     ];
     match rng.random_range(0..3) {
         0 => Schema::default(),
@@ -20,6 +23,16 @@ fn random_schema(rng: &mut Pcg64) -> Schema {
             name: ["zip", "tip_amount", "medallion", "é"].choose(rng).unwrap().to_string(),
             kind: *kinds.choose(rng).unwrap(),
         })),
+    }
+}
+
+fn random_number(rng: &mut Pcg64) -> i128 {
+    let step = 10i128.pow(rng.random_range(0..14));
+    match rng.random_range(0..20) {
+        0 | 1 => schema::MISSING_NUMBER,
+        2 => rng.random_range(1 - Decimal::LIMIT..Decimal::LIMIT),
+        3 => i64::MIN.into(),
+        _ => rng.random_range(-1000..1000) * step,
     }
 }
 
@@ -36,7 +49,10 @@ fn random_events(rng: &mut Pcg64) -> Vec<Event> {
         event.schema = schemas.choose(rng).unwrap().clone();
         for column in event.schema.columns() {
             match column.kind {
-                ColumnType::Text => event.texts.push(Label::new(labels.choose(rng).unwrap()).unwrap()),
+                ColumnType::Number => event.numbers.push(random_number(rng)),
+                ColumnType::Label | ColumnType::Text => {
+                    event.texts.push(Label::new(labels.choose(rng).unwrap()).unwrap())
+                }
                 kind => event.integers.push(value(rng, kind)),
             }
         }
@@ -52,7 +68,11 @@ fn said(event: &Event) -> (Millis, BTreeMap<String, String>, Vec<u8>) {
         MISSING => String::new(),
         value => value.to_string(),
     });
-    let values = integers.chain(event.texts.iter().map(Label::to_string));
+    let numbers = event.numbers.iter().map(|value| match *value {
+        schema::MISSING_NUMBER => String::new(),
+        value => value.to_string(),
+    });
+    let values = integers.chain(event.texts.iter().map(Label::to_string)).chain(numbers);
     let columns = event.schema.columns().iter().map(|column| format!("{column:?}"));
     let values = columns.zip(values).filter(|(_, value)| !value.is_empty());
     (event.time, values.collect(), event.content.clone())

@@ -8,7 +8,7 @@ const GRAPH_MARK: u8 = 1;
 /// What kind of event a row of a batch is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content<'a> {
-    /// An event that has nothing but its columns, such as a trip.
+    /// An event that has nothing but its columns: a trip, or an event of its user's own.
     Columns,
     /// An event that only moves the clock.
     Tick,
@@ -49,15 +49,6 @@ impl<'a> Content<'a> {
             Content::Graph { triples, encoded } => [&[GRAPH_MARK][..], &triples.to_le_bytes(), encoded].concat(),
         }
     }
-
-    /// How many triples the event counts as in a window of triples.
-    pub fn triples(self) -> u32 {
-        match self {
-            Content::Columns => Content::TRIPLES_OF_A_TRIP,
-            Content::Tick => 0,
-            Content::Graph { triples, .. } => triples,
-        }
-    }
 }
 
 /// The contents of a batch. It stops at the last event that has one, so a batch of trips pays nothing.
@@ -74,6 +65,16 @@ impl ContentColumn {
 
     pub fn bytes(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// The size of the contents in `rows`.
+    pub fn bytes_in(&self, rows: std::ops::Range<usize>) -> usize {
+        let start = |row: usize| {
+            row.min(self.rows())
+                .checked_sub(1)
+                .map_or(0, |previous| self.ends[previous])
+        };
+        start(rows.end) - start(rows.start)
     }
 
     #[inline]

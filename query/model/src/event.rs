@@ -1,5 +1,6 @@
 //! A single event, apart from its batch.
 
+use crate::schema::MISSING_NUMBER;
 use crate::{Content, Label, MISSING, Millis, Schema};
 use smallvec::SmallVec;
 
@@ -15,6 +16,8 @@ pub struct Event {
     pub(crate) integers: SmallVec<[i64; 15]>,
     /// In the order of [`Schema::text_columns`].
     pub(crate) texts: SmallVec<[Label; 3]>,
+    /// In the order of [`Schema::number_columns`].
+    pub(crate) numbers: Vec<i128>,
     /// The stored form of the event's [`Content`].
     pub(crate) content: Vec<u8>,
 }
@@ -27,6 +30,7 @@ impl Event {
             schema: Schema::default(),
             integers: SmallVec::new(),
             texts: SmallVec::new(),
+            numbers: Vec::new(),
             content: Vec::new(),
         }
     }
@@ -54,6 +58,23 @@ impl Event {
 
     /// Whether any column is not NULL.
     pub(crate) fn has_values(&self) -> bool {
-        self.integers.iter().any(|value| *value != MISSING) || self.texts.iter().any(|text| !text.stored().is_empty())
+        self.integers.iter().any(|value| *value != MISSING)
+            || self.texts.iter().any(|text| !text.stored().is_empty())
+            || self.numbers.iter().any(|value| *value != MISSING_NUMBER)
+    }
+
+    /// What the event takes besides a trip's columns. NULLs do not count, since which of them an event has depends on
+    /// the batch that it came in.
+    pub(crate) fn extra_bytes(&self) -> usize {
+        if !self.schema.has_user_columns() {
+            return self.content.len();
+        }
+        let integers = self.schema.integer_columns().iter().zip(&self.integers);
+        let integers = integers.filter(|(column, value)| !column.is_of_trips() && **value != MISSING);
+        let numbers = self.numbers.iter().filter(|value| **value != MISSING_NUMBER);
+        let texts = self.schema.text_columns().iter().zip(&self.texts);
+        let texts = texts.filter(|(column, _)| !column.is_of_trips());
+        let text_bytes: usize = texts.map(|(_, text)| text.stored().len()).sum();
+        self.content.len() + size_of::<i128>() * (integers.count() + numbers.count()) + text_bytes
     }
 }

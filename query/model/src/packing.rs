@@ -10,8 +10,9 @@
 
 use crate::columns::{DecodeError, Reader, put_column, put_len};
 use crate::content::ContentColumn;
+use crate::number_column;
 use crate::text_column::TextColumn;
-use crate::{Column, ColumnType, Content, Event, EventBatch, MISSING, Number, Schema, Trip, Trips};
+use crate::{Column, ColumnType, Content, Event, EventBatch, Label, MISSING, Number, Schema, Trip, Trips};
 
 const PLAIN_TRIPS: u8 = 1;
 const TRIPS_WITH_CONTENTS: u8 = 2;
@@ -19,11 +20,14 @@ const ANY_SCHEMA: u8 = 3;
 
 /// A constant column takes no room, so a few bytes could unpack to a great many values. A batch may have this many for
 /// each row that its reader allows.
-const VALUES_PER_ALLOWED_ROW: usize = 64;
+pub(crate) const VALUES_PER_ALLOWED_ROW: usize = 64;
 
-/// A number's type is written as its decimal places, and the other types as these.
+/// The type of a trip's number is written as its decimal places, and the other types as these.
 const TIMESTAMP_CODE: u8 = 0x80;
-const TEXT_CODE: u8 = 0x81;
+const LABEL_CODE: u8 = 0x81;
+const TEXT_CODE: u8 = 0x82;
+const NUMBER_CODE: u8 = 0x83;
+const BOOLEAN_CODE: u8 = 0x84;
 
 impl EventBatch {
     /// The batch as bytes that decode alone.
@@ -49,6 +53,9 @@ impl EventBatch {
         for column in &self.texts {
             column.pack(&mut out);
         }
+        for column in &self.numbers {
+            number_column::pack(&mut out, column);
+        }
         if version != PLAIN_TRIPS {
             self.contents.pack(&mut out);
         }
@@ -67,11 +74,33 @@ impl EventBatch {
 
     /// Reverses [`EventBatch::pack`]. Refuses more than `max_rows` events, and any value out of its column's range.
     pub fn unpack(bytes: &[u8], max_rows: usize) -> Result<EventBatch, DecodeError> {
-        EventBatch::unpack_within(bytes, max_rows, EventBatch::MAX_PUBLISHED_BYTES)
+        let max_values = max_rows.saturating_mul(VALUES_PER_ALLOWED_ROW);
+        EventBatch::unpack_limited(bytes, max_rows, max_values, EventBatch::MAX_PUBLISHED_BYTES)
     }
 
-    /// As [`EventBatch::unpack`], with another limit for the size of the batch's graphs.
+    /// The schema of a packed batch, for which none of its events need be read.
+    pub fn schema_of(bytes: &[u8]) -> Result<Schema, DecodeError> {
+        let mut reader = Reader(bytes);
+        if reader.array()? != [ANY_SCHEMA] {
+            return Ok(Trip::schema().clone());
+        }
+        reader.row_count()?;
+        read_schema(&mut reader)
+    }
+
+    /// As [`EventBatch::unpack`], for a batch that was put together from many. `max_bytes` limits the size of its graphs,
+    /// and the number of its values.
     pub fn unpack_within(bytes: &[u8], max_rows: usize, max_bytes: usize) -> Result<EventBatch, DecodeError> {
+        let max_values = max_rows.saturating_mul(VALUES_PER_ALLOWED_ROW).max(max_bytes);
+        EventBatch::unpack_limited(bytes, max_rows, max_values, max_bytes)
+    }
+
+    fn unpack_limited(
+        bytes: &[u8],
+        max_rows: usize,
+        max_values: usize,
+        max_bytes: usize,
+    ) -> Result<EventBatch, DecodeError> {
         let mut reader = Reader(bytes);
         let [version] = reader.array()?;
         if !EventBatch::has_known_format(bytes) {
@@ -87,7 +116,6 @@ impl EventBatch {
             _ => Trip::schema().clone(),
         };
         let values = rows * schema.columns().len();
-        let max_values = max_rows.saturating_mul(VALUES_PER_ALLOWED_ROW);
         if values > max_values {
             return Err(DecodeError(format!(
                 "it has {values} values; the limit is {max_values}"
@@ -99,8 +127,15 @@ impl EventBatch {
             batch.integers.push(reader.column(rows)?);
         }
         batch.times = batch.integers.remove(place_of_times(version));
-        for _ in schema.text_columns() {
-            batch.texts.push(TextColumn::unpack(&mut reader, rows)?);
+        for column in schema.text_columns() {
+            let max_len = match column.kind {
+                ColumnType::Label => Label::MAX_LEN,
+                _ => ColumnType::MAX_TEXT_BYTES,
+            };
+            batch.texts.push(TextColumn::unpack(&mut reader, rows, max_len)?);
+        }
+        for _ in schema.number_columns() {
+            batch.numbers.push(number_column::unpack(&mut reader, rows)?);
         }
         batch.schema = schema;
         batch.check_ranges()?;
@@ -122,8 +157,14 @@ impl EventBatch {
     /// Bytes by which a producer can know the event in `row` again. They have its graph's size in place of the graph,
     /// whose blank nodes may be labelled anew each time it is read.
     ///
-    /// Streams keep a checksum of them for `send`, so they must never change: the event is packed as a trip.
+    /// Streams keep a checksum of them for `send`, so they must never change: the event is packed as a trip, or
+    /// if it has its user's own columns, is its values as text.
     pub fn outline(&self, row: usize) -> Vec<u8> {
+        if self.is_own_event(row) {
+            let mut values: Vec<String> = self.values_of(row).map(|(_, value)| value.to_string()).collect();
+            values.sort_unstable();
+            return values.join("\n").into_bytes();
+        }
         let event = self.event(row);
         let mut trip = Trips::of(self).trip(row);
         if event.content() != Content::Columns && !event.has_values() {
@@ -161,9 +202,12 @@ fn put_schema(out: &mut Vec<u8>, schema: &Schema) {
     put_len(out, schema.columns().len());
     for column in schema.columns() {
         out.push(match column.kind {
-            ColumnType::Number { decimals } => decimals,
+            ColumnType::Fixed { decimals } => decimals,
             ColumnType::Timestamp => TIMESTAMP_CODE,
+            ColumnType::Label => LABEL_CODE,
             ColumnType::Text => TEXT_CODE,
+            ColumnType::Number => NUMBER_CODE,
+            ColumnType::Boolean => BOOLEAN_CODE,
         });
         out.push(u8::try_from(column.name.len()).expect("a column's name is within its limit"));
         out.extend_from_slice(column.name.as_bytes());
@@ -180,9 +224,12 @@ fn read_schema(reader: &mut Reader) -> Result<Schema, DecodeError> {
     for _ in 0..count {
         let [code, name_bytes] = reader.array()?;
         let kind = match code {
-            decimals @ ..=ColumnType::MAX_DECIMALS => ColumnType::Number { decimals },
+            decimals @ ..=ColumnType::MAX_DECIMALS => ColumnType::Fixed { decimals },
             TIMESTAMP_CODE => ColumnType::Timestamp,
+            LABEL_CODE => ColumnType::Label,
             TEXT_CODE => ColumnType::Text,
+            NUMBER_CODE => ColumnType::Number,
+            BOOLEAN_CODE => ColumnType::Boolean,
             _ => return Err(DecodeError::new("a column has an unknown type")),
         };
         let Ok(name) = str::from_utf8(reader.bytes(name_bytes.into())?) else {

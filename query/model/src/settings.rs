@@ -1,6 +1,6 @@
 //! A stream's settings.
 
-use crate::Millis;
+use crate::{Millis, StreamColumns};
 
 /// How a stream reads, admits and keeps its events. Every setting has a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +25,8 @@ pub struct Settings {
     pub lacks_fares: bool,
     /// The stream's trips have no medallions, so queries that follow taxis are refused.
     pub lacks_taxi_ids: bool,
+    /// The columns that the stream has had or been given, besides a trip's.
+    pub columns: StreamColumns,
 }
 
 impl Default for Settings {
@@ -40,6 +42,7 @@ impl Default for Settings {
             grid: "new-york".to_owned(),
             lacks_fares: false,
             lacks_taxi_ids: false,
+            columns: StreamColumns::default(),
         }
     }
 }

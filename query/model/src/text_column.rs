@@ -1,10 +1,9 @@
 //! A column of texts, stored end to end.
 
-use crate::Label;
 use crate::columns::{DecodeError, Reader, put_column};
 use std::ops::Range;
 
-/// Each text is in the stored form of a [`Label`].
+/// Each text is in its stored form, and the empty one stands for NULL.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct TextColumn {
     /// Where each row's text ends in `bytes`.
@@ -44,6 +43,24 @@ impl TextColumn {
         self.ends.push(self.bytes.len() as u32);
     }
 
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// The size of the texts in `rows`.
+    pub fn bytes_in(&self, rows: Range<usize>) -> usize {
+        self.start(rows.end) - self.start(rows.start)
+    }
+
+    /// Drops the texts past the first `rows`.
+    #[inline]
+    pub fn truncate(&mut self, rows: usize) {
+        if rows < self.ends.len() {
+            self.bytes.truncate(self.start(rows));
+            self.ends.truncate(rows);
+        }
+    }
+
     /// Adds empty texts until the column has `rows`.
     pub fn pad_to(&mut self, rows: usize) {
         self.ends.resize(rows, self.bytes.len() as u32);
@@ -64,10 +81,10 @@ impl TextColumn {
         out.extend_from_slice(&self.bytes);
     }
 
-    pub fn unpack(reader: &mut Reader, rows: usize) -> Result<TextColumn, DecodeError> {
+    pub fn unpack(reader: &mut Reader, rows: usize, max_len: usize) -> Result<TextColumn, DecodeError> {
         let lengths = reader.column(rows)?;
-        let possible = 0..=Label::MAX_LEN as i64;
-        if !lengths.iter().all(|length| possible.contains(length)) {
+        let possible = 0..=max_len as i64;
+        if !lengths.iter().all(|length| possible.contains(length)) || lengths.iter().sum::<i64>() > u32::MAX.into() {
             return Err(DecodeError::new("a text has an impossible length"));
         }
         let mut end = 0;

@@ -139,7 +139,7 @@ impl Number {
         if self.is_time() {
             ColumnType::Timestamp
         } else {
-            ColumnType::Number {
+            ColumnType::Fixed {
                 decimals: self.decimals() as u8,
             }
         }
@@ -211,7 +211,7 @@ impl Trip {
                 kind,
             };
             let numbers = Number::BESIDES_TIME.map(|number| column(number.name(), number.kind()));
-            let texts = Text::ALL.map(|text| column(text.name(), ColumnType::Text));
+            let texts = Text::ALL.map(|text| column(text.name(), ColumnType::Label));
             Schema::new(numbers.into_iter().chain(texts))
         });
         &SCHEMA
@@ -251,6 +251,7 @@ impl From<&Trip> for Event {
             schema: Trip::schema().clone(),
             integers: Number::BESIDES_TIME.map(|column| trip[column]).into(),
             texts: trip.texts.clone().into(),
+            numbers: Vec::new(),
             content: Vec::new(),
         }
     }

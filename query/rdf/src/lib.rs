@@ -2,6 +2,7 @@
 //! clock or parses a syntax of RDF; the parsers are in `gridtide-formats`.
 
 mod allowance;
+mod columns;
 mod document;
 mod event;
 mod graph;
@@ -15,6 +16,7 @@ mod trip;
 mod varint;
 
 pub use allowance::{Allowance, Overspent};
+pub use columns::{ColumnGraphs, Plain, write_literal};
 pub use document::{RdfDocument, RdfFormat};
 pub use event::event_of;
 pub use graph::{GraphWriter, check_packed_graphs, event_triples, triples};

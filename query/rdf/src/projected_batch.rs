@@ -1,7 +1,7 @@
 //! What a worker is sent of a stream: every event's time and size, and only the triples that its query reads.
 //!
 //! An event is its time in eight bytes, its number of triples plus one (0 for a tick), each triple behind its place in
-//! the event (from 1), and a 0.
+//! the event (from 1), and a 0. In place of a triple's terms, an SQL query has three other strings of bytes.
 
 use crate::graph::{GraphWriter, take_triple};
 use crate::varint;
@@ -24,6 +24,8 @@ pub struct ProjectedBatch {
     pub read_at_micros: i64,
     /// The stream's grid, as its settings give it.
     pub grid: String,
+    /// The stream's time zone. Empty stands for UTC.
+    pub timezone: String,
 }
 
 #[derive(Default)]

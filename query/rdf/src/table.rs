@@ -4,11 +4,11 @@ use crate::term::Term;
 use crate::varint;
 use gridtide_model::DecodeError;
 
-/// Each distinct term is held once. A table with no rows is no bytes.
+/// Cells refer to terms, so a term need be held only once. A table with no rows is no bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Table<'a> {
     pub width: usize,
-    /// The distinct terms, in their stored form.
+    /// The terms, in their stored form.
     pub terms: Vec<&'a str>,
     /// Row by row: 0 where the variable is unbound, or else 1 plus an index into `terms`.
     pub cells: Vec<u32>,

@@ -1,5 +1,6 @@
 //! Trips as graphs, and graphs as trips.
 
+use crate::ColumnGraphs;
 use crate::graph::event_triples;
 use crate::term::{GENERATED_AT_TIME, TYPE, Term, scope};
 use gridtide_cells::{Cell, Grid};
@@ -120,6 +121,7 @@ impl TripGraphs {
                 && cell(Number::DropoffLongitude, Number::DropoffLatitude).is_some()
         };
         let (subject, graph_size) = match trips.events().content(row) {
+            Content::Columns if trips.events().is_own_event(row) => return,
             Content::Columns => {
                 self.subject.clone_from(&self.subjects);
                 self.subject.push_str(itoa::Buffer::new().format(position.0));
@@ -195,6 +197,7 @@ fn write_number(out: &mut Vec<u8>, column: Number, value: i64, times: &mut TimeW
 /// Appends `rows` of `events` as N-Quads, each with its time after it. Row 0 has the position after `after`.
 pub fn write_trip_quads(out: &mut String, events: &EventBatch, rows: Range<usize>, after: Position) {
     let mut graphs = TripGraphs::new(DEFAULT_STREAM, None, |_| true);
+    let mut own = ColumnGraphs::new(DEFAULT_STREAM);
     let trips = Trips::of(events);
     for row in rows {
         let position = after.after(row + 1);
@@ -204,6 +207,7 @@ pub fn write_trip_quads(out: &mut String, events: &EventBatch, rows: Range<usize
                 write_quad(out, triple, &name);
             }
         } else {
+            own.of_event(events, row, position, |_, triple| write_quad(out, triple, &name));
             graphs.of_columns(&trips, row, position, |_, triple| write_quad(out, triple, &name));
         }
         let time = events.times()[row];

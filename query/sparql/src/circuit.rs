@@ -1,13 +1,13 @@
 //! Operators, wired together.
 
 use crate::Failure;
-use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::Marks;
 use crate::operators::{Operator, build};
 use crate::plan::Relation;
 use crate::rows::Delta;
 use foldhash::HashMap;
+use gridtide_instants::{Archive, Kept};
 use gridtide_language::graph::with_deep_stack;
 use smallvec::SmallVec;
 

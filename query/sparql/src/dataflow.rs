@@ -1,15 +1,15 @@
 //! A plan's operators with the terms and tables that they share.
 
-use crate::archive::{Archive, Kept};
-use crate::budget::Meter;
 use crate::circuit::Circuit;
 use crate::dictionary::{Dictionary, Marks, TermId};
+use crate::meter::Meter;
 use crate::plan::Relation;
 use crate::query_group::PredicateIndex;
 use crate::rows::Delta;
 use crate::store::Store;
 use crate::{Budget, Failure, Plan};
 use gridtide_cells::Territory;
+use gridtide_instants::{Archive, Kept};
 use gridtide_model::{GraphCursor, Millis};
 use std::sync::Arc;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};

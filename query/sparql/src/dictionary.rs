@@ -3,8 +3,8 @@
 //! Terms are freed by marking and sweeping, once the dictionary has grown by a quarter, so no operator counts
 //! references.
 
-use crate::archive::{Archive, Kept, keep};
 use foldhash::fast::RandomState;
+use gridtide_instants::{Archive, Kept, keep};
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
@@ -26,7 +26,7 @@ impl TermId {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Dictionary {
+pub struct Dictionary {
     /// The terms by number, in their stored form. That form is never empty, so an empty text means an unused number.
     texts: Vec<Box<str>>,
     ids: HashTable<TermId>,
@@ -79,23 +79,23 @@ impl Dictionary {
     }
 
     #[inline]
-    pub fn text(&self, term: TermId) -> &str {
+    pub(crate) fn text(&self, term: TermId) -> &str {
         &self.texts[term.0 as usize]
     }
 
-    pub fn find(&self, stored: &str) -> Option<TermId> {
+    pub(crate) fn find(&self, stored: &str) -> Option<TermId> {
         self.ids
             .find(self.hasher.hash_one(stored.as_bytes()), |id| self.text(*id) == stored)
             .copied()
     }
 
-    pub fn intern(&mut self, stored: &str) -> TermId {
+    pub(crate) fn intern(&mut self, stored: &str) -> TermId {
         self.intern_bytes(stored.as_bytes())
     }
 
     /// Bytes that are no text stand for the nearest text.
     #[inline]
-    pub fn intern_bytes(&mut self, stored: &[u8]) -> TermId {
+    pub(crate) fn intern_bytes(&mut self, stored: &[u8]) -> TermId {
         let hash = self.hasher.hash_one(stored);
         if let Some(id) = self.ids.find(hash, |id| self.texts[id.0 as usize].as_bytes() == stored) {
             return *id;
@@ -141,7 +141,7 @@ impl Dictionary {
     }
 
     /// Frees the terms that `mark` leaves unmarked, if enough have come to pay for its walk over `rows` rows.
-    pub fn sweep_if_due(&mut self, rows: usize, mark: impl FnOnce(&mut Marks)) {
+    pub(crate) fn sweep_if_due(&mut self, rows: usize, mark: impl FnOnce(&mut Marks)) {
         if self.bytes < self.sweep_at {
             return;
         }

@@ -1,19 +1,17 @@
 //! From the changes to a query's rows to what it emits.
 
-use crate::archive::{Archive, Kept};
 use crate::derived::check_triples;
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::rows::{Bag, Delta, Row, consolidate};
 use crate::{Failure, Form, Plan, order};
 use bytes::Bytes;
 use foldhash::HashMap;
+use gridtide_instants::{Archive, Kept};
+use gridtide_instants::{MAX_RESULT_ROWS, check_result_bytes};
 use gridtide_language::graph::Emission;
 use gridtide_model::ResultKind;
 use gridtide_rdf::Table;
 use std::collections::hash_map::Entry;
-
-const MAX_RESULT_ROWS: i64 = 10_000_000;
-const MAX_RESULT_BYTES: usize = 64 << 20;
 
 pub(crate) struct Emitter {
     emission: Emission,
@@ -167,15 +165,6 @@ pub(crate) fn encode<'a>(
     let encoded = table.encode();
     check_result_bytes(encoded.len())?;
     Ok(encoded.into())
-}
-
-fn check_result_bytes(bytes: usize) -> Result<(), Failure> {
-    if bytes > MAX_RESULT_BYTES {
-        return Err(Failure(format!(
-            "a result has {bytes} bytes, and the limit is {MAX_RESULT_BYTES}"
-        )));
-    }
-    Ok(())
 }
 
 /// Sorts the rows by their `keys`, if they have any, and then by their terms.

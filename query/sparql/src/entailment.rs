@@ -1,8 +1,8 @@
 //! RDFS entailment from a fixed schema. Each triple entails others on its own, so they come and go with it.
 
 use crate::Failure;
-use crate::budget::Meter;
 use crate::dictionary::{Dictionary, Marks, TermId};
+use crate::meter::Meter;
 use crate::store::Triple;
 use foldhash::{HashMap, HashSet};
 use gridtide_rdf::Term;

@@ -1,11 +1,11 @@
 //! The coordinator's part of a partitioned query.
 
-use crate::budget::guarded;
 use crate::dataflow::Dataflow;
 use crate::dictionary::TermId;
 use crate::emitter::Emitter;
 use crate::rows::{Delta, Row};
 use crate::{Budget, Failure, Plan};
+use gridtide_instants::guarded;
 use gridtide_model::{GraphResult, ResultKind};
 use gridtide_rdf::Table;
 use std::sync::Arc;

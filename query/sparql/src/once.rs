@@ -1,12 +1,12 @@
 //! A query over static graphs alone, answered once by the same operators.
 
-use crate::budget::guarded;
+use crate::contents::Contents;
 use crate::dataflow::Dataflow;
 use crate::emitter::encode;
 use crate::rows::consolidate;
-use crate::windows::Contents;
 use crate::{Budget, Failure, Form, Plan};
 use bytes::Bytes;
+use gridtide_instants::guarded;
 use gridtide_language::graph::{GraphQuery, StaticClause, StaticRole};
 use gridtide_model::{GraphCursor, Millis};
 use gridtide_rdf::statics::{StaticGraph, select};

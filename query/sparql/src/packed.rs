@@ -1,7 +1,7 @@
 //! A multiset of rows for tables of millions: sorted, in pages, and with next to nothing besides the terms' numbers.
 
-use crate::archive::{Archive, Kept, keep};
 use crate::dictionary::TermId;
+use gridtide_instants::{Archive, Kept, keep};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;

@@ -1,8 +1,8 @@
 //! Rows, multisets of them, and changes to those multisets.
 
-use crate::archive::{Archive, Kept};
 use crate::dictionary::{Marks, TermId};
 use foldhash::HashMap;
+use gridtide_instants::{Archive, Kept};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::hash_map::Entry;

@@ -3,21 +3,13 @@
 use crate::Plan;
 use crate::plan::Operation;
 use foldhash::HashMap;
+use gridtide_instants::{Place, share_of};
 use gridtide_language::parse_geography;
-use gridtide_model::{Content, EventBatch, Position, Tally, Trips};
+use gridtide_model::{Content, EventBatch, Trips};
 use gridtide_rdf::projected_batch::{ProjectedBatch, ProjectedBatchWriter};
-use gridtide_rdf::{TripGraphs, event_triples};
+use gridtide_rdf::{ColumnGraphs, TripGraphs, event_triples};
 use std::ops::Range;
 use std::sync::Arc;
-
-/// Which of `shares` workers has the rows with this key.
-pub(crate) fn share_of(key: &[u8], shares: u32) -> u32 {
-    if shares < 2 {
-        0
-    } else {
-        (xxhash_rust::xxh3::xxh3_64(key) % u64::from(shares)) as u32
-    }
-}
 
 /// What one triple pattern wants, besides its predicate. None stands for any term.
 #[derive(Clone, Default)]
@@ -100,20 +92,6 @@ impl Wants {
     }
 }
 
-/// Where some events stand in their stream.
-#[derive(Clone, Copy, Default)]
-pub struct Place<'a> {
-    /// The position and the counts before the first row of the batch.
-    pub after: Position,
-    pub tally: Tally,
-    /// The stream's grid setting.
-    pub grid: &'a str,
-    pub read_at_micros: i64,
-    pub is_history: bool,
-    /// Whether an end of input follows the batch.
-    pub ends: bool,
-}
-
 pub struct Selector {
     plan: Arc<Plan>,
     source: usize,
@@ -121,6 +99,7 @@ pub struct Selector {
     wants: Wants,
     /// The grid setting that was last seen, and what turns trips into triples under it.
     trips: Option<(String, TripGraphs)>,
+    own_events: ColumnGraphs,
 }
 
 impl Selector {
@@ -132,27 +111,14 @@ impl Selector {
             shares: shares.max(1),
             wants: Wants::new(plan, source, shares),
             trips: None,
+            own_events: ColumnGraphs::new(&plan.query.streams[source]),
         }
     }
 
     /// A projected batch of `rows` of `events` for each worker.
     pub fn select(&mut self, events: &EventBatch, rows: Range<usize>, place: Place) -> Vec<ProjectedBatch> {
         let writers = self.write_events(events, rows.clone(), &place);
-        let before = events.tally(0..rows.start);
-        let projected_batch = |writer: ProjectedBatchWriter| ProjectedBatch {
-            after: place.after.after(rows.start).0,
-            tally: Tally {
-                events: place.tally.events + before.events,
-                triples: place.tally.triples + before.triples,
-                ..place.tally
-            },
-            events: writer.finish().into(),
-            ends: place.ends && rows.end == events.len(),
-            is_history: place.is_history,
-            read_at_micros: place.read_at_micros,
-            grid: place.grid.to_owned(),
-        };
-        writers.into_iter().map(projected_batch).collect()
+        place.project(events, rows, writers)
     }
 
     /// Writes every event for every share, with only the triples that the share wants.
@@ -175,7 +141,7 @@ impl Selector {
         for row in rows {
             let time = events.time(row);
             let content = events.content(row);
-            let size = (content != Content::Tick).then(|| content.triples());
+            let size = (content != Content::Tick).then(|| events.triples(row));
             for writer in &mut writers {
                 writer.begin_event(time, size);
             }
@@ -197,7 +163,9 @@ impl Selector {
                     fan_out(number, triple);
                 }
             }
-            trips.of_columns(&columns, row, place.after.after(row + 1), &mut fan_out);
+            let position = place.after.after(row + 1);
+            trips.of_columns(&columns, row, position, &mut fan_out);
+            self.own_events.of_event(events, row, position, &mut fan_out);
             for writer in &mut writers {
                 writer.end_event();
             }

@@ -1,10 +1,10 @@
 //! The triples that a query sees: for each of its graphs, a table of subjects and objects for each predicate.
 
-use crate::archive::{Archive, Kept};
 use crate::dictionary::{Marks, TermId};
 use crate::packed::{Held, Packed};
 use crate::rows::as_rows;
 use foldhash::HashMap;
+use gridtide_instants::{Archive, Kept};
 use gridtide_model::Millis;
 use serde::{Deserialize, Serialize};
 use std::cell::OnceCell;

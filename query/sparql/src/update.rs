@@ -1,6 +1,6 @@
 //! SPARQL Update, worked out into the triples that each static graph gains and loses.
 
-use crate::budget::thread_time;
+use crate::meter::thread_time;
 use crate::{Budget, Failure, answer_once};
 use gridtide_language::graph::{GraphQuery, StaticClause, StaticRole, Update, with_deep_stack};
 use gridtide_model::Millis;

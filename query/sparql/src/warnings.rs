@@ -5,7 +5,7 @@
 
 use crate::Plan;
 use gridtide_cells::CellQuery;
-use gridtide_language::graph::{Extent, StaticRole};
+use gridtide_language::graph::{Extent, StaticRole, WindowClause};
 use gridtide_language::{DEFAULT_STREAM, Geography, format_duration, format_rfc3339, nearest, parse_geography};
 use gridtide_model::{Content, Millis, Settings, Tally, Window};
 use gridtide_rdf::TripGraphs;
@@ -117,6 +117,7 @@ impl Trimmed {
             }
             Extent::Events { count, step } => latest(self.tally.events, step) < removed.events + count,
             Extent::Triples { count } => latest(self.tally.triples, count) < removed.triples + count,
+            Extent::All { .. } => true,
         }
     }
 }
@@ -133,15 +134,21 @@ pub fn cell_warnings(query: &CellQuery, stream: &StreamFacts) -> Vec<String> {
     vec![stream.short_window(&window, trimmed)]
 }
 
-/// `streams` has the facts of each of the query's streams, in the query's order.
-pub fn graph_warnings(plan: &Plan, streams: &[StreamFacts], graphs: &BTreeMap<String, StaticGraph>) -> Vec<String> {
+/// The windows that reach further back than their streams' logs.
+pub fn window_warnings(windows: &[WindowClause], streams: &[StreamFacts]) -> Vec<String> {
     let mut warnings = Vec::new();
-    for window in &plan.query.windows {
+    for window in windows {
         let stream = &streams[window.source];
         if let Some(trimmed) = stream.trimmed.filter(|trimmed| trimmed.cuts(window.extent)) {
             warnings.push(stream.short_window(&format!("[{}]", window.extent), trimmed));
         }
     }
+    warnings
+}
+
+/// `streams` has the facts of each of the query's streams, in the query's order.
+pub fn graph_warnings(plan: &Plan, streams: &[StreamFacts], graphs: &BTreeMap<String, StaticGraph>) -> Vec<String> {
+    let mut warnings = window_warnings(&plan.query.windows, streams);
     for clause in &plan.query.statics {
         let Some(graph) = graphs.get(&clause.iri) else { continue };
         if clause.role == StaticRole::Schema {

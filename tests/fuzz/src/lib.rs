@@ -2,6 +2,7 @@
 
 mod logs;
 mod queries;
+mod sql;
 mod text;
 
 pub struct Target {
@@ -12,7 +13,7 @@ pub struct Target {
     pub check: fn(&[u8]) -> bool,
 }
 
-pub static TARGETS: [Target; 4] = [
+pub static TARGETS: [Target; 6] = [
     Target {
         name: "trips",
         seeds: text::trip_seeds,
@@ -27,6 +28,16 @@ pub static TARGETS: [Target; 4] = [
         name: "queries",
         seeds: queries::seeds,
         check: queries::check,
+    },
+    Target {
+        name: "rows",
+        seeds: text::row_seeds,
+        check: text::check_file,
+    },
+    Target {
+        name: "sql",
+        seeds: sql::seeds,
+        check: sql::check,
     },
     Target {
         name: "logs",

@@ -4,8 +4,8 @@ use gridtide_language::graph::{is_graph_query, parse_update};
 use gridtide_language::{canonical_text, parse_query};
 use gridtide_local::{LocalQuery, StaticGraphs};
 use gridtide_model::{EventBatch, Millis};
+use gridtide_plans::{Budget, Pause, Place, Plan, Selector, Start, apply_update};
 use gridtide_rdf::statics::StaticGraph;
-use gridtide_sparql::{Budget, Pause, Place, Plan, Selector, Start, apply_update};
 use gridtide_testkit::graphs;
 use gridtide_testkit::random::{self, Pcg64, SeedableRng};
 use std::sync::{Arc, LazyLock};
@@ -65,7 +65,7 @@ pub fn run(plan: &Arc<Plan>, events: &EventBatch, shares: u32) {
         },
         BUDGET,
     );
-    for source in 0..plan.query.streams.len() {
+    for source in 0..plan.streams.len() {
         let place = Place {
             ends: true,
             grid: "new-york",

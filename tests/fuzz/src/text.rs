@@ -1,6 +1,6 @@
-//! Files of trips and of RDF.
+//! Files of rows, of trips and of RDF.
 
-use gridtide_formats::generate::TripGenerator;
+use gridtide_formats::generate::{OrderGenerator, TripGenerator};
 use gridtide_formats::input::{Ledger, ReadOptions, TripWriter, read_bytes};
 use gridtide_formats::rdf::{LineParser, read_line_events};
 use gridtide_language::Zone;
@@ -23,6 +23,22 @@ pub fn trip_seeds() -> Vec<Vec<u8>> {
         .into_iter()
         .chain([clean])
         .collect()
+}
+
+pub fn row_seeds() -> Vec<Vec<u8>> {
+    let mut orders = Vec::new();
+    OrderGenerator::new(1).write(&mut orders);
+    // The order has two times, and one must be the only one.
+    let order = String::from_utf8_lossy(&orders)
+        .replacen("Z\"", "\"", 1)
+        .replacen("T", "", 1);
+    let others = [
+        "Pings\r\nAt;zip;price;ok;\r\n13.1.2019 10:00;01234;\"1.234,50 €\";TRUE;\r\n14.1.2019 10:00;NA;NULL;false;\r\n",
+        "ts\tname\tname\t\tn\n1547370000\ta\tb\tc\t1e3\n",
+        "{\"at\": \"2019-01-13T10:00:00Z\", \"a\": {\"b\": [1], \"c\": \"\\u00e9\"}}\n{\"AT\": \"2019-01-13\", \"a\": null, \"d\": true}\n",
+        "dropoff_datetime,pickup_zone,dropoff_zone,vendor\n2019-01-13 10:00:00,1,2,3\n",
+    ];
+    others.into_iter().chain([order.as_str()]).map(Vec::from).collect()
 }
 
 pub fn rdf_seeds() -> Vec<Vec<u8>> {

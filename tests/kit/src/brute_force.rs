@@ -1,6 +1,7 @@
 //! The cell queries by their definition: everything is worked out again from nothing after every trip.
 //! It shares no logic with the engine, only the types that trips, queries and results come in.
 
+use crate::random::passes_filter;
 use gridtide_cells::{Candidate, Cell, CellQuery, Measure, QueryResult};
 use gridtide_model::{Cause, MISSING, Millis, Number, Position, Text, Trip, Window};
 use std::collections::{BTreeMap, HashMap};
@@ -60,6 +61,7 @@ pub fn results(query: &CellQuery, trips: &[Trip]) -> Vec<QueryResult> {
         };
         let ends = end(Number::PickupLongitude, Number::PickupLatitude)
             .zip(end(Number::DropoffLongitude, Number::DropoffLatitude));
+        let ends = ends.filter(|_| query.filter.is_none() || passes_filter(trip));
         located.extend(ends.map(|(from, to)| Located {
             trip,
             position,
@@ -67,7 +69,7 @@ pub fn results(query: &CellQuery, trips: &[Trip]) -> Vec<QueryResult> {
             to,
         }));
 
-        let mut rows = candidates(query.measure, &located, trip.time());
+        let mut rows = candidates(query.measure, query.min_trips as usize, &located, trip.time());
         rows.retain(|row| {
             query.within.is_none_or(|within| {
                 let low = within.north_west;
@@ -100,7 +102,7 @@ pub fn results(query: &CellQuery, trips: &[Trip]) -> Vec<QueryResult> {
     results
 }
 
-fn candidates(measure: Measure, trips: &[Located], clock: Millis) -> Vec<Candidate> {
+fn candidates(measure: Measure, min_trips: usize, trips: &[Located], clock: Millis) -> Vec<Candidate> {
     let age = |located: &Located| clock.0 - located.trip.time().0;
     let length = |window: Window| {
         if let Window::Last(length) = window {
@@ -132,6 +134,7 @@ fn candidates(measure: Measure, trips: &[Located], clock: Millis) -> Vec<Candida
             divisor: 1,
             latest: at[at.len() - 1],
         };
+        routes.retain(|_, at| at.len() >= min_trips);
         return routes.into_iter().map(route).collect();
     }
     let mut areas: BTreeMap<Cell, (Vec<u64>, Position)> = BTreeMap::new();
@@ -174,5 +177,6 @@ fn candidates(measure: Measure, trips: &[Located], clock: Millis) -> Vec<Candida
             latest,
         })
     };
+    areas.retain(|_, (profits, _)| profits.len() >= min_trips);
     areas.into_iter().filter_map(area).collect()
 }

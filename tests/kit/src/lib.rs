@@ -7,6 +7,7 @@ mod data;
 pub mod graphs;
 mod process;
 pub mod random;
+pub mod sql;
 
 pub use cluster::{Cluster, Node};
 pub use collector::Collector;

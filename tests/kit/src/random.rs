@@ -4,6 +4,13 @@ use gridtide_model::{Event, Label, MISSING, Millis, Number, Text, Trip};
 pub use rand::{RngExt, SeedableRng};
 pub use rand_pcg::Pcg64;
 
+/// The one `where` of random queries, which the brute force knows by heart.
+const FILTER: &str = "tip_amount < 0.5 OR fare_amount = 0";
+
+pub(crate) fn passes_filter(trip: &Trip) -> bool {
+    (0..50).contains(&trip[Number::Tip]) || trip[Number::Fare] == 0
+}
+
 pub fn pick<T: Clone>(rng: &mut Pcg64, choices: &[T]) -> T {
     choices[rng.random_range(0..choices.len())].clone()
 }
@@ -85,5 +92,7 @@ pub fn query_of_query_group(own: &mut Pcg64, query_group: u64, stream: &str) -> 
     let k = pick(own, &[1, 2, 3, 10, 50]);
     let cell = pick(rng, &[37, 125, 250, 500]);
     let within = pick(own, &["", "", ", within=1.1:2.3", ", within=2.2:30.30"]);
-    format!("{kind}, k={k}, cell={cell}{within}, stream={stream})")
+    let filter = pick(rng, &["", "", "", &format!(", where=({FILTER})")]).to_owned();
+    let least = pick(rng, &["", "", "", ", min_trips=2", ", min_trips=4"]);
+    format!("{kind}, k={k}, cell={cell}{within}{filter}{least}, stream={stream})")
 }

@@ -12,10 +12,10 @@ use crate::transcript::{Shown, Transcript};
 use crate::trouble::Trouble;
 use crate::world::World;
 use gridtide_model::{Position, parse_cursor};
+use gridtide_plans::Budget;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Definitions, Names};
 use gridtide_proto::v1::{Boundary, QueryDefinition, QueryState, Role};
-use gridtide_sparql::Budget;
 use gridtide_testkit::random::{self, Pcg64, SeedableRng, pick};
 use std::time::Duration;
 

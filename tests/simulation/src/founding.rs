@@ -2,10 +2,14 @@
 
 use crate::trouble::RECOVERY;
 use crate::world::World;
+use gridtide_coordinator::enrol;
+use gridtide_coordinator::registry::Registry;
+use gridtide_model::Millis;
 use gridtide_node::Tuning;
+use gridtide_plans::{Budget, Recogniser};
+use gridtide_proto::internal::Enrolment;
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::v1::Role;
-use gridtide_sparql::Budget;
+use gridtide_proto::v1::{QueryDefinition, Role};
 use gridtide_testkit::random::{Pcg64, RngExt, pick};
 use std::time::Duration;
 
@@ -63,4 +67,19 @@ pub fn complete(world: &mut World, command: &Kind) {
             return outcome.expect("a healthy cluster takes a command");
         }
     }
+}
+
+/// The command that registers a query. One in three is a backtest, from the start or from some time in the streams.
+pub fn registration(world: &mut World, query: QueryDefinition) -> Kind {
+    let is_tied = false;
+    let enrolment = enrol(vec![query], is_tied, &Registry::default(), &mut Recogniser::default());
+    let some_time = Millis::days(15_706) + Millis::seconds(world.rng.random_range(0..300));
+    let since = pick(
+        &mut world.rng,
+        &[None, None, None, None, Some(Millis::NEVER), Some(some_time)],
+    );
+    Kind::Enrol(Enrolment {
+        since: since.map(|since| since.0),
+        ..enrolment.expect("random queries are valid")
+    })
 }

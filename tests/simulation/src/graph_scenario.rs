@@ -1,10 +1,10 @@
-//! One run with graph queries over two streams, under the same trouble as a run with cell queries.
+//! One run with graph queries or SQL over two streams, under the same trouble as a run with cell queries.
 //!
 //! Either the queries run from the start and are checked against the producers' own events, or queries, static graphs
 //! and streams are meddled with throughout and the check is against the logs.
 
 use crate::clients::Clients;
-use crate::founding::{complete, found_cluster};
+use crate::founding::{complete, found_cluster, registration};
 use crate::oracle;
 use crate::producer::Producer;
 use crate::subscribers::{PrefixSubscriber, Subscriber};
@@ -13,13 +13,13 @@ use crate::trouble::{RECOVERY, Trouble};
 use crate::world::World;
 use gridtide_local::{GraphOptions, Network, Query};
 use gridtide_model::{Admission, EntryIndex, GraphResult, ResultKind, Settings};
+use gridtide_plans::{Budget, Place, Plan};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Definitions, GraphChanges, Names, StreamChange, record};
 use gridtide_proto::v1::{Boundary, QueryDefinition, StreamSettings};
 use gridtide_rdf::statics::StaticGraph;
-use gridtide_sparql::{Budget, Place, Plan};
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
-use gridtide_testkit::{Collector, graphs};
+use gridtide_testkit::{Collector, graphs, sql};
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
@@ -33,11 +33,17 @@ const QUERIES: [(&str, &[&str]); 5] = [
 ];
 const EVENTS: usize = 260;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    Sparql,
+    Sql,
+}
+
 struct Run {
     world: World,
     clients: Clients,
     trouble: Trouble,
-    kindred: Kindred,
+    texts: Texts,
     definitions: Vec<QueryDefinition>,
     statics: GraphChanges,
     is_steady: bool,
@@ -45,8 +51,8 @@ struct Run {
 }
 
 /// Panics if anything is wrong. Returns a checksum of all messages.
-pub fn run(seed: u64) -> u32 {
-    let mut run = Run::new(seed);
+pub fn run(seed: u64, language: Language) -> u32 {
+    let mut run = Run::new(seed, language);
     // Commands that were not waited for may still be on their way for a while.
     while run.world.now <= run.trouble.ends_at + 6000
         || run
@@ -66,14 +72,19 @@ pub fn run(seed: u64) -> u32 {
 }
 
 impl Run {
-    fn new(seed: u64) -> Run {
+    fn new(seed: u64, language: Language) -> Run {
         let mut world = found_cluster(Pcg64::seed_from_u64(seed), Budget::default());
         let is_steady = world.rng.random_bool(0.5);
         let is_trimmed = is_steady && world.rng.random_bool(0.5);
         for name in STREAMS {
+            let columns = if language == Language::Sql {
+                sql::columns()
+            } else {
+                Default::default()
+            };
             let settings = Some(StreamSettings {
                 retain_bytes: is_trimmed.then_some(3000),
-                ..Default::default()
+                ..columns.into()
             });
             complete(
                 &mut world,
@@ -85,9 +96,9 @@ impl Run {
         }
         let statics = new_statics(&mut world);
         complete(&mut world, &Kind::ChangeGraphs(statics.clone()));
-        let kindred = Kindred::new(&mut world.rng);
+        let texts = Texts::new(&mut world.rng, language);
         let definitions = QUERIES
-            .map(|(name, streams)| kindred.definition(&mut world.rng, name, streams))
+            .map(|(name, streams)| texts.definition(&mut world.rng, name, streams))
             .to_vec();
         if is_steady {
             complete(
@@ -98,10 +109,13 @@ impl Run {
             );
         }
         let producers = STREAMS.map(|stream| {
-            let events = graphs::events(&mut world.rng, EVENTS)
-                .iter()
-                .map(graphs::packed)
-                .collect();
+            let events = match language {
+                Language::Sparql => graphs::events(&mut world.rng, EVENTS)
+                    .iter()
+                    .map(graphs::packed)
+                    .collect(),
+                Language::Sql => sql::batch(&sql::rows(&mut world.rng, EVENTS, true)).events().collect(),
+            };
             Producer::new(stream, events, Boundary::MidFile).ending_now_and_then(!is_steady)
         });
         let names = QUERIES.iter().chain(&QUERIES[1..3]).map(|(name, _)| name);
@@ -122,7 +136,7 @@ impl Run {
             world,
             clients,
             trouble,
-            kindred,
+            texts,
             definitions,
             statics,
             is_steady,
@@ -134,7 +148,7 @@ impl Run {
         let world = &mut self.world;
         if self.trouble.step(world, &mut self.clients) {
             if !self.is_steady {
-                meddle(world, &self.definitions, &self.kindred);
+                meddle(world, &self.definitions, &self.texts);
             }
         } else if world.now.is_multiple_of(1000) {
             for definition in &self.definitions {
@@ -304,22 +318,32 @@ fn new_statics(world: &mut World) -> GraphChanges {
     }
 }
 
-/// For one stream and for both: windows, and a query over them.
-struct Kindred([(graphs::Windows, String); 2]);
+/// Makes queries that have much in common.
+struct Texts {
+    language: Language,
+    /// For one stream and for both: windows, and a query over them.
+    examples: [(graphs::Windows, String); 2],
+}
 
-impl Kindred {
-    fn new(rng: &mut Pcg64) -> Kindred {
-        Kindred([&STREAMS[..1], &STREAMS].map(|streams| {
+impl Texts {
+    fn new(rng: &mut Pcg64, language: Language) -> Texts {
+        let examples = [&STREAMS[..1], &STREAMS].map(|streams| {
             let windows = graphs::windows(rng, streams);
-            let text = graphs::query_over(rng, &windows);
+            let text = match language {
+                Language::Sparql => graphs::query_over(rng, &windows),
+                Language::Sql => sql::query(rng, streams).text,
+            };
             (windows, text)
-        }))
+        });
+        Texts { language, examples }
     }
 
-    /// Most share their windows with others, and many their template.
+    /// Most graph queries share their windows with others, and many their template. SQL shares only its whole text.
     fn definition(&self, rng: &mut Pcg64, name: &str, streams: &[&str]) -> QueryDefinition {
-        let (windows, template) = &self.0[streams.len() - 1];
+        let (windows, template) = &self.examples[streams.len() - 1];
         let text = match rng.random_range(0..8) {
+            0..6 if self.language == Language::Sql => sql::query(rng, streams).text,
+            _ if self.language == Language::Sql => template.clone(),
             0 | 1 => graphs::query(rng, streams),
             2 | 3 => graphs::query_over(rng, windows),
             4 => template.clone(),
@@ -333,7 +357,7 @@ impl Kindred {
 }
 
 /// Now and then changes something, and does not wait to hear how that went.
-fn meddle(world: &mut World, definitions: &[QueryDefinition], kindred: &Kindred) {
+fn meddle(world: &mut World, definitions: &[QueryDefinition], texts: &Texts) {
     if !world.rng.random_bool(0.03) {
         return;
     }
@@ -342,16 +366,17 @@ fn meddle(world: &mut World, definitions: &[QueryDefinition], kindred: &Kindred)
         names: vec![name.to_owned()],
     };
     let command = match world.rng.random_range(0..17) {
-        0..3 => Kind::Register(Definitions {
-            queries: vec![pick(&mut world.rng, definitions)],
-        }),
+        0..3 => {
+            let definition = pick(&mut world.rng, definitions);
+            registration(world, definition)
+        }
         3 => Kind::Pause(names),
         4..7 => Kind::Resume(names),
         7 | 8 => Kind::Replace(Definitions {
-            queries: vec![kindred.definition(&mut world.rng, name, streams)],
+            queries: vec![texts.definition(&mut world.rng, name, streams)],
         }),
         10 | 11 => Kind::Register(Definitions {
-            queries: vec![kindred.definition(&mut world.rng, "fleeting", streams)],
+            queries: vec![texts.definition(&mut world.rng, "fleeting", streams)],
         }),
         12 => Kind::Remove(Names {
             names: vec!["fleeting".to_owned()],

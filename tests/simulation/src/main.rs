@@ -30,6 +30,7 @@ mod trouble;
 mod world;
 
 use clap::Parser;
+use graph_scenario::Language;
 use std::ops::Range;
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -51,15 +52,17 @@ struct Flags {
     verbose: bool,
 }
 
-/// Even seeds have cell queries, and odd ones graph queries. In one of twenty, the cell queries exceed their budget.
+/// Even seeds have cell queries, and odd ones graph queries or, in one of three, SQL. In one of twenty, the cell queries exceed their budget.
 /// Returns a checksum of all messages.
 fn run(seed: u64) -> u32 {
     if seed % 20 == 18 {
         budget_scenario::run(seed)
     } else if seed.is_multiple_of(2) {
         scenario::run(seed)
+    } else if seed % 6 == 5 {
+        graph_scenario::run(seed, Language::Sql)
     } else {
-        graph_scenario::run(seed)
+        graph_scenario::run(seed, Language::Sparql)
     }
 }
 

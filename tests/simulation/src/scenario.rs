@@ -1,7 +1,7 @@
 //! One run with cell queries: found a cluster, work it through trouble, mend it, and check.
 
 use crate::clients::Clients;
-use crate::founding::{complete, found_cluster};
+use crate::founding::{complete, found_cluster, registration};
 use crate::oracle;
 use crate::producer::Producer;
 use crate::subscribers::{PrefixSubscriber, Subscriber};
@@ -12,12 +12,12 @@ use gridtide_cells::QueryResult;
 use gridtide_language::parse_query;
 use gridtide_local::Plan;
 use gridtide_model::{Event, EventBatch, Position, Trip, Trips, parse_cursor};
+use gridtide_plans::Budget;
 use gridtide_proto::duration;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Definitions, Names, StreamChange};
 use gridtide_proto::v1::{Boundary, QueryDefinition, StreamSettings};
 use gridtide_replay::Recording;
-use gridtide_sparql::Budget;
 use gridtide_testkit::random::{self, Pcg64, RngExt, SeedableRng, pick};
 use gridtide_testkit::{Collector, brute_force};
 use std::num::NonZeroUsize;
@@ -42,7 +42,10 @@ pub fn run(seed: u64) -> u32 {
 
     let mut clients = new_clients(&mut world, is_trimmed);
     let mut trouble = Trouble::new(&mut world);
-    let registered = RESTLESS.map(|(name, stream)| Kind::Register(definitions(&mut world, seed, name, stream)));
+    let registered = RESTLESS.map(|(name, stream)| {
+        let query = definitions(&mut world, seed, name, stream).queries.remove(0);
+        registration(&mut world, query)
+    });
     while world.now <= trouble.ends_at || !is_done(&clients) {
         if trouble.step(&mut world, &mut clients) {
             meddle(&mut world, seed, &registered);

@@ -3,8 +3,8 @@
 use crate::snapshot_store::{Chunks, SnapshotStore};
 use gridtide_cells::{Change, Operator, SHARDS, Shard};
 use gridtide_model::PartId;
+use gridtide_plans::Failure;
 use gridtide_proto::internal::{CellPlan, SnapshotPart};
-use gridtide_sparql::Failure;
 use std::sync::Arc;
 
 /// Restoring waits for the next round once it has caused this many changes, which bounds the size of an answer.

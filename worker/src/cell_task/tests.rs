@@ -5,9 +5,9 @@ use crate::tasks::Tasks;
 use gridtide_cells::Cell;
 use gridtide_model::{Millis, Position};
 use gridtide_node::{Core, NodeId, Setup};
+use gridtide_plans::Budget;
 use gridtide_proto::internal::{CellPlan, Frontier, SnapshotPart, SnapshotSource};
 use gridtide_proto::v1::Role;
-use gridtide_sparql::Budget;
 
 struct Script {
     resources: Resources,

@@ -6,12 +6,12 @@ mod snapshots;
 use crate::tasks::{ABANDONED_AFTER, Coordinator, Resources, Task};
 use gridtide_model::{GraphCursor, Millis};
 use gridtide_node::{Now, Post};
+use gridtide_plans::{Failure, MemberChange, Pause, Plan, Runner, Start};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{
     Assignment, Envelope, GraphPlan, GraphProgress, GraphReport, GraphRound, JobId, MembershipUpdate, SourceProgress,
     Statics,
 };
-use gridtide_sparql::{Failure, MemberChange, Pause, Plan, QueryGroupPlan, Runner, Start};
 use input::Input;
 use snapshots::Snapshots;
 use std::sync::atomic::Ordering;
@@ -63,14 +63,14 @@ fn start_of(plan: &GraphPlan) -> Start {
 }
 
 /// A membership update, as the runner takes it.
-fn members_of(update: MembershipUpdate) -> gridtide_sparql::MembershipUpdate {
+fn members_of(update: MembershipUpdate) -> gridtide_plans::MembershipUpdate {
     let entries = update.entries.into_iter().map(|entry| MemberChange {
         member: entry.member,
         template: entry.template,
         constants: entry.constants,
         leaves_at: entry.leaves_at,
     });
-    gridtide_sparql::MembershipUpdate {
+    gridtide_plans::MembershipUpdate {
         entries: entries.collect(),
         as_of: update.as_of,
     }
@@ -85,16 +85,12 @@ impl GraphTask {
         now: Now,
     ) -> Result<GraphTask, String> {
         let parse = |text: &String| Plan::parse(text).map_err(|error| error.to_string());
-        let (runner, plan) = if start.examples.is_empty() {
-            let plan = parse(&start.query)?;
-            let runner = Runner::new(&plan, &start_of(start), resources.budget);
-            (runner, plan)
+        let plan = if start.examples.is_empty() {
+            parse(&start.query)?
         } else {
-            let examples = start.examples.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-            let query_group = QueryGroupPlan::new(&examples);
-            let runner = Runner::shared(&query_group, &start_of(start), resources.budget);
-            (runner, query_group.plan.clone())
+            Plan::of_group(&start.examples.iter().map(parse).collect::<Result<Vec<_>, _>>()?)
         };
+        let runner = Runner::new(&plan, &start_of(start), resources.budget);
         Ok(GraphTask {
             job,
             coordinator,
@@ -103,7 +99,7 @@ impl GraphTask {
             membership_updates: 0,
             run: now.wall_micros,
             resources: resources.clone(),
-            sources: plan.query.streams.iter().map(|_| Input::new(now)).collect(),
+            sources: plan.streams.iter().map(|_| Input::new(now)).collect(),
             pause: None,
             failure: None,
             reported: None,
@@ -196,7 +192,7 @@ impl GraphTask {
             return false;
         }
         let mut results = Vec::new();
-        self.runner.seeks_rest = self.snapshots.is_due(&self.runner, now);
+        self.runner.seek_rest(self.snapshots.is_due(&self.runner, now));
         let mut outcome = match self.failure.take() {
             Some(failure) => Err(failure),
             None => self.runner.run(&mut results),
@@ -292,7 +288,7 @@ impl GraphTask {
             membership_updates: self.membership_updates,
             needs_members,
             work: self.runner.work(),
-            bytes: self.runner.bytes() as u64,
+            bytes: self.runner.size().bytes as u64,
             ..report
         };
         self.coordinator.tell(Body::GraphReport(report), post);

@@ -4,8 +4,8 @@ use crate::snapshot_policy::{SnapshotPolicy, warn_not_saved};
 use crate::snapshot_store::SnapshotStore;
 use crate::tasks::Resources;
 use gridtide_node::Now;
+use gridtide_plans::{Failure, Runner, SNAPSHOT_FORMAT};
 use gridtide_proto::internal::{GraphPlan, SnapshotPart};
-use gridtide_sparql::{Failure, Runner, SNAPSHOT_FORMAT};
 use std::sync::Arc;
 use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -60,7 +60,7 @@ impl Snapshots {
         let bytes = self
             .awaited
             .as_ref()
-            .map_or(runner.bytes() as u64, |part| 2 * part.bytes);
+            .map_or(runner.size().bytes as u64, |part| 2 * part.bytes);
         Duration::from_secs_f64(bytes as f64 / SLOWEST_DISK)
     }
 

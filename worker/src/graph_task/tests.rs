@@ -3,10 +3,10 @@
 use super::*;
 use gridtide_model::EventBatch;
 use gridtide_node::{NodeId, Setup};
+use gridtide_plans::{Budget, Place, Selector};
 use gridtide_proto::internal;
 use gridtide_proto::v1::Role;
 use gridtide_rdf::{GraphWriter, event_of};
-use gridtide_sparql::{Budget, Place, Selector};
 
 const QUERY: &str = "SELECT ?o FROM STREAM <s> [ELEMENTS 1] { ?s <urn:p> ?o }";
 const QUERY_WITH_STATICS: &str = "SELECT ?o FROM STREAM <s> [ELEMENTS 1] FROM <urn:g> { ?s <urn:p> ?o }";

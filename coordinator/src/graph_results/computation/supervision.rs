@@ -207,7 +207,11 @@ impl GraphComputation {
         if is_whole && self.replay.is_none() {
             plan.saves = Some(supervision.snapshot_template(id, self.subject(), script.hash, 1));
         }
-        GraphJob::new(id, script, plan, epoch, self.quiet_until(), &workers, now)
+        let backtest_start = epoch
+            .quiet_until()
+            .filter(|_| epoch.parts[0].query_version.since().is_some());
+        let passed_over = self.quiet_until().max(backtest_start);
+        GraphJob::new(id, script, plan, epoch, passed_over, &workers, now)
     }
 }
 

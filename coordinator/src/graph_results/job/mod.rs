@@ -2,7 +2,7 @@
 //! of some workers.
 //!
 //! With several workers, each has a *share*: of the keys if the query is partitioned, and else of a query group's
-//! members. Every worker reports every instant, and an instant's result is made here once all have.
+//! members. An instant's result is made here once every worker has reported it, or has passed it with no change.
 
 mod share;
 
@@ -14,10 +14,10 @@ use super::spread::Cost;
 use crate::jobs::{Context, Feed, Job, Pace, Trouble};
 use gridtide_model::{BarrierId, EntryIndex, GraphCursor, GraphResult, Millis, QueryId};
 use gridtide_node::{NodeId, Now, Post};
+use gridtide_plans::{Budget, Gatherer, take_instant};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Assignment, GraphPlan, GraphProgress, GraphReport, JobId, JobPlan, Statics};
 use gridtide_rdf::statics::select;
-use gridtide_sparql::{Budget, Gatherer};
 use share::Share;
 use std::time::Duration;
 
@@ -82,11 +82,7 @@ impl GraphJob {
             plan,
             feeds,
             shares: workers.iter().map(|worker| Share::new(*worker, now)).collect(),
-            gatherer: if workers.len() > 1 {
-                Gatherer::new(&script.plan, GATHERING)
-            } else {
-                None
-            },
+            gatherer: Gatherer::new(&script.plan, workers.len() as u32, GATHERING),
         }
     }
 
@@ -158,9 +154,11 @@ impl GraphJob {
         if !self.shares[slot].take_report(&mut report, context.now)? {
             return Ok(());
         }
-        while self.shares.iter().all(|share| !share.inbox.is_empty()) {
-            let result = self.merge_instant()?;
-            results.push(self.script.mode.label(result));
+        let may_skip = self.gatherer.as_ref().is_some_and(Gatherer::allows_skipping);
+        while let Some(parts) = take_instant(&mut self.shares, may_skip) {
+            if let Some(result) = self.merge_instant(parts)? {
+                results.push(self.script.mode.label(result));
+            }
         }
         if !report.failure.is_empty() {
             return Err(Trouble::Failed(report.failure));
@@ -171,15 +169,10 @@ impl GraphJob {
         Ok(())
     }
 
-    /// Makes one result of the oldest in each worker's inbox.
-    fn merge_instant(&mut self) -> Result<GraphResult, Trouble> {
-        let parts: Vec<GraphResult> = self
-            .shares
-            .iter_mut()
-            .filter_map(|share| share.inbox.pop_front())
-            .collect();
+    /// The result, if there is one, of what the workers have reported for one instant.
+    fn merge_instant(&mut self, parts: Vec<GraphResult>) -> Result<Option<GraphResult>, Trouble> {
         let Some(gatherer) = &mut self.gatherer else {
-            return unite_members(parts);
+            return unite_members(parts).map(Some);
         };
         if parts.iter().map(|part| part.table.len()).sum::<usize>() > MAX_GATHERED_BYTES {
             return Err(Trouble::Failed("too many of its rows change at once".to_owned()));
@@ -200,7 +193,7 @@ impl GraphJob {
             is_unchanged: true,
             ..Statics::default()
         };
-        for clause in &plan.query.statics {
+        for clause in plan.statics() {
             let iri = &clause.iri;
             let stored = context.catalogue.graphs.get(iri).cloned();
             let graph =

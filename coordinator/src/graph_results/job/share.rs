@@ -2,8 +2,9 @@
 
 use crate::graph_results::membership_sender::MembershipSender;
 use crate::jobs::{Reminder, Trouble};
-use gridtide_model::{BarrierId, EntryIndex, GraphResult};
+use gridtide_model::{BarrierId, EntryIndex, GraphCursor, GraphResult};
 use gridtide_node::{NodeId, Now};
+use gridtide_plans::Inbox;
 use gridtide_proto::internal::{GraphProgress, GraphReport};
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -46,6 +47,16 @@ pub(super) struct Share {
     counted_steps: Option<u64>,
     /// The worker's memory for the job.
     pub bytes: u64,
+}
+
+impl Inbox for Share {
+    fn results(&mut self) -> &mut VecDeque<GraphResult> {
+        &mut self.inbox
+    }
+
+    fn through(&self) -> Option<GraphCursor> {
+        self.progress.as_ref()?.through()
+    }
 }
 
 impl Share {

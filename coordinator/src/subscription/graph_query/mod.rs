@@ -15,9 +15,10 @@ use super::graph_rules::{
 use super::{AnyPage, AnyRead, Follower, Message, Need, Plans, convert};
 use crate::{GraphPage, GraphRead, ReaderId};
 use bytes::Bytes;
-use gridtide_model::{BarrierId, GraphCursor, GraphResult};
+use gridtide_model::{BarrierId, GraphCursor, GraphResult, Millis};
+use gridtide_plans::Plan;
+use gridtide_proto::timestamp_millis;
 use gridtide_proto::v1::{Baseline, SubscribeRequest, SubscribeResponse};
-use gridtide_sparql::Plan;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use tonic::Status;
@@ -92,6 +93,7 @@ impl GraphFollower {
             after,
             until,
             wants_current: is_opening,
+            from_time: request.from_time.map(timestamp_millis).map(Millis),
             skips_quiet: !request.include_empty,
             ..GraphRead::default()
         };

@@ -4,7 +4,10 @@ use crate::http::answer::{Answer, found, json};
 use crate::http::call::Call;
 use gridtide_display::described::{node_json, query_json, stream_json};
 use gridtide_language::graph::{is_graph_query, parse_graph_query};
-use gridtide_language::{QueryError, check_name, format_rfc3339, parse_query_for, stream_of};
+use gridtide_language::sql::is_sql;
+use gridtide_language::{
+    QueryError, check_name, fit_to_streams, format_rfc3339, is_preset, parse_query_for, stream_of,
+};
 use gridtide_model::{Millis, Settings};
 use gridtide_proto::timestamp_millis;
 use gridtide_proto::v1::{CellGeometry, Graph, ListQueriesRequest, Query, RejectedEvent, Stream};
@@ -85,10 +88,10 @@ fn describe(query: &Query, streams: &[Stream]) -> Value {
     described
 }
 
-/// What the page needs in order to draw a cell query. None for a graph query, or a text that does not parse.
+/// What the page needs in order to draw a cell query. None for any other, or a text that does not parse.
 fn cells_json(query: &Query, streams: &[Stream]) -> Option<Value> {
     let stream = query.streams.first()?;
-    if is_graph_query(&query.text) {
+    if !is_preset(&query.text) {
         return None;
     }
     let plan = parse_query_for(&query.text, &settings_of(stream, streams)).ok()?;
@@ -149,7 +152,14 @@ pub(super) async fn check(call: Call) -> Answer {
 }
 
 fn check_text(text: &str, graphs: &[Graph], streams: &[Stream]) -> Result<(), QueryError> {
-    if is_graph_query(text) {
+    let known = |name: &str| {
+        let stream = streams.iter().find(|stream| stream.name == name)?;
+        Some((settings_of(name, streams), stream.has_events()))
+    };
+    fit_to_streams(text, &known)?;
+    if is_sql(text) {
+        Ok(())
+    } else if is_graph_query(text) {
         let exists = |iri: &str| graphs.iter().any(|graph| graph.iri == iri);
         parse_graph_query(text)?.check_statics(exists, |_| "upload it under Streams first".to_owned())
     } else {

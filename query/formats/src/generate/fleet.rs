@@ -10,13 +10,13 @@ use std::collections::{BinaryHeap, VecDeque};
 
 const TAXIS: usize = 13_000;
 /// 2013-01-01, in seconds since 1970.
-const FIRST_DAY: f64 = 1_356_998_400.0;
+pub(super) const FIRST_DAY: f64 = 1_356_998_400.0;
 /// The shares of trips with no position fix, and with a refunded fare.
 const NO_FIX: f64 = 0.016;
 const REFUNDED: f64 = 0.0003;
 /// Streets are this much longer than the straight line.
 const DETOUR: f64 = 1.2;
-const KM_PER_MILE: f64 = 1.609;
+pub(super) const KM_PER_MILE: f64 = 1.609;
 
 struct Taxi {
     medallion: Label,

@@ -2,9 +2,13 @@
 
 mod city;
 mod fleet;
+mod orders;
+mod pings;
 mod registry;
 
 pub use fleet::TripGenerator;
+pub use orders::OrderGenerator;
+pub use pings::PingGenerator;
 pub use registry::{RegistryGenerator, RegistryStream};
 
 use crate::input::{Chunk, Chunks, Place};

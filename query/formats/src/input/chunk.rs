@@ -1,6 +1,8 @@
 //! A piece of input, parsed.
 
+use super::error::InputError;
 use gridtide_model::EventBatch;
+use std::fmt;
 use std::sync::Arc;
 
 /// Where a row is in the input.
@@ -13,7 +15,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// A place as a parser knows it, with `line` counted from 0 at the start of its chunk. See [`Chunk::locate`].
+    /// A place as a parser knows it, with `line` counted from 0 at the start of its chunk. See [`Chunk::in_turn`].
     pub(super) fn within_chunk(line: u64) -> Place {
         Place { input: 0, line }
     }
@@ -25,6 +27,28 @@ pub struct Unreadable {
     pub place: Place,
     pub reason: String,
     pub text: Vec<u8>,
+}
+
+/// Parsing that must wait for all earlier chunks. An error is about the whole input.
+pub(crate) struct Deferred {
+    /// The name of the input, for an error.
+    pub(super) input: String,
+    parse: Box<dyn FnOnce() -> Result<Chunk, String> + Send>,
+}
+
+impl Deferred {
+    pub(super) fn new(parse: impl FnOnce() -> Result<Chunk, String> + Send + 'static) -> Deferred {
+        Deferred {
+            input: String::new(),
+            parse: Box::new(parse),
+        }
+    }
+}
+
+impl fmt::Debug for Deferred {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Deferred({})", self.input)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -39,12 +63,16 @@ pub struct Chunk {
     pub read_at_micros: i64,
     /// Something that the user should know about how the input is being read.
     pub notice: Option<String>,
-    /// Where the chunk begins. Its parser counts lines from 0, and [`Chunk::locate`] puts them right.
+    /// Where the chunk begins. Its parser counts lines from 0, and [`Chunk::in_turn`] puts them right.
     pub(crate) start: Place,
     /// How many lines of the input the chunk spans.
     pub(crate) lines: u64,
     /// The lines as they were read. Empty if there was no such text, or the events are no longer in its order.
     pub(crate) text: Vec<u8>,
+    /// Whether the chunk's trips have values on their lines that are no field of a trip.
+    pub(crate) has_other_columns: bool,
+    /// If set, the chunk only stands in for the one that this gives.
+    pub(crate) deferred: Option<Deferred>,
 }
 
 impl Chunk {
@@ -56,8 +84,23 @@ impl Chunk {
         }
     }
 
-    /// Moves the chunk to `next`, and `next` past it.
-    pub(super) fn locate(&mut self, next: &mut Place) {
+    pub(super) fn of_deferred(deferred: Deferred) -> Chunk {
+        Chunk {
+            deferred: Some(deferred),
+            ..Chunk::default()
+        }
+    }
+
+    /// Completes a chunk whose turn has come. It begins at `next`, which moves past it.
+    pub(super) fn in_turn(mut self, next: &mut Place) -> Result<Chunk, InputError> {
+        if let Some(Deferred { input, parse }) = self.deferred.take() {
+            self = parse().map_err(|problem| InputError::Format { input, problem })?;
+        }
+        self.locate(next);
+        Ok(self)
+    }
+
+    fn locate(&mut self, next: &mut Place) {
         self.start = *next;
         let unreadable = self.unreadable.iter_mut().map(|row| &mut row.place);
         for place in self.places.iter_mut().chain(unreadable) {

@@ -7,6 +7,9 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+/// An input's columns must show within this many lines.
+pub(super) const HEAD_LINES: usize = 100;
+
 /// The lines of a block, without their newlines.
 pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.strip_suffix(b"\n")
@@ -33,6 +36,9 @@ pub(super) struct LineReader {
     /// None once the head has been given.
     head: Option<Head>,
     blocks: Blocks,
+    max_lines: usize,
+    /// The lines that were too many for the last chunk.
+    rest: Vec<u8>,
     /// How many bytes of the input have been read since the last chunk.
     consumed: Arc<AtomicU64>,
 }
@@ -42,11 +48,31 @@ impl LineReader {
         LineReader {
             head: Some(head),
             blocks,
+            max_lines: usize::MAX,
+            rest: Vec::new(),
             consumed,
         }
     }
 
+    /// `max_lines` must be more than any preamble has.
+    pub fn in_chunks_of(self, max_lines: usize) -> LineReader {
+        LineReader { max_lines, ..self }
+    }
+
     pub fn next(&mut self) -> io::Result<Option<Unparsed>> {
+        let Some(mut unparsed) = self.next_block()? else {
+            return Ok(None);
+        };
+        let text = &mut unparsed.chunk.text;
+        if text.len() > self.max_lines
+            && let Some(end) = memchr::memchr_iter(b'\n', text).nth(self.max_lines - 1)
+        {
+            self.rest = text.split_off(end + 1);
+        }
+        Ok(Some(unparsed))
+    }
+
+    fn next_block(&mut self) -> io::Result<Option<Unparsed>> {
         if let Some(Head { text, preamble }) = self.head.take() {
             let start = lines(&text).take(preamble).map(|line| line.len() + 1).sum();
             let chunk = Chunk {
@@ -56,7 +82,11 @@ impl LineReader {
             };
             return Ok(Some(Unparsed { chunk, start }));
         }
-        let Some(block) = self.blocks.next()? else {
+        let block = if !self.rest.is_empty() {
+            Block::Lines(std::mem::take(&mut self.rest))
+        } else if let Some(block) = self.blocks.next()? {
+            block
+        } else {
             return Ok(None);
         };
         let mut chunk = self.begin_chunk();

@@ -1,4 +1,4 @@
-//! Trips and RDF from files and pipes, as people have them.
+//! Rows, trips and RDF from files and pipes, as people have them.
 //!
 //! Each input is first *opened*: its wrapping is taken off, and its format, columns and notation are told from its
 //! start. It then gives pieces, a pool of threads parses them, and [`Chunks`] hands the results on in order.
@@ -9,37 +9,42 @@
 //! |---|---|---|
 //! | 1. Basics | `error`, `file`, `chunk` | What is read, and what comes of it |
 //! | 2. Bytes | `wrapping`, `blocks`, `lines` | From a file to whole lines |
-//! | 3. Values | `number`, `time` | From the text of one field to its value |
+//! | 3. Values | `number`, `time`, `notation` | From the text of one field to its value |
 //! | 4. Flow | `pool`, `sort`, `order`, `pace` | Chunks on their way, of whose events only the time is read |
-//! | 5. Trips | `trips` | The fields of a trip, the columns that hold them, and rows as trips |
-//! | 6. Readers | `reader` | What a format is given, and what it gives back |
-//! | 7. Formats | `csv`, `jsonl`, `parquet`, `graphs` | Pieces of one format, and how each is parsed |
-//! | 8. Choice | `text`, `opened` | Which format an input has |
+//! | 5. Events | `own`, then `trips` | Rows as events of their own columns, or as trips |
+//! | 6. Readers | `reader`, `survey`, `choice` | What a format is given and gives back, and which of the two it reads |
+//! | 7. Formats | `csv`, `json`, `parquet`, `graphs` | Pieces of one format, and how each is parsed |
+//! | 8. Opening | `text`, `opened` | Which format an input has |
 //!
-//! Layers 1 to 4 know no column of a trip. Neither do `csv::split` and `parquet::cursor`, which cut rows into fields.
+//! Layers 1 to 4 know no column. Neither do `csv::split` and `parquet::cursor`, which cut rows into fields.
 //!
-//! A new format is a module in layer 7. If it has a row on each line, it implements `LineFormat`, and
-//! `text::format_of` recognises it. Any other has an `open` that returns a `Reader`, which `opened::open` calls; if it
-//! is binary, `wrapping::unwrap` recognises its first bytes. `docs/architecture.md` has the steps for a syntax of RDF.
+//! A new format is a module in layer 7. If it has a row on each line, it implements `RowFormat`, and `LineFormat` for
+//! trips, and `text::format_of` recognises it. Any other has an `open` that returns a `Reader`, which `opened::open`
+//! calls; if it is binary, `wrapping::unwrap` recognises its first bytes. `docs/architecture.md` has the steps for a
+//! syntax of RDF.
 //!
 //! REST bodies and brokers' messages come through [`read_bytes`], which takes no wrapping off and so reads only text.
 
 mod blocks;
+mod choice;
 mod chunk;
 mod csv;
 mod error;
 mod file;
 mod graphs;
-mod jsonl;
+mod json;
 mod lines;
+mod notation;
 mod number;
 mod opened;
 mod order;
+mod own;
 mod pace;
 mod parquet;
 mod pool;
 mod reader;
 mod sort;
+mod survey;
 mod text;
 mod time;
 mod trips;
@@ -50,6 +55,7 @@ pub use error::InputError;
 pub use file::Input;
 pub use graphs::read_static_graph;
 pub use opened::{Opened, read_bytes};
+pub use own::reading::KnownColumns;
 pub use pace::{DueRows, Pace, Pacer};
 pub use pool::{Chunks, Next};
 pub use reader::ReadOptions;

@@ -1,7 +1,7 @@
 //! Numbers as people write them: with currency signs, decimal commas and grouped thousands.
 
 use crate::encoding::utf8_or_windows_1252;
-use gridtide_language::parse_decimal;
+use gridtide_model::{Decimal, parse_decimal};
 
 /// What a column's numbers are like.
 #[derive(Clone, Copy)]
@@ -12,22 +12,40 @@ pub(crate) struct NumberStyle {
     pub may_be_grouped: bool,
 }
 
+impl NumberStyle {
+    /// For a column of which nothing is known.
+    pub const ANY: NumberStyle = NumberStyle {
+        decimals: Decimal::PLACES,
+        may_be_grouped: true,
+    };
+}
+
 /// In the column's units. `decimal_comma` decides only what could be read either way, such as `1,234`.
 pub(super) fn parse_number(style: NumberStyle, text: &[u8], decimal_comma: bool) -> Option<i64> {
     if !decimal_comma && let Some(value) = parse_decimal(text, style.decimals) {
         return Some(value);
     }
+    parse_decimal(plainly(style, text, decimal_comma)?.as_bytes(), style.decimals)
+}
+
+/// As [`parse_number`], for a column of a user's own.
+#[inline]
+pub(super) fn parse_exact(text: &[u8], decimal_comma: bool) -> Option<Decimal> {
+    if !decimal_comma && let Some(number) = Decimal::parse(text) {
+        return Some(number);
+    }
+    Decimal::parse(plainly(NumberStyle::ANY, text, decimal_comma)?.as_bytes())
+}
+
+/// A number with nothing but a minus, digits and a point.
+fn plainly(style: NumberStyle, text: &[u8], decimal_comma: bool) -> Option<String> {
     let Signed { is_negative, digits } = without_signs(&utf8_or_windows_1252(text))?;
     let usual_mark = if decimal_comma { b',' } else { b'.' };
     let mark = decimal_mark(digits.as_bytes(), style).unwrap_or(usual_mark);
     let (whole, fraction) = digits.split_once(char::from(mark)).unwrap_or((&digits, ""));
-    let mut plain = ungrouped(whole, style)?;
-    if !fraction.is_empty() {
-        plain.push('.');
-        plain.push_str(fraction);
-    }
-    let value = parse_decimal(plain.as_bytes(), style.decimals)?;
-    Some(if is_negative { -value } else { value })
+    let sign = if is_negative { "-" } else { "" };
+    let point = if fraction.is_empty() { "" } else { "." };
+    Some([sign, &ungrouped(whole, style)?, point, fraction].concat())
 }
 
 struct Signed {

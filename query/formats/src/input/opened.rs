@@ -9,8 +9,11 @@ use super::trips::columns::Contents;
 use super::wrapping::{Content, TextStream, unwrap};
 use super::{graphs, order, parquet, sort, text};
 use crate::rdf::has_graphs;
-use gridtide_model::Settings;
+use gridtide_model::{Settings, StreamColumns};
 use gridtide_rdf::RdfFormat;
+
+/// How much of each file is searched for a column. A misspelt name is refused only after that.
+const SEARCHED_BYTES: u64 = 256 << 20;
 
 fn open(input: &Input, options: &ReadOptions) -> Result<Reader, InputError> {
     match unwrap(input)? {
@@ -39,9 +42,7 @@ pub fn read_bytes(
     let mut place = Place { input: 0, line: 1 };
     Ok(pieces.map(move |piece| {
         let parse = piece?;
-        let mut chunk = parse()?;
-        chunk.locate(&mut place);
-        Ok(chunk)
+        parse()?.in_turn(&mut place)
     }))
 }
 
@@ -76,6 +77,7 @@ pub struct Opened {
     inputs: Vec<Waiting>,
     options: ReadOptions,
     contents: Option<Contents>,
+    has_rows: bool,
     /// The syntax of each input that is RDF.
     formats: Vec<RdfFormat>,
 }
@@ -87,6 +89,7 @@ impl Opened {
             inputs: Vec::new(),
             options,
             contents: None,
+            has_rows: false,
             formats: Vec::new(),
         };
         for input in inputs {
@@ -104,6 +107,9 @@ impl Opened {
             }
             (before, this) => before.or(this),
         };
+        // A stream's rows are all trips, or none is.
+        self.options.wants_trips |= reader.contents.is_some() && reader.rdf.is_none();
+        self.has_rows |= reader.has_rows;
         if let Some(format) = reader.rdf {
             self.formats.push(format);
         }
@@ -112,9 +118,33 @@ impl Opened {
         Ok(())
     }
 
-    /// What all of the inputs have. None if all are empty.
+    /// What all of the inputs have of a trip. None if all are empty, or have columns of their own.
     pub fn contents(&self) -> Option<Contents> {
         self.contents
+    }
+
+    /// The stream's columns, with those that the starts of the inputs have shown.
+    pub fn columns(&self) -> StreamColumns {
+        self.options.columns.now()
+    }
+
+    /// Reads on through the files for columns that their starts did not show.
+    pub fn search_for_columns(&self) -> Result<(), InputError> {
+        for waiting in self.inputs.iter().filter(|waiting| waiting.reader.is_none()) {
+            let mut searched = 0;
+            for chunk in Chunks::parse(open(&waiting.input, &self.options)?.source, 0) {
+                searched += chunk?.bytes;
+                if searched > SEARCHED_BYTES {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// False if all inputs are empty.
+    pub fn has_rows(&self) -> bool {
+        self.has_rows
     }
 
     pub fn has_rdf(&self) -> bool {

@@ -47,8 +47,9 @@ impl Sample {
         let events = Arc::new(chunk.events.slice(0..wanted));
         self.admission.admit(&events, "", 0, Millis(wall_micros() / 1000));
         self.events += wanted;
-        self.bytes +=
-            chunk.text.len() + chunk.events.content_bytes() + chunk.unreadable.len() * size_of::<Unreadable>();
+        self.bytes += chunk.text.len()
+            + chunk.events.extra_bytes(0..chunk.events.len())
+            + chunk.unreadable.len() * size_of::<Unreadable>();
         self.chunks.push(chunk);
     }
 
@@ -76,8 +77,13 @@ pub(super) fn sorted_if_needed(mut chunks: Chunks, input: &Input, settings: &Set
     let Some(out_of_order) = sample.conclude() else {
         return Ok(chunks.after(sample.chunks));
     };
+    let (unit, time) = if settings.columns.is_own {
+        ("events", "time")
+    } else {
+        ("trips", "dropoff time")
+    };
     let notice = Chunk::of_notice(format!(
-        "{input}: {out_of_order} of its first {} trips are out of order, so it is being sorted by dropoff time",
+        "{input}: {out_of_order} of its first {} {unit} are out of order, so it is being sorted by {time}",
         sample.events
     ));
     let sorted = sort::sorted(chunks.after(sample.chunks));

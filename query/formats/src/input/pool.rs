@@ -2,6 +2,7 @@
 
 use super::chunk::{Chunk, Place};
 use super::error::InputError;
+use super::file::Input;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
@@ -21,6 +22,20 @@ type Promise = Receiver<Result<Chunk, InputError>>;
 /// A piece that is parsed already.
 pub(super) fn ready(chunk: Chunk) -> Piece {
     Box::new(|| Ok(chunk))
+}
+
+impl Input {
+    /// A piece whose parser's errors are about this input as a whole.
+    pub(super) fn piece(&self, parse: impl FnOnce() -> Result<Chunk, String> + Send + 'static) -> Piece {
+        let input = self.clone();
+        Box::new(move || {
+            let mut chunk = parse().map_err(|problem| input.format_error(problem))?;
+            if let Some(deferred) = &mut chunk.deferred {
+                deferred.input = input.to_string();
+            }
+            Ok(chunk)
+        })
+    }
 }
 
 pub enum Next {
@@ -43,12 +58,9 @@ impl Chunks {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let mut chunks = Chunks::spawn(source, cores.min(MAX_THREADS));
         let mut place = Place { input, line: 1 };
-        Chunks::new(move |patience| {
-            let mut next = chunks.next_within(patience)?;
-            if let Next::Chunk(chunk) = &mut next {
-                chunk.locate(&mut place);
-            }
-            Ok(next)
+        Chunks::new(move |patience| match chunks.next_within(patience)? {
+            Next::Chunk(chunk) => caught(|| chunk.in_turn(&mut place)).map(Next::Chunk),
+            next => Ok(next),
         })
     }
 

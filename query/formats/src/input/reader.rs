@@ -1,5 +1,6 @@
 //! What a format is given to open an input, and what it gives back.
 
+use super::own::reading::{ColumnReader, KnownColumns, Purpose};
 use super::pool::Source;
 use super::time::DateOrder;
 use super::trips::columns::{ColumnChoice, Contents};
@@ -14,15 +15,42 @@ pub struct ReadOptions {
     pub zone: Zone,
     /// None if the order is to be told from the dates.
     pub date_order: Option<DateOrder>,
-    pub columns: Vec<ColumnChoice>,
+    /// The user's word on which columns hold a trip's fields.
+    pub choices: Vec<ColumnChoice>,
+    /// The stream's columns. Reading adds those that it finds.
+    pub columns: KnownColumns,
+    /// Refuse input that is no trips, unless the stream has columns of its own.
+    pub wants_trips: bool,
+    /// Leave out the columns that come along with trips, since nothing will read them.
+    pub skips_other_columns: bool,
+    /// The stream times its events by something else than their columns.
+    pub may_lack_time: bool,
     /// Order all the inputs together by time.
     pub sort: bool,
 }
 
+impl ReadOptions {
+    pub(super) fn reader_of_events(&self) -> ColumnReader {
+        let needs_time = !self.may_lack_time;
+        ColumnReader {
+            known: self.columns.clone(),
+            purpose: Purpose::Events { needs_time },
+        }
+    }
+
+    pub(super) fn reader_beside_trips(&self) -> Option<ColumnReader> {
+        (!self.skips_other_columns).then(|| ColumnReader {
+            known: self.columns.clone(),
+            purpose: Purpose::BesideTrips,
+        })
+    }
+}
+
 /// An input whose start has been understood.
 pub(super) struct Reader {
-    /// None if the input is empty.
+    /// What the input has of a trip. None if it is empty, or has columns of its own.
     pub contents: Option<Contents>,
+    pub has_rows: bool,
     /// Something that the user should know before the first row.
     pub notice: Option<String>,
     /// The input's syntax, if it is RDF.
@@ -34,6 +62,7 @@ impl Reader {
     pub fn empty() -> Reader {
         Reader {
             contents: None,
+            has_rows: false,
             notice: None,
             rdf: None,
             source: Box::new(|| Ok(None)),

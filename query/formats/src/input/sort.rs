@@ -157,7 +157,8 @@ impl Sorter {
 
     /// Returns the chunk without its events.
     fn keep_events(&mut self, chunk: Chunk) -> io::Result<Chunk> {
-        self.unsorted_events += chunk.events.len() + chunk.events.content_bytes() / CONTENT_BYTES_PER_EVENT;
+        self.unsorted_events +=
+            chunk.events.len() + chunk.events.extra_bytes(0..chunk.events.len()) / CONTENT_BYTES_PER_EVENT;
         self.unsorted.push(Unsorted {
             events: chunk.events,
             places: chunk.places,

@@ -1,102 +1,159 @@
 //! Opens text that has a row on each line, in the format that its first lines show.
 
 use super::blocks::{Block, Blocks, MAX_LINE_BYTES};
+use super::choice::{Attempt, Unknown, choose};
+use super::chunk::Chunk;
 use super::error::InputError;
 use super::file::Input;
-use super::lines::{Head, LineReader, Unparsed, lines};
+use super::lines::{HEAD_LINES, Head, LineReader, Unparsed, lines};
+use super::notation::Notation;
+use super::own::reading::ColumnReader;
+use super::own::records::{LineRecords, RowFormat};
 use super::pool::{Piece, Source};
 use super::reader::{ReadOptions, Reader};
-use super::trips::columns::ColumnChoice;
-use super::trips::field::Notation;
-use super::trips::line_format::{HEAD_LINES, LineFormat, Unknown};
-use super::trips::survey::{find_date_order, has_decimal_commas};
+use super::survey::{Sample, Surveyed, notation_of};
+use super::trips::line_format::LineFormat;
 use super::wrapping::TextStream;
-use super::{csv, jsonl};
+use super::{csv, json};
 use crate::encoding::without_mark;
 use std::sync::Arc;
 
 /// Text is taken for JSON lines if one of this many lines at its start opens an object.
 const LINES_BEFORE_JSON: usize = 3;
+/// Every row takes room in every column of its stream, however short its line is. This bounds the memory of a chunk.
+const OWN_CHUNK_LINES: usize = 8192;
+
+enum Format {
+    Trips(Arc<dyn LineFormat>),
+    Own(OwnFormat),
+}
+
+struct OwnFormat {
+    rows: Box<dyn RowFormat>,
+    /// How many lines come before the rows.
+    preamble: usize,
+}
 
 pub(super) fn open(input: &Input, stream: TextStream, options: &ReadOptions) -> Result<Reader, InputError> {
     let mut blocks = Blocks::new(stream.reader);
-    let Some(Detected { format, head }) = detect(input, &mut blocks, &options.columns)? else {
+    let Some(Detected { format, head }) = detect(input, &mut blocks, options)? else {
         return Ok(Reader::empty());
     };
-    let date_order = match options.date_order {
-        Some(given) => Some(given),
-        None => find_date_order(input, format.as_ref(), &head)?,
+    let (surveyed, preamble): (&dyn Surveyed, usize) = match &format {
+        Format::Trips(trips) => (trips, trips.preamble()),
+        Format::Own(own) => (&own.rows, own.preamble),
     };
-    let notation = Notation {
-        zone: options.zone.clone(),
-        date_order,
-        decimal_comma: has_decimal_commas(format.as_ref(), &head),
+    let sample = Sample {
+        head: &head,
+        preamble,
+        format: surveyed,
     };
-    let head = Head {
-        text: head,
-        preamble: format.preamble(),
+    let notation = notation_of(input, sample, options.zone.clone(), options.date_order)?;
+    let mut reader = Reader {
+        has_rows: true,
+        ..Reader::empty()
     };
-    let lines = LineReader::new(head, blocks, stream.consumed);
-    Ok(Reader {
-        contents: Some(format.layout().contents()),
-        notice: format.layout().notice(),
-        rdf: None,
-        source: pieces(input.clone(), lines, format, notation),
+    let mut max_lines = usize::MAX;
+    let parser = match format {
+        Format::Trips(trips) => {
+            reader.contents = Some(trips.layout().contents());
+            reader.notice = trips.layout().notice();
+            trip_parser(trips, &head, notation, options)
+        }
+        Format::Own(own) => {
+            max_lines = OWN_CHUNK_LINES;
+            own_parser(own.rows, options.reader_of_events(), notation)
+        }
+    };
+    let lines = LineReader::new(Head { text: head, preamble }, blocks, stream.consumed).in_chunks_of(max_lines);
+    reader.source = pieces(input.clone(), lines, parser);
+    Ok(reader)
+}
+
+/// The parsing of one chunk. An error is about the whole input.
+type Parse = Box<dyn FnOnce() -> Result<Chunk, String> + Send>;
+type Parser = Box<dyn Fn(Unparsed) -> Parse + Send>;
+
+fn trip_parser(format: Arc<dyn LineFormat>, head: &[u8], notation: Notation, options: &ReadOptions) -> Parser {
+    let others = options.reader_beside_trips().zip(format.other_columns());
+    if let Some((reader, rows)) = &others {
+        reader.learn(&reader.survey(&mut LineRecords::new(rows.as_ref(), head.to_vec(), format.preamble())));
+    }
+    Box::new(move |Unparsed { chunk, start }| {
+        let format = format.clone();
+        let notation = notation.clone();
+        let others = others.as_ref().map(|(reader, rows)| (reader.clone(), rows.renew()));
+        Box::new(move || {
+            let preamble = chunk.lines as usize;
+            let mut chunk = format.parse(chunk, start, notation.clone())?;
+            let Some((reader, rows)) = others.filter(|_| chunk.has_other_columns) else {
+                return Ok(chunk);
+            };
+            let records = LineRecords::new(rows.as_ref(), std::mem::take(&mut chunk.text), preamble);
+            reader.read(chunk, Box::new(records), notation)
+        })
     })
 }
 
-fn pieces(input: Input, mut lines: LineReader, format: Arc<dyn LineFormat>, notation: Notation) -> Source {
+fn own_parser(rows: Box<dyn RowFormat>, reader: ColumnReader, notation: Notation) -> Parser {
+    Box::new(move |Unparsed { mut chunk, .. }| {
+        let rows = rows.renew();
+        let reader = reader.clone();
+        let notation = notation.clone();
+        Box::new(move || {
+            let records = LineRecords::new(rows.as_ref(), std::mem::take(&mut chunk.text), chunk.lines as usize);
+            reader.read(chunk, Box::new(records), notation)
+        })
+    })
+}
+
+fn pieces(input: Input, mut lines: LineReader, parser: Parser) -> Source {
     Box::new(move || {
-        let Some(Unparsed { chunk, start }) = lines.next().map_err(|cause| input.io_error(cause))? else {
+        let Some(unparsed) = lines.next().map_err(|cause| input.io_error(cause))? else {
             return Ok(None);
         };
-        let input = input.clone();
-        let format = format.clone();
-        let notation = notation.clone();
-        let piece: Piece = Box::new(move || {
-            format
-                .parse(chunk, start, notation)
-                .map_err(|problem| input.format_error(problem))
-        });
+        let piece: Piece = input.piece(parser(unparsed));
         Ok(Some(piece))
     })
 }
 
 struct Detected {
-    format: Arc<dyn LineFormat>,
+    format: Format,
     /// The text that was read to find the format.
     head: Vec<u8>,
 }
 
-/// Reads blocks until they show their format. None if the input is blank.
-fn detect(input: &Input, blocks: &mut Blocks, choices: &[ColumnChoice]) -> Result<Option<Detected>, InputError> {
+/// Reads blocks until they show their format. None if the input has no rows.
+fn detect(input: &Input, blocks: &mut Blocks, options: &ReadOptions) -> Result<Option<Detected>, InputError> {
     let mut head = Vec::new();
-    let mut problem: Option<String> = None;
+    let mut unknown = None;
     while lines(&head).count() < HEAD_LINES {
         match blocks.next().map_err(|cause| input.io_error(cause))? {
             Some(Block::Lines(text)) => head.extend(text),
             Some(Block::TooLong(_)) => {
                 return Err(input.format_error(format!(
-                    "it starts with a line of over {MAX_LINE_BYTES} bytes, so it is not one trip a line"
+                    "it starts with a line of over {MAX_LINE_BYTES} bytes, so it is not one event a line"
                 )));
             }
-            None if problem.is_none() => return Ok(None),
+            None if matches!(unknown, None | Some(Unknown::NoRows)) => return Ok(None),
             None => break,
         }
         if without_mark(&head).trim_ascii().is_empty() {
             continue;
         }
-        match format_of(&head, choices) {
+        match format_of(&head, options) {
             Ok(format) => return Ok(Some(Detected { format, head })),
             Err(Unknown::Ever(problem)) => return Err(input.format_error(problem)),
-            Err(Unknown::Yet(so_far)) => problem = Some(so_far),
+            Err(so_far) => unknown = Some(so_far),
         }
     }
-    let problem = problem.unwrap_or_else(|| format!("its first {HEAD_LINES} lines are blank"));
-    Err(input.format_error(problem))
+    Err(input.format_error(match unknown {
+        Some(Unknown::Yet(problem) | Unknown::Ever(problem)) => problem,
+        Some(Unknown::NoRows) | None => format!("its first {HEAD_LINES} lines are blank"),
+    }))
 }
 
-fn format_of(head: &[u8], choices: &[ColumnChoice]) -> Result<Arc<dyn LineFormat>, Unknown> {
+fn format_of(head: &[u8], options: &ReadOptions) -> Result<Format, Unknown> {
     if let [b'[', rest @ ..] = without_mark(head).trim_ascii()
         && rest.trim_ascii_start().starts_with(b"{")
     {
@@ -105,9 +162,23 @@ fn format_of(head: &[u8], choices: &[ColumnChoice]) -> Result<Arc<dyn LineFormat
         ));
     }
     let opens_object = |line: &[u8]| without_mark(line).trim_ascii().starts_with(b"{");
-    if lines(head).take(LINES_BEFORE_JSON).any(opens_object) {
-        jsonl::detect(head, choices)
-    } else {
-        csv::detect(head, choices)
-    }
+    let is_json = lines(head).take(LINES_BEFORE_JSON).any(opens_object);
+    let as_trips = || {
+        let detect = if is_json { json::detect } else { csv::detect };
+        detect(head, &options.choices).map(Format::Trips)
+    };
+    let as_own = || {
+        let (rows, preamble): (Box<dyn RowFormat>, usize) = if is_json {
+            (Box::new(json::JsonRows::default()), 0)
+        } else {
+            let (rows, preamble) = csv::find_header(head, &options.columns.now())?;
+            (Box::new(rows), preamble)
+        };
+        Ok(Attempt {
+            records: Box::new(LineRecords::new(rows.as_ref(), head.to_vec(), preamble)),
+            format: Format::Own(OwnFormat { rows, preamble }),
+            is_structured: is_json,
+        })
+    };
+    choose(options, as_trips, as_own)
 }

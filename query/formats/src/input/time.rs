@@ -288,19 +288,30 @@ pub(super) fn parse_time(text: &[u8], order: Option<DateOrder>, zone: &mut Zone)
         return parse_count(text, zone).ok_or(TimeError::Unreadable);
     };
     let time_of_day = scanner.time_of_day().ok_or(TimeError::Unreadable)?;
-    let date = match order {
-        Some(DateOrder::YearFirst) => midnight(parts[0], parts[1], parts[2]),
-        Some(DateOrder::DayFirst) => Readings::of(parts).day_first,
-        Some(DateOrder::MonthFirst) => Readings::of(parts).month_first,
-        None => Readings::of(parts).only_one()?,
-    };
-    let local = date.ok_or(TimeError::Unreadable)? + time_of_day;
+    let local = date_of(parts, order)? + time_of_day;
     scanner.skip_spaces();
     if scanner.0.is_empty() {
         Ok(zone.instant(local))
     } else {
         Ok(local - scanner.offset().ok_or(TimeError::Unreadable)?)
     }
+}
+
+/// The local midnight of a date that has no time of day. None if `text` is not of that form.
+pub(super) fn parse_date(text: &[u8], order: Option<DateOrder>) -> Option<Result<Millis, TimeError>> {
+    let mut scanner = Scanner(text);
+    let parts = scanner.date()?;
+    scanner.0.is_empty().then(|| date_of(parts, order))
+}
+
+fn date_of(parts: [DatePart; 3], order: Option<DateOrder>) -> Result<Millis, TimeError> {
+    let date = match order {
+        Some(DateOrder::YearFirst) => midnight(parts[0], parts[1], parts[2]),
+        Some(DateOrder::DayFirst) => Readings::of(parts).day_first,
+        Some(DateOrder::MonthFirst) => Readings::of(parts).month_first,
+        None => Readings::of(parts).only_one()?,
+    };
+    date.ok_or(TimeError::Unreadable)
 }
 
 /// A time as one number, told by its digits: a spreadsheet's days, or seconds or milliseconds since 1970.

@@ -27,7 +27,7 @@ impl Panel {
             Panel::Cell(subject, Some(result)) => table::lines(subject, result),
             Panel::Graph(subject, Some(result)) => subject.lines(result, GRAPH_ROWS),
             Panel::Cell(Subject { name, .. }, None) | Panel::Graph(GraphSubject { name, .. }, None) => {
-                vec![format!("{name}: no result yet")]
+                vec![table::no_result_yet(name)]
             }
         }
     }

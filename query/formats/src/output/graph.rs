@@ -1,13 +1,17 @@
-//! A graph query's results in each format.
+//! The results of a graph query or of SQL, in each format.
 
 use super::csv_field::CsvText;
+use super::json::{Heading, json_string};
 use super::options::{Format, Selection};
 use super::packed_text::{PackedText, Piece};
-use super::table::align;
-use super::text::{BUFFER_BYTES, Text};
-use gridtide_language::format_rfc3339;
+use super::places::Places;
+use super::sql;
+use super::table::{align, no_result_yet};
+use super::text::{Text, write_if_full};
+use gridtide_language::sql::SqlQuery;
+use gridtide_language::{format_rfc3339, parse_geography};
 use gridtide_model::{GraphResult, Millis};
-use gridtide_rdf::{Table, Term};
+use gridtide_rdf::{Plain, Table, Term};
 use std::collections::HashMap;
 use std::io::{self, Write};
 
@@ -19,8 +23,8 @@ const TABLE_CHARS: usize = 16 << 20;
 const SHORTEST_CUT: usize = 200;
 const LONGEST_CUT: usize = 65_535;
 
-/// What a graph query's results are of.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What the results of a graph query or of SQL are of.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GraphSubject {
     pub name: String,
     pub variables: Vec<String>,
@@ -28,6 +32,8 @@ pub struct GraphSubject {
     pub is_ask: bool,
     /// The query's rows are a subject, a predicate and an object.
     pub is_triples: bool,
+    /// Set for SQL, whose rows are plain values.
+    pub sql: Option<Places>,
 }
 
 pub(crate) struct GraphPrinter {
@@ -48,11 +54,15 @@ pub(crate) fn decode(table: &[u8]) -> io::Result<Table<'_>> {
 
 impl GraphPrinter {
     pub fn new(subject: GraphSubject, format: Format, selection: Selection) -> io::Result<GraphPrinter> {
-        if matches!(format, Format::Debs | Format::Geojson) {
-            return Err(io::Error::other(format!(
-                "{} is a graph query, whose formats are table, jsonl and csv",
-                subject.name
-            )));
+        let refusal = match (format, &subject.sql) {
+            (Format::Debs, Some(_)) => Some("is SQL, and the format debs is for routes and areas"),
+            (Format::Debs | Format::Geojson(_), None) => {
+                Some("is a graph query, whose formats are table, jsonl and csv")
+            }
+            _ => None,
+        };
+        if let Some(refusal) = refusal {
+            return Err(io::Error::other(format!("{} {refusal}", subject.name)));
         }
         Ok(GraphPrinter {
             subject,
@@ -109,12 +119,31 @@ impl GraphPrinter {
                     out.count(rank).put(",");
                 })
             }
-            _ => subject.json_line(result, &table).write_to(out),
+            Format::Geojson(features) => {
+                let heading = Heading {
+                    query: &subject.name,
+                    cursor: &result.cursor.to_string(),
+                    time: time_of(result),
+                };
+                let places = subject.sql.as_ref().expect("only SQL is printed so");
+                sql::write_geojson(out, features, heading, &subject.variables, places, &table)
+            }
+            Format::Jsonl | Format::Debs => subject.json_line(result, &table).write_to(out),
         }
     }
 }
 
 impl GraphSubject {
+    /// `grid` is the setting of the query's first stream.
+    pub fn of_sql(name: &str, query: &SqlQuery, grid: &str) -> GraphSubject {
+        GraphSubject {
+            name: name.to_owned(),
+            variables: query.columns.iter().map(|column| column.name.clone()).collect(),
+            sql: Some(Places::of(&query.columns, parse_geography(grid).unwrap_or_default())),
+            ..GraphSubject::default()
+        }
+    }
+
     /// The answer to a query that was asked once, which has no cursor and no time.
     pub fn write_answer(&self, out: &mut dyn Write, format: Format, table: &[u8]) -> io::Result<()> {
         let table = decode(table)?;
@@ -137,16 +166,14 @@ impl GraphSubject {
 
     /// `table` is the result's own, decoded.
     pub(crate) fn json_line(&self, result: &GraphResult, table: &Table) -> PackedText {
-        let cursor = result.cursor.to_string();
-        let time = format_rfc3339(time_of(result));
+        let heading = Heading {
+            query: &self.name,
+            cursor: &result.cursor.to_string(),
+            time: time_of(result),
+        };
         let mut text = PackedText::default();
         text.add_new(|out| {
-            json_string(out.put("{\"query\":"), &self.name);
-            out.put(",\"cursor\":\"")
-                .put(&cursor)
-                .put("\",\"time\":\"")
-                .put(&time)
-                .put("\",");
+            heading.write(out.put("{")).put(",");
         });
         self.add_json_rows(&mut text, table);
         text
@@ -154,6 +181,9 @@ impl GraphSubject {
 
     /// A title, the variables, and a line for each of the first rows.
     pub(crate) fn lines(&self, result: &GraphResult, max_rows: usize) -> Vec<String> {
+        if time_of(result) == Millis::NEVER {
+            return vec![no_result_yet(&self.name)];
+        }
         let title = format!("{} at {}", self.name, format_rfc3339(time_of(result)));
         let rows = match decode(&result.table) {
             Ok(table) => self.table_lines(&table, max_rows),
@@ -174,7 +204,10 @@ impl GraphSubject {
         let mut shown_terms = HashMap::new();
         let mut show = |cell: &u32| {
             let shown = shown_terms.entry(*cell).or_insert_with(|| {
-                let mut text = for_people(table.term(*cell));
+                let mut text = match self.sql {
+                    Some(_) => sql::for_people(Plain::of(table.term(*cell))),
+                    None => for_people(table.term(*cell)),
+                };
                 if let Some((end, _)) = text.char_indices().nth(max_chars) {
                     text.replace_range(end.., "…");
                     is_cut = true;
@@ -188,8 +221,17 @@ impl GraphSubject {
             .take(max_rows)
             .map(|row| row.iter().map(&mut show).collect())
             .collect();
-        let names: Vec<&str> = self.variables.iter().map(String::as_str).collect();
-        let mut lines = align(&names, &rows, |_| false);
+        let names: Vec<String> = self.variables.iter().map(|name| sql::without_controls(name)).collect();
+        let has_figures = |column: usize| {
+            let mut values = table
+                .rows()
+                .take(max_rows)
+                .map(|row| Plain::of(table.term(row[column])));
+            self.sql.is_some() && values.any(|value| matches!(value, Plain::Exact(_) | Plain::Double(_)))
+        };
+        let figures: Vec<bool> = (0..names.len()).map(has_figures).collect();
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        let mut lines = align(&names, &rows, |column| figures[column]);
         if row_count > rows.len() {
             lines.push(format!(
                 "and {} more rows, which --format csv shows",
@@ -248,7 +290,7 @@ impl GraphSubject {
         file.write_all(out)
     }
 
-    /// The last member of a JSON object, and its end. Rows are SPARQL 1.1 JSON bindings.
+    /// The last member of a JSON object, and its end. A graph query's rows are SPARQL 1.1 JSON bindings.
     fn add_json_rows(&self, text: &mut PackedText, table: &Table) {
         if self.is_ask {
             text.add_str(if table.counts.is_empty() {
@@ -259,17 +301,12 @@ impl GraphSubject {
             return;
         }
         text.add_str("\"rows\":");
-        add_bindings(text, &self.variables, table);
+        match self.sql {
+            Some(_) => sql::add_rows(text, &self.variables, table),
+            None => add_bindings(text, &self.variables, table),
+        }
         text.add_str("}\n");
     }
-}
-
-fn write_if_full(buffer: &mut Vec<u8>, file: &mut dyn Write) -> io::Result<()> {
-    if buffer.len() >= BUFFER_BYTES {
-        file.write_all(buffer)?;
-        buffer.clear();
-    }
-    Ok(())
 }
 
 fn for_people(term: Option<Term>) -> String {
@@ -337,9 +374,4 @@ pub(crate) fn json_term(out: &mut Vec<u8>, term: Term, value: &str, language_key
         json_string(out.put(",\"datatype\":"), &datatype);
     }
     out.put("}");
-}
-
-pub(crate) fn json_string<'a>(out: &'a mut Vec<u8>, text: &str) -> &'a mut Vec<u8> {
-    serde_json::to_writer(&mut *out, text).expect("writing to memory cannot fail");
-    out
 }

@@ -1,15 +1,57 @@
-//! JSON lines and GeoJSON: one result a line.
+//! What every result in JSON begins with, and a cell query's results as JSON lines and as GeoJSON.
 
+use super::geojson::{FeatureWriter, Features, Geometry};
 use super::subject::Subject;
 use super::text::Text;
 use gridtide_cells::{Candidate, Cell, CellQuery, Grid, Measure, QueryResult};
-use gridtide_language::TimeWriter;
-use gridtide_model::format_cursor;
+use gridtide_model::{Millis, TimeWriter, format_cursor};
+
+/// The members that say which result an object is of.
+#[derive(Clone, Copy)]
+pub(crate) struct Heading<'a> {
+    pub query: &'a str,
+    pub cursor: &'a str,
+    /// [`Millis::NEVER`] if the query has had no result yet.
+    pub time: Millis,
+}
+
+impl Heading<'_> {
+    pub fn write(self, out: &mut Vec<u8>) -> &mut Vec<u8> {
+        self.write_with(out, &mut TimeWriter::default())
+    }
+
+    fn write_with<'a>(self, out: &'a mut Vec<u8>, times: &mut TimeWriter) -> &'a mut Vec<u8> {
+        json_string(out.put("\"query\":"), self.query);
+        out.put(",\"cursor\":\"").put(self.cursor).put("\",");
+        self.write_time_with(out, times)
+    }
+
+    pub fn write_time(self, out: &mut Vec<u8>) -> &mut Vec<u8> {
+        self.write_time_with(out, &mut TimeWriter::default())
+    }
+
+    fn write_time_with<'a>(self, out: &'a mut Vec<u8>, times: &mut TimeWriter) -> &'a mut Vec<u8> {
+        if self.time == Millis::NEVER {
+            return out.put("\"time\":null");
+        }
+        times.write_rfc3339(out.put("\"time\":\""), self.time);
+        out.put("\"")
+    }
+}
+
+pub(crate) fn json_string<'a>(out: &'a mut Vec<u8>, text: &str) -> &'a mut Vec<u8> {
+    serde_json::to_writer(&mut *out, text).expect("writing to memory cannot fail");
+    out
+}
 
 pub(crate) fn write_line(out: &mut Vec<u8>, subject: &Subject, times: &mut TimeWriter, result: &QueryResult) {
     let CellQuery { measure, grid, .. } = subject.query;
-    out.put("{");
-    write_heading(out, subject, times, result);
+    let heading = Heading {
+        query: &subject.name,
+        cursor: &format_cursor(result.cause.position),
+        time: result.cause.time,
+    };
+    heading.write_with(out.put("{"), times);
     out.put(",\"rows\":[");
     for (index, row) in result.rows.iter().enumerate() {
         out.put(if index == 0 { "{" } else { ",{" });
@@ -25,52 +67,27 @@ pub(crate) fn write_line(out: &mut Vec<u8>, subject: &Subject, times: &mut TimeW
     out.put("]}\n");
 }
 
-/// A feature collection, with routes as lines between centres and areas as squares. Zones have no geometry.
-pub(crate) fn write_geojson(out: &mut Vec<u8>, subject: &Subject, times: &mut TimeWriter, result: &QueryResult) {
+/// Routes are lines between centres, and areas are squares. Zones have no geometry.
+pub(crate) fn write_geojson(out: &mut Vec<u8>, features: Features, subject: &Subject, result: &QueryResult) {
     let CellQuery { measure, grid, .. } = subject.query;
-    out.put("{\"type\":\"FeatureCollection\",");
-    write_heading(out, subject, times, result);
-    out.put(",\"features\":[");
-    for (row, rank) in result.rows.iter().zip(1u64..) {
-        if rank > 1 {
-            out.put(",");
-        }
-        out.put("{\"type\":\"Feature\",\"geometry\":");
-        write_geometry(out, measure, grid, row);
-        out.put(",\"properties\":{\"rank\":").count(rank).put(",");
-        write_figures(out, measure, row);
-        out.put("}}");
-    }
-    out.put("]}\n");
-}
-
-fn write_geometry(out: &mut Vec<u8>, measure: Measure, grid: Option<Grid>, row: &Candidate) {
-    let Some(grid) = grid else {
-        out.put("null");
-        return;
+    let cursor = format_cursor(result.cause.position);
+    let heading = Heading {
+        query: &subject.name,
+        cursor: &cursor,
+        time: result.cause.time,
     };
-    if let Measure::Trips { .. } = measure {
-        out.put("{\"type\":\"LineString\",\"coordinates\":[");
-        out.point(grid.centre(row.cell)).put(",");
-        out.point(grid.centre(row.destination)).put("]}");
-        return;
+    let mut writer = FeatureWriter::begin(out, features, heading);
+    for row in &result.rows {
+        let geometry = match (grid, measure) {
+            (None, _) => Geometry::None,
+            (Some(grid), Measure::Trips { .. }) => {
+                Geometry::Line([grid.centre(row.cell), grid.centre(row.destination)])
+            }
+            (Some(grid), _) => Geometry::Polygon(grid.corners(row.cell).to_vec()),
+        };
+        writer.add(out, &geometry, |out| write_figures(out, measure, row));
     }
-    let corners = grid.corners(row.cell);
-    out.put("{\"type\":\"Polygon\",\"coordinates\":[[");
-    for corner in corners {
-        out.point(corner).put(",");
-    }
-    // A ring ends where it began.
-    out.point(corners[0]).put("]]}");
-}
-
-fn write_heading(out: &mut Vec<u8>, subject: &Subject, times: &mut TimeWriter, result: &QueryResult) {
-    out.put("\"query\":");
-    serde_json::to_writer(&mut *out, &subject.name).expect("writing to memory cannot fail");
-    out.put(",\"cursor\":\"").put(&format_cursor(result.cause.position));
-    out.put("\",\"time\":\"");
-    times.write_rfc3339(out, result.cause.time);
-    out.put("\"");
+    writer.end(out);
 }
 
 fn write_figures(out: &mut Vec<u8>, measure: Measure, row: &Candidate) {

@@ -13,7 +13,7 @@ use gridtide_model::{GraphResult, Millis, format_cursor};
 use std::io;
 use std::sync::{Arc, Mutex, Weak};
 
-/// How a graph query's results are written. A cell query's are always JSON lines.
+/// How a graph query's results are written. Those of a cell query or of SQL are always JSON lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Style {
     JsonLine,
@@ -141,7 +141,12 @@ impl Sink for Messages {
 
     fn graph_result(&mut self, _: usize, result: &GraphResult) -> io::Result<()> {
         let subject = self.graphs.clone().ok_or_else(unannounced)?;
-        let content_type = match self.style {
+        let style = if subject.sql.is_some() {
+            Style::JsonLine
+        } else {
+            self.style
+        };
+        let content_type = match style {
             Style::JsonLine => JSON,
             Style::Standard => subject.standard_type(),
             Style::NTriples => N_TRIPLES,
@@ -153,7 +158,7 @@ impl Sink for Messages {
         };
         let body = Body(Content::Graph(GraphBody {
             subject,
-            style: self.style,
+            style,
             result: kept,
             in_use: Mutex::default(),
         }));

@@ -1,6 +1,7 @@
 //! How results are printed, and which of them.
 
 use super::csv_field::CsvText;
+use super::geojson::Features;
 use gridtide_model::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,7 +10,7 @@ pub enum Format {
     Jsonl,
     Csv(CsvText),
     Debs,
-    Geojson,
+    Geojson(Features),
 }
 
 impl Format {
@@ -18,7 +19,8 @@ impl Format {
             Format::Table => "txt",
             Format::Jsonl => "jsonl",
             Format::Csv(_) | Format::Debs => "csv",
-            Format::Geojson => "geojson",
+            Format::Geojson(Features::Collected) => "geojson",
+            Format::Geojson(Features::OnLines) => "geojsonl",
         }
     }
 }

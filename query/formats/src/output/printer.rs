@@ -81,7 +81,7 @@ impl Printer {
             Format::Jsonl => json::write_line(out, subject, times, result),
             Format::Csv(text) => csv::write(out, columns, text, subject, times, result),
             Format::Debs => debs::write(out, subject, times, result),
-            Format::Geojson => json::write_geojson(out, subject, times, result),
+            Format::Geojson(features) => json::write_geojson(out, features, subject, result),
         }
     }
 }

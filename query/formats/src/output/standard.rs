@@ -1,6 +1,7 @@
 //! One result in the W3C's formats.
 
-use super::graph::{GraphSubject, add_bindings, decode, json_string, json_term};
+use super::graph::{GraphSubject, add_bindings, decode, json_term};
+use super::json::json_string;
 use super::packed_text::{PackedText, Piece};
 use super::text::Text;
 use gridtide_rdf::{Table, Term};
@@ -160,8 +161,8 @@ mod tests {
         GraphSubject {
             name: "q".to_owned(),
             variables,
-            is_ask: false,
             is_triples,
+            ..GraphSubject::default()
         }
     }
 

@@ -3,10 +3,17 @@
 use super::subject::Subject;
 use super::text::{Text, rounded_cents};
 use gridtide_cells::{Candidate, Measure, QueryResult};
-use gridtide_language::TimeWriter;
+use gridtide_model::{Millis, TimeWriter};
+
+pub(crate) fn no_result_yet(query: &str) -> String {
+    format!("{query}: no result yet")
+}
 
 /// A title, the column names, and a line for each row.
 pub(crate) fn lines(subject: &Subject, result: &QueryResult) -> Vec<String> {
+    if result.cause.time == Millis::NEVER {
+        return vec![no_result_yet(&subject.name)];
+    }
     let mut time = Vec::new();
     TimeWriter::default().write_local(&mut time, subject.zone.local(result.cause.time));
     let title = format!("{} at {}", subject.name, String::from_utf8_lossy(&time));

@@ -3,9 +3,18 @@
 use gridtide_cells::{Candidate, Cell};
 use gridtide_language::format_decimal;
 use gridtide_model::Point;
+use std::io::{self, Write};
 
 /// Text is gathered up to this size before it is written out.
 pub(crate) const BUFFER_BYTES: usize = 128 << 10;
+
+pub(crate) fn write_if_full(buffer: &mut Vec<u8>, file: &mut dyn Write) -> io::Result<()> {
+    if buffer.len() >= BUFFER_BYTES {
+        file.write_all(buffer)?;
+        buffer.clear();
+    }
+    Ok(())
+}
 
 /// Each method appends to a buffer and returns it, so that calls can be chained.
 pub(crate) trait Text {

@@ -24,9 +24,11 @@ mod stencil;
 mod tests;
 mod tokens;
 mod window;
+mod windowing;
 
 pub use dataset::Dataset;
 pub use limits::with_deep_stack;
+pub(crate) use parse::has_sparql_window;
 pub use parse::{is_graph_query, parse_graph_query, parse_static_query, parse_update, parse_update_over};
 pub use percentile::Percentile;
 pub use query::{Emission, GraphQuery, StaticClause, StaticRole, Update, WindowClause};
@@ -34,7 +36,8 @@ pub use served::{ServedStream, rename_streams, served_stream};
 pub use stencil::{Stencil, silhouette};
 pub use tokens::find_outside_comments;
 pub use window::Extent;
-pub(crate) use window::written_durations;
+pub(crate) use window::{sql_window, written_durations};
+pub use windowing::Windowing;
 
 /// `f:timestamp(s, p, o)`: the latest time of that triple in the windows, in milliseconds.
 pub const TIMESTAMP: &str = "http://larkc.eu/csparql/sparql/jena/ext#timestamp";

@@ -22,7 +22,19 @@ const MAX_SPELT_UPDATE_BYTES: usize = 256 << 20;
 /// Whether `text` begins as a graph query does, and not as a cell query.
 pub fn is_graph_query(text: &str) -> bool {
     let keywords = ["PREFIX", "BASE", "REGISTER", "SELECT", "CONSTRUCT", "ASK", "DESCRIBE"];
-    tokenise(text).next().is_some_and(|first| first.is_any(&keywords))
+    tokenise(text).next().is_some_and(|first| first.is_any(&keywords)) && !crate::sql::is_sql(text)
+}
+
+/// Whether a text, read as SPARQL, has a window's clause and then a brace.
+pub(crate) fn has_sparql_window(text: &str) -> bool {
+    let mut tokens = tokenise(text);
+    let mut follows_from = false;
+    let has_clause = tokens.any(|token| {
+        let begins_clause = follows_from && token.is_any(&["STREAM", "NAMED"]);
+        follows_from = token.is("FROM");
+        begins_clause
+    });
+    has_clause && tokens.any(|token| token.is("{"))
 }
 
 /// Reads a standing query in C-SPARQL or RSP-QL.

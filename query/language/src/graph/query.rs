@@ -1,8 +1,8 @@
 //! A graph query, parsed.
 
-use super::Extent;
+use super::{Extent, Windowing};
 use crate::QueryError;
-use gridtide_model::{Lookback, Millis, Timing};
+use gridtide_model::Millis;
 use std::ops::Range;
 
 /// What is emitted of each instant's result.
@@ -94,36 +94,12 @@ impl GraphQuery {
         }
     }
 
-    /// When the query has its timed instants.
-    pub fn timing(&self) -> Timing {
-        let mut steps = Vec::new();
-        for window in &self.windows {
-            if let Extent::Stepped { step, .. } = window.extent {
-                steps.push(step);
-            }
+    pub fn windowing(&self) -> Windowing<'_> {
+        Windowing {
+            streams: self.streams.len(),
+            windows: &self.windows,
+            every: self.every,
         }
-        let periods = self.every.map_or_else(|| steps.clone(), |every| vec![every]);
-        Timing { periods, steps }
-    }
-
-    /// How far back the query's windows reach, in each of its streams.
-    pub fn lookbacks(&self) -> Vec<Lookback> {
-        let mut lookbacks = vec![Lookback::default(); self.streams.len()];
-        let every = self.every.unwrap_or_default();
-        for window in &self.windows {
-            // A window may still hold what it held a whole step ago.
-            let (time, events, triples) = match window.extent {
-                Extent::Stepped { range, step } => (range + step, 0, 0),
-                Extent::Moving { range } => (range, 0, 0),
-                Extent::Events { count, step } => (Millis(0), count + step, 0),
-                Extent::Triples { count } => (Millis(0), 0, 2 * count),
-            };
-            let lookback = &mut lookbacks[window.source];
-            lookback.time = lookback.time.max(time + every);
-            lookback.events = lookback.events.max(events);
-            lookback.triples = lookback.triples.max(triples);
-        }
-        lookbacks
     }
 
     /// Refuses a static graph that is not there. `remedy` says how to give it.

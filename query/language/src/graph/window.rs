@@ -5,6 +5,7 @@ use crate::quantity::LONGEST_DURATION;
 use crate::{QueryError, format_duration, parse_decimal, parse_duration};
 use gridtide_model::Millis;
 use std::fmt;
+use std::ops::Range;
 
 const MAX_COUNT: u64 = 1_000_000_000;
 const DAY: i64 = 86_400_000;
@@ -20,6 +21,19 @@ pub enum Extent {
     Events { count: u64, step: u64 },
     /// After every `count` triples, those.
     Triples { count: u64 },
+    /// Every event so far: at each multiple of `step`, or with none, after every event. Only SQL has this.
+    All { step: Option<Millis> },
+}
+
+impl Extent {
+    /// The time between the window's instants, if the clock makes them.
+    pub fn step(self) -> Option<Millis> {
+        match self {
+            Extent::Stepped { step, .. } => Some(step),
+            Extent::All { step } => step,
+            Extent::Moving { .. } | Extent::Events { .. } | Extent::Triples { .. } => None,
+        }
+    }
 }
 
 impl fmt::Display for Extent {
@@ -31,6 +45,8 @@ impl fmt::Display for Extent {
             Extent::Moving { range } => write!(f, "RANGE {}", format_duration(range)),
             Extent::Events { count, step } => write!(f, "ELEMENTS {count} STEP {step}"),
             Extent::Triples { count } => write!(f, "TRIPLES {count}"),
+            Extent::All { step: Some(step) } => write!(f, "RANGE ALL STEP {}", format_duration(step)),
+            Extent::All { step: None } => write!(f, "RANGE ALL"),
         }
     }
 }
@@ -39,7 +55,74 @@ pub(super) fn extent(reader: &mut Reader) -> Result<Extent, QueryError> {
     if !reader.take("[") {
         return Err(reader.expected("a window, such as [RANGE 10s STEP 1s]"));
     }
-    let has_step = |reader: &mut Reader| reader.take("STEP") || reader.take("SLIDE");
+    extent_and_bracket(reader, "`RANGE`, `ELEMENTS` or `TRIPLES`")
+}
+
+fn has_step(reader: &mut Reader) -> bool {
+    reader.take("STEP") || reader.take("SLIDE")
+}
+
+/// A name and its place.
+type Name = (String, Range<usize>);
+
+/// Reads the window at `place` in the text of an SQL query: its extent, and the name after any `LATEST BY`.
+pub(crate) fn sql_window(text: &str, place: Range<usize>) -> Result<(Extent, Option<Name>), QueryError> {
+    let in_whole_text = |token| Token {
+        start: place.start + Token::place(&token).start,
+        ..token
+    };
+    let tokens: Vec<Token> = tokenise(&text[place.clone()]).map(in_whole_text).collect();
+    let reader = &mut Reader {
+        text,
+        tokens: &tokens,
+        next: 0,
+    };
+    reader.expect("[")?;
+    let mut latest_by = None;
+    if reader.take("LATEST") {
+        reader.expect("BY")?;
+        latest_by = Some(column_name(reader)?);
+    }
+
+    let next_is =
+        |ahead: usize, words: &[&str]| tokens.get(reader.next + ahead).is_some_and(|token| token.is_any(words));
+    let expected = "`RANGE`, `ELEMENTS` or `LATEST BY`";
+    if next_is(0, &["TRIPLES"]) || next_is(1, &["TRIPLES"]) {
+        return Err(reader.expected(expected));
+    }
+    if next_is(0, &["RANGE"]) && next_is(1, &["ALL"]) {
+        reader.next += 2;
+    } else if latest_by.is_none() || !next_is(0, &["STEP", "SLIDE", "]"]) {
+        return Ok((extent_and_bracket(reader, expected)?, latest_by));
+    }
+    let step = if has_step(reader) {
+        Some(duration(reader)?)
+    } else {
+        None
+    };
+    reader.expect("]")?;
+    Ok((Extent::All { step }, latest_by))
+}
+
+/// A word, or words with dots between them. Each may stand in double quotes.
+fn column_name(reader: &mut Reader) -> Result<Name, QueryError> {
+    let first = reader.next;
+    let mut parts = Vec::new();
+    loop {
+        let part = reader.take_if(|token| token.kind == Kind::Word || token.text.starts_with('"'));
+        parts.push(
+            part.ok_or_else(|| reader.expected("a column's name"))?
+                .text
+                .trim_matches('"'),
+        );
+        if !reader.take(".") {
+            return Ok((parts.join("."), reader.since(first)));
+        }
+    }
+}
+
+/// Reads on from a window's first keyword, which is one of `expected`.
+fn extent_and_bracket(reader: &mut Reader, expected: &str) -> Result<Extent, QueryError> {
     let is_range = reader.take("RANGE");
     let extent = if reader.take("TRIPLES") {
         Extent::Triples { count: count(reader)? }
@@ -59,7 +142,7 @@ pub(super) fn extent(reader: &mut Reader) -> Result<Extent, QueryError> {
             range => Extent::Moving { range },
         }
     } else {
-        return Err(reader.expected("`RANGE`, `ELEMENTS` or `TRIPLES`"));
+        return Err(reader.expected(expected));
     };
     match extent {
         _ if reader.take("]") => Ok(extent),

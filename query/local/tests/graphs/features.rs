@@ -2,7 +2,7 @@
 
 use crate::support::{PREFIXES, events, results, run, show};
 use gridtide_local::GraphOptions;
-use gridtide_sparql::Plan;
+use gridtide_plans::Plan;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng};
 
 const TUMBLING: &str = "FROM STREAM <s> [RANGE 10s TUMBLING]";

@@ -2,8 +2,8 @@ use crate::support::{PREFIXES, events, run, show, show_table};
 use gridtide_language::graph::parse_static_query;
 use gridtide_local::{GraphOptions, LocalQuery, StaticGraphs};
 use gridtide_model::{EventBatch, Millis, Position};
+use gridtide_plans::{Budget, Pause, Place, Plan, Selector, Start, answer_once};
 use gridtide_rdf::projected_batch::ProjectedBatchReader;
-use gridtide_sparql::{Budget, Pause, Place, Plan, Selector, Start, answer_once};
 use std::time::Duration;
 
 #[test]

@@ -5,6 +5,7 @@ mod limits;
 mod query_groups;
 mod random;
 mod snapshots;
+mod sql;
 mod support;
 mod updates;
 mod w3c;

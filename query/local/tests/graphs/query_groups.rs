@@ -3,9 +3,7 @@
 use crate::support::{PREFIXES, events, group, run, seeds, show, statics};
 use gridtide_local::GraphOptions;
 use gridtide_model::{EventBatch, GraphResult, Position};
-use gridtide_sparql::{
-    Budget, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, QueryGroupPlan, Runner, Selector, Start,
-};
+use gridtide_plans::{Budget, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, Runner, Selector, Start};
 use gridtide_testkit::graphs;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
 use std::collections::BTreeSet;
@@ -59,11 +57,11 @@ fn likeness_goes_by_what_a_query_does() {
 #[test]
 fn a_common_pattern_is_evaluated_once() {
     let plan = |rest: &str| Plan::parse(&format!("{PREFIXES} SELECT {rest} FROM STREAM <s> [RANGE 1s]")).unwrap();
-    let query_group = QueryGroupPlan::new(&[
+    let query_group = Plan::of_group(&[
         plan("?a ?c { ?a :p ?b . ?b :q ?c }"),
         plan("(COUNT(?z) AS ?n) { ?x :p ?y . ?y :q ?z } GROUP BY ?x"),
     ]);
-    assert_eq!(query_group.steps(), (9, 5));
+    assert_eq!(query_group.shared_steps(), Some((9, 5)));
 }
 
 #[test]
@@ -159,8 +157,8 @@ fn a_member_that_joins_late_gives_what_it_would_have_all_along() {
         if members.is_empty() {
             continue;
         }
-        let query_group = QueryGroupPlan::new(&templates.into_iter().map(|(_, plan)| plan).collect::<Vec<_>>());
-        let mut runner = Runner::shared(
+        let query_group = Plan::of_group(&templates.into_iter().map(|(_, plan)| plan).collect::<Vec<_>>());
+        let mut runner = Runner::new(
             &query_group,
             &Start::default(),
             Budget {
@@ -169,7 +167,7 @@ fn a_member_that_joins_late_gives_what_it_would_have_all_along() {
             },
         );
         let (mut selector, batch): (_, EventBatch) = (
-            Selector::new(&query_group.plan, 0, 1),
+            Selector::new(&query_group, 0, 1),
             stream.iter().map(graphs::packed).collect(),
         );
         let mut results: Vec<(usize, GraphResult)> = Vec::new();

@@ -1,7 +1,7 @@
 use crate::support::run;
 use gridtide_local::GraphOptions;
+use gridtide_plans::{Budget, Plan};
 use gridtide_rdf::statics::StaticGraph;
-use gridtide_sparql::{Budget, Plan};
 use gridtide_testkit::graphs::{self, Rows, from_nothing, rows_of};
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
 use spareval::QueryEvaluator;
@@ -31,7 +31,7 @@ fn random_queries_agree_with_evaluating_every_window_from_nothing() {
         let plan = Plan::parse(&text).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{text}"));
         let expected = from_nothing(
             &QueryEvaluator::new().without_optimizations(),
-            &plan.query,
+            plan.graph_query().unwrap(),
             &streams,
             &statics,
         );

@@ -3,11 +3,10 @@
 use crate::support::{group, seeds, statics};
 use gridtide_local::StaticGraphs;
 use gridtide_model::{EventBatch, GraphCursor, GraphResult, Position, Tally};
-use gridtide_proto::internal;
-use gridtide_sparql::{
-    Budget, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, QueryGroupPlan, Runner, SNAPSHOT_FORMAT,
-    Selector, Start,
+use gridtide_plans::{
+    Budget, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, Runner, SNAPSHOT_FORMAT, Selector, Start,
 };
+use gridtide_proto::internal;
 use gridtide_testkit::graphs;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
 use prost::Message;
@@ -73,11 +72,8 @@ impl Case {
             ..Start::default()
         };
         let (mut runner, plan) = if self.is_shared {
-            let query_group = QueryGroupPlan::new(&Vec::from_iter(templates.values().cloned()));
-            (
-                Runner::shared(&query_group, &start, self.budget),
-                query_group.plan.clone(),
-            )
+            let query_group = Plan::of_group(&Vec::from_iter(templates.values().cloned()));
+            (Runner::new(&query_group, &start, self.budget), query_group.clone())
         } else {
             (Runner::new(&plans[0], &start, self.budget), plans[0].clone())
         };
@@ -130,7 +126,7 @@ impl Case {
         let mut results = Vec::new();
         let mut snapshots = Vec::new();
         loop {
-            runner.seeks_rest = after.is_none();
+            runner.seek_rest(after.is_none());
             match runner.run(&mut results).unwrap() {
                 Pause::Statics(version) => runner.supply(version, Some(&self.statics)).unwrap(),
                 Pause::Finished => return (results, snapshots),

@@ -2,7 +2,7 @@ use crate::support::{PREFIXES, graphs, show_table};
 use gridtide_language::graph::{parse_static_query, parse_update};
 use gridtide_local::StaticGraphs;
 use gridtide_model::Millis;
-use gridtide_sparql::{Budget, answer_once, apply_update};
+use gridtide_plans::{Budget, answer_once, apply_update};
 
 /// Every quad after an update of two graphs, as the catalogue would apply it.
 fn after(update: &str) -> Result<String, String> {

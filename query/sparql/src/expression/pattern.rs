@@ -3,7 +3,7 @@
 
 use super::functions::check_text_bytes;
 use crate::Failure;
-use crate::budget::Room;
+use crate::meter::Room;
 use gridtide_rdf::Term;
 use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::{Hir, HirKind};

@@ -2,13 +2,13 @@
 
 use super::{Operator, Side};
 use crate::Failure;
-use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::packed::Held;
 use crate::plan::{Relation, Variable};
 use crate::rows::{Delta, Picker, Row};
 use foldhash::HashSet;
+use gridtide_instants::{Archive, Kept};
 
 pub(super) struct Gate {
     template: usize,

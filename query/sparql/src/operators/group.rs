@@ -3,12 +3,12 @@
 use super::Operator;
 use super::aggregate::Accumulator;
 use crate::Failure;
-use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::Marks;
 use crate::plan::{Aggregate, Relation, Variable};
 use crate::rows::{Bag, Delta, Picker, Row, consolidate};
 use foldhash::HashMap;
+use gridtide_instants::{Archive, Kept};
 use serde::{Deserialize, Serialize};
 
 pub(super) struct Distinct {

@@ -2,13 +2,13 @@
 
 use super::{Operator, Side};
 use crate::Failure;
-use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::expression::{Expression, Scope};
 use crate::packed::Held;
 use crate::plan::{JoinKind, Relation, Variable, common, distinct};
 use crate::rows::{Delta, Row, consolidate};
+use gridtide_instants::{Archive, Kept};
 
 /// Keeps every sum of counts well within its type.
 const MAX_COPIES: i64 = 1 << 38;

@@ -1,13 +1,13 @@
 //! The operators that have no inputs.
 
 use super::Operator;
-use crate::archive::{Archive, Kept};
 use crate::dataflow::{Context, Scanning};
 use crate::dictionary::{Marks, TermId};
 use crate::plan::{Relation, Slot, Variable};
 use crate::rows::{Bag, Delta, Picker, consolidate};
-use crate::selector::share_of;
 use crate::{Failure, outside};
+use gridtide_instants::share_of;
+use gridtide_instants::{Archive, Kept};
 use gridtide_rdf::Term;
 use gridtide_rdf::term::stored;
 use spargebra::algebra::{GraphPattern, PropertyPathExpression};

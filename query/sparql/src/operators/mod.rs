@@ -13,11 +13,11 @@ mod top;
 pub(crate) use side::Side;
 
 use crate::Failure;
-use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::Marks;
 use crate::plan::{Operation, Relation};
 use crate::rows::{Bag, Delta};
+use gridtide_instants::{Archive, Kept};
 
 pub(crate) trait Operator: Send {
     /// The first call gives all of the operator's output, even if the inputs are empty.

@@ -1,12 +1,12 @@
 //! Rows by a key: hashed while they are few, and packed once they are many.
 
 use crate::Failure;
-use crate::archive::{Archive, Kept};
 use crate::dictionary::{Marks, TermId};
 use crate::packed::{Held, Packed};
 use crate::plan::{Variable, distinct};
 use crate::rows::{Picker, Row, as_rows};
 use foldhash::HashMap;
+use gridtide_instants::{Archive, Kept};
 use serde::{Deserialize, Serialize};
 use std::collections::hash_map::Entry;
 

@@ -1,13 +1,13 @@
 //! LIMIT and OFFSET. All rows stay in a range tree, and the slice is a walk from its best end.
 
 use super::Operator;
-use crate::archive::{Archive, Kept, keep};
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::plan::{Relation, Variable};
 use crate::rows::{Bag, Delta, Picker, Row, consolidate};
 use crate::{Failure, order};
 use gridtide_cells::RangeTree;
+use gridtide_instants::{Archive, Kept, keep};
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
 

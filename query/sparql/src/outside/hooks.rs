@@ -3,8 +3,8 @@
 
 use super::median::Median;
 use super::or_unwind;
-use crate::budget::Room;
 use crate::expression::pattern;
+use crate::meter::Room;
 use gridtide_language::graph::MEDIAN;
 use gridtide_model::Millis;
 use gridtide_rdf::Term;

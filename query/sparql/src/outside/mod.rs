@@ -5,10 +5,10 @@ pub(crate) mod hooks;
 mod median;
 
 use crate::Failure;
-use crate::budget::Room;
 use crate::dataflow::Context;
 use crate::dictionary::TermId;
 use crate::expression::Correlated;
+use crate::meter::Room;
 use crate::store::Table;
 use gridtide_rdf::Term;
 use gridtide_rdf::term::stored;

@@ -81,7 +81,7 @@ impl Plan {
         let Some(partition) = &self.partition else {
             return "placed on one worker, as no variable is in every pattern that reads a window".to_owned();
         };
-        let first = if self.has_long_windows() {
+        let first = if self.query.windowing().is_long() {
             "on one worker, which takes snapshots; if it does not fit there, "
         } else {
             ""

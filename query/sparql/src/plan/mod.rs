@@ -21,8 +21,7 @@ use crate::dictionary::{Dictionary, TermId};
 use crate::expression::Function;
 use foldhash::HashSet;
 use gridtide_language::QueryError;
-use gridtide_language::graph::{Emission, Extent, GraphQuery, StaticRole, parse_graph_query, with_deep_stack};
-use gridtide_model::{GraphCursor, Millis};
+use gridtide_language::graph::{GraphQuery, StaticRole, parse_graph_query, with_deep_stack};
 use gridtide_rdf::Term;
 use partition::Partition;
 use patterns::Translator;
@@ -231,35 +230,14 @@ impl Plan {
             .any(|relation| relation.is_volatile() || matches!(relation.operation, Operation::Path { .. }))
     }
 
-    /// Whether each result stands alone, as under RSTREAM.
-    pub fn emits_whole(&self) -> bool {
-        self.query.emission == Emission::Whole
-    }
-
-    /// A time that no result after `cursor` is before.
-    pub fn earliest_after(&self, cursor: GraphCursor) -> Millis {
-        let query = &self.query;
-        let is_stepped = |extent: &Extent| matches!(extent, Extent::Stepped { .. });
-        let is_timed = query.every.is_some() || query.windows.iter().all(|window| is_stepped(&window.extent));
-        if !is_timed {
-            return cursor.time;
-        }
-        let periods = query.timing().periods;
-        let next_instants = periods.into_iter().map(|period| cursor.time.next_multiple_of(period));
-        next_instants.min().unwrap_or(cursor.time)
-    }
-
-    /// With long windows, a snapshot is worth more than partitioning.
-    pub fn has_long_windows(&self) -> bool {
-        self.query
-            .lookbacks()
-            .iter()
-            .any(|lookback| lookback.time >= Millis::days(1))
-    }
-
     /// Whether the query can be split over several workers.
     pub fn is_partitioned(&self) -> bool {
         self.partition.is_some()
+    }
+
+    /// Whether the plan mentions a term, which is in its stored form.
+    pub fn has_constant(&self, term: &str) -> bool {
+        self.constants.find(term).is_some()
     }
 
     /// `stored` is a predicate in its stored form.

@@ -11,12 +11,12 @@ mod tail;
 
 pub(crate) use predicate_index::PredicateIndex;
 
-use crate::archive::{Archive, Kept, keep};
-use crate::budget::guarded;
 use crate::dataflow::Dataflow;
 use crate::dictionary::Marks;
 use crate::{Failure, QueryGroupPlan};
 use foldhash::{HashMap, HashSet};
+use gridtide_instants::guarded;
+use gridtide_instants::{Archive, Kept, keep};
 use gridtide_model::{BarrierId, GraphCursor, GraphResult, MemberResult, ResultKind};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;

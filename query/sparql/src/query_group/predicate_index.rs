@@ -2,13 +2,13 @@
 
 use super::Member;
 use super::index::{Filter, Index, key_of};
-use crate::archive::{Archive, Kept};
 use crate::dataflow::Context;
 use crate::dictionary::TermId;
 use crate::expression::{Expression, Function, Scope};
 use crate::plan::Test;
 use crate::{Failure, QueryGroupPlan};
 use foldhash::{HashMap, HashSet};
+use gridtide_instants::{Archive, Kept};
 use std::sync::Arc;
 
 /// The members of one template.

@@ -3,7 +3,6 @@
 
 use super::tail::Tail;
 use super::{Member, PredicateIndex};
-use crate::archive::{Archive, Kept, keep};
 use crate::circuit::Circuit;
 use crate::dataflow::{Context, Dataflow, Scanning};
 use crate::dictionary::{Dictionary, Marks};
@@ -13,6 +12,7 @@ use crate::plan::{Template, Test};
 use crate::rows::{Delta, Row, consolidate};
 use crate::{Failure, QueryGroupPlan};
 use foldhash::{HashMap, HashSet};
+use gridtide_instants::{Archive, Kept, keep};
 use gridtide_language::graph::Emission;
 use gridtide_model::{GraphCursor, GraphResult};
 use std::sync::Arc;

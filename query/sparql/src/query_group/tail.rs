@@ -2,13 +2,13 @@
 
 use super::failed;
 use crate::Failure;
-use crate::archive::{Archive, Kept, keep};
 use crate::circuit::Circuit;
 use crate::dataflow::Context;
 use crate::dictionary::{Dictionary, Marks};
 use crate::emitter::Emitter;
 use crate::plan::Template;
 use crate::rows::Delta;
+use gridtide_instants::{Archive, Kept, keep};
 use gridtide_model::MemberResult;
 
 /// What a tail costs besides the rows that it holds.

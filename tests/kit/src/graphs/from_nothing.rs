@@ -120,6 +120,7 @@ impl<'a> Oracle<'a> {
         let is_due = |time: i64, period: i64| time % period == 0 && !(is_final && time - period > from);
         let periods = self
             .query
+            .windowing()
             .timing()
             .periods
             .iter()
@@ -242,6 +243,11 @@ pub fn from_nothing(
         oracle.pass_time(std::mem::replace(&mut clock, time), time, false, streams);
         oracle.take_event(source, &streams[source][..=index]);
     }
-    oracle.pass_time(clock, clock + query.timing().longest_lead().0, true, streams);
+    oracle.pass_time(
+        clock,
+        clock + query.windowing().timing().longest_lead().0,
+        true,
+        streams,
+    );
     oracle.results
 }

@@ -1,17 +1,16 @@
-//! Tells a file's separator and columns from its first lines.
+//! Tells a file of trips' separator and columns from its first lines.
 
 use super::dialect::Dialect;
 use super::plain::PlainParser;
-use super::split::Splitter;
-use crate::encoding::utf8_or_windows_1252;
-use crate::input::lines::lines;
+use super::split::{SEPARATORS, Splitter};
+use crate::input::lines::{HEAD_LINES, lines};
+use crate::input::notation::{Flaw, Notation};
 use crate::input::time::DateOrder;
 use crate::input::trips::columns::{ColumnChoice, Layout};
-use crate::input::trips::field::{DEBS_FIELDS, Flaw, Notation};
-use crate::input::trips::line_format::{HEAD_LINES, Unknown};
+use crate::input::trips::field::DEBS_FIELDS;
+use crate::input::trips::line_format::Unknown;
 use gridtide_model::{Millis, Trip};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
 /// A title may happen to have a word or two that are also names of columns.
 const NAMES_IN_A_HEADER: usize = 3;
 
@@ -113,11 +112,7 @@ fn best_split(splitters: &mut [Splitter], line: &[u8], choices: &[ColumnChoice])
 }
 
 fn split(splitter: &mut Splitter, line: &[u8], choices: &[ColumnChoice]) -> Option<Split> {
-    let texts = splitter.split(line).ok()?;
-    let mut fields: Vec<String> = texts.map(|text| utf8_or_windows_1252(text).trim().to_owned()).collect();
-    while fields.last().is_some_and(String::is_empty) {
-        fields.pop();
-    }
+    let fields = splitter.names(line)?;
     Some(Split {
         separator: splitter.separator(),
         score: Layout::score(&fields, choices),
@@ -130,7 +125,7 @@ fn check_row(dialect: &Dialect, line: &[u8]) -> Result<(), String> {
     match parse_in_any_order(dialect, line) {
         Ok(Some(trip)) if trip.time() != Millis::NEVER => Ok(()),
         Ok(_) => Err("it has no dropoff time".to_owned()),
-        Err(Flaw::Unreadable(reason) | Flaw::Ambiguous(reason)) => Err(reason),
+        Err(flaw) => Err(flaw.into_problem()),
     }
 }
 

@@ -3,8 +3,8 @@
 //! It gives up on anything unusual, and the plain parser then decides. It never accepts what that would not.
 
 use super::scan::{SPAN, Scan};
+use crate::input::notation::Notation;
 use crate::input::time::time_of_day;
-use crate::input::trips::field::Notation;
 use gridtide_language::{local_midnight, parse_decimal};
 use gridtide_model::{EventBatch, Label, MISSING, Millis, Number};
 use std::ops::Range;

@@ -1,23 +1,32 @@
-//! Trips in CSV. Each line is one row, so a stray quote spoils no row but its own.
+//! CSV. Each line is one row, so a stray quote spoils no row but its own.
 //!
-//! `detect` finds a file's `dialect`. Each row is then offered to the `fast` parser, which finds its commas by `scan`,
-//! and otherwise to the `plain` one, which has `split` cut it into fields.
+//! For trips, `detect` finds a file's `dialect`. Each row is then offered to the `fast` parser, which finds its commas by
+//! `scan`, and otherwise to the `plain` one, which has `split` cut it into fields. For any other columns, `header` finds
+//! their names, and `rows` gives each line's values.
 
 mod detect;
 mod dialect;
 mod fast;
+mod header;
 mod plain;
+mod rows;
 mod scan;
 mod split;
 
+pub(super) use header::find_header;
+
 use super::chunk::{Chunk, Place};
+use super::notation::Notation;
+use super::own::records::RowFormat;
 use super::trips::columns::{ColumnChoice, Layout};
-use super::trips::field::{Field, Notation};
+use super::trips::field::Field;
 use super::trips::line_format::{LineFormat, Unknown};
 use super::trips::rows::Rows;
 use dialect::Dialect;
 use fast::FastParser;
+use gridtide_model::StreamColumns;
 use plain::PlainParser;
+use rows::CsvRows;
 use scan::Scan;
 use split::Splitter;
 use std::sync::Arc;
@@ -56,10 +65,19 @@ impl LineFormat for Dialect {
     fn parse(&self, chunk: Chunk, start: usize, notation: Notation) -> Result<Chunk, String> {
         scan::with_best(Parse {
             dialect: self,
-            chunk,
+            chunk: Chunk {
+                has_other_columns: self.layout.0.contains(&None),
+                ..chunk
+            },
             start,
             notation,
         })
+    }
+
+    fn other_columns(&self) -> Option<Box<dyn RowFormat>> {
+        let is_other = |place: usize| self.layout.0[place].is_none();
+        let has_others = (0..self.header.len()).any(is_other) && self.header.len() <= StreamColumns::MAX;
+        has_others.then(|| Box::new(CsvRows::new(self.separator, &self.header, is_other)) as _)
     }
 }
 

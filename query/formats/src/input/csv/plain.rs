@@ -1,9 +1,8 @@
 //! The parser that decides what a row means.
 
 use super::dialect::Dialect;
-use super::split::{Splitter, UnclosedQuote};
-use crate::encoding::utf8_or_windows_1252;
-use crate::input::trips::field::{Flaw, Notation};
+use super::split::Splitter;
+use crate::input::notation::{Flaw, Notation};
 use gridtide_model::Trip;
 
 pub(super) struct PlainParser<'a> {
@@ -24,21 +23,9 @@ impl PlainParser<'_> {
     /// Reads a line without its newline. A blank one, or the header again, is no row.
     pub fn parse(&mut self, line: &[u8]) -> Result<Option<Trip>, Flaw> {
         let Dialect { layout, header, .. } = self.dialect;
-        let fields = match self.splitter.split(line) {
-            Ok(fields) => fields,
-            Err(UnclosedQuote) => return Err(Flaw::Unreadable("a quote is never closed".to_owned())),
-        };
-        if fields.clone().all(is_empty) || repeats_header(fields.clone(), header) {
+        let Some(fields) = self.splitter.split_row(line, layout.0.len(), header)? else {
             return Ok(None);
-        }
-        // A further value may mean that a separator inside a field has shifted the rest.
-        let columns = layout.0.len();
-        if fields.len() < columns || !fields.clone().skip(columns).all(is_empty) {
-            return Err(Flaw::Unreadable(format!(
-                "it has {} fields, not {columns}",
-                fields.len()
-            )));
-        }
+        };
         let mut trip = Trip::default();
         for (text, field) in fields.zip(&layout.0) {
             if let Some(field) = field {
@@ -47,16 +34,4 @@ impl PlainParser<'_> {
         }
         Ok(Some(trip))
     }
-}
-
-fn is_empty(text: &[u8]) -> bool {
-    text.trim_ascii().is_empty()
-}
-
-fn repeats_header<'a>(fields: impl ExactSizeIterator<Item = &'a [u8]>, header: &[String]) -> bool {
-    !header.is_empty()
-        && fields.len() >= header.len()
-        && fields
-            .zip(header)
-            .all(|(text, name)| utf8_or_windows_1252(text).trim() == name)
 }

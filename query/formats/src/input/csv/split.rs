@@ -1,7 +1,10 @@
 //! Cuts a line of CSV into fields.
 
-use crate::encoding::without_mark;
+use crate::encoding::{utf8_or_windows_1252, without_mark};
+use crate::input::notation::Flaw;
 use csv_core::{ReadRecordResult, ReaderBuilder, Terminator};
+
+pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// A line has an odd number of quotes.
 pub(super) struct UnclosedQuote;
@@ -55,6 +58,37 @@ impl Splitter {
         }))
     }
 
+    /// The fields of a line that must have `columns` of them. None for a blank line, or for the header again.
+    pub fn split_row<'a>(
+        &'a mut self,
+        line: &'a [u8],
+        columns: usize,
+        header: &[String],
+    ) -> Result<Option<impl Iterator<Item = &'a [u8]> + use<'a>>, Flaw> {
+        let Ok(fields) = self.split(line) else {
+            return Err(Flaw::Unreadable("a quote is never closed".to_owned()));
+        };
+        if fields.clone().all(is_empty) || repeats_header(fields.clone(), header) {
+            return Ok(None);
+        }
+        // A further value may mean that a separator inside a field has shifted the rest.
+        if fields.len() < columns || !fields.clone().skip(columns).all(is_empty) {
+            let problem = format!("it has {} fields, not {columns}", fields.len());
+            return Err(Flaw::Unreadable(problem));
+        }
+        Ok(Some(fields))
+    }
+
+    /// The fields of a line as the names of a header, without the empty ones at the end. None if a quote is never closed.
+    pub fn names(&mut self, line: &[u8]) -> Option<Vec<String>> {
+        let texts = self.split(line).ok()?;
+        let mut names: Vec<String> = texts.map(|text| utf8_or_windows_1252(text).trim().to_owned()).collect();
+        while names.last().is_some_and(String::is_empty) {
+            names.pop();
+        }
+        Some(names)
+    }
+
     fn find_separators(&mut self, line: &[u8]) {
         self.ends.clear();
         for (index, byte) in line.iter().enumerate() {
@@ -81,4 +115,16 @@ impl Splitter {
         self.ends
             .truncate(fields + usize::from(last == ReadRecordResult::Record));
     }
+}
+
+fn is_empty(text: &[u8]) -> bool {
+    text.trim_ascii().is_empty()
+}
+
+fn repeats_header<'a>(fields: impl ExactSizeIterator<Item = &'a [u8]>, header: &[String]) -> bool {
+    !header.is_empty()
+        && fields.len() >= header.len()
+        && fields
+            .zip(header)
+            .all(|(text, name)| utf8_or_windows_1252(text).trim() == name)
 }

@@ -47,6 +47,7 @@ pub(super) fn open(
     };
     Ok(Reader {
         contents: Some(Contents::ALL),
+        has_rows: true,
         notice: None,
         rdf: Some(format),
         source,

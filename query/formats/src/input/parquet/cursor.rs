@@ -1,7 +1,7 @@
 //! Goes through the row groups of a file, and reads some of their columns a few thousand rows at a time.
 
 use super::pages::Room;
-use super::values::{Value, read_column};
+use super::values::{Value, is_text, read_column};
 use parquet::column::reader::ColumnReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
@@ -9,9 +9,14 @@ use parquet::schema::types::ColumnDescPtr;
 use std::fs::File;
 use std::sync::Arc;
 
+/// A chunk ends at this many rows, or once it has this many bytes.
 const CHUNK_ROWS: usize = 4096;
+const CHUNK_BYTES: usize = 16 << 20;
+/// Its size is checked after this many texts, each of which may be long.
+const TEXTS_PER_STEP: usize = 512;
 
 /// Some rows of the wanted columns.
+#[derive(Default)]
 pub(super) struct Columns {
     pub rows: usize,
     /// For each wanted column, a value for each row.
@@ -25,7 +30,7 @@ struct OpenColumn {
 
 pub(super) struct Cursor {
     file: Arc<File>,
-    metadata: ParquetMetaData,
+    metadata: Arc<ParquetMetaData>,
     /// The index of each column that is to be read.
     wanted: Vec<usize>,
     next_group: usize,
@@ -36,9 +41,9 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub fn new(file: File, metadata: ParquetMetaData, wanted: Vec<usize>) -> Cursor {
+    pub fn new(file: Arc<File>, metadata: Arc<ParquetMetaData>, wanted: Vec<usize>) -> Cursor {
         Cursor {
-            file: Arc::new(file),
+            file,
             metadata,
             wanted,
             next_group: 0,
@@ -54,11 +59,20 @@ impl Cursor {
             }
             self.open_next_group()?;
         }
-        let rows = self.rows_left.min(CHUNK_ROWS);
-        self.rows_left -= rows;
-        let mut values = Vec::new();
-        for column in &mut self.columns {
-            values.push(read_column(&mut column.reader, &column.descriptor, rows)?);
+        let texts_per_row = self.columns.iter().filter(|column| is_text(&column.descriptor)).count();
+        let step = TEXTS_PER_STEP.checked_div(texts_per_row).unwrap_or(CHUNK_ROWS).max(1);
+        let mut values: Vec<Vec<Value>> = self.columns.iter().map(|_| Vec::new()).collect();
+        let mut rows = 0;
+        let mut bytes = 0;
+        while self.rows_left > 0 && rows < CHUNK_ROWS && bytes < CHUNK_BYTES {
+            let step = step.min(self.rows_left).min(CHUNK_ROWS - rows);
+            for (column, values) in self.columns.iter_mut().zip(&mut values) {
+                let more = read_column(&mut column.reader, &column.descriptor, step)?;
+                bytes += more.iter().map(Value::heap_bytes).sum::<usize>();
+                values.extend(more);
+            }
+            self.rows_left -= step;
+            rows += step;
         }
         Ok(Some(Columns { rows, values }))
     }

@@ -1,57 +1,184 @@
-//! Trips in Parquet. Only the columns that hold a field are decoded. A row's number counts as its line.
+//! Parquet. A row's number counts as its line, and a struct's fields have dotted names.
 
 mod cursor;
 mod header;
 mod pages;
+mod rows;
 #[cfg(test)]
 mod tests;
+mod trips;
 mod values;
 
-use super::chunk::{Chunk, Place};
+use super::choice::{Attempt, Unknown, choose};
+use super::chunk::Chunk;
 use super::error::InputError;
 use super::file::Input;
-use super::pool::{Piece, Source};
+use super::notation::Notation;
+use super::own::reading::ColumnReader;
+use super::pool::Source;
 use super::reader::{ReadOptions, Reader};
 use super::trips::columns::Layout;
-use super::trips::field::{Field, Flaw, Notation};
-use super::trips::rows::Rows;
-use super::trips::writer::TripWriter;
 use cursor::{Columns, Cursor};
-use gridtide_model::{Millis, Number, Trip, wall_micros};
+use gridtide_model::{StreamColumns, wall_micros};
 use pages::TooLarge;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use rows::ParquetRows;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use values::{MAX_TEXT_BYTES, Value};
+use std::sync::Arc;
+use trips::TripParser;
+
+/// A file whose footer has been read.
+struct ParquetFile<'a> {
+    input: &'a Input,
+    file: Arc<File>,
+    footer: Arc<ParquetMetaData>,
+    /// Of all its columns.
+    names: Vec<String>,
+}
+
+/// Which columns are read, and as what.
+#[derive(Clone)]
+struct Parser {
+    /// The index in the file of each column that is read.
+    wanted: Vec<usize>,
+    trips: Option<TripParser>,
+    /// What reads the columns that hold no field of a trip, and for each wanted column its name if it is one of those.
+    others: Option<(ColumnReader, Arc<[Option<String>]>)>,
+    notation: Notation,
+}
 
 pub(super) fn open(input: &Input, file: File, options: &ReadOptions) -> Result<Reader, InputError> {
     let bytes = file.metadata().map_err(|cause| input.io_error(cause))?.len();
     let footer = guarded(input, || ParquetMetaDataReader::new().parse_and_finish(&file))?;
-    let metadata = footer.file_metadata();
-    let bytes_per_row = bytes as f64 / metadata.num_rows().max(1) as f64;
-    let columns = metadata.schema_descr().columns();
-    let names: Vec<String> = columns.iter().map(|column| column.path().string()).collect();
-    let layout = Layout::from_names(&names, &options.columns).map_err(|problem| input.format_error(problem))?;
+    let bytes_per_row = bytes as f64 / footer.file_metadata().num_rows().max(1) as f64;
+    let columns = footer.file_metadata().schema_descr().columns().iter();
+    let file = ParquetFile {
+        input,
+        names: columns.map(|column| column.path().string()).collect(),
+        file: Arc::new(file),
+        footer: Arc::new(footer),
+    };
 
-    let wanted = (0..layout.0.len())
-        .filter(|column| layout.0[*column].is_some())
-        .collect();
-    let cursor = Cursor::new(file, footer, wanted);
-    let parser = Parser {
-        fields: layout.0.iter().flatten().copied().collect(),
-        notation: Notation {
+    let mut reader = Reader::empty();
+    let mut damage = None;
+    let as_trips = || {
+        Layout::from_names(&file.names, &options.choices)
+            .map(Some)
+            .map_err(Unknown::Ever)
+    };
+    let as_own = || match file.first_rows(&file.parser(None, options)) {
+        Ok(records) => Ok(Attempt {
+            format: None,
+            records: Box::new(records),
+            is_structured: true,
+        }),
+        Err(error) => Err(damage.insert(error).to_string()),
+    };
+    let layout = match choose(options, as_trips, as_own) {
+        Ok(layout) => layout,
+        Err(Unknown::NoRows) => return Ok(reader),
+        Err(unknown) => return Err(damage.unwrap_or_else(|| input.format_error(unknown.problem()))),
+    };
+    reader.has_rows = true;
+    let parser = file.parser(layout.as_ref(), options);
+    if let Some(layout) = &layout {
+        reader.contents = Some(layout.contents());
+        reader.notice = layout.notice();
+        if let Some((others, _)) = &parser.others {
+            others.learn(&others.survey(&mut file.first_rows(&parser)?));
+        }
+    } else {
+        reader.notice = file.notice_of_lists();
+    }
+    reader.source = pieces(input.clone(), file.cursor(&parser), parser, bytes_per_row);
+    Ok(reader)
+}
+
+impl ParquetFile<'_> {
+    /// Whether a column has one value a row, and so is in no list or map.
+    fn is_flat(&self, column: usize) -> bool {
+        self.footer
+            .file_metadata()
+            .schema_descr()
+            .column(column)
+            .max_rep_level()
+            == 0
+    }
+
+    fn notice_of_lists(&self) -> Option<String> {
+        let first = (0..self.names.len()).find(|column| !self.is_flat(*column))?;
+        Some(format!("lists and maps are left out, such as {:?}", self.names[first]))
+    }
+
+    /// A parser for trips of this layout, or with none, for events of the file's own columns.
+    fn parser(&self, layout: Option<&Layout>, options: &ReadOptions) -> Parser {
+        let field_in = |column: usize| layout.and_then(|layout| layout.0[column]);
+        let others = match layout {
+            Some(layout) if layout.0.contains(&None) && layout.0.len() <= StreamColumns::MAX => {
+                options.reader_beside_trips()
+            }
+            Some(_) => None,
+            None => Some(options.reader_of_events()),
+        };
+        let is_other = |column: usize| others.is_some() && field_in(column).is_none() && self.is_flat(column);
+        let is_wanted = |column: &usize| field_in(*column).is_some() || is_other(*column);
+        // One column too many is enough for each row to be refused.
+        let wanted: Vec<usize> = (0..self.names.len())
+            .filter(is_wanted)
+            .take(StreamColumns::MAX + 1)
+            .collect();
+        let names = wanted
+            .iter()
+            .map(|column| is_other(*column).then(|| self.names[*column].clone()));
+        let names = names.collect();
+        let notation = Notation {
             zone: options.zone.clone(),
             date_order: options.date_order,
             decimal_comma: false,
-        },
-    };
-    Ok(Reader {
-        contents: Some(layout.contents()),
-        notice: layout.notice(),
-        rdf: None,
-        source: pieces(input.clone(), cursor, parser, bytes_per_row),
-    })
+        };
+        Parser {
+            trips: layout.map(|_| TripParser {
+                fields: wanted.iter().map(|column| field_in(*column)).collect(),
+                notation: notation.clone(),
+            }),
+            others: others.map(|reader| (reader, names)),
+            wanted,
+            notation,
+        }
+    }
+
+    fn cursor(&self, parser: &Parser) -> Cursor {
+        Cursor::new(self.file.clone(), self.footer.clone(), parser.wanted.clone())
+    }
+
+    /// The first rows of the columns that hold no field of a trip.
+    fn first_rows(&self, parser: &Parser) -> Result<ParquetRows, InputError> {
+        let columns = guarded(self.input, || self.cursor(parser).next())?;
+        Ok(ParquetRows {
+            names: parser
+                .others
+                .as_ref()
+                .map(|(_, names)| names.clone())
+                .unwrap_or_default(),
+            columns: Arc::new(columns.unwrap_or_default()),
+        })
+    }
+}
+
+impl Parser {
+    /// Fills in `chunk`. An error is about the whole input.
+    fn parse(self, mut chunk: Chunk, columns: Columns) -> Result<Chunk, String> {
+        if let Some(trips) = self.trips {
+            chunk = trips.parse(chunk, &columns)?;
+        }
+        let Some((reader, names)) = self.others else {
+            return Ok(chunk);
+        };
+        let columns = Arc::new(columns);
+        reader.read(chunk, Box::new(ParquetRows { names, columns }), self.notation)
+    }
 }
 
 /// Progress counts `bytes_per_row` for each row, since the file is not read from its start to its end.
@@ -66,14 +193,8 @@ fn pieces(input: Input, mut cursor: Cursor, parser: Parser, bytes_per_row: f64) 
             lines: columns.rows as u64,
             ..Chunk::default()
         };
-        let input = input.clone();
         let parser = parser.clone();
-        let piece: Piece = Box::new(move || {
-            parser
-                .parse(chunk, &columns)
-                .map_err(|problem| input.format_error(problem))
-        });
-        Ok(Some(piece))
+        Ok(Some(input.piece(move || parser.parse(chunk, columns))))
     })
 }
 
@@ -85,80 +206,4 @@ fn guarded<T>(input: &Input, read: impl FnOnce() -> Result<T, ParquetError>) -> 
         ParquetError::External(cause) if cause.is::<TooLarge>() => input.format_error(cause.to_string()),
         error => input.format_error(format!("it cannot be read, and may be damaged or cut short ({error})")),
     })
-}
-
-/// Makes trips of the values of the wanted columns.
-#[derive(Clone)]
-struct Parser {
-    /// The field in each wanted column.
-    fields: Vec<Field>,
-    notation: Notation,
-}
-
-impl Parser {
-    /// Fills in `chunk`. An error is about the whole input.
-    fn parse(mut self, mut chunk: Chunk, columns: &Columns) -> Result<Chunk, String> {
-        let mut rows = Rows::with_capacity(columns.rows);
-        for row in 0..columns.rows {
-            let place = Place::within_chunk(row as u64);
-            let mut trip = Trip::default();
-            match self.read_row(columns, row, &mut trip) {
-                Ok(()) => rows.add_trip(&trip, place),
-                Err(flaw) => {
-                    let text = TripWriter::new(self.notation.zone.clone()).line(&trip);
-                    rows.reject(flaw, place, text)?;
-                }
-            }
-        }
-        rows.fill(&mut chunk);
-        Ok(chunk)
-    }
-
-    /// Returns the first flaw. Every field is tried, so that a rejected row is kept as whole as it can be.
-    fn read_row(&mut self, columns: &Columns, row: usize, trip: &mut Trip) -> Result<(), Flaw> {
-        let mut outcome = Ok(());
-        for (field, values) in self.fields.iter().zip(&columns.values) {
-            let of_field = set(trip, *field, &values[row], &mut self.notation);
-            outcome = outcome.and(of_field);
-        }
-        outcome
-    }
-}
-
-fn set(trip: &mut Trip, field: Field, value: &Value, notation: &mut Notation) -> Result<(), Flaw> {
-    match (value, field) {
-        (Value::Null, _) => {}
-        (Value::Text(text), _) => notation.read(field, text, trip)?,
-        (Value::Number(number), Field::Number(column)) if !column.is_time() => {
-            let value = column.from_f64(*number).ok_or_else(|| out_of_range(column))?;
-            trip[column] = in_range(column, value)?;
-        }
-        (Value::Number(number), _) => notation.read(field, number.to_string().as_bytes(), trip)?,
-        (Value::Time { time, is_utc }, Field::Number(column)) if column.is_time() => {
-            // The time is checked before its zone is applied too, since that could overflow.
-            let time = Millis(in_range(column, time.0)?);
-            let instant = if *is_utc { time } else { notation.zone.instant(time) };
-            trip[column] = in_range(column, instant.0)?;
-        }
-        (Value::Time { .. }, _) => return Err(Flaw::Unreadable(format!("its {} is a time", field.name()))),
-        (Value::TooLong, _) => {
-            return Err(Flaw::Unreadable(format!(
-                "its {} has more than {MAX_TEXT_BYTES} bytes",
-                field.name()
-            )));
-        }
-    }
-    Ok(())
-}
-
-fn in_range(column: Number, value: i64) -> Result<i64, Flaw> {
-    if column.range().contains(&value) {
-        Ok(value)
-    } else {
-        Err(out_of_range(column))
-    }
-}
-
-fn out_of_range(column: Number) -> Flaw {
-    Flaw::Unreadable(format!("its {} is out of range", column.name()))
 }

@@ -95,7 +95,7 @@ fn a_long_text_of_a_dictionary_is_not_copied_for_each_row() {
         .flat_map(|chunk| &chunk.unreadable)
         .map(|row| row.reason.as_str())
         .collect();
-    assert_eq!(reasons, ["its medallion has more than 1024 bytes"; 50]);
+    assert_eq!(reasons, ["its medallion has more than 65535 bytes"; 50]);
     assert_eq!(chunks.iter().map(|chunk| chunk.events.len()).sum::<usize>(), 1);
 }
 

@@ -1,14 +1,14 @@
 //! Reads the values of one column, whatever its type, as the few kinds that a field can be made of.
 
-use gridtide_model::Millis;
+use gridtide_model::{ColumnType, Millis};
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::schema::types::ColumnDescPtr;
 
-/// No field is this long. A dictionary can give one huge text to every row, so a longer one is not copied.
-pub(super) const MAX_TEXT_BYTES: usize = 1024;
+/// No value is longer than this. A dictionary can give one huge text to every row, so a longer one is not copied.
+pub(super) const MAX_TEXT_BYTES: usize = ColumnType::MAX_TEXT_BYTES;
 
 pub(super) enum Value {
     Null,
@@ -18,14 +18,33 @@ pub(super) enum Value {
         time: Millis,
         is_utc: bool,
     },
-    /// Text, or a number that is spelled out so that none of its digits is lost.
+    /// A number that is spelled out, so that none of its digits is lost.
+    Digits(Vec<u8>),
+    Boolean(bool),
     Text(Vec<u8>),
     TooLong,
 }
 
 impl Value {
     fn spelled(value: impl ToString) -> Value {
-        Value::Text(value.to_string().into_bytes())
+        Value::Digits(value.to_string().into_bytes())
+    }
+
+    /// A float's shortest spelling is what was meant; as a double it would gain digits.
+    fn of_float(value: f32) -> Value {
+        if value.is_nan() {
+            Value::Null
+        } else {
+            Value::spelled(value)
+        }
+    }
+
+    /// What the value takes besides its own size.
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Value::Text(text) | Value::Digits(text) => text.len(),
+            _ => 0,
+        }
     }
 
     fn of_double(value: f64) -> Value {
@@ -47,6 +66,8 @@ struct Timestamps {
 struct Annotation {
     timestamps: Option<Timestamps>,
     decimal_places: Option<i32>,
+    converted: ConvertedType,
+    is_uuid: bool,
 }
 
 impl Annotation {
@@ -55,6 +76,8 @@ impl Annotation {
         Annotation {
             timestamps: timestamps_of(column),
             decimal_places: is_decimal.then(|| column.type_scale()),
+            converted: column.converted_type(),
+            is_uuid: column.logical_type_ref() == Some(&LogicalType::Uuid),
         }
     }
 
@@ -67,9 +90,15 @@ impl Annotation {
             let time = Millis(value.div_euclid(units_per_milli));
             return Value::Time { time, is_utc };
         }
-        match self.decimal_places {
-            Some(places) => decimal(value.into(), places),
-            None => Value::spelled(value),
+        match (self.decimal_places, self.converted) {
+            (Some(places), _) => decimal(value.into(), places),
+            (None, ConvertedType::DATE) => Value::Time {
+                time: Millis(value.saturating_mul(Millis::days(1).0)),
+                is_utc: false,
+            },
+            (None, ConvertedType::UINT_32) => Value::spelled(value as u32),
+            (None, ConvertedType::UINT_64) => Value::spelled(value as u64),
+            (None, _) => Value::spelled(value),
         }
     }
 
@@ -79,6 +108,7 @@ impl Annotation {
         }
         match self.decimal_places {
             Some(places) => decimal(signed_big_endian(bytes), places),
+            None if self.is_uuid => uuid(signed_big_endian(bytes) as u128),
             None => Value::Text(bytes.to_vec()),
         }
     }
@@ -109,7 +139,15 @@ fn timestamps_of(column: &ColumnDescPtr) -> Option<Timestamps> {
 }
 
 fn decimal(digits: i128, places: i32) -> Value {
-    Value::Text(format!("{digits}e{}", -places).into_bytes())
+    Value::Digits(format!("{digits}e{}", -places).into_bytes())
+}
+
+fn uuid(bits: u128) -> Value {
+    let mut text = format!("{bits:032x}").into_bytes();
+    for place in [20, 16, 12, 8] {
+        text.insert(place, b'-');
+    }
+    Value::Text(text)
 }
 
 fn signed_big_endian(bytes: &[u8]) -> i128 {
@@ -120,6 +158,10 @@ fn signed_big_endian(bytes: &[u8]) -> i128 {
         .fold(sign_bits, |value, byte| value << 8 | i128::from(*byte))
 }
 
+pub(super) fn is_text(column: &ColumnDescPtr) -> bool {
+    matches!(column.physical_type(), Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY)
+}
+
 /// The values of the next `rows` rows.
 pub(super) fn read_column(
     reader: &mut ColumnReader,
@@ -128,7 +170,7 @@ pub(super) fn read_column(
 ) -> Result<Vec<Value>, ParquetError> {
     let annotation = Annotation::of(column);
     match reader {
-        ColumnReader::BoolColumnReader(reader) => read_values(reader, column, rows, Value::spelled),
+        ColumnReader::BoolColumnReader(reader) => read_values(reader, column, rows, Value::Boolean),
         ColumnReader::Int32ColumnReader(reader) => {
             read_values(reader, column, rows, |value| annotation.integer(value.into()))
         }
@@ -137,8 +179,7 @@ pub(super) fn read_column(
             time: Millis(value.to_millis()),
             is_utc: false,
         }),
-        // A float's shortest spelling is what was meant; as a double it would gain digits.
-        ColumnReader::FloatColumnReader(reader) => read_values(reader, column, rows, Value::spelled),
+        ColumnReader::FloatColumnReader(reader) => read_values(reader, column, rows, Value::of_float),
         ColumnReader::DoubleColumnReader(reader) => read_values(reader, column, rows, Value::of_double),
         ColumnReader::ByteArrayColumnReader(reader) => {
             read_values(reader, column, rows, |value| annotation.binary(value.data()))
@@ -156,8 +197,7 @@ fn read_values<T: DataType>(
     convert: impl Fn(T::T) -> Value,
 ) -> Result<Vec<Value>, ParquetError> {
     // A text holds on to its whole page, or is put together from the text before it, so texts are taken one by one.
-    let is_text = matches!(column.physical_type(), Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY);
-    let step = if is_text { 1 } else { rows };
+    let step = if is_text(column) { 1 } else { rows };
     let mut levels = Vec::new();
     let mut values = Vec::new();
     let not_one_a_row = || ParquetError::General(format!("column {} does not have one value a row", column.name()));

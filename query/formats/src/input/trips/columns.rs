@@ -86,6 +86,13 @@ pub(crate) fn recognise(name: &str) -> Option<Meaning> {
     None
 }
 
+/// Whether columns of these names were most likely meant to be trips: one is a trip's time, or many are its fields.
+pub(crate) fn resemble_trips<'a>(names: impl Iterator<Item = &'a str>) -> bool {
+    let fields: Vec<Field> = names.filter_map(recognise).map(|meaning| meaning.field).collect();
+    let is_time = |field: &Field| matches!(field, Field::Number(column) if column.is_time());
+    fields.iter().any(is_time) || fields.len() > DEBS_FIELDS.len() / 2
+}
+
 /// `FIELD=NAME`: a user's word on which column holds a field.
 #[derive(Clone, Debug)]
 pub struct ColumnChoice {

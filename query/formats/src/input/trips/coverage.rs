@@ -37,6 +37,9 @@ impl Coverage {
     }
 
     pub fn count(&mut self, events: &EventBatch) {
+        if events.schema().has_user_columns() && !events.schema().has_trips() {
+            return;
+        }
         let trips = Trips::of(events);
         let outside = match self.grid {
             Some(grid) => grid.count_outside(&trips),

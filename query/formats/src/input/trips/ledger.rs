@@ -1,9 +1,9 @@
-//! Traces a rejected trip back to its line. A stream names it only by its offset among all that were sent.
+//! Traces a rejected event back to its line. A stream names it only by its offset among all that were sent.
 
 use super::writer::TripWriter;
 use crate::input::chunk::{Chunk, Place};
 use gridtide_language::{Zone, format_duration, format_rfc3339};
-use gridtide_model::{Content, Position, RejectReason, Rejection, Trips};
+use gridtide_model::{Content, Datum, EventBatch, Position, RejectReason, Rejection, Trips};
 use std::collections::VecDeque;
 
 /// A trip is judged before this many more have been.
@@ -33,6 +33,9 @@ impl Entry {
             let mut quads = String::new();
             gridtide_rdf::write_trip_quads(&mut quads, events, row..row + 1, Position(self.offset));
             return quads.trim_end().as_bytes().to_vec();
+        }
+        if self.chunk.text.is_empty() && events.is_own_event(row) {
+            return json_line(events, row);
         }
         if self.chunk.text.is_empty() {
             return writer.line(&Trips::of(events).trip(row));
@@ -121,6 +124,18 @@ impl Ledger {
             text: entry.text_of(row, &mut self.writer),
         })
     }
+}
+
+fn json_line(events: &EventBatch, row: usize) -> Vec<u8> {
+    let member = |(name, value): (&str, Datum)| {
+        let name = serde_json::Value::from(name);
+        match value {
+            Datum::Number(_) | Datum::Boolean(_) => format!("{name}:{value}"),
+            Datum::Text(_) | Datum::Timestamp(_) => format!("{name}:{}", serde_json::Value::from(value.to_string())),
+        }
+    };
+    let members: Vec<String> = events.values_of(row).map(member).collect();
+    format!("{{{}}}", members.join(",")).into_bytes()
 }
 
 fn explain(rejection: &Rejection) -> String {

@@ -1,11 +1,10 @@
 //! What a format must do if it has a trip on each line.
 
 use super::columns::Layout;
-use super::field::{Field, Notation};
+use super::field::Field;
 use crate::input::chunk::Chunk;
-
-/// The columns must show within this many lines.
-pub(crate) const HEAD_LINES: usize = 100;
+use crate::input::notation::Notation;
+use crate::input::own::records::RowFormat;
 
 /// One way of putting a trip on a line.
 pub(crate) trait LineFormat: Send + Sync {
@@ -16,6 +15,8 @@ pub(crate) trait LineFormat: Send + Sync {
     fn survey(&self, lines: &mut dyn Iterator<Item = &[u8]>, visit: &mut dyn FnMut(Field, &[u8]));
     /// Fills in a chunk from its text, which has rows from `start` on. An error is about the whole input.
     fn parse(&self, chunk: Chunk, start: usize, notation: Notation) -> Result<Chunk, String>;
+    /// A format for the values on a line that are no field of its trip. None if there can be none.
+    fn other_columns(&self) -> Option<Box<dyn RowFormat>>;
 }
 
 /// Why the first lines of an input are not understood.
@@ -23,4 +24,24 @@ pub(crate) enum Unknown {
     /// More lines may help.
     Yet(String),
     Ever(String),
+    /// Nothing is wrong with the lines so far, but none is a row.
+    NoRows,
+}
+
+impl Unknown {
+    pub fn problem(&self) -> &str {
+        match self {
+            Unknown::Yet(problem) | Unknown::Ever(problem) => problem,
+            Unknown::NoRows => "it has no rows",
+        }
+    }
+
+    /// The same verdict in other words.
+    pub fn map(self, reword: impl FnOnce(String) -> String) -> Unknown {
+        match self {
+            Unknown::Yet(problem) => Unknown::Yet(reword(problem)),
+            Unknown::Ever(problem) => Unknown::Ever(reword(problem)),
+            Unknown::NoRows => Unknown::NoRows,
+        }
+    }
 }

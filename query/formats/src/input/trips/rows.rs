@@ -1,7 +1,7 @@
 //! Gathers what the rows of one chunk turn out to be.
 
-use super::field::Flaw;
 use crate::input::chunk::{Chunk, Place, Unreadable};
+use crate::input::notation::Flaw;
 use gridtide_model::{EventBatch, Trip};
 use std::sync::Arc;
 

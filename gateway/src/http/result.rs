@@ -1,0 +1,126 @@
+//! `/queries/{name}/result`: the current result, as one plain answer.
+
+use super::answer::{Answer, Refusal, bad_request, conflict, typed};
+use super::call::Call;
+use axum::http::StatusCode;
+use gridtide_display::Current;
+use gridtide_formats::output::{CsvText, Destination, Features, Format, Selection, Writer};
+use gridtide_proto::MAX_RESPONSE_BYTES;
+use gridtide_proto::v1::SubscribeResponse;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex};
+
+/// Each format's name in `?format=`, and its media type. The first is the default.
+const FORMATS: [(&str, &str, Format); 5] = [
+    ("json", "application/json", Format::Jsonl),
+    ("jsonl", "application/json", Format::Jsonl),
+    ("csv", "text/csv; charset=utf-8", Format::Csv(CsvText::Guarded)),
+    ("geojson", "application/geo+json", Format::Geojson(Features::Collected)),
+    ("geojsonl", "application/x-ndjson", Format::Geojson(Features::OnLines)),
+];
+
+/// Show a query's current result
+///
+/// It is the result after all events that were acknowledged before the request.
+#[utoipa::path(
+    get,
+    path = "/queries/{name}/result",
+    params(("format" = Option<String>, Query, description = "`json`, `csv`, `geojson` or `geojsonl`; by default as Accept says")),
+    responses((status = 200, description = "The result", content_type = "application/json")),
+)]
+pub(super) async fn show(call: Call) -> Answer {
+    let choices = FORMATS.map(|(name, media_type, format)| (name, (media_type, format)));
+    let chosen = call.described_parameters()?.choice("format", &choices)?;
+    let (media_type, format) = chosen.unwrap_or_else(|| accepted(&call.header("accept").unwrap_or_default()));
+    let name = call.segment(1);
+    let mut subscription = call.client().subscribe(Current::request(&name));
+    let mut responses = Vec::new();
+    while let Some(response) = subscription.next().await? {
+        if !response.gap.is_empty() && response.results.is_empty() {
+            return Err(Refusal::new(StatusCode::GONE, response.gap));
+        }
+        responses.push(response);
+    }
+    let written = call.gateway().reading.run(move || write(&responses, format)).await?;
+    match written.map_err(|error| bad_request(error.to_string()))? {
+        Some(body) => Ok(typed(media_type, body)),
+        None => Err(conflict(format!(
+            "query {name} is paused, and so has no current result"
+        ))),
+    }
+}
+
+/// The format of the media type that an Accept header likes best. Without any of them, it is JSON.
+fn accepted(header: &str) -> (&'static str, Format) {
+    let offer = |range: &str| {
+        let mut parts = range.split(';').map(str::trim);
+        let wanted = parts.next()?;
+        let is_wanted = |media_type: &str| {
+            media_type
+                .split(';')
+                .next()
+                .is_some_and(|bare| bare.eq_ignore_ascii_case(wanted))
+        };
+        let (_, media_type, format) = FORMATS.into_iter().find(|(_, media_type, _)| is_wanted(media_type))?;
+        let weight = parts
+            .find_map(|part| part.strip_prefix("q=")?.parse::<f64>().ok())
+            .unwrap_or(1.0);
+        (weight > 0.0).then_some((weight, (media_type, format)))
+    };
+    let best = header
+        .rsplit(',')
+        .filter_map(offer)
+        .max_by(|one, other| one.0.total_cmp(&other.0));
+    let (_, media_type, format) = FORMATS[0];
+    best.map_or((media_type, format), |(_, chosen)| chosen)
+}
+
+/// None if the query is paused.
+fn write(responses: &[SubscribeResponse], format: Format) -> io::Result<Option<Vec<u8>>> {
+    let body = Body::default();
+    let mut sink = Writer::new(format, Selection::Final, Destination::Shared(Box::new(body.clone())));
+    let mut current = Current::default();
+    for response in responses {
+        current.take(response, &mut sink)?;
+    }
+    let has_result = current.finish(&mut sink)?;
+    let bytes = std::mem::take(&mut *body.0.lock().expect("no holder of the lock panics"));
+    Ok(has_result.then_some(bytes))
+}
+
+/// An answer's bytes. Clones share them.
+#[derive(Clone, Default)]
+struct Body(Arc<Mutex<Vec<u8>>>);
+
+impl Write for Body {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut body = self.0.lock().expect("no holder of the lock panics");
+        if body.len() + bytes.len() > MAX_RESPONSE_BYTES {
+            let problem = format!("the result takes more than {MAX_RESPONSE_BYTES} bytes; give the query a LIMIT");
+            return Err(io::Error::other(problem));
+        }
+        body.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn accept_chooses_by_weight_and_then_by_order() {
+        for (header, chosen) in [
+            ("", "application/json"),
+            ("text/html, */*;q=0.8", "application/json"),
+            ("Text/CSV, application/json", "text/csv; charset=utf-8"),
+            ("text/csv;q=0.5, application/geo+json", "application/geo+json"),
+            ("text/csv;q=0", "application/json"),
+        ] {
+            assert_eq!(accepted(header).0, chosen, "{header}");
+        }
+    }
+}

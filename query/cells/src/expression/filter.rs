@@ -1,0 +1,62 @@
+//! The `where` of a preset.
+
+use super::{Environment, EventInputs, Expression};
+use crate::Territory;
+use gridtide_model::{EventBatch, Zone};
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A condition on a stream's events. Two are the same if their texts and their zones are.
+#[derive(Clone, Debug)]
+pub struct Filter {
+    /// In canonical form.
+    pub text: String,
+    /// The name of the stream's time zone.
+    pub timezone: String,
+    /// The names of the condition's inputs.
+    pub columns: Vec<String>,
+    pub condition: Expression,
+}
+
+impl PartialEq for Filter {
+    fn eq(&self, other: &Filter) -> bool {
+        self.text == other.text && self.timezone == other.timezone
+    }
+}
+
+impl Eq for Filter {}
+
+impl Hash for Filter {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+    }
+}
+
+/// A filter at work on one stream.
+pub struct FilterState {
+    filter: Arc<Filter>,
+    environment: Environment,
+}
+
+impl FilterState {
+    pub fn new(filter: &Arc<Filter>, territory: Option<Territory>) -> FilterState {
+        let zone = Zone::named(&filter.timezone).expect("a filter's zone was checked when it was read");
+        FilterState {
+            filter: filter.clone(),
+            environment: Environment::new(zone, territory),
+        }
+    }
+
+    /// Empties the item of each event in `rows` that fails the condition. `items` has one for each of those events.
+    pub fn apply<T>(&mut self, events: &EventBatch, rows: Range<usize>, items: &mut [Option<T>]) {
+        let mut inputs = EventInputs::new(events, &self.filter.columns);
+        for (row, item) in rows.zip(items) {
+            inputs.row = row;
+            self.environment.begin_row();
+            if item.is_some() && !self.filter.condition.holds(&inputs, &mut self.environment) {
+                *item = None;
+            }
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! The expressions of SQL, which the presets' `where` has too.
+//!
+//! An expression is planned from a query's text alone, and its types are checked apart, against its stream's columns.
+//! Evaluating never fails: what has no answer, such as a division by zero, is NULL.
+
+mod encoding;
+mod filter;
+mod functions;
+mod like;
+mod value;
+
+pub use encoding::Direction;
+pub use filter::{Filter, FilterState};
+pub use value::Value;
+
+use crate::{Grid, Territory};
+use gridtide_model::{ColumnValues, EventBatch, Zone};
+use std::cmp::Ordering;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expression {
+    Constant(Value),
+    /// A column of an event, or a figure of a group, by its number in the plan.
+    Input(usize),
+    /// A costly expression with a number of its own. It is evaluated once for a row, however often it stands there.
+    Remembered(usize, Box<Expression>),
+    Call(Function, Vec<Expression>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+/// What a `CAST` makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Number,
+    /// A number, rounded to a whole one.
+    Integer,
+    Double,
+    Text,
+    Boolean,
+    Timestamp,
+}
+
+/// An operator or a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Function {
+    And,
+    Or,
+    /// Conditions and results in turn, and then the result for all other cases.
+    Case,
+    Coalesce,
+    /// A value, and the list that it is looked for in.
+    In,
+    IsNull,
+    NullIf,
+    Least,
+    Greatest,
+    Not,
+    Compare(Comparison),
+    Arithmetic(Arithmetic),
+    Cast(Target),
+    Concatenate,
+    Like,
+    Lower,
+    Upper,
+    Abs,
+    Floor,
+    Ceiling,
+    /// To this many decimal places, which may be negative.
+    Round(i8),
+    Epoch,
+    Hour,
+    DayOfWeek,
+    /// The square of this many metres at a longitude and a latitude.
+    Cell(u32),
+    /// The H3 cell of this resolution at a longitude and a latitude.
+    Hexagon(u8),
+    Distance,
+}
+
+/// Gives an expression its inputs.
+pub trait Inputs {
+    fn get(&self, input: usize) -> Value;
+}
+
+/// What expressions need of their stream's settings, and what they remember of the present row.
+#[derive(Default)]
+pub struct Environment {
+    zone: Zone,
+    /// None in a stream of zones.
+    territory: Option<Territory>,
+    /// The grid of each size that has been asked for, if the territory has one.
+    grids: Vec<(u32, Option<Grid>)>,
+    remembered: Vec<Option<Value>>,
+}
+
+impl Environment {
+    pub fn new(zone: Zone, territory: Option<Territory>) -> Environment {
+        Environment {
+            zone,
+            territory,
+            ..Environment::default()
+        }
+    }
+
+    /// Must be called before the expressions of each row.
+    #[inline]
+    pub fn begin_row(&mut self) {
+        for value in &mut self.remembered {
+            *value = None;
+        }
+    }
+
+    #[inline]
+    fn grid(&mut self, metres: u32) -> Option<&Grid> {
+        let known = self.grids.iter().position(|(size, _)| *size == metres);
+        let index = known.unwrap_or_else(|| {
+            let grid = self.territory.and_then(|territory| Grid::new(territory, metres));
+            self.grids.push((metres, grid));
+            self.grids.len() - 1
+        });
+        self.grids[index].1.as_ref()
+    }
+}
+
+/// Some columns of a batch, as the inputs of expressions. A column that the batch lacks is NULL.
+pub struct EventInputs<'a> {
+    columns: Vec<Option<ColumnValues<'a>>>,
+    /// The event whose values are given.
+    pub row: usize,
+}
+
+impl<'a> EventInputs<'a> {
+    pub fn new(events: &'a EventBatch, names: &[String]) -> EventInputs<'a> {
+        EventInputs {
+            columns: names.iter().map(|name| events.column(name)).collect(),
+            row: 0,
+        }
+    }
+}
+
+impl Inputs for EventInputs<'_> {
+    #[inline(always)]
+    fn get(&self, input: usize) -> Value {
+        match self.columns[input].and_then(|column| column.get(self.row)) {
+            Some(datum) => datum.into(),
+            None => Value::Null,
+        }
+    }
+}
+
+impl Expression {
+    pub const NULL: Expression = Expression::Constant(Value::Null);
+    pub const TRUE: Expression = Expression::Constant(Value::Boolean(true));
+
+    #[inline(always)]
+    pub fn evaluate(&self, inputs: &impl Inputs, environment: &mut Environment) -> Value {
+        match self {
+            Expression::Constant(value) => value.clone(),
+            Expression::Input(input) => inputs.get(*input),
+            Expression::Remembered(number, inner) => recall(*number, inner, inputs, environment),
+            Expression::Call(function, arguments) => call(*function, arguments, inputs, environment),
+        }
+    }
+
+    /// Whether the expression is true, and not false or NULL.
+    #[inline]
+    pub fn holds(&self, inputs: &impl Inputs, environment: &mut Environment) -> bool {
+        matches!(self.evaluate(inputs, environment), Value::Boolean(true))
+    }
+
+    /// The expression and all within it, each as often as it stands there.
+    pub fn size(&self) -> usize {
+        match self {
+            Expression::Constant(_) | Expression::Input(_) => 1,
+            Expression::Remembered(_, inner) => inner.size(),
+            Expression::Call(_, arguments) => 1 + arguments.iter().map(Expression::size).sum::<usize>(),
+        }
+    }
+}
+
+fn recall(number: usize, inner: &Expression, inputs: &impl Inputs, environment: &mut Environment) -> Value {
+    if let Some(Some(known)) = environment.remembered.get(number) {
+        return known.clone();
+    }
+    let value = inner.evaluate(inputs, environment);
+    if environment.remembered.len() <= number {
+        environment.remembered.resize(number + 1, None);
+    }
+    environment.remembered[number] = Some(value.clone());
+    value
+}
+
+fn call(function: Function, arguments: &[Expression], inputs: &impl Inputs, environment: &mut Environment) -> Value {
+    let mut evaluate = |argument: &Expression| argument.evaluate(inputs, environment);
+    match (function, arguments) {
+        (Function::And, _) => decide(false, arguments.iter().map(|argument| evaluate(argument).truth())),
+        (Function::Or, _) => decide(true, arguments.iter().map(|argument| evaluate(argument).truth())),
+        (Function::Case, [cases @ .., otherwise]) => {
+            let taken = cases.chunks(2).find(|case| evaluate(&case[0]).truth() == Some(true));
+            evaluate(taken.map_or(otherwise, |case| &case[1]))
+        }
+        (Function::Coalesce, _) => {
+            let first = arguments.iter().map(evaluate).find(|value| !value.is_null());
+            first.unwrap_or_default()
+        }
+        (Function::Least, _) => arguments
+            .iter()
+            .map(evaluate)
+            .filter(|value| !value.is_null())
+            .min()
+            .unwrap_or_default(),
+        (Function::Greatest, _) => arguments
+            .iter()
+            .map(evaluate)
+            .filter(|value| !value.is_null())
+            .max()
+            .unwrap_or_default(),
+        (Function::In, [wanted, list @ ..]) => {
+            let wanted = evaluate(wanted);
+            let equals = |item: &Expression| {
+                let item = item.evaluate(inputs, environment);
+                wanted.compare(&item, &mut environment.zone).map(Ordering::is_eq)
+            };
+            decide(true, list.iter().map(equals))
+        }
+        (Function::IsNull, [argument]) => Value::Boolean(evaluate(argument).is_null()),
+        (Function::Distance, [lon, lat, other_lon, other_lat]) => {
+            functions::distance([lon, lat, other_lon, other_lat].map(evaluate)).unwrap_or_default()
+        }
+        (_, [argument]) => {
+            let value = evaluate(argument);
+            functions::of_one(function, value, environment).unwrap_or_default()
+        }
+        (_, [left, right]) => {
+            let left = evaluate(left);
+            let right = evaluate(right);
+            functions::of_two(function, &left, &right, environment).unwrap_or_default()
+        }
+        _ => unreachable!("a plan gives {function:?} the arguments that it takes"),
+    }
+}
+
+/// SQL's logic of three values: `decisive` if any operand is that, or else NULL if any is, or else the opposite.
+#[inline(always)]
+fn decide(decisive: bool, operands: impl Iterator<Item = Option<bool>>) -> Value {
+    let mut has_null = false;
+    for operand in operands {
+        match operand {
+            Some(truth) if truth == decisive => return Value::Boolean(decisive),
+            Some(_) => {}
+            None => has_null = true,
+        }
+    }
+    if has_null {
+        Value::Null
+    } else {
+        Value::Boolean(!decisive)
+    }
+}

@@ -1,0 +1,77 @@
+//! Whether an input is read as trips, or by its own columns.
+//!
+//! What reads as trips is trips, unless its stream has columns of its own. Anything else is read by its own columns. A
+//! file that nearly is trips is the exception: its user is better served by hearing which column is missing.
+
+use super::own::inference::Survey;
+use super::own::reading::Unfit;
+use super::own::records::Records;
+use super::reader::ReadOptions;
+use super::trips::columns::resemble_trips;
+pub(super) use super::trips::line_format::Unknown;
+
+/// An input's start, read by its own columns.
+pub(super) struct Attempt<F> {
+    pub format: F,
+    pub records: Box<dyn Records>,
+    /// False for CSV, which any text can be taken for.
+    pub is_structured: bool,
+}
+
+/// The format that one of the two functions gives. With `as_own`'s, the stream has taken on the input's columns.
+pub(super) fn choose<F>(
+    options: &ReadOptions,
+    as_trips: impl FnOnce() -> Result<F, Unknown>,
+    as_own: impl FnOnce() -> Result<Attempt<F>, String>,
+) -> Result<F, Unknown> {
+    let reader = options.reader_of_events();
+    if options.columns.now().is_own {
+        let mut attempt = as_own().map_err(Unknown::Yet)?;
+        let survey = reader.survey(attempt.records.as_mut());
+        if survey.rows == 0 {
+            return Err(first_flaw(attempt.records.as_mut()).map_or(Unknown::NoRows, Unknown::Yet));
+        }
+        reader.adopt(&survey).map_err(unknown)?;
+        return Ok(attempt.format);
+    }
+
+    let no_trips = match as_trips() {
+        Ok(format) => return Ok(format),
+        Err(unknown) if options.wants_trips || !options.choices.is_empty() => return Err(unknown),
+        Err(unknown) => unknown,
+    };
+    let Ok(mut attempt) = as_own() else {
+        return Err(no_trips);
+    };
+    let survey = reader.survey(attempt.records.as_mut());
+    if resemble_trips(survey.names()) {
+        return Err(no_trips.map(|problem| format!("{problem}. If it is not trips, give --time-column NAME")));
+    }
+    if !has_rows(&survey, attempt.is_structured) {
+        return Err(no_trips);
+    }
+    match reader.adopt(&survey) {
+        Ok(()) => Ok(attempt.format),
+        Err(unfit) => Err(unknown(unfit).map(|problem| format!("{problem}. As trips: {}", no_trips.problem()))),
+    }
+}
+
+fn has_rows(survey: &Survey, is_structured: bool) -> bool {
+    let least_columns = if is_structured { 1 } else { 2 };
+    survey.rows > 0 && survey.names().count() >= least_columns
+}
+
+/// What is wrong with the first line that is not blank, of lines that have given no row.
+fn first_flaw(records: &mut dyn Records) -> Option<String> {
+    records.rows().find_map(|row| {
+        let flaw = records.read(row, &mut |_, _| Ok(())).err()?;
+        Some(format!("line {}: {}", row + 1, flaw.into_problem()))
+    })
+}
+
+fn unknown(unfit: Unfit) -> Unknown {
+    match unfit {
+        Unfit::NoTime(problem) => Unknown::Yet(problem),
+        Unfit::Ever(problem) => Unknown::Ever(problem),
+    }
+}

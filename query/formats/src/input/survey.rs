@@ -1,0 +1,176 @@
+//! Tells from an input's lines how it writes its dates and its numbers.
+
+use super::blocks::{Block, Blocks};
+use super::error::InputError;
+use super::file::Input;
+use super::lines::lines;
+use super::notation::Notation;
+use super::number::{NumberStyle, decimal_mark};
+use super::own::inference::Clue;
+use super::own::raw::Raw;
+use super::own::records::RowFormat;
+use super::time::{DateOrder, OrderClue, order_of};
+use super::trips::field::{Field, style_of};
+use super::trips::line_format::LineFormat;
+use super::wrapping::{Content, unwrap};
+use gridtide_model::{ValueType, Zone};
+use std::sync::Arc;
+
+/// How many rows are looked at first.
+const SAMPLE_LINES: usize = 200;
+
+/// What a value is, as far as its notation goes.
+pub(super) enum Written {
+    Time,
+    Number(NumberStyle),
+}
+
+type Lines<'a, 'b> = &'a mut dyn Iterator<Item = &'b [u8]>;
+
+/// A format whose times and numbers can be looked at.
+pub(super) trait Surveyed {
+    fn survey(&self, lines: Lines, visit: &mut dyn FnMut(Written, &[u8]));
+}
+
+impl Surveyed for Arc<dyn LineFormat> {
+    fn survey(&self, lines: Lines, visit: &mut dyn FnMut(Written, &[u8])) {
+        LineFormat::survey(self.as_ref(), lines, &mut |field, text| match field {
+            Field::Number(column) if column.is_time() => visit(Written::Time, text),
+            Field::Number(column) => visit(Written::Number(style_of(column)), text),
+            Field::Text(_) => {}
+        });
+    }
+}
+
+impl Surveyed for Box<dyn RowFormat> {
+    fn survey(&self, lines: Lines, visit: &mut dyn FnMut(Written, &[u8])) {
+        let mut format = self.renew();
+        for line in lines {
+            // A line that is no row is reported when it is read.
+            let _ = format.read(line, &mut |_, raw| {
+                match (raw, Clue::of(raw)) {
+                    (Raw::Field(text) | Raw::Text(text), Clue::Of(ValueType::Timestamp)) => visit(Written::Time, text),
+                    (Raw::Field(text), Clue::Of(ValueType::Number)) => visit(Written::Number(NumberStyle::ANY), text),
+                    _ => {}
+                }
+                Ok(())
+            });
+        }
+    }
+}
+
+/// The first lines of an input.
+#[derive(Clone, Copy)]
+pub(super) struct Sample<'a> {
+    pub head: &'a [u8],
+    /// How many of the lines come before the rows.
+    pub preamble: usize,
+    pub format: &'a dyn Surveyed,
+}
+
+impl<'a> Sample<'a> {
+    fn rows(self) -> impl Iterator<Item = &'a [u8]> {
+        lines(self.head).skip(self.preamble)
+    }
+}
+
+/// `date_order` is the user's word, if there is one.
+pub(super) fn notation_of(
+    input: &Input,
+    sample: Sample,
+    zone: Zone,
+    date_order: Option<DateOrder>,
+) -> Result<Notation, InputError> {
+    let date_order = match date_order {
+        Some(given) => Some(given),
+        None => find_date_order(input, sample)?,
+    };
+    Ok(Notation {
+        zone,
+        date_order,
+        decimal_comma: has_decimal_commas(sample),
+    })
+}
+
+/// Whether more of the first numbers show a decimal comma than a decimal point.
+fn has_decimal_commas(sample: Sample) -> bool {
+    let mut commas = 0;
+    let mut points = 0;
+    sample
+        .format
+        .survey(&mut sample.rows().take(SAMPLE_LINES), &mut |written, text| {
+            if let Written::Number(style) = written {
+                match decimal_mark(text, style) {
+                    Some(b',') => commas += 1,
+                    Some(_) => points += 1,
+                    None => {}
+                }
+            }
+        });
+    commas > points
+}
+
+/// Which kinds of date have been seen.
+#[derive(Default)]
+struct Evidence {
+    has_day_first: bool,
+    has_month_first: bool,
+    has_undecided: bool,
+}
+
+impl Evidence {
+    fn gather(&mut self, format: &dyn Surveyed, lines: Lines) {
+        format.survey(lines, &mut |written, text| {
+            if let Written::Time = written {
+                match order_of(text) {
+                    Some(OrderClue::DayFirst) => self.has_day_first = true,
+                    Some(OrderClue::MonthFirst) => self.has_month_first = true,
+                    Some(OrderClue::Undecided) => self.has_undecided = true,
+                    None => {}
+                }
+            }
+        });
+    }
+
+    /// Whether some date needs an order, and none has shown one.
+    fn is_wanting(&self) -> bool {
+        self.has_undecided && !self.has_day_first && !self.has_month_first
+    }
+
+    /// Reads a file from its start, until a date shows its order.
+    fn search_file(&mut self, input: &Input, format: &dyn Surveyed) -> Result<(), InputError> {
+        let Content::Text(stream) = unwrap(input)? else {
+            return Ok(());
+        };
+        let mut blocks = Blocks::new(stream.reader);
+        while self.is_wanting() {
+            match blocks.next().map_err(|cause| input.io_error(cause))? {
+                Some(Block::Lines(text)) => self.gather(format, &mut lines(&text)),
+                Some(Block::TooLong(_)) => {}
+                None => break,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Looks for a day past the 12th, through the whole of a file if need be. A pipe can only be judged by its start.
+fn find_date_order(input: &Input, sample: Sample) -> Result<Option<DateOrder>, InputError> {
+    let format = sample.format;
+    let mut evidence = Evidence::default();
+    evidence.gather(format, &mut sample.rows().take(SAMPLE_LINES));
+    if evidence.has_undecided {
+        evidence.gather(format, &mut sample.rows());
+    }
+    if evidence.is_wanting() && input.is_reopenable()? {
+        evidence.search_file(input, format)?;
+    }
+    match (evidence.has_day_first, evidence.has_month_first) {
+        (false, false) => Ok(None),
+        (true, false) => Ok(Some(DateOrder::DayFirst)),
+        (false, true) => Ok(Some(DateOrder::MonthFirst)),
+        (true, true) => Err(input.format_error(
+            "some of its dates are day-first and some month-first; say which are right with --date-format dmy or mdy",
+        )),
+    }
+}

@@ -1,0 +1,74 @@
+//! What one query may use, so that a query that explodes fails alone.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+/// The most rows of one result.
+pub const MAX_RESULT_ROWS: i64 = 10_000_000;
+const MAX_RESULT_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// Memory for a query's windows, static graphs and intermediate rows, as estimated from their number.
+    pub bytes: usize,
+    /// Processor time, for one instant.
+    pub time: Duration,
+    /// A table with this many rows is packed, which takes a fifth of the memory and more time. No result depends on it.
+    pub packs_from: usize,
+}
+
+impl Default for Budget {
+    fn default() -> Budget {
+        Budget::new(1_000_000_000, Duration::from_secs(10))
+    }
+}
+
+impl Budget {
+    pub const fn new(bytes: usize, time: Duration) -> Budget {
+        Budget {
+            bytes,
+            time,
+            packs_from: 1 << 17,
+        }
+    }
+}
+
+/// Why a query cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Failure(pub String);
+
+pub fn check_result_bytes(bytes: usize) -> Result<(), Failure> {
+    if bytes > MAX_RESULT_BYTES {
+        return Err(Failure(format!(
+            "a result has {bytes} bytes, and the limit is {MAX_RESULT_BYTES}"
+        )));
+    }
+    Ok(())
+}
+
+/// Runs `work`, and turns a panic into the failure of its query.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        // A failure inside `spareval` unwinds on purpose.
+        if let Some(failure) = panic.downcast_ref::<Failure>() {
+            return Err(failure.clone());
+        }
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let literal = panic.downcast_ref::<&str>().copied();
+        let message = formatted.or(literal).unwrap_or("a panic");
+        Err(Failure(format!("it ran into a bug in gridtide: {message}")))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_panic_is_the_failure_of_its_query() {
+        let outcome = super::guarded::<()>(|| panic!("row {} is missing", 3));
+        assert_eq!(
+            outcome.unwrap_err().0,
+            "it ran into a bug in gridtide: row 3 is missing"
+        );
+    }
+}

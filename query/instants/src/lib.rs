@@ -1,0 +1,26 @@
+//! The instants of a query, whether it is in SPARQL or in SQL. Nothing here does I/O or reads a clock.
+//!
+//! A [`Schedule`] merges the query's streams by time and moves its windows. It reads a stream only when it has the next
+//! event of every other, so what it does depends on the streams alone and not on when their batches arrive. A [`Runner`]
+//! goes through the instants that follow, and has its language's [`Evaluator`] make a result of those that are wanted.
+
+mod archive;
+mod budget;
+mod evaluator;
+mod inboxes;
+mod numbered;
+mod projection;
+mod runner;
+mod schedule;
+mod source;
+mod window;
+
+pub use archive::{Archive, Collection, Kept, SNAPSHOT_FORMAT};
+pub use budget::{Budget, Failure, MAX_RESULT_ROWS, check_result_bytes, guarded};
+pub use evaluator::Evaluator;
+pub use inboxes::{Inbox, take_instant};
+pub use numbered::Numbered;
+pub use projection::{Place, share_of};
+pub use runner::{Pause, Runner, Start};
+pub use schedule::{Instant, Occasion, Schedule};
+pub use source::{Items, Source, Unread};

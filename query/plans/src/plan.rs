@@ -1,0 +1,195 @@
+//! What the roles need to know of a plan.
+
+use crate::{Form, Likeness, StreamFacts};
+use gridtide_language::QueryError;
+use gridtide_language::graph::{Emission, GraphQuery, StaticClause, Windowing};
+use gridtide_language::sql::{SqlQuery, is_sql, parse_sql};
+use gridtide_rdf::statics::StaticGraph;
+use gridtide_sparql::{QueryGroupPlan, graph_warnings, window_warnings};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) enum Kind {
+    Graph(Arc<gridtide_sparql::Plan>),
+    /// Graph queries over the same windows, which one runner evaluates together.
+    Group(Arc<QueryGroupPlan>),
+    Sql(Arc<SqlQuery>),
+}
+
+pub struct Plan {
+    /// In order of name.
+    pub streams: Vec<String>,
+    /// The stream that the results make.
+    pub into: Option<String>,
+    pub form: Form,
+    /// The names of the result's columns.
+    pub variables: Vec<String>,
+    emission: Emission,
+    pub(crate) kind: Kind,
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Plan").field(&self.text()).finish()
+    }
+}
+
+impl Plan {
+    /// The plan of a standing query.
+    pub fn parse(text: &str) -> Result<Arc<Plan>, QueryError> {
+        if !is_sql(text) {
+            let plan = gridtide_sparql::Plan::parse(text)?;
+            return Ok(Plan::of_graph(&plan, Kind::Graph(plan.clone())));
+        }
+        let query = parse_sql(text)?;
+        Ok(Arc::new(Plan {
+            streams: query.streams.clone(),
+            into: None,
+            form: Form::Select,
+            variables: query.columns.iter().map(|column| column.name.clone()).collect(),
+            emission: query.emission,
+            kind: Kind::Sql(Arc::new(query)),
+        }))
+    }
+
+    /// The plan of a graph query that has been parsed.
+    pub fn new(query: GraphQuery) -> Result<Arc<Plan>, QueryError> {
+        let plan = gridtide_sparql::Plan::new(query)?;
+        Ok(Plan::of_graph(&plan, Kind::Graph(plan.clone())))
+    }
+
+    /// The plan of a query group, from one query of each template. They must all have a [`Likeness`] and agree in its
+    /// query group, and there must be one at least.
+    pub fn of_group(examples: &[Arc<Plan>]) -> Arc<Plan> {
+        let examples: Vec<_> = examples.iter().filter_map(|example| example.graph().cloned()).collect();
+        let group = QueryGroupPlan::new(&examples);
+        Plan::of_graph(&group.plan, Kind::Group(group.clone()))
+    }
+
+    fn of_graph(plan: &gridtide_sparql::Plan, kind: Kind) -> Arc<Plan> {
+        Arc::new(Plan {
+            streams: plan.query.streams.clone(),
+            into: plan.query.into.clone(),
+            form: plan.form,
+            variables: plan.variables.clone(),
+            emission: plan.query.emission,
+            kind,
+        })
+    }
+
+    /// None for SQL.
+    pub(crate) fn graph(&self) -> Option<&Arc<gridtide_sparql::Plan>> {
+        match &self.kind {
+            Kind::Graph(plan) => Some(plan),
+            Kind::Group(group) => Some(&group.plan),
+            Kind::Sql(_) => None,
+        }
+    }
+
+    /// None for SQL.
+    pub fn graph_query(&self) -> Option<&GraphQuery> {
+        Some(&self.graph()?.query)
+    }
+
+    /// None for SPARQL.
+    pub fn sql(&self) -> Option<&Arc<SqlQuery>> {
+        match &self.kind {
+            Kind::Sql(query) => Some(query),
+            Kind::Graph(_) | Kind::Group(_) => None,
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        match &self.kind {
+            Kind::Graph(plan) => &plan.query.text,
+            Kind::Group(group) => &group.plan.query.text,
+            Kind::Sql(query) => &query.text,
+        }
+    }
+
+    /// The name after `REGISTER`.
+    pub fn name(&self) -> Option<&str> {
+        self.graph_query()?.name.as_deref()
+    }
+
+    pub fn windowing(&self) -> Windowing<'_> {
+        match &self.kind {
+            Kind::Graph(plan) => plan.query.windowing(),
+            Kind::Group(group) => group.plan.query.windowing(),
+            Kind::Sql(query) => query.windowing(),
+        }
+    }
+
+    /// The static graphs that the query reads.
+    pub fn statics(&self) -> &[StaticClause] {
+        self.graph_query().map_or(&[], |query| &query.statics)
+    }
+
+    /// Refuses a static graph that is not there. `remedy` says how to give it.
+    pub fn check_statics(
+        &self,
+        exists: impl Fn(&str) -> bool,
+        remedy: impl Fn(&str) -> String,
+    ) -> Result<(), QueryError> {
+        self.graph_query()
+            .map_or(Ok(()), |query| query.check_statics(exists, remedy))
+    }
+
+    /// `stored` is a predicate in its stored form.
+    pub fn reads_predicate(&self, stored: &str) -> bool {
+        self.graph().is_some_and(|plan| plan.reads_predicate(stored))
+    }
+
+    /// Whether each result stands alone, as under RSTREAM.
+    pub fn emits_whole(&self) -> bool {
+        self.emission == Emission::Whole
+    }
+
+    /// Whether the query can be split by its keys over several workers.
+    pub fn is_partitioned(&self) -> bool {
+        match &self.kind {
+            Kind::Graph(plan) => plan.is_partitioned(),
+            Kind::Group(_) => false,
+            Kind::Sql(query) => gridtide_sql::is_partitioned(query),
+        }
+    }
+
+    /// None if the query shares nothing with those of other texts.
+    pub fn likeness(&self) -> Option<Likeness> {
+        self.graph()?.likeness()
+    }
+
+    /// Why the query must be computed on its own, if it must.
+    pub fn unshared_because(&self) -> Option<&'static str> {
+        match self.graph() {
+            Some(plan) => plan.unshared_because(),
+            None => Some("an SQL query shares only with those of the very same text"),
+        }
+    }
+
+    /// For a query group: how many steps its templates have between them, and how many are left once equal ones are shared.
+    pub fn shared_steps(&self) -> Option<(usize, usize)> {
+        match &self.kind {
+            Kind::Group(group) => Some(group.steps()),
+            Kind::Graph(_) | Kind::Sql(_) => None,
+        }
+    }
+
+    /// What each role does for the query, for people.
+    pub fn explain(&self) -> String {
+        match &self.kind {
+            Kind::Graph(plan) => plan.explain(),
+            Kind::Group(group) => group.plan.explain(),
+            Kind::Sql(query) => gridtide_sql::explain(query),
+        }
+    }
+
+    /// What the query may get wrong in silence. `streams` has one for each of its streams.
+    pub fn warnings(&self, streams: &[StreamFacts], graphs: &BTreeMap<String, StaticGraph>) -> Vec<String> {
+        match self.graph() {
+            Some(plan) => graph_warnings(plan, streams, graphs),
+            None => window_warnings(self.windowing().windows, streams),
+        }
+    }
+}

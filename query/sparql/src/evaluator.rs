@@ -1,0 +1,258 @@
+//! One graph query or one query group on one worker: its tables and operators, moved from instant to instant.
+
+use crate::contents::Contents;
+use crate::dataflow::Dataflow;
+use crate::dictionary::Dictionary;
+use crate::emitter::{Emitter, encode};
+use crate::query_group::Members;
+use crate::rows::{Delta, ROW_BYTES, as_rows, consolidate};
+use crate::triples::Triples;
+use crate::{MembershipUpdate, Plan, QueryGroupPlan};
+use gridtide_instants::{
+    Archive, Budget, Evaluator, Failure, Instant, Items, Kept, Occasion, Pause, Schedule, Start, guarded,
+};
+use gridtide_language::{Geography, parse_geography};
+use gridtide_model::{GraphResult, ResultKind, WindowSize};
+use gridtide_rdf::statics::StaticGraph;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// What becomes of the changes to the rows.
+enum Output {
+    Results(Emitter),
+    /// A runner of a partitioned query reports its changes, for the [`Gatherer`](crate::Gatherer) to merge.
+    Changes,
+    Members(Box<Members>),
+}
+
+pub struct GraphEvaluator {
+    contents: Contents,
+    flow: Dataflow,
+    output: Output,
+    /// A large change goes into the tables in pieces of this many triples, so that it takes little memory on its way.
+    piece: u64,
+    /// What the pieces so far have changed.
+    pending: Delta,
+    /// The version of the static graphs when the query version began.
+    first_statics: u64,
+    /// The version of the static graphs that was last supplied.
+    statics: Option<u64>,
+    /// The grid setting from which `flow.territory` was parsed.
+    grid: String,
+}
+
+impl GraphEvaluator {
+    pub fn new(plan: &Arc<Plan>, start: &Start, budget: Budget) -> GraphEvaluator {
+        let (root, output) = match &plan.partition {
+            Some(partition) if start.shares > 1 => (&partition.local, Output::Changes),
+            _ => (&plan.whole, Output::Results(Emitter::new(plan))),
+        };
+        let mut flow = Dataflow::new(plan, root, budget);
+        flow.share = start.share;
+        flow.shares = start.shares.max(1);
+        GraphEvaluator::with(flow, output, start)
+    }
+
+    /// An evaluator for a query group, which has no members yet.
+    pub fn shared(query_group: &Arc<QueryGroupPlan>, start: &Start, budget: Budget) -> GraphEvaluator {
+        let flow = Dataflow::without_operators(&query_group.plan, budget);
+        let members = Box::new(Members::new(query_group));
+        GraphEvaluator::with(flow, Output::Members(members), start)
+    }
+
+    fn with(flow: Dataflow, output: Output, start: &Start) -> GraphEvaluator {
+        GraphEvaluator {
+            contents: Contents::new(&flow.plan),
+            piece: if flow.plan.is_incremental() {
+                flow.meter.packs_from() as u64
+            } else {
+                u64::MAX
+            },
+            pending: Delta::new(),
+            flow,
+            output,
+            first_statics: start.statics,
+            statics: None,
+            grid: String::new(),
+        }
+    }
+
+    /// A new member of the query group takes part from the next instant on, as if it had always been there.
+    pub fn take_membership_update(&mut self, update: MembershipUpdate) -> Result<(), Failure> {
+        match &mut self.output {
+            Output::Members(members) => members.take_membership_update(update),
+            _ => Err(Failure("only a query group has members".to_owned())),
+        }
+    }
+
+    /// Gives the evaluator a version of the static graphs. None says that this version is the same as the one it has.
+    pub fn supply(&mut self, version: u64, graphs: Option<&BTreeMap<String, StaticGraph>>) -> Result<(), Failure> {
+        self.statics = Some(version);
+        self.flow.meter.begin_instant();
+        match graphs {
+            Some(graphs) => guarded(|| self.contents.load(graphs, &mut self.flow)),
+            None => Ok(()),
+        }
+    }
+
+    /// How many terms the evaluator holds.
+    pub fn terms(&self) -> usize {
+        self.flow.dictionary.len()
+    }
+
+    /// Moves the tables towards an instant, by at most `piece` triples of each window.
+    fn move_tables(&mut self, schedule: &Schedule<Triples>, instant: &Instant, piece: u64) -> Result<(), Failure> {
+        self.flow.meter.begin_instant();
+        let holds = self.contents.towards(&instant.holds, piece);
+        self.contents.show(&holds, Some(schedule), &mut self.flow)
+    }
+
+    /// `gt:cell` uses the grid of the query's first stream.
+    fn follow_grid(&mut self, schedule: &Schedule<Triples>) {
+        let grid = &schedule.sources[0].grid;
+        if *grid != self.grid {
+            self.grid.clone_from(grid);
+            self.flow.territory = if let Ok(Geography::Grid(territory)) = parse_geography(grid) {
+                Some(territory)
+            } else {
+                None
+            };
+        }
+    }
+}
+
+impl Evaluator for GraphEvaluator {
+    type Items = Triples;
+
+    fn new_items(&self) -> Triples {
+        Triples::new(self.flow.plan.reads.has_times)
+    }
+
+    fn context(&mut self) -> &mut Dictionary {
+        &mut self.flow.dictionary
+    }
+
+    fn makes_stream(&self) -> bool {
+        self.flow.plan.query.into.is_some()
+    }
+
+    fn awaited_for(&mut self, instant: &Instant) -> Option<Pause> {
+        if let Output::Members(members) = &mut self.output
+            && !members.reach(instant.barrier)
+        {
+            return Some(Pause::MembershipUpdate(instant.barrier));
+        }
+        let version = instant.statics.max(self.first_statics);
+        let reads_statics = instant.occasion == Occasion::Evaluation && !self.flow.plan.query.statics.is_empty();
+        (reads_statics && self.statics != Some(version)).then_some(Pause::Statics(version))
+    }
+
+    fn step_towards(
+        &mut self,
+        schedule: &Schedule<Triples>,
+        instant: &Instant,
+        is_wanted: bool,
+    ) -> Result<bool, Failure> {
+        self.follow_grid(schedule);
+        match &self.output {
+            // Some subgroups have yet to take in the tables' present changes.
+            Output::Members(members) if members.is_stepping() => {}
+            // A subgroup that is built anew takes the tables before their changes to be the instant before. So the
+            // changes of a wanted instant must come in one piece.
+            Output::Members(_) if is_wanted => self.move_tables(schedule, instant, u64::MAX)?,
+            _ => self.move_tables(schedule, instant, self.piece)?,
+        }
+        let is_there = self.contents.applied[..] == instant.holds[..];
+        if let Output::Members(members) = &mut self.output {
+            let is_stepped = members.step(&mut self.flow, instant.cursor);
+            return Ok(is_stepped && is_there);
+        }
+        let mut changes = self.flow.step(instant.cursor, Vec::new())?;
+        if !self.pending.is_empty() {
+            changes.append(&mut self.pending);
+            changes = consolidate(changes);
+        }
+        self.pending = changes;
+        Ok(is_there)
+    }
+
+    fn emit(&mut self, instant: &Instant, is_wanted: bool) -> Result<Option<GraphResult>, Failure> {
+        let changes = std::mem::take(&mut self.pending);
+        let (kind, table) = match &mut self.output {
+            Output::Results(emitter) => emitter.emit(changes, is_wanted, &self.flow.dictionary)?,
+            Output::Members(members) => return members.emit(&mut self.flow, instant.cursor, is_wanted).map(Some),
+            Output::Changes => {
+                let changes = consolidate(changes);
+                let counted = changes.iter().map(|(row, count)| (row, *count));
+                let kind = if is_wanted {
+                    ResultKind::Shown
+                } else {
+                    ResultKind::Baseline
+                };
+                (kind, encode(counted, 0, false, &self.flow.dictionary)?)
+            }
+        };
+        Ok(Some(GraphResult {
+            kind,
+            table,
+            ..GraphResult::default()
+        }))
+    }
+
+    fn pinned(&self) -> Option<&[Range<u64>]> {
+        Some(&self.contents.applied)
+    }
+
+    fn tidy(&mut self, schedule: &mut Schedule<Triples>) -> Kept {
+        let sources = &schedule.sources;
+        // Each of a query group's subgroups has a budget of its own.
+        let (own_rows, subgroup_rows) = match &self.output {
+            Output::Results(emitter) => (emitter.rows(), 0),
+            Output::Changes => (0, 0),
+            Output::Members(members) => (0, members.rows()),
+        };
+        let source_rows: usize = sources.iter().map(|source| as_rows(source.bytes())).sum();
+        self.flow.other_rows = self.contents.rows() + own_rows + self.pending.len() + source_rows;
+        self.flow.sweep(subgroup_rows, |marks| {
+            marks.mark(sources.iter().flat_map(|source| source.items.iter()).flatten());
+            marks.mark(self.pending.iter().flat_map(|(row, _)| row));
+            self.contents.mark(marks);
+            match &self.output {
+                Output::Results(emitter) => emitter.mark(marks),
+                Output::Changes => {}
+                Output::Members(members) => members.mark(marks),
+            }
+        });
+        self.flow.check_memory()
+    }
+
+    fn work(&self) -> u64 {
+        self.flow.meter.work()
+    }
+
+    fn size(&self, schedule: &Schedule<Triples>) -> WindowSize {
+        let numbers = || schedule.sources.iter().map(|source| source.items.numbers());
+        let members = match &self.output {
+            Output::Members(members) => members.rows() + 2 * members.len(),
+            Output::Results(_) | Output::Changes => 0,
+        };
+        WindowSize {
+            held: numbers().map(|numbers| numbers.end - numbers.start).sum(),
+            taken: numbers().map(|numbers| numbers.end).sum(),
+            bytes: (self.flow.rows() + members) * ROW_BYTES + self.flow.dictionary.bytes(),
+        }
+    }
+
+    fn archive(&mut self, schedule: &mut Schedule<Triples>, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.statics)?;
+        self.flow.archive(archive)?;
+        schedule.archive(archive)?;
+        self.contents.archive(archive)?;
+        match &mut self.output {
+            Output::Results(emitter) => emitter.archive(archive),
+            Output::Members(members) => members.archive(archive),
+            Output::Changes => Err(Failure("a partitioned query has no snapshots".to_owned())),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Counts a graph query's work and memory against its budget.
+
+use crate::rows::ROW_BYTES;
+use gridtide_instants::{Budget, Failure};
+use rustix::time::{ClockId, clock_gettime};
+use std::cell::Cell;
+use std::time::Duration;
+
+/// The clock is read once in this many steps.
+const STEPS_PER_CHECK: u32 = 2048;
+/// Going through this much text counts as a step.
+const BYTES_PER_STEP: usize = 256;
+
+/// Counts a query's work and memory against its [`Budget`].
+pub(crate) struct Meter {
+    budget: Budget,
+    row_bytes: usize,
+    /// The steps since the last check.
+    steps: Cell<u32>,
+    /// The steps before the last check.
+    earlier_steps: Cell<u64>,
+    /// The thread's processor time at the first reading of this instant. None until then.
+    began: Cell<Option<Duration>>,
+    /// What is held apart from the rows that are being worked on.
+    held_bytes: Cell<usize>,
+}
+
+impl Meter {
+    /// A meter for rows of up to `width` terms.
+    pub fn new(budget: Budget, width: usize) -> Meter {
+        Meter {
+            budget,
+            row_bytes: ROW_BYTES + 4 * width.saturating_sub(6),
+            steps: Cell::new(0),
+            earlier_steps: Cell::new(0),
+            began: Cell::new(None),
+            held_bytes: Cell::new(0),
+        }
+    }
+
+    pub fn work(&self) -> u64 {
+        self.earlier_steps.get() + u64::from(self.steps.get())
+    }
+
+    pub fn packs_from(&self) -> usize {
+        self.budget.packs_from
+    }
+
+    pub fn begin_instant(&self) {
+        self.began.set(None);
+    }
+
+    /// Records that the query now holds `rows`, and `bytes` besides.
+    pub fn hold(&self, rows: usize, bytes: usize) -> Result<(), Failure> {
+        self.held_bytes.set(rows * self.row_bytes + bytes);
+        self.check_memory(0)
+    }
+
+    /// Counts bytes that the next [`Meter::hold`] will know of.
+    pub fn grow(&self, bytes: usize) -> Result<(), Failure> {
+        self.held_bytes.set(self.held_bytes.get() + bytes);
+        self.check_memory(0)
+    }
+
+    /// Counts a small piece of work, with `rows` made so far.
+    #[inline]
+    pub fn step(&self, rows: usize) -> Result<(), Failure> {
+        self.steps(1, rows)
+    }
+
+    #[inline]
+    pub fn steps(&self, steps: usize, rows: usize) -> Result<(), Failure> {
+        let steps = u32::try_from(steps).unwrap_or(u32::MAX);
+        self.steps.set(self.steps.get().saturating_add(steps));
+        if self.steps.get() < STEPS_PER_CHECK {
+            Ok(())
+        } else {
+            self.check(rows)
+        }
+    }
+
+    /// Counts the work of going through `bytes` of text once.
+    #[inline]
+    pub fn read_text(&self, bytes: usize) -> Result<(), Failure> {
+        self.steps(bytes / BYTES_PER_STEP, 0)
+    }
+
+    #[cold]
+    fn check(&self, rows: usize) -> Result<(), Failure> {
+        self.earlier_steps.set(self.work());
+        self.steps.set(0);
+        self.room().check_time()?;
+        self.check_memory(rows)
+    }
+
+    pub fn check_memory(&self, rows: usize) -> Result<(), Failure> {
+        self.check_bytes(rows.saturating_mul(self.row_bytes))
+    }
+
+    /// Checks that there is room for `bytes` more, which the next [`Meter::hold`] will not know of.
+    #[inline]
+    pub fn check_bytes(&self, bytes: usize) -> Result<(), Failure> {
+        if self.held_bytes.get().saturating_add(bytes) > self.budget.bytes {
+            return Err(out_of_memory(self.budget));
+        }
+        Ok(())
+    }
+
+    /// What is left of the budget for this instant.
+    pub fn room(&self) -> Room {
+        let began = self.began.get().unwrap_or_else(thread_time);
+        self.began.set(Some(began));
+        Room {
+            budget: self.budget,
+            began,
+            bytes: self.budget.bytes.saturating_sub(self.held_bytes.get()),
+        }
+    }
+}
+
+/// What is left of a budget, for work on the same thread that cannot borrow the [`Meter`].
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    budget: Budget,
+    /// The thread's processor time when the instant began.
+    began: Duration,
+    bytes: usize,
+}
+
+impl Room {
+    /// The room that is left once `bytes` are taken.
+    pub fn less(self, bytes: usize) -> Room {
+        Room {
+            bytes: self.bytes.saturating_sub(bytes),
+            ..self
+        }
+    }
+
+    /// The room for each of `count` values that are held at once.
+    pub fn divided_by(self, count: usize) -> Room {
+        Room {
+            bytes: self.bytes / count.max(1),
+            ..self
+        }
+    }
+
+    pub fn check_bytes(&self, bytes: usize) -> Result<(), Failure> {
+        if bytes > self.bytes {
+            Err(out_of_memory(self.budget))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn check_time(&self) -> Result<(), Failure> {
+        let time = self.budget.time;
+        if thread_time().saturating_sub(self.began) > time {
+            return Err(Failure(format!(
+                "one instant took more than its budget of {time:?}; narrow the query, or raise --query-time"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The processor time that this thread has used.
+pub(crate) fn thread_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+}
+
+#[cold]
+fn out_of_memory(budget: Budget) -> Failure {
+    Failure(format!(
+        "it needs more than its budget of {} MB of memory; look for a cross product in `query explain`, shorten its windows, or raise --query-memory",
+        budget.bytes as f64 / 1e6
+    ))
+}

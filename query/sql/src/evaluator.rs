@@ -1,0 +1,193 @@
+//! One SQL query on one worker: its windows, its groups and its board, moved from instant to instant.
+
+use crate::StreamEnvironment;
+use crate::board::Board;
+use crate::emitter::Emitter;
+use crate::groups::Groups;
+use crate::items::WaitingItems;
+use crate::ranking::Ranking;
+use crate::row::Copies;
+use crate::window::ScanWindow;
+use gridtide_instants::{
+    Archive, Budget, Evaluator, Failure, Instant, Items, Kept, Schedule, Start, check_result_bytes,
+};
+use gridtide_language::sql::SqlQuery;
+use gridtide_model::{GraphResult, ResultKind, WindowSize};
+use std::sync::Arc;
+
+/// A large change is made in pieces of this many items or groups. Between them the budget is checked, and the worker's
+/// other queries have their turn.
+const PIECE: u64 = 16 * 1024;
+
+pub struct SqlEvaluator {
+    query: Arc<SqlQuery>,
+    /// One for each scan.
+    windows: Vec<ScanWindow>,
+    groups: Groups,
+    ranking: Ranking,
+    /// Expressions over groups go by the settings of the query's first stream.
+    environment: StreamEnvironment,
+    /// None for one share of several, which reports its changes for a [`Gatherer`](crate::Gatherer) to merge.
+    emitter: Option<Emitter>,
+    follows_events: bool,
+    max_bytes: usize,
+    work: u64,
+    context: (),
+}
+
+impl SqlEvaluator {
+    pub fn new(query: &Arc<SqlQuery>, start: &Start, budget: Budget) -> SqlEvaluator {
+        let is_whole = start.shares <= 1;
+        let board = if is_whole {
+            Emitter::board_for(query)
+        } else {
+            Board::new(query.limit, false)
+        };
+        let scans = query.scans.iter().zip(&query.windows).zip(0..);
+        SqlEvaluator {
+            query: query.clone(),
+            windows: scans
+                .map(|((scan, window), number)| ScanWindow::new(number, scan, window.extent))
+                .collect(),
+            groups: Groups::new(query),
+            ranking: Ranking::new(query, board),
+            environment: StreamEnvironment::default(),
+            emitter: is_whole.then(|| Emitter::new(query)),
+            follows_events: crate::follows_events(query),
+            max_bytes: budget.bytes,
+            work: 0,
+            context: (),
+        }
+    }
+
+    /// Moves each window by at most `piece` items, and tells whether all are then at the instant.
+    #[inline]
+    fn move_windows(&mut self, schedule: &Schedule<WaitingItems>, instant: &Instant, piece: u64) -> bool {
+        let mut is_there = true;
+        for ((window, clause), holds) in self.windows.iter_mut().zip(&self.query.windows).zip(&instant.holds) {
+            let items = &schedule.sources[clause.source].items;
+            self.work += window.move_towards(holds, piece, items, &mut self.groups);
+            is_there &= window.next >= holds.end;
+        }
+        is_there
+    }
+
+    /// The changes to a share's own best rows. Where every event is an instant, a share keeps silent about most.
+    fn report(&mut self, is_wanted: bool) -> Result<Option<GraphResult>, Failure> {
+        let changes = self.ranking.board.settle();
+        if changes.is_empty() && is_wanted && self.follows_events {
+            return Ok(None);
+        }
+        let table = Copies::pack(&changes);
+        check_result_bytes(table.len())?;
+        Ok(Some(GraphResult {
+            kind: if is_wanted {
+                ResultKind::Shown
+            } else {
+                ResultKind::Baseline
+            },
+            table: table.into(),
+            ..GraphResult::default()
+        }))
+    }
+}
+
+#[inline]
+fn check_streams(schedule: &Schedule<WaitingItems>) -> Kept {
+    match schedule.sources.iter().find_map(|source| source.items.failure.as_ref()) {
+        Some(reason) => Err(Failure(reason.clone())),
+        None => Ok(()),
+    }
+}
+
+impl Evaluator for SqlEvaluator {
+    type Items = WaitingItems;
+
+    fn new_items(&self) -> WaitingItems {
+        WaitingItems::default()
+    }
+
+    #[inline]
+    fn context(&mut self) -> &mut () {
+        &mut self.context
+    }
+
+    #[inline]
+    fn step_towards(&mut self, schedule: &Schedule<WaitingItems>, instant: &Instant, _: bool) -> Result<bool, Failure> {
+        check_streams(schedule)?;
+        if !self.move_windows(schedule, instant, PIECE) {
+            return Ok(false);
+        }
+        let first = &schedule.sources[0];
+        if self.environment.follow(&first.grid, &first.timezone) {
+            self.groups.note_all_changed();
+        }
+        Ok(self
+            .ranking
+            .renew(&mut self.groups, &mut self.environment.environment, PIECE))
+    }
+
+    #[inline]
+    fn emit(&mut self, _: &Instant, is_wanted: bool) -> Result<Option<GraphResult>, Failure> {
+        match &mut self.emitter {
+            Some(emitter) => emitter.emit(&mut self.ranking.board, is_wanted),
+            None => self.report(is_wanted),
+        }
+    }
+
+    /// A window of all events would otherwise have its whole history waiting until the first instant that is evaluated.
+    fn fill_towards(&mut self, schedule: &Schedule<WaitingItems>, instant: &Instant) -> Kept {
+        if self.windows.iter().any(|window| window.is_unbounded) {
+            self.move_windows(schedule, instant, u64::MAX);
+        }
+        Ok(())
+    }
+
+    fn tidy(&mut self, schedule: &mut Schedule<WaitingItems>) -> Kept {
+        check_streams(schedule)?;
+        for (number, source) in schedule.sources.iter_mut().enumerate() {
+            let readers = self
+                .windows
+                .iter()
+                .zip(&self.query.windows)
+                .filter(|(_, clause)| clause.source == number);
+            source
+                .items
+                .drop_before(readers.map(|(window, _)| window.next).min().unwrap_or(0));
+        }
+        if self.size(schedule).bytes > self.max_bytes {
+            return Err(Failure(format!(
+                "it needs more than its budget of {} MB of memory on one worker; shorten its windows, have fewer groups, \
+                 add workers, or raise --query-memory",
+                self.max_bytes as f64 / 1e6
+            )));
+        }
+        Ok(())
+    }
+
+    fn work(&self) -> u64 {
+        self.work
+    }
+
+    fn size(&self, schedule: &Schedule<WaitingItems>) -> WindowSize {
+        let waiting: usize = schedule.sources.iter().map(|source| source.bytes()).sum();
+        let held: usize = self.windows.iter().map(ScanWindow::bytes).sum();
+        WindowSize {
+            held: self.windows.iter().map(ScanWindow::len).sum(),
+            taken: self.windows.iter().map(|window| window.taken).sum(),
+            bytes: waiting + held + self.groups.bytes() + self.emitter.as_ref().map_or(0, Emitter::bytes),
+        }
+    }
+
+    fn archive(&mut self, schedule: &mut Schedule<WaitingItems>, archive: &mut Archive) -> Kept {
+        check_streams(schedule)?;
+        schedule.archive(archive)?;
+        for source in &mut schedule.sources {
+            archive.keep(&mut source.timezone)?;
+        }
+        for window in &mut self.windows {
+            window.archive(archive)?;
+        }
+        self.groups.archive(archive)
+    }
+}

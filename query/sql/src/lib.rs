@@ -1,0 +1,72 @@
+//! SQL queries, kept up to date as their windows move. Nothing here does I/O or reads a clock.
+//!
+//! 1. On ingest, a [`Selector`] filters each event, works out its group's key and its aggregates' arguments, and sends
+//!    those as an *item* to the share that has the key.
+//! 2. On a worker, a runner of `gridtide-instants` moves the windows. At each instant an [`SqlEvaluator`] passes the items
+//!    that came and went to their `groups`, makes the `row` of each group that has changed, and keeps the best on a `board`.
+//! 3. With several shares, each reports how its own best rows have changed, and a [`Gatherer`] ranks them all.
+
+mod aggregate;
+mod board;
+mod emitter;
+mod evaluator;
+mod explain;
+mod gatherer;
+mod groups;
+mod items;
+mod ranking;
+mod row;
+mod selector;
+mod window;
+
+pub use evaluator::SqlEvaluator;
+pub use explain::explain;
+pub use gatherer::Gatherer;
+pub use selector::Selector;
+
+use gridtide_cells::expression::Environment;
+use gridtide_language::graph::Extent;
+use gridtide_language::sql::SqlQuery;
+use gridtide_language::{Geography, parse_geography};
+use gridtide_model::Zone;
+
+/// Whether a query can be split over several workers, which takes more than one group.
+pub fn is_partitioned(query: &SqlQuery) -> bool {
+    query.key_width() > 0
+}
+
+/// Whether a window of the query moves with every event. The query then has a result only when its rows change.
+pub fn follows_events(query: &SqlQuery) -> bool {
+    let has_no_step = |extent: Extent| matches!(extent, Extent::Moving { .. } | Extent::All { step: None });
+    query.windows.iter().any(|window| has_no_step(window.extent))
+}
+
+/// An environment that follows a stream's settings.
+#[derive(Default)]
+struct StreamEnvironment {
+    /// The grid and the time zone that `environment` was made of.
+    settings: Option<(String, String)>,
+    environment: Environment,
+}
+
+impl StreamEnvironment {
+    /// Tells whether the settings differ from the last.
+    #[inline]
+    fn follow(&mut self, grid: &str, timezone: &str) -> bool {
+        if self
+            .settings
+            .as_ref()
+            .is_some_and(|known| known.0 == grid && known.1 == timezone)
+        {
+            return false;
+        }
+        let territory = match parse_geography(grid) {
+            Ok(Geography::Grid(territory)) => Some(territory),
+            Ok(Geography::Zones) | Err(_) => None,
+        };
+        // A stream's zone was checked when it was set, so only the empty name fails here, and that stands for UTC.
+        self.environment = Environment::new(Zone::named(timezone).unwrap_or_default(), territory);
+        self.settings = Some((grid.to_owned(), timezone.to_owned()));
+        true
+    }
+}

@@ -1,0 +1,191 @@
+//! Keeps a board in line with the groups.
+//!
+//! Under a `LIMIT`, most groups never come near the top. So only those whose first sort key reaches a *floor* have a row,
+//! and a change to any other costs one comparison. The floor rises when the board grows, and falls when the board has too
+//! few rows. Finding the new floor looks at every group, but then lasts for a fixed share of that many changes.
+
+use crate::board::Board;
+use crate::groups::{Groups, Key, Slot};
+use crate::row::{Copies, Row, write_term};
+use gridtide_cells::expression::{Direction, Environment};
+use gridtide_language::sql::SqlQuery;
+use gridtide_model::TimeWriter;
+use std::sync::Arc;
+
+/// One group in this many is kept on the board.
+const BOARD_SHARE: usize = 256;
+
+pub(crate) struct Ranking {
+    query: Arc<SqlQuery>,
+    pub board: Board,
+    /// The board has the rows whose lead sorts no later than this. With none, it has all.
+    floor: Option<Key>,
+    /// The floor rises once the board has more rows than this. Ties can keep it from getting much smaller.
+    crowded_at: usize,
+    /// The row that is being made.
+    buffer: Vec<u8>,
+    times: TimeWriter,
+}
+
+impl Ranking {
+    pub fn new(query: &Arc<SqlQuery>, board: Board) -> Ranking {
+        Ranking {
+            query: query.clone(),
+            board,
+            floor: None,
+            crowded_at: 0,
+            buffer: Vec::new(),
+            times: TimeWriter::default(),
+        }
+    }
+
+    /// Renews the rows of at most `piece` groups that have changed, and tells whether none is left.
+    #[inline]
+    pub fn renew(&mut self, groups: &mut Groups, environment: &mut Environment, piece: u64) -> bool {
+        for _ in 0..piece {
+            let Some(slot) = groups.next_changed() else {
+                self.move_floor(groups, environment);
+                return true;
+            };
+            let new = self.row_of(slot, groups, environment);
+            if new.is_some() || groups.row(slot).is_some() {
+                self.replace_row(slot, new, groups);
+            }
+            groups.free_if_spent(slot);
+        }
+        false
+    }
+
+    fn replace_row(&mut self, slot: Slot, new: Option<Copies>, groups: &mut Groups) {
+        // A row that fell below the floor when that rose is no longer on the board.
+        let old = groups
+            .replace_row(slot, new.clone())
+            .filter(|old| self.reaches_floor(old.row.lead()));
+        if old == new && old.as_ref().map(|old| old.count) == new.as_ref().map(|new| new.count) {
+            return;
+        }
+        for change in old.map(Copies::negated).into_iter().chain(new) {
+            self.board.change(change);
+        }
+    }
+
+    #[inline]
+    fn reaches_floor(&self, lead: &[u8]) -> bool {
+        self.floor.as_ref().is_none_or(|floor| lead <= &floor[..])
+    }
+
+    /// Puts the first value of a group's sort key into the buffer. False if the group has no row.
+    #[inline]
+    fn write_lead(&mut self, slot: Slot, groups: &Groups, environment: &mut Environment) -> bool {
+        let query = &*self.query;
+        let figures = groups.figures(slot, &query.figures);
+        if !query.condition.holds(&figures, environment) {
+            return false;
+        }
+        let (expression, direction) = match query.order.first() {
+            Some(first) => (&first.expression, first.direction),
+            None => (&query.columns[0].expression, Direction::default()),
+        };
+        self.buffer.clear();
+        expression
+            .evaluate(&figures, environment)
+            .encode_for_sorting(direction, &mut self.buffer);
+        true
+    }
+
+    /// A group's row, if it has one that reaches the floor.
+    #[inline]
+    fn row_of(&mut self, slot: Slot, groups: &Groups, environment: &mut Environment) -> Option<Copies> {
+        let belongs = self.write_lead(slot, groups, environment) && self.reaches_floor(&self.buffer);
+        belongs.then(|| self.complete_row(slot, groups, environment))
+    }
+
+    /// The row whose lead is in the buffer.
+    fn complete_row(&mut self, slot: Slot, groups: &Groups, environment: &mut Environment) -> Copies {
+        let query = &*self.query;
+        let figures = groups.figures(slot, &query.figures);
+        let lead_len = self.buffer.len();
+        for key in query.order.iter().skip(1) {
+            key.expression
+                .evaluate(&figures, environment)
+                .encode_for_sorting(key.direction, &mut self.buffer);
+        }
+        let values: Vec<_> = query
+            .columns
+            .iter()
+            .map(|column| column.expression.evaluate(&figures, environment))
+            .collect();
+        for value in &values {
+            value.encode_for_sorting(Direction::default(), &mut self.buffer);
+        }
+        let key_len = self.buffer.len();
+        for value in &values {
+            write_term(&mut self.buffer, value, &mut self.times);
+        }
+        Copies {
+            row: Row::new(&self.buffer, lead_len, key_len),
+            count: if query.has_copies {
+                groups.events(slot) as i64
+            } else {
+                1
+            },
+        }
+    }
+
+    #[inline]
+    fn move_floor(&mut self, groups: &mut Groups, environment: &mut Environment) {
+        let Some(limit) = self.query.limit else { return };
+        let depth = (2 * limit + 1).max(groups.capacity() / BOARD_SHARE);
+        if self.board.is_short() && self.floor.is_some() {
+            self.lower_floor(depth, groups, environment);
+        } else if self.board.len() > self.crowded_at.max(2 * depth) {
+            self.raise_floor(depth);
+        } else {
+            self.crowded_at = self.crowded_at.min(2 * self.board.len());
+            return;
+        }
+        self.crowded_at = 2 * self.board.len();
+    }
+
+    /// Keeps `depth` rows, and those that tie with the last of them.
+    #[cold]
+    fn raise_floor(&mut self, depth: usize) {
+        self.floor = self
+            .board
+            .all()
+            .nth(depth - 1)
+            .map(|last| Key::from_slice(last.row.lead()));
+        let below = self.board.all().filter(|copies| !self.reaches_floor(copies.row.lead()));
+        let shed: Vec<Copies> = below.cloned().collect();
+        for copies in shed {
+            self.board.change(copies.negated());
+        }
+    }
+
+    /// Admits `depth` more rows, and those that tie with the last of them.
+    #[cold]
+    fn lower_floor(&mut self, depth: usize, groups: &mut Groups, environment: &mut Environment) {
+        let mut below = Vec::new();
+        for slot in groups.slots() {
+            if self.write_lead(slot, groups, environment) && !self.reaches_floor(&self.buffer) {
+                below.push((Key::from_slice(&self.buffer), slot));
+            }
+        }
+        self.floor = None;
+        if below.len() > depth {
+            let (_, (last, _), _) = below.select_nth_unstable_by(depth - 1, |one, other| one.0.cmp(&other.0));
+            self.floor = Some(last.clone());
+        }
+        for (lead, slot) in below {
+            let row = if self.reaches_floor(&lead) {
+                self.row_of(slot, groups, environment)
+            } else {
+                None
+            };
+            groups.replace_row(slot, row.clone());
+            if let Some(row) = row {
+                self.board.change(row);
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Turns a stream's events into items, for the shares that have their groups.
+
+use crate::StreamEnvironment;
+use crate::items::Tag;
+use gridtide_cells::expression::{Environment, EventInputs};
+use gridtide_instants::{Place, share_of};
+use gridtide_language::sql::{KnownStream, Scan, SqlQuery, check_sql};
+use gridtide_model::{Content, EventBatch, StreamColumns};
+use gridtide_rdf::projected_batch::{ProjectedBatch, ProjectedBatchWriter};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The most bytes that one event may give one scan. Each of a thousand expressions could copy a long text.
+const MAX_ITEM_BYTES: usize = 1 << 20;
+
+pub struct Selector {
+    query: Arc<SqlQuery>,
+    source: usize,
+    shares: u32,
+    environment: StreamEnvironment,
+    /// The stream's columns that the query was last checked against, and why it does not fit them, if it does not.
+    checked: Option<(StreamColumns, Option<String>)>,
+    /// Buffers for the item that is being made.
+    key: Vec<u8>,
+    values: Vec<u8>,
+}
+
+impl Selector {
+    /// A selector for the query's stream with the index `source`.
+    pub fn new(query: &Arc<SqlQuery>, source: usize, shares: u32) -> Selector {
+        Selector {
+            query: query.clone(),
+            source,
+            shares: shares.max(1),
+            environment: StreamEnvironment::default(),
+            checked: None,
+            key: Vec::new(),
+            values: Vec::new(),
+        }
+    }
+
+    /// A projected batch of `rows` of `events` for each worker.
+    pub fn select(&mut self, events: &EventBatch, rows: Range<usize>, place: Place) -> Vec<ProjectedBatch> {
+        self.environment.follow(place.grid, place.timezone);
+        let query = self.query.clone();
+        let source = self.source;
+        let scans = query.scans.iter().zip(&query.windows).zip(0..);
+        let own_scans = scans.filter(|((_, window), _)| window.source == source);
+        let mut readers: Vec<(u8, &Scan, EventInputs)> = own_scans
+            .map(|((scan, _), number)| (number, scan, EventInputs::new(events, &scan.columns)))
+            .collect();
+        // A stream that has had only ticks has no columns yet.
+        let has_events = rows.clone().any(|row| events.content(row) != Content::Tick);
+        let misfit = if has_events { self.misfit(&place) } else { None };
+
+        let mut writers: Vec<ProjectedBatchWriter> =
+            (0..self.shares).map(|_| ProjectedBatchWriter::default()).collect();
+        for row in rows.clone() {
+            let is_tick = events.content(row) == Content::Tick;
+            for writer in &mut writers {
+                writer.begin_event(events.time(row), (!is_tick).then_some(0));
+            }
+            if let Some(reason) = &misfit {
+                fail(&mut writers, reason);
+            } else if !is_tick {
+                for (number, scan, inputs) in &mut readers {
+                    inputs.row = row;
+                    self.write_item(*number, scan, inputs, &mut writers);
+                }
+            }
+            for writer in &mut writers {
+                writer.end_event();
+            }
+        }
+        place.project(events, rows, writers)
+    }
+
+    /// Why the query does not fit its stream, which has had events, if it does not.
+    fn misfit(&mut self, place: &Place) -> Option<String> {
+        let columns = place.columns?;
+        if self.checked.as_ref().is_none_or(|(known, _)| known != columns) {
+            let own_stream = &self.query.streams[self.source];
+            let known = |stream: &str| (stream == own_stream).then(|| KnownStream::new(columns, place.grid, true));
+            let reason = check_sql(&self.query.text, &known).err().map(|error| {
+                format!(
+                    "it does not fit its stream: line {}, column {}: {}",
+                    error.line, error.column, error.problem
+                )
+            });
+            self.checked = Some((columns.clone(), reason));
+        }
+        self.checked.as_ref()?.1.clone()
+    }
+
+    /// With `LATEST BY`, the event that this one replaces may be in any group. So every other share hears of it too, and
+    /// ingest need remember nothing.
+    #[inline]
+    fn write_item(&mut self, number: u8, scan: &Scan, inputs: &EventInputs, writers: &mut [ProjectedBatchWriter]) {
+        let environment = &mut self.environment.environment;
+        environment.begin_row();
+        self.values.clear();
+        if let Some(latest_by) = &scan.latest_by {
+            let value = latest_by.evaluate(inputs, environment);
+            if value.is_null() {
+                return;
+            }
+            value.encode(&mut self.values);
+        }
+        let latest_len = self.values.len();
+
+        let mut owner = None;
+        if scan
+            .filter
+            .as_ref()
+            .is_none_or(|filter| filter.holds(inputs, environment))
+        {
+            let has_null = write_key(&mut self.key, scan, inputs, environment);
+            // NULL equals nothing in a join, so each scan has its own group for such a key.
+            if has_null && self.query.scans.len() > 1 {
+                self.key.push(number);
+            }
+            for aggregate in &scan.aggregates {
+                aggregate
+                    .argument
+                    .evaluate(inputs, environment)
+                    .encode(&mut self.values);
+            }
+            if self.key.len() + self.values.len() > MAX_ITEM_BYTES {
+                return fail(
+                    writers,
+                    &format!("one event gives it over {MAX_ITEM_BYTES} bytes of values; select fewer long texts"),
+                );
+            }
+            let share = share_of(&self.key, self.shares) as usize;
+            writers[share].triple(1, [&[Tag::Row(number).byte()], &self.key, &self.values]);
+            owner = Some(share);
+        }
+        if scan.latest_by.is_some() {
+            for (_, writer) in writers
+                .iter_mut()
+                .enumerate()
+                .filter(|(share, _)| Some(*share) != owner)
+            {
+                writer.triple(1, [&[Tag::Replacement(number).byte()], &[], &self.values[..latest_len]]);
+            }
+        }
+    }
+}
+
+/// Replaces `key` by that of the event's group, and tells whether any part of it is NULL.
+#[inline]
+fn write_key(key: &mut Vec<u8>, scan: &Scan, inputs: &EventInputs, environment: &mut Environment) -> bool {
+    key.clear();
+    let mut has_null = false;
+    for part in &scan.key {
+        let value = part.evaluate(inputs, environment);
+        has_null |= value.is_null();
+        value.encode(key);
+    }
+    has_null
+}
+
+#[cold]
+fn fail(writers: &mut [ProjectedBatchWriter], reason: &str) {
+    for writer in writers {
+        writer.triple(1, [&[Tag::Failure.byte()], reason.as_bytes(), &[]]);
+    }
+}
