@@ -16,6 +16,7 @@ pub struct Numbered<T> {
 }
 
 impl<T: Copy> Numbered<T> {
+    #[inline]
     pub fn push(&mut self, item: T) {
         let begins_block = self.numbers.end.is_multiple_of(BLOCK);
         match self.blocks.back_mut() {
@@ -35,7 +36,7 @@ impl<T: Copy> Numbered<T> {
     }
 
     /// The number of the first item from `from` on that is not before. The nearer it is to `from`, the sooner it is found.
-    #[inline]
+    #[inline(always)]
     pub fn partition_point(&self, from: u64, is_before: impl Fn(T) -> bool) -> u64 {
         let mut start = from.clamp(self.numbers.start, self.numbers.end);
         let mut end = start;

@@ -6,10 +6,12 @@ use crate::{Archive, Kept, keep};
 use gridtide_language::graph::{Extent, Windowing};
 use gridtide_model::{GraphCursor, Millis, Timing};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+// An instant is moved for every event, and the padding after a narrower tag made that slow.
+#[repr(u64)]
 pub enum Occasion {
     Evaluation,
     /// Instants up to here were skipped, as every window was empty.
@@ -303,6 +305,7 @@ impl<I: Items> Schedule<I> {
         }
     }
 
+    #[inline(always)]
     fn instant(&mut self, occasion: Occasion, time: Millis, serial: u32) -> Step {
         if occasion == Occasion::Evaluation {
             self.was_empty = self.windows.iter().all(|window| window.is_empty);
@@ -316,7 +319,10 @@ impl<I: Items> Schedule<I> {
             statics: statics.unwrap_or(0),
             barrier: self.barrier,
             read_at_micros: self.read_at_micros,
-            holds: self.windows.iter().map(|window| window.items.clone()).collect(),
+            holds: match &self.windows[..] {
+                [only] => smallvec![only.items.clone()],
+                windows => windows.iter().map(|window| window.items.clone()).collect(),
+            },
         })
     }
 

@@ -66,6 +66,8 @@ pub struct Source<I> {
     pub(crate) read_at_micros: i64,
     pub grid: String,
     pub timezone: String,
+    /// Rises whenever the grid or the time zone may have changed, so that nobody need compare them at each instant.
+    pub settings_version: u64,
     /// After a snapshot: the snapshot's position. Whatever precedes the next event after it has been seen, and is
     /// skipped.
     resumes_after: Option<u64>,
@@ -91,6 +93,7 @@ impl<I: Items> Source<I> {
             read_at_micros: 0,
             grid: String::new(),
             timezone: String::new(),
+            settings_version: 0,
             resumes_after: None,
             used: 0,
             events: Numbered::default(),
@@ -107,6 +110,7 @@ impl<I: Items> Source<I> {
         self.is_closed = true;
     }
 
+    #[inline]
     pub(crate) fn head(&mut self) -> Head {
         while let Some(projected_batch) = self.waiting.front() {
             if self.reader.is_none() {
@@ -116,6 +120,7 @@ impl<I: Items> Source<I> {
                 self.read_at_micros = projected_batch.read_at_micros;
                 self.grid.clone_from(&projected_batch.grid);
                 self.timezone.clone_from(&projected_batch.timezone);
+                self.settings_version += 1;
             }
             let reader = self.reader.get_or_insert_default();
             match reader.peek(&projected_batch.events) {
@@ -188,6 +193,7 @@ impl<I: Items> Source<I> {
     }
 
     /// The numbers of the kept items of these events.
+    #[inline]
     pub(crate) fn items_of(&self, events: &Range<u64>) -> Range<u64> {
         let start = |event: u64| {
             let event = event.max(self.events.numbers.start);

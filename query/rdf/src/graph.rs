@@ -68,10 +68,10 @@ impl GraphWriter {
 }
 
 /// Replaces `triple` by the one that follows it in `bytes`. None if those are damaged or have ended.
-#[inline]
+#[inline(always)]
 pub(crate) fn take_triple<'a>(bytes: &mut &'a [u8], triple: &mut [&'a [u8]; 3]) -> Option<()> {
     for term in triple {
-        if let Some(len) = varint::take::<u64>(bytes)?.checked_sub(1) {
+        if let Some(len) = varint::take_small(bytes)?.checked_sub(1) {
             *term = bytes.split_off(..len as usize)?;
         }
     }

@@ -33,6 +33,7 @@ pub struct ProjectedBatchWriter(GraphWriter);
 
 impl ProjectedBatchWriter {
     /// `size` is None for a tick.
+    #[inline]
     pub fn begin_event(&mut self, time: Millis, size: Option<u32>) {
         self.0.bytes.extend_from_slice(&time.0.to_le_bytes());
         varint::put(&mut self.0.bytes, size.map_or(0, |size| u64::from(size) + 1));
@@ -44,6 +45,25 @@ impl ProjectedBatchWriter {
         self.0.push(triple);
     }
 
+    /// Writes an SQL query's strings as the event's first triple. They seldom repeat, so they are not compared with the
+    /// last, and a writer that takes these takes no [`triple`](Self::triple).
+    #[inline]
+    pub fn item(&mut self, parts: [&[u8]; 3]) {
+        self.0.bytes.push(1);
+        for part in parts {
+            varint::put(&mut self.0.bytes, part.len() as u64 + 1);
+            // Copying nothing from where nothing is allocated can be very slow.
+            if !part.is_empty() {
+                self.0.bytes.extend_from_slice(part);
+            }
+        }
+    }
+
+    pub fn reserve(&mut self, bytes: usize) {
+        self.0.bytes.reserve(bytes);
+    }
+
+    #[inline]
     pub fn end_event(&mut self) {
         self.0.bytes.push(0);
     }
@@ -74,6 +94,7 @@ struct Span {
 
 impl ProjectedBatchReader {
     /// The time and size of the next event.
+    #[inline]
     pub fn peek(&self, projected_batch: &[u8]) -> Option<(Millis, Option<u32>)> {
         header(&mut projected_batch.get(self.offset..)?)
     }
@@ -104,7 +125,7 @@ fn take_event<'a>(
 ) -> Option<()> {
     header(bytes)?;
     loop {
-        let place: u64 = varint::take(bytes)?;
+        let place = varint::take_small(bytes)?;
         if place == 0 {
             return Some(());
         }
@@ -113,9 +134,10 @@ fn take_event<'a>(
     }
 }
 
+#[inline(always)]
 fn header(bytes: &mut &[u8]) -> Option<(Millis, Option<u32>)> {
     let time = i64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?);
-    let size_plus_one: u64 = varint::take(bytes)?;
+    let size_plus_one = varint::take_small(bytes)?;
     let size = size_plus_one.checked_sub(1).map(|size| size as u32);
     Some((Millis(time), size))
 }

@@ -22,6 +22,9 @@ impl<'a> Table<'a> {
         if self.counts.is_empty() {
             return out;
         }
+        // Lengths, cells and counts mostly take a byte each.
+        let term_bytes: usize = self.terms.iter().map(|term| 1 + term.len()).sum();
+        out.reserve(16 + term_bytes + self.cells.len() + self.counts.len());
         for len in [self.width, self.counts.len(), self.terms.len()] {
             varint::put(&mut out, len as u64);
         }
@@ -45,22 +48,25 @@ impl<'a> Table<'a> {
         Table::read(bytes).ok_or_else(|| DecodeError("a table of terms is damaged".to_owned()))
     }
 
-    /// No room is reserved for the numbers of terms and rows that the bytes claim, since they may be damaged.
     fn read(mut bytes: &'a [u8]) -> Option<Table<'a>> {
         let width: u64 = varint::take(&mut bytes)?;
         let row_count: u64 = varint::take(&mut bytes)?;
         let term_count: u64 = varint::take(&mut bytes)?;
+        // The counts may be damaged, and whatever is counted takes a byte at least.
+        let room = |count: u64| count.min(bytes.len() as u64) as usize;
         let mut table = Table {
             width: width as usize,
-            ..Table::default()
+            terms: Vec::with_capacity(room(term_count)),
+            cells: Vec::with_capacity(room(row_count.checked_mul(width)?)),
+            counts: Vec::with_capacity(room(row_count)),
         };
         for _ in 0..term_count {
-            let len: u64 = varint::take(&mut bytes)?;
+            let len = varint::take_small(&mut bytes)?;
             let term = bytes.split_off(..len as usize)?;
             table.terms.push(str::from_utf8(term).ok()?);
         }
         for _ in 0..row_count.checked_mul(width)? {
-            let cell: u64 = varint::take(&mut bytes)?;
+            let cell = varint::take_small(&mut bytes)?;
             if cell > term_count {
                 return None;
             }

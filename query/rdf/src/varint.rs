@@ -7,7 +7,7 @@ use integer_encoding::VarInt;
 /// What 64 bits take, at seven to a byte.
 const MAX_BYTES: usize = 10;
 
-#[inline]
+#[inline(always)]
 pub(crate) fn put<N: VarInt>(out: &mut Vec<u8>, value: N) {
     let mut encoded = [0; MAX_BYTES];
     let len = value.encode_var(&mut encoded);
@@ -25,6 +25,18 @@ pub(crate) fn take<N: VarInt>(bytes: &mut &[u8]) -> Option<N> {
     let (value, len) = N::decode_var(bytes)?;
     *bytes = bytes.get(len..)?;
     Some(value)
+}
+
+/// As [`take`], and quicker for a number that is mostly below 128.
+#[inline(always)]
+pub(crate) fn take_small(bytes: &mut &[u8]) -> Option<u64> {
+    match bytes.split_first()? {
+        (byte @ 0..0x80, rest) => {
+            *bytes = rest;
+            Some(u64::from(*byte))
+        }
+        _ => take(bytes),
+    }
 }
 
 #[cfg(test)]
@@ -48,6 +60,7 @@ mod tests {
 
         let mut rest = out.as_slice();
         for value in [0, 127, 128, 300, u64::MAX] {
+            assert_eq!(take_small(&mut &*rest), Some(value));
             assert_eq!(take(&mut rest), Some(value));
         }
         for value in [-1_i64, 1, -65] {

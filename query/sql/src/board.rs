@@ -74,7 +74,8 @@ impl Board {
     }
 
     fn renew_top(&mut self, limit: usize) -> Vec<Copies> {
-        let mut changes: Vec<Copies> = self.top.drain(..).map(Copies::negated).collect();
+        let mut changes = Vec::with_capacity(2 * self.top.len());
+        changes.extend(self.top.drain(..).map(Copies::negated));
         let mut room = limit as i64;
         for copies in self.tree.descending() {
             if room == 0 {

@@ -10,6 +10,9 @@ use gridtide_language::sql::SqlQuery;
 use gridtide_model::{GraphResult, ResultKind};
 use gridtide_rdf::Table;
 
+/// A table begins with room for a top ten.
+const USUAL_ROWS: usize = 10;
+
 pub(crate) struct Emitter {
     emission: Emission,
     width: usize,
@@ -81,7 +84,9 @@ impl Emitter {
     fn encode<'a>(&self, rows: impl Iterator<Item = &'a Copies>) -> Result<Bytes, Failure> {
         let mut table = Table {
             width: self.width,
-            ..Table::default()
+            terms: Vec::with_capacity(USUAL_ROWS * self.width),
+            cells: Vec::with_capacity(USUAL_ROWS * self.width),
+            counts: Vec::with_capacity(USUAL_ROWS),
         };
         let mut previous = None;
         let mut total = 0;

@@ -27,6 +27,8 @@ pub struct SqlEvaluator {
     ranking: Ranking,
     /// Expressions over groups go by the settings of the query's first stream.
     environment: StreamEnvironment,
+    /// The version of those settings that the environment has followed.
+    followed: Option<u64>,
     /// None for one share of several, which reports its changes for a [`Gatherer`](crate::Gatherer) to merge.
     emitter: Option<Emitter>,
     follows_events: bool,
@@ -52,6 +54,7 @@ impl SqlEvaluator {
             groups: Groups::new(query),
             ranking: Ranking::new(query, board),
             environment: StreamEnvironment::default(),
+            followed: None,
             emitter: is_whole.then(|| Emitter::new(query)),
             follows_events: crate::follows_events(query),
             max_bytes: budget.bytes,
@@ -119,7 +122,8 @@ impl Evaluator for SqlEvaluator {
             return Ok(false);
         }
         let first = &schedule.sources[0];
-        if self.environment.follow(&first.grid, &first.timezone) {
+        let may_have_changed = self.followed.replace(first.settings_version) != self.followed;
+        if may_have_changed && self.environment.follow(&first.grid, &first.timezone) {
             self.groups.note_all_changed();
         }
         Ok(self

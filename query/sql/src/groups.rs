@@ -10,6 +10,7 @@ use gridtide_cells::expression::{Inputs, Value};
 use gridtide_instants::{Archive, Kept};
 use gridtide_language::graph::Extent;
 use gridtide_language::sql::{AggregateFunction, Figure, SqlQuery};
+use gridtide_model::Decimal;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -21,7 +22,9 @@ pub(crate) type Key = SmallVec<[u8; 24]>;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Slot(u32);
 
+/// Each event looks at two groups far apart, so a group is kept within one line of the processor's cache.
 #[derive(Default, Serialize, Deserialize)]
+#[repr(align(64))]
 struct Group {
     key: Key,
     /// In all scans together.
@@ -34,7 +37,7 @@ struct Group {
     has_changed: bool,
     /// The row that the group last gave its ranking.
     #[serde(skip)]
-    row: Option<Copies>,
+    row: Option<Box<Copies>>,
 }
 
 /// One aggregate of one scan.
@@ -53,7 +56,7 @@ pub(crate) struct Groups {
     hasher: RandomState,
     by_key: HashTable<Slot>,
     groups: Vec<Group>,
-    /// For each slot in turn, a count for each scan.
+    /// For each slot in turn, a count for each scan. It is empty if there is one scan, whose count the group has.
     events: Vec<u64>,
     /// For each slot in turn, a state for each measure.
     states: Vec<State>,
@@ -99,15 +102,23 @@ impl Groups {
     }
 
     /// The slot of the group with this key. A new group must be given an event at once.
-    #[inline]
+    #[inline(always)]
     pub fn slot_for(&mut self, key: &[u8]) -> Slot {
         let hash = self.hasher.hash_one(key);
-        if let Some(slot) = self.by_key.find(hash, |slot| *self.groups[slot.0 as usize].key == *key) {
+        if let Some(slot) = self
+            .by_key
+            .find(hash, |slot| is_same(&self.groups[slot.0 as usize].key, key))
+        {
             return *slot;
         }
         let slot = self.free.pop().unwrap_or_else(|| self.add_slot());
         let group = &mut self.groups[slot.0 as usize];
-        group.key = Key::from_slice(key);
+        // Writing in place saves a copy, unless the last key was long and its memory should go.
+        if group.key.spilled() {
+            group.key = Key::new();
+        }
+        group.key.clear();
+        group.key.extend_from_slice(key);
         group.hash = hash;
         group.is_in_use = true;
         self.heap_bytes += spilled_bytes(&group.key) as isize;
@@ -119,7 +130,9 @@ impl Groups {
     #[cold]
     fn add_slot(&mut self) -> Slot {
         self.groups.push(Group::default());
-        self.events.extend(self.first_measures.iter().map(|_| 0));
+        if self.first_measures.len() > 1 {
+            self.events.extend(self.first_measures.iter().map(|_| 0));
+        }
         self.states.extend(
             self.measures
                 .iter()
@@ -133,7 +146,9 @@ impl Groups {
     pub fn insert<'a>(&mut self, slot: Slot, scan: usize, arguments: impl Iterator<Item = &'a Value>) {
         let index = slot.0 as usize;
         self.groups[index].events += 1;
-        self.events[index * self.first_measures.len() + scan] += 1;
+        if let Some(events) = self.events.get_mut(index * self.first_measures.len() + scan) {
+            *events += 1;
+        }
         for (argument, measure) in arguments.zip(self.first_measures[scan]..) {
             let state = &mut self.states[index * self.measures.len() + measure];
             self.heap_bytes += state.insert(self.measures[measure].function, argument);
@@ -146,7 +161,9 @@ impl Groups {
     pub fn remove<'a>(&mut self, slot: Slot, scan: usize, arguments: impl Iterator<Item = &'a Value>) {
         let index = slot.0 as usize;
         self.groups[index].events -= 1;
-        self.events[index * self.first_measures.len() + scan] -= 1;
+        if let Some(events) = self.events.get_mut(index * self.first_measures.len() + scan) {
+            *events -= 1;
+        }
         for (argument, measure) in arguments.zip(self.first_measures[scan]..) {
             self.heap_bytes += self.states[index * self.measures.len() + measure].remove(argument);
         }
@@ -227,7 +244,7 @@ impl Groups {
 
     #[inline]
     pub fn row(&self, slot: Slot) -> Option<&Copies> {
-        self.groups[slot.0 as usize].row.as_ref()
+        self.groups[slot.0 as usize].row.as_deref()
     }
 
     /// Gives a group another row, or none, and returns the one that it had.
@@ -235,7 +252,7 @@ impl Groups {
     pub fn replace_row(&mut self, slot: Slot, row: Option<Copies>) -> Option<Copies> {
         let bytes = |row: &Option<Copies>| row.as_ref().map_or(0, |copies| copies.row.memory());
         self.row_bytes += bytes(&row);
-        let old = std::mem::replace(&mut self.groups[slot.0 as usize].row, row);
+        let old = std::mem::replace(&mut self.groups[slot.0 as usize].row, row.map(Box::new)).map(|old| *old);
         self.row_bytes -= bytes(&old);
         old
     }
@@ -279,9 +296,25 @@ impl Groups {
     }
 }
 
+/// Equality, with no call for a key of one or two words.
+#[inline(always)]
+fn is_same(key: &[u8], other: &[u8]) -> bool {
+    match key.len() {
+        len if len != other.len() => false,
+        8..=16 => key.first_chunk::<8>() == other.first_chunk() && key.last_chunk::<8>() == other.last_chunk(),
+        _ => key == other,
+    }
+}
+
 /// What a key takes besides its own size.
+#[inline]
 pub(crate) fn spilled_bytes(key: &Key) -> usize {
     if key.spilled() { key.len() } else { 0 }
+}
+
+fn part_of(mut key: &[u8], place: usize) -> Value {
+    let mut parts = std::iter::from_fn(|| Value::decode(&mut key));
+    parts.nth(place).unwrap_or_default()
 }
 
 pub(crate) struct Figures<'a> {
@@ -290,20 +323,34 @@ pub(crate) struct Figures<'a> {
     figures: &'a [Figure],
 }
 
+impl Figures<'_> {
+    #[inline(always)]
+    fn events(&self, scan: usize) -> u64 {
+        let groups = self.groups;
+        let of_scan = groups.events.get(self.index * groups.first_measures.len() + scan);
+        *of_scan.unwrap_or(&groups.groups[self.index].events)
+    }
+}
+
 impl Inputs for Figures<'_> {
+    #[inline(always)]
+    fn number(&self, input: usize) -> Option<Decimal> {
+        match self.figures[input] {
+            Figure::Events(scan) => Some(Decimal::whole(self.events(scan) as i64)),
+            _ => match self.get(input) {
+                Value::Number(number) => Some(number),
+                _ => None,
+            },
+        }
+    }
+
     #[inline]
     fn get(&self, input: usize) -> Value {
         let groups = self.groups;
-        let events = |scan: usize| groups.events[self.index * groups.first_measures.len() + scan];
         match self.figures[input] {
-            Figure::Events(scan) => Value::whole(events(scan) as i64),
-            Figure::HasEvents(scan) => Value::Boolean(events(scan) > 0),
-            Figure::Key(place) => {
-                let mut key = &groups.groups[self.index].key[..];
-                std::iter::from_fn(|| Value::decode(&mut key))
-                    .nth(place)
-                    .unwrap_or_default()
-            }
+            Figure::Events(scan) => Value::whole(self.events(scan) as i64),
+            Figure::HasEvents(scan) => Value::Boolean(self.events(scan) > 0),
+            Figure::Key(place) => part_of(&groups.groups[self.index].key, place),
             Figure::Aggregate { scan, number } => {
                 let measure = groups.first_measures[scan] + number;
                 let state = &groups.states[self.index * groups.measures.len() + measure];

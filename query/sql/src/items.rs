@@ -101,7 +101,9 @@ impl Items for WaitingItems {
                 tag,
             });
             self.bytes.extend_from_slice(key);
-            self.bytes.extend_from_slice(values);
+            if !values.is_empty() {
+                self.bytes.extend_from_slice(values);
+            }
         });
     }
 

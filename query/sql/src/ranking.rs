@@ -7,9 +7,9 @@
 use crate::board::Board;
 use crate::groups::{Groups, Key, Slot};
 use crate::row::{Copies, Row, write_term};
-use gridtide_cells::expression::{Direction, Environment};
+use gridtide_cells::expression::{Direction, Environment, Expression, Inputs, Value};
 use gridtide_language::sql::SqlQuery;
-use gridtide_model::TimeWriter;
+use gridtide_model::{Decimal, TimeWriter};
 use std::sync::Arc;
 
 /// One group in this many is kept on the board.
@@ -20,6 +20,8 @@ pub(crate) struct Ranking {
     pub board: Board,
     /// The board has the rows whose lead sorts no later than this. With none, it has all.
     floor: Option<Key>,
+    /// The floor as a number, for leads that are numbers. Most can then be turned away before they are encoded.
+    number_floor: Option<Decimal>,
     /// The floor rises once the board has more rows than this. Ties can keep it from getting much smaller.
     crowded_at: usize,
     /// The row that is being made.
@@ -33,6 +35,7 @@ impl Ranking {
             query: query.clone(),
             board,
             floor: None,
+            number_floor: None,
             crowded_at: 0,
             buffer: Vec::new(),
             times: TimeWriter::default(),
@@ -47,7 +50,11 @@ impl Ranking {
                 self.move_floor(groups, environment);
                 return true;
             };
-            let new = self.row_of(slot, groups, environment);
+            let new = if self.is_below_number_floor(slot, groups) {
+                None
+            } else {
+                self.row_of(slot, groups, environment)
+            };
             if new.is_some() || groups.row(slot).is_some() {
                 self.replace_row(slot, new, groups);
             }
@@ -74,30 +81,58 @@ impl Ranking {
         self.floor.as_ref().is_none_or(|floor| lead <= &floor[..])
     }
 
-    /// Puts the first value of a group's sort key into the buffer. False if the group has no row.
+    /// The first value of a group's sort key. None if the group has no row.
     #[inline]
-    fn write_lead(&mut self, slot: Slot, groups: &Groups, environment: &mut Environment) -> bool {
+    fn lead_of(&self, slot: Slot, groups: &Groups, environment: &mut Environment) -> Option<Value> {
         let query = &*self.query;
         let figures = groups.figures(slot, &query.figures);
         if !query.condition.holds(&figures, environment) {
-            return false;
+            return None;
         }
-        let (expression, direction) = match query.order.first() {
-            Some(first) => (&first.expression, first.direction),
-            None => (&query.columns[0].expression, Direction::default()),
+        let expression = match query.order.first() {
+            Some(first) => &first.expression,
+            None => &query.columns[0].expression,
         };
+        Some(expression.evaluate(&figures, environment))
+    }
+
+    fn direction(&self) -> Direction {
+        self.query
+            .order
+            .first()
+            .map(|first| first.direction)
+            .unwrap_or_default()
+    }
+
+    /// Puts a lead into the buffer, and tells whether it reaches the floor.
+    fn write_lead(&mut self, lead: &Value) -> bool {
         self.buffer.clear();
-        expression
-            .evaluate(&figures, environment)
-            .encode_for_sorting(direction, &mut self.buffer);
-        true
+        lead.encode_for_sorting(self.direction(), &mut self.buffer);
+        self.reaches_floor(&self.buffer)
+    }
+
+    /// Whether a group's lead is a figure that is plainly below the floor. Most changes to a top k end here.
+    #[inline(always)]
+    fn is_below_number_floor(&self, slot: Slot, groups: &Groups) -> bool {
+        if let Some((floor, first)) = self.number_floor.zip(self.query.order.first())
+            && let Expression::Input(figure) = first.expression
+            && let Some(lead) = groups.figures(slot, &self.query.figures).number(figure)
+        {
+            return if first.direction.is_descending {
+                lead < floor
+            } else {
+                lead > floor
+            };
+        }
+        false
     }
 
     /// A group's row, if it has one that reaches the floor.
-    #[inline]
+    #[inline(never)]
     fn row_of(&mut self, slot: Slot, groups: &Groups, environment: &mut Environment) -> Option<Copies> {
-        let belongs = self.write_lead(slot, groups, environment) && self.reaches_floor(&self.buffer);
-        belongs.then(|| self.complete_row(slot, groups, environment))
+        let lead = self.lead_of(slot, groups, environment)?;
+        self.write_lead(&lead)
+            .then(|| self.complete_row(slot, groups, environment))
     }
 
     /// The row whose lead is in the buffer.
@@ -145,6 +180,8 @@ impl Ranking {
             return;
         }
         self.crowded_at = 2 * self.board.len();
+        let floor = self.floor.as_ref();
+        self.number_floor = floor.and_then(|floor| Value::sorted_number(floor, self.direction()));
     }
 
     /// Keeps `depth` rows, and those that tie with the last of them.
@@ -167,7 +204,9 @@ impl Ranking {
     fn lower_floor(&mut self, depth: usize, groups: &mut Groups, environment: &mut Environment) {
         let mut below = Vec::new();
         for slot in groups.slots() {
-            if self.write_lead(slot, groups, environment) && !self.reaches_floor(&self.buffer) {
+            if let Some(lead) = self.lead_of(slot, groups, environment)
+                && !self.write_lead(&lead)
+            {
                 below.push((Key::from_slice(&self.buffer), slot));
             }
         }

@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 /// The most bytes that one event may give one scan. Each of a thousand expressions could copy a long text.
 const MAX_ITEM_BYTES: usize = 1 << 20;
+/// About what an event takes in a projected batch, with a short key and one argument.
+const USUAL_EVENT_BYTES: usize = 32;
 
 pub struct Selector {
     query: Arc<SqlQuery>,
@@ -55,6 +57,9 @@ impl Selector {
 
         let mut writers: Vec<ProjectedBatchWriter> =
             (0..self.shares).map(|_| ProjectedBatchWriter::default()).collect();
+        for writer in &mut writers {
+            writer.reserve(rows.len() * USUAL_EVENT_BYTES);
+        }
         for row in rows.clone() {
             let is_tick = events.content(row) == Content::Tick;
             for writer in &mut writers {
@@ -132,7 +137,7 @@ impl Selector {
                 );
             }
             let share = share_of(&self.key, self.shares) as usize;
-            writers[share].triple(1, [&[Tag::Row(number).byte()], &self.key, &self.values]);
+            writers[share].item([&[Tag::Row(number).byte()], &self.key, &self.values]);
             owner = Some(share);
         }
         if scan.latest_by.is_some() {
@@ -141,7 +146,7 @@ impl Selector {
                 .enumerate()
                 .filter(|(share, _)| Some(*share) != owner)
             {
-                writer.triple(1, [&[Tag::Replacement(number).byte()], &[], &self.values[..latest_len]]);
+                writer.item([&[Tag::Replacement(number).byte()], &[], &self.values[..latest_len]]);
             }
         }
     }
@@ -153,9 +158,10 @@ fn write_key(key: &mut Vec<u8>, scan: &Scan, inputs: &EventInputs, environment: 
     key.clear();
     let mut has_null = false;
     for part in &scan.key {
-        let value = part.evaluate(inputs, environment);
-        has_null |= value.is_null();
-        value.encode(key);
+        part.inspect(inputs, environment, |value| {
+            has_null |= value.is_null();
+            value.encode(key);
+        });
     }
     has_null
 }
@@ -163,6 +169,6 @@ fn write_key(key: &mut Vec<u8>, scan: &Scan, inputs: &EventInputs, environment: 
 #[cold]
 fn fail(writers: &mut [ProjectedBatchWriter], reason: &str) {
     for writer in writers {
-        writer.triple(1, [&[Tag::Failure.byte()], reason.as_bytes(), &[]]);
+        writer.item([&[Tag::Failure.byte()], reason.as_bytes(), &[]]);
     }
 }

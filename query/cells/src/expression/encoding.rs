@@ -103,6 +103,13 @@ impl Value {
         }
     }
 
+    /// The exact number that [`Value::encode_for_sorting`] made these bytes of. Of a text's bytes it makes nonsense.
+    pub fn sorted_number(bytes: &[u8], direction: Direction) -> Option<Decimal> {
+        let bits = i128::from_be_bytes(bytes.strip_prefix(&[1])?.try_into().ok()?);
+        let ascending = if direction.is_descending { !bits } else { bits };
+        Some(Decimal(ascending ^ i128::MIN))
+    }
+
     /// The cell or the hexagon that `text` spells exactly, if it does.
     #[inline]
     pub fn place_spelled(text: &str) -> Option<Value> {

@@ -3,6 +3,7 @@
 use super::like::is_like;
 use super::value::Spelling;
 use super::{Arithmetic, Comparison, Environment, Function, Target, Value};
+use crate::Cell;
 use gridtide_model::{ColumnType, Decimal, Millis, Point};
 use h3o::{LatLng, Resolution};
 use smol_str::SmolStr;
@@ -19,7 +20,6 @@ pub(super) fn of_one(function: Function, value: Value, environment: &mut Environ
     let local = |time: Millis| environment.zone.local(time).0;
     match (function, value) {
         (_, Value::Null) => None,
-        (Function::Not, value) => Some(Value::Boolean(!value.truth()?)),
         (Function::Cast(target), value) => cast(value, target, environment),
         (Function::Lower, value) => text(&value.to_string().to_lowercase()),
         (Function::Upper, value) => text(&value.to_string().to_uppercase()),
@@ -51,13 +51,7 @@ pub(super) fn of_two(function: Function, left: &Value, right: &Value, environmen
             Some(Value::Boolean(comparison.accepts(order)))
         }
         Function::Arithmetic(operation) => operation.apply(left, right),
-        Function::Cell(metres) => {
-            let point = Point {
-                longitude: billionths(left)?,
-                latitude: billionths(right)?,
-            };
-            environment.grid(metres)?.locate(point).map(Value::Cell)
-        }
+        Function::Cell(metres) => cell((to_number(left)?, to_number(right)?), metres, environment).map(Value::Cell),
         Function::Hexagon(resolution) => hexagon(left.to_f64()?, right.to_f64()?, resolution),
         Function::NullIf => {
             let is_equal = left.compare(right, &mut environment.zone) == Some(Ordering::Equal);
@@ -189,14 +183,15 @@ fn to_number(value: &Value) -> Option<Decimal> {
     }
 }
 
-/// A coordinate as a [`Point`] has it.
+/// The square at a longitude and a latitude.
 #[inline(always)]
-fn billionths(degrees: &Value) -> Option<i64> {
-    let number = match degrees {
-        Value::Number(number) => *number,
-        other => to_number(other)?,
+pub(super) fn cell(degrees: (Decimal, Decimal), metres: u32, environment: &mut Environment) -> Option<Cell> {
+    let (Decimal(longitude), Decimal(latitude)) = degrees;
+    let point = Point {
+        longitude: longitude.try_into().ok()?,
+        latitude: latitude.try_into().ok()?,
     };
-    number.0.try_into().ok()
+    environment.grid(metres)?.locate(point)
 }
 
 fn hexagon(longitude: f64, latitude: f64, resolution: u8) -> Option<Value> {

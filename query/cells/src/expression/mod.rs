@@ -14,7 +14,7 @@ pub use filter::{Filter, FilterState};
 pub use value::Value;
 
 use crate::{Grid, Territory};
-use gridtide_model::{ColumnValues, EventBatch, Zone};
+use gridtide_model::{ColumnValues, Decimal, EventBatch, Zone};
 use std::cmp::Ordering;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,9 +95,19 @@ pub enum Function {
     Distance,
 }
 
+impl Function {
+    #[inline(always)]
+    fn is_logical(self) -> bool {
+        matches!(self, Function::And | Function::Or | Function::Not | Function::IsNull)
+    }
+}
+
 /// Gives an expression its inputs.
 pub trait Inputs {
     fn get(&self, input: usize) -> Value;
+
+    /// The input, if it is an exact number. This is mostly quicker than making a [`Value`].
+    fn number(&self, input: usize) -> Option<Decimal>;
 }
 
 /// What expressions need of their stream's settings, and what they remember of the present row.
@@ -164,6 +174,11 @@ impl Inputs for EventInputs<'_> {
             None => Value::Null,
         }
     }
+
+    #[inline(always)]
+    fn number(&self, input: usize) -> Option<Decimal> {
+        self.columns[input]?.number(self.row)
+    }
 }
 
 impl Expression {
@@ -175,15 +190,36 @@ impl Expression {
         match self {
             Expression::Constant(value) => value.clone(),
             Expression::Input(input) => inputs.get(*input),
-            Expression::Remembered(number, inner) => recall(*number, inner, inputs, environment),
+            Expression::Remembered(number, inner) => recall(*number, inner, inputs, environment).clone(),
             Expression::Call(function, arguments) => call(*function, arguments, inputs, environment),
+        }
+    }
+
+    /// Shows `look` the expression's value. That saves copying one which is remembered, and a copy of a value that has
+    /// only just been written stalls the processor.
+    #[inline(always)]
+    pub fn inspect<T>(&self, inputs: &impl Inputs, environment: &mut Environment, look: impl FnOnce(&Value) -> T) -> T {
+        match self {
+            Expression::Remembered(number, inner) => look(recall(*number, inner, inputs, environment)),
+            _ => look(&self.evaluate(inputs, environment)),
         }
     }
 
     /// Whether the expression is true, and not false or NULL.
     #[inline]
     pub fn holds(&self, inputs: &impl Inputs, environment: &mut Environment) -> bool {
-        matches!(self.evaluate(inputs, environment), Value::Boolean(true))
+        self.truth(inputs, environment) == Some(true)
+    }
+
+    /// The expression as a condition, with None for NULL.
+    #[inline(always)]
+    fn truth(&self, inputs: &impl Inputs, environment: &mut Environment) -> Option<bool> {
+        match self {
+            Expression::Call(function, arguments) if function.is_logical() => {
+                test(*function, arguments, inputs, environment)
+            }
+            _ => self.inspect(inputs, environment, Value::truth),
+        }
     }
 
     /// The expression and all within it, each as often as it stands there.
@@ -196,23 +232,55 @@ impl Expression {
     }
 }
 
-fn recall(number: usize, inner: &Expression, inputs: &impl Inputs, environment: &mut Environment) -> Value {
-    if let Some(Some(known)) = environment.remembered.get(number) {
-        return known.clone();
+#[inline(always)]
+fn recall<'a>(number: usize, inner: &Expression, inputs: &impl Inputs, environment: &'a mut Environment) -> &'a Value {
+    if !matches!(environment.remembered.get(number), Some(Some(_))) {
+        remember(number, inner, inputs, environment);
     }
-    let value = inner.evaluate(inputs, environment);
+    environment.remembered[number].as_ref().unwrap_or(&Value::Null)
+}
+
+fn remember(number: usize, inner: &Expression, inputs: &impl Inputs, environment: &mut Environment) {
     if environment.remembered.len() <= number {
         environment.remembered.resize(number + 1, None);
     }
-    environment.remembered[number] = Some(value.clone());
-    value
+    // The cell of two columns is the commonest key, so it is found without making values of them.
+    if let Expression::Call(Function::Cell(metres), arguments) = inner
+        && let [Expression::Input(longitude), Expression::Input(latitude)] = arguments[..]
+        && let Some(degrees) = inputs.number(longitude).zip(inputs.number(latitude))
+    {
+        environment.remembered[number] = Some(match functions::cell(degrees, *metres, environment) {
+            Some(cell) => Value::Cell(cell),
+            None => Value::Null,
+        });
+        return;
+    }
+    environment.remembered[number] = Some(inner.evaluate(inputs, environment));
+}
+
+/// Applies a function that [is logical](Function::is_logical).
+fn test(
+    function: Function,
+    arguments: &[Expression],
+    inputs: &impl Inputs,
+    environment: &mut Environment,
+) -> Option<bool> {
+    let mut truth = |argument: &Expression| argument.truth(inputs, environment);
+    match (function, arguments) {
+        (Function::And, _) => decide(false, arguments.iter().map(truth)),
+        (Function::Or, _) => decide(true, arguments.iter().map(truth)),
+        (Function::Not, [argument]) => Some(!truth(argument)?),
+        (Function::IsNull, [argument]) => Some(argument.inspect(inputs, environment, Value::is_null)),
+        _ => unreachable!("a plan gives {function:?} the arguments that it takes"),
+    }
 }
 
 fn call(function: Function, arguments: &[Expression], inputs: &impl Inputs, environment: &mut Environment) -> Value {
     let mut evaluate = |argument: &Expression| argument.evaluate(inputs, environment);
     match (function, arguments) {
-        (Function::And, _) => decide(false, arguments.iter().map(|argument| evaluate(argument).truth())),
-        (Function::Or, _) => decide(true, arguments.iter().map(|argument| evaluate(argument).truth())),
+        _ if function.is_logical() => {
+            test(function, arguments, inputs, environment).map_or(Value::Null, Value::Boolean)
+        }
         (Function::Case, [cases @ .., otherwise]) => {
             let taken = cases.chunks(2).find(|case| evaluate(&case[0]).truth() == Some(true));
             evaluate(taken.map_or(otherwise, |case| &case[1]))
@@ -239,9 +307,8 @@ fn call(function: Function, arguments: &[Expression], inputs: &impl Inputs, envi
                 let item = item.evaluate(inputs, environment);
                 wanted.compare(&item, &mut environment.zone).map(Ordering::is_eq)
             };
-            decide(true, list.iter().map(equals))
+            decide(true, list.iter().map(equals)).map_or(Value::Null, Value::Boolean)
         }
-        (Function::IsNull, [argument]) => Value::Boolean(evaluate(argument).is_null()),
         (Function::Distance, [lon, lat, other_lon, other_lat]) => {
             functions::distance([lon, lat, other_lon, other_lat].map(evaluate)).unwrap_or_default()
         }
@@ -260,18 +327,14 @@ fn call(function: Function, arguments: &[Expression], inputs: &impl Inputs, envi
 
 /// SQL's logic of three values: `decisive` if any operand is that, or else NULL if any is, or else the opposite.
 #[inline(always)]
-fn decide(decisive: bool, operands: impl Iterator<Item = Option<bool>>) -> Value {
+fn decide(decisive: bool, operands: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     let mut has_null = false;
     for operand in operands {
         match operand {
-            Some(truth) if truth == decisive => return Value::Boolean(decisive),
+            Some(truth) if truth == decisive => return Some(decisive),
             Some(_) => {}
             None => has_null = true,
         }
     }
-    if has_null {
-        Value::Null
-    } else {
-        Value::Boolean(!decisive)
-    }
+    (!has_null).then_some(!decisive)
 }

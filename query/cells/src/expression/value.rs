@@ -11,6 +11,8 @@ use std::fmt;
 ///
 /// Values are ordered as SQL sorts them: text by code point, and NULL last.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+// With a tag of one byte, every copy would be made of unaligned pieces.
+#[repr(u64)]
 pub enum Value {
     #[default]
     Null,

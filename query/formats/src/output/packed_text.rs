@@ -32,6 +32,13 @@ pub struct PackedText {
 }
 
 impl PackedText {
+    /// Makes room for this many more bytes and uses of pieces.
+    pub(crate) fn reserve(&mut self, bytes: usize, pieces: usize) {
+        self.bytes.reserve(bytes);
+        self.piece_ends.reserve(pieces);
+        self.order.reserve(pieces);
+    }
+
     /// Makes a piece of what `write` appends. The text has it only where it is then added.
     pub(crate) fn define(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Piece {
         let piece = Piece(self.piece_ends.len() as u32);

@@ -10,6 +10,8 @@ use std::io::{self, Write};
 
 /// The names that GeoJSON and Parquet give to what every row has.
 const TAKEN_NAMES: [&str; 4] = ["query", "cursor", "time", "rank"];
+/// About what a short name and its value take in JSON.
+const USUAL_MEMBER_BYTES: usize = 24;
 
 /// A column's name beside those that every row has. A column `time` becomes `time_2`.
 pub(crate) fn free_name(column: &str) -> String {
@@ -29,7 +31,9 @@ fn write_value(out: &mut Vec<u8>, value: Plain) {
 /// Writes the members of a row's object.
 fn write_members<'a>(out: &mut Vec<u8>, columns: &[String], values: impl Iterator<Item = Plain<'a>>) {
     for (index, (name, value)) in columns.iter().zip(values).enumerate() {
-        out.put(if index == 0 { "" } else { "," });
+        if index > 0 {
+            out.put(",");
+        }
         json_string(out, name).put(":");
         write_value(out, value);
     }
@@ -37,22 +41,25 @@ fn write_members<'a>(out: &mut Vec<u8>, columns: &[String], values: impl Iterato
 
 /// Adds an array with an object for each row.
 pub(crate) fn add_rows(text: &mut PackedText, columns: &[String], table: &Table) {
-    let mut lead = "[";
-    for (row, count) in table.counted().filter(|(_, count)| *count > 0) {
+    text.reserve(table.cells.len() * USUAL_MEMBER_BYTES, 2 * table.counts.len() + 4);
+    let comma = text.define_str(",");
+    text.add_str("[");
+    for (index, (row, count)) in table.counted().filter(|(_, count)| *count > 0).enumerate() {
         let object = text.define(|out| {
             let values = row.iter().map(|cell| Plain::of(table.term(*cell)));
             write_members(out.put("{"), columns, values);
             out.put("}");
         });
-        text.add_str(lead);
+        if index > 0 {
+            text.add(comma);
+        }
         text.add(object);
-        lead = ",";
         text.repeat(count as u64 - 1, |text| {
-            text.add_str(",");
+            text.add(comma);
             text.add(object);
         });
     }
-    text.add_str(if lead == "[" { "[]" } else { "]" });
+    text.add_str("]");
 }
 
 pub(crate) fn write_geojson(
