@@ -10,7 +10,7 @@ use gridtide_cells::expression::{Inputs, Value};
 use gridtide_instants::{Archive, Kept};
 use gridtide_language::graph::Extent;
 use gridtide_language::sql::{AggregateFunction, Figure, SqlQuery};
-use gridtide_model::Decimal;
+use gridtide_model::{Decimal, same_bytes};
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -107,7 +107,7 @@ impl Groups {
         let hash = self.hasher.hash_one(key);
         if let Some(slot) = self
             .by_key
-            .find(hash, |slot| is_same(&self.groups[slot.0 as usize].key, key))
+            .find(hash, |slot| same_bytes(&self.groups[slot.0 as usize].key, key))
         {
             return *slot;
         }
@@ -293,16 +293,6 @@ impl Groups {
             self.note_all_changed();
         }
         Ok(())
-    }
-}
-
-/// Equality, with no call for a key of one or two words.
-#[inline(always)]
-fn is_same(key: &[u8], other: &[u8]) -> bool {
-    match key.len() {
-        len if len != other.len() => false,
-        8..=16 => key.first_chunk::<8>() == other.first_chunk() && key.last_chunk::<8>() == other.last_chunk(),
-        _ => key == other,
     }
 }
 

@@ -282,7 +282,59 @@ pub(super) fn order_of(text: &[u8]) -> Option<OrderClue> {
     })
 }
 
+#[inline]
 pub(super) fn parse_time(text: &[u8], order: Option<DateOrder>, zone: &mut Zone) -> Result<Millis, TimeError> {
+    match parse_iso(text) {
+        Some((local, [])) => Ok(zone.instant(local)),
+        Some((time, b"Z")) => Ok(time),
+        _ => parse_any_form(text, order, zone),
+    }
+}
+
+/// A time as programs write it, such as `2024-01-31T08:00:00.250`, and what follows it. None for any other form.
+#[inline]
+fn parse_iso(text: &[u8]) -> Option<(Millis, &[u8])> {
+    let (start, rest) = text.split_first_chunk::<19>()?;
+    let [
+        _,
+        _,
+        _,
+        _,
+        b'-',
+        _,
+        _,
+        b'-',
+        _,
+        _,
+        b'T' | b' ',
+        _,
+        _,
+        b':',
+        _,
+        _,
+        b':',
+        _,
+        _,
+    ] = start
+    else {
+        return None;
+    };
+    let pair = |at: usize| {
+        let [tens, ones] = [start[at], start[at + 1]].map(|digit| u32::from(digit.wrapping_sub(b'0')));
+        (tens < 10 && ones < 10).then_some(10 * tens + ones)
+    };
+    let midnight = local_midnight(100 * pair(0)? + pair(2)?, pair(5)?, pair(8)?)?;
+    let time = midnight + time_of_day(pair(11)?, pair(14)?, pair(17)?)?;
+    let mut scanner = Scanner(rest);
+    let fraction = if rest.len() > 1 {
+        scanner.fraction_of_second()
+    } else {
+        Millis(0)
+    };
+    Some((time + fraction, scanner.0))
+}
+
+fn parse_any_form(text: &[u8], order: Option<DateOrder>, zone: &mut Zone) -> Result<Millis, TimeError> {
     let mut scanner = Scanner(text);
     let Some(parts) = scanner.date() else {
         return parse_count(text, zone).ok_or(TimeError::Unreadable);
@@ -375,6 +427,31 @@ mod tests {
         ] {
             assert_eq!(read(text, None), Err(TimeError::Unreadable), "{text}");
         }
+    }
+
+    #[test]
+    fn the_quick_way_reads_as_the_general_one() {
+        use rand::{RngExt, SeedableRng};
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+        let zone = &mut Zone::named("America/New_York").unwrap();
+        let mut quick = 0;
+        for _ in 0..30_000 {
+            let ending = ["", "Z", ".5", ".123456Z", "+01:00", " PM"][rng.random_range(0..6)];
+            let mut text = format!("2024-02-29T01:05:09{ending}").into_bytes();
+            for _ in 0..rng.random_range(0..3) {
+                let at = rng.random_range(0..text.len());
+                text[at] = b"0123469 T:.Z/"[rng.random_range(0..13)];
+            }
+            quick += usize::from(parse_iso(&text).is_some());
+            let order = [None, Some(DateOrder::DayFirst), Some(DateOrder::YearFirst)][rng.random_range(0..3)];
+            assert_eq!(
+                parse_time(&text, order, zone),
+                parse_any_form(&text, order, zone),
+                "{}",
+                text.escape_ascii()
+            );
+        }
+        assert!(quick > 10_000, "{quick}");
     }
 
     #[test]

@@ -102,7 +102,7 @@ impl Scanner<'_> {
     #[inline(always)]
     fn rest_of_string(&mut self) -> Option<()> {
         let rest = &self.line[self.at..];
-        let len = rest.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+        let len = plain_len(rest)?;
         self.at += len + 1;
         (rest[len] == b'"').then_some(())
     }
@@ -139,4 +139,23 @@ impl Scanner<'_> {
         self.at += N;
         Some(())
     }
+}
+
+/// How many bytes come before the first quote, backslash or control character. It looks at eight at a time.
+#[inline(always)]
+fn plain_len(text: &[u8]) -> Option<usize> {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    // The lowest byte whose top bit this sets is the first that is below `limit`.
+    let below = |word: u64, limit: u8| word.wrapping_sub(EACH_BYTE * u64::from(limit)) & !word & (EACH_BYTE << 7);
+    let equal = |word: u64, byte: u8| below(word ^ (EACH_BYTE * u64::from(byte)), 1);
+    let (words, tail) = text.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let stops = equal(word, b'"') | equal(word, b'\\') | below(word, b' ');
+        if stops != 0 {
+            return Some(8 * index + stops.trailing_zeros() as usize / 8);
+        }
+    }
+    let in_tail = tail.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+    Some(8 * words.len() + in_tail)
 }

@@ -38,7 +38,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The value in the column `name`, whose type is `kind`. None for NULL.
-    #[inline]
+    #[inline(always)]
     pub fn read(self, name: &str, kind: ValueType, notation: &mut Notation) -> Result<Option<Datum<'a>>, Flaw> {
         let datum = match (self, kind) {
             (Raw::Null, _) => return Ok(None),

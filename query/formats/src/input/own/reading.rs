@@ -8,7 +8,7 @@ use super::raw::Raw;
 use super::records::Records;
 use crate::input::chunk::{Chunk, Deferred, Place, Unreadable};
 use crate::input::notation::{Flaw, Notation};
-use gridtide_model::{EventBatch, RowWriter, StreamColumns, ValueType, same_name};
+use gridtide_model::{EventBatch, RowWriter, StreamColumns, ValueType, same_bytes, same_name};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -163,7 +163,7 @@ impl Names {
     #[inline]
     fn find(&mut self, turn: usize, name: &str, columns: &StreamColumns) -> Option<usize> {
         if let Some((last, column)) = self.last_row.get(turn)
-            && last == name
+            && same_bytes(last.as_bytes(), name.as_bytes())
         {
             return *column;
         }
