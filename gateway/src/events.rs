@@ -60,7 +60,8 @@ pub(crate) fn read(text: &str, options: &ReadOptions, origin: &[u8]) -> Result<R
         .strip_prefix('{')
         .is_some_and(|rest| rest.trim_start() == "}");
     let format = detect_format(&text.as_bytes()[..text.len().min(HEAD_BYTES)]);
-    let Some(format) = format.or(is_empty_object.then_some(RdfFormat::RdfJson)) else {
+    let format = format.or(is_empty_object.then_some(RdfFormat::RdfJson));
+    let Some(format) = format.filter(|format| !options.takes_for_rows(*format)) else {
         return read_rows(&as_lines(text), options);
     };
     let document = RdfDocument {

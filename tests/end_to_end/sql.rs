@@ -204,6 +204,26 @@ fn a_query_that_does_not_fit_its_first_events_fails_with_the_reason() {
 }
 
 #[test]
+fn a_query_with_a_dot_is_no_file_and_a_row_with_an_id_is_no_json_ld() {
+    let file = Trips::new("{\"at\":\"2024-01-01T08:00:00Z\",\"@id\":\"a\",\"fee\":3}\n".to_owned());
+    let run = |format: &str| {
+        let query = "SELECT \"@id\" AS id, fee / 2.0 AS time FROM s [ELEMENTS 1]";
+        gridtide().ok(&[
+            "run",
+            &file.path,
+            "--time-column",
+            "at",
+            "--query",
+            query,
+            "--format",
+            format,
+        ])
+    };
+    assert_eq!(rows_of(&run("jsonl")), json!([{"id": "a", "time": 1.5}]));
+    assert!(run("csv").starts_with("query,cursor,time,rank,id,time_2\n"));
+}
+
+#[test]
 fn rest_takes_rows_and_gives_the_current_result() {
     let (cluster, http) = start(&[]);
     http.put(
@@ -212,7 +232,11 @@ fn rest_takes_rows_and_gives_the_current_result() {
     )
     .message();
     http.put("/queries/q", BY_ZIP).message();
-    assert_eq!(http.get("/queries/q/result").json()["rows"], json!([]));
+    let before = http.get("/queries/q/result").json();
+    assert_eq!((&before["time"], &before["rows"]), (&Value::Null, &json!([])));
+    http.put("/streams/bare?timeColumn=at", "").message();
+    http.put("/queries/all", "SELECT * FROM bare [RANGE 1m]")
+        .is_refusal(400, "name the columns");
     http.post("/streams/shop", SHOP)
         .is_refusal(409, "took 3 events and rejected 1, first line 3: price");
     http.post(

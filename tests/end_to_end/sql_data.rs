@@ -168,9 +168,20 @@ fn arrow_reads_and_writes_our_parquet_and_gdal_opens_a_series_of_features() {
     let rows = expected.matches("\"cell\"").count();
     run(&orders.path, &["--format", "parquet", "--out", &out]);
     run(&orders.path, &["--format", "geojsonl", "--out", &out]);
+    let nothing = "SELECT id FROM orders [RANGE 1h] WHERE km < 0";
+    let flags = [
+        "--time-column",
+        "done_at",
+        "--format",
+        "parquet",
+        "--out",
+        &format!("{out}/none"),
+    ];
+    gridtide().ok(&[&["run", &orders.path, "--query", nothing], &flags[..]].concat());
     let script = r#"
 import os, sys, pyarrow.json, pyarrow.parquet, pyogrio
 os.chdir(sys.argv[1])
+assert pyarrow.parquet.read_table("none/1.parquet").column_names[-1] == "id"
 table = pyarrow.parquet.read_table("1.parquet")
 print(table.num_rows, *(table.schema.field(name).type for name in ("time", "cell", "revenue", "orders")))
 layer = pyogrio.read_info("1.geojsonl", force_feature_count=True)

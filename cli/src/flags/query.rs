@@ -94,7 +94,7 @@ pub fn text_or_file(argument: &str, is_text: bool) -> anyhow::Result<(String, St
             read(File::open(argument).map(|file| Box::new(file) as _))?,
             argument.to_owned(),
         ))
-    } else if !argument.contains(['(', '#', '{', '<']) && argument.contains(['/', '.']) {
+    } else if !is_text && !argument.contains(['(', '#', '{', '<']) && argument.contains(['/', '.']) {
         Err(Usage(format!("there is no query file {argument}")).into())
     } else {
         Ok((argument.to_owned(), "query".to_owned()))

@@ -40,7 +40,7 @@ pub(crate) fn parse_call(text: &str) -> Result<Call<'_>, QueryError> {
         let problem = format!(
             "`{}` is not a query; {}",
             call.name.text,
-            crate::error::suggest(call.name.text, &known)
+            crate::error::suggest(call.name.text, &["routes", "areas", "SELECT"])
         );
         return Err(QueryError::new(text, call.name.place, problem));
     }

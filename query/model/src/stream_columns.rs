@@ -124,7 +124,7 @@ impl StreamColumns {
             && known != kind
         {
             return Err(format!(
-                "the column {name:?} is of type {known}, and cannot become {kind}"
+                "the column {name:?} is of type {known}, and cannot become {kind}; only a new stream can give it another type"
             ));
         }
         column.kind = column.kind.or(kind);

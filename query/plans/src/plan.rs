@@ -151,7 +151,7 @@ impl Plan {
         match &self.kind {
             Kind::Graph(plan) => plan.is_partitioned(),
             Kind::Group(_) => false,
-            Kind::Sql(query) => gridtide_sql::is_partitioned(query),
+            Kind::Sql(query) => gridtide_sql::can_be_partitioned(query),
         }
     }
 

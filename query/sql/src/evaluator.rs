@@ -116,7 +116,12 @@ impl Evaluator for SqlEvaluator {
     }
 
     #[inline]
-    fn step_towards(&mut self, schedule: &Schedule<WaitingItems>, instant: &Instant, _: bool) -> Result<bool, Failure> {
+    fn step_towards(
+        &mut self,
+        schedule: &Schedule<WaitingItems>,
+        instant: &Instant,
+        _is_wanted: bool,
+    ) -> Result<bool, Failure> {
         check_streams(schedule)?;
         if !self.move_windows(schedule, instant, PIECE) {
             return Ok(false);

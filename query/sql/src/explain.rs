@@ -1,6 +1,6 @@
 //! A plan in words.
 
-use crate::{follows_events, is_partitioned};
+use crate::{can_be_partitioned, follows_events};
 use gridtide_language::graph::Emission;
 use gridtide_language::sql::SqlQuery;
 
@@ -49,7 +49,12 @@ pub fn explain(query: &SqlQuery) -> String {
     }
     workers.extend(query.steps.iter().cloned());
     let rows = query.limit.map_or("rows".to_owned(), |limit| format!("top {limit}"));
-    workers.push(format!("send the changes to their own {rows}"));
+    let merging = if can_be_partitioned(query) {
+        workers.push(format!("send the changes to their own {rows}"));
+        "merges those in a range tree; "
+    } else {
+        ""
+    };
 
     let emitted = match query.emission {
         Emission::Whole => format!("the {rows}"),
@@ -61,18 +66,15 @@ pub fn explain(query: &SqlQuery) -> String {
     } else {
         "at each step"
     };
-    let placement = if is_partitioned(query) {
-        "partitioned by key, unless its windows are long; every step is incremental"
+    let placement = if can_be_partitioned(query) {
+        "partitioned by key, unless its windows are long or the workers have many queries; every step is incremental"
     } else {
         "on one worker, since it has one group; every step is incremental"
     };
     let sections = [
         ("ingest", ingest),
         ("workers", workers),
-        (
-            "coordinator",
-            vec![format!("merges those in a range tree; emits {emitted} {when}")],
-        ),
+        ("coordinator", vec![format!("{merging}emits {emitted} {when}")]),
         ("placement", vec![placement.to_owned()]),
     ];
     let mut lines = Vec::new();

@@ -5,6 +5,12 @@
 //! 2. On a worker, a runner of `gridtide-instants` moves the windows. At each instant an [`SqlEvaluator`] passes the items
 //!    that came and went to their `groups`, makes the `row` of each group that has changed, and keeps the best on a `board`.
 //! 3. With several shares, each reports how its own best rows have changed, and a [`Gatherer`] ranks them all.
+//!
+//! A *share* is one worker's part of the keys. An instant is *wanted* if its result is to be given; the last one before
+//! those is evaluated as a *baseline*, which the first result is compared with.
+//!
+//! SQL travels as graph queries do, so its results are `GraphResult`s with a `gridtide_rdf::Table`. Its expressions are in
+//! `gridtide-cells`, since the presets' `where` has them too.
 
 mod aggregate;
 mod board;
@@ -31,7 +37,7 @@ use gridtide_language::{Geography, parse_geography};
 use gridtide_model::Zone;
 
 /// Whether a query can be split over several workers, which takes more than one group.
-pub fn is_partitioned(query: &SqlQuery) -> bool {
+pub fn can_be_partitioned(query: &SqlQuery) -> bool {
     query.key_width() > 0
 }
 

@@ -7,7 +7,7 @@ use super::own::inference::Survey;
 use super::own::reading::Unfit;
 use super::own::records::Records;
 use super::reader::ReadOptions;
-use super::trips::columns::resemble_trips;
+use super::trips::columns::{has_fields_of_trips, resemble_trips};
 pub(super) use super::trips::line_format::Unknown;
 
 /// An input's start, read by its own columns.
@@ -26,7 +26,11 @@ pub(super) fn choose<F>(
 ) -> Result<F, Unknown> {
     let reader = options.reader_of_events();
     if options.columns.now().is_own {
-        let mut attempt = as_own().map_err(Unknown::Yet)?;
+        let mut attempt = as_own().map_err(|problem| {
+            Unknown::Yet(format!(
+                "{problem}. Its stream has columns of its own, and so takes no trips"
+            ))
+        })?;
         let survey = reader.survey(attempt.records.as_mut());
         if survey.rows == 0 {
             return Err(first_flaw(attempt.records.as_mut()).map_or(Unknown::NoRows, Unknown::Yet));
@@ -52,7 +56,10 @@ pub(super) fn choose<F>(
     }
     match reader.adopt(&survey) {
         Ok(()) => Ok(attempt.format),
-        Err(unfit) => Err(unknown(unfit).map(|problem| format!("{problem}. As trips: {}", no_trips.problem()))),
+        Err(Unfit::NoTime(problem)) if has_fields_of_trips(survey.names()) => {
+            Err(Unknown::Yet(format!("{problem}. As trips: {}", no_trips.problem())))
+        }
+        Err(unfit) => Err(unknown(unfit)),
     }
 }
 

@@ -24,8 +24,8 @@ fn open(input: &Input, options: &ReadOptions) -> Result<Reader, InputError> {
 
 fn open_text(input: &Input, mut stream: TextStream, options: &ReadOptions) -> Result<Reader, InputError> {
     match graphs::format_of(input, &mut stream)? {
-        Some(format) => graphs::open(input, stream, format, options),
-        None => text::open(input, stream, options),
+        Some(format) if !options.takes_for_rows(format) => graphs::open(input, stream, format, options),
+        _ => text::open(input, stream, options),
     }
 }
 

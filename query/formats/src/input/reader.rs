@@ -30,6 +30,11 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
+    /// Whether what looks like RDF in `format` is rows all the same. A stream's own columns may be called `@id` or `ns:id`.
+    pub fn takes_for_rows(&self, format: RdfFormat) -> bool {
+        matches!(format, RdfFormat::JsonLd | RdfFormat::RdfJson) && self.columns.now().is_own
+    }
+
     pub(super) fn reader_of_events(&self) -> ColumnReader {
         let needs_time = !self.may_lack_time;
         ColumnReader {

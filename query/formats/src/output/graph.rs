@@ -44,8 +44,13 @@ pub(crate) struct GraphPrinter {
     pending: Option<GraphResult>,
 }
 
+/// [`Millis::NEVER`] for the current result of a query that has had no event.
 fn time_of(result: &GraphResult) -> Millis {
-    result.cursor.time
+    if result.cursor.is_start() {
+        Millis::NEVER
+    } else {
+        result.cursor.time
+    }
 }
 
 pub(crate) fn decode(table: &[u8]) -> io::Result<Table<'_>> {
@@ -95,7 +100,11 @@ impl GraphPrinter {
 
     pub fn write_csv_header(&self, out: &mut Vec<u8>, text: CsvText) {
         out.put("query,cursor,time,rank,");
-        self.subject.write_csv_header(out, text);
+        let mut subject = self.subject.clone();
+        if subject.sql.is_some() {
+            subject.variables = subject.variables.iter().map(|name| sql::free_name(name)).collect();
+        }
+        subject.write_csv_header(out, text);
     }
 
     /// Writes as it goes, since a result may be far larger spelled out than memory is.

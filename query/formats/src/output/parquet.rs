@@ -17,6 +17,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 use serde_json::{Map, Value};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
 use std::sync::{Arc, Mutex};
@@ -27,6 +28,7 @@ const XSD: &str = "http://www.w3.org/2001/XMLSchema#";
 
 /// One query's results so far, and the file that they are for.
 struct Spool {
+    query: usize,
     lines: File,
     file: File,
 }
@@ -35,6 +37,8 @@ struct Spool {
 pub struct ParquetFiles {
     lines: Writer,
     spools: Arc<Mutex<Vec<Spool>>>,
+    /// The columns that each query has by its text, so that a file has them even with no rows.
+    names: HashMap<usize, Vec<String>>,
 }
 
 impl ParquetFiles {
@@ -48,6 +52,7 @@ impl ParquetFiles {
         let destination = Destination::PerQuery(Box::new(move |query| {
             let lines = tempfile::tempfile()?;
             let spool = Spool {
+                query,
                 lines: lines.try_clone()?,
                 file: create(query)?,
             };
@@ -57,6 +62,7 @@ impl ParquetFiles {
         ParquetFiles {
             lines: Writer::new(Format::Jsonl, selection, destination),
             spools,
+            names: HashMap::new(),
         }
     }
 }
@@ -75,6 +81,8 @@ impl Sink for ParquetFiles {
     }
 
     fn begin_graph(&mut self, query: usize, subject: GraphSubject) -> io::Result<()> {
+        let names = subject.variables.iter().map(|name| free_name(name));
+        self.names.entry(query).or_default().extend(names);
         self.lines.begin_graph(query, subject)
     }
 
@@ -90,7 +98,8 @@ impl Sink for ParquetFiles {
         self.lines.finish()?;
         let spools = std::mem::take(&mut *self.spools.lock().expect("no holder of the lock panics"));
         for spool in spools {
-            spool.convert()?;
+            let names = self.names.remove(&spool.query).unwrap_or_default();
+            spool.convert(names)?;
         }
         Ok(())
     }
@@ -220,8 +229,8 @@ fn plain(value: Value) -> Value {
 }
 
 impl Spool {
-    fn convert(self) -> io::Result<()> {
-        let columns = self.survey()?;
+    fn convert(self, names: Vec<String>) -> io::Result<()> {
+        let columns = self.survey(names)?;
         let fields = columns.iter().map(Column::describe).collect::<Result<_, _>>()?;
         let schema = Type::group_type_builder("results").with_fields(fields).build()?;
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
@@ -241,8 +250,8 @@ impl Spool {
         Ok(())
     }
 
-    /// The columns of all rows, in order of their first appearance.
-    fn survey(&self) -> io::Result<Vec<Column>> {
+    /// The columns with these names, and then the others of all rows in order of their first appearance.
+    fn survey(&self, names: Vec<String>) -> io::Result<Vec<Column>> {
         let of_every_row = [
             ("query", Kind::Text),
             ("cursor", Kind::Text),
@@ -253,6 +262,11 @@ impl Spool {
             name: name.to_owned(),
             kind: Some(kind),
         }));
+        for name in names {
+            if columns.iter().all(|column| column.name != name) {
+                columns.push(Column { name, kind: None });
+            }
+        }
         self.for_each_row(|row| {
             for (name, value) in row {
                 let kind = Kind::of(&value);

@@ -8,7 +8,7 @@ use super::text::{Text, write_if_full};
 use gridtide_rdf::{Plain, Table};
 use std::io::{self, Write};
 
-/// The names that GeoJSON and Parquet give to what every row has.
+/// The names that CSV, GeoJSON and Parquet give to what every row has.
 const TAKEN_NAMES: [&str; 4] = ["query", "cursor", "time", "rank"];
 /// About what a short name and its value take in JSON.
 const USUAL_MEMBER_BYTES: usize = 24;

@@ -7,6 +7,8 @@ use gridtide_model::Millis;
 use std::fmt;
 use std::ops::Range;
 
+const UNITS_IN_WORDS: [&str; 8] = ["SECOND", "SECONDS", "MINUTE", "MINUTES", "HOUR", "HOURS", "DAY", "DAYS"];
+
 const MAX_COUNT: u64 = 1_000_000_000;
 const DAY: i64 = 86_400_000;
 
@@ -82,6 +84,9 @@ pub(crate) fn sql_window(text: &str, place: Range<usize>) -> Result<(Extent, Opt
     if reader.take("LATEST") {
         reader.expect("BY")?;
         latest_by = Some(column_name(reader)?);
+        if reader.peek().is_some_and(|token| token.text == ",") {
+            return Err(reader.expected("`RANGE`, `ELEMENTS` or `]`, since `LATEST BY` takes one column"));
+        }
     }
 
     let next_is =
@@ -146,6 +151,12 @@ fn extent_and_bracket(reader: &mut Reader, expected: &str) -> Result<Extent, Que
     };
     match extent {
         _ if reader.take("]") => Ok(extent),
+        _ if reader.peek().is_some_and(|token| token.is_any(&["LATEST"])) => {
+            Err(reader.expected("`]`, since SQL's `LATEST BY` comes first in a window"))
+        }
+        _ if reader.peek().is_some_and(|token| token.is_any(&UNITS_IN_WORDS)) => {
+            Err(reader.expected("a duration such as `30s`, `5m`, `1h` or `7d`"))
+        }
         Extent::Moving { .. } => Err(reader.expected("`STEP`, `TUMBLING` or `]`")),
         _ => Err(reader.expected("`]`")),
     }

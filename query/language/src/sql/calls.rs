@@ -45,7 +45,10 @@ const OTHER_NAMES: [(&str, &str); 9] = [
     ("average", "avg(x)"),
     ("ifnull", "coalesce(x, y)"),
     ("mean", "avg(x)"),
-    ("now", "max(t), the time of the latest event"),
+    (
+        "now",
+        "a window such as [RANGE 5m] for recent events, or max(t) for the time of the latest",
+    ),
     ("percentile", "quantile_cont(x, 0.9)"),
     ("percentile_cont", "quantile_cont(x, 0.9)"),
     ("quantile", "quantile_cont(x, 0.9)"),
@@ -304,6 +307,9 @@ impl AggregateCall<'_> {
                     operand(events, value, ValueType::Number, user)?,
                     Type::Double,
                 )
+            }
+            (name, [_] | [_, _], true) if name != "count" => {
+                return Err(events.source().error_at(self.whole, "only `count` takes DISTINCT"));
             }
             _ => {
                 let usage = usage_in(&AGGREGATES, self.name).unwrap_or_default();

@@ -105,9 +105,11 @@ impl<'a> EventScope<'a> {
         let columns = self.known.iter().flat_map(|known| &known.columns);
         let names: Vec<&str> = columns.map(|column| column.name.as_str()).collect();
         let ends_alike = |known: &&str| known.rsplit_once('.').is_some_and(|(_, last)| same_name(last, name));
+        let is_quoted = self.source.text[place.clone()].starts_with('"');
         let remedy = match names.iter().copied().find(ends_alike).or_else(|| nearest(name, &names)) {
+            Some(meant) if is_quoted => format!("did you mean `{meant}`, or the text '{name}' in single quotes?"),
             Some(meant) => format!("did you mean `{meant}`?"),
-            None if self.source.text[place.clone()].starts_with('"') => {
+            None if is_quoted => {
                 format!("a text goes in single quotes, as in '{name}'")
             }
             None => format!(

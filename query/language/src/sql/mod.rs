@@ -61,7 +61,9 @@ pub fn expand_star(text: &str, streams: Streams) -> String {
     let Some((place, stream)) = with_deep_stack(|| find_star(text)) else {
         return text.to_owned();
     };
-    let Some(known) = streams(&stream).filter(|known| !known.columns.is_empty()) else {
+    // Before its first event, a stream that has been given only its time column has the others still to come.
+    let has_columns = |known: &KnownStream| known.columns.len() > usize::from(!known.is_complete);
+    let Some(known) = streams(&stream).filter(has_columns) else {
         return text.to_owned();
     };
     let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
@@ -81,7 +83,7 @@ pub fn stream_of_star(text: &str) -> Option<String> {
 fn find_star(text: &str) -> Option<(Range<usize>, String)> {
     let source = Source::new(text).ok()?;
     let query = source.parse_query().ok()?;
-    let SetExpr::Select(select) = &*query.body else {
+    let (SetExpr::Select(select), None) = (&*query.body, &query.with) else {
         return None;
     };
     let TableFactor::Table { name, .. } = &select.from.first()?.relation else {

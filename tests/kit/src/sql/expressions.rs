@@ -95,7 +95,8 @@ pub(super) fn number(rng: &mut Pcg64, depth: u32) -> Expression {
         4 => binary(format!("nullif({a}, {b})"), one, other, |a, b| {
             Value::of_number(a.filter(|_| a != b))
         }),
-        5 => binary(format!("abs(floor({a}))"), one, other, |a, _| {
+        // DuckDB rounds a quantile to the places of its argument, and `floor` leaves none.
+        5 => binary(format!("abs(floor({a}) + 0.000000000)"), one, other, |a, _| {
             Value::of_number(a.map(|a| a.floor().abs()))
         }),
         6 => binary(format!("greatest({a}, {b})"), one, other, |a, b| {

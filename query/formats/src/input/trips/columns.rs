@@ -86,6 +86,10 @@ pub(crate) fn recognise(name: &str) -> Option<Meaning> {
     None
 }
 
+pub(crate) fn has_fields_of_trips<'a>(mut names: impl Iterator<Item = &'a str>) -> bool {
+    names.any(|name| recognise(name).is_some())
+}
+
 /// Whether columns of these names were most likely meant to be trips: one is a trip's time, or many are its fields.
 pub(crate) fn resemble_trips<'a>(names: impl Iterator<Item = &'a str>) -> bool {
     let fields: Vec<Field> = names.filter_map(recognise).map(|meaning| meaning.field).collect();
