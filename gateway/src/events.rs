@@ -134,6 +134,10 @@ fn read_rows(text: &str, options: &ReadOptions) -> Result<Read, String> {
     if read.events.is_empty() && read.unreadable.count > 0 {
         return Err(read.unreadable.first);
     }
+    // Any one line of text passes for a header of CSV, and must not vanish without a word.
+    if read.events.is_empty() && is_own() && !matches!(text.trim(), "" | "[]") {
+        return Err("it has no row; give JSON objects, or CSV with a header and rows".to_owned());
+    }
     Ok(read)
 }
 

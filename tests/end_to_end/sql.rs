@@ -232,6 +232,7 @@ fn rest_takes_rows_and_gives_the_current_result() {
     )
     .message();
     http.put("/queries/q", BY_ZIP).message();
+    http.post("/streams/shop", "no row").is_refusal(400, "it has no row");
     let before = http.get("/queries/q/result").json();
     assert_eq!((&before["time"], &before["rows"]), (&Value::Null, &json!([])));
     http.put("/streams/bare?timeColumn=at", "").message();
