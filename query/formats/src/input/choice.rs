@@ -51,6 +51,9 @@ pub(super) fn choose<F>(
     if resemble_trips(survey.names()) {
         return Err(no_trips.map(|problem| format!("{problem}. If it is not trips, give --time-column NAME")));
     }
+    if survey.rows == 0 && first_flaw(attempt.records.as_mut()).is_none() {
+        return Err(no_trips.map(|problem| format!("it has no rows. As trips: {problem}")));
+    }
     if !has_rows(&survey, attempt.is_structured) {
         return Err(no_trips);
     }

@@ -194,6 +194,7 @@ fn the_time_column_is_never_guessed() {
     };
     assert!(problem(two, StreamColumns::default()).contains("date and time: from, to; choose"));
     assert!(problem("id,n\n1705132800,2\n", StreamColumns::default()).contains("no column holds a date and time"));
+    assert!(problem("at,n\n", StreamColumns::default()).contains("it has no rows"));
     assert!(problem(two, timed_by("at", "")).contains("no column \"at\""));
     assert_eq!(
         read_with(two, timed_by("TO", "n number")).unwrap().columns,
