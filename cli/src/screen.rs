@@ -115,6 +115,15 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// For work that goes on beside the work whose bar is shown.
+    pub fn hidden() -> Progress {
+        let nowhere = Screen {
+            live: MultiProgress::with_draw_target(ProgressDrawTarget::hidden()),
+            board: None,
+        };
+        nowhere.progress(None)
+    }
+
     /// Counts `amount` more of the work as done. `trips` is the number so far.
     pub fn advance(&mut self, amount: u64, trips: u64) {
         self.bar.inc(amount);

@@ -7,6 +7,7 @@ use gridtide_proto::v1::connectors_client::ConnectorsClient;
 use gridtide_proto::v1::graphs_client::GraphsClient;
 use gridtide_proto::v1::queries_client::QueriesClient;
 use gridtide_proto::v1::streams_client::StreamsClient;
+use gridtide_proto::v1::tables_client::TablesClient;
 use gridtide_proto::v1::*;
 
 macro_rules! call {
@@ -384,6 +385,44 @@ impl Client {
             ),
             was_there,
         )
+    }
+
+    /// Makes a table of the bytes of a file of GeoJSON, CSV or Parquet, or replaces its rows.
+    pub async fn put_table(&self, name: &str, file: Vec<u8>) -> Result<PutTableResponse, Error> {
+        self.put_table_with(PutTableRequest {
+            name: name.to_owned(),
+            file: file.into(),
+            ..PutTableRequest::default()
+        })
+        .await
+    }
+
+    /// As [`Client::put_table`]. Adding rows is not harmless to repeat, so such a request is sent once: after
+    /// [`Code::Unavailable`] the rows may or may not have been added.
+    pub async fn put_table_with(&self, request: PutTableRequest) -> Result<PutTableResponse, Error> {
+        if !request.append {
+            return call!(self, TablesClient.put_table(request));
+        }
+        self.tables().await?;
+        let once = self.clone().retry_for(std::time::Duration::ZERO);
+        call!(once, TablesClient.put_table(request))
+    }
+
+    /// All static tables, in order of name.
+    pub async fn tables(&self) -> Result<Vec<Table>, Error> {
+        call!(self, TablesClient.list_tables(ListTablesRequest {})).map(|response| response.tables)
+    }
+
+    /// A table with its rows.
+    pub async fn table(&self, request: GetTableRequest) -> Result<GetTableResponse, Error> {
+        call!(self, TablesClient.get_table(request))
+    }
+
+    /// Deletes a table. [`Code::FailedPrecondition`] while a query or a stream reads it.
+    pub async fn remove_table(&self, name: &str) -> Result<(), Error> {
+        let was_there = self.tables().await?.iter().any(|table| table.name == name);
+        let request = RemoveTableRequest { name: name.to_owned() };
+        removed(call!(self, TablesClient.remove_table(request)), was_there)
     }
 
     /// Adds a connector, or returns the equal one that is there. `from` is where a new observer begins: `now`, `start`

@@ -18,7 +18,7 @@ use tonic::Status;
 /// What the leader knows at one moment.
 pub struct Overview<'a> {
     pub(crate) me: Identity,
-    pub(crate) term: u64,
+    pub term: u64,
     pub(crate) catalogue: &'a Catalogue,
     pub registry: &'a Registry,
     pub(crate) cluster_status: &'a ClusterStatus,

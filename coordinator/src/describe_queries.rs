@@ -11,14 +11,8 @@ use gridtide_model::{BarrierId, EntryIndex, GraphCursor, Position, QueryId, form
 use gridtide_proto::MIRROR_PREFIX;
 use gridtide_proto::internal::{GraphEntry, QueryEntry};
 use gridtide_proto::v1::{self, QueryState};
-use prost::Message;
-use std::collections::BTreeSet;
 use std::ops::Bound;
 use tonic::Status;
-
-const MAX_PAGE_SIZE: usize = 1000;
-/// Leaves a page of long queries within the 4 MiB that gRPC clients accept by default.
-const MAX_PAGE_BYTES: usize = 2 << 20;
 
 /// A query that makes a stream.
 pub(crate) struct Maker {
@@ -219,35 +213,6 @@ impl Overview<'_> {
             name: name.to_owned(),
             ..query
         })
-    }
-
-    /// One page of the queries, in order of name. A page's token is the name of its first query.
-    pub fn queries(&self, request: &v1::ListQueriesRequest) -> v1::ListQueriesResponse {
-        let page_size = match request.page_size as usize {
-            0 => MAX_PAGE_SIZE,
-            size => size.min(MAX_PAGE_SIZE),
-        };
-        let first = request.page_token.as_str().max(&request.prefix);
-        // The name after the page's last is the next page's token.
-        let member_names = self.registry.names_from(first).map(AsRef::as_ref).take(page_size + 1);
-        let own_names = self
-            .own_entries(first)
-            .map(|(name, _)| name.as_str())
-            .take(page_size + 1);
-        let names: BTreeSet<&str> = member_names.chain(own_names).collect();
-
-        let mut page = v1::ListQueriesResponse::default();
-        let mut bytes = 0;
-        for name in names.into_iter().take_while(|name| name.starts_with(&request.prefix)) {
-            let Ok(query) = self.query(name) else { continue };
-            if page.queries.len() == page_size || bytes > MAX_PAGE_BYTES {
-                page.next_page_token = query.name;
-                break;
-            }
-            bytes += query.encoded_len();
-            page.queries.push(query);
-        }
-        page
     }
 
     /// The users' queries that have entries of their own, in order of name from `first` on.

@@ -40,6 +40,7 @@ mod explain;
 mod graph_results;
 mod jobs;
 mod leader;
+mod list_queries;
 mod measure;
 mod reconciler;
 pub mod registry;

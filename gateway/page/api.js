@@ -3,8 +3,7 @@
 import { messageOf } from "./dom.js";
 import { account, askForToken } from "./token.js";
 
-/** @import { Result } from "./types" */
-
+export const MAX_UPLOAD_BYTES = 15_000_000;
 const POLL_MS = 1000;
 /** A coordinator that has frozen accepts a connection and never answers. */
 const PATIENCE_MS = 5000;
@@ -42,13 +41,14 @@ async function send(path, request, patience) {
 export const path = (...segments) => segments.map(encodeURIComponent).join("/");
 
 /** @param {string} target @param {Record<string, string>} parameters @returns {Promise<any>} */
-export async function get(target, parameters = {}) {
-  return (await send(`${target}?${new URLSearchParams(parameters)}`, {}, PATIENCE_MS)).json();
+export async function get(target, parameters = {}, patience = PATIENCE_MS) {
+  return (await send(`${target}?${new URLSearchParams(parameters)}`, {}, patience)).json();
 }
 
-/** @param {string} method @param {string} target @param {string | Record<string, string>} [body] @returns {Promise<any>} */
+/** @param {string} method @param {string} target @param {string | Blob | Record<string, string>} [body] @returns {Promise<any>} */
 export async function change(method, target, body) {
-  return (await send(target, { method, body: typeof body === "object" ? JSON.stringify(body) : body })).json();
+  const isFields = typeof body === "object" && !(body instanceof Blob);
+  return (await send(target, { method, body: isFields ? JSON.stringify(body) : body })).json();
 }
 
 /** @param {number} milliseconds */
@@ -82,10 +82,9 @@ export async function poll(signal, work, failed) {
 
 /**
  * Gives `take` a query's newest result, at most once for each frame drawn, and connects again whenever it must.
- * @template Row
- * @param {string} query @param {AbortSignal} signal @param {(result: Result<Row>) => void} take
+ * @param {string} query @param {string} parameters @param {AbortSignal} signal @param {(result: any) => void} take
  */
-export function follow(query, signal, take) {
+export function follow(query, parameters, signal, take) {
   let newest = "";
   signal.addEventListener("abort", () => setbacks.delete(take));
   const draw = () => {
@@ -97,7 +96,7 @@ export function follow(query, signal, take) {
     const hidden = new AbortController();
     document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
     try {
-      const target = `${path("queries", query, "results")}?latest&includeEmpty`;
+      const target = `${path("queries", query, "results")}?latest&${parameters}`;
       const response = await send(target, { signal: AbortSignal.any([signal, hidden.signal]) });
       works();
       const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();

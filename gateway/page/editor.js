@@ -32,6 +32,13 @@ ORDER BY revenue DESC
 LIMIT 10`,
   },
   {
+    title: "SQL: where each taxi last stopped",
+    name: "taxis",
+    text: `SELECT medallion, dropoff_longitude, dropoff_latitude, total_amount
+FROM trips [LATEST BY medallion RANGE 2m STEP 1m]
+WHERE dropoff_latitude <> 0`,
+  },
+  {
     title: "C-SPARQL: tips by means of payment",
     name: "tips",
     text: `PREFIX taxi: <urn:gridtide:taxi#>

@@ -1,17 +1,11 @@
 // A result as a table.
 
 import { el, table } from "./dom.js";
-import { count, money } from "./format.js";
+import { amount, count, plain, shortened } from "./format.js";
 
 /** @import { Area, Kind, Plain, Result, Route, Term } from "./types" */
 
 const SHOWN_ROWS = 200;
-const SHOWN_CHARACTERS = 500;
-
-/** @param {string} text */
-function shortened(text) {
-  return text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}…` : text;
-}
 
 /**
  * Whether a row is SQL's, with plain values. A graph query's has an object for each term.
@@ -21,10 +15,9 @@ function isPlain(row) {
   return Object.values(/** @type {object} */ (row)).some((value) => value === null || typeof value !== "object");
 }
 
-/** @param {Plain | undefined} value */
-function plainCell(value) {
-  if (typeof value === "number" && Math.abs(value) >= 0.01) return String(Number(value.toFixed(6)));
-  return shortened(String(value ?? ""));
+/** A zone by its name, if it has one. @param {string} cell @param {string | null | undefined} name */
+function placeCell(cell, name) {
+  return name ? el("span", { class: "term", title: `Zone ${cell}` }, name) : cell;
 }
 
 /** @param {Term | undefined} term */
@@ -42,34 +35,39 @@ function termCell(term) {
 
 /**
  * @param {Kind | undefined} kind unset for SQL or a graph query
- * @param {Result | null} result
- * @param {Parameters<typeof table>[3]} [ofRow]
+ * @param {Omit<Result, "time"> | null} result
+ * @param {{ofRow?: Parameters<typeof table>[3], timezone?: string, most?: number}} options
  */
-export function resultTable(kind, result, ofRow) {
+export function resultTable(kind, result, { ofRow, timezone, most = SHOWN_ROWS } = {}) {
   if (result?.boolean !== undefined) return el("p", { class: "figure" }, String(result.boolean));
   const [all, empty] = [result?.rows ?? [], result ? "No rows." : "No result yet."];
-  const rows = all.slice(0, SHOWN_ROWS);
+  const rows = all.slice(0, most);
   /** @type {[string[], (string | Node)[][]]} */
   let content;
   if (kind === "routes") {
     const routes = /** @type {Route[]} */ (rows);
     content = [
       ["#", "From", "To", "#Trips"],
-      routes.map(({ from, to, trips }, index) => [`${index + 1}`, from, to, count(trips)]),
+      routes.map(({ from, to, from_name, to_name, trips }, index) => [
+        `${index + 1}`,
+        placeCell(from, from_name),
+        placeCell(to, to_name),
+        count(trips),
+      ]),
     ];
   } else if (kind === "areas") {
     const areas = /** @type {Area[]} */ (rows);
     const width = areas.at(0)?.profitability === undefined ? 3 : 5;
-    /** @type {(area: Area, index: number) => string[]} */
+    /** @type {(area: Area, index: number) => (string | Node)[]} */
     const cells = (area, index) => [
       `${index + 1}`,
-      area.cell,
-      money(area.median_profit),
+      placeCell(area.cell, area.name),
+      amount(area.median_profit),
       `${area.empty_taxis}`,
-      money(area.profitability),
+      amount(area.profitability),
     ];
     content = [
-      ["#", "Cell", "#Median", "#Empty taxis", "#Per taxi"].slice(0, width),
+      ["#", areas.at(0)?.cell.includes(".") ? "Cell" : "Zone", "#Median", "#Empty taxis", "#Per taxi"].slice(0, width),
       areas.map((area, index) => cells(area, index).slice(0, width)),
     ];
   } else if (rows.some(isPlain)) {
@@ -80,7 +78,7 @@ export function resultTable(kind, result, ofRow) {
     content = [
       // A heading that begins with `#` is a column of figures, so a name's own must not come first.
       names.map((name) => (hasFigures(name) ? `#${name}` : name.replace(/^#/, " #"))),
-      records.map((row) => names.map((name) => plainCell(row[name]))),
+      records.map((row) => names.map((name) => plain(row[name], timezone))),
     ];
   } else {
     const solutions = /** @type {Record<string, Term>[]} */ (rows).map((row) => new Map(Object.entries(row)));

@@ -3,7 +3,7 @@
 import { get, poll, Refusal } from "./api.js";
 import { messageOf } from "./dom.js";
 
-/** @import { Status } from "./types" */
+/** @import { Status, Stream } from "./types" */
 /** @typedef {{at: number, events: number | null, lag: number | null, delay: number | null}} Sample */
 
 export const HISTORY_MS = 180_000;
@@ -72,4 +72,14 @@ export function keepStatus(signal) {
 export function chooseStream(name) {
   const streams = known.status?.streams ?? [];
   return streams.find((stream) => stream.name === (name ?? "trips")) ?? streams.at(0);
+}
+
+/** @param {string | undefined} name of a stream */
+export function timezoneOf(name) {
+  return known.status?.streams.find((stream) => stream.name === name)?.settings.timezone ?? "UTC";
+}
+
+/** Whether a stream has trips, or may yet get them. @param {Stream | undefined} stream */
+export function hasTrips(stream) {
+  return !stream?.columns.length || stream.columns.some(({ name }) => name === "dropoff_datetime");
 }

@@ -12,6 +12,11 @@ export interface ClusterNode {
   messages: number;
 }
 
+export interface Column {
+  name: string;
+  type: string | null;
+}
+
 export interface Stream {
   name: string;
   clock: string | null;
@@ -23,7 +28,15 @@ export interface Stream {
   leader: string | null;
   replicas: string[];
   log_bytes: number;
-  settings: { grid: string; time: string; timezone: string; lateness: string; retain_for: string };
+  columns: Column[];
+  settings: {
+    grid: string;
+    zones: string | null;
+    time: string;
+    timezone: string;
+    lateness: string;
+    retain_for: string;
+  };
 }
 
 export interface Status {
@@ -33,6 +46,7 @@ export interface Status {
   streams: Stream[];
   /** For each shard, an index into `nodes`. */
   shard_owners: (number | null)[];
+  streets: { template: string; attribution: string } | null;
   delay_ms: number | null;
 }
 
@@ -72,9 +86,61 @@ export interface Query {
   failure: string | null;
   lag: number;
   waits_for: string | null;
-  cells: { kind: Kind; metres: number | null; within: [number, number, number, number] | null } | null;
+  /** Null if the query has no place. Lists of queries leave it out. */
+  drawing?: QueryDrawing | null;
   plan?: string;
   warnings?: string[];
+}
+
+export interface QueryDrawing {
+  kind: Kind | "sql" | "crossings" | "graph";
+  /** Each row comes once, and is not repeated by later results. */
+  accumulates?: boolean;
+  /** The side of a preset's cells. Null for zones. */
+  metres?: number | null;
+  /** `bounds` are degrees west, south, east and north. */
+  within?: { bounds: number[]; is_circle: boolean } | null;
+  regions?: Regions | null;
+  place_columns: string[];
+}
+
+/** A result's row stands for the rows of a table whose `table_columns` have the values of its `columns`. */
+export interface Regions {
+  table: string;
+  table_columns: string[];
+  columns: string[];
+}
+
+/** The names of some queries that the map can draw. */
+export type Offers = Record<Kind | "layers", string[]>;
+
+export interface Table {
+  name: string;
+  rows: number;
+  bytes: number;
+  version: number;
+  columns: Column[];
+  has_shapes: boolean;
+  has_places: boolean;
+  /** The column that names its rows. */
+  names: string | null;
+}
+
+export interface GeoJson {
+  type: string;
+  // biome-ignore lint/suspicious/noExplicitAny: how deep the arrays nest depends on the type
+  coordinates: any;
+  geometries?: GeoJson[];
+}
+
+export type Row = Record<string, Plain>;
+
+/** A result, or a part of a table. */
+export interface Features {
+  features: { geometry: GeoJson | null; properties: Row }[];
+  time: string;
+  bbox?: number[];
+  numberMatched?: number;
 }
 
 export interface QueryPage {
@@ -91,11 +157,14 @@ export interface Mistake {
 export interface Route {
   from: string;
   to: string;
+  from_name?: string | null;
+  to_name?: string | null;
   trips: number;
 }
 
 export interface Area {
   cell: string;
+  name?: string | null;
   median_profit: number;
   empty_taxis?: number;
   profitability?: number;
@@ -110,9 +179,9 @@ export interface Term {
   "xml:lang"?: string;
 }
 
-export interface Result<Row = unknown> {
+export interface Result {
   time: string;
-  rows?: Row[];
+  rows?: unknown[];
   boolean?: boolean;
 }
 
@@ -140,3 +209,27 @@ export interface Graph {
 
 /** Fills `root`, and works until `signal` is aborted. */
 export type View = (root: HTMLElement, parameters: URLSearchParams, signal: AbortSignal) => void;
+
+// What the map's parts share.
+
+/** Pixels, or a place as `map/projection.js` has it. */
+export type Point = [number, number];
+export type Box = [west: number, north: number, east: number, south: number];
+
+export interface Label {
+  at: Point;
+  rank: number;
+  colour: string;
+}
+
+/** What is written over all drawings. A name with `room` is left out unless it fits in about so many pixels. */
+export interface Writing {
+  labels: Label[];
+  names: { at: Point; text: string; rank: number; room?: number }[];
+}
+
+export interface Drawing {
+  draw(pen: CanvasRenderingContext2D, writing: Writing): void;
+  /** The lines of the tip at a place. */
+  explain(place: Point): string[];
+}

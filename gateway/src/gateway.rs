@@ -3,6 +3,7 @@
 use crate::broker::Brokers;
 use crate::callbacks::Callbacks;
 use crate::destinations::Destinations;
+use crate::map_tiles::MapTiles;
 use crate::producers::ProducerPool;
 use gridtide_client::{Client, Credentials};
 use gridtide_node::shell::Turns;
@@ -25,6 +26,8 @@ pub(crate) struct Gateway {
     pub registering: Turns,
     pub publishing: Turns,
     pub reading: Turns,
+    pub map_tiles: Option<MapTiles>,
+    pub map_attribution: Option<String>,
 }
 
 impl Gateway {

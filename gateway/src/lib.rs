@@ -10,6 +10,7 @@ mod destinations;
 mod events;
 mod gateway;
 mod http;
+mod map_tiles;
 mod producers;
 mod result_text;
 mod stream_settings;
@@ -18,6 +19,7 @@ mod text;
 pub use destinations::parse_range;
 pub use http::route_list;
 pub use ipnet::IpNet;
+pub use map_tiles::MapTiles;
 pub use url::Url;
 
 use axum::Router;
@@ -49,6 +51,9 @@ pub struct Options {
     pub allowed: Vec<IpNet>,
     /// Both HTTP and gRPC listen on loopback, so loopback is allowed too.
     pub is_on_loopback: bool,
+    pub map_tiles: Option<MapTiles>,
+    /// Whom the map credits for its tiles.
+    pub map_attribution: Option<String>,
 }
 
 /// Starts a coordinator's gateway. Returns `routes` with its gRPC service, and its routes for HTTP.
@@ -60,6 +65,8 @@ pub fn start(options: Options, routes: Routes) -> Result<(Routes, Router), Strin
         broker,
         allowed,
         is_on_loopback,
+        map_tiles,
+        map_attribution,
     } = options;
     let destinations = Destinations::new(allowed, is_on_loopback);
     let credentials = match guard.credentials() {
@@ -79,6 +86,8 @@ pub fn start(options: Options, routes: Routes) -> Result<(Routes, Router), Strin
         credentials,
         guard,
         destinations,
+        map_tiles,
+        map_attribution,
     });
     tokio::spawn(connectors::run(gateway.clone()));
     let routes = routes.add_service(ConnectorsServer::from_arc(gateway.clone()));

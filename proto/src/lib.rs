@@ -41,6 +41,8 @@ pub const PUBLIC_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/
 
 /// The largest request that a client may send.
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+/// The most bytes of a request that puts a table. A million small fences take about 45 MB.
+pub const MAX_TABLE_REQUEST_BYTES: usize = 64 << 20;
 
 /// A change is applied in one go, which must not keep a coordinator from its heartbeats.
 pub const MAX_QUERIES_PER_CALL: usize = 10_000;

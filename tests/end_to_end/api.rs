@@ -155,7 +155,7 @@ async fn bulk_changes_are_all_or_nothing_and_one_call_follows_many_queries() {
         .list_queries(v1::ListQueriesRequest {
             prefix: "q001".into(),
             page_size: 7,
-            page_token: String::new(),
+            ..Default::default()
         })
         .await
         .unwrap()
@@ -202,7 +202,7 @@ async fn typed_results_are_those_that_the_command_line_gets_packed() {
         };
         let mut subscription = Client::new([cluster.cli.server()]).unwrap().subscribe(request);
         while let Some(response) = subscription.next().await.unwrap() {
-            deliver(&response, 0, &mut writer).unwrap();
+            deliver(&response, 0, &Default::default(), &mut writer).unwrap();
         }
         assert_same(
             &std::fs::read_to_string(path).unwrap(),

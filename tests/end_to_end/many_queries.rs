@@ -88,7 +88,7 @@ fn graph_queries_survive(count: usize, checked: usize) {
     let watcher = runtime.spawn(async move {
         while let Some(mut responses) = subscription.next().await.unwrap() {
             responses.retain(|response| wanted.contains(&number_of(&response.query)));
-            deliver_all(&responses, number_of, &mut *heard.lock().unwrap()).unwrap();
+            deliver_all(&responses, number_of, &Default::default(), &mut *heard.lock().unwrap()).unwrap();
         }
     });
     let mut feeder = Feeder::new(&client, &streams);

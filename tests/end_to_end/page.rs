@@ -8,9 +8,9 @@ use gridtide_testkit::{read_data, test_data, wait_for};
 use serde_json::{Value, json};
 
 const VIEWS: [&str; 4] = ["Map", "Queries", "Streams", "Cluster"];
-const MARKUP: &str = "<img/src=x/onerror=document.title=1><b>";
+pub const MARKUP: &str = "<img/src=x/onerror=document.title=1><b>";
 
-fn open(http: &Http) -> Browser {
+pub fn open(http: &Http) -> Browser {
     let browser = Browser::start();
     browser.open(&http.0);
     browser.sees("#pulse", "Live");
@@ -122,7 +122,7 @@ fn queries_from_the_editor_show_the_real_top_ten_and_a_dead_workers_cells_change
     browser.press(Browser::ENTER);
     browser.evaluate("$('.atlas canvas').focus()", Value::Null);
     browser.press("+");
-    browser.sees(".tip", "Area 10: median profit $27.10");
+    browser.sees(".tip", "Area 10: median profit 27.10");
     browser.press("0");
     browser.click("Select an area");
     browser.point(&[(480, 420), (330, 280)]);

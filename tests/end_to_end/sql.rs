@@ -26,7 +26,7 @@ pub fn generated(what: &str, count: usize) -> Trips {
     Trips::new(gridtide().ok(&["generate", what, "--count", &count.to_string()]))
 }
 
-fn rows_of(line: &str) -> Value {
+pub fn rows_of(line: &str) -> Value {
     line.parse::<Value>().unwrap()["rows"].take()
 }
 
@@ -140,7 +140,8 @@ fn the_examples_give_the_same_on_a_cluster_as_in_run_also_after_a_restart() {
     let both = [&of_orders[..], &of_pings].concat();
     let graph =
         "SELECT (COUNT(*) AS ?n) FROM STREAM <orders> [RANGE 5m STEP 1m] { ?o <urn:gridtide:column#payment> 'card' }";
-    let queries: [(&str, &str, &[&str]); 4] = [
+    let queries: [(&str, &str, &[&str]); 5] = [
+        ("follow", include_str!("../../examples/follow.sql"), &both),
         ("revenue", REVENUE, &of_orders),
         ("nearest", include_str!("../../examples/nearest.sql"), &of_pings),
         ("surge", include_str!("../../examples/surge.sql"), &both),

@@ -7,13 +7,17 @@ use gridtide_testkit::{Cluster, Process, read_data, sql, test_data, wait_for};
 use serde_json::Value;
 use std::process::Command;
 
-const QUERIES: [(&str, &[&str]); 5] = [
+const QUERIES: [(&str, &[&str]); 8] = [
     ("each-event", &["orders"]),
     ("last-500", &["orders"]),
     ("measures", &["orders"]),
     ("nearest", &["pings"]),
     ("surge", &["requests", "pings"]),
+    ("neighbourhoods", &["requests"]),
+    ("newly-free", &["pings"]),
+    ("crossings", &["pings"]),
 ];
+const TABLES: [(&str, &str); 2] = [("tracts", "tracts.geojson"), ("zones", "taxi-zones.geojson")];
 
 /// Numbers need agree only to one part in 10^9.
 fn agree(found: &Value, expected: &Value) -> bool {
@@ -67,17 +71,24 @@ fn with<'a>(first: &[&'a str], more: &'a [String]) -> Vec<&'a str> {
 #[test]
 #[ignore = "needs GRIDTIDE_TEST_DATA"]
 fn the_queries_over_real_events_give_their_results_in_run_and_on_three_workers_of_which_one_dies() {
-    let query = |name: &str| path(&format!("{name}.sql"));
+    let query = |name: &str| path(&format!("{name}.{}", if name == "crossings" { "query" } else { "sql" }));
+    let tables = TABLES.map(|(name, file)| format!("--table={name}={}", path(file)));
     let expected = |name: &str| read_data(path(&format!("{name}.expected.jsonl")).as_ref());
     for (name, streams) in QUERIES {
         assert_agree(
-            &gridtide().ok(&with(&["run", "--query", &query(name)], &inputs(streams))),
+            &gridtide().ok(&with(
+                &["run", "--query", &query(name), &tables[0], &tables[1]],
+                &inputs(streams),
+            )),
             &expected(name),
             name,
         );
     }
     for kills in [false, true] {
         let mut cluster = Cluster::start(&gridtide(), &["--workers", "3"]);
+        for (name, file) in TABLES {
+            cluster.cli.ok(&["table", "put", name, &path(file)]);
+        }
         let mut watchers = QUERIES.map(|(name, _)| {
             cluster.cli.ok(&["query", "add", name, &query(name)]);
             cluster.cli.spawn(&["query", "watch", name, "--from", "start"])
@@ -104,7 +115,7 @@ fn the_queries_over_real_events_give_their_results_in_run_and_on_three_workers_o
 }
 
 /// Runs a script in the Python that `GRIDTIDE_TEST_PYTHON` names, and returns its output.
-fn python(script: &str, arguments: &[&str]) -> String {
+pub fn python(script: &str, arguments: &[&str]) -> String {
     let mut command = Command::new(std::env::var("GRIDTIDE_TEST_PYTHON").expect("GRIDTIDE_TEST_PYTHON is set"));
     command.args(["-c", script]).args(arguments);
     Process::spawn(command).succeed()

@@ -4,19 +4,35 @@
 use crate::error::ReplayError;
 use crate::stream::Stream;
 use gridtide_coordinator::registry::Membership;
-use gridtide_formats::output::{GraphSubject, Sink};
+use gridtide_formats::output::{Atlas, GraphSubject, Places, Sink, Zones};
 use gridtide_ingest::stream::{LogReader, Projector};
-use gridtide_local::{GraphOptions, LocalQuery};
+use gridtide_local::{GraphOptions, LocalQuery, StaticGraphs};
 use gridtide_model::{EntryIndex, GraphCursor, Settings};
 use gridtide_plans::{Form, Pause, Plan, Start};
 use gridtide_proto::internal::QueryVersion;
 use gridtide_proto::quiet_until;
+use std::io;
 use std::sync::Arc;
 
+/// The tables among `statics` that `sink` shows a query's results with. `plan` is None for a cell query.
+pub fn atlas_for(
+    plan: Option<&Plan>,
+    settings: &Settings,
+    statics: &StaticGraphs,
+    sink: &dyn Sink,
+) -> io::Result<Atlas> {
+    let tables = match plan.map(Plan::sql) {
+        None => Vec::from_iter(Zones::table_of(settings)),
+        Some(Some(query)) if sink.draws_shapes() => Places::tables_of(&query.columns, settings),
+        Some(_) => Vec::new(),
+    };
+    Atlas::of(statics, &tables).map_err(io::Error::other)
+}
+
 /// `settings` are those of the query's first stream.
-pub fn subject_of(name: &str, plan: &Plan, settings: &Settings) -> GraphSubject {
+pub fn subject_of(name: &str, plan: &Plan, settings: &Settings, atlas: &Atlas) -> GraphSubject {
     if let Some(query) = plan.sql() {
-        return GraphSubject::of_sql(name, query, &settings.grid);
+        return GraphSubject::of_sql(name, query, settings, atlas);
     }
     GraphSubject {
         name: name.to_owned(),
@@ -95,7 +111,9 @@ pub(crate) fn compute(
     for (source, part) in parts.iter().enumerate() {
         feeds.push(Feed::new(plan, source, part, &query)?);
     }
-    sink.begin_graph(number, subject_of(name, plan, &parts[0].stream.settings))?;
+    let settings = &parts[0].stream.settings;
+    let atlas = atlas_for(Some(plan), settings, &options.statics, sink)?;
+    sink.begin_graph(number, subject_of(name, plan, settings, &atlas))?;
     let mut results = Vec::new();
     loop {
         let outcome = query.run(&options.statics, &mut results);

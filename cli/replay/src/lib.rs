@@ -9,5 +9,5 @@ mod recording;
 mod stream;
 
 pub use error::ReplayError;
-pub use graph_query::subject_of;
+pub use graph_query::{atlas_for, subject_of};
 pub use recording::Recording;

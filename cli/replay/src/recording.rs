@@ -257,8 +257,7 @@ impl Recording {
             return Ok(());
         }
         cell_query::compute(
-            target.name,
-            &query,
+            &cell_query::subject(target.name, &query, stream, &self.statics, target.sink)?,
             stream,
             &stretch,
             target.number,
@@ -355,8 +354,9 @@ impl Recording {
         sink: &mut dyn Sink,
     ) -> Result<(), ReplayError> {
         let stream = self.stream(&query.stream)?;
+        let subject = cell_query::subject(name, query, stream, &self.statics, sink)?;
         for era in &stream.eras {
-            cell_query::compute(name, query, stream, era, number, workers, sink)?;
+            cell_query::compute(&subject, stream, era, number, workers, sink)?;
         }
         Ok(())
     }

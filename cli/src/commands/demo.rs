@@ -1,25 +1,40 @@
 //! `demo`.
 
 use super::stop_requested;
-use crate::flags::positive;
+use crate::flags::{MapFlags, positive};
 use crate::launcher::{Layout, LocalCluster};
 use crate::listing;
 use crate::report::{RejectsFile, Report, Summary};
-use crate::screen::{Screen, say};
+use crate::screen::{Progress, Screen, say};
 use crate::sender::{Shipment, send};
 use anyhow::Context;
+use futures_util::future::try_join_all;
 use gridtide_client::Client;
 use gridtide_display::deliver;
-use gridtide_formats::generate;
-use gridtide_formats::input::{Pace, Pacer};
-use gridtide_formats::output::Board;
+use gridtide_formats::generate::{self, PingGenerator};
+use gridtide_formats::input::{Chunks, Pace, Pacer};
+use gridtide_formats::output::{Atlas, Board};
 use gridtide_language::DEFAULT_STREAM;
-use gridtide_model::{Millis, Settings};
+use gridtide_model::{Millis, Settings, StreamColumns};
 use gridtide_proto::v1::{Boundary, Producer, StreamSettings, SubscribeRequest};
 use std::io::{self, IsTerminal};
 use tokio::signal::unix::{SignalKind, signal};
 
-const QUERIES: [&str; 2] = ["routes", "areas"];
+/// Each name with its text. The terminal has no use for the last, whose rows are the map's moving points.
+const QUERIES: [(&str, &str); 5] = [
+    ("routes", "routes"),
+    ("areas", "areas"),
+    ("districts", include_str!("../../../examples/districts.sql")),
+    ("crossings", include_str!("../../../examples/crossings.query")),
+    (
+        "vehicles",
+        "SELECT vehicle, status, lon, lat FROM pings [LATEST BY vehicle RANGE 2m STEP 10s]",
+    ),
+];
+const SHOWN_QUERIES: usize = 4;
+const PINGS_STREAM: &str = "pings";
+/// They report about as often as trips end, so as many pings as trips span about the same time.
+const VEHICLES: u32 = 40;
 /// With no terminal: up to the evening rush of the first day.
 const UNATTENDED_TRIPS: u64 = 280_000;
 /// On a terminal: a day in about two and a half minutes.
@@ -37,6 +52,8 @@ pub struct Demo {
     speed: Option<f64>,
     #[arg(long, value_name = "S", default_value_t = 1)]
     seed: u64,
+    #[command(flatten)]
+    map: MapFlags,
 }
 
 impl Demo {
@@ -51,7 +68,11 @@ impl Demo {
         let mut screen = Screen::default();
         let on_terminal = io::stdout().is_terminal();
         let show = async {
-            let client = cluster.start(&Layout::default()).await?;
+            let layout = Layout {
+                variables: self.map.to_variables(),
+                ..Layout::default()
+            };
+            let client = cluster.start(&layout).await?;
             say(format_args!(
                 "A coordinator, an ingest node and two workers run at {}. Ctrl-C stops them.\nThe map is at {}\n",
                 cluster.servers().join(","),
@@ -86,26 +107,20 @@ impl Demo {
         screen: &Screen,
         on_terminal: bool,
     ) -> anyhow::Result<Summary> {
-        let settings = StreamSettings {
-            retain_bytes: Some(RETAINED_BYTES),
-            ..StreamSettings::default()
-        };
-        client.create_stream(DEFAULT_STREAM, settings).await?;
-        for query in QUERIES {
-            client.register(query, query).await?;
-        }
+        set_up(client).await?;
         let trips = self.trips.or((!on_terminal).then_some(UNATTENDED_TRIPS));
         let pace = self
             .speed
             .or(trips.is_none().then_some(WATCHED_SPEED))
             .map_or(Pace::Unlimited, Pace::TimesRealTime);
-        let shipment = Shipment {
-            chunks: generate::chunks(self.seed, trips.unwrap_or(u64::MAX)),
+        let shipment = |chunks: Chunks| Shipment {
+            chunks,
             pacer: Pacer::new(pace, Millis::minutes(5)),
             resume: Producer::default(),
             between: Boundary::Unspecified,
             at_end: Boundary::EndOfInput,
         };
+        let count = trips.unwrap_or(u64::MAX);
         let rejects = RejectsFile::open(None, false)?;
         let mut report = Report::new(
             vec!["generated trips".to_owned()],
@@ -113,28 +128,66 @@ impl Demo {
             &rejects,
             screen.progress(trips),
         )?;
-        let answer = tokio::select! {
-            answer = send(shipment, client.publisher(DEFAULT_STREAM), &mut report) => answer?,
-            Err(error) = watch_both(client, board, false) => return Err(error),
+        let mut ping_report = Report::new(
+            vec!["generated pings".to_owned()],
+            &Settings::default(),
+            &rejects,
+            Progress::hidden(),
+        )?;
+        let send_both = async {
+            let trips = shipment(generate::chunks(self.seed, count));
+            let pings = shipment(generate::ping_chunks(self.seed, VEHICLES, count));
+            tokio::try_join!(
+                send(trips, client.publisher(DEFAULT_STREAM), &mut report),
+                send(pings, client.publisher(PINGS_STREAM), &mut ping_report),
+            )
         };
-        watch_both(client, board, true).await?;
+        let (answer, _) = tokio::select! {
+            answers = send_both => answers?,
+            Err(error) = watch_all(client, board, false) => return Err(error),
+        };
+        watch_all(client, board, true).await?;
         Ok(report.summary(answer.producer.unwrap_or_default().rejected.unwrap_or_default().into()))
     }
 }
 
-async fn watch_both(client: &Client, board: &Board, until_caught_up: bool) -> anyhow::Result<()> {
+/// Makes the streams, the table and the queries.
+async fn set_up(client: &Client) -> anyhow::Result<()> {
+    let bounded = |settings: StreamSettings| StreamSettings {
+        retain_bytes: Some(RETAINED_BYTES),
+        ..settings
+    };
+    let ping_columns = StreamColumns {
+        list: StreamColumns::parse_list(PingGenerator::COLUMNS).map_err(anyhow::Error::msg)?,
+        time: Some("at".to_owned()),
+        is_own: true,
+    };
+    client
+        .create_stream(DEFAULT_STREAM, bounded(StreamSettings::default()))
+        .await?;
+    client.create_stream(PINGS_STREAM, bounded(ping_columns.into())).await?;
+    client
+        .put_table("districts", generate::districts_as_geojson().into_bytes())
+        .await?;
+    for (name, text) in QUERIES {
+        client.register(name, text).await?;
+    }
+    Ok(())
+}
+
+async fn watch_all(client: &Client, board: &Board, until_caught_up: bool) -> anyhow::Result<()> {
     let watch = async |number: usize| {
         let request = SubscribeRequest {
-            query: QUERIES[number].to_owned(),
+            query: QUERIES[number].0.to_owned(),
             until_caught_up,
             packed: true,
             ..SubscribeRequest::default()
         };
         let mut subscription = client.subscribe(request);
         while let Some(response) = subscription.next().await? {
-            deliver(&response, number, &mut board.clone())?;
+            deliver(&response, number, &Atlas::default(), &mut board.clone())?;
         }
         anyhow::Ok(())
     };
-    tokio::try_join!(watch(0), watch(1)).map(drop)
+    try_join_all((0..SHOWN_QUERIES).map(watch)).await.map(drop)
 }

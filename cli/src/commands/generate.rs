@@ -29,6 +29,8 @@ pub enum Changes {
 
 #[derive(clap::Subcommand)]
 pub enum Generate {
+    /// 22 districts of New York with made-up borders, as GeoJSON
+    Districts,
     /// A ride service's orders in New York from 2013-01-01 on, as JSON lines in order of done_at
     Orders {
         #[arg(long, value_name = "N", default_value_t = 1_000_000)]
@@ -79,7 +81,10 @@ impl Generate {
         let (Generate::Orders { count, seed }
         | Generate::Pings { count, seed, .. }
         | Generate::Trips { count, seed, .. }
-        | Generate::Registry { count, seed, .. }) = self;
+        | Generate::Registry { count, seed, .. }) = self
+        else {
+            return Ok(io::stdout().write_all(generate::districts_as_geojson().as_bytes())?);
+        };
         let screen = Screen::default();
         let mut out = screen.stdout();
         let mut progress = screen.progress(Some(count));
@@ -92,6 +97,7 @@ impl Generate {
         let mut text = Vec::new();
         let mut quads = String::new();
         match self {
+            Generate::Districts => unreachable!("it has no count"),
             Generate::Orders { .. } => {
                 let mut generator = OrderGenerator::new(seed);
                 write_lines(count, |out| generator.write(out), write)?;

@@ -13,6 +13,7 @@ mod role;
 mod run;
 mod send;
 mod stream;
+mod table;
 mod watch;
 
 use crate::logging::Logging;
@@ -22,7 +23,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Start a local cluster in a temporary folder, feed it generated trips and show both top tens
+    /// Start a local cluster in a temporary folder, and show both top tens of generated trips beside vehicles that cross districts
     Demo(demo::Demo),
     /// Answer queries over files in one process, with no cluster
     Run(run::Run),
@@ -44,6 +45,8 @@ pub enum Command {
     Stream(stream::Stream),
     /// Put, query and update static graphs
     Graph(graph::Graph),
+    /// Put, list and remove static tables, such as regions and fences
+    Table(table::Table),
     /// List and remove observers, bindings and mirrors
     Connector(connector::Connector),
     /// Empty or forget a node
@@ -85,6 +88,7 @@ impl Command {
             Command::Query(command) => block_on(Logging::warnings(), command.run()),
             Command::Stream(command) => block_on(Logging::warnings(), command.run()),
             Command::Graph(command) => block_on(Logging::warnings(), command.run()),
+            Command::Table(command) => block_on(Logging::warnings(), command.run()),
             Command::Connector(command) => block_on(Logging::warnings(), command.run()),
             Command::Node(command) => block_on(Logging::warnings(), command.run()),
             Command::Status(command) => block_on(Logging::warnings(), command.run()),

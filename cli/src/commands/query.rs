@@ -7,9 +7,9 @@ use crate::listing::{self, query_row, query_table};
 use crate::screen::{Screen, warn};
 use anyhow::Context;
 use gridtide_client::Client;
-use gridtide_display::Current;
 use gridtide_display::described::query_json;
-use gridtide_language::names_columns;
+use gridtide_display::{Current, Follower, fit_to_cluster};
+use gridtide_language::{names_columns, put_table_remedy};
 use gridtide_proto::MAX_QUERIES_PER_CALL;
 use gridtide_proto::v1::{QueryDefinition, RegisterRequest, ReplaceRequest, ResumeRequest};
 use serde::ser::{SerializeSeq, Serializer};
@@ -142,16 +142,13 @@ async fn add(client: &Client, name: String, query: QueryText, from: &StartingPoi
 pub(super) async fn checked(client: &Client, argument: String, flags: &GraphFlags) -> anyhow::Result<QueryText> {
     let mut query = QueryText::read_all(&[argument], flags)?.remove(0);
     if names_columns(&query.text) {
-        let streams = client.streams().await?;
-        query.fit(&|name| {
-            let stream = streams.iter().find(|stream| stream.name == name)?;
-            Some((stream.settings.as_ref()?.into(), stream.has_events()))
-        })?;
+        let (streams, tables) = tokio::try_join!(client.streams(), client.tables())?;
+        query.fit(|text| fit_to_cluster(text, &streams, &tables, &put_table_remedy))?;
     }
     if let Some(plan) = query.graph.as_ref().filter(|plan| !plan.statics().is_empty()) {
         let graphs = client.graphs().await?;
         let exists = |iri: &str| graphs.iter().any(|graph| graph.iri == iri);
-        plan.check_statics(exists, |iri| format!("first run `gridtide graph put {iri} FILE`"))
+        plan.check_graphs(exists, |iri| format!("first run `gridtide graph put {iri} FILE`"))
             .map_err(|error| query.refuse(error))?;
     }
     let settings = client.stream_settings(&query.streams[0]).await?;
@@ -163,11 +160,11 @@ async fn print_result(client: &Client, name: &str, output: OutputFlags) -> anyho
     let mut screen = Screen::default();
     let mut sink = output.only_final().sink(&mut screen)?;
     let mut current = Current::default();
-    let mut subscription = client.subscribe(Current::request(name));
+    let mut subscription = Follower::new(client.subscribe(Current::request(name)), client, sink.as_ref());
     while let Some(response) = subscription.next().await? {
         warn(Some(response.gap.clone()).filter(|gap| !gap.is_empty()));
         current
-            .take(&response, sink.as_mut())
+            .take(&response, subscription.atlas(), sink.as_mut())
             .context("cannot write the result")?;
     }
     let has_result = current.finish(sink.as_mut()).context("cannot write the result")?;

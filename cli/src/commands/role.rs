@@ -202,15 +202,14 @@ pub struct Coordinator {
 
 impl Coordinator {
     pub async fn run(self) -> anyhow::Result<()> {
-        let (
-            limits,
-            GatewayFlags {
-                public_url,
-                broker,
-                allow_destination,
-                ..
-            },
-        ) = (self.gateway.limits(), self.gateway);
+        let limits = self.gateway.limits();
+        let GatewayFlags {
+            public_url,
+            broker,
+            allow_destination,
+            map,
+            ..
+        } = self.gateway;
         let start = |shell: &Shell, setup: Setup| {
             let options = gridtide_gateway::Options {
                 address: setup.address.clone(),
@@ -218,6 +217,8 @@ impl Coordinator {
                 broker: broker.filter(|broker| !broker.is_empty()),
                 allowed: allow_destination,
                 is_on_loopback: shell.is_on_loopback(),
+                map_tiles: map.map_tiles,
+                map_attribution: map.map_attribution,
             };
             let services = gridtide_coordinator::start(shell, setup, limits)?;
             let (grpc, http) = gridtide_gateway::start(options, services.grpc).map_err(anyhow::Error::msg)?;

@@ -7,7 +7,7 @@ use crate::flags::{GraphFlags, OutputFlags, StartingPoint};
 use crate::screen::Screen;
 use anyhow::Context;
 use gridtide_client::Client;
-use gridtide_display::deliver_all;
+use gridtide_display::{TableCache, deliver_all};
 use gridtide_formats::output::Sink;
 use gridtide_proto::v1::{SubscribeAllRequest, SubscribeRequest, SubscribeResponse};
 use std::collections::HashMap;
@@ -73,6 +73,7 @@ impl Watch {
             let streams = client.query(&self.name).await?.streams;
             from_time = self.from.time(client, streams.first().map(String::as_str)).await?;
         }
+        let mut tables = TableCache::new(client, sink);
         let mut is_newly_registered = !text.is_empty();
         let mut subscription = client.subscribe(SubscribeRequest {
             query: self.name.clone(),
@@ -95,8 +96,10 @@ impl Watch {
                     ..response
                 }],
                 |_| 0,
+                &mut tables,
                 sink,
-            )?;
+            )
+            .await?;
         }
         Ok(())
     }
@@ -118,6 +121,7 @@ impl Watch {
             include_empty: self.output.include_empty,
             ..SubscribeAllRequest::default()
         });
+        let mut tables = TableCache::new(client, sink);
         let mut numbers = HashMap::<String, usize>::new();
         let mut number_of = |name: &str| {
             let next = numbers.len();
@@ -127,18 +131,20 @@ impl Watch {
                 .unwrap_or_else(|| *numbers.entry(name.to_owned()).or_insert(next))
         };
         while let Some(responses) = subscription.next().await? {
-            print(&responses, &mut number_of, sink)?;
+            print(&responses, &mut number_of, &mut tables, sink).await?;
         }
         Ok(())
     }
 }
 
-fn print(
+async fn print(
     responses: &[SubscribeResponse],
     number_of: impl FnMut(&str) -> usize,
+    tables: &mut TableCache,
     sink: &mut dyn Sink,
 ) -> anyhow::Result<()> {
-    deliver_all(responses, number_of, sink).context("cannot write results")?;
+    tables.prepare(responses).await?;
+    deliver_all(responses, number_of, tables.atlas(), sink).context("cannot write results")?;
     responses
         .iter()
         .filter(|response| !response.gap.is_empty())

@@ -2,7 +2,7 @@
 
 use super::duration;
 use gridtide_coordinator::Limits;
-use gridtide_gateway::{IpNet, Url, parse_public_url, parse_range};
+use gridtide_gateway::{IpNet, MapTiles, Url, parse_public_url, parse_range};
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -29,6 +29,32 @@ pub struct GatewayFlags {
     /// How much memory they may take on each coordinator
     #[arg(long, env = "GRIDTIDE_MAX_QUERIES_MEMORY", value_name = "SIZE", default_value = "1GB", value_parser = gridtide_language::parse_size)]
     max_queries_memory: u64,
+    #[command(flatten)]
+    pub map: MapFlags,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct MapFlags {
+    /// Streets under the web page's map, such as https://tile.openstreetmap.org/{z}/{x}/{y}.png
+    #[arg(long, env = "GRIDTIDE_MAP_TILES", value_name = "URL_TEMPLATE", value_parser = MapTiles::parse, hide_env_values = true)]
+    pub map_tiles: Option<MapTiles>,
+    /// Whom the map credits for them [default: their host]
+    #[arg(long, env = "GRIDTIDE_MAP_ATTRIBUTION", value_name = "TEXT", requires = "map_tiles")]
+    pub map_attribution: Option<String>,
+}
+
+impl MapFlags {
+    /// These settings as environment variables, for a node that the launcher starts.
+    pub fn to_variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables = Vec::new();
+        if let Some(tiles) = &self.map_tiles {
+            variables.push(("GRIDTIDE_MAP_TILES", tiles.template.clone()));
+        }
+        if let Some(attribution) = &self.map_attribution {
+            variables.push(("GRIDTIDE_MAP_ATTRIBUTION", attribution.clone()));
+        }
+        variables
+    }
 }
 
 impl GatewayFlags {
@@ -62,6 +88,7 @@ impl GatewayFlags {
         ];
         all.into_iter()
             .filter_map(|(name, value)| Some((name, value?)))
+            .chain(self.map.to_variables())
             .collect()
     }
 }

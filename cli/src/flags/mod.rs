@@ -11,7 +11,7 @@ mod start;
 
 pub use access::{GuardFlags, as_node};
 pub use columns::ColumnFlags;
-pub use gateway::GatewayFlags;
+pub use gateway::{GatewayFlags, MapFlags};
 pub use input::{Expectation, InputFlags, StreamInput, input_of};
 pub use output::{CsvFlags, OutputFlags};
 pub use query::{BudgetFlags, GraphFlags, QueryText, graph_iri, read_text, text_or_file};

@@ -3,7 +3,7 @@
 use super::QueryText;
 use crate::screen::Screen;
 use anyhow::Context;
-use gridtide_formats::output::{CsvText, Destination, Features, Format, ParquetFiles, Selection, Sink, Writer};
+use gridtide_formats::output::{CsvText, Destination, Detail, Features, Format, ParquetFiles, Selection, Sink, Writer};
 use gridtide_model::Millis;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
@@ -118,8 +118,8 @@ impl OutputFlags {
             FormatName::Jsonl => Format::Jsonl,
             FormatName::Csv => self.csv.format(),
             FormatName::Debs => Format::Debs,
-            FormatName::Geojson => Format::Geojson(Features::Collected),
-            FormatName::Geojsonl => Format::Geojson(Features::OnLines),
+            FormatName::Geojson => Format::Geojson(Features::Collected, Detail::Shapes),
+            FormatName::Geojsonl => Format::Geojson(Features::OnLines, Detail::Shapes),
             FormatName::Parquet => {
                 let folder = self.out.clone().context("--format parquet needs --out DIR")?;
                 let files = ParquetFiles::new(selection, move |query| create(&folder, query, "parquet"));

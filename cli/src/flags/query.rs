@@ -5,9 +5,9 @@ use crate::Usage;
 use anyhow::Context;
 use gridtide_formats::encoding::{LossyText, decode_lossy};
 use gridtide_language::graph::{find_outside_comments, is_graph_query, rename_streams, served_stream};
-use gridtide_language::sql::{is_sql, stream_of_star};
+use gridtide_language::sql::{find_incomplete, is_sql};
 use gridtide_language::{
-    QueryError, fit_to_streams, is_preset, minute_warnings, parse_query_for, parse_size, parse_stream_name, stream_of,
+    QueryError, is_preset, minute_warnings, parse_query_for, parse_size, parse_stream_name, stream_of,
 };
 use gridtide_local::{Query, StaticGraphs};
 use gridtide_model::Settings;
@@ -76,7 +76,7 @@ pub fn graph_iri(text: &str) -> Result<String, String> {
 pub struct QueryText {
     pub text: String,
     pub streams: Vec<String>,
-    /// None for a cell query, and for a `SELECT *` that has not been fitted to its stream.
+    /// None for a cell query, and for SQL with a `*` or a table that has not been fitted to its columns.
     pub graph: Option<Arc<Plan>>,
     /// Where it came from, for messages.
     source: String,
@@ -129,8 +129,8 @@ impl QueryText {
                     .text
                     .extend(flags.schema.iter().map(|iri| format!("\nFROM SCHEMA <{iri}>")));
                 query.parse()?;
-            } else if let Some(stream) = stream_of_star(&query.text) {
-                query.streams.push(stream);
+            } else if let Some(incomplete) = find_incomplete(&query.text) {
+                query.streams = incomplete.streams;
             } else if query.is_sql() {
                 query.parse()?;
             } else {
@@ -163,9 +163,9 @@ impl QueryText {
         is_preset(&self.text)
     }
 
-    /// Checks the query against its streams' columns, and spells out a `SELECT *`. [`fit_to_streams`] explains `streams`.
-    pub fn fit(&mut self, streams: &dyn Fn(&str) -> Option<(Settings, bool)>) -> anyhow::Result<()> {
-        self.text = fit_to_streams(&self.text, streams).map_err(|error| self.refuse(error))?;
+    /// Takes the text that `fit` makes of the query's, as `fit_to_columns` does.
+    pub fn fit(&mut self, fit: impl FnOnce(&str) -> Result<String, QueryError>) -> anyhow::Result<()> {
+        self.text = fit(&self.text).map_err(|error| self.refuse(error))?;
         if self.is_sql() {
             self.parse()?;
         }

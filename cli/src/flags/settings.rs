@@ -1,6 +1,6 @@
 //! A stream's settings as flags.
 
-use gridtide_language::{Geography, Zone, parse_geography, parse_size};
+use gridtide_language::{Geography, Zone, ZoneTable, parse_geography, parse_size};
 use gridtide_model::Millis;
 use gridtide_proto::duration;
 use gridtide_proto::v1::StreamSettings;
@@ -20,6 +20,10 @@ pub struct StreamFlags {
     /// The centre of cell 1.1 and how far the grid reaches east and south, or `zones` [default: new-york]
     #[arg(long, value_name = "LAT,LON,KM", allow_hyphen_values = true, value_parser = parse_geography)]
     grid: Option<Geography>,
+    /// For a stream of zones: a table and its column of their ids, whose rows give them names and shapes. Add :COLUMN to
+    /// say which has the names
+    #[arg(long, value_name = "TABLE.COLUMN", value_parser = |text: &str| ZoneTable::parse(text).map(|_| text.to_owned()))]
+    zones: Option<String>,
 }
 
 impl StreamFlags {
@@ -28,6 +32,7 @@ impl StreamFlags {
         StreamSettings {
             timezone: self.timezone.clone(),
             grid: self.grid.map(|grid| grid.to_string()),
+            zones: self.zones.clone(),
             lateness: self.lateness.map(|length| duration(length.0)),
             max_jump: self.max_jump.map(|length| duration(length.0)),
             ..StreamSettings::default()

@@ -2,7 +2,7 @@
 
 use crate::deliver;
 use gridtide_cells::QueryResult;
-use gridtide_formats::output::Sink;
+use gridtide_formats::output::{Atlas, Sink};
 use gridtide_model::{Cause, GraphCursor, GraphResult, Millis, Position, parse_cursor};
 use gridtide_proto::v1::{Start, SubscribeRequest, SubscribeResponse};
 use std::io;
@@ -28,11 +28,11 @@ impl Current {
         }
     }
 
-    pub fn take(&mut self, response: &SubscribeResponse, sink: &mut dyn Sink) -> io::Result<()> {
+    pub fn take(&mut self, response: &SubscribeResponse, atlas: &Atlas, sink: &mut dyn Sink) -> io::Result<()> {
         self.has_baseline |= response.baseline.is_some();
         self.has_result |= !response.results.is_empty() || !response.packed_results.is_empty();
         self.cursor.clone_from(&response.cursor);
-        deliver(response, 0, sink)
+        deliver(response, 0, atlas, sink)
     }
 
     /// A subscription leaves out a current result that has no rows, so that is given here. False if the query has no

@@ -1,9 +1,9 @@
-//! Nodes, streams and queries as JSON, for the command line and the web page.
+//! Nodes, streams, tables and queries as JSON, for the command line and the web page.
 
 use gridtide_language::sql::KnownStream;
 use gridtide_language::{format_duration, format_rfc3339};
 use gridtide_model::{Millis, StreamColumn};
-use gridtide_proto::v1::{Node, Query, QueryState, Stream};
+use gridtide_proto::v1::{Node, Query, QueryState, Stream, Table};
 use gridtide_proto::{duration_millis, timestamp_millis};
 use serde_json::{Value, json};
 
@@ -39,8 +39,19 @@ pub fn clock(stream: &Stream) -> Option<String> {
 fn columns_json(stream: &Stream) -> Value {
     let settings = stream.settings.clone().unwrap_or_default();
     let known = KnownStream::new(&settings.stream_columns(), settings.grid(), stream.has_events());
-    let column = |column: &StreamColumn| json!({"name": column.name, "type": column.kind.map(|kind| kind.to_string())});
-    known.columns.iter().map(column).collect()
+    known.columns.iter().map(column_json).collect()
+}
+
+fn column_json(column: &StreamColumn) -> Value {
+    json!({"name": column.name, "type": column.kind.map(|kind| kind.to_string())})
+}
+
+pub fn table_json(table: &Table) -> Value {
+    let columns: Value = table.columns.iter().map(|column| column_json(&column.into())).collect();
+    json!({
+        "name": table.name, "rows": table.rows, "columns": columns, "has_shapes": table.has_shapes, "bytes": table.bytes,
+        "version": table.version,
+    })
 }
 
 pub fn stream_json(stream: &Stream) -> Value {
@@ -55,7 +66,8 @@ pub fn stream_json(stream: &Stream) -> Value {
         "log_bytes": stream.log_bytes, "retained_after": stream.retained_after,
         "columns": columns_json(stream), "time_column": settings.time_column,
         "settings": {
-            "grid": settings.grid(), "lacks_fares": settings.lacks_fares(), "lacks_taxi_ids": settings.lacks_taxi_ids(),
+            "grid": settings.grid(), "zones": settings.zones.as_ref().filter(|zones| !zones.is_empty()),
+            "lacks_fares": settings.lacks_fares(), "lacks_taxi_ids": settings.lacks_taxi_ids(),
             "timezone": settings.timezone(), "time": if settings.stamp_on_arrival() { "arrival" } else { "data" },
             "lateness": length(settings.lateness_millis()), "max_jump": length(settings.max_jump_millis()),
             "idle_timeout": length(settings.idle_timeout_millis()),

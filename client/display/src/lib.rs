@@ -5,6 +5,8 @@
 mod current;
 pub mod described;
 mod received;
+mod tables;
 
 pub use current::Current;
 pub use received::{deliver, deliver_all, table_of};
+pub use tables::{Follower, TableCache, fetch_table, fit_to_cluster, schema_of};

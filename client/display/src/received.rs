@@ -1,40 +1,62 @@
 //! From a subscription's messages back to results.
 
 use gridtide_cells::{Candidate, Cell, QueryResult};
-use gridtide_formats::output::{GraphSubject, Sink, Subject};
+use gridtide_formats::output::{Atlas, GraphSubject, Places, Sink, Subject, Zones};
 use gridtide_language::graph::is_graph_query;
 use gridtide_language::sql::{is_sql, parse_sql};
 use gridtide_language::{Zone, parse_query};
-use gridtide_model::{Cause, Cents, GraphCursor, GraphResult, Millis, Position, parse_cursor};
+use gridtide_model::{Cause, Cents, GraphCursor, GraphResult, Millis, Position, Settings, parse_cursor};
 use gridtide_proto::{encode_solutions, timestamp_micros, timestamp_millis, v1};
 use gridtide_rdf::Table;
 use std::io;
 
-/// Passes one response on to `sink`, as query number `query`.
-pub fn deliver(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) -> io::Result<()> {
-    deliver_all(std::slice::from_ref(response), |_| query, sink)
+/// Passes one response on to `sink`, as query number `query`. `atlas` has the tables for its names and shapes.
+pub fn deliver(response: &v1::SubscribeResponse, query: usize, atlas: &Atlas, sink: &mut dyn Sink) -> io::Result<()> {
+    deliver_all(std::slice::from_ref(response), |_| query, atlas, sink)
 }
 
 /// Passes the responses of several queries on to `sink`. The queries are numbered by their names.
 pub fn deliver_all(
     responses: &[v1::SubscribeResponse],
     mut number_of: impl FnMut(&str) -> usize,
+    atlas: &Atlas,
     sink: &mut dyn Sink,
 ) -> io::Result<()> {
     responses
         .iter()
-        .try_for_each(|response| pass_on(response, number_of(&response.query), sink))?;
+        .try_for_each(|response| pass_on(response, number_of(&response.query), atlas, sink))?;
     sink.flush()
 }
 
-fn pass_on(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) -> io::Result<()> {
+fn settings_of(baseline: &v1::Baseline) -> Settings {
+    baseline
+        .stream_settings
+        .as_ref()
+        .map(Settings::from)
+        .unwrap_or_default()
+}
+
+/// The names of the tables that the results after a baseline are shown with.
+pub(crate) fn tables_for(baseline: &v1::Baseline, draws_shapes: bool) -> Vec<String> {
+    let settings = settings_of(baseline);
+    if !is_sql(&baseline.text) {
+        return Vec::from_iter(Zones::table_of(&settings));
+    }
+    // A text that does not parse is refused when it is delivered.
+    let plan = draws_shapes.then(|| parse_sql(&baseline.text).ok()).flatten();
+    plan.map_or(Vec::new(), |plan| Places::tables_of(&plan.columns, &settings))
+}
+
+fn pass_on(response: &v1::SubscribeResponse, query: usize, atlas: &Atlas, sink: &mut dyn Sink) -> io::Result<()> {
     let too_new =
         |problem: String| io::Error::other(format!("the cluster's gridtide is newer than this one: {problem}"));
     let baseline = response.baseline.as_ref();
     if let Some(baseline) = baseline.filter(|baseline| is_sql(&baseline.text)) {
         let plan = parse_sql(&baseline.text).map_err(|error| too_new(error.to_string()))?;
-        let grid = baseline.stream_settings.as_ref().map_or("", |settings| settings.grid());
-        sink.begin_graph(query, GraphSubject::of_sql(&response.query, &plan, grid))?;
+        sink.begin_graph(
+            query,
+            GraphSubject::of_sql(&response.query, &plan, &settings_of(baseline), atlas),
+        )?;
     } else if let Some(baseline) = baseline.filter(|baseline| is_graph_query(&baseline.text)) {
         sink.begin_graph(
             query,
@@ -47,16 +69,12 @@ fn pass_on(response: &v1::SubscribeResponse, query: usize, sink: &mut dyn Sink) 
             },
         )?;
     } else if let Some(baseline) = baseline {
+        let settings = settings_of(baseline);
         let subject = Subject {
             name: response.query.clone(),
             query: parse_query(&baseline.text).map_err(|error| too_new(error.to_string()))?,
-            zone: Zone::named(
-                baseline
-                    .stream_settings
-                    .as_ref()
-                    .map_or("UTC", |settings| settings.timezone()),
-            )
-            .map_err(too_new)?,
+            zone: Zone::named(&settings.timezone).map_err(too_new)?,
+            zones: Zones::of(&settings, atlas),
         };
         sink.begin(query, subject)?;
         if let Some(before) = &baseline.result {
@@ -165,7 +183,7 @@ mod tests {
             ..v1::QueryResult::default()
         };
         assert!(
-            deliver(&response("routes", odd_cursor), 0, &mut board)
+            deliver(&response("routes", odd_cursor), 0, &Atlas::default(), &mut board)
                 .unwrap_err()
                 .to_string()
                 .contains("no cursor")
@@ -181,7 +199,7 @@ mod tests {
             packed_solutions: vec![0xff; 3].into(),
             ..v1::QueryResult::default()
         };
-        deliver(&response("SELECT * {}", damaged), 0, &mut board).unwrap();
+        deliver(&response("SELECT * {}", damaged), 0, &Atlas::default(), &mut board).unwrap();
         assert!(board.lines(200).concat().contains("cannot be read"));
     }
 }

@@ -1,7 +1,7 @@
 //! Checks what publishers send (batches, trips, RDF events and stream settings), and turns it into the engine's values.
 
 use gridtide_formats::rdf::read_events_within;
-use gridtide_language::{Zone, check_name, parse_geography};
+use gridtide_language::{Zone, ZoneTable, check_name, parse_geography};
 use gridtide_model::{EventBatch, Label, MISSING, Millis, Number, StreamColumns, Trip, wall_micros};
 use gridtide_proto::internal::Batch;
 use gridtide_proto::{duration_millis, timestamp_micros, timestamp_millis, v1};
@@ -177,6 +177,7 @@ pub(super) fn check_settings(settings: &mut v1::StreamSettings) -> Result<(), St
             .map_err(|problem| Status::invalid_argument(format!("grid: {problem}")))?
             .to_string();
     }
+    ZoneTable::parse(settings.zones()).map_err(|problem| Status::invalid_argument(format!("zones: {problem}")))?;
     if let Some(name) = &settings.timezone {
         Zone::named(name).map_err(|problem| Status::invalid_argument(format!("timezone: {problem}")))?;
     }

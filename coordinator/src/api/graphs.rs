@@ -6,6 +6,7 @@
 
 use super::Api;
 use crate::subscription::solutions;
+use gridtide_cells::table::table_name;
 use gridtide_formats::rdf::{format_of, read_graph};
 use gridtide_language::graph::{Dataset, parse_static_query, parse_update_over, with_deep_stack};
 use gridtide_model::{Millis, wall_micros};
@@ -24,7 +25,7 @@ use tonic::{Code, Request, Response, Status};
 /// What one entry of the catalogue's log may hold.
 const MAX_CHANGE_BYTES: usize = 32 << 20;
 /// How often an update is worked out again because another got in first.
-const UPDATE_ATTEMPTS: usize = 8;
+pub(super) const UPDATE_ATTEMPTS: usize = 8;
 
 fn invalid(problem: impl ToString) -> Status {
     Status::invalid_argument(problem.to_string())
@@ -89,7 +90,9 @@ fn answer_query(
 impl Api {
     /// The static graphs as the catalogue stores them, by IRI.
     async fn graphs(&self) -> Result<BTreeMap<String, StaticGraph>, Status> {
-        self.look(|overview| Ok(overview.catalogue.graphs.clone())).await
+        let mut stored = self.look(|overview| Ok(overview.catalogue.graphs.clone())).await?;
+        stored.retain(|key, _| table_name(key).is_none());
+        Ok(stored)
     }
 
     /// The static graphs as queries and updates read them.
@@ -101,6 +104,9 @@ impl Api {
     async fn change_graphs(&self, changes: GraphChanges) -> Result<(), Status> {
         for iri in changes.changed.keys() {
             check_iri(iri).map_err(invalid)?;
+        }
+        if let Some(key) = changes.removed.iter().find(|key| table_name(key).is_some()) {
+            return Err(Status::not_found(format!("there is no graph {key:?}")));
         }
         if changes.encoded_len() > MAX_CHANGE_BYTES {
             return Err(invalid(format!(

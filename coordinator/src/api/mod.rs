@@ -32,6 +32,7 @@ mod streams;
 mod subscribe;
 mod subscribe_all;
 mod subscription_loop;
+mod tables;
 mod tied;
 mod warnings;
 
@@ -51,7 +52,8 @@ use gridtide_proto::v1::cluster_server::ClusterServer;
 use gridtide_proto::v1::graphs_server::GraphsServer;
 use gridtide_proto::v1::queries_server::QueriesServer;
 use gridtide_proto::v1::streams_server::StreamsServer;
-use gridtide_proto::{MAX_REQUEST_BYTES, PUBLIC_DESCRIPTORS};
+use gridtide_proto::v1::tables_server::TablesServer;
+use gridtide_proto::{MAX_REQUEST_BYTES, MAX_TABLE_REQUEST_BYTES, PUBLIC_DESCRIPTORS};
 use std::sync::{Arc, Mutex};
 use tokio::sync::{RwLock, Semaphore};
 use tonic::service::Routes;
@@ -158,12 +160,14 @@ fn routes(api: Api, forwarder: &Forwarder) -> Routes {
     let queries = QueriesServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
     let streams = StreamsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
     let graphs = GraphsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let tables = TablesServer::new(api.clone()).max_decoding_message_size(MAX_TABLE_REQUEST_BYTES);
     let cluster = ClusterServer::new(api.clone());
     let connectors = ConnectorStoreServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
     let invariant = "the descriptors were compiled with this build";
     Routes::new(forwarder.wrap(queries))
         .add_service(forwarder.wrap(streams))
         .add_service(forwarder.wrap(graphs))
+        .add_service(forwarder.wrap(tables))
         .add_service(forwarder.wrap(cluster))
         .add_service(forwarder.wrap(connectors))
         .add_service(FoundingServer::new(api))

@@ -23,6 +23,13 @@ const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) type AllResponses = BoxStream<'static, Result<SubscribeAllResponse, Status>>;
 
+/// The groups that run the queries with a prefix, with the leader's registry and term at the same moment.
+struct Listing {
+    groups: Vec<Group>,
+    registry: Registry,
+    term: u64,
+}
+
 struct PrefixSubscriber {
     subscription: PrefixSubscription,
     prefix: String,
@@ -53,7 +60,7 @@ impl Subscriber for PrefixSubscriber {
     }
 
     async fn search(&mut self, api: &Api) -> Result<(), Status> {
-        let (groups, registry) = api.groups(&self.prefix).await?;
+        let Listing { groups, registry, .. } = api.list_groups(&self.prefix).await?;
         if self.subscription.finds_news_in(&groups) {
             block_in_place(|| self.subscription.follow(&groups, &registry))?;
         }
@@ -77,16 +84,21 @@ impl Api {
         })
     }
 
-    /// The groups that run the queries with this prefix, and the registry at the same moment.
-    async fn groups(&self, prefix: &str) -> Result<(Vec<Group>, Registry), Status> {
+    async fn list_groups(&self, prefix: &str) -> Result<Listing, Status> {
         let prefix = prefix.to_owned();
-        self.look(move |overview| Ok((overview.groups(&prefix), overview.registry.clone())))
-            .await
+        self.look(move |overview| {
+            Ok(Listing {
+                groups: overview.groups(&prefix),
+                registry: overview.registry.clone(),
+                term: overview.term,
+            })
+        })
+        .await
     }
 
     /// Builds the subscription. If that starts or ends at "now", this first finds each group's cursor for now.
     async fn begin_prefix(&self, request: &SubscribeAllRequest) -> Result<PrefixSubscriber, Status> {
-        let (groups, registry) = self.groups(&request.prefix).await?;
+        let Listing { groups, registry, term } = self.list_groups(&request.prefix).await?;
         let needs_now = request.start() != Start::Oldest || request.until_caught_up;
         let now = if needs_now {
             self.catch_up_groups(&groups).await?
@@ -94,7 +106,7 @@ impl Api {
             BTreeMap::new()
         };
         let first_reader = ReaderId(rand::random());
-        let mut subscription = PrefixSubscription::new(request, &groups, now, first_reader, self.plans.clone());
+        let mut subscription = PrefixSubscription::new(request, &groups, term, now, first_reader, self.plans.clone());
         block_in_place(|| subscription.follow(&groups, &registry))?;
         let next_search = if request.until_caught_up {
             None

@@ -55,7 +55,7 @@ impl Findings {
 }
 
 enum Parsed {
-    Cell(CellQuery),
+    Cell(Box<CellQuery>),
     Graph(Arc<Plan>),
 }
 
@@ -68,7 +68,7 @@ struct Template {
 impl Template {
     fn new(text: &str, first: usize) -> Result<Template, QueryError> {
         let parsed = if is_preset(text) {
-            Parsed::Cell(parse_query(text)?)
+            Parsed::Cell(parse_query(text)?.into())
         } else {
             Parsed::Graph(Plan::parse(text)?)
         };
@@ -89,7 +89,7 @@ impl Template {
     fn graphs(&self) -> Vec<String> {
         match &self.parsed {
             Parsed::Cell(_) => Vec::new(),
-            Parsed::Graph(plan) => plan.statics().iter().map(|clause| clause.iri.clone()).collect(),
+            Parsed::Graph(plan) => plan.statics(),
         }
     }
 

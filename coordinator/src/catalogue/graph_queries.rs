@@ -1,20 +1,25 @@
 //! What the catalogue does for graph queries alone: their entries, their epochs and the streams that they make.
 
 use super::Edit;
-use gridtide_language::QueryError;
+use gridtide_cells::table::table_key;
+use gridtide_language::sql::TableRead;
+use gridtide_language::{QueryError, put_table_remedy};
 use gridtide_model::BarrierId;
 use gridtide_plans::Plan;
-use gridtide_proto::internal::{Catalogue, Cut, GraphEntry, GraphNeeds, Opening, QueryEntry, QueryVersionId};
+use gridtide_proto::internal::{Catalogue, Cut, GraphEntry, GraphNeeds, Names, Opening, QueryEntry, QueryVersionId};
 use std::collections::{BTreeMap, BTreeSet};
 use tonic::Status;
 
-/// The entry for a graph query's text, without an id. It is an error if the query reads a static graph that is missing.
+/// The entry for a graph query's text, without an id. It is an error if the query reads a static graph or a table that is missing.
 pub(super) fn compile(state: &Catalogue, text: &str) -> Result<QueryEntry, QueryError> {
     let plan = Plan::parse(text)?;
-    plan.check_statics(
+    plan.check_graphs(
         |iri| state.graphs.contains_key(iri),
         |iri| format!("first run `gridtide graph put {iri} FILE`"),
     )?;
+    if let Some(query) = plan.sql() {
+        query.check_tables(|name| state.graphs.contains_key(&table_key(name)), put_table_remedy)?;
+    }
     Ok(QueryEntry {
         text: text.to_owned(),
         canonical: text.trim().to_owned(),
@@ -25,9 +30,14 @@ pub(super) fn compile(state: &Catalogue, text: &str) -> Result<QueryEntry, Query
 /// The entry for a plan, without an id or a text.
 pub(super) fn entry_of(plan: &Plan) -> QueryEntry {
     let windowing = plan.windowing();
+    let columns_of = |table: &TableRead| {
+        let names = table.columns.clone();
+        (table_key(&table.name), Names { names })
+    };
     let graph = GraphEntry {
         needs: GraphNeeds::for_streams(&windowing.timing(), &windowing.lookbacks()),
-        statics: plan.statics().iter().map(|clause| clause.iri.clone()).collect(),
+        statics: plan.statics(),
+        table_columns: plan.tables().iter().map(columns_of).collect(),
         into: plan.into.clone().unwrap_or_default(),
         ..GraphEntry::default()
     };

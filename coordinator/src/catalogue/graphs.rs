@@ -1,10 +1,11 @@
-//! The commands that change static graphs.
+//! The commands that change static graphs. Tables are stored among them, and `tables` has what is checked for those alone.
 //!
 //! A graph is a list of versions, each either whole or a change to the one before. Old versions stay for as long as
 //! results that used them can be recomputed. A change leaves a barrier in every stream that is joined with the graph,
 //! which fixes the events from which it counts.
 
 use super::{Edit, Outcome};
+use gridtide_cells::table::table_name;
 use gridtide_model::BarrierId;
 use gridtide_proto::internal::{Catalogue, GraphChanges, GraphVersion, Outdated, QueryEntry};
 use prost::Message;
@@ -12,11 +13,11 @@ use std::collections::BTreeSet;
 use tonic::Status;
 
 const MAX_GRAPHS: usize = 1024;
-/// The size of all static graphs, compressed. It is limited because a snapshot of the catalogue travels as one message.
-const MAX_STATIC_BYTES: usize = 128 << 20;
+/// The size of all static graphs and tables, compressed. It is limited because a snapshot of the catalogue travels as one message.
+const MAX_STATIC_BYTES: usize = 256 << 20;
 
 /// The entries whose present text reads a static graph, with their names.
-fn readers<'a>(state: &'a Catalogue, iri: &'a str) -> impl Iterator<Item = (&'a String, &'a QueryEntry)> {
+pub(super) fn readers<'a>(state: &'a Catalogue, iri: &'a str) -> impl Iterator<Item = (&'a String, &'a QueryEntry)> {
     state.queries.iter().filter(move |(_, entry)| {
         let graph = entry.graph.as_ref();
         graph.is_some_and(|graph| graph.statics.iter().any(|read| read == iri))
@@ -49,6 +50,7 @@ impl Edit<'_> {
     pub(super) fn change_graphs(&mut self, changes: GraphChanges) -> Outcome {
         self.check_basis(&changes)?;
         self.check_graphs_can_go(&changes.removed)?;
+        self.check_tables_keep_columns(&changes)?;
         self.check_room_for_graphs(&changes)?;
         let streams = self.streams_joined_with(&changes);
         self.check_room_for_barriers(&streams)?;
@@ -65,14 +67,27 @@ impl Edit<'_> {
 
     /// Refuses an update that was worked out from other versions than the latest.
     fn check_basis(&self, changes: &GraphChanges) -> Result<(), Status> {
-        let latest = self.state.graphs.iter().map(|(iri, graph)| {
-            let index = graph.versions.last().map_or(0, |version| version.index);
-            (iri, index)
-        });
+        let is_of_table = changes.changed.keys().any(|key| table_name(key).is_some());
+        let was_read = |key: &String| {
+            if is_of_table {
+                changes.changed.contains_key(key)
+            } else {
+                table_name(key).is_none()
+            }
+        };
+        let latest = self
+            .state
+            .graphs
+            .iter()
+            .filter(|(key, _)| was_read(key))
+            .map(|(iri, graph)| {
+                let index = graph.versions.last().map_or(0, |version| version.index);
+                (iri, index)
+            });
         let basis = changes.basis.iter().map(|(iri, index)| (iri, *index));
         if changes.is_conditional && !latest.eq(basis) {
             return Err(Status::aborted(
-                "the graphs changed while the update was worked out; send it again",
+                "what the update read changed while it was worked out; send it again",
             ));
         }
         Ok(())
@@ -80,6 +95,10 @@ impl Edit<'_> {
 
     fn check_graphs_can_go(&self, iris: &[String]) -> Result<(), Status> {
         for iri in iris {
+            if let Some(table) = table_name(iri) {
+                self.check_table_can_go(table)?;
+                continue;
+            }
             if !self.state.graphs.contains_key(iri) {
                 return Err(Status::not_found(format!(
                     "there is no graph {iri:?}; `gridtide graph list` shows them"
@@ -99,7 +118,7 @@ impl Edit<'_> {
         let new_graphs = changes.changed.keys().filter(|iri| !graphs.contains_key(*iri)).count();
         if graphs.len() + new_graphs > MAX_GRAPHS {
             return Err(Status::failed_precondition(format!(
-                "a cluster has at most {MAX_GRAPHS} static graphs; remove one first"
+                "a cluster has at most {MAX_GRAPHS} static graphs and tables; remove one first"
             )));
         }
 
@@ -113,8 +132,8 @@ impl Edit<'_> {
         }
         if !changes.changed.is_empty() && bytes > MAX_STATIC_BYTES {
             return Err(Status::failed_precondition(format!(
-                "static graphs take at most {MAX_STATIC_BYTES} bytes, compressed, with the old versions that retained results \
-                 need. Remove a graph, or shorten the retention of the streams that are joined with them"
+                "static graphs and tables take at most {MAX_STATIC_BYTES} bytes, compressed, with the old versions that retained results \
+                 need. Remove one, or shorten the retention of the streams that are joined with them"
             )));
         }
         Ok(())

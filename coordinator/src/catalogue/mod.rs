@@ -1,4 +1,4 @@
-//! The coordinators' state machine: members, streams, queries, static graphs, connectors, checkpoints and placement.
+//! The coordinators' state machine: members, streams, queries, static graphs and tables, connectors, checkpoints and placement.
 //!
 //! A stream does not wait for this log. A command that bears on a stream leaves a barrier for it, and takes effect
 //! where the stream's own log gets that barrier.
@@ -20,6 +20,7 @@ mod placing;
 mod queries;
 mod registration;
 mod streams;
+mod tables;
 #[cfg(test)]
 pub(crate) mod tests;
 mod vetoes;
@@ -30,6 +31,7 @@ pub use enrolment::enrol;
 pub(crate) use find::{Found, find_query, find_stream, tied_names};
 pub(crate) use graph_queries::{cut_of, made_stream, next_epoch};
 pub(crate) use graphs::{dependants, outdated_versions};
+pub(crate) use tables::{no_such_table, table_schema};
 pub(crate) use vetoes::{can_be_vetoed, vetoing_queries};
 
 use crate::registry::Registry;

@@ -49,6 +49,7 @@ impl Edit<'_> {
                 )));
             }
             check_timing(self.state, &name, settings.stamp_on_arrival())?;
+            super::tables::check_zones(self.state, &settings)?;
             let replanned = self.replan(&name, &settings)?;
 
             self.barrier(&name).settings = Some(settings.clone());

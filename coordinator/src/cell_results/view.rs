@@ -1,14 +1,14 @@
 //! What a group of cell queries asks of its workers, and how a reader makes its own results of that.
 
 use crate::registry::{Binding, Registry};
-use gridtide_cells::{CellQuery, QueryResult, Rankings, Rectangle};
+use gridtide_cells::{CellQuery, QueryResult, Rankings, Within};
 use gridtide_model::QueryId;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum View {
     /// Each worker's own top k of one rectangle, which serves any smaller k too.
-    Top(usize, Option<Rectangle>),
+    Top(usize, Option<Within>),
     /// Each candidate that changes, once. With several rectangles that is far less than the top k of each.
     Changes,
 }

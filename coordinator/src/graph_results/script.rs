@@ -42,9 +42,9 @@ impl Script {
         })
     }
 
-    /// Whether the windows take so long to fill that a snapshot is worth more than partitioning.
-    pub fn is_long(&self) -> bool {
-        self.plan.windowing().is_long()
+    /// Whether the windows take so long to fill that snapshots are worth more than partitioning, and only a whole job has any.
+    pub fn is_better_whole(&self) -> bool {
+        self.plan.windowing().is_long() && !self.plan.has_snapshots_in_shares()
     }
 
     /// Whether a job can be split by its keys over several workers.

@@ -22,7 +22,8 @@ pub(crate) struct Subject {
     pub version: u64,
 }
 
-/// What a job's workers held at one cursor. A graph query's has one part, and a cell query's one from each worker.
+/// What a job's workers held at one cursor. A graph query's has one part. That of a cell query or of `crossings` has one
+/// from each worker.
 pub(crate) struct Snapshot {
     pub id: SnapshotId,
     pub cursor: GraphCursor,

@@ -5,7 +5,7 @@
 //! last change, and the leader reads on in it to tell workers what is new.
 
 use super::{BindingHash, Membership, QueryGroup, Registry};
-use gridtide_cells::{Cell, CellQuery, Rectangle};
+use gridtide_cells::{Cell, CellQuery, Circle, Rectangle, Within};
 use gridtide_model::{BarrierId, BindingId, GraphCursor, QueryId, TemplateId};
 use gridtide_proto::internal::Cut;
 use std::sync::Arc;
@@ -28,6 +28,23 @@ pub struct Binding {
     pub changed_at: BarrierId,
     /// The last cursor before the binding's latest failure.
     pub failed_after: Option<Arc<GraphCursor>>,
+}
+
+fn take_rectangle(numbers: &mut impl Iterator<Item = u32>) -> Option<Rectangle> {
+    Some(Rectangle {
+        north_west: Cell(numbers.next()?.into()),
+        south_east: Cell(numbers.next()?.into()),
+    })
+}
+
+fn take_circle(numbers: &mut impl Iterator<Item = u32>) -> Option<Circle> {
+    let mut take_billionths = || Some(i64::from(numbers.next()?) | i64::from(numbers.next()?) << 32);
+    let centre = gridtide_model::Point {
+        longitude: take_billionths()?,
+        latitude: take_billionths()?,
+    };
+    let metres = numbers.next()?;
+    Some(Circle { centre, metres })
 }
 
 impl Binding {
@@ -55,29 +72,29 @@ impl Binding {
 
     /// A cell query's packed constants: its k, and the two corners of its rectangle if it has one.
     pub fn of_cells(query: &CellQuery) -> Vec<u8> {
-        let k = query.k as u32;
-        match query.within {
-            Some(within) => {
-                // The corners are squares, whose ids fit 32 bits.
-                let numbers = [k, within.north_west.0 as u32, within.south_east.0 as u32];
-                Binding::pack(&numbers.map(u32::to_le_bytes))
+        let mut numbers = vec![query.k as u32];
+        if let Some(Within { rectangle, circle }) = query.within {
+            // The corners are squares, whose ids fit 32 bits.
+            numbers.extend([rectangle.north_west.0 as u32, rectangle.south_east.0 as u32]);
+            if let Some(Circle { centre, metres }) = circle {
+                let halves = |billionths: i64| [billionths as u32, (billionths >> 32) as u32];
+                numbers.extend([halves(centre.longitude), halves(centre.latitude)].concat());
+                numbers.push(metres);
             }
-            None => Binding::pack(&[k.to_le_bytes()]),
         }
+        Binding::pack(&numbers.into_iter().map(u32::to_le_bytes).collect::<Vec<_>>())
     }
 
-    /// The k and the rectangle of a cell query's binding. See [`Binding::of_cells`].
-    pub fn cells(&self) -> (usize, Option<Rectangle>) {
+    /// The k of a cell query's binding, and the part of the grid that it ranks. See [`Binding::of_cells`].
+    pub fn cells(&self) -> (usize, Option<Within>) {
         let mut numbers = self
             .constants()
             .filter_map(|bytes| bytes.try_into().ok())
             .map(u32::from_le_bytes);
         let k = numbers.next().unwrap_or(1) as usize;
-        let north_west = numbers.next();
-        let south_east = numbers.next();
-        let within = north_west.zip(south_east).map(|(north_west, south_east)| Rectangle {
-            north_west: Cell(north_west.into()),
-            south_east: Cell(south_east.into()),
+        let within = take_rectangle(&mut numbers).map(|rectangle| Within {
+            rectangle,
+            circle: take_circle(&mut numbers),
         });
         (k, within)
     }

@@ -90,7 +90,7 @@ impl CellFollower {
             Some(baseline) => &baseline.query,
             None => self.query.as_ref()?,
         };
-        self.rankings = Rankings::new(&table.rows);
+        self.rankings = Rankings::new(&table.rows, query.grid);
         let top = self.rankings.watch(WATCHER_ID, query.within, query.k);
         Some(top.to_vec())
     }

@@ -1,10 +1,11 @@
 // The nodes, how the cluster keeps up, and which worker owns which part of the city.
 
 import { poll } from "../api.js";
-import { Atlas } from "../atlas.js";
 import { chart } from "../chart.js";
 import { badge, card, el, show, table } from "../dom.js";
 import { brief, count, millis, rate } from "../format.js";
+import { Atlas } from "../map/atlas.js";
+import { Density } from "../map/density.js";
 import { chooseStream, known, watchStatus } from "../status.js";
 
 /** @import { ActiveCell, ClusterNode, View } from "../types" */
@@ -53,7 +54,7 @@ function row(node, shares) {
 
 /** @type {View} */
 export function clusterView(root, parameters, signal) {
-  const [atlas, nodes, caption] = [new Atlas(signal, null), el("div", { id: "nodes" }), el("small")];
+  const [atlas, nodes, caption] = [new Atlas(signal), el("div", { id: "nodes" }), el("small")];
   const charts = [
     chart("Throughput", "events", (events) => `${rate(events)}/s`, "#5ad1e6"),
     chart("Longest delay", "delay", millis, "#ffb454"),
@@ -62,15 +63,18 @@ export function clusterView(root, parameters, signal) {
   const style = getComputedStyle(document.documentElement);
   const palette = Array.from({ length: COLOURS }, (_, number) => style.getPropertyValue(`--worker-${number}`).trim());
   // Neighbours have different owners, whose colours would blur from further away.
-  atlas.outskirts = 0.12;
-  atlas.colour = (cell, heat) => {
+  const density = new Density(atlas, 0.12);
+  atlas.drawings = () => [density];
+  atlas.extent = () => density.extent;
+  density.colour = (cell, heat) => {
     const [owner, opacity] = [ownerOf(cell), Math.round(255 * (0.4 + 0.6 * heat))];
     return (owner ? palette[colourOf(owner)] : "#8fa3b8") + opacity.toString(16);
   };
-  atlas.explain = (_, cell) => (cell ? [`${ownerOf(cell)?.id ?? "No worker"} has shard ${cell[3]}`] : []);
+  density.describe = (cell) => [`${ownerOf(cell)?.id ?? "No worker"} has shard ${cell[3]}`];
 
   function draw() {
-    const [cells, shares] = [atlas.activity?.cells ?? [], new Map()];
+    const cells = [...density.cells.values()].map(({ cell }) => cell);
+    const shares = new Map();
     const total = cells.reduce((sum, cell) => sum + cell[2], 0);
     for (const cell of cells) shares.set(ownerOf(cell)?.id, (shares.get(ownerOf(cell)?.id) ?? 0) + cell[2] / total);
     const rows = known.status?.nodes.map((node) => row(node, shares)) ?? [];
@@ -96,7 +100,9 @@ export function clusterView(root, parameters, signal) {
   watchStatus(signal, draw);
   poll(signal, async () => {
     const stream = chooseStream(parameters.get("stream"))?.name;
-    if (known.status) await atlas.load(stream);
+    if (!known.status) return;
+    await density.load(stream);
+    show(atlas.note, "No trips yet that have coordinates.");
     show(caption, stream);
   });
 }

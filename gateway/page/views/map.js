@@ -1,238 +1,306 @@
-// The city, with the top routes as arcs and the top areas as squares.
+// The map, with a card for each query on it. The address holds what the user has chosen:
+// `stream`, `routes`, `areas`, each `layer` with its `colour.NAME`, and each `table`.
 
-import { change, follow, get, path, poll } from "../api.js";
-import { Atlas } from "../atlas.js";
-import { address, button, card, dialog, el, show, waiting } from "../dom.js";
+import { get, poll } from "../api.js";
+import { address, button, card, el, show } from "../dom.js";
 import { openEditor } from "../editor.js";
-import { counted, moment, money } from "../format.js";
-import { drawArea, drawLabels, drawRoute } from "../marks.js";
-import { resultTable } from "../results.js";
-import { chooseStream, known, watchStatus } from "../status.js";
+import { count } from "../format.js";
+import { Atlas } from "../map/atlas.js";
+import { Density } from "../map/density.js";
+import { fenceExamples, storeFence } from "../map/fence.js";
+import { openFinder } from "../map/finder.js";
+import { Layer } from "../map/layer.js";
+import { MOST_OUTLINES, Outlines } from "../map/outlines.js";
+import { extentOf } from "../map/projection.js";
+import { Ranking } from "../map/ranking.js";
+import { Sketch } from "../map/sketch.js";
+import { chooseStream, hasTrips, known, watchStatus } from "../status.js";
 
-/** @import { Box, Point } from "../atlas.js" */
-/** @import { Label } from "../marks.js" */
-/** @import { Area, Kind, Query, QueryPage, Result, Route, View } from "../types" */
+/** @import { Box, Kind, Offers, Query, Table, View } from "../types" */
 
-const COLOURS = { routes: "#ffb454", areas: "#ff6b9d" };
-const STRESSED = "#ffffff";
+/** A browser has six connections to a server. Each layer and ranking takes one, and all else needs one more. */
+const MOST_LAYERS = 3;
 const DEFAULT_METRES = { routes: 500, areas: 250 };
+/** While the number of queries stays the same, those on offer are looked up this seldom. */
+const OFFERS_LAST_MS = 10_000;
+/** The share of trips on each side that need not be in view. */
+const OUTSKIRTS = 0.04;
 
-/** One of the two rankings: its query, its table and its marks. */
-class Ranking {
-  /** @type {Query | undefined} */
-  query;
-  /** @type {Result<Route & Area> | null} */
-  result = null;
-  /** The row under the pointer. */
-  stressed = -1;
-  following = new AbortController();
-  body = el("div", {}, waiting());
-  time = el("small");
+/** @param {string | undefined} name @returns {Promise<Query | null>} */
+const queryNamed = async (name) => (name ? get("page/query", { name }) : null);
 
-  /** @param {Kind} kind @param {string} title @param {Atlas} atlas @param {(name: string) => void} pick */
-  constructor(kind, title, atlas, pick) {
-    this.kind = kind;
+/** @param {(Box | null)[]} boxes */
+const around = (boxes) =>
+  extentOf(
+    boxes.flatMap((box) => (box ? [{ box }] : [])),
+    0,
+  );
+
+class MapView {
+  /** @type {Map<string, Layer>} */
+  layers = new Map();
+  /** By table. @type {Map<string, Outlines>} */
+  outlines = new Map();
+  /** @type {Offers} */
+  offers = { routes: [], areas: [], layers: [] };
+  /** What the offers were looked up for, and when. */
+  offered = { occasion: "", at: 0 };
+  /** One refresh ends before the next begins. @type {Promise<unknown>} */
+  refreshing = Promise.resolve();
+  streamPicker = el("select", { class: "stream-picker", "aria-label": "Stream", hidden: true });
+  legend = el("div", { class: "legend" });
+  layerCards = el("div");
+  tableList = el("div", { class: "choices" });
+
+  /** @param {URLSearchParams} parameters @param {AbortSignal} signal */
+  constructor(parameters, signal) {
+    this.parameters = parameters;
+    const atlas = new Atlas(signal);
     this.atlas = atlas;
-    /** @type {HTMLSelectElement} */
-    this.picker = el("select", {
-      "aria-label": `${title}: query`,
-      hidden: true,
-      onchange: () => pick(this.picker.value),
-    });
-    this.element = card(title, [this.time, this.picker], this.body);
-    this.element.id = kind;
-  }
-
-  /** @param {Query[]} queries @param {string | null} wanted @param {string} stream @param {AbortSignal} signal */
-  choose(queries, wanted, stream, signal) {
-    const own = queries.filter((query) => query.cells?.kind === this.kind && query.streams[0] === stream);
-    const names = [wanted, this.query?.name, this.kind];
-    const query = names.flatMap((name) => own.filter((query) => query.name === name)).at(0) ?? own.at(0);
-    show(this.picker, ...own.map(({ name }) => el("option", { value: name }, name)));
-    Object.assign(this.picker, { value: query?.name, hidden: !query });
-    const isSame = query?.name === this.query?.name && query?.query === this.query?.query;
-    this.query = query;
-    if (!isSame) {
-      this.following.abort();
-      [this.following, this.result] = [new AbortController(), null];
-      /** @param {Result<Route & Area>} result */
-      const take = (result) => {
-        this.result = result;
-        this.showResult();
-      };
-      if (query) follow(query.name, AbortSignal.any([signal, this.following.signal]), take);
-    }
-    if (query) return this.showResult();
-    const text = stream === "trips" ? this.kind : `${this.kind}(stream=<${stream}>)`;
-    const register = () =>
-      dialog(`Register ${this.kind}?`, "Register", [el("pre", {}, text)], () =>
-        change("PUT", path("queries", stream === "trips" ? this.kind : `${this.kind}-${stream}`), text),
-      );
-    show(this.time);
-    show(
-      this.body,
-      el(
-        "p",
-        { class: "empty" },
-        `No query ranks ${this.kind} yet. `,
-        button("Register one", register, { class: "link" }),
-      ),
+    this.surroundings = { atlas, outlines: this.outlines, signal };
+    this.density = new Density(atlas, OUTSKIRTS);
+    this.sketch = new Sketch(
+      atlas,
+      (box) => this.queryWithin(box),
+      (corners) => storeFence(corners, (table) => this.watchFence(table)),
     );
+    const find = () => openFinder((name) => this.put(name));
+    this.rankings = /** @type {Kind[]} */ (["routes", "areas"]).map(
+      (kind) => new Ranking(kind, this.surroundings, (name) => this.remember(kind, [name]), find),
+    );
+    this.streamPicker.onchange = () => {
+      // Another stream may be of another city.
+      atlas.refit();
+      for (const name of ["layer", "table"]) parameters.delete(name);
+      this.remember("stream", [this.streamPicker.value]);
+    };
+    atlas.drawings = () => this.drawings();
+    atlas.extent = () =>
+      this.density.extent ??
+      around([...this.rankings, ...this.layers.values()].map(({ extent }) => extent)) ??
+      around([...this.outlines.values()].map(({ extent }) => extent));
+    atlas.element.append(this.streamPicker, this.legend);
+    const more = card("On the map", [button("Add a query", find)], this.tableList);
+    const aside = el("aside", {}, ...this.rankings.map(({ element }) => element), this.layerCards, more);
+    this.element = el("div", { class: "map-view" }, atlas.element, aside);
   }
 
-  showResult() {
-    const stress = (/** @type {number} */ index) => () => {
-      this.stressed = index;
-      this.atlas.redraw();
-    };
-    /** @type {Parameters<typeof resultTable>[2]} */
-    const ofRow = (index) => ({
-      tabindex: "0",
-      title: "Show on the map",
-      onmouseenter: stress(index),
-      onmouseleave: stress(-1),
-      onfocus: stress(index),
-      onblur: stress(-1),
-      onclick: () => this.reveal(index),
-      onkeydown: (event) => event.key === "Enter" && this.reveal(index),
+  drawings() {
+    const layers = [...this.layers.values()];
+    return [
+      this.density,
+      ...this.outlines.values(),
+      ...layers.filter((layer) => !layer.isOnTop),
+      ...this.rankings.toReversed(),
+      ...layers.filter((layer) => layer.isOnTop),
+      this.sketch,
+    ];
+  }
+
+  get stream() {
+    return chooseStream(this.parameters.get("stream"));
+  }
+
+  /** Keeps a choice in the address, without leaving the view. @param {string} name @param {string[]} values */
+  remember(name, values) {
+    this.parameters.delete(name);
+    // An empty value tells "none" from "not chosen".
+    for (const value of values.length ? values : [""]) this.parameters.append(name, value);
+    history.replaceState(null, "", `#/map?${this.parameters}`);
+    // The next round of polling tells of a failure.
+    this.refresh().catch(() => {});
+  }
+
+  /** What the user has chosen, or else `usual`. @param {string} name @param {string[]} usual */
+  chosen(name, usual) {
+    return this.parameters.has(name) ? this.parameters.getAll(name).filter(Boolean) : usual;
+  }
+
+  /** Brings a query onto the map. The oldest layer makes room if it must. @param {string} name */
+  async put(name) {
+    const query = await queryNamed(name);
+    if (!query?.drawing) throw new Error(query ? "This query's columns have no place." : "There is no such query.");
+    const { kind } = query.drawing;
+    if (kind !== "routes" && kind !== "areas")
+      return this.remember("layer", [...new Set([...this.layers.keys(), name])].slice(-MOST_LAYERS));
+    if (query.streams[0] !== this.stream?.name) this.parameters.set("stream", query.streams[0]);
+    this.remember(kind, [name]);
+  }
+
+  /** @param {import("../editor.js").Example[]} examples */
+  offerQueries(examples) {
+    openEditor((name) => this.put(name).catch(() => location.assign(address("query", { name }))), examples);
+  }
+
+  /** @param {Box} box */
+  queryWithin(box) {
+    const { geometry } = this.density;
+    if (!geometry) return;
+    const stream = this.stream?.name === "trips" ? "" : `, stream=<${this.stream?.name}>`;
+    const examples = /** @type {Kind[]} */ (["areas", "routes"]).map((kind) => {
+      const side = Math.floor((geometry.side * geometry.metres) / DEFAULT_METRES[kind]);
+      const [first, last] = [box.slice(0, 2), box.slice(2)].map((corner) => {
+        const cell = this.density.cellAt(corner, DEFAULT_METRES[kind]);
+        return cell.map((index) => Math.max(1, Math.min(side, index))).join(".");
+      });
+      const text = `${kind}(within=${first}:${last}${stream})`;
+      return { title: `The top ${kind} in this rectangle`, name: `${kind}-${first}-${last}`, text };
     });
-    show(this.time, this.query?.state === "paused" ? "paused" : this.result && moment(this.result.time));
-    show(this.body, resultTable(this.kind, this.result, this.metres ? ofRow : undefined));
+    this.offerQueries(examples);
+  }
+
+  /** Shows a table that has got a fence, and offers a query for it unless the map has one. @param {string} table */
+  watchFence(table) {
+    this.remember("table", [...new Set([...this.outlines.keys(), table])]);
+    const layers = [...this.layers.values()];
+    if (layers.some(({ query }) => query?.drawing?.regions?.table === table)) return;
+    const names = new Set([...layers.map(({ query }) => query?.streams[0]), this.stream?.name]);
+    const streams = [...names].flatMap((name) => known.status?.streams.find((stream) => stream.name === name) ?? []);
+    const examples = fenceExamples(table, streams);
+    if (examples.length) this.offerQueries(examples);
+  }
+
+  refresh() {
+    const round = async () => {
+      await this.refreshOffers();
+      await Promise.all([...this.rankings.map((ranking) => this.refreshRanking(ranking)), this.refreshLayers()]);
+      await this.density.load(hasTrips(this.stream) ? this.stream?.name : undefined);
+      await this.refreshTables();
+      this.showState();
+    };
+    this.refreshing = this.refreshing.then(round, round);
+    return this.refreshing;
+  }
+
+  async refreshOffers() {
+    const stream = this.stream?.name ?? "trips";
+    const occasion = JSON.stringify([stream, this.parameters.has("stream"), known.status?.queries]);
+    if (occasion === this.offered.occasion && performance.now() - this.offered.at < OFFERS_LAST_MS) return;
+    /** @type {Offers} */
+    const offers = await get("page/offers", { stream });
+    // Until the user chooses a stream, the layers may be of any.
+    if (!this.parameters.has("stream") && (known.status?.streams.length ?? 0) > 1)
+      offers.layers = (await get("page/offers")).layers;
+    this.offers = offers;
+    this.offered = { occasion, at: performance.now() };
+  }
+
+  /** @param {Ranking} ranking */
+  async refreshRanking(ranking) {
+    const { kind } = ranking;
+    const stream = this.stream?.name ?? "trips";
+    const offered = this.offers[kind];
+    const wanted = this.parameters.get(kind) ?? undefined;
+    let chosen = null;
+    for (const name of offered.length ? new Set([wanted, ranking.query?.name, kind, offered[0]]) : [wanted]) {
+      const query = await queryNamed(name);
+      if (query?.drawing?.kind !== kind || query.streams[0] !== stream) continue;
+      chosen = query;
+      break;
+    }
+    ranking.choose(chosen, offered, stream);
+    ranking.element.hidden = !chosen && !hasTrips(this.stream);
+  }
+
+  async refreshLayers() {
+    const names = this.chosen("layer", this.offers.layers).slice(0, MOST_LAYERS);
+    const queries = await Promise.all(names.map(queryNamed));
+    for (const [name, layer] of this.layers) {
+      if (names.includes(name)) continue;
+      layer.follow(null);
+      layer.element.remove();
+      this.layers.delete(name);
+    }
+    for (const [index, name] of names.entries()) {
+      const layer = this.layers.get(name) ?? this.addLayer(name);
+      layer.choose(queries[index], this.parameters.get(`colour.${name}`));
+    }
+  }
+
+  /** @param {string} name */
+  addLayer(name) {
+    const colourBy = (/** @type {string} */ column) => this.remember(`colour.${name}`, [column]);
+    const others = () => [...this.layers.keys()].filter((other) => other !== name);
+    const layer = new Layer(name, this.surroundings, colourBy, () => this.remember("layer", others()));
+    this.layers.set(name, layer);
+    this.layerCards.append(layer.element);
+    return layer;
+  }
+
+  async refreshTables() {
+    const tables = /** @type {Table[]} */ (await get("page/tables")).filter((table) => table.has_places);
+    const [, zonesTable, zoneNames] = this.stream?.settings.zones?.match(/^([^.]*)\.[^:]*(?::(.*))?$/) ?? [];
+    const followed = [...this.rankings, ...this.layers.values()];
+    const needed = [zonesTable, ...followed.map(({ query }) => query?.drawing?.regions?.table)].filter(Boolean);
+    const chosen = this.chosen("table", needed.length ? [] : tables.slice(0, 1).map(({ name }) => name));
+    const shown = tables.filter(({ name }) => needed.includes(name) || chosen.includes(name));
+    for (const [name, outlines] of this.outlines) {
+      if (shown.some((table) => table.name === name)) continue;
+      outlines.end();
+      this.outlines.delete(name);
+    }
+    for (const table of shown) {
+      if (table.name === zonesTable) table.names = zoneNames ?? table.names;
+      const outlines = this.outlines.get(table.name) ?? new Outlines(table, this.atlas, this.surroundings.signal);
+      outlines.table = table;
+      this.outlines.set(table.name, outlines);
+    }
+    show(this.tableList, ...tables.map(({ name }) => this.tableSwitch(name, needed.includes(name))));
+  }
+
+  /** @param {string} name @param {boolean} isNeeded */
+  tableSwitch(name, isNeeded) {
+    const shown = [...this.outlines.keys()];
+    const others = shown.filter((other) => other !== name);
+    const toggle = () => this.remember("table", shown.includes(name) ? others : [...others, name]);
+    const matched = this.outlines.get(name)?.matched ?? 0;
+    const label = matched > MOST_OUTLINES ? `${name}: ${count(MOST_OUTLINES)} of ${count(matched)}, zoom in` : name;
+    const title = isNeeded ? "A query on the map needs this table" : "Show or hide this table's outlines";
+    return button(label, toggle, { "aria-pressed": String(shown.includes(name)), disabled: isNeeded, title });
+  }
+
+  /** Updates the legend, the tools, and what an empty map says. */
+  showState() {
+    const [routes, areas] = this.rankings.map(({ items }) => items?.some(({ shape }) => shape));
+    const keys = [
+      this.density.cells.size && ["density", "Recent trips"],
+      routes && ["route", "Route"],
+      routes && ["ring", this.density.geometry ? "Within a cell" : "Within a zone"],
+      areas && ["area", "Area"],
+    ];
+    show(this.legend, ...keys.map((key) => (key ? el("span", { "data-key": key[0] }, key[1]) : null)));
+    this.sketch.areaButton.hidden = !this.density.cells.size;
+    show(this.atlas.note, ...this.advice());
     this.atlas.redraw();
   }
 
-  /** @param {number} index of a row */
-  reveal(index) {
-    const row = this.result?.rows?.[index];
-    if (row) this.atlas.centreOn(this.centre(row.cell ?? row.from));
-  }
-
-  get metres() {
-    return this.query?.cells?.metres ?? 0;
-  }
-
-  /** @param {string} cell @returns {Point} */
-  centre(cell) {
-    const [x, y] = cell.split(".").map((index) => (Number(index) - 1) * this.metres);
-    return [x, y];
-  }
-
-  /** @param {CanvasRenderingContext2D} pen @returns {Label[]} */
-  draw(pen) {
-    const [within, rows] = [this.query?.cells?.within, this.result?.rows ?? []];
-    if (!this.metres) return [];
-    const edges = within?.map((index, corner) => (index - (corner < 2 ? 1.5 : 0.5)) * this.metres);
-    if (edges) this.atlas.outline(pen, /** @type {Box} */ (edges), COLOURS[this.kind]);
-    const place = (/** @type {string} */ cell) => this.atlas.toScreen(this.centre(cell));
-    const side = this.metres * this.atlas.scale;
-    // The best is drawn last, on top.
-    return [...rows.entries()].reverse().flatMap(([index, row]) => {
-      const colour = index === this.stressed ? STRESSED : COLOURS[this.kind];
-      const at =
-        this.kind === "routes"
-          ? drawRoute(pen, [place(row.from), place(row.to)], side, colour, row.trips / rows[0].trips)
-          : drawArea(pen, place(row.cell), side, colour);
-      return index < 10 || index === this.stressed ? [{ at, rank: index + 1, colour }] : [];
-    });
-  }
-
-  /** The figures of the rows at a place. @param {Point} place */
-  explain(place) {
-    const reach = Math.max(this.metres / 2, 5 / this.atlas.scale);
-    const isHere = (/** @type {string} */ cell) =>
-      this.centre(cell).every((metres, axis) => Math.abs(metres - place[axis]) <= reach);
-    const lines = (this.result?.rows ?? []).flatMap((row, index) => {
-      if (this.kind === "routes")
-        return isHere(row.from) || isHere(row.to)
-          ? [`Route ${index + 1}: ${row.from} → ${row.to}, ${counted(row.trips, "trip")}`]
-          : [];
-      const taxis = row.empty_taxis === undefined ? "" : `, ${counted(row.empty_taxis, "empty taxi")}`;
-      return isHere(row.cell) ? [`Area ${index + 1}: median profit ${money(row.median_profit)}${taxis}`] : [];
-    });
-    return lines.slice(0, 5);
+  advice() {
+    const { stream } = this;
+    if (stream?.settings.grid === "zones")
+      return [
+        "These trips have zones and no coordinates. A table gives the zones their shapes:",
+        el("code", {}, "gridtide table put zones taxi-zones.geojson"),
+        el("code", {}, `gridtide stream set ${stream.name} --zones zones.LocationID`),
+      ];
+    if (!hasTrips(stream))
+      return ["Nothing with a place yet. A query draws the map with its cells, regions or points."];
+    return [
+      "No trips yet. They draw the map as they come:",
+      el("code", {}, "gridtide generate trips | gridtide send --speed 600"),
+    ];
   }
 }
 
 /** @type {View} */
 export function mapView(root, parameters, signal) {
-  let queries = /** @type {Query[]} */ ([]);
-  const stream = () => chooseStream(parameters.get("stream"))?.name;
-  const atlas = new Atlas(signal, queryWithin);
-  /** @type {HTMLSelectElement} */
-  const streams = el("select", {
-    class: "stream-picker",
-    "aria-label": "Stream",
-    onchange: () => remember("stream", streams.value),
-  });
-  const rankings = [
-    new Ranking("routes", "Top routes", atlas, (name) => remember("routes", name)),
-    new Ranking("areas", "Top areas", atlas, (name) => remember("areas", name)),
-  ];
-
-  /** Keeps a choice in the address, without leaving the view. @param {string} name @param {string} value */
-  function remember(name, value) {
-    parameters.set(name, value);
-    history.replaceState(null, "", address("map", Object.fromEntries(parameters)));
-    refresh().catch(() => {});
-  }
-
-  /** @param {Box} box */
-  function queryWithin(box) {
-    const geometry = atlas.activity?.geometry;
-    if (!geometry) return;
-    const examples = /** @type {Kind[]} */ (["areas", "routes"]).map((kind) => {
-      const side = Math.floor((geometry.side * geometry.metres) / DEFAULT_METRES[kind]);
-      const [west, north, east, south] = box.map((metres) =>
-        Math.max(1, Math.min(side, Math.round(metres / DEFAULT_METRES[kind]) + 1)),
-      );
-      const text = `${kind}(within=${west}.${north}:${east}.${south}${stream() === "trips" ? "" : `, stream=<${stream()}>`})`;
-      return { title: `The top ${kind} in this rectangle`, name: `${kind}-${west}.${north}-${east}.${south}`, text };
-    });
-    openEditor(async (name) => {
-      /** @type {Query | null} */
-      const query = await get("page/query", { name });
-      if (query?.cells) remember(query.cells.kind, name);
-      else location.hash = address("query", { name });
-    }, examples);
-  }
-
-  async function refresh() {
-    if (!known.status) return;
-    // Of a million queries it offers the first page, and those that are named or have the usual names.
-    const page = /** @type {QueryPage} */ (await get("page/queries"));
-    const named = rankings
-      .map(({ kind }) => parameters.get(kind) ?? kind)
-      .filter((name) => page.next && !page.queries.some((query) => query.name === name));
-    queries = [
-      ...page.queries,
-      ...(await Promise.all(named.map((name) => get("page/query", { name })))).filter(Boolean),
-    ];
-    if (signal.aborted) return;
-    for (const ranking of rankings) ranking.choose(queries, parameters.get(ranking.kind), stream() ?? "trips", signal);
-    await atlas.load(stream());
-  }
-
-  atlas.overlay = (pen) => {
-    const order = (/** @type {Label} */ { rank, colour }) => (colour === STRESSED ? 0 : rank);
-    const labels = rankings.toReversed().flatMap((ranking) => ranking.draw(pen));
-    drawLabels(
-      pen,
-      labels.sort((a, b) => order(a) - order(b)),
-    );
-  };
-  atlas.explain = (place) => rankings.flatMap((ranking) => ranking.explain(place));
-  const keys = Object.entries({ density: "Recent trips", route: "Route", ring: "Within a cell", area: "Area" });
-  const legend = el("div", { class: "legend" }, ...keys.map(([key, name]) => el("span", { "data-key": key }, name)));
-  atlas.element.append(streams, legend);
-  root.append(
-    el("div", { class: "map-view" }, atlas.element, el("aside", {}, ...rankings.map(({ element }) => element))),
-  );
+  const view = new MapView(parameters, signal);
+  root.append(view.element);
   let isPolling = false;
   watchStatus(signal, () => {
     const names = known.status?.streams.map(({ name }) => name) ?? [];
-    show(streams, ...names.map((name) => el("option", { value: name }, name)));
-    Object.assign(streams, { value: stream(), hidden: names.length < 2 });
-    if (known.status && !isPolling) poll(signal, refresh);
+    show(view.streamPicker, ...names.map((name) => el("option", { value: name }, name)));
+    Object.assign(view.streamPicker, { value: view.stream?.name, hidden: names.length < 2 });
+    if (known.status && !isPolling) poll(signal, () => view.refresh());
     isPolling = !!known.status;
   });
 }

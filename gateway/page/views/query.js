@@ -5,8 +5,14 @@ import { connectorCard } from "../connectors.js";
 import { address, badge, button, card, dialog, el, facts, messageOf, show, waiting } from "../dom.js";
 import { counted, moment } from "../format.js";
 import { resultTable } from "../results.js";
+import { timezoneOf } from "../status.js";
 
 /** @import { Query, Result, View } from "../types" */
+
+/** @param {Query} query */
+function presetOf({ drawing }) {
+  return drawing?.kind === "routes" || drawing?.kind === "areas" ? drawing.kind : undefined;
+}
 
 /** @type {View} */
 export function queryView(root, parameters, signal) {
@@ -64,13 +70,12 @@ export function queryView(root, parameters, signal) {
   /** @param {Query} query */
   function showHead(query) {
     const isStopped = ["paused", "failed"].includes(query.state);
-    const onMap =
-      query.cells?.metres &&
-      el("a", { href: address("map", { stream: query.streams[0], [query.cells.kind]: name }) }, "Show on the map");
+    const place = { stream: query.streams[0], [presetOf(query) ?? "layer"]: name };
+    const onMap = query.drawing && el("a", { href: address("map", place) }, "Show on the map");
     const tools = [
       badge(query.state),
       el("span", { class: "spacer" }),
-      onMap || null,
+      onMap,
       button(isStopped ? "Resume" : "Pause", () => act(isStopped ? "restart" : "pause")),
       button("Remove", remove),
     ];
@@ -88,12 +93,13 @@ export function queryView(root, parameters, signal) {
   /** @param {Query} query @param {Result} result */
   function showResult(query, result) {
     // What ISTREAM gave a moment ago would flash by, so it stays until there is more.
-    const isEmpty = !query.cells && result.rows?.length === 0;
+    const timezone = timezoneOf(query.streams[0]);
+    const isEmpty = !presetOf(query) && result.rows?.length === 0;
     if (isEmpty && hasRows)
-      return show(time, `${time.textContent?.split(" · ")[0]} · no rows at ${moment(result.time)}`);
+      return show(time, `${time.textContent?.split(" · ")[0]} · no rows at ${moment(result.time, timezone)}`);
     hasRows = !isEmpty;
-    show(time, moment(result.time));
-    show(results, resultTable(query.cells?.kind, result));
+    show(time, moment(result.time, timezone));
+    show(results, resultTable(presetOf(query), result, { timezone }));
   }
 
   async function refresh() {
@@ -114,7 +120,7 @@ export function queryView(root, parameters, signal) {
     show(plan, query.plan);
     if (!following && !query.failure) {
       following = new AbortController();
-      follow(name, AbortSignal.any([signal, following.signal]), (result) => showResult(query, result));
+      follow(name, "includeEmpty", AbortSignal.any([signal, following.signal]), (result) => showResult(query, result));
     }
     await observers.refresh();
   }

@@ -1,14 +1,13 @@
-// Streams with their rejections and bindings, and the static graphs.
+// Streams with their rejections and bindings, the tables and the static graphs.
 
-import { change, get, path, poll } from "../api.js";
+import { change, get, MAX_UPLOAD_BYTES, path, poll } from "../api.js";
 import { connectorCard } from "../connectors.js";
 import { address, button, card, choice, dialog, el, facts, field, show, table, waiting } from "../dom.js";
 import { bytes, count, moment, rate } from "../format.js";
-import { chooseStream, known, refreshStatus, watchStatus } from "../status.js";
+import { chooseStream, known, refreshStatus, timezoneOf, watchStatus } from "../status.js";
+import { tablesCard } from "../tables.js";
 
 /** @import { Activity, Graph, RejectedEvent, Stream, View } from "../types" */
-
-const MAX_UPLOAD_BYTES = 15_000_000;
 
 function createStream() {
   const input = (/** @type {string} */ name, /** @type {string} */ placeholder) =>
@@ -25,6 +24,7 @@ function createStream() {
     field("Lateness", input("lateness", "0"), "How far out of order events may be, such as 30s."),
     field("Time zone", input("timezone", "UTC"), "Of times that are written without one."),
     field("Grid", input("grid", "new-york"), "For trips: new-york, zones, or LAT,LON,KM."),
+    field("Zones", input("zones", "zones.LocationID"), "For trips with zones: a table, and its column of their ids."),
   ];
   dialog("New stream", "Create", fields, async ({ name, ...settings }) => {
     await change("PUT", `${path("streams", name)}?${new URLSearchParams(settings)}`);
@@ -54,18 +54,25 @@ function uploadGraph(refresh) {
 }
 
 /** @param {Stream} stream */
-function streamRow({ name, clock, accepted, rejected, lag }) {
+function streamRow({ name, clock, accepted, rejected, lag, settings }) {
   const link = el("a", { href: address("streams", { name }), class: "term" }, name);
   const total = Object.values(rejected).reduce((sum, events) => sum + events, 0);
-  return [link, moment(clock), rate(known.streamRates.get(name) ?? 0), count(accepted), count(total), count(lag)];
+  return [
+    link,
+    moment(clock, settings.timezone),
+    rate(known.streamRates.get(name) ?? 0),
+    count(accepted),
+    count(total),
+    count(lag),
+  ];
 }
 
-/** @param {RejectedEvent} event */
-function rejectedRow({ reason, arrived_at, time, clock, producer, detail }) {
-  const times = time ? `, at ${moment(time)} with the clock at ${moment(clock)}` : "";
+/** @param {RejectedEvent} event @param {string} timezone */
+function rejectedRow({ reason, arrived_at, time, clock, producer, detail }, timezone) {
+  const times = time ? `, at ${moment(time, timezone)} with the clock at ${moment(clock, timezone)}` : "";
   // An event that could be read is known only by its place among its producer's.
   const example = detail.replace(/^its event (\d+)/, "event $1 of its producer") + times;
-  return [reason, moment(arrived_at), el("span", { class: "term", title: producer }, example)];
+  return [reason, moment(arrived_at, timezone), el("span", { class: "term", title: producer }, example)];
 }
 
 /** @param {Stream} stream */
@@ -81,11 +88,12 @@ function streamDetails(stream) {
       show(
         about,
         facts([
-          ["Clock", moment(clock)],
+          ["Clock", moment(clock, settings.timezone)],
           ["Timed by", settings.time],
           ["Lateness", settings.lateness],
           ["Time zone", settings.timezone],
           ["Grid", settings.grid],
+          ["Zones", settings.zones],
           ["Held back", count(held)],
           ["Leader", leader ?? "none"],
           ["Copies", `${replicas.length}`],
@@ -99,10 +107,8 @@ function streamDetails(stream) {
     async refresh() {
       /** @type {Activity} */
       const activity = await get("page/activity", { stream: stream.name });
-      show(
-        examples,
-        table(["Reason", "Arrived", "Example"], activity.rejected.map(rejectedRow), "No recent examples."),
-      );
+      const rows = activity.rejected.map((event) => rejectedRow(event, timezoneOf(stream.name)));
+      show(examples, table(["Reason", "Arrived", "Example"], rows, "No recent examples."));
       await bindings.refresh();
     },
   };
@@ -150,6 +156,7 @@ export function streamsView(root, parameters, signal) {
     }
     if (stream) details?.show(stream);
   });
+  const tables = tablesCard();
   const upload = button("Upload a graph", () => uploadGraph(refreshGraphs));
   root.append(
     el(
@@ -157,8 +164,9 @@ export function streamsView(root, parameters, signal) {
       { class: "sheet" },
       card("Streams", [button("New stream", createStream, { class: "primary" })], list),
       chosen,
+      tables.element,
       card("Static graphs", [upload], graphs),
     ),
   );
-  poll(signal, () => Promise.all([refreshGraphs(), details?.refresh()]));
+  poll(signal, () => Promise.all([tables.refresh(), refreshGraphs(), details?.refresh()]));
 }

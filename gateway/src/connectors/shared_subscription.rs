@@ -5,8 +5,7 @@
 //! that has its cursor.
 
 use crate::gateway::Gateway;
-use gridtide_client::Subscription;
-use gridtide_display::deliver;
+use gridtide_display::{Follower, deliver};
 use gridtide_formats::output::{Message, Messages, Style};
 use gridtide_proto::v1::{Start, SubscribeRequest, SubscribeResponse};
 use std::collections::{HashMap, VecDeque};
@@ -98,7 +97,7 @@ impl Recent {
 
 /// A subscription to the cluster, with the decoder of its responses.
 struct Upstream {
-    subscription: Subscription,
+    subscription: Follower,
     messages: Messages,
 }
 
@@ -108,7 +107,7 @@ impl Upstream {
         let Some(response) = self.subscription.next().await? else {
             return Err(Status::unavailable("the subscription has ended"));
         };
-        deliver(&response, 0, &mut self.messages)?;
+        deliver(&response, 0, self.subscription.atlas(), &mut self.messages)?;
         Ok(response)
     }
 }
@@ -129,9 +128,10 @@ impl SharedSubscription {
             include_empty: topic.include_empty,
             ..SubscribeRequest::default()
         });
+        let messages = Messages::new(topic.style);
         let upstream = Upstream {
-            subscription,
-            messages: Messages::new(topic.style),
+            subscription: Follower::new(subscription, &gateway.client, &messages),
+            messages,
         };
         let recent = Recent {
             from: cursor.to_owned(),

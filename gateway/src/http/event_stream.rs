@@ -2,9 +2,8 @@
 
 use super::sse::event;
 use crate::result_text::text_of;
-use gridtide_client::Subscription;
-use gridtide_display::deliver;
-use gridtide_formats::output::{Chunks, Message, Messages, PackedText, Style};
+use gridtide_display::{Follower, deliver};
+use gridtide_formats::output::{Chunks, Message, Messages, PackedText};
 use gridtide_proto::v1::SubscribeResponse;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -28,7 +27,7 @@ enum Pending {
 }
 
 pub(super) struct EventStream {
-    subscription: Subscription,
+    subscription: Follower,
     messages: Messages,
     pending: VecDeque<Pending>,
     /// Whether to leave out results that a later one overtakes before it can be sent.
@@ -42,14 +41,15 @@ pub(super) struct EventStream {
 
 impl EventStream {
     pub fn new(
-        subscription: Subscription,
+        subscription: Follower,
+        messages: Messages,
         wants_latest: bool,
         wants_name: bool,
         permit: OwnedSemaphorePermit,
     ) -> EventStream {
         EventStream {
             subscription,
-            messages: Messages::new(Style::JsonLine),
+            messages,
             pending: VecDeque::new(),
             wants_latest,
             wants_name,
@@ -118,7 +118,7 @@ impl EventStream {
                     baseline,
                     ..SubscribeResponse::default()
                 };
-                deliver(&without_results, 0, &mut self.messages)?;
+                deliver(&without_results, 0, self.subscription.atlas(), &mut self.messages)?;
             }
         }
         keep_last(&mut response.results);
@@ -126,7 +126,7 @@ impl EventStream {
     }
 
     fn queue(&mut self, response: &SubscribeResponse) -> Result<(), Status> {
-        deliver(response, 0, &mut self.messages)?;
+        deliver(response, 0, self.subscription.atlas(), &mut self.messages)?;
         let mut results = self.messages.take();
         if self.wants_latest {
             keep_last(&mut results);

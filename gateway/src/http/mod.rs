@@ -23,6 +23,7 @@ mod routes;
 mod server;
 mod sse;
 mod streams;
+mod tables;
 
 use crate::gateway::Gateway;
 use answer::{Refusal, not_found};

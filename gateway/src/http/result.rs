@@ -3,8 +3,8 @@
 use super::answer::{Answer, Refusal, bad_request, conflict, typed};
 use super::call::Call;
 use axum::http::StatusCode;
-use gridtide_display::Current;
-use gridtide_formats::output::{CsvText, Destination, Features, Format, Selection, Writer};
+use gridtide_display::{Current, Follower};
+use gridtide_formats::output::{Atlas, CsvText, Destination, Detail, Features, Format, Selection, Writer};
 use gridtide_proto::MAX_RESPONSE_BYTES;
 use gridtide_proto::v1::SubscribeResponse;
 use std::io::{self, Write};
@@ -15,8 +15,16 @@ const FORMATS: [(&str, &str, Format); 5] = [
     ("json", "application/json", Format::Jsonl),
     ("jsonl", "application/json", Format::Jsonl),
     ("csv", "text/csv; charset=utf-8", Format::Csv(CsvText::Guarded)),
-    ("geojson", "application/geo+json", Format::Geojson(Features::Collected)),
-    ("geojsonl", "application/x-ndjson", Format::Geojson(Features::OnLines)),
+    (
+        "geojson",
+        "application/geo+json",
+        Format::Geojson(Features::Collected, Detail::Shapes),
+    ),
+    (
+        "geojsonl",
+        "application/x-ndjson",
+        Format::Geojson(Features::OnLines, Detail::Shapes),
+    ),
 ];
 
 /// Show a query's current result
@@ -33,7 +41,9 @@ pub(super) async fn show(call: Call) -> Answer {
     let chosen = call.described_parameters()?.choice("format", &choices)?;
     let (media_type, format) = chosen.unwrap_or_else(|| accepted(&call.header("accept").unwrap_or_default()));
     let name = call.segment(1);
-    let mut subscription = call.client().subscribe(Current::request(&name));
+    let body = Body::default();
+    let sink = Writer::new(format, Selection::Final, Destination::Shared(Box::new(body.clone())));
+    let mut subscription = Follower::new(call.client().subscribe(Current::request(&name)), call.client(), &sink);
     let mut responses = Vec::new();
     while let Some(response) = subscription.next().await? {
         if !response.gap.is_empty() && response.results.is_empty() {
@@ -41,7 +51,8 @@ pub(super) async fn show(call: Call) -> Answer {
         }
         responses.push(response);
     }
-    let written = call.gateway().reading.run(move || write(&responses, format)).await?;
+    let write = move || write(&responses, subscription.atlas(), sink, body);
+    let written = call.gateway().reading.run(write).await?;
     match written.map_err(|error| bad_request(error.to_string()))? {
         Some(body) => Ok(typed(media_type, body)),
         None => Err(conflict(format!(
@@ -75,13 +86,11 @@ fn accepted(header: &str) -> (&'static str, Format) {
     best.map_or((media_type, format), |(_, chosen)| chosen)
 }
 
-/// None if the query is paused.
-fn write(responses: &[SubscribeResponse], format: Format) -> io::Result<Option<Vec<u8>>> {
-    let body = Body::default();
-    let mut sink = Writer::new(format, Selection::Final, Destination::Shared(Box::new(body.clone())));
+/// The bytes that `sink` writes to `body`. None if the query is paused.
+fn write(responses: &[SubscribeResponse], atlas: &Atlas, mut sink: Writer, body: Body) -> io::Result<Option<Vec<u8>>> {
     let mut current = Current::default();
     for response in responses {
-        current.take(response, &mut sink)?;
+        current.take(response, atlas, &mut sink)?;
     }
     let has_result = current.finish(&mut sink)?;
     let bytes = std::mem::take(&mut *body.0.lock().expect("no holder of the lock panics"));

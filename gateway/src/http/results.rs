@@ -11,12 +11,19 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use futures_util::stream::{self, StreamExt};
 use gridtide_client::Code;
+use gridtide_display::Follower;
+use gridtide_formats::output::{Detail, Messages, Style};
 use gridtide_model::{GraphCursor, Zone};
 use gridtide_proto::v1::{Start, SubscribeRequest};
 use gridtide_proto::{TIED_PREFIX, timestamp};
 use std::convert::Infallible;
 use std::time::Duration;
 
+const STYLES: [(&str, Style); 3] = [
+    ("json", Style::JsonLine),
+    ("geojson", Style::Features(Detail::Shapes)),
+    ("centres", Style::Features(Detail::Centres)),
+];
 /// The longest silence on an event stream. Proxies allow a connection to be silent for this long.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How long the status waits for a first answer, so that a bad cursor gets a 4xx.
@@ -31,6 +38,7 @@ const OPENING: Duration = Duration::from_secs(2);
         ("untilCaughtUp" = Option<String>, Query, description = "Ends after the results of all events so far"),
         ("includeEmpty" = Option<String>, Query, description = "Adds evaluations with no rows"),
         ("latest" = Option<String>, Query, description = "Sends only the newest result, for displays"),
+        ("format" = Option<String>, Query, description = "`json`, `geojson`, or `centres` for GeoJSON with a point for each region"),
     ),
     responses((status = 200, description = "An event for each result", content_type = "text/event-stream")),
 )]
@@ -69,6 +77,7 @@ pub(super) async fn subscribe(call: Call) -> Answer {
         ("untilCaughtUp" = Option<String>, Query, description = "Ends after the results of all events so far"),
         ("includeEmpty" = Option<String>, Query, description = "Adds evaluations with no rows"),
         ("latest" = Option<String>, Query, description = "Sends only the newest result, for displays"),
+        ("format" = Option<String>, Query, description = "`json`, `geojson`, or `centres` for GeoJSON with a point for each region"),
     ),
     responses((status = 200, description = "An event for each result", content_type = "text/event-stream")),
 )]
@@ -102,7 +111,9 @@ async fn stream_events(call: &Call, parameters: &Fields, request: SubscribeReque
         return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, problem));
     };
     let subscription = call.gateway().separate_client()?.subscribe(request);
-    let mut events = EventStream::new(subscription, parameters.flag("latest")?, wants_name, permit);
+    let messages = Messages::new(parameters.choice("format", &STYLES)?.unwrap_or(Style::JsonLine));
+    let subscription = Follower::new(subscription, call.client(), &messages);
+    let mut events = EventStream::new(subscription, messages, parameters.flag("latest")?, wants_name, permit);
     let first = opening_bytes(call, &mut events).await?;
     let rest = stream::unfold(Some(events), async |events| {
         let mut events = events?;

@@ -5,7 +5,7 @@
 
 use super::access::{ADMIN, OLD_ADMIN, OLD_PUBLISH, OLD_READ, READ};
 use super::route::Route;
-use super::{bindings, hub, knowledge, mirrors, observers, openapi, queries, result, results, streams};
+use super::{bindings, hub, knowledge, mirrors, observers, openapi, queries, result, results, streams, tables};
 use utoipa::OpenApi;
 
 macro_rules! route {
@@ -45,6 +45,11 @@ pub(super) fn all() -> Vec<Route> {
         route!(ADMIN, observers::add),
         route!(OLD_READ, observers::show),
         route!(OLD_ADMIN, observers::delete),
+        route!(READ, tables::list),
+        route!(READ, tables::show),
+        route!(ADMIN, tables::put),
+        route!(ADMIN, tables::append),
+        route!(ADMIN, tables::delete),
         route!(OLD_READ, knowledge::ask),
         route!(OLD_ADMIN, knowledge::change),
         route!(OLD_ADMIN, knowledge::update),

@@ -63,6 +63,7 @@ pub(super) async fn show(call: Call) -> Answer {
 fn given_settings(parameters: &Fields) -> Result<StreamSettings, Refusal> {
     let mut settings = StreamSettings {
         grid: parameters.non_empty("grid").map(str::to_owned),
+        zones: parameters.non_empty("zones").map(str::to_owned),
         timezone: parameters.non_empty("timezone").map(str::to_owned),
         ..given_columns(parameters)?.into()
     };
@@ -88,6 +89,7 @@ fn given_columns(parameters: &Fields) -> Result<StreamColumns, Refusal> {
     params(
         ("time" = Option<String>, Query, description = "`arrival` or `data`"),
         ("grid" = Option<String>, Query, description = "Where the cells of its trips lie"),
+        ("zones" = Option<String>, Query, description = "`TABLE.COLUMN`: the table that has its zones' names and shapes"),
         ("timezone" = Option<String>, Query, description = "The zone of times that have no offset"),
         ("lateness" = Option<String>, Query, description = "How late an event may be, such as `30s`"),
         ("timeColumn" = Option<String>, Query, description = "The column with each event's time"),

@@ -41,7 +41,8 @@ impl Clearance {
             | ("Connectors", "GetConnector" | "ListConnectors")
             | ("Graphs", "ListGraphs" | "QueryGraphs")
             | ("Queries", "GetQuery" | "ListQueries" | "Explain" | "Subscribe" | "SubscribeMany" | "SubscribeAll")
-            | ("Streams", "GetStream" | "ListStreams" | "GetActivity") => Clearance::Read,
+            | ("Streams", "GetStream" | "ListStreams" | "GetActivity")
+            | ("Tables", "GetTable" | "ListTables") => Clearance::Read,
             ("Streams", "Publish" | "PublishMany" | "GetProducer" | "UpdateStream") => Clearance::Publish,
             _ if service.starts_with("gridtide.cluster.") => Clearance::Node,
             _ => Clearance::Admin,

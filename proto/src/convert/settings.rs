@@ -18,6 +18,7 @@ impl From<&StreamSettings> for Settings {
             retain_for: length(given.retain_for).unwrap_or(defaults.retain_for),
             retain_bytes: given.retain_bytes.unwrap_or(defaults.retain_bytes),
             grid: given.grid.clone().unwrap_or(defaults.grid),
+            zones: given.zones.clone().unwrap_or(defaults.zones),
             lacks_fares: given.lacks_fares.unwrap_or(defaults.lacks_fares),
             lacks_taxi_ids: given.lacks_taxi_ids.unwrap_or(defaults.lacks_taxi_ids),
             columns: given.stream_columns(),
@@ -36,6 +37,7 @@ impl From<Settings> for StreamSettings {
             retain_for: Some(duration(settings.retain_for.0)),
             retain_bytes: Some(settings.retain_bytes),
             grid: Some(settings.grid),
+            zones: Some(settings.zones).filter(|zones| !zones.is_empty()),
             lacks_fares: Some(settings.lacks_fares),
             lacks_taxi_ids: Some(settings.lacks_taxi_ids),
             ..settings.columns.into()
@@ -46,12 +48,8 @@ impl From<Settings> for StreamSettings {
 impl From<StreamColumns> for StreamSettings {
     /// Settings that give only these columns.
     fn from(columns: StreamColumns) -> StreamSettings {
-        let column = |StreamColumn { name, kind }| Column {
-            name,
-            r#type: ColumnType::from(kind).into(),
-        };
         StreamSettings {
-            columns: columns.list.into_iter().map(column).collect(),
+            columns: columns.list.into_iter().map(Column::from).collect(),
             time_column: columns.time,
             has_own_columns: columns.is_own.then_some(true),
             ..StreamSettings::default()
@@ -67,6 +65,15 @@ impl From<Option<ValueType>> for ColumnType {
             Some(ValueType::Text) => ColumnType::Text,
             Some(ValueType::Boolean) => ColumnType::Boolean,
             Some(ValueType::Timestamp) => ColumnType::Timestamp,
+        }
+    }
+}
+
+impl From<StreamColumn> for Column {
+    fn from(StreamColumn { name, kind }: StreamColumn) -> Column {
+        Column {
+            name,
+            r#type: ColumnType::from(kind).into(),
         }
     }
 }
@@ -137,6 +144,7 @@ impl StreamSettings {
             retain_for: self.retain_for.or(base.retain_for),
             retain_bytes: self.retain_bytes.or(base.retain_bytes),
             grid: self.grid.or(base.grid),
+            zones: self.zones.or(base.zones),
             lacks_fares: self.lacks_fares.or(base.lacks_fares),
             lacks_taxi_ids: self.lacks_taxi_ids.or(base.lacks_taxi_ids),
             columns: if self.columns.is_empty() {

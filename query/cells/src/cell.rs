@@ -53,23 +53,3 @@ impl fmt::Display for Cell {
         }
     }
 }
-
-/// The squares from one corner to the other, both included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Rectangle {
-    pub north_west: Cell,
-    pub south_east: Cell,
-}
-
-impl Rectangle {
-    pub fn contains(&self, cell: Cell) -> bool {
-        (self.north_west.x()..=self.south_east.x()).contains(&cell.x())
-            && (self.north_west.y()..=self.south_east.y()).contains(&cell.y())
-    }
-}
-
-impl fmt::Display for Rectangle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.north_west, self.south_east)
-    }
-}

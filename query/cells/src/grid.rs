@@ -1,6 +1,7 @@
 //! The grid of square cells, in exact integer arithmetic: real trips start exactly on cell edges.
 
-use crate::{Cell, Rectangle};
+use crate::regions::box_around;
+use crate::{Cell, Circle, Rectangle, Within};
 use gridtide_model::{Number, Point, Trips};
 
 /// Billionths of a degree in 500 m.
@@ -162,17 +163,32 @@ impl Grid {
 
     /// The cells that lie within `metres` of `centre` along both axes, unless the centre is outside the grid.
     pub fn around(&self, centre: Point, metres: u32) -> Option<Rectangle> {
+        let reach = |per_500_metres: i64| i64::from(metres) * per_500_metres / 500;
+        self.reaching(centre, reach(self.territory.east_500), reach(SOUTH_500))
+    }
+
+    /// The cells whose centres lie in a circle, unless its centre is outside the grid.
+    pub fn circle(&self, circle: Circle) -> Option<Within> {
+        let bounds = box_around(circle.centre.degrees().into(), circle.metres.into());
+        let (_, latitude) = circle.centre.degrees();
+        let reach = Point::of_degrees(
+            bounds.width() / 2.0,
+            f64::max(bounds.max().y - latitude, latitude - bounds.min().y),
+        );
+        Some(Within {
+            rectangle: self.reaching(circle.centre, reach.longitude, reach.latitude)?,
+            circle: Some(circle),
+        })
+    }
+
+    /// The cells within so many billionths of a degree of `centre`, along each axis.
+    fn reaching(&self, centre: Point, east: i64, south: i64) -> Option<Rectangle> {
         self.locate(centre)?;
         let corner = |sign: i64| {
-            let index = |offset: i64, per_500_metres: i64| {
-                let reach = i64::from(metres) * per_500_metres / 500;
-                Axis::new(self.metres, per_500_metres)
-                    .index(offset + sign * reach)
-                    .clamp(1, self.side.into()) as u16
-            };
+            let index = |axis: &Axis, offset: i64| axis.index(offset).clamp(1, self.side.into()) as u16;
             let origin = self.territory.origin;
-            let x = index(centre.longitude - origin.longitude, self.territory.east_500);
-            let y = index(origin.latitude - centre.latitude, SOUTH_500);
+            let x = index(&self.east, centre.longitude - origin.longitude + sign * east);
+            let y = index(&self.south, origin.latitude - centre.latitude + sign * south);
             Cell::square(x, y)
         };
         Some(Rectangle {

@@ -4,7 +4,8 @@
 //! 2. On a worker, an [`Operator`] keeps the windows, and answers with [`Change`]s to its own best [`Candidate`]s.
 //! 3. On the coordinator, a [`Merger`] ranks all workers' candidates in a [`RangeTree`] and makes each [`QueryResult`].
 //!
-//! The range tree, [`Halves`] and [`expression`] serve the SQL of `gridtide-sql` too.
+//! The range tree, [`Halves`] and [`expression`] serve the SQL of `gridtide-sql` too, and so do static [`table`]s and
+//! their [`regions`].
 
 mod areas;
 mod arrivals;
@@ -22,6 +23,7 @@ mod query;
 mod range_tree;
 mod ranking;
 mod rankings;
+pub mod regions;
 mod result;
 mod router;
 mod routes;
@@ -29,13 +31,15 @@ mod shard;
 mod slots;
 mod snapshot;
 mod sweep;
+pub mod table;
 mod taxis;
 mod update;
 mod warm;
 mod window;
+mod within;
 
 pub use candidate::Candidate;
-pub use cell::{Cell, Rectangle};
+pub use cell::Cell;
 pub use change::Change;
 pub use double_sum::DoubleSum;
 pub use grid::{Grid, Territory};
@@ -53,3 +57,4 @@ pub use snapshot::SNAPSHOT_FORMAT;
 pub use sweep::make_room;
 pub use update::{Action, Update};
 pub use warm::warm;
+pub use within::{Circle, Rectangle, Within};

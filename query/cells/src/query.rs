@@ -1,7 +1,7 @@
 //! The plan of a cell query.
 
 use crate::expression::Filter;
-use crate::{Grid, Rectangle};
+use crate::{Grid, Within};
 use gridtide_model::Window;
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ pub struct CellQuery {
     pub k: usize,
     /// None in a stream of zones, where the zone is the cell.
     pub grid: Option<Grid>,
-    pub within: Option<Rectangle>,
+    pub within: Option<Within>,
     /// A trip that fails this only moves the clock, as one outside the grid does.
     pub filter: Option<Arc<Filter>>,
     /// A route or an area is ranked only while its window has this many trips. It is at least 1.

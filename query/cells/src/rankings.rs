@@ -1,8 +1,8 @@
-//! The top k of many rectangles, over one table of routes or areas.
+//! The top k of many rectangles and circles, over one table of routes or areas.
 //!
 //! A change reaches only the rectangles near its cell, and costs one comparison in each whose best it does not enter.
 
-use crate::{Candidate, Cell, Rectangle};
+use crate::{Candidate, Cell, Grid, Rectangle, Within};
 use gridtide_model::Position;
 use std::collections::{BTreeMap, HashMap};
 
@@ -21,7 +21,7 @@ fn key(candidate: &Candidate) -> Key {
 }
 
 struct Region {
-    within: Option<Rectangle>,
+    within: Option<Within>,
     /// Each with its k, the greatest first.
     watchers: Vec<(usize, u64)>,
     /// The region's best candidates, in order.
@@ -60,15 +60,15 @@ impl Region {
         self.best.truncate(most);
     }
 
-    fn refill(&mut self, table: &BTreeMap<Key, Candidate>) {
+    fn refill(&mut self, table: &BTreeMap<Key, Candidate>, grid: Option<&Grid>) {
         if self.is_whole || self.best.len() >= self.k() {
             return;
         }
         self.best = match self.within {
             None => table.values().copied().collect(),
-            Some(rectangle) => {
+            Some(within @ Within { rectangle, .. }) => {
                 let columns = table.range((rectangle.north_west, Cell(0))..=(rectangle.south_east, Cell(u64::MAX)));
-                let inside = columns.filter(|(_, found)| rectangle.contains(found.cell));
+                let inside = columns.filter(|(_, found)| within.contains(found.cell, grid));
                 inside.map(|(_, found)| *found).collect()
             }
         };
@@ -96,17 +96,19 @@ impl Region {
 
 #[derive(Default)]
 pub struct Rankings {
+    grid: Option<Grid>,
     table: BTreeMap<Key, Candidate>,
     regions: Vec<Region>,
-    by_rectangle: HashMap<Option<Rectangle>, usize>,
+    by_within: HashMap<Option<Within>, usize>,
     tiles: HashMap<(u16, u16), Vec<usize>>,
     wide: Vec<usize>,
     touched: Vec<usize>,
 }
 
 impl Rankings {
-    pub fn new(table: &[Candidate]) -> Rankings {
+    pub fn new(table: &[Candidate], grid: Option<Grid>) -> Rankings {
         Rankings {
+            grid,
             table: table.iter().map(|candidate| (key(candidate), *candidate)).collect(),
             ..Rankings::default()
         }
@@ -118,9 +120,10 @@ impl Rankings {
     }
 
     /// From now on, tells `id` of changes to this top k. Returns it as it stands.
-    pub fn watch(&mut self, id: u64, within: Option<Rectangle>, k: usize) -> &[Candidate] {
-        let index = *self.by_rectangle.entry(within).or_insert_with(|| {
-            let tiles = within.map(|Rectangle { north_west, south_east }| {
+    pub fn watch(&mut self, id: u64, within: Option<Within>, k: usize) -> &[Candidate] {
+        let index = *self.by_within.entry(within).or_insert_with(|| {
+            let tiles = within.map(|within| {
+                let Rectangle { north_west, south_east } = within.rectangle;
                 (
                     north_west.x() / TILE..=south_east.x() / TILE,
                     north_west.y() / TILE..=south_east.y() / TILE,
@@ -147,14 +150,14 @@ impl Rankings {
         region
             .watchers
             .insert(region.watchers.partition_point(|(other, _)| *other >= k), (k, id));
-        region.refill(&self.table);
+        region.refill(&self.table, self.grid.as_ref());
         region.show();
         &region.shown[..region.shown.len().min(k)]
     }
 
     /// A top k that is watched, as it stands.
-    pub fn top(&self, within: Option<Rectangle>, k: usize) -> &[Candidate] {
-        let shown = &self.regions[self.by_rectangle[&within]].shown;
+    pub fn top(&self, within: Option<Within>, k: usize) -> &[Candidate] {
+        let shown = &self.regions[self.by_within[&within]].shown;
         &shown[..shown.len().min(k)]
     }
 
@@ -178,7 +181,9 @@ impl Rankings {
                 .chain(&self.wide)
             {
                 let region = &mut self.regions[*index];
-                if region.within.is_none_or(|within| within.contains(change.cell))
+                if region
+                    .within
+                    .is_none_or(|within| within.contains(change.cell, self.grid.as_ref()))
                     && region.update(old.as_ref(), new)
                     && !std::mem::replace(&mut region.is_touched, true)
                 {
@@ -189,7 +194,7 @@ impl Rankings {
         for index in self.touched.drain(..) {
             let region = &mut self.regions[index];
             region.is_touched = false;
-            region.refill(&self.table);
+            region.refill(&self.table, self.grid.as_ref());
             let Some(place) = region.show() else { continue };
             for (k, id) in region.watchers.iter().take_while(|(k, _)| *k > place) {
                 emit(*id, &region.shown[..region.shown.len().min(*k)]);
@@ -210,19 +215,21 @@ impl Rankings {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Circle, Rectangle, Territory};
     use rand::{RngExt, SeedableRng};
 
     #[test]
     fn each_watcher_hears_what_sorting_its_rectangle_would_show() {
         for seed in 0..30 {
             let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
-            let mut rankings = Rankings::default();
+            let grid = Grid::new(Territory::NEW_YORK, 500).unwrap();
+            let mut rankings = Rankings::new(&[], Some(grid));
             let mut table = BTreeMap::new();
-            let mut watchers: Vec<(Option<Rectangle>, usize, Vec<Candidate>)> = Vec::new();
-            let top = |table: &BTreeMap<Key, Candidate>, within: Option<Rectangle>, k: usize| {
+            let mut watchers: Vec<(Option<Within>, usize, Vec<Candidate>)> = Vec::new();
+            let top = |table: &BTreeMap<Key, Candidate>, within: Option<Within>, k: usize| {
                 let mut all: Vec<_> = table
                     .values()
-                    .filter(|found| within.is_none_or(|within| within.contains(found.cell)))
+                    .filter(|found| within.is_none_or(|within| within.contains(found.cell, Some(&grid))))
                     .copied()
                     .collect();
                 all.sort_by(|a, b| b.cmp(a));
@@ -233,11 +240,19 @@ mod tests {
                     let x = rng.random_range(5..9);
                     let y = rng.random_range(5..9);
                     let side = [0, 3, 9, 400][rng.random_range(0..4)];
-                    let within = Rectangle {
+                    let rectangle = Rectangle {
                         north_west: Cell::square(x, y),
                         south_east: Cell::square(x + side, y + side),
                     };
-                    let within = Some(within).filter(|_| rng.random_bool(0.9));
+                    let circle = Circle {
+                        centre: grid.centre(rectangle.north_west),
+                        metres: rng.random_range(1..3000),
+                    };
+                    let within = match rng.random_range(0..10) {
+                        0 => None,
+                        1..4 => grid.circle(circle),
+                        _ => Some(rectangle.into()),
+                    };
                     let k = rng.random_range(1..5);
                     watchers.push((within, k, rankings.watch(watchers.len() as u64, within, k).to_vec()));
                 }

@@ -148,7 +148,9 @@ impl Router {
 
     #[inline]
     fn is_ranked(&self, cell: Cell) -> bool {
-        self.query.within.is_none_or(|rectangle| rectangle.contains(cell))
+        self.query
+            .within
+            .is_none_or(|within| within.contains(cell, self.query.grid.as_ref()))
     }
 
     #[inline]

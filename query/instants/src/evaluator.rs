@@ -18,6 +18,12 @@ pub trait Evaluator {
         false
     }
 
+    /// Whether its state is built up from instant to instant, and does not follow from what its windows hold. It is then
+    /// stepped through every instant, also while the windows fill.
+    fn is_cumulative(&self) -> bool {
+        false
+    }
+
     /// What must be supplied before an instant can be evaluated, if anything.
     fn awaited_for(&mut self, _instant: &Instant) -> Option<Pause> {
         None

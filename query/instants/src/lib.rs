@@ -21,6 +21,6 @@ pub use evaluator::Evaluator;
 pub use inboxes::{Inbox, take_instant};
 pub use numbered::Numbered;
 pub use projection::{Place, share_of};
-pub use runner::{Pause, Runner, Start};
+pub use runner::{Pause, Rests, Runner, Start};
 pub use schedule::{Instant, Occasion, Schedule};
 pub use source::{Items, Source, Unread};

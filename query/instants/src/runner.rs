@@ -29,7 +29,7 @@ pub enum Pause {
     Statics(u64),
     /// The runner needs to know the members of its query group as of this barrier.
     MembershipUpdate(u64),
-    /// [`Runner::seeks_rest`] is set, and a snapshot can be taken now.
+    /// [`Runner::rests`] asks for a pause here, and a snapshot can be taken now.
     Rest,
     Finished,
 }
@@ -68,8 +68,26 @@ impl Default for Start {
 /// An instant that waits to be evaluated.
 struct Due {
     instant: Instant,
-    /// False if the instant is evaluated only as a baseline for the next.
-    is_wanted: bool,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// Its result is wanted.
+    Result,
+    /// The next result is compared with it.
+    Baseline,
+    /// It only brings a cumulative evaluator up to date.
+    CatchingUp,
+}
+
+/// Where a runner pauses for a snapshot to be taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rests {
+    Never,
+    WhereverPossible,
+    /// At each multiple of this many events. All shares of a query so pause at the same cursors.
+    Every(u64),
 }
 
 pub struct Runner<E: Evaluator> {
@@ -80,8 +98,7 @@ pub struct Runner<E: Evaluator> {
     latest_unwanted: Option<Instant>,
     /// Kept in a snapshot, so that the runner that loads it can give a baseline.
     latest_evaluated: Option<Instant>,
-    /// While this is set, the runner pauses wherever a snapshot can be taken.
-    pub seeks_rest: bool,
+    pub rests: Rests,
     /// The value of `steps` at the last [`Pause::Rest`]. The runner must move on before it rests again.
     rested_at: u64,
     /// Set once the windows have been filled. From then on, every instant is evaluated.
@@ -101,7 +118,7 @@ impl<E: Evaluator> Runner<E> {
             evaluator,
             latest_unwanted: None,
             latest_evaluated: None,
-            seeks_rest: false,
+            rests: Rests::Never,
             rested_at: 0,
             is_filled: false,
             steps: 0,
@@ -168,7 +185,7 @@ impl<E: Evaluator> Runner<E> {
             if self.is_finished || pause.is_some() || step >= MAX_STEPS || bytes >= MAX_RESULT_BYTES {
                 break;
             }
-            if self.seeks_rest && self.is_filled && self.steps > self.rested_at && self.schedule.is_between_events() {
+            if self.seeks_rest() && self.is_filled && self.steps > self.rested_at && self.schedule.is_between_events() {
                 self.rested_at = self.steps;
                 return Ok(Pause::Rest);
             }
@@ -180,16 +197,32 @@ impl<E: Evaluator> Runner<E> {
         Ok(pause.unwrap_or(Pause::Busy))
     }
 
+    #[inline]
+    fn seeks_rest(&self) -> bool {
+        match self.rests {
+            Rests::Never => false,
+            Rests::WhereverPossible => true,
+            Rests::Every(events) => {
+                let position = self.schedule.through.events;
+                position > 0 && position.is_multiple_of(events)
+            }
+        }
+    }
+
     /// Evaluates the instants that are due, and adds the size of their results to `bytes`. Returns a pause if an
     /// instant has to wait, or takes another turn.
     #[inline]
     fn evaluate_due(&mut self, results: &mut Vec<GraphResult>, bytes: &mut usize) -> Result<Option<Pause>, Failure> {
-        while let Some(Due { instant, is_wanted }) = self.due.front() {
+        while let Some(Due { instant, purpose }) = self.due.front() {
             if let Some(pause) = self.evaluator.awaited_for(instant) {
                 return Ok(Some(pause));
             }
             let is_evaluation = instant.occasion == Occasion::Evaluation;
-            if is_evaluation && !self.evaluator.step_towards(&self.schedule, instant, *is_wanted)? {
+            if is_evaluation
+                && !self
+                    .evaluator
+                    .step_towards(&self.schedule, instant, *purpose == Purpose::Result)?
+            {
                 self.tidy()?;
                 return Ok(Some(Pause::Busy));
             }
@@ -236,10 +269,17 @@ impl<E: Evaluator> Runner<E> {
             self.finish_filling();
         }
         if self.is_filled {
-            self.due.push_back(Due { instant, is_wanted });
-        } else {
-            self.latest_unwanted = Some(instant);
+            let purpose = if is_wanted { Purpose::Result } else { Purpose::Baseline };
+            self.due.push_back(Due { instant, purpose });
+            return;
         }
+        if self.evaluator.is_cumulative() {
+            self.due.push_back(Due {
+                instant: instant.clone(),
+                purpose: Purpose::CatchingUp,
+            });
+        }
+        self.latest_unwanted = Some(instant);
     }
 
     /// Ends the filling of the windows. The latest instant that was passed over becomes the baseline.
@@ -248,7 +288,7 @@ impl<E: Evaluator> Runner<E> {
         if let Some(instant) = self.latest_unwanted.take() {
             self.due.push_back(Due {
                 instant,
-                is_wanted: false,
+                purpose: Purpose::Baseline,
             });
         }
     }
@@ -256,7 +296,7 @@ impl<E: Evaluator> Runner<E> {
     /// The result of the first instant that is due, which the evaluator has reached. None if it has no result.
     #[inline]
     fn emit_next(&mut self) -> Result<Option<GraphResult>, Failure> {
-        let Due { instant, is_wanted } = self.due.pop_front().expect("an instant is due");
+        let Due { instant, purpose } = self.due.pop_front().expect("an instant is due");
         let of_kind = |kind: ResultKind| GraphResult {
             kind,
             ..GraphResult::default()
@@ -264,7 +304,8 @@ impl<E: Evaluator> Runner<E> {
         let mut result = match instant.occasion {
             Occasion::Gap => Some(of_kind(ResultKind::Tick)),
             Occasion::EndOfInput => Some(of_kind(ResultKind::End)),
-            Occasion::Evaluation => self.evaluator.emit(&instant, is_wanted)?,
+            Occasion::Evaluation if purpose == Purpose::CatchingUp => None,
+            Occasion::Evaluation => self.evaluator.emit(&instant, purpose == Purpose::Result)?,
         };
         if let Some(result) = &mut result {
             result.cursor = instant.cursor;

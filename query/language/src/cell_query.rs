@@ -1,16 +1,12 @@
 //! The parameters of `routes` and `areas`.
 
-use crate::error::suggest;
+use crate::arguments::Arguments;
 use crate::graph::is_graph_query;
 use crate::quantity::parse_metres;
 use crate::sql::{KnownStream, is_sql, parse_filter};
-use crate::syntax::{Word, parse_call};
-use crate::{
-    DEFAULT_STREAM, Geography, QueryError, format_duration, parse_decimal, parse_duration, parse_geography,
-    parse_stream_name,
-};
+use crate::{DEFAULT_STREAM, Geography, QueryError, format_duration, parse_decimal, parse_duration, parse_geography};
 use gridtide_cells::expression::Filter;
-use gridtide_cells::{Cell, CellQuery, Grid, Measure, Rectangle, Territory};
+use gridtide_cells::{Cell, CellQuery, Circle, Grid, Measure, Rectangle, Territory, Within};
 use gridtide_model::{Millis, Point, Settings, Window, Zone};
 use std::sync::Arc;
 
@@ -21,6 +17,7 @@ const ROUTES_PARAMETERS: &[&str] = &[
     "within",
     "near",
     "radius",
+    "shape",
     "where",
     "min_trips",
     "stream",
@@ -36,6 +33,7 @@ const AREAS_PARAMETERS: &[&str] = &[
     "within",
     "near",
     "radius",
+    "shape",
     "where",
     "min_trips",
     "stream",
@@ -66,11 +64,11 @@ pub(crate) fn parse_query_for_events(text: &str, stream: &Settings) -> Result<Ce
 
 /// The stream that a query reads, whose settings decide whether the rest of it is right.
 pub fn stream_of(text: &str) -> Result<String, QueryError> {
-    Arguments::new(text)?.stream()
+    arguments_of(text)?.stream()
 }
 
 fn parse(text: &str, stream: Option<&Settings>, has_events: bool) -> Result<CellQuery, QueryError> {
-    let arguments = Arguments::new(text)?;
+    let arguments = arguments_of(text)?;
     let is_routes = arguments.is_routes();
     let window = |name: &str, minutes: i64| -> Result<Window, QueryError> {
         Ok(arguments
@@ -118,7 +116,9 @@ fn parse(text: &str, stream: Option<&Settings>, has_events: bool) -> Result<Cell
                     &format!("in a stream of zones the zone is the cell, so there is no `{name}`"),
                 )
             };
-            ["cell", "within", "near", "radius"].into_iter().try_for_each(refuse)?;
+            ["cell", "within", "near", "radius", "shape"]
+                .into_iter()
+                .try_for_each(refuse)?;
             None
         }
     };
@@ -127,7 +127,7 @@ fn parse(text: &str, stream: Option<&Settings>, has_events: bool) -> Result<Cell
         measure,
         k: arguments.read("k", parse_k)?.unwrap_or(10),
         grid,
-        within: grid.map(|grid| arguments.rectangle(grid)).transpose()?.flatten(),
+        within: grid.map(|grid| arguments.within(grid)).transpose()?.flatten(),
         filter: arguments.filter(stream, has_events)?,
         min_trips: arguments.read("min_trips", parse_min_trips)?.unwrap_or(1),
     })
@@ -163,7 +163,7 @@ pub fn canonical_text(query: &CellQuery) -> String {
     };
     let within = query
         .within
-        .map(|within| format!(", within={within}"))
+        .map(|within| format!(", {}", format_within(within)))
         .unwrap_or_default();
     let stream = if query.stream == DEFAULT_STREAM {
         String::new()
@@ -211,6 +211,14 @@ fn canonical_conditions(query: &CellQuery) -> String {
     text
 }
 
+fn format_within(within: Within) -> String {
+    let Some(Circle { centre, metres }) = within.circle else {
+        return format!("within={}", within.rectangle);
+    };
+    let (longitude, latitude) = centre.degrees();
+    format!("near={latitude}:{longitude}, radius={metres}m, shape=circle")
+}
+
 pub(crate) fn format_window(window: Window) -> String {
     match window {
         Window::Last(length) => format_duration(length),
@@ -218,83 +226,19 @@ pub(crate) fn format_window(window: Window) -> String {
     }
 }
 
-struct Arguments<'a> {
-    text: &'a str,
-    name: Word<'a>,
-    given: Vec<(Word<'a>, Word<'a>)>,
+fn arguments_of(text: &str) -> Result<Arguments<'_>, QueryError> {
+    let arguments = Arguments::new(text)?;
+    arguments.check_names(if arguments.is_routes() {
+        ROUTES_PARAMETERS
+    } else {
+        AREAS_PARAMETERS
+    })?;
+    Ok(arguments)
 }
 
-impl<'a> Arguments<'a> {
-    fn new(text: &'a str) -> Result<Arguments<'a>, QueryError> {
-        let call = parse_call(text)?;
-        let arguments = Arguments {
-            text,
-            name: call.name,
-            given: call.arguments,
-        };
-        arguments.check_names(
-            arguments.name.text,
-            if arguments.is_routes() {
-                ROUTES_PARAMETERS
-            } else {
-                AREAS_PARAMETERS
-            },
-        )?;
-        Ok(arguments)
-    }
-
+impl Arguments<'_> {
     fn is_routes(&self) -> bool {
         self.name.text.eq_ignore_ascii_case("routes")
-    }
-
-    fn stream(&self) -> Result<String, QueryError> {
-        Ok(self
-            .read("stream", parse_stream_name)?
-            .unwrap_or_else(|| DEFAULT_STREAM.to_owned()))
-    }
-
-    /// An error about the query as a whole.
-    fn error(&self, problem: String) -> QueryError {
-        QueryError::new(self.text, self.name.place.clone(), problem)
-    }
-
-    fn check_names(&self, query: &str, known: &[&str]) -> Result<(), QueryError> {
-        for (index, (name, _)) in self.given.iter().enumerate() {
-            let same = |other: &str| other.eq_ignore_ascii_case(name.text);
-            let problem = if !known.iter().copied().any(same) {
-                format!(
-                    "`{query}` has no parameter `{}`; {}",
-                    name.text,
-                    suggest(name.text, known)
-                )
-            } else if self.given[..index].iter().any(|(earlier, _)| same(earlier.text)) {
-                format!("`{}` is given twice", name.text)
-            } else {
-                continue;
-            };
-            return Err(QueryError::new(self.text, name.place.clone(), problem));
-        }
-        Ok(())
-    }
-
-    fn find(&self, name: &str) -> Option<&(Word<'_>, Word<'_>)> {
-        self.given
-            .iter()
-            .find(|(given, _)| given.text.eq_ignore_ascii_case(name))
-    }
-
-    fn read<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, QueryError> {
-        let read = |(_, value): &(Word, Word)| {
-            parse(value.text)
-                .map_err(|problem| QueryError::new(self.text, value.place.clone(), format!("{name}: {problem}")))
-        };
-        self.find(name).map(read).transpose()
-    }
-
-    fn refuse(&self, name: &str, problem: &str) -> Result<(), QueryError> {
-        self.find(name).map_or(Ok(()), |(given, _)| {
-            Err(QueryError::new(self.text, given.place.clone(), problem))
-        })
     }
 
     /// The condition of `where`, in the time zone of the stream.
@@ -315,14 +259,25 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    fn rectangle(&self, grid: Grid) -> Result<Option<Rectangle>, QueryError> {
+    fn within(&self, grid: Grid) -> Result<Option<Within>, QueryError> {
         if self.find("near").is_none() {
             self.refuse("radius", "`radius` needs `near=LATITUDE:LONGITUDE`")?;
-            return self.read("within", |text| parse_within(text, grid));
+            self.refuse("shape", "`shape` needs `near=LATITUDE:LONGITUDE`")?;
+            return self.read("within", |text| parse_within(text, grid).map(Within::from));
         }
         self.refuse("within", "give either `within` or `near`, not both")?;
-        let radius = self.read("radius", parse_metres)?.unwrap_or(DEFAULT_RADIUS_METRES);
-        self.read("near", |text| parse_near(text, radius, grid))
+        let metres = self.read("radius", parse_metres)?.unwrap_or(DEFAULT_RADIUS_METRES);
+        let is_circle = self.read("shape", parse_is_circle)? == Some(true);
+        self.read("near", |text| {
+            let centre = parse_point(text)?;
+            let within = if is_circle {
+                grid.circle(Circle { centre, metres })
+            } else {
+                grid.around(centre, metres).map(Within::from)
+            };
+            within
+                .ok_or_else(|| format!("`{text}` is outside the grid; the latitude comes first, as in 40.758:-73.985"))
+        })
     }
 }
 
@@ -383,15 +338,23 @@ fn parse_within(text: &str, grid: Grid) -> Result<Rectangle, String> {
     }
 }
 
-fn parse_near(text: &str, radius: u32, grid: Grid) -> Result<Rectangle, String> {
+fn parse_is_circle(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "circle" => Ok(true),
+        "square" => Ok(false),
+        _ => Err(format!("`{text}` is neither `square` nor `circle`")),
+    }
+}
+
+fn parse_point(text: &str) -> Result<Point, String> {
     let degrees = |text: &str| parse_decimal(text.as_bytes(), 9);
     let point = text
         .split_once(':')
         .and_then(|(latitude, longitude)| degrees(latitude).zip(degrees(longitude)));
-    let (latitude, longitude) =
-        point.ok_or_else(|| format!("`{text}` is not LATITUDE:LONGITUDE, such as 40.758:-73.985"))?;
-    let rectangle = grid.around(Point { longitude, latitude }, radius);
-    rectangle.ok_or_else(|| format!("`{text}` is outside the grid; the latitude comes first, as in 40.758:-73.985"))
+    let (latitude, longitude) = point.ok_or_else(|| {
+        format!("`{text}` is not LATITUDE:LONGITUDE, such as 40.758:-73.985. A query that follows a vehicle is written in SQL")
+    })?;
+    Ok(Point { longitude, latitude })
 }
 
 #[cfg(test)]
@@ -423,6 +386,10 @@ mod tests {
             (
                 "routes(near=41.474937:-74.913585)",
                 "routes(k=10, cell=500, window=30m, within=1.1:5.5)",
+            ),
+            (
+                "routes(shape=Circle, radius=1km, near=40.758000001:-73.90)",
+                "routes(k=10, cell=500, window=30m, near=40.758000001:-73.9, radius=1000m, shape=circle)",
             ),
             (
                 "routes(stream=urn:gridtide:stream/trips)",

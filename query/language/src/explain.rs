@@ -36,7 +36,10 @@ pub fn explain(query: &CellQuery) -> String {
     });
     let within = query
         .within
-        .map(|within| format!(", for cells in {within} only"))
+        .map(|within| match within.circle {
+            Some(circle) => format!(", only for cells whose centres lie within {} m", circle.metres),
+            None => format!(", for cells in {} only", within.rectangle),
+        })
         .unwrap_or_default();
     let filter = query
         .filter

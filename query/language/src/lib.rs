@@ -8,6 +8,7 @@
 //! );
 //! ```
 
+mod arguments;
 mod cell_query;
 mod error;
 mod explain;
@@ -19,13 +20,15 @@ mod names;
 mod quantity;
 pub mod sql;
 mod syntax;
+mod zones;
 
 pub use cell_query::{canonical_text, is_preset, parse_query, parse_query_for, stream_of};
 pub use error::{QueryError, nearest};
 pub use explain::explain;
-pub use fit::{fit_to_streams, names_columns};
+pub use fit::{Surroundings, fit_to_columns, names_columns, put_table_remedy};
 pub use geography::{Geography, parse_geography};
 pub use gridtide_model::{TimeWriter, Zone, format_decimal, format_rfc3339, local_midnight, parse_decimal};
 pub use minutes::{minute_warning, minute_warnings};
-pub use names::{DEFAULT_STREAM, STREAM_PREFIX, check_name, parse_stream_name};
+pub use names::{DEFAULT_STREAM, STREAM_PREFIX, check_name, check_table_name, parse_stream_name};
 pub use quantity::{format_duration, parse_duration, parse_size};
+pub use zones::{ZoneTable, column_of_names};

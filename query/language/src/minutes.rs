@@ -21,12 +21,13 @@ pub fn minute_warnings(query: &str) -> Vec<String> {
     }
     let durations = if is_graph_query(query) {
         written_durations(query)
-    } else if sql::is_sql(query) {
+    } else if sql::is_select(query) {
         sql::written_durations(query)
     } else {
         let arguments = parse_call(query).into_iter().flat_map(|call| call.arguments);
-        let windows = arguments.filter(|(name, _)| name.text.to_ascii_lowercase().ends_with("window"));
-        windows.map(|(_, value)| value.text.to_owned()).collect()
+        let takes_duration = |name: String| ["window", "dwell", "forget"].iter().any(|end| name.ends_with(end));
+        let durations = arguments.filter(|(name, _)| takes_duration(name.text.to_ascii_lowercase()));
+        durations.map(|(_, value)| value.text.to_owned()).collect()
     };
     let mut warnings: Vec<String> = durations
         .iter()

@@ -1,4 +1,4 @@
-//! Names of queries, producers and streams.
+//! Names of queries, producers, streams and tables.
 
 /// The stream that a bare file feeds and that a cell query reads unless told otherwise.
 pub const DEFAULT_STREAM: &str = "trips";
@@ -10,6 +10,11 @@ const MAX_STREAM_NAME_LEN: usize = 1024;
 /// Checks the name of a query or a producer. `*` is kept free for patterns.
 pub fn check_name(name: &str) -> Result<(), String> {
     check(name, MAX_NAME_LEN, "*")
+}
+
+/// Checks the name of a table. Flags set it apart from a file by `=`, and from its columns by `.` and `:`.
+pub fn check_table_name(name: &str) -> Result<(), String> {
+    check(name, MAX_NAME_LEN, "*=.:\"")
 }
 
 /// The short form of a stream's name: `n` for both `n` and `urn:gridtide:stream/n`, and any other IRI as it is.

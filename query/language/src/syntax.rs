@@ -1,4 +1,4 @@
-//! The shape of a cell query, `name(parameter=value, …)`, without its meaning. `#` starts a comment.
+//! The shape of a cell query or of `crossings`, `name(parameter=value, …)`, without its meaning. `#` starts a comment.
 
 use crate::QueryError;
 use std::ops::Range;
@@ -32,15 +32,15 @@ pub(crate) fn parse_call(text: &str) -> Result<Call<'_>, QueryError> {
     }
     let mut scanner = Scanner { text, offset: 0 };
     let mut call = Call {
-        name: scanner.word("a query: `routes`, `areas`, SQL or SPARQL")?,
+        name: scanner.word("a query: `routes`, `areas`, `crossings`, SQL or SPARQL")?,
         arguments: Vec::new(),
     };
-    let known = ["routes", "areas"];
+    let known = ["routes", "areas", "crossings"];
     if !known.iter().any(|name| call.name.text.eq_ignore_ascii_case(name)) {
         let problem = format!(
             "`{}` is not a query; {}",
             call.name.text,
-            crate::error::suggest(call.name.text, &["routes", "areas", "SELECT"])
+            crate::error::suggest(call.name.text, &["routes", "areas", "crossings", "SELECT"])
         );
         return Err(QueryError::new(text, call.name.place, problem));
     }

@@ -3,11 +3,11 @@
 use gridtide_model::{GraphCursor, GraphResult};
 use gridtide_plans::{Budget, Failure, Gatherer, Inbox, MembershipUpdate, Pause, Plan, Runner, Start, take_instant};
 use gridtide_rdf::projected_batch::ProjectedBatch;
-use gridtide_rdf::statics::{StaticGraph, select};
+use gridtide_rdf::statics::StaticGraph;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-/// Static graphs by their IRI.
+/// Static graphs by their IRIs, and tables by their keys.
 pub type StaticGraphs = BTreeMap<String, StaticGraph>;
 
 /// The runner of one share of the query's keys.
@@ -153,21 +153,7 @@ fn run_with_statics(
     let Pause::Statics(version) = pause else {
         return Ok(pause);
     };
-    let graphs = statics_at(plan, statics, version)?;
+    let graphs = plan.select_statics(version, |key| statics.get(key).cloned())?;
     runner.supply(version, Some(&graphs))?;
     Ok(Pause::Busy)
-}
-
-/// What a plan reads of its static graphs, as they were at `version`.
-fn statics_at(plan: &Plan, statics: &StaticGraphs, version: u64) -> Result<StaticGraphs, Failure> {
-    let mut graphs = StaticGraphs::new();
-    for clause in plan.statics() {
-        let iri = &clause.iri;
-        let graph = statics
-            .get(iri)
-            .and_then(|graph| select(graph, version, |predicate| plan.reads_predicate(predicate)));
-        let graph = graph.ok_or_else(|| Failure(format!("the static graph {iri} is no longer kept as it was then")))?;
-        graphs.insert(iri.clone(), graph);
-    }
-    Ok(graphs)
 }

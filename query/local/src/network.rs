@@ -16,6 +16,7 @@ use std::sync::Arc;
 const FOREVER: Millis = Millis(i64::MAX);
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a run has few queries, and never moves them")]
 pub enum Query {
     Cell(CellQuery),
     Graph(Arc<Plan>),

@@ -21,6 +21,8 @@ pub struct Settings {
     pub retain_bytes: u64,
     /// What a cell is, as the user wrote it: `new-york`, `LAT,LON,KM` or `zones`.
     pub grid: String,
+    /// The table and the column that give the stream's zones names and shapes, as `TABLE.COLUMN`. Empty for none.
+    pub zones: String,
     /// The stream's trips have no fares, so queries that need fares are refused.
     pub lacks_fares: bool,
     /// The stream's trips have no medallions, so queries that follow taxis are refused.
@@ -40,6 +42,7 @@ impl Default for Settings {
             retain_for: Millis::days(7),
             retain_bytes: 10_000_000_000,
             grid: "new-york".to_owned(),
+            zones: String::new(),
             lacks_fares: false,
             lacks_taxi_ids: false,
             columns: StreamColumns::default(),

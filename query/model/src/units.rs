@@ -109,6 +109,21 @@ pub struct Point {
     pub latitude: i64,
 }
 
+impl Point {
+    /// The point nearest to a longitude and a latitude in degrees.
+    pub fn of_degrees(longitude: f64, latitude: f64) -> Point {
+        Point {
+            longitude: (longitude * 1e9).round() as i64,
+            latitude: (latitude * 1e9).round() as i64,
+        }
+    }
+
+    /// The longitude and the latitude, in degrees.
+    pub fn degrees(self) -> (f64, f64) {
+        (self.longitude as f64 / 1e9, self.latitude as f64 / 1e9)
+    }
+}
+
 /// How far back a query looks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Window {

@@ -9,7 +9,7 @@ mod recogniser;
 mod runner;
 mod stages;
 
-pub use gridtide_instants::{Budget, Failure, Inbox, Pause, Place, SNAPSHOT_FORMAT, Start, take_instant};
+pub use gridtide_instants::{Budget, Failure, Inbox, Pause, Place, Rests, SNAPSHOT_FORMAT, Start, take_instant};
 pub use gridtide_sparql::{
     Answer, Form, Likeness, MemberChange, MembershipUpdate, StreamFacts, Trimmed, Updated, add_derived_events,
     answer_once, apply_update, cell_warnings,

@@ -1,10 +1,11 @@
 //! What the roles need to know of a plan.
 
-use crate::{Form, Likeness, StreamFacts};
+use crate::{Failure, Form, Likeness, StreamFacts};
+use gridtide_cells::table::{table_key, table_name};
 use gridtide_language::QueryError;
-use gridtide_language::graph::{Emission, GraphQuery, StaticClause, Windowing};
-use gridtide_language::sql::{SqlQuery, is_sql, parse_sql};
-use gridtide_rdf::statics::StaticGraph;
+use gridtide_language::graph::{Emission, GraphQuery, Windowing};
+use gridtide_language::sql::{SqlQuery, TableRead, is_sql, parse_sql};
+use gridtide_rdf::statics::{StaticGraph, select};
 use gridtide_sparql::{QueryGroupPlan, graph_warnings, window_warnings};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -121,13 +122,20 @@ impl Plan {
         }
     }
 
-    /// The static graphs that the query reads.
-    pub fn statics(&self) -> &[StaticClause] {
-        self.graph_query().map_or(&[], |query| &query.statics)
+    /// The keys of what the query reads besides streams: the IRIs of static graphs, or the `table_key`s of tables.
+    pub fn statics(&self) -> Vec<String> {
+        let graphs = self.graph_query().into_iter().flat_map(|query| &query.statics);
+        let tables = self.tables().iter().map(|table| table_key(&table.name));
+        graphs.map(|clause| clause.iri.clone()).chain(tables).collect()
+    }
+
+    /// Empty for SPARQL.
+    pub fn tables(&self) -> &[TableRead] {
+        self.sql().map_or(&[], |query| &query.tables)
     }
 
     /// Refuses a static graph that is not there. `remedy` says how to give it.
-    pub fn check_statics(
+    pub fn check_graphs(
         &self,
         exists: impl Fn(&str) -> bool,
         remedy: impl Fn(&str) -> String,
@@ -136,9 +144,31 @@ impl Plan {
             .map_or(Ok(()), |query| query.check_statics(exists, remedy))
     }
 
-    /// `stored` is a predicate in its stored form.
-    pub fn reads_predicate(&self, stored: &str) -> bool {
-        self.graph().is_some_and(|plan| plan.reads_predicate(stored))
+    /// What the query reads of its static graphs or tables, as they were at `version`. `stored` gives one by its key.
+    pub fn select_statics(
+        &self,
+        version: u64,
+        stored: impl Fn(&str) -> Option<StaticGraph>,
+    ) -> Result<BTreeMap<String, StaticGraph>, Failure> {
+        let mut selected = BTreeMap::new();
+        for key in self.statics() {
+            let table = self.tables().iter().find(|table| table_name(&key) == Some(&table.name));
+            let is_read = |part: &str| match table {
+                Some(table) => table.reads(part),
+                None => self.graph().is_some_and(|plan| plan.reads_predicate(part)),
+            };
+            let Some(read) = stored(&key).and_then(|all| select(&all, version, is_read)) else {
+                let kind = if table.is_some() { "" } else { "static graph " };
+                return Err(Failure(format!("the {kind}{key} is no longer kept as it was then")));
+            };
+            selected.insert(key, read);
+        }
+        Ok(selected)
+    }
+
+    /// Whether a partitioned job takes snapshots, from which a job on any other workers can go on.
+    pub fn has_snapshots_in_shares(&self) -> bool {
+        self.sql().is_some_and(|query| query.crossings.is_some())
     }
 
     /// Whether each result stands alone, as under RSTREAM.
@@ -187,9 +217,11 @@ impl Plan {
 
     /// What the query may get wrong in silence. `streams` has one for each of its streams.
     pub fn warnings(&self, streams: &[StreamFacts], graphs: &BTreeMap<String, StaticGraph>) -> Vec<String> {
-        match self.graph() {
-            Some(plan) => graph_warnings(plan, streams, graphs),
-            None => window_warnings(self.windowing().windows, streams),
+        match &self.kind {
+            Kind::Graph(plan) => graph_warnings(plan, streams, graphs),
+            Kind::Group(group) => graph_warnings(&group.plan, streams, graphs),
+            Kind::Sql(query) if query.crossings.is_some() => Vec::new(),
+            Kind::Sql(query) => [window_warnings(&query.windows, streams), query.warnings.clone()].concat(),
         }
     }
 }

@@ -37,6 +37,7 @@ impl Selector {
 pub enum Gatherer {
     Graph(Box<gridtide_sparql::Gatherer>),
     Sql(Box<gridtide_sql::Gatherer>),
+    Crossings { shares: usize },
 }
 
 impl Gatherer {
@@ -48,6 +49,9 @@ impl Gatherer {
         match &plan.kind {
             Kind::Graph(plan) => Some(Gatherer::Graph(Box::new(gridtide_sparql::Gatherer::new(plan, budget)?))),
             Kind::Group(_) => None,
+            Kind::Sql(query) if query.crossings.is_some() => Some(Gatherer::Crossings {
+                shares: shares as usize,
+            }),
             Kind::Sql(query) => Some(Gatherer::Sql(Box::new(gridtide_sql::Gatherer::new(
                 query, shares, budget,
             )))),
@@ -56,7 +60,7 @@ impl Gatherer {
 
     /// Whether a runner may leave out the instants at which its rows stay the same.
     pub fn allows_skipping(&self) -> bool {
-        matches!(self, Gatherer::Sql(_))
+        !matches!(self, Gatherer::Graph(_))
     }
 
     /// The result at one instant, if there is one, from what the runners reported for it.
@@ -64,6 +68,7 @@ impl Gatherer {
         match self {
             Gatherer::Graph(gatherer) => gatherer.gather(parts).map(Some),
             Gatherer::Sql(gatherer) => guarded(|| gatherer.gather(parts)),
+            Gatherer::Crossings { shares } => Ok(gridtide_sql::gather_crossings(parts, *shares)),
         }
     }
 }

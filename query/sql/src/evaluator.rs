@@ -5,11 +5,13 @@ use crate::board::Board;
 use crate::emitter::Emitter;
 use crate::groups::Groups;
 use crate::items::WaitingItems;
+use crate::joiner::LoadedTable;
 use crate::ranking::Ranking;
 use crate::row::Copies;
+use crate::tables::{Statics, TableVersion};
 use crate::window::ScanWindow;
 use gridtide_instants::{
-    Archive, Budget, Evaluator, Failure, Instant, Items, Kept, Schedule, Start, check_result_bytes,
+    Archive, Budget, Evaluator, Failure, Instant, Items, Kept, Pause, Schedule, Start, check_result_bytes, guarded,
 };
 use gridtide_language::sql::SqlQuery;
 use gridtide_model::{GraphResult, ResultKind, WindowSize};
@@ -23,6 +25,13 @@ pub struct SqlEvaluator {
     query: Arc<SqlQuery>,
     /// One for each scan.
     windows: Vec<ScanWindow>,
+    table_version: TableVersion,
+    /// One for each of the query's tables, once they have been supplied.
+    tables: Vec<Arc<LoadedTable>>,
+    /// Set while the windows' rows are not those of the present tables and settings.
+    must_join_again: bool,
+    /// The memory of the tables and their indexes.
+    table_bytes: usize,
     groups: Groups,
     ranking: Ranking,
     /// Expressions over groups go by the settings of the query's first stream.
@@ -45,12 +54,15 @@ impl SqlEvaluator {
         } else {
             Board::new(query.limit, false)
         };
-        let scans = query.scans.iter().zip(&query.windows).zip(0..);
         SqlEvaluator {
             query: query.clone(),
-            windows: scans
-                .map(|((scan, window), number)| ScanWindow::new(number, scan, window.extent))
+            windows: (0..query.scans.len())
+                .map(|scan| ScanWindow::new(query, scan))
                 .collect(),
+            table_version: TableVersion::new(query, start),
+            tables: Vec::new(),
+            must_join_again: false,
+            table_bytes: 0,
             groups: Groups::new(query),
             ranking: Ranking::new(query, board),
             environment: StreamEnvironment::default(),
@@ -63,13 +75,37 @@ impl SqlEvaluator {
         }
     }
 
+    /// Gives the evaluator a version of its tables. None says that this version is the same as the one it has.
+    pub fn supply(&mut self, version: u64, statics: Option<&Statics>) -> Kept {
+        self.table_version.supplied = Some(version);
+        if let Some(statics) = statics {
+            self.tables = guarded(|| LoadedTable::all(&self.query, statics))?;
+            self.must_join_again = true;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn join_again(&mut self) {
+        self.must_join_again = false;
+        self.table_bytes = self.tables.iter().map(|table| table.bytes()).sum();
+        let environment = &mut self.environment.environment;
+        for window in &mut self.windows {
+            if let Some(joiner) = &mut window.joiner {
+                joiner.use_tables(&self.query, &self.tables, environment);
+                self.table_bytes += joiner.bytes();
+                window.join_again(&mut self.groups, environment);
+            }
+        }
+    }
+
     /// Moves each window by at most `piece` items, and tells whether all are then at the instant.
     #[inline]
     fn move_windows(&mut self, schedule: &Schedule<WaitingItems>, instant: &Instant, piece: u64) -> bool {
         let mut is_there = true;
         for ((window, clause), holds) in self.windows.iter_mut().zip(&self.query.windows).zip(&instant.holds) {
             let items = &schedule.sources[clause.source].items;
-            self.work += window.move_towards(holds, piece, items, &mut self.groups);
+            self.work += window.move_towards(holds, piece, items, &mut self.groups, &mut self.environment.environment);
             is_there &= window.next >= holds.end;
         }
         is_there
@@ -97,10 +133,7 @@ impl SqlEvaluator {
 
 #[inline]
 fn check_streams(schedule: &Schedule<WaitingItems>) -> Kept {
-    match schedule.sources.iter().find_map(|source| source.items.failure.as_ref()) {
-        Some(reason) => Err(Failure(reason.clone())),
-        None => Ok(()),
-    }
+    schedule.sources.iter().try_for_each(|source| source.items.check())
 }
 
 impl Evaluator for SqlEvaluator {
@@ -116,6 +149,11 @@ impl Evaluator for SqlEvaluator {
     }
 
     #[inline]
+    fn awaited_for(&mut self, instant: &Instant) -> Option<Pause> {
+        self.table_version.awaited_for(instant)
+    }
+
+    #[inline]
     fn step_towards(
         &mut self,
         schedule: &Schedule<WaitingItems>,
@@ -123,13 +161,25 @@ impl Evaluator for SqlEvaluator {
         _is_wanted: bool,
     ) -> Result<bool, Failure> {
         check_streams(schedule)?;
-        if !self.move_windows(schedule, instant, PIECE) {
-            return Ok(false);
-        }
         let first = &schedule.sources[0];
         let may_have_changed = self.followed.replace(first.settings_version) != self.followed;
         if may_have_changed && self.environment.follow(&first.grid, &first.timezone) {
             self.groups.note_all_changed();
+            self.must_join_again = true;
+        }
+        if self.must_join_again {
+            self.join_again();
+        }
+        let is_there = self.move_windows(schedule, instant, PIECE);
+        if let Some(failure) = self
+            .windows
+            .iter()
+            .find_map(|window| window.joiner.as_ref()?.failure.as_ref())
+        {
+            return Err(failure.clone());
+        }
+        if !is_there {
+            return Ok(false);
         }
         Ok(self
             .ranking
@@ -162,7 +212,7 @@ impl Evaluator for SqlEvaluator {
                 .filter(|(_, clause)| clause.source == number);
             source
                 .items
-                .drop_before(readers.map(|(window, _)| window.next).min().unwrap_or(0));
+                .drop_before(readers.map(|(window, _)| window.first_needed()).min().unwrap_or(0));
         }
         if self.size(schedule).bytes > self.max_bytes {
             return Err(Failure(format!(
@@ -184,7 +234,11 @@ impl Evaluator for SqlEvaluator {
         WindowSize {
             held: self.windows.iter().map(ScanWindow::len).sum(),
             taken: self.windows.iter().map(|window| window.taken).sum(),
-            bytes: waiting + held + self.groups.bytes() + self.emitter.as_ref().map_or(0, Emitter::bytes),
+            bytes: waiting
+                + held
+                + self.table_bytes
+                + self.groups.bytes()
+                + self.emitter.as_ref().map_or(0, Emitter::bytes),
         }
     }
 

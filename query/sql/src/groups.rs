@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use gridtide_cells::expression::{Inputs, Value};
 use gridtide_instants::{Archive, Kept};
 use gridtide_language::graph::Extent;
-use gridtide_language::sql::{AggregateFunction, Figure, SqlQuery};
+use gridtide_language::sql::{AggregateFunction, Figure, Route, SqlQuery};
 use gridtide_model::{Decimal, same_bytes};
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,11 @@ use std::hash::BuildHasher;
 /// Encoded values. Two cells, or a hexagon and a number, fit in place.
 pub(crate) type Key = SmallVec<[u8; 24]>;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Slot(u32);
+
+/// The group with the empty key, in a query that has one. It is there even with no events.
+const KEYLESS: Slot = Slot(0);
 
 /// Each event looks at two groups far apart, so a group is kept within one line of the processor's cache.
 #[derive(Default, Serialize, Deserialize)]
@@ -51,8 +54,10 @@ pub(crate) struct Groups {
     /// The aggregates of all scans end to end, and where those of each scan begin.
     measures: Vec<Measure>,
     first_measures: Vec<usize>,
-    /// Without a key there is one group, which is there even with no events.
-    is_single: bool,
+    /// Whether the query has no key, or has a scan that is a single row.
+    has_keyless: bool,
+    /// A bit for each scan that is a single row. Every group sees the keyless group's figures for those.
+    single_rows: u32,
     hasher: RandomState,
     by_key: HashTable<Slot>,
     groups: Vec<Group>,
@@ -72,18 +77,22 @@ impl Groups {
     pub fn new(query: &SqlQuery) -> Groups {
         let mut measures = Vec::new();
         let mut first_measures = Vec::new();
+        let mut single_rows = 0;
         for (scan, window) in query.scans.iter().zip(&query.windows) {
-            let has_removals = scan.latest_by.is_some() || !matches!(window.extent, Extent::All { .. });
+            let has_removals =
+                scan.latest_by.is_some() || scan.joins.is_some() || !matches!(window.extent, Extent::All { .. });
+            single_rows |= u32::from(scan.route == Route::ToAll) << first_measures.len();
             first_measures.push(measures.len());
-            measures.extend(scan.aggregates.iter().map(|aggregate| Measure {
-                function: aggregate.function,
+            measures.extend(scan.aggregates.iter().map(|function| Measure {
+                function: *function,
                 has_removals,
             }));
         }
         let mut groups = Groups {
             measures,
             first_measures,
-            is_single: query.key_width() == 0,
+            has_keyless: query.key_width == 0 || single_rows != 0,
+            single_rows,
             hasher: RandomState::default(),
             by_key: HashTable::new(),
             groups: Vec::new(),
@@ -94,7 +103,7 @@ impl Groups {
             heap_bytes: 0,
             row_bytes: 0,
         };
-        if groups.is_single {
+        if groups.has_keyless {
             let slot = groups.slot_for(&[]);
             groups.note_change(slot);
         }
@@ -185,7 +194,7 @@ impl Groups {
     #[inline]
     pub fn free_if_spent(&mut self, slot: Slot) -> bool {
         let group = &mut self.groups[slot.0 as usize];
-        if group.events > 0 || group.row.is_some() || self.is_single {
+        if group.events > 0 || group.row.is_some() || self.has_keyless && slot == KEYLESS {
             return false;
         }
         group.is_in_use = false;
@@ -212,6 +221,11 @@ impl Groups {
                 .zip(&mut self.states[index * self.measures.len()..])
             {
                 self.heap_bytes += state.settle(measure.function);
+            }
+            if self.single_rows != 0 && slot == KEYLESS {
+                for other in self.slots().into_iter().filter(|other| *other != KEYLESS) {
+                    self.note_change(other);
+                }
             }
             return Some(slot);
         }
@@ -314,10 +328,19 @@ pub(crate) struct Figures<'a> {
 }
 
 impl Figures<'_> {
+    /// The index of the group that has this scan's figures.
+    #[inline(always)]
+    fn index_for(&self, scan: usize) -> usize {
+        let is_single_row = self.groups.single_rows & 1 << scan != 0;
+        if is_single_row { KEYLESS.0 as usize } else { self.index }
+    }
+
     #[inline(always)]
     fn events(&self, scan: usize) -> u64 {
         let groups = self.groups;
-        let of_scan = groups.events.get(self.index * groups.first_measures.len() + scan);
+        let of_scan = groups
+            .events
+            .get(self.index_for(scan) * groups.first_measures.len() + scan);
         *of_scan.unwrap_or(&groups.groups[self.index].events)
     }
 }
@@ -343,7 +366,7 @@ impl Inputs for Figures<'_> {
             Figure::Key(place) => part_of(&groups.groups[self.index].key, place),
             Figure::Aggregate { scan, number } => {
                 let measure = groups.first_measures[scan] + number;
-                let state = &groups.states[self.index * groups.measures.len() + measure];
+                let state = &groups.states[self.index_for(scan) * groups.measures.len() + measure];
                 state.value(groups.measures[measure].function).unwrap_or_default()
             }
         }

@@ -1,9 +1,9 @@
 //! What one event gives one scan, from the selector until its window takes it in.
 //!
 //! An item has three parts: a [`Tag`], the key of its group, and its values. Those are the value of any `LATEST BY`, and
-//! then an argument for each aggregate.
+//! then the scan's own: for most scans, an argument for each aggregate.
 
-use gridtide_instants::{Archive, Items, Kept, Numbered, Unread};
+use gridtide_instants::{Archive, Failure, Items, Kept, Numbered, Unread};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -66,10 +66,18 @@ pub struct WaitingItems {
     /// How many bytes have been dropped from the front of `bytes`.
     dropped: u64,
     /// Why the query cannot go on, once the selector has said so.
-    pub(crate) failure: Option<String>,
+    failure: Option<String>,
 }
 
 impl WaitingItems {
+    /// An error if the selector has said that the query cannot go on.
+    #[inline]
+    pub(crate) fn check(&self) -> Kept {
+        self.failure
+            .as_ref()
+            .map_or(Ok(()), |reason| Err(Failure(reason.clone())))
+    }
+
     #[inline]
     pub(crate) fn at(&self, number: u64) -> Item<'_> {
         let stored = self.items.at(number);

@@ -6,6 +6,9 @@
 //!    that came and went to their `groups`, makes the `row` of each group that has changed, and keeps the best on a `board`.
 //! 3. With several shares, each reports how its own best rows have changed, and a [`Gatherer`] ranks them all.
 //!
+//! A scan with tables gets an event's values in place of its key, and the worker's `joiner` finds its groups. `crossings`
+//! has the same selector, and then a [`CrossingsEvaluator`] in place of windows and groups.
+//!
 //! A *share* is one worker's part of the keys. An instant is *wanted* if its result is to be given; the last one before
 //! those is evaluated as a *baseline*, which the first result is compared with.
 //!
@@ -14,17 +17,22 @@
 
 mod aggregate;
 mod board;
+mod crossings;
 mod emitter;
 mod evaluator;
 mod explain;
 mod gatherer;
 mod groups;
+mod index;
 mod items;
+mod joiner;
 mod ranking;
 mod row;
 mod selector;
+mod tables;
 mod window;
 
+pub use crossings::{CrossingsEvaluator, gather_crossings};
 pub use evaluator::SqlEvaluator;
 pub use explain::explain;
 pub use gatherer::Gatherer;
@@ -32,13 +40,14 @@ pub use selector::Selector;
 
 use gridtide_cells::expression::Environment;
 use gridtide_language::graph::Extent;
-use gridtide_language::sql::SqlQuery;
+use gridtide_language::sql::{Route, SqlQuery};
 use gridtide_language::{Geography, parse_geography};
 use gridtide_model::Zone;
 
-/// Whether a query can be split over several workers, which takes more than one group.
+/// Whether a query can be split over several workers. That takes a key, of which ingest can work out some part.
 pub fn can_be_partitioned(query: &SqlQuery) -> bool {
-    query.key_width() > 0
+    let has_no_route = |route: &Route| matches!(route, Route::ByParts(parts) if parts.is_empty());
+    query.key_width > 0 && !query.scans.iter().any(|scan| has_no_route(&scan.route))
 }
 
 /// Whether a window of the query moves with every event. The query then has a result only when its rows change.

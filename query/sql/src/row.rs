@@ -46,19 +46,23 @@ impl Row {
 
     /// Each column's term in its stored form, which is empty for NULL.
     pub fn terms(&self) -> impl Iterator<Item = &str> {
-        let mut rest = self.shown();
-        std::iter::from_fn(move || {
-            let (len, after) = rest.split_first_chunk()?;
-            let (term, after) = after.split_at_checked(u32::from_le_bytes(*len) as usize)?;
-            rest = after;
-            str::from_utf8(term).ok()
-        })
+        terms_in(self.shown())
     }
 
     /// About what the row takes, with its place in a tree.
     pub fn memory(&self) -> usize {
         96 + self.bytes.len()
     }
+}
+
+/// The terms that [`write_term`] has written.
+pub(crate) fn terms_in(mut bytes: &[u8]) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (len, after) = bytes.split_first_chunk()?;
+        let (term, after) = after.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+        bytes = after;
+        str::from_utf8(term).ok()
+    })
 }
 
 /// Appends a column to the bytes of a row.

@@ -2,9 +2,9 @@
 
 use crate::StreamEnvironment;
 use crate::items::Tag;
-use gridtide_cells::expression::{Environment, EventInputs};
+use gridtide_cells::expression::{Environment, EventInputs, Expression, Inputs};
 use gridtide_instants::{Place, share_of};
-use gridtide_language::sql::{KnownStream, Scan, SqlQuery, check_sql};
+use gridtide_language::sql::{Known, KnownStream, Route, Scan, SqlQuery, check_sql};
 use gridtide_model::{Content, EventBatch, StreamColumns};
 use gridtide_rdf::projected_batch::{ProjectedBatch, ProjectedBatchWriter};
 use std::ops::Range;
@@ -25,6 +25,7 @@ pub struct Selector {
     /// Buffers for the item that is being made.
     key: Vec<u8>,
     values: Vec<u8>,
+    route: Vec<u8>,
 }
 
 impl Selector {
@@ -38,6 +39,7 @@ impl Selector {
             checked: None,
             key: Vec::new(),
             values: Vec::new(),
+            route: Vec::new(),
         }
     }
 
@@ -85,8 +87,11 @@ impl Selector {
         let columns = place.columns?;
         if self.checked.as_ref().is_none_or(|(known, _)| known != columns) {
             let own_stream = &self.query.streams[self.source];
-            let known = |stream: &str| (stream == own_stream).then(|| KnownStream::new(columns, place.grid, true));
-            let reason = check_sql(&self.query.text, &known).err().map(|error| {
+            let known = Known {
+                streams: &|stream| (stream == own_stream).then(|| KnownStream::new(columns, place.grid, true)),
+                ..Known::NOTHING
+            };
+            let reason = check_sql(&self.query.text, known).err().map(|error| {
                 format!(
                     "it does not fit its stream: line {}, column {}: {}",
                     error.line, error.column, error.problem
@@ -113,22 +118,16 @@ impl Selector {
         }
         let latest_len = self.values.len();
 
-        let mut owner = None;
+        let mut owners = 0..0;
         if scan
             .filter
             .as_ref()
             .is_none_or(|filter| filter.holds(inputs, environment))
         {
-            let has_null = write_key(&mut self.key, scan, inputs, environment);
-            // NULL equals nothing in a join, so each scan has its own group for such a key.
-            if has_null && self.query.scans.len() > 1 {
-                self.key.push(number);
-            }
-            for aggregate in &scan.aggregates {
-                aggregate
-                    .argument
-                    .evaluate(inputs, environment)
-                    .encode(&mut self.values);
+            let null_mark = (self.query.scans.len() > 1).then_some(number);
+            write_key(&mut self.key, &scan.key, null_mark, inputs, environment);
+            for value in &scan.values {
+                value.evaluate(inputs, environment).encode(&mut self.values);
             }
             if self.key.len() + self.values.len() > MAX_ITEM_BYTES {
                 return fail(
@@ -136,15 +135,24 @@ impl Selector {
                     &format!("one event gives it over {MAX_ITEM_BYTES} bytes of values; select fewer long texts"),
                 );
             }
-            let share = share_of(&self.key, self.shares) as usize;
-            writers[share].item([&[Tag::Row(number).byte()], &self.key, &self.values]);
-            owner = Some(share);
+            let only = |share: u32| share as usize..share as usize + 1;
+            owners = match &scan.route {
+                Route::ByKey => only(share_of(&self.key, self.shares)),
+                Route::ByParts(parts) => {
+                    write_key(&mut self.route, parts, None, inputs, environment);
+                    only(share_of(&self.route, self.shares))
+                }
+                Route::ToAll => 0..writers.len(),
+            };
+            for writer in &mut writers[owners.clone()] {
+                writer.item([&[Tag::Row(number).byte()], &self.key, &self.values]);
+            }
         }
         if scan.latest_by.is_some() {
             for (_, writer) in writers
                 .iter_mut()
                 .enumerate()
-                .filter(|(share, _)| Some(*share) != owner)
+                .filter(|(share, _)| !owners.contains(share))
             {
                 writer.item([&[Tag::Replacement(number).byte()], &[], &self.values[..latest_len]]);
             }
@@ -152,18 +160,27 @@ impl Selector {
     }
 }
 
-/// Replaces `key` by that of the event's group, and tells whether any part of it is NULL.
+/// Replaces `key` by the values of `parts`. NULL equals nothing in a join, so where scans are joined, each has a group of
+/// its own for a key with a NULL. Such a key ends in `null_mark`.
 #[inline]
-fn write_key(key: &mut Vec<u8>, scan: &Scan, inputs: &EventInputs, environment: &mut Environment) -> bool {
+pub(crate) fn write_key(
+    key: &mut Vec<u8>,
+    parts: &[Expression],
+    null_mark: Option<u8>,
+    inputs: &impl Inputs,
+    environment: &mut Environment,
+) {
     key.clear();
     let mut has_null = false;
-    for part in &scan.key {
+    for part in parts {
         part.inspect(inputs, environment, |value| {
             has_null |= value.is_null();
             value.encode(key);
         });
     }
-    has_null
+    if has_null {
+        key.extend(null_mark);
+    }
 }
 
 #[cold]

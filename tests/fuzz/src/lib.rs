@@ -3,6 +3,7 @@
 mod logs;
 mod queries;
 mod sql;
+mod tables;
 mod text;
 
 pub struct Target {
@@ -13,7 +14,7 @@ pub struct Target {
     pub check: fn(&[u8]) -> bool,
 }
 
-pub static TARGETS: [Target; 6] = [
+pub static TARGETS: [Target; 7] = [
     Target {
         name: "trips",
         seeds: text::trip_seeds,
@@ -38,6 +39,11 @@ pub static TARGETS: [Target; 6] = [
         name: "sql",
         seeds: sql::seeds,
         check: sql::check,
+    },
+    Target {
+        name: "tables",
+        seeds: tables::seeds,
+        check: tables::check,
     },
     Target {
         name: "logs",

@@ -1,13 +1,14 @@
 //! The text of queries and updates. What is accepted is also run.
 
+use gridtide_cells::table::table_key;
 use gridtide_language::graph::{is_graph_query, parse_update};
 use gridtide_language::{canonical_text, parse_query};
 use gridtide_local::{LocalQuery, StaticGraphs};
 use gridtide_model::{EventBatch, Millis};
 use gridtide_plans::{Budget, Pause, Place, Plan, Selector, Start, apply_update};
-use gridtide_rdf::statics::StaticGraph;
-use gridtide_testkit::graphs;
+use gridtide_rdf::statics::{GraphVersion, StaticGraph};
 use gridtide_testkit::random::{self, Pcg64, SeedableRng};
+use gridtide_testkit::{graphs, sql};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -20,14 +21,16 @@ static EVENTS: LazyLock<EventBatch> = LazyLock::new(|| {
         .map(graphs::packed)
         .collect()
 });
+pub static TABLE: LazyLock<GraphVersion> = LazyLock::new(|| sql::Table::random(&mut Pcg64::seed_from_u64(3)).version());
 static STATICS: LazyLock<StaticGraphs> = LazyLock::new(|| {
-    let version = graphs::version(&graphs::triples(&mut Pcg64::seed_from_u64(2), 4));
-    [(
-        graphs::STATIC_GRAPH.to_owned(),
-        StaticGraph {
-            versions: vec![version],
-        },
-    )]
+    let graph = graphs::version(&graphs::triples(&mut Pcg64::seed_from_u64(2), 4));
+    let only = |version| StaticGraph {
+        versions: vec![version],
+    };
+    [
+        (graphs::STATIC_GRAPH.to_owned(), only(graph)),
+        (table_key(sql::TABLE), only(TABLE.clone())),
+    ]
     .into()
 });
 

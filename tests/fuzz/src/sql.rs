@@ -1,8 +1,9 @@
 //! The text of SQL. What is accepted is also run, whether or not it fits its stream.
 
-use crate::queries::run;
-use gridtide_language::fit_to_streams;
+use crate::queries::{TABLE, run};
+use gridtide_cells::table::TableSchema;
 use gridtide_language::sql::is_sql;
+use gridtide_language::{Surroundings, fit_to_columns, put_table_remedy};
 use gridtide_model::{EventBatch, Settings};
 use gridtide_plans::Plan;
 use gridtide_testkit::random::{Pcg64, SeedableRng};
@@ -14,6 +15,11 @@ static EVENTS: LazyLock<EventBatch> = LazyLock::new(|| sql::batch(&sql::rows(&mu
 pub fn seeds() -> Vec<Vec<u8>> {
     let rng = &mut Pcg64::seed_from_u64(1);
     let mut seeds: Vec<String> = (0..30).map(|_| sql::query(rng, &["a"]).text).collect();
+    for _ in 0..5 {
+        seeds.push(sql::query_with_table(rng, &["a"]).text);
+        seeds.push(sql::query_with_single_row(rng, &["a"]).text);
+        seeds.push(sql::Crossings::random(rng, "a").text);
+    }
     seeds.extend(
         [
             "SELECT * FROM a [LATEST BY who] -- why",
@@ -34,7 +40,13 @@ pub fn check(data: &[u8]) -> bool {
         columns: sql::columns(),
         ..Settings::default()
     };
-    let fitted = fit_to_streams(text, &|_| Some((settings.clone(), true)));
+    let schema = TableSchema::of_packed(TABLE.triples, &TABLE.added).expect("the table has just been packed");
+    let surroundings = Surroundings {
+        streams: &|_| Some((settings.clone(), true)),
+        tables: &|name| (name == sql::TABLE).then(|| schema.clone()),
+        remedy: &put_table_remedy,
+    };
+    let fitted = fit_to_columns(text, surroundings);
     let Ok(plan) = Plan::parse(fitted.as_deref().unwrap_or(text)) else {
         assert!(fitted.is_err(), "a query that fits its stream has a plan");
         return false;

@@ -72,8 +72,12 @@ pub fn results(query: &CellQuery, trips: &[Trip]) -> Vec<QueryResult> {
         let mut rows = candidates(query.measure, query.min_trips as usize, &located, trip.time());
         rows.retain(|row| {
             query.within.is_none_or(|within| {
-                let low = within.north_west;
-                let high = within.south_east;
+                if let Some((circle, grid)) = within.circle.zip(query.grid) {
+                    let ends = [circle.centre, grid.centre(row.cell)].map(|point| point.degrees().into());
+                    return gridtide_cells::regions::metres_between(ends[0], ends[1]) <= circle.metres.into();
+                }
+                let low = within.rectangle.north_west;
+                let high = within.rectangle.south_east;
                 (low.x()..=high.x()).contains(&row.cell.x()) && (low.y()..=high.y()).contains(&row.cell.y())
             })
         });

@@ -91,7 +91,8 @@ pub fn query_of_query_group(own: &mut Pcg64, query_group: u64, stream: &str) -> 
     let kind = pick(rng, &kinds);
     let k = pick(own, &[1, 2, 3, 10, 50]);
     let cell = pick(rng, &[37, 125, 250, 500]);
-    let within = pick(own, &["", "", ", within=1.1:2.3", ", within=2.2:30.30"]);
+    let circle = ", near=41.472:-74.909, radius=600m, shape=circle";
+    let within = pick(own, &["", "", ", within=1.1:2.3", ", within=2.2:30.30", circle]);
     let filter = pick(rng, &["", "", "", &format!(", where=({FILTER})")]).to_owned();
     let least = pick(rng, &["", "", "", ", min_trips=2", ", min_trips=4"]);
     format!("{kind}, k={k}, cell={cell}{within}{filter}{least}, stream={stream})")

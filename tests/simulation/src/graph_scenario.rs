@@ -1,7 +1,7 @@
 //! One run with graph queries or SQL over two streams, under the same trouble as a run with cell queries.
 //!
-//! Either the queries run from the start and are checked against the producers' own events, or queries, static graphs
-//! and streams are meddled with throughout and the check is against the logs.
+//! Either the queries run from the start and are checked against the producers' own events, or queries, static graphs,
+//! tables and streams are meddled with throughout and the check is against the logs.
 
 use crate::clients::Clients;
 use crate::founding::{complete, found_cluster, registration};
@@ -11,6 +11,7 @@ use crate::subscribers::{PrefixSubscriber, Subscriber};
 use crate::transcript::Shown;
 use crate::trouble::{RECOVERY, Trouble};
 use crate::world::World;
+use gridtide_cells::table::table_key;
 use gridtide_local::{GraphOptions, Network, Query};
 use gridtide_model::{Admission, EntryIndex, GraphResult, ResultKind, Settings};
 use gridtide_plans::{Budget, Place, Plan};
@@ -94,7 +95,7 @@ impl Run {
                 }),
             );
         }
-        let statics = new_statics(&mut world);
+        let statics = new_statics(&mut world, language);
         complete(&mut world, &Kind::ChangeGraphs(statics.clone()));
         let texts = Texts::new(&mut world.rng, language);
         let definitions = QUERIES
@@ -307,14 +308,27 @@ fn from_input(
     assert_eq!(network.finish(results).expect("a collector cannot fail"), []);
 }
 
-fn new_statics(world: &mut World) -> GraphChanges {
-    GraphChanges {
-        changed: [(
+fn new_statics(world: &mut World, language: Language) -> GraphChanges {
+    let rng = &mut world.rng;
+    let (key, version) = match language {
+        Language::Sparql => (
             graphs::STATIC_GRAPH.to_owned(),
-            graphs::version(&graphs::triples(&mut world.rng, 4)).into(),
-        )]
-        .into(),
+            graphs::version(&graphs::triples(rng, 4)),
+        ),
+        Language::Sql => (table_key(sql::TABLE), sql::Table::random(rng).version()),
+    };
+    GraphChanges {
+        changed: [(key, version.into())].into(),
         ..GraphChanges::default()
+    }
+}
+
+fn sql_text(rng: &mut Pcg64, streams: &[&str]) -> String {
+    match (rng.random_range(0..6), streams) {
+        (0 | 1, [stream]) => sql::Crossings::random(rng, stream).text,
+        (0..=2, _) => sql::query_with_table(rng, streams).text,
+        (3, _) => sql::query_with_single_row(rng, streams).text,
+        _ => sql::query(rng, streams).text,
     }
 }
 
@@ -331,7 +345,7 @@ impl Texts {
             let windows = graphs::windows(rng, streams);
             let text = match language {
                 Language::Sparql => graphs::query_over(rng, &windows),
-                Language::Sql => sql::query(rng, streams).text,
+                Language::Sql => sql_text(rng, streams),
             };
             (windows, text)
         });
@@ -342,7 +356,7 @@ impl Texts {
     fn definition(&self, rng: &mut Pcg64, name: &str, streams: &[&str]) -> QueryDefinition {
         let (windows, template) = &self.examples[streams.len() - 1];
         let text = match rng.random_range(0..8) {
-            0..6 if self.language == Language::Sql => sql::query(rng, streams).text,
+            0..6 if self.language == Language::Sql => sql_text(rng, streams),
             _ if self.language == Language::Sql => template.clone(),
             0 | 1 => graphs::query(rng, streams),
             2 | 3 => graphs::query_over(rng, windows),
@@ -382,7 +396,7 @@ fn meddle(world: &mut World, definitions: &[QueryDefinition], texts: &Texts) {
             names: vec!["fleeting".to_owned()],
         }),
         9 => Kind::ResetStream(pick(&mut world.rng, &STREAMS).into()),
-        _ => Kind::ChangeGraphs(new_statics(world)),
+        _ => Kind::ChangeGraphs(new_statics(world, texts.language)),
     };
     tracing::debug!("{} ms: the operator asks for {command:?}", world.now);
     world.ask(|core, reply, now| core.change(command, reply, now));

@@ -375,13 +375,14 @@ impl PrefixSubscriber {
 
     /// Gives the call the groups that there are now, after connecting if need be. With no leader, the call ends.
     fn search(&mut self, world: &mut World) {
-        let Some((groups, registry)) = world.look(|overview| (overview.groups(""), overview.registry.clone())) else {
+        let listing = world.look(|overview| (overview.groups(""), overview.registry.clone(), overview.term));
+        let Some((groups, registry, term)) = listing else {
             self.call = None;
             return;
         };
         let call = self.call.get_or_insert_with(|| {
             let Habits { reader, plans, .. } = self.habits.clone();
-            let subscription = PrefixSubscription::new(&self.request, &groups, BTreeMap::new(), reader, plans);
+            let subscription = PrefixSubscription::new(&self.request, &groups, term, BTreeMap::new(), reader, plans);
             Call::new(subscription)
         });
         let followed = call.subscription.follow(&groups, &registry);

@@ -98,7 +98,7 @@ impl Transcript {
             has_gap: !response.gap.is_empty(),
             ..Delivery::default()
         };
-        deliver(response, 0, &mut delivery).expect("a response can be read");
+        deliver(response, 0, &Default::default(), &mut delivery).expect("a response can be read");
         self.deliveries.push(delivery);
     }
 

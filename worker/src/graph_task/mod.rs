@@ -186,13 +186,13 @@ impl GraphTask {
     /// Does a bounded piece of work, and tells whether it did any.
     fn run(&mut self, post: &mut Post, now: Now) -> bool {
         if self.pause.is_some()
-            || self.snapshots.awaited.is_some()
+            || !self.snapshots.awaited.is_empty()
             || self.sent >= self.acknowledged + REPORTS_IN_FLIGHT
         {
             return false;
         }
         let mut results = Vec::new();
-        self.runner.seek_rest(self.snapshots.is_due(&self.runner, now));
+        self.runner.set_rests(self.snapshots.rests(&self.runner, now));
         let mut outcome = match self.failure.take() {
             Some(failure) => Err(failure),
             None => self.runner.run(&mut results),

@@ -1,10 +1,13 @@
 //! The snapshot that a graph query's task begins from, and those that it takes. Each keeps the thread busy until it is done.
+//!
+//! A partitioned job's snapshot has a part from each share. They must all be as of one cursor, so they go by the count of
+//! events, and not by each worker's own memory and clock.
 
 use crate::snapshot_policy::{SnapshotPolicy, warn_not_saved};
 use crate::snapshot_store::SnapshotStore;
 use crate::tasks::Resources;
 use gridtide_node::Now;
-use gridtide_plans::{Failure, Runner, SNAPSHOT_FORMAT};
+use gridtide_plans::{Failure, Rests, Runner, SNAPSHOT_FORMAT};
 use gridtide_proto::internal::{GraphPlan, SnapshotPart};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,64 +19,80 @@ const SLOWEST_DISK: f64 = 50e6;
 pub(super) struct Snapshots {
     store: Arc<SnapshotStore>,
     policy: SnapshotPolicy,
-    /// The snapshot to begin from, until it is loaded.
-    pub awaited: Option<SnapshotPart>,
-    /// What the task's snapshots are of, with the id of the latest. None if the task takes no snapshots.
+    /// The parts of the snapshot to begin from that have not been loaded.
+    pub awaited: Vec<SnapshotPart>,
+    /// What the task's snapshots are of, with a seed for their ids. None if the task takes no snapshots.
     saves: Option<SnapshotPart>,
+    /// The task's share, and the number of events from one snapshot to the next, if a snapshot has several parts.
+    in_step: Option<(u32, u64)>,
 }
 
 impl Snapshots {
     pub fn new(resources: &Resources, plan: &GraphPlan, now: Now) -> Snapshots {
-        if let Some(source) = &plan.resumes {
+        for source in &plan.resumes {
             resources.snapshot_store.want(source);
         }
-        // The coordinator may assign a job twice, and the two runs' snapshots must not be taken for each other.
-        let saves = plan.saves.clone().map(|part| SnapshotPart {
-            snapshot: xxh3_64_with_seed(&now.wall_micros.to_le_bytes(), part.snapshot),
-            format: SNAPSHOT_FORMAT,
-            ..part
+        let least_held = resources.tuning.snapshot_above;
+        let has_parts = plan.saves.as_ref().is_some_and(|part| part.parts > 1);
+        let saves = plan.saves.clone().map(|mut part| {
+            // The coordinator may assign a job twice, and the two runs' snapshots must not be taken for each other. Runs
+            // that go by the count of events take the same ones.
+            if !has_parts {
+                part.snapshot = xxh3_64_with_seed(&now.wall_micros.to_le_bytes(), part.snapshot);
+            }
+            part.format = SNAPSHOT_FORMAT;
+            part
         });
         Snapshots {
             store: resources.snapshot_store.clone(),
-            policy: SnapshotPolicy::new(resources.tuning.snapshot_above),
-            awaited: plan.resumes.as_ref().and_then(|source| source.part.clone()),
+            policy: SnapshotPolicy::new(least_held),
+            awaited: plan.resumes.iter().filter_map(|source| source.part.clone()).collect(),
             saves,
+            in_step: has_parts.then_some((plan.share, least_held.max(1))),
         }
     }
 
-    /// Loads the awaited snapshot, unless that is still on its way.
+    /// Loads the awaited parts, but for those that are still on their way.
     pub fn resume(&mut self, runner: &mut Runner, now: Now) -> Result<(), Failure> {
-        let Some(part) = self.awaited.take_if(|part| !self.store.is_on_its_way(part.id())) else {
-            return Ok(());
-        };
-        let mut chunks = self.store.open_part(part.id())?;
-        if let Err(failure) = runner.load(&mut || chunks.read()) {
-            chunks.discard();
-            return Err(failure);
+        for part in self.awaited.extract_if(.., |part| !self.store.is_on_its_way(part.id())) {
+            let mut chunks = self.store.open_part(part.id())?;
+            if let Err(failure) = runner.load(&mut || chunks.read()) {
+                chunks.discard();
+                return Err(failure);
+            }
+            self.policy.note_snapshot(runner.size(), now);
         }
-        self.policy.note_snapshot(runner.size(), now);
         Ok(())
     }
 
     /// For how long a snapshot may keep the thread busy.
     pub fn allowance(&self, runner: &Runner) -> Duration {
-        let bytes = self
-            .awaited
-            .as_ref()
-            .map_or(runner.size().bytes as u64, |part| 2 * part.bytes);
-        Duration::from_secs_f64(bytes as f64 / SLOWEST_DISK)
+        let awaited: u64 = self.awaited.iter().map(|part| 2 * part.bytes).sum();
+        Duration::from_secs_f64(awaited.max(runner.size().bytes as u64) as f64 / SLOWEST_DISK)
     }
 
-    pub fn is_due(&self, runner: &Runner, now: Now) -> bool {
-        self.saves.is_some() && self.policy.is_due(runner.size(), now)
+    pub fn rests(&self, runner: &Runner, now: Now) -> Rests {
+        match self.in_step {
+            Some((_, events)) => Rests::Every(events),
+            None if self.saves.is_some() && self.policy.is_due(runner.size(), now) => Rests::WhereverPossible,
+            None => Rests::Never,
+        }
     }
 
     pub fn save(&mut self, runner: &mut Runner, now: Now) {
-        let Some(part) = &mut self.saves else { return };
-        part.snapshot = part.snapshot.wrapping_add(1);
-        part.id = part.snapshot;
+        let Some(template) = &mut self.saves else { return };
+        let mut part = template.clone();
+        if let Some((share, _)) = self.in_step {
+            let (_, position) = runner.progress(0);
+            part.snapshot = xxh3_64_with_seed(&position.to_le_bytes(), template.snapshot);
+            part.id = xxh3_64_with_seed(&share.to_le_bytes(), part.snapshot);
+        } else {
+            template.snapshot = template.snapshot.wrapping_add(1);
+            part.snapshot = template.snapshot;
+            part.id = part.snapshot;
+        }
         self.policy.note_snapshot(runner.size(), now);
-        if let Err(failure) = write(&self.store, part.clone(), runner) {
+        if let Err(failure) = write(&self.store, part, runner) {
             warn_not_saved(&failure);
         }
     }

@@ -1,6 +1,6 @@
 //! `run` over files: opens each stream's inputs, fits the queries to them, and feeds them through.
 
-use super::{Conclusion, Run};
+use super::{Conclusion, Run, fit_to_run, schema_in, table_remedy};
 use crate::Usage;
 use crate::flags::{Expectation, QueryText, StreamInput};
 use crate::intake::Intake;
@@ -9,13 +9,13 @@ use crate::screen::{Screen, say};
 use anyhow::Context;
 use gridtide_formats::generate;
 use gridtide_formats::input::{Opened, Pacer};
-use gridtide_formats::output::{Sink, Subject};
-use gridtide_language::{DEFAULT_STREAM, Zone, names_columns};
+use gridtide_formats::output::{Sink, Subject, Zones};
+use gridtide_language::{DEFAULT_STREAM, Zone, ZoneTable, names_columns};
 use gridtide_local::{GraphOptions, Network, Plan, Query, StaticGraphs};
 use gridtide_model::{Admission, Position, SILENCE, Settings};
 use gridtide_plans::{Failure, Place, StreamFacts};
 use gridtide_proto::v1::StreamSettings;
-use gridtide_replay::subject_of;
+use gridtide_replay::{atlas_for, subject_of};
 use std::time::Duration;
 
 /// What runs when there is no input: about a day.
@@ -57,8 +57,11 @@ impl Run {
         for input in inputs {
             streams.push(self.open(input, queries)?);
         }
+        for stream in &streams {
+            check_zones(&stream.settings, &options.statics).map_err(|problem| Usage(format!("--zones: {problem}")))?;
+        }
         for query in queries.iter_mut() {
-            fit(query, &mut streams)?;
+            fit(query, &mut streams, &options.statics)?;
         }
         let queries = &*queries;
         let settings: Vec<Settings> = queries
@@ -75,7 +78,7 @@ impl Run {
         for (number, (name, plan)) in names.iter().zip(&plans).enumerate() {
             let facts: Vec<StreamFacts> = plan.streams().iter().map(|stream| facts_of(stream, &streams)).collect();
             queries[number].warn(name, plan, &facts, &options.statics);
-            begin(sink, number, name, plan, &settings[number])?;
+            begin(sink, number, name, plan, &settings[number], &options.statics)?;
         }
 
         let sources = streams.into_iter().map(|stream| self.start(stream, &rejects, screen));
@@ -194,14 +197,24 @@ impl Run {
     }
 }
 
+fn check_zones(settings: &Settings, statics: &StaticGraphs) -> Result<(), String> {
+    let Some(zones) = ZoneTable::parse(&settings.zones)? else {
+        return Ok(());
+    };
+    let table = &zones.table;
+    zones
+        .check(&schema_in(statics, table).ok_or_else(|| format!("there is no table {table}; {}", table_remedy(table)))?)
+}
+
 /// Checks a query against the columns of its streams. One that their starts do not show may yet come later in a file.
-fn fit(query: &mut QueryText, streams: &mut [OpenStream]) -> anyhow::Result<()> {
+fn fit(query: &mut QueryText, streams: &mut [OpenStream], statics: &StaticGraphs) -> anyhow::Result<()> {
     let try_to_fit = |query: &mut QueryText, streams: &[OpenStream]| {
-        query.fit(&|name| {
+        let known = |name: &str| {
             let stream = streams.iter().find(|stream| stream.input.stream == name)?;
             let has_events = stream.opened.has_rows() || stream.input.inputs.is_empty();
             Some((stream.settings.clone(), has_events))
-        })
+        };
+        fit_to_run(query, &known, statics)
     };
     if try_to_fit(query, streams).is_ok() {
         return Ok(());
@@ -242,17 +255,28 @@ fn facts_of(name: &str, streams: &[OpenStream]) -> StreamFacts {
 }
 
 /// Tells the sink of a query. `settings` are those of its first stream.
-fn begin(sink: &mut dyn Sink, number: usize, name: &str, plan: &Query, settings: &Settings) -> anyhow::Result<()> {
+fn begin(
+    sink: &mut dyn Sink,
+    number: usize,
+    name: &str,
+    plan: &Query,
+    settings: &Settings,
+    statics: &StaticGraphs,
+) -> anyhow::Result<()> {
     let begun = match plan {
         Query::Cell(query) => {
             let subject = Subject {
                 name: name.to_owned(),
                 query: query.clone(),
                 zone: Zone::named(&settings.timezone).map_err(anyhow::Error::msg)?,
+                zones: Zones::of(settings, &atlas_for(None, settings, statics, sink)?),
             };
             sink.begin(number, subject)
         }
-        Query::Graph(plan) => sink.begin_graph(number, subject_of(name, plan, settings)),
+        Query::Graph(plan) => {
+            let atlas = atlas_for(Some(plan), settings, statics, sink)?;
+            sink.begin_graph(number, subject_of(name, plan, settings, &atlas))
+        }
     };
     begun.context("cannot write results")
 }

@@ -2,14 +2,18 @@
 
 mod input;
 
+use super::table::{read_version, table_name};
 use crate::Usage;
 use crate::flags::{self, BudgetFlags, ColumnFlags, GraphFlags, InputFlags, OutputFlags, QueryText, StreamFlags};
 use crate::report::Summary;
 use crate::screen::Screen;
 use anyhow::{Context, bail};
+use gridtide_cells::table::{TableSchema, table_key};
 use gridtide_formats::input::read_static_graph;
 use gridtide_formats::output::Sink;
+use gridtide_language::{Surroundings, fit_to_columns};
 use gridtide_local::{GraphOptions, Query, StaticGraphs};
+use gridtide_model::Settings;
 use gridtide_rdf::statics::StaticGraph;
 use gridtide_replay::Recording;
 use gridtide_storage::{Disk, Folder};
@@ -19,10 +23,10 @@ use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// SQL, `routes`, `areas(k=5)`, C-SPARQL or RSP-QL, or a file that holds it; may be repeated
+    /// SQL, `crossings(…)`, `routes`, `areas(k=5)`, C-SPARQL or RSP-QL, or a file that holds it; may be repeated
     #[arg(long = "query", short, value_name = "Q", required_unless_present = "replay")]
     queries: Vec<String>,
-    /// The queries' names in the output, in order [default: routes, areas, or that after REGISTER]; with --replay
+    /// The queries' names in the output, in order [default: routes, areas, crossings, or that after REGISTER]; with --replay
     /// alone, which to replay
     #[arg(long = "name", value_name = "NAME", value_parser = flags::name)]
     names: Vec<String>,
@@ -40,6 +44,9 @@ pub struct Run {
     columns: ColumnFlags,
     #[command(flatten)]
     output: OutputFlags,
+    /// Give the table NAME the rows in FILE, which is GeoJSON, CSV or Parquet; may be repeated
+    #[arg(long = "table", value_name = "NAME=FILE", value_parser = table_file)]
+    tables: Vec<(String, PathBuf)>,
     /// Give the static graph IRI the triples in FILE; may be repeated
     #[arg(long = "static", value_name = "IRI=FILE", value_parser = static_file, help_heading = "Graph queries")]
     statics: Vec<(String, PathBuf)>,
@@ -76,6 +83,7 @@ impl Run {
         for (index, plan) in plans.iter().enumerate() {
             let own = match plan {
                 Query::Cell(query) => query.kind(),
+                Query::Graph(plan) if plan.sql().is_some_and(|query| query.crossings.is_some()) => "crossings",
                 Query::Graph(plan) => plan.name().unwrap_or("query"),
             };
             let default = if names.iter().any(|earlier| earlier == own) {
@@ -93,7 +101,8 @@ impl Run {
         NonZeroUsize::new(self.workers.map_or_else(default, usize::from)).unwrap_or(NonZeroUsize::MIN)
     }
 
-    /// With the graphs of `--static` in place of those among `statics`. Refuses a query that reads another.
+    /// With the graphs of `--static` and the tables of `--table` in place of those among `statics`. Refuses a query that
+    /// reads another graph.
     fn graph_options(&self, queries: &[QueryText], mut statics: StaticGraphs) -> anyhow::Result<GraphOptions> {
         for (iri, file) in &self.statics {
             statics.insert(
@@ -103,9 +112,13 @@ impl Run {
                 },
             );
         }
+        for (name, file) in &self.tables {
+            let versions = vec![read_version(file)?];
+            statics.insert(table_key(name), StaticGraph { versions });
+        }
         for (query, plan) in queries.iter().filter_map(|query| Some((query, query.graph.as_ref()?))) {
             let remedy = |iri: &str| format!("give it with --static {iri}=FILE");
-            plan.check_statics(|iri| statics.contains_key(iri), remedy)
+            plan.check_graphs(|iri| statics.contains_key(iri), remedy)
                 .map_err(|error| query.refuse(error))?;
         }
         let shares = self.workers.map_or(1, u32::from);
@@ -122,7 +135,8 @@ impl Run {
             Recording::open(&node_folders(folder).with_context(|| format!("cannot read {}", folder.display()))?)?;
         let options = self.graph_options(queries, recording.statics.clone())?;
         for query in queries.iter_mut() {
-            query.fit(&|stream| Some((recording.settings(stream).ok()?.clone(), true)))?;
+            let streams = |stream: &str| Some((recording.settings(stream).ok()?.clone(), true));
+            fit_to_run(query, &streams, &options.statics)?;
         }
         if !queries.is_empty() {
             let plans = queries
@@ -178,6 +192,34 @@ impl Conclusion {
         }
         Ok(())
     }
+}
+
+fn schema_in(statics: &StaticGraphs, table: &str) -> Option<TableSchema> {
+    let version = statics.get(&table_key(table))?.versions.last()?;
+    TableSchema::of_packed(version.triples, &version.added).ok()
+}
+
+fn table_remedy(name: &str) -> String {
+    format!("give it with --table {name}=FILE")
+}
+
+/// Checks a query against the columns of its streams and tables. [`Surroundings`] explains `streams`.
+fn fit_to_run(
+    query: &mut QueryText,
+    streams: &dyn Fn(&str) -> Option<(Settings, bool)>,
+    statics: &StaticGraphs,
+) -> anyhow::Result<()> {
+    let surroundings = Surroundings {
+        streams,
+        tables: &|name| schema_in(statics, name),
+        remedy: &table_remedy,
+    };
+    query.fit(|text| fit_to_columns(text, surroundings))
+}
+
+fn table_file(text: &str) -> Result<(String, PathBuf), String> {
+    let (name, file) = text.split_once('=').ok_or("give the table and the file as NAME=FILE")?;
+    Ok((table_name(name)?, file.into()))
 }
 
 fn static_file(text: &str) -> Result<(String, PathBuf), String> {

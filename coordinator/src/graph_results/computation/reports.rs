@@ -99,7 +99,8 @@ impl GraphComputation {
             return self.start_over(job, &reason, context);
         }
         let script = self.script.as_ref();
-        let was_placed_for_snapshots = script.is_some_and(|script| script.is_partitionable() && script.is_long());
+        let was_placed_for_snapshots =
+            script.is_some_and(|script| script.is_partitionable() && script.is_better_whole());
         if was_placed_for_snapshots && !self.must_be_partitioned {
             self.must_be_partitioned = true;
             let reason = format!("it is now partitioned, since on one worker, {reason}");

@@ -120,10 +120,9 @@ impl GraphComputation {
             .clamp(1, workers.len().max(1))
     }
 
-    /// Whether a job should be split by its keys over all workers. Only a whole job has snapshots, which long windows
-    /// are better off with.
+    /// Whether a job should be split by its keys over all workers.
     fn should_partition(&self, script: &Script, capacity: &Capacity) -> bool {
-        let is_better_split = self.must_be_partitioned || capacity.may_partition && !script.is_long();
+        let is_better_split = self.must_be_partitioned || capacity.may_partition && !script.is_better_whole();
         script.is_partitionable() && !self.must_be_placed && is_better_split
     }
 
@@ -172,8 +171,8 @@ impl GraphComputation {
     ) -> GraphJob {
         let id = supervision.new_job_id();
         let is_partitioned = self.should_partition(script, capacity);
-        let is_whole = !is_partitioned || supervision.workers.len() == 1;
-        let snapshot = if is_whole && self.jobs.may_use_snapshot() {
+        let has_snapshots = !is_partitioned || supervision.workers.len() == 1 || script.plan.has_snapshots_in_shares();
+        let snapshot = if has_snapshots && self.jobs.may_use_snapshot() {
             supervision
                 .snapshots
                 .best(self.subject(), script.hash, self.log.through)
@@ -202,10 +201,11 @@ impl GraphComputation {
         if let Some(snapshot) = snapshot {
             let name = &self.query_version.name;
             tracing::info!("query {name} continues from a snapshot at {}", snapshot.cursor);
-            plan.resumes = snapshot.parts.first().map(|copies| copies.source.clone());
+            plan.resumes = snapshot.parts.iter().map(|copies| copies.source.clone()).collect();
         }
-        if is_whole && self.replay.is_none() {
-            plan.saves = Some(supervision.snapshot_template(id, self.subject(), script.hash, 1));
+        if has_snapshots && self.replay.is_none() {
+            let parts = if is_partitioned { workers.len() } else { 1 };
+            plan.saves = Some(supervision.snapshot_template(id, self.subject(), script.hash, parts));
         }
         let backtest_start = epoch
             .quiet_until()

@@ -17,7 +17,6 @@ use gridtide_node::{NodeId, Now, Post};
 use gridtide_plans::{Budget, Gatherer, take_instant};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Assignment, GraphPlan, GraphProgress, GraphReport, JobId, JobPlan, Statics};
-use gridtide_rdf::statics::select;
 use share::Share;
 use std::time::Duration;
 
@@ -59,7 +58,7 @@ impl GraphJob {
         let after = plan.after.map(GraphCursor::from).filter(|after| !after.is_start());
         let first_time = after.map_or(epoch.start_time(), |after| after.time);
         let from_time = first_time.max(quiet_until.unwrap_or(Millis::NEVER));
-        let snapshot = plan.resumes.as_ref().and_then(|source| source.part.as_ref());
+        let snapshot = plan.resumes.first().and_then(|source| source.part.as_ref());
         let mut feeds = Vec::new();
         for (source, part) in epoch.parts.iter().enumerate() {
             let feed_plan = JobPlan {
@@ -180,35 +179,26 @@ impl GraphJob {
         gatherer.gather(&parts).map_err(|failure| Trouble::Failed(failure.0))
     }
 
-    /// Sends a worker what the query reads of one version of its static graphs.
+    /// Sends a worker what the query reads of one version of its static graphs or tables.
     fn send_statics(&mut self, slot: usize, version: BarrierId, context: &mut Context) -> Result<(), Trouble> {
         let share = &mut self.shares[slot];
         if !share.are_statics_due(version, context.now) {
             return Ok(());
         }
-        let plan = &self.script.plan;
-        let mut statics = Statics {
+        let stored = |key: &str| context.catalogue.graphs.get(key).cloned().map(Into::into);
+        let selected = self.script.plan.select_statics(version.0, stored);
+        let mut graphs = selected.map_err(|failure| Trouble::Failed(failure.0))?;
+        let latest = graphs.values().filter_map(|graph| graph.versions.last());
+        let is_unchanged = latest.map(|latest| BarrierId(latest.index)).max() <= share.statics;
+        if is_unchanged {
+            graphs.clear();
+        }
+        let statics = Statics {
             job: Some(self.id),
             version: version.0,
-            is_unchanged: true,
-            ..Statics::default()
+            is_unchanged,
+            graphs: graphs.into_iter().map(|(key, graph)| (key, graph.into())).collect(),
         };
-        for clause in plan.statics() {
-            let iri = &clause.iri;
-            let stored = context.catalogue.graphs.get(iri).cloned();
-            let graph =
-                stored.and_then(|graph| select(&graph.into(), version.0, |predicate| plan.reads_predicate(predicate)));
-            let Some(graph) = graph else {
-                return Err(Trouble::Failed(format!(
-                    "the static graph {iri} is no longer kept as it was then"
-                )));
-            };
-            statics.is_unchanged &= graph.versions.last().map(|latest| BarrierId(latest.index)) <= share.statics;
-            statics.graphs.insert(iri.clone(), graph.into());
-        }
-        if statics.is_unchanged {
-            statics.graphs.clear();
-        }
         context.post.send(share.worker, Body::Statics(statics));
         Ok(())
     }
@@ -235,7 +225,7 @@ impl GraphJob {
                     ..self.plan.clone()
                 };
                 // The workers of a query group have the same windows, so the first one's snapshots serve all.
-                if number > 0 {
+                if number > 0 && self.gatherer.is_none() {
                     plan.saves = None;
                 }
                 assignment.plan = Some(plan);

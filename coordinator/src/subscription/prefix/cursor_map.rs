@@ -17,6 +17,8 @@ pub(super) type CursorMap = BTreeMap<String, String>;
 /// The key by which a subscription that resumes is known to be live, and so still gets a current result when a query is
 /// replaced or resumed. No group has such a name.
 const LIVE_KEY: &str = "*live";
+/// The key of the latest Raft term whose leader has served the subscriber.
+const TERM_KEY: &str = "*term";
 /// What follows a group's name in the key of its steps.
 const STEPS_SUFFIX: &str = " steps";
 /// Two for each group that a cluster can have. Of the keys that a subscriber gives, this many are checked for being
@@ -54,10 +56,21 @@ pub(super) fn first_cursors(
 }
 
 /// The cursors of a call's first message: where each group begins, and the removal of every other key that was given.
-pub(super) fn first_announcement(request: &SubscribeAllRequest, first_cursors: &BTreeMap<String, String>) -> CursorMap {
+/// `term` is this leader's.
+pub(super) fn first_announcement(
+    request: &SubscribeAllRequest,
+    first_cursors: &BTreeMap<String, String>,
+    term: u64,
+) -> CursorMap {
     let mut cursors = CursorMap::new();
-    for key in request.after.keys().take(MAX_CURSORS) {
-        cursors.insert(key.clone(), String::new());
+    // A deposed leader may go on serving for a moment. A group that it does not know may be newer than it, not gone.
+    let latest_term = request.after.get(TERM_KEY).and_then(|term| term.parse::<u64>().ok());
+    let is_deposed = latest_term > Some(term);
+    if !is_deposed {
+        for key in request.after.keys().take(MAX_CURSORS) {
+            cursors.insert(key.clone(), String::new());
+        }
+        cursors.insert(TERM_KEY.to_owned(), term.to_string());
     }
     for (group, cursor) in first_cursors {
         announce(&mut cursors, group, "", cursor);

@@ -70,16 +70,17 @@ pub struct PrefixSubscription {
 
 impl PrefixSubscription {
     /// `now` has the cursors of `groups` when the call began, if the request needs those. Readers' ids are counted from
-    /// `first_reader`.
+    /// `first_reader`. `term` is that of the leader which listed `groups`.
     pub fn new(
         request: &SubscribeAllRequest,
         groups: &[Group],
+        term: u64,
         now: BTreeMap<String, String>,
         first_reader: ReaderId,
         plans: Plans,
     ) -> PrefixSubscription {
         let first_cursors = cursor_map::first_cursors(request, groups, &now);
-        let announcement = cursor_map::first_announcement(request, &first_cursors);
+        let announcement = cursor_map::first_announcement(request, &first_cursors, term);
         PrefixSubscription {
             options: Options {
                 prefix: request.prefix.as_str().into(),

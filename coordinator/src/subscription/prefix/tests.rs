@@ -8,6 +8,7 @@ use gridtide_model::{Position, format_cursor};
 use gridtide_proto::v1::Start;
 
 const GROUP: &str = "*family/1";
+const TERM: u64 = 4;
 const FIRST_READER: ReaderId = ReaderId(10);
 
 /// A subscription to one query group, which stands at position 5.
@@ -15,7 +16,7 @@ fn subscription(request: &SubscribeAllRequest) -> PrefixSubscription {
     let mut queries = Queries::of(&[("a", "routes(k=1)")]);
     let groups = [queries.group_of("a")];
     let now = BTreeMap::from([(GROUP.to_owned(), format_cursor(Position(5)))]);
-    let mut subscription = PrefixSubscription::new(request, &groups, now, FIRST_READER, Plans::default());
+    let mut subscription = PrefixSubscription::new(request, &groups, TERM, now, FIRST_READER, Plans::default());
     subscription.follow(&groups, queries.registry()).unwrap();
     subscription
 }
@@ -44,7 +45,12 @@ fn only_request(subscription: &mut PrefixSubscription) -> PageRequest {
 fn the_first_message_says_where_each_group_begins() {
     assert_eq!(
         next_cursors(&mut subscription(&request(Start::Current))),
-        ["*family/1=0000000000000005", "*family/1 steps=opening:1:", "*live=yes"]
+        [
+            "*family/1=0000000000000005",
+            "*family/1 steps=opening:1:",
+            "*live=yes",
+            "*term=4"
+        ]
     );
 }
 
@@ -57,10 +63,22 @@ fn a_resumed_subscription_stays_live_and_drops_the_cursors_of_groups_that_are_go
     let mut subscription = subscription(&request);
     assert_eq!(
         next_cursors(&mut subscription),
-        ["*family/1=0000000000000003", "*family/9=", "*live=yes"]
+        ["*family/1=0000000000000003", "*family/9=", "*live=yes", "*term=4"]
     );
     let read = only_request(&mut subscription).read;
     assert!(matches!(read, AnyRead::Cells(read) if read.after == Some(Position(3))));
+}
+
+#[test]
+fn a_deposed_leader_leaves_the_cursors_of_groups_that_it_does_not_know() {
+    let mut request = request(Start::Oldest);
+    request.after.insert(GROUP.to_owned(), format_cursor(Position(3)));
+    request.after.insert("*family/9".to_owned(), format_cursor(Position(4)));
+    request.after.insert("*term".to_owned(), (TERM + 1).to_string());
+    assert_eq!(
+        next_cursors(&mut subscription(&request)),
+        ["*family/1=0000000000000003"]
+    );
 }
 
 #[test]

@@ -1,16 +1,16 @@
 //! What the page shows. `page/types.d.ts` has the same shapes.
 
+use super::map::{drawing, settings_of, streets};
 use crate::http::answer::{Answer, found, json};
 use crate::http::call::Call;
 use gridtide_display::described::{node_json, query_json, stream_json};
+use gridtide_display::fit_to_cluster;
 use gridtide_language::graph::{is_graph_query, parse_graph_query};
 use gridtide_language::sql::is_sql;
-use gridtide_language::{
-    QueryError, check_name, fit_to_streams, format_rfc3339, is_preset, parse_query_for, stream_of,
-};
-use gridtide_model::{Millis, Settings};
+use gridtide_language::{QueryError, check_name, format_rfc3339, parse_query_for, stream_of};
+use gridtide_model::Millis;
 use gridtide_proto::timestamp_millis;
-use gridtide_proto::v1::{CellGeometry, Graph, ListQueriesRequest, Query, RejectedEvent, Stream};
+use gridtide_proto::v1::{CellGeometry, Graph, ListQueriesRequest, RejectedEvent, Stream, Table};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ pub(super) async fn status(call: Call) -> Answer {
         "nodes": status.nodes.iter().map(node_json).collect::<Value>(),
         "streams": status.streams.iter().map(stream_json).collect::<Value>(),
         "shard_owners": status.shard_owners.iter().map(node_index).collect::<Value>(),
+        "streets": streets(call.gateway()),
         "delay_ms": status.delay.map(|delay| delay.seconds as f64 * 1e3 + f64::from(delay.nanos) / 1e6),
     }))
 }
@@ -73,48 +74,16 @@ pub(super) async fn graphs(call: Call) -> Answer {
     json(graphs.iter().map(graph_json).collect::<Value>())
 }
 
-fn settings_of(name: &str, streams: &[Stream]) -> Settings {
-    streams
-        .iter()
-        .find(|stream| stream.name == name)
-        .and_then(|stream| stream.settings.as_ref())
-        .map(Settings::from)
-        .unwrap_or_default()
-}
-
-fn describe(query: &Query, streams: &[Stream]) -> Value {
-    let mut described = query_json(query);
-    described["cells"] = cells_json(query, streams).into();
-    described
-}
-
-/// What the page needs in order to draw a cell query. None for any other, or a text that does not parse.
-fn cells_json(query: &Query, streams: &[Stream]) -> Option<Value> {
-    let stream = query.streams.first()?;
-    if !is_preset(&query.text) {
-        return None;
-    }
-    let plan = parse_query_for(&query.text, &settings_of(stream, streams)).ok()?;
-    let within = plan.within.map(|area| {
-        [
-            area.north_west.x(),
-            area.north_west.y(),
-            area.south_east.x(),
-            area.south_east.y(),
-        ]
-    });
-    Some(json!({"kind": plan.kind(), "metres": plan.grid.map(|grid| grid.cell_metres()), "within": within}))
-}
-
 pub(super) async fn queries(call: Call) -> Answer {
     let parameters = call.parameters(&["prefix", "first"])?;
     let request = ListQueriesRequest {
         prefix: parameters.or_empty("prefix"),
         page_size: PAGE_SIZE,
         page_token: parameters.or_empty("first"),
+        ..ListQueriesRequest::default()
     };
-    let (page, streams) = tokio::try_join!(call.client().query_page(request), call.client().streams())?;
-    let queries: Value = page.queries.iter().map(|query| describe(query, &streams)).collect();
+    let page = call.client().query_page(request).await?;
+    let queries: Value = page.queries.iter().map(query_json).collect();
     json(json!({"queries": queries, "next": page.next_page_token}))
 }
 
@@ -126,9 +95,15 @@ pub(super) async fn query(call: Call) -> Answer {
     let Some((query, plan, streams)) = found(answers)? else {
         return json(Value::Null);
     };
-    let mut described = describe(&query, &streams);
+    let mut described = query_json(&query);
     described["plan"] = plan.into();
-    described["warnings"] = query.warnings.into();
+    described["warnings"] = query.warnings.clone().into();
+    described["drawing"] = call
+        .gateway()
+        .reading
+        .run(move || drawing(&query, &streams))
+        .await?
+        .into();
     json(described)
 }
 
@@ -140,8 +115,9 @@ pub(super) async fn check(call: Call) -> Answer {
     let client = call.client();
     let graphs = client.graphs().await?;
     let streams = client.streams().await?;
+    let tables = client.tables().await?;
     let is_taken = found(client.query(&name).await)?.is_some();
-    let read = move || check_text(&text, &graphs, &streams);
+    let read = move || check_text(&text, &graphs, &streams, &tables);
     if let Err(error) = call.gateway().reading.run(read).await? {
         return json(json!({"line": error.line, "column": error.column, "problem": error.problem}));
     }
@@ -151,12 +127,8 @@ pub(super) async fn check(call: Call) -> Answer {
     }
 }
 
-fn check_text(text: &str, graphs: &[Graph], streams: &[Stream]) -> Result<(), QueryError> {
-    let known = |name: &str| {
-        let stream = streams.iter().find(|stream| stream.name == name)?;
-        Some((settings_of(name, streams), stream.has_events()))
-    };
-    fit_to_streams(text, &known)?;
+fn check_text(text: &str, graphs: &[Graph], streams: &[Stream], tables: &[Table]) -> Result<(), QueryError> {
+    fit_to_cluster(text, streams, tables, &|_| "upload it under Streams first".to_owned())?;
     if is_sql(text) {
         Ok(())
     } else if is_graph_query(text) {

@@ -1,6 +1,7 @@
 //! The web page: its files, and under `/page/` the data that only it needs.
 
 mod data;
+mod map;
 
 use super::access::{ANYONE, READ, Who};
 use super::answer::{Answer, not_found, typed};
@@ -8,7 +9,8 @@ use super::call::Call;
 use super::route::{Endpoint, Handler};
 use axum::http::{HeaderValue, Method, header};
 
-/// The page loads nothing from elsewhere and runs only its own scripts, so users' text can cause no load and no script.
+/// The page runs only its own scripts, and loads nothing from elsewhere but the map's tiles. So users' text can cause no
+/// load and no script.
 const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 macro_rules! files {
@@ -20,7 +22,6 @@ const FILES: &[(&str, &str)] = files![
     "icon.svg",
     "style.css",
     "api.js",
-    "atlas.js",
     "chart.js",
     "connectors.js",
     "dom.js",
@@ -28,9 +29,24 @@ const FILES: &[(&str, &str)] = files![
     "format.js",
     "header.js",
     "main.js",
-    "marks.js",
+    "map/atlas.js",
+    "map/colours.js",
+    "map/density.js",
+    "map/fence.js",
+    "map/finder.js",
+    "map/followed.js",
+    "map/gestures.js",
+    "map/layer.js",
+    "map/marks.js",
+    "map/outlines.js",
+    "map/projection.js",
+    "map/ranking.js",
+    "map/shapes.js",
+    "map/sketch.js",
+    "map/streets.js",
     "results.js",
     "status.js",
+    "tables.js",
     "token.js",
     "views/cluster.js",
     "views/map.js",
@@ -52,13 +68,18 @@ async fn file(call: Call) -> Answer {
         _ => "text/html; charset=UTF-8",
     };
     let mut response = typed(content_type, *content);
+    let policy = match &call.gateway().map_tiles {
+        Some(tiles) => format!("{POLICY}; img-src 'self' {}", tiles.origin()),
+        None => POLICY.to_owned(),
+    };
+    let policy = HeaderValue::try_from(policy).expect("an origin is plain ASCII");
     let headers = response.headers_mut();
-    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+    headers.insert(header::CONTENT_SECURITY_POLICY, policy);
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     Ok(response)
 }
 
-pub(super) fn endpoints() -> [Endpoint; 8] {
+pub(super) fn endpoints() -> [Endpoint; 10] {
     [
         get("/", ANYONE, |call| Box::pin(file(call))),
         get("/assets/{*name}", ANYONE, |call| Box::pin(file(call))),
@@ -67,6 +88,8 @@ pub(super) fn endpoints() -> [Endpoint; 8] {
         get("/page/graphs", READ, |call| Box::pin(data::graphs(call))),
         get("/page/queries", READ, |call| Box::pin(data::queries(call))),
         get("/page/query", READ, |call| Box::pin(data::query(call))),
+        get("/page/offers", READ, |call| Box::pin(map::offers(call))),
+        get("/page/tables", READ, |call| Box::pin(map::tables(call))),
         Endpoint {
             method: Method::POST,
             path: "/page/check".to_owned(),

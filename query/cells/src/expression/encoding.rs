@@ -1,4 +1,6 @@
 //! Values as bytes, in two forms: one for keys and messages, and one that sorts as the values do.
+//!
+//! Static tables store the first form, so it may gain tags but must not change.
 
 use super::value::{Spelling, Value};
 use crate::Cell;

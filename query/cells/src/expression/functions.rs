@@ -2,15 +2,13 @@
 
 use super::like::is_like;
 use super::value::Spelling;
-use super::{Arithmetic, Comparison, Environment, Function, Target, Value};
+use super::{Arithmetic, Axis, Comparison, Environment, Function, Target, Value};
 use crate::Cell;
 use gridtide_model::{ColumnType, Decimal, Millis, Point};
-use h3o::{LatLng, Resolution};
+use h3o::{CellIndex, LatLng, Resolution};
 use smol_str::SmolStr;
 use std::cmp::Ordering;
 
-/// The mean radius of the Earth, in metres.
-const EARTH_RADIUS: f64 = 6_371_008.8;
 const UNIT: i128 = Decimal::UNIT as i128;
 /// 1 January 1970 was a Thursday, and Sunday is day 0.
 const FIRST_DAY_OF_WEEK: i64 = 4;
@@ -21,6 +19,7 @@ pub(super) fn of_one(function: Function, value: Value, environment: &mut Environ
     match (function, value) {
         (_, Value::Null) => None,
         (Function::Cast(target), value) => cast(value, target, environment),
+        (Function::Centre(axis, metres), value) => centre(value, axis, metres, environment),
         (Function::Lower, value) => text(&value.to_string().to_lowercase()),
         (Function::Upper, value) => text(&value.to_string().to_uppercase()),
         (Function::Abs, Value::Number(number)) => Some(Value::Number(Decimal(number.0.checked_abs()?))),
@@ -194,7 +193,8 @@ pub(super) fn cell(degrees: (Decimal, Decimal), metres: u32, environment: &mut E
     environment.grid(metres)?.locate(point)
 }
 
-fn hexagon(longitude: f64, latitude: f64, resolution: u8) -> Option<Value> {
+/// The H3 cell at a longitude and a latitude.
+pub fn hexagon(longitude: f64, latitude: f64, resolution: u8) -> Option<Value> {
     if latitude.abs() > 90.0 {
         return None;
     }
@@ -204,15 +204,18 @@ fn hexagon(longitude: f64, latitude: f64, resolution: u8) -> Option<Value> {
     Some(Value::Hexagon(cell.into()))
 }
 
-/// The metres along a great circle between two longitudes and latitudes, by the haversine formula. The trigonometry is
-/// `libm`'s, since the system's may differ in its last digit from one worker to another.
-pub(super) fn distance(degrees: [Value; 4]) -> Option<Value> {
-    let [Some(lon), Some(lat), Some(other_lon), Some(other_lat)] =
-        degrees.map(|angle| angle.to_f64().map(f64::to_radians))
-    else {
-        return None;
+fn centre(place: Value, axis: Axis, metres: Option<u32>, environment: &mut Environment) -> Option<Value> {
+    let point = match (place, metres) {
+        (Value::Cell(cell), Some(metres)) => environment.grid(metres)?.centre(cell),
+        (Value::Hexagon(id), None) => {
+            let centre = LatLng::from(CellIndex::try_from(id).ok()?);
+            Point::of_degrees(centre.lng(), centre.lat())
+        }
+        _ => return None,
     };
-    let haversine = |angle: f64| libm::sin(angle / 2.0).powi(2);
-    let of_arc = haversine(other_lat - lat) + libm::cos(lat) * libm::cos(other_lat) * haversine(other_lon - lon);
-    Value::double(2.0 * EARTH_RADIUS * libm::asin(of_arc.clamp(0.0, 1.0).sqrt()))
+    let billionths = match axis {
+        Axis::Longitude => point.longitude,
+        Axis::Latitude => point.latitude,
+    };
+    Some(Value::Number(Decimal(billionths.into())))
 }

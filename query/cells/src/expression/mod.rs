@@ -11,11 +11,14 @@ mod value;
 
 pub use encoding::Direction;
 pub use filter::{Filter, FilterState};
+pub use functions::hexagon;
 pub use value::Value;
 
+use crate::regions::{Boundary, Coord, Location, Region, metres_between};
 use crate::{Grid, Territory};
 use gridtide_model::{ColumnValues, Decimal, EventBatch, Zone};
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expression {
@@ -24,6 +27,8 @@ pub enum Expression {
     Input(usize),
     /// A costly expression with a number of its own. It is evaluated once for a row, however often it stands there.
     Remembered(usize, Box<Expression>),
+    /// A shape, which has no value and stands only in [`Function::Covers`].
+    Region(Arc<Region>),
     Call(Function, Vec<Expression>),
 }
 
@@ -93,6 +98,16 @@ pub enum Function {
     /// The H3 cell of this resolution at a longitude and a latitude.
     Hexagon(u8),
     Distance,
+    /// Whether a shape has the point at a longitude and a latitude. The shape is a region, or a table's as an input.
+    Covers(Boundary),
+    /// One coordinate of the centre of a square of this many metres, or with None, of an H3 cell.
+    Centre(Axis, Option<u32>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Axis {
+    Longitude,
+    Latitude,
 }
 
 impl Function {
@@ -108,6 +123,11 @@ pub trait Inputs {
 
     /// The input, if it is an exact number. This is mostly quicker than making a [`Value`].
     fn number(&self, input: usize) -> Option<Decimal>;
+
+    /// Where a point is, relative to an input that is a shape. None if the input is NULL.
+    fn locate(&self, _input: usize, _point: Coord) -> Option<Location> {
+        None
+    }
 }
 
 /// What expressions need of their stream's settings, and what they remember of the present row.
@@ -190,6 +210,7 @@ impl Expression {
         match self {
             Expression::Constant(value) => value.clone(),
             Expression::Input(input) => inputs.get(*input),
+            Expression::Region(_) => Value::Null,
             Expression::Remembered(number, inner) => recall(*number, inner, inputs, environment).clone(),
             Expression::Call(function, arguments) => call(*function, arguments, inputs, environment),
         }
@@ -222,10 +243,22 @@ impl Expression {
         }
     }
 
+    /// Whether the expression, or any within it, passes `test`.
+    pub fn any(&self, test: &mut impl FnMut(&Expression) -> bool) -> bool {
+        if test(self) {
+            return true;
+        }
+        match self {
+            Expression::Constant(_) | Expression::Input(_) | Expression::Region(_) => false,
+            Expression::Remembered(_, inner) => inner.any(test),
+            Expression::Call(_, arguments) => arguments.iter().any(|argument| argument.any(test)),
+        }
+    }
+
     /// The expression and all within it, each as often as it stands there.
     pub fn size(&self) -> usize {
         match self {
-            Expression::Constant(_) | Expression::Input(_) => 1,
+            Expression::Constant(_) | Expression::Input(_) | Expression::Region(_) => 1,
             Expression::Remembered(_, inner) => inner.size(),
             Expression::Call(_, arguments) => 1 + arguments.iter().map(Expression::size).sum::<usize>(),
         }
@@ -310,7 +343,19 @@ fn call(function: Function, arguments: &[Expression], inputs: &impl Inputs, envi
             decide(true, list.iter().map(equals)).map_or(Value::Null, Value::Boolean)
         }
         (Function::Distance, [lon, lat, other_lon, other_lat]) => {
-            functions::distance([lon, lat, other_lon, other_lat].map(evaluate)).unwrap_or_default()
+            let from = point_of(&evaluate(lon), &evaluate(lat));
+            let to = point_of(&evaluate(other_lon), &evaluate(other_lat));
+            let metres = from.zip(to).map(|(from, to)| metres_between(from, to));
+            metres.and_then(Value::double).unwrap_or_default()
+        }
+        (Function::Covers(boundary), [shape, longitude, latitude]) => {
+            let point = point_of(&evaluate(longitude), &evaluate(latitude));
+            let location = point.and_then(|point| match shape {
+                Expression::Region(region) => Some(region.cover.locate(point, 0)),
+                Expression::Input(input) => inputs.locate(*input, point),
+                _ => None,
+            });
+            location.map_or(Value::Null, |location| Value::Boolean(boundary.admits(location)))
         }
         (_, [argument]) => {
             let value = evaluate(argument);
@@ -323,6 +368,15 @@ fn call(function: Function, arguments: &[Expression], inputs: &impl Inputs, envi
         }
         _ => unreachable!("a plan gives {function:?} the arguments that it takes"),
     }
+}
+
+/// The point at a longitude and a latitude, unless either is NULL.
+#[inline]
+pub fn point_of(longitude: &Value, latitude: &Value) -> Option<Coord> {
+    Some(Coord {
+        x: longitude.to_f64()?,
+        y: latitude.to_f64()?,
+    })
 }
 
 /// SQL's logic of three values: `decisive` if any operand is that, or else NULL if any is, or else the opposite.

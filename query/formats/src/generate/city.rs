@@ -9,7 +9,7 @@ const TRIPS_BY_HOUR: [f64; 24] = [
     8.5, 5.0, 3.1, 2.1, 2.2, 3.9, 11.0, 19.0, 21.5, 21.0, 18.6, 18.2, 18.6, 18.5, 19.6, 18.6, 15.0, 17.8, 23.0, 24.8,
     24.0, 24.2, 21.0, 15.0,
 ];
-const KM_PER_DEGREE: (f64, f64) = (84.3, 111.2);
+pub(super) const KM_PER_DEGREE: (f64, f64) = (84.3, 111.2);
 /// The direction of Manhattan's avenues, east and north.
 const UPTOWN: (f64, f64) = (0.485, 0.875);
 /// A destination this much further away is chosen less often by a factor of e.
@@ -24,6 +24,7 @@ enum Character {
 }
 
 struct District {
+    name: &'static str,
     centre: Spot,
     /// Standard deviations in kilometres, along the avenues and across them.
     spread: (f64, f64),
@@ -44,6 +45,7 @@ impl Spot {
 }
 
 const fn district(
+    name: &'static str,
     longitude: f64,
     latitude: f64,
     along: f64,
@@ -52,6 +54,7 @@ const fn district(
     character: Character,
 ) -> District {
     District {
+        name,
         centre: Spot(longitude, latitude),
         spread: (along, across),
         weight,
@@ -62,30 +65,36 @@ const fn district(
 const DISTRICTS: [District; 22] = {
     use Character::*;
     [
-        district(-73.973, 40.757, 0.55, 0.38, 15.0, Offices), // Midtown East
-        district(-73.985, 40.760, 0.55, 0.38, 12.0, Offices), // Times Square
-        district(-73.992, 40.750, 0.16, 0.18, 4.5, Offices),  // Penn Station
-        district(-73.977, 40.752, 0.12, 0.12, 2.2, Offices),  // Grand Central
-        district(-73.983, 40.743, 0.55, 0.35, 9.0, Homes),    // Murray Hill and Gramercy
-        district(-73.998, 40.743, 0.50, 0.42, 8.0, Nightlife), // Chelsea
-        district(-74.000, 40.731, 0.45, 0.42, 6.5, Nightlife), // Greenwich Village
-        district(-73.987, 40.726, 0.55, 0.33, 5.5, Nightlife), // East Village
-        district(-74.004, 40.720, 0.40, 0.35, 3.5, Nightlife), // SoHo and Tribeca
-        district(-74.011, 40.709, 0.38, 0.30, 3.2, Offices),  // Financial District
-        district(-73.963, 40.767, 0.45, 0.35, 7.0, Homes),    // Lenox Hill
-        district(-73.954, 40.778, 0.55, 0.35, 8.0, Homes),    // Yorkville
-        district(-73.981, 40.775, 0.55, 0.24, 6.0, Homes),    // Lincoln Square
-        district(-73.970, 40.793, 0.85, 0.24, 4.0, Homes),    // Upper West Side
-        district(-73.947, 40.808, 1.60, 0.65, 1.8, Homes),    // Harlem
-        district(-73.955, 40.714, 0.90, 0.65, 0.6, Nightlife), // Williamsburg
-        district(-73.981, 40.683, 1.20, 1.20, 1.2, Homes),    // Downtown Brooklyn
-        district(-73.922, 40.757, 1.30, 1.30, 1.1, Homes),    // Astoria
-        district(-73.900, 40.730, 7.00, 5.50, 0.7, Homes),    // The outer boroughs
-        district(-73.872, 40.774, 0.06, 0.14, 1.7, Airport),  // LaGuardia, west
-        district(-73.863, 40.769, 0.06, 0.10, 1.3, Airport),  // LaGuardia, east
-        district(-73.784, 40.645, 0.16, 0.38, 2.2, Airport),  // JFK
+        district("Midtown East", -73.973, 40.757, 0.55, 0.38, 15.0, Offices),
+        district("Times Square", -73.985, 40.760, 0.55, 0.38, 12.0, Offices),
+        district("Penn Station", -73.992, 40.750, 0.16, 0.18, 4.5, Offices),
+        district("Grand Central", -73.977, 40.752, 0.12, 0.12, 2.2, Offices),
+        district("Murray Hill", -73.983, 40.743, 0.55, 0.35, 9.0, Homes),
+        district("Chelsea", -73.998, 40.743, 0.50, 0.42, 8.0, Nightlife),
+        district("Greenwich Village", -74.000, 40.731, 0.45, 0.42, 6.5, Nightlife),
+        district("East Village", -73.987, 40.726, 0.55, 0.33, 5.5, Nightlife),
+        district("Tribeca", -74.004, 40.720, 0.40, 0.35, 3.5, Nightlife),
+        district("Financial District", -74.011, 40.709, 0.38, 0.30, 3.2, Offices),
+        district("Lenox Hill", -73.963, 40.767, 0.45, 0.35, 7.0, Homes),
+        district("Yorkville", -73.954, 40.778, 0.55, 0.35, 8.0, Homes),
+        district("Lincoln Square", -73.981, 40.775, 0.55, 0.24, 6.0, Homes),
+        district("Upper West Side", -73.970, 40.793, 0.85, 0.24, 4.0, Homes),
+        district("Harlem", -73.947, 40.808, 1.60, 0.65, 1.8, Homes),
+        district("Williamsburg", -73.955, 40.714, 0.90, 0.65, 0.6, Nightlife),
+        district("Downtown Brooklyn", -73.981, 40.683, 1.20, 1.20, 1.2, Homes),
+        district("Astoria", -73.922, 40.757, 1.30, 1.30, 1.1, Homes),
+        // This one stands for all of the outer boroughs.
+        district("Maspeth", -73.900, 40.730, 7.00, 5.50, 0.7, Homes),
+        district("LaGuardia West", -73.872, 40.774, 0.06, 0.14, 1.7, Airport),
+        district("LaGuardia East", -73.863, 40.769, 0.06, 0.10, 1.3, Airport),
+        district("JFK", -73.784, 40.645, 0.16, 0.38, 2.2, Airport),
     ]
 };
+
+/// The name and the centre of each district.
+pub(super) fn districts() -> impl Iterator<Item = (&'static str, Spot)> {
+    DISTRICTS.iter().map(|district| (district.name, district.centre))
+}
 
 /// The chances of each pickup and dropoff during one hour.
 pub(super) struct Demand {

@@ -31,6 +31,7 @@ pub struct PingGenerator {
 
 impl PingGenerator {
     pub const HEADER: &str = "at,vehicle,lon,lat,status\n";
+    pub const COLUMNS: &str = "at timestamp, vehicle text, lon number, lat number, status text";
 
     /// There must be a vehicle.
     pub fn new(seed: u64, vehicles: u32) -> PingGenerator {

@@ -1,9 +1,9 @@
 //! CSV: a header, and a line for each row of each result.
 
 use super::csv_field::CsvText;
-use super::subject::Subject;
+use super::subject::{Cells, Subject};
 use super::text::Text;
-use gridtide_cells::{Candidate, Cell, CellQuery, Grid, Measure, QueryResult};
+use gridtide_cells::{Candidate, Cell, Measure, QueryResult};
 use gridtide_language::TimeWriter;
 use gridtide_model::format_cursor;
 
@@ -15,13 +15,17 @@ const AREA_COLUMNS: &str = ",cell,empty_taxis,median_profit,profitability,latitu
 pub(crate) struct Columns {
     routes: bool,
     areas: bool,
+    /// The names of zones come last, so that every other column keeps its place.
+    names: bool,
 }
 
 impl Columns {
-    pub fn with(self, measure: Measure) -> Columns {
-        match measure {
-            Measure::Trips { .. } => Columns { routes: true, ..self },
-            Measure::Profitability { .. } | Measure::Profit { .. } => Columns { areas: true, ..self },
+    pub fn with(self, subject: &Subject) -> Columns {
+        let is_routes = matches!(subject.query.measure, Measure::Trips { .. });
+        Columns {
+            routes: self.routes || is_routes,
+            areas: self.areas || !is_routes,
+            names: self.names || subject.has_names(),
         }
     }
 
@@ -32,6 +36,12 @@ impl Columns {
         }
         if self.areas {
             out.put(AREA_COLUMNS);
+        }
+        if self.names && self.routes {
+            out.put(",from_name,to_name");
+        }
+        if self.names && self.areas {
+            out.put(",name");
         }
         out.put("\n");
     }
@@ -50,12 +60,13 @@ pub(crate) fn write(
     start.put(",").put(&format_cursor(result.cause.position)).put(",");
     times.write_rfc3339(&mut start, result.cause.time);
 
+    let cells = &subject.cells();
     for (row, rank) in result.rows.iter().zip(1u64..) {
         out.extend_from_slice(&start);
         out.put(",").count(rank);
         match subject.query.measure {
             Measure::Trips { .. } => {
-                write_route(out, subject.query.grid, row);
+                write_route(out, cells, row);
                 if columns.areas {
                     write_blanks(out, AREA_COLUMNS);
                 }
@@ -64,7 +75,22 @@ pub(crate) fn write(
                 if columns.routes {
                     write_blanks(out, ROUTE_COLUMNS);
                 }
-                write_area(out, &subject.query, row);
+                write_area(out, subject.query.measure, cells, row);
+            }
+        }
+        if columns.names {
+            let is_route = matches!(subject.query.measure, Measure::Trips { .. });
+            let of_routes = [row.cell, row.destination].map(|cell| (columns.routes, is_route.then_some(cell)));
+            let of_areas = (columns.areas, (!is_route).then_some(row.cell));
+            for (_, cell) in of_routes
+                .into_iter()
+                .chain([of_areas])
+                .filter(|(is_there, _)| *is_there)
+            {
+                text.write(
+                    out.put(","),
+                    &cell.and_then(|cell| cells.name(cell)).unwrap_or_default(),
+                );
             }
         }
         out.put("\n");
@@ -73,17 +99,17 @@ pub(crate) fn write(
 
 // Each of these writes some fields, with a comma before each.
 
-fn write_route(out: &mut Vec<u8>, grid: Option<Grid>, route: &Candidate) {
+fn write_route(out: &mut Vec<u8>, cells: &Cells, route: &Candidate) {
     out.put(",").cell(route.cell);
     out.put(",").cell(route.destination);
     out.put(",").count(route.amount);
-    write_centre(out, grid, route.cell);
-    write_centre(out, grid, route.destination);
+    write_centre(out, cells, route.cell);
+    write_centre(out, cells, route.destination);
 }
 
-fn write_area(out: &mut Vec<u8>, query: &CellQuery, area: &Candidate) {
+fn write_area(out: &mut Vec<u8>, measure: Measure, cells: &Cells, area: &Candidate) {
     out.put(",").cell(area.cell);
-    if let Measure::Profit { .. } = query.measure {
+    if let Measure::Profit { .. } = measure {
         // This measure has no empty taxis and no profitability.
         out.put(",,").float(area.median_profit()).put(",");
     } else {
@@ -91,16 +117,15 @@ fn write_area(out: &mut Vec<u8>, query: &CellQuery, area: &Candidate) {
         out.put(",").float(area.median_profit());
         out.put(",").float(area.profitability());
     }
-    write_centre(out, query.grid, area.cell);
+    write_centre(out, cells, area.cell);
 }
 
-/// A zone has no centre, so its two fields are blank.
-fn write_centre(out: &mut Vec<u8>, grid: Option<Grid>, cell: Cell) {
-    let Some(grid) = grid else {
+/// Both fields are blank for a zone that has no shape.
+fn write_centre(out: &mut Vec<u8>, cells: &Cells, cell: Cell) {
+    let Some(centre) = cells.centre(cell) else {
         out.put(",,");
         return;
     };
-    let centre = grid.centre(cell);
     out.put(",").degrees(centre.latitude);
     out.put(",").degrees(centre.longitude);
 }

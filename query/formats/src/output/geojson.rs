@@ -5,6 +5,7 @@
 
 use super::json::Heading;
 use super::text::Text;
+use geo::orient::{Direction, Orient};
 use gridtide_model::Point;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,18 +16,31 @@ pub enum Features {
     OnLines,
 }
 
+/// What stands for a region of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Detail {
+    Shapes,
+    /// A point. That serves a reader who has the table, and needs its shapes only once.
+    Centres,
+}
+
 pub(crate) enum Geometry {
-    None,
     Point(Point),
     Line([Point; 2]),
     /// The corners, anticlockwise.
     Polygon(Vec<Point>),
+    /// From a table, with every digit that it has there.
+    Shape(geo::Geometry),
 }
 
 impl Geometry {
     fn write(&self, out: &mut Vec<u8>) {
         match self {
-            Geometry::None => out.put("null"),
+            Geometry::Shape(shape) => {
+                serde_json::to_writer(&mut *out, &geojson::Geometry::from(&wound_anticlockwise(shape)))
+                    .expect("writing to memory cannot fail");
+                out
+            }
             Geometry::Point(point) => out.put("{\"type\":\"Point\",\"coordinates\":").point(*point).put("}"),
             Geometry::Line([from, to]) => {
                 out.put("{\"type\":\"LineString\",\"coordinates\":[");
@@ -42,6 +56,25 @@ impl Geometry {
             }
         };
     }
+}
+
+/// RFC 7946 has outlines go anticlockwise, and holes clockwise.
+fn wound_anticlockwise(shape: &geo::Geometry) -> geo::Geometry {
+    match shape {
+        geo::Geometry::Polygon(polygon) => polygon.orient(Direction::Default).into(),
+        geo::Geometry::MultiPolygon(polygons) => polygons.orient(Direction::Default).into(),
+        other => other.clone(),
+    }
+}
+
+/// Writes a feature up to the first member of its properties.
+pub(crate) fn begin_feature(out: &mut Vec<u8>, geometry: Option<Geometry>) -> &mut Vec<u8> {
+    out.put("{\"type\":\"Feature\",\"geometry\":");
+    match geometry {
+        Some(geometry) => geometry.write(out),
+        None => out.extend_from_slice(b"null"),
+    }
+    out.put(",\"properties\":{")
 }
 
 /// Writes the features of one result.
@@ -66,14 +99,12 @@ impl<'a> FeatureWriter<'a> {
     }
 
     /// `write_properties` writes the row's own members of a JSON object.
-    pub fn add(&mut self, out: &mut Vec<u8>, geometry: &Geometry, write_properties: impl FnOnce(&mut Vec<u8>)) {
+    pub fn add(&mut self, out: &mut Vec<u8>, geometry: Option<Geometry>, write_properties: impl FnOnce(&mut Vec<u8>)) {
         self.rank += 1;
         if self.features == Features::Collected && self.rank > 1 {
             out.put(",");
         }
-        out.put("{\"type\":\"Feature\",\"geometry\":");
-        geometry.write(out);
-        out.put(",\"properties\":{\"rank\":").count(self.rank).put(",");
+        begin_feature(out, geometry).put("\"rank\":").count(self.rank).put(",");
         write_properties(out);
         out.put(",");
         match self.features {

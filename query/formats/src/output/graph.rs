@@ -1,5 +1,6 @@
 //! The results of a graph query or of SQL, in each format.
 
+use super::atlas::Atlas;
 use super::csv_field::CsvText;
 use super::json::{Heading, json_string};
 use super::options::{Format, Selection};
@@ -8,9 +9,9 @@ use super::places::Places;
 use super::sql;
 use super::table::{align, no_result_yet};
 use super::text::{Text, write_if_full};
+use gridtide_language::format_rfc3339;
 use gridtide_language::sql::SqlQuery;
-use gridtide_language::{format_rfc3339, parse_geography};
-use gridtide_model::{GraphResult, Millis};
+use gridtide_model::{GraphResult, Millis, Settings};
 use gridtide_rdf::{Plain, Table, Term};
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -61,9 +62,7 @@ impl GraphPrinter {
     pub fn new(subject: GraphSubject, format: Format, selection: Selection) -> io::Result<GraphPrinter> {
         let refusal = match (format, &subject.sql) {
             (Format::Debs, Some(_)) => Some("is SQL, and the format debs is for routes and areas"),
-            (Format::Debs | Format::Geojson(_), None) => {
-                Some("is a graph query, whose formats are table, jsonl and csv")
-            }
+            (Format::Debs, None) => Some("is a graph query, and the format debs is for routes and areas"),
             _ => None,
         };
         if let Some(refusal) = refusal {
@@ -128,14 +127,15 @@ impl GraphPrinter {
                     out.count(rank).put(",");
                 })
             }
-            Format::Geojson(features) => {
+            Format::Geojson(features, detail) => {
                 let heading = Heading {
                     query: &subject.name,
                     cursor: &result.cursor.to_string(),
                     time: time_of(result),
                 };
-                let places = subject.sql.as_ref().expect("only SQL is printed so");
-                sql::write_geojson(out, features, heading, &subject.variables, places, &table)
+                let of_terms = Places::of_variables(&subject.variables);
+                let places = subject.sql.as_ref().unwrap_or(&of_terms);
+                sql::write_geojson(out, features, detail, heading, &subject.variables, places, &table)
             }
             Format::Jsonl | Format::Debs => subject.json_line(result, &table).write_to(out),
         }
@@ -143,12 +143,12 @@ impl GraphPrinter {
 }
 
 impl GraphSubject {
-    /// `grid` is the setting of the query's first stream.
-    pub fn of_sql(name: &str, query: &SqlQuery, grid: &str) -> GraphSubject {
+    /// `settings` are those of the query's first stream.
+    pub fn of_sql(name: &str, query: &SqlQuery, settings: &Settings, atlas: &Atlas) -> GraphSubject {
         GraphSubject {
             name: name.to_owned(),
             variables: query.columns.iter().map(|column| column.name.clone()).collect(),
-            sql: Some(Places::of(&query.columns, parse_geography(grid).unwrap_or_default())),
+            sql: Some(Places::of(&query.columns, settings, atlas)),
             ..GraphSubject::default()
         }
     }

@@ -1,9 +1,9 @@
 //! What every result in JSON begins with, and a cell query's results as JSON lines and as GeoJSON.
 
-use super::geojson::{FeatureWriter, Features, Geometry};
-use super::subject::Subject;
+use super::geojson::{Detail, FeatureWriter, Features, Geometry};
+use super::subject::{Cells, Subject};
 use super::text::Text;
-use gridtide_cells::{Candidate, Cell, CellQuery, Grid, Measure, QueryResult};
+use gridtide_cells::{Candidate, Cell, Measure, QueryResult};
 use gridtide_model::{Millis, TimeWriter, format_cursor};
 
 /// The members that say which result an object is of.
@@ -45,7 +45,8 @@ pub(crate) fn json_string<'a>(out: &'a mut Vec<u8>, text: &str) -> &'a mut Vec<u
 }
 
 pub(crate) fn write_line(out: &mut Vec<u8>, subject: &Subject, times: &mut TimeWriter, result: &QueryResult) {
-    let CellQuery { measure, grid, .. } = subject.query;
+    let measure = subject.query.measure;
+    let cells = &subject.cells();
     let heading = Heading {
         query: &subject.name,
         cursor: &format_cursor(result.cause.position),
@@ -56,20 +57,28 @@ pub(crate) fn write_line(out: &mut Vec<u8>, subject: &Subject, times: &mut TimeW
     for (index, row) in result.rows.iter().enumerate() {
         out.put(if index == 0 { "{" } else { ",{" });
         write_figures(out, measure, row);
+        write_names(out, subject, cells, row);
         if let Measure::Trips { .. } = measure {
-            write_centre(out, "from_", grid, row.cell);
-            write_centre(out, "to_", grid, row.destination);
+            write_centre(out, "from_", cells, row.cell);
+            write_centre(out, "to_", cells, row.destination);
         } else {
-            write_centre(out, "", grid, row.cell);
+            write_centre(out, "", cells, row.cell);
         }
         out.put("}");
     }
     out.put("]}\n");
 }
 
-/// Routes are lines between centres, and areas are squares. Zones have no geometry.
-pub(crate) fn write_geojson(out: &mut Vec<u8>, features: Features, subject: &Subject, result: &QueryResult) {
-    let CellQuery { measure, grid, .. } = subject.query;
+/// Routes are lines between centres, and areas are squares or zones. A zone has a place only by its table.
+pub(crate) fn write_geojson(
+    out: &mut Vec<u8>,
+    features: Features,
+    detail: Detail,
+    subject: &Subject,
+    result: &QueryResult,
+) {
+    let measure = subject.query.measure;
+    let cells = &subject.cells();
     let cursor = format_cursor(result.cause.position);
     let heading = Heading {
         query: &subject.name,
@@ -78,14 +87,17 @@ pub(crate) fn write_geojson(out: &mut Vec<u8>, features: Features, subject: &Sub
     };
     let mut writer = FeatureWriter::begin(out, features, heading);
     for row in &result.rows {
-        let geometry = match (grid, measure) {
-            (None, _) => Geometry::None,
-            (Some(grid), Measure::Trips { .. }) => {
-                Geometry::Line([grid.centre(row.cell), grid.centre(row.destination)])
+        let geometry = match measure {
+            Measure::Trips { .. } => {
+                let ends = cells.centre(row.cell).zip(cells.centre(row.destination));
+                ends.map(|ends| Geometry::Line(ends.into()))
             }
-            (Some(grid), _) => Geometry::Polygon(grid.corners(row.cell).to_vec()),
+            Measure::Profit { .. } | Measure::Profitability { .. } => cells.outline(row.cell, detail),
         };
-        writer.add(out, &geometry, |out| write_figures(out, measure, row));
+        writer.add(out, geometry, |out| {
+            write_figures(out, measure, row);
+            write_names(out, subject, cells, row);
+        });
     }
     writer.end(out);
 }
@@ -110,10 +122,31 @@ fn write_figures(out: &mut Vec<u8>, measure: Measure, row: &Candidate) {
     }
 }
 
-/// A zone has no centre, so nothing is written for it.
-fn write_centre(out: &mut Vec<u8>, prefix: &str, grid: Option<Grid>, cell: Cell) {
-    let Some(grid) = grid else { return };
-    let centre = grid.centre(cell);
+#[inline]
+fn write_names(out: &mut Vec<u8>, subject: &Subject, cells: &Cells, row: &Candidate) {
+    if !subject.has_names() {
+        return;
+    }
+    if let Measure::Trips { .. } = subject.query.measure {
+        write_name(out, "from_name", cells.name(row.cell));
+        write_name(out, "to_name", cells.name(row.destination));
+    } else {
+        write_name(out, "name", cells.name(row.cell));
+    }
+}
+
+/// Writes a further member of an object.
+pub(crate) fn write_name(out: &mut Vec<u8>, key: &str, name: Option<String>) {
+    json_string(out.put(","), key).put(":");
+    match name {
+        Some(name) => json_string(out, &name),
+        None => out.put("null"),
+    };
+}
+
+/// Nothing is written for a zone that has no shape.
+fn write_centre(out: &mut Vec<u8>, prefix: &str, cells: &Cells, cell: Cell) {
+    let Some(centre) = cells.centre(cell) else { return };
     out.put(",\"").put(prefix).put("latitude\":").degrees(centre.latitude);
     out.put(",\"").put(prefix).put("longitude\":").degrees(centre.longitude);
 }

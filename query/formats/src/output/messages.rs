@@ -1,7 +1,8 @@
 //! Results as separate messages, for callbacks, brokers and server-sent events.
 
 use super::csv::Columns;
-use super::graph::{GraphSubject, decode};
+use super::geojson::{Detail, Features};
+use super::graph::{GraphPrinter, GraphSubject, decode};
 use super::options::{Format, Selection};
 use super::packed_text::PackedText;
 use super::printer::Printer;
@@ -13,13 +14,44 @@ use gridtide_model::{GraphResult, Millis, format_cursor};
 use std::io;
 use std::sync::{Arc, Mutex, Weak};
 
-/// How a graph query's results are written. Those of a cell query or of SQL are always JSON lines.
+/// How results are written. For a cell query or for SQL, the styles of graph queries stand for JSON lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Style {
     JsonLine,
     /// SPARQL results JSON, or RDF/JSON for triples.
     Standard,
     NTriples,
+    /// A collection of GeoJSON features. A graph query has none.
+    Features(Detail),
+}
+
+impl Style {
+    fn format(self) -> Format {
+        match self {
+            Style::Features(detail) => Format::Geojson(Features::Collected, detail),
+            Style::JsonLine | Style::Standard | Style::NTriples => Format::Jsonl,
+        }
+    }
+}
+
+/// Features are spelled out whole, and each row may have a large shape.
+const MAX_FEATURE_BYTES: usize = 64 << 20;
+
+struct Bounded<'a>(&'a mut Vec<u8>);
+
+impl io::Write for Bounded<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_FEATURE_BYTES {
+            let problem =
+                format!("as GeoJSON, a result takes more than {MAX_FEATURE_BYTES} bytes; give the query a LIMIT");
+            return Err(io::Error::other(problem));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub struct Message {
@@ -56,6 +88,12 @@ impl GraphBody {
             Style::JsonLine => self.subject.json_line(&self.result, &table),
             Style::Standard => self.subject.standard_text(&table),
             Style::NTriples => standard::n_triples(&table),
+            Style::Features(_) => {
+                let mut text = Vec::new();
+                let printer = GraphPrinter::new((*self.subject).clone(), self.style.format(), Selection::All)?;
+                printer.print(&mut Bounded(&mut text), &self.result)?;
+                text.into()
+            }
         });
         *in_use = Arc::downgrade(&text);
         Ok(text)
@@ -115,11 +153,15 @@ fn unannounced() -> io::Error {
 
 impl Sink for Messages {
     fn begin(&mut self, _: usize, subject: Subject) -> io::Result<()> {
-        self.cells = Some(Printer::new(subject, Format::Jsonl, Selection::All));
+        self.cells = Some(Printer::new(subject, self.style.format(), Selection::All));
         Ok(())
     }
 
     fn prime(&mut self, _: usize, _: &QueryResult) {}
+
+    fn draws_shapes(&self) -> bool {
+        matches!(self.style, Style::Features(_))
+    }
 
     fn result(&mut self, _: usize, result: &QueryResult) -> io::Result<()> {
         let printer = self.cells.as_mut().ok_or_else(unannounced)?;
@@ -135,19 +177,19 @@ impl Sink for Messages {
     }
 
     fn begin_graph(&mut self, _: usize, subject: GraphSubject) -> io::Result<()> {
+        GraphPrinter::new(subject.clone(), self.style.format(), Selection::All)?;
         self.graphs = Some(Arc::new(subject));
         Ok(())
     }
 
     fn graph_result(&mut self, _: usize, result: &GraphResult) -> io::Result<()> {
         let subject = self.graphs.clone().ok_or_else(unannounced)?;
-        let style = if subject.sql.is_some() {
-            Style::JsonLine
-        } else {
-            self.style
+        let style = match self.style {
+            Style::Standard | Style::NTriples if subject.sql.is_some() => Style::JsonLine,
+            style => style,
         };
         let content_type = match style {
-            Style::JsonLine => JSON,
+            Style::JsonLine | Style::Features(_) => JSON,
             Style::Standard => subject.standard_type(),
             Style::NTriples => N_TRIPLES,
         };

@@ -1,5 +1,6 @@
 //! Results as text. `gridtide run` and `gridtide query watch` both write through a [`Sink`], so their bytes agree.
 
+mod atlas;
 mod board;
 mod csv;
 mod csv_field;
@@ -16,18 +17,25 @@ mod printer;
 mod sink;
 mod sql;
 mod standard;
+mod static_table;
 mod subject;
 mod table;
 mod text;
+mod zones;
 
+pub use atlas::Atlas;
 pub use board::Board;
 pub use csv_field::CsvText;
-pub use geojson::Features;
+pub use geojson::{Detail, Features};
 pub use graph::GraphSubject;
 pub use messages::{Body, Message, Messages, Style};
 pub use options::{Format, Selection};
 pub use packed_text::{Chunks, PackedText};
 pub use parquet::ParquetFiles;
+pub use places::{Place, Places};
 pub use sink::{Destination, Sink, Writer};
+pub use sql::{free_name, without_controls};
+pub use static_table::{Excerpt, table_as_geojson};
 pub use subject::Subject;
 pub use table::align;
+pub use zones::Zones;

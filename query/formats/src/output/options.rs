@@ -1,7 +1,7 @@
 //! How results are printed, and which of them.
 
 use super::csv_field::CsvText;
-use super::geojson::Features;
+use super::geojson::{Detail, Features};
 use gridtide_model::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,7 +10,7 @@ pub enum Format {
     Jsonl,
     Csv(CsvText),
     Debs,
-    Geojson(Features),
+    Geojson(Features, Detail),
 }
 
 impl Format {
@@ -19,8 +19,8 @@ impl Format {
             Format::Table => "txt",
             Format::Jsonl => "jsonl",
             Format::Csv(_) | Format::Debs => "csv",
-            Format::Geojson(Features::Collected) => "geojson",
-            Format::Geojson(Features::OnLines) => "geojsonl",
+            Format::Geojson(Features::Collected, _) => "geojson",
+            Format::Geojson(Features::OnLines, _) => "geojsonl",
         }
     }
 }

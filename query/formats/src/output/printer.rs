@@ -81,7 +81,7 @@ impl Printer {
             Format::Jsonl => json::write_line(out, subject, times, result),
             Format::Csv(text) => csv::write(out, columns, text, subject, times, result),
             Format::Debs => debs::write(out, subject, times, result),
-            Format::Geojson(features) => json::write_geojson(out, features, subject, result),
+            Format::Geojson(features, detail) => json::write_geojson(out, features, detail, subject, result),
         }
     }
 }

@@ -23,6 +23,11 @@ pub trait Sink: Send {
 
     fn graph_result(&mut self, query: usize, result: &GraphResult) -> io::Result<()>;
 
+    /// Whether it writes the shapes of the tables that SQL reads.
+    fn draws_shapes(&self) -> bool {
+        false
+    }
+
     /// No more results are ready for now.
     fn flush(&mut self) -> io::Result<()>;
     fn finish(&mut self) -> io::Result<()> {
@@ -145,7 +150,6 @@ const UNANNOUNCED: &str = "a query begins before its results";
 
 impl Sink for Writer {
     fn begin(&mut self, query: usize, subject: Subject) -> io::Result<()> {
-        let measure = subject.query.measure;
         let index = if let Some(Placed { printer, output: index }) = self.printers.get_mut(&query) {
             if printer.subject.query != subject.query && self.selection != Selection::Final {
                 let output = &mut self.outputs[*index];
@@ -160,7 +164,7 @@ impl Sink for Writer {
             output
         };
         let output = &mut self.outputs[index];
-        output.columns = output.columns.with(measure);
+        output.columns = output.columns.with(&self.printers[&query].printer.subject);
         Ok(())
     }
 
@@ -205,6 +209,10 @@ impl Sink for Writer {
             self.outputs[placed.output].print_graph(self.format, &placed.printer, &selected)?;
         }
         Ok(())
+    }
+
+    fn draws_shapes(&self) -> bool {
+        matches!(self.format, Format::Geojson(..))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,9 +1,9 @@
 //! What is particular to an SQL query's results: its rows are plain values, and may have places.
 
-use super::geojson::{FeatureWriter, Features};
+use super::geojson::{Detail, FeatureWriter, Features};
 use super::json::{Heading, json_string};
 use super::packed_text::PackedText;
-use super::places::Places;
+use super::places::{Places, geometry, write_zone_names};
 use super::text::{Text, write_if_full};
 use gridtide_rdf::{Plain, Table};
 use std::io::{self, Write};
@@ -14,7 +14,7 @@ const TAKEN_NAMES: [&str; 4] = ["query", "cursor", "time", "rank"];
 const USUAL_MEMBER_BYTES: usize = 24;
 
 /// A column's name beside those that every row has. A column `time` becomes `time_2`.
-pub(crate) fn free_name(column: &str) -> String {
+pub fn free_name(column: &str) -> String {
     let is_taken = TAKEN_NAMES.iter().any(|taken| taken.eq_ignore_ascii_case(column));
     [column, if is_taken { "_2" } else { "" }].concat()
 }
@@ -62,22 +62,36 @@ pub(crate) fn add_rows(text: &mut PackedText, columns: &[String], table: &Table)
     text.add_str("]");
 }
 
+/// An RDF literal may spell a number as JSON does not, such as `+1` or `INF`. It is then text.
+fn for_json(value: Plain) -> Plain {
+    match value {
+        Plain::Exact(digits) | Plain::Double(digits) if digits.parse::<serde_json::Number>().is_err() => {
+            Plain::Text(digits)
+        }
+        other => other,
+    }
+}
+
+/// This serves graph queries too.
 pub(crate) fn write_geojson(
     file: &mut dyn Write,
     features: Features,
+    detail: Detail,
     heading: Heading,
     columns: &[String],
     places: &Places,
     table: &Table,
 ) -> io::Result<()> {
     let names: Vec<String> = columns.iter().map(|column| free_name(column)).collect();
+    let places = places.now();
     let out = &mut Vec::new();
     let mut writer = FeatureWriter::begin(out, features, heading);
     for row in table.rows() {
-        let mut values: Vec<Plain> = row.iter().map(|cell| Plain::of(table.term(*cell))).collect();
+        let mut values: Vec<Plain> = row.iter().map(|cell| for_json(Plain::of(table.term(*cell)))).collect();
         values.resize(columns.len(), Plain::Null);
-        writer.add(out, &places.geometry(&values), |out| {
-            write_members(out, &names, values.iter().copied())
+        writer.add(out, geometry(&places, &values, detail), |out| {
+            write_members(out, &names, values.iter().copied());
+            write_zone_names(out, &places, &names, &values);
         });
         write_if_full(out, file)?;
     }
@@ -101,7 +115,8 @@ pub(crate) fn for_people(value: Plain) -> String {
     }
 }
 
-pub(crate) fn without_controls(text: &str) -> String {
+/// The text with nothing in it that a terminal would act on.
+pub fn without_controls(text: &str) -> String {
     let mut shown = String::new();
     for character in text.chars() {
         if character.is_control() {

@@ -1,8 +1,9 @@
 //! A result as a table for people.
 
-use super::subject::Subject;
+use super::sql::without_controls;
+use super::subject::{Cells, Subject};
 use super::text::{Text, rounded_cents};
-use gridtide_cells::{Candidate, Measure, QueryResult};
+use gridtide_cells::{Candidate, Cell, Measure, QueryResult};
 use gridtide_model::{Millis, TimeWriter};
 
 pub(crate) fn no_result_yet(query: &str) -> String {
@@ -24,17 +25,23 @@ pub(crate) fn lines(subject: &Subject, result: &QueryResult) -> Vec<String> {
         Measure::Profit { .. } => &["#", "cell", "median profit"],
         Measure::Profitability { .. } => &["#", "cell", "empty taxis", "median profit", "profitability"],
     };
+    let cells = subject.cells();
     let ranked = result.rows.iter().zip(1..);
-    let rows: Vec<Vec<String>> = ranked.map(|(row, rank)| figures(measure, row, rank)).collect();
+    let rows: Vec<Vec<String>> = ranked.map(|(row, rank)| figures(measure, &cells, row, rank)).collect();
     let mut lines = vec![title];
-    lines.extend(align(names, &rows, |_| true));
+    let is_name = |column: usize| subject.has_names() && ["from", "to", "cell"].contains(&names[column]);
+    lines.extend(align(names, &rows, |column| !is_name(column)));
     lines
 }
 
-fn figures(measure: Measure, row: &Candidate, rank: usize) -> Vec<String> {
-    let mut figures = vec![rank.to_string(), row.cell.to_string()];
+fn figures(measure: Measure, cells: &Cells, row: &Candidate, rank: usize) -> Vec<String> {
+    let label = |cell: Cell| match cells.name(cell) {
+        Some(name) => format!("{} ({cell})", without_controls(&name)),
+        None => cell.to_string(),
+    };
+    let mut figures = vec![rank.to_string(), label(row.cell)];
     match measure {
-        Measure::Trips { .. } => figures.extend([row.destination.to_string(), row.amount.to_string()]),
+        Measure::Trips { .. } => figures.extend([label(row.destination), row.amount.to_string()]),
         Measure::Profit { .. } => figures.push(dollars(rounded_cents(row).median_profit)),
         Measure::Profitability { .. } => {
             let cents = rounded_cents(row);

@@ -43,5 +43,7 @@ pub use windowing::Windowing;
 pub const TIMESTAMP: &str = "http://larkc.eu/csparql/sparql/jena/ext#timestamp";
 /// `gt:cell(longitude, latitude, metres)`.
 pub const CELL: &str = "urn:gridtide:fn#cell";
+/// `gt:h3(longitude, latitude, resolution)`.
+pub const H3: &str = "urn:gridtide:fn#h3";
 /// The aggregate `gt:median`.
 pub const MEDIAN: &str = "urn:gridtide:fn#median";

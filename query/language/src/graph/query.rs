@@ -99,6 +99,7 @@ impl GraphQuery {
             streams: self.streams.len(),
             windows: &self.windows,
             every: self.every,
+            memory: None,
         }
     }
 

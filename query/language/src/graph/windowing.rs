@@ -13,6 +13,8 @@ pub struct Windowing<'a> {
     pub windows: &'a [WindowClause],
     /// From `COMPUTED EVERY`.
     pub every: Option<Millis>,
+    /// For a window of all events: no event that is older than this has a bearing on any result.
+    pub memory: Option<Millis>,
 }
 
 impl Windowing<'_> {
@@ -34,7 +36,7 @@ impl Windowing<'_> {
                 Extent::Moving { range } => (range, 0, 0),
                 Extent::Events { count, step } => (Millis(0), count + step, 0),
                 Extent::Triples { count } => (Millis(0), 0, 2 * count),
-                Extent::All { .. } => (ALL_TIME, 0, 0),
+                Extent::All { .. } => (self.memory.unwrap_or(ALL_TIME), 0, 0),
             };
             let lookback = &mut lookbacks[window.source];
             lookback.time = lookback.time.max(time + every);

@@ -1,21 +1,24 @@
 //! The named functions, and the aggregates.
 
 use super::expressions::{Planned, Scope, alternatives, comparable, condition, operand, plan};
+use super::places::test_of_point;
 use super::query::{Aggregate, AggregateFunction};
 use super::source::Words;
 use super::types::{Type, Typed};
 use crate::QueryError;
 use crate::error::suggest;
-use gridtide_cells::expression::{Expression, Function, Value};
+use gridtide_cells::expression::{Axis, Expression, Function, Value};
 use gridtide_model::{Decimal, ValueType};
 use sqlparser::ast::{self, DuplicateTreatment, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
 use std::ops::RangeInclusive;
 
 /// Each function's name, and how it is called.
-const FUNCTIONS: [(&str, &str); 16] = [
+const FUNCTIONS: [(&str, &str); 23] = [
     ("abs", "abs(x)"),
     ("ceil", "ceil(x)"),
     ("cell", "cell(lon, lat, metres)"),
+    ("cell_lat", "cell_lat(c), where c is a cell(…) or an h3(…)"),
+    ("cell_lon", "cell_lon(c), where c is a cell(…) or an h3(…)"),
     ("coalesce", "coalesce(x, y, …)"),
     ("dayofweek", "dayofweek(t)"),
     ("distance", "distance(lon, lat, lon, lat)"),
@@ -28,6 +31,11 @@ const FUNCTIONS: [(&str, &str); 16] = [
     ("lower", "lower(text)"),
     ("nullif", "nullif(x, y)"),
     ("round", "round(x) or round(x, places)"),
+    ("st_contains", "ST_Contains(shape, ST_Point(lon, lat))"),
+    ("st_coveredby", "ST_CoveredBy(ST_Point(lon, lat), shape)"),
+    ("st_covers", "ST_Covers(shape, ST_Point(lon, lat))"),
+    ("st_intersects", "ST_Intersects(shape, ST_Point(lon, lat))"),
+    ("st_within", "ST_Within(ST_Point(lon, lat), shape)"),
     ("upper", "upper(text)"),
 ];
 const AGGREGATES: [(&str, &str); 7] = [
@@ -40,7 +48,7 @@ const AGGREGATES: [(&str, &str); 7] = [
     ("sum", "sum(x)"),
 ];
 /// What other databases call some of them.
-const OTHER_NAMES: [(&str, &str); 9] = [
+const OTHER_NAMES: [(&str, &str); 10] = [
     ("approx_count_distinct", "count(DISTINCT x)"),
     ("average", "avg(x)"),
     ("ifnull", "coalesce(x, y)"),
@@ -53,6 +61,7 @@ const OTHER_NAMES: [(&str, &str); 9] = [
     ("percentile_cont", "quantile_cont(x, 0.9)"),
     ("quantile", "quantile_cont(x, 0.9)"),
     ("st_distance", "distance(lon, lat, lon, lat)"),
+    ("st_dwithin", "distance(lon, lat, lon, lat) <= metres"),
 ];
 
 fn usage_in(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
@@ -128,6 +137,9 @@ pub(super) fn call(scope: &mut dyn Scope, function: &ast::Function, whole: &Expr
 }
 
 fn unknown_function(name: &str) -> String {
+    if ["st_point", "st_makepoint", "st_geomfromtext"].contains(&name) {
+        return "a point or a shape stands only in a test such as ST_Covers(shape, ST_Point(lon, lat))".to_owned();
+    }
     let remedy = match usage_in(&OTHER_NAMES, name) {
         Some(usage) => format!("write {usage}"),
         None => {
@@ -183,9 +195,23 @@ fn scalar(scope: &mut dyn Scope, name: &str, arguments: &[&Expr]) -> Result<Opti
             )
         }
         ("distance", [_, _, _, _]) => of_degrees(scope, Function::Distance, arguments, user, Type::Double),
+        ("cell_lon", [cell]) => return centre(scope, Axis::Longitude, cell),
+        ("cell_lat", [cell]) => return centre(scope, Axis::Latitude, cell),
+        (_, [first, second]) => return test_of_point(scope, name, first, second).transpose(),
         _ => return Ok(None),
     };
     planned.map(Some)
+}
+
+/// None if the argument is not known to be a cell.
+fn centre(scope: &mut dyn Scope, axis: Axis, cell: &Expr) -> Result<Option<Typed>, QueryError> {
+    let cell = plan(scope, cell)?;
+    let metres = match cell.kind {
+        Type::Cell(metres) => Some(metres),
+        Type::Hexagon => None,
+        _ => return Ok(None),
+    };
+    Ok(Some(Typed::call(Function::Centre(axis, metres), [cell], Type::Number)))
 }
 
 /// A function that gives a double for a double, and otherwise an exact number.

@@ -1,19 +1,28 @@
-//! The names in an expression over one event: its stream's columns, and some aliases of the `SELECT`.
+//! The names in an expression over one event: its stream's columns, those of the tables that it is joined with, and
+//! some aliases of the `SELECT`.
 
 use super::calls::{AggregateCall, has_aggregate};
 use super::expressions::{Planned, Scope, plan};
+use super::places::NO_SHAPE;
 use super::planner::Item;
 use super::query::KnownStream;
 use super::source::{Source, Words};
+use super::table_scope::{LISTED_COLUMNS, TableScope};
 use super::types::{Type, Typed};
 use crate::{Geography, QueryError, nearest};
 use gridtide_cells::expression::Expression;
+use gridtide_cells::table::GEOMETRY;
 use gridtide_model::{StreamColumn, same_name};
 use sqlparser::ast::{Expr, Ident, Spanned};
 use std::ops::Range;
 
-/// A message lists at most this many of a stream's columns.
-const LISTED_COLUMNS: usize = 30;
+/// A table's column that the text names without its table. A plan must follow from the text alone, so `alias` is written
+/// into the text at `offset` before the query is registered.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Unqualified {
+    pub offset: usize,
+    pub alias: String,
+}
 
 pub(super) struct EventScope<'a> {
     source: &'a Source<'a>,
@@ -24,6 +33,10 @@ pub(super) struct EventScope<'a> {
     /// The columns that have been named, each with its latest place. They are the expressions' inputs.
     columns: Vec<(String, Range<usize>)>,
     aliases: Vec<(&'a str, &'a Expr)>,
+    pub tables: TableScope,
+    pub unqualified: Vec<Unqualified>,
+    /// The `ON` that is being planned, in lower case.
+    pub join_condition: String,
 }
 
 pub(super) fn dotted(parts: &[Ident]) -> String {
@@ -45,6 +58,9 @@ impl<'a> EventScope<'a> {
             known,
             columns: Vec::new(),
             aliases: Vec::new(),
+            tables: TableScope::default(),
+            unqualified: Vec::new(),
+            join_condition: String::new(),
         }
     }
 
@@ -62,18 +78,51 @@ impl<'a> EventScope<'a> {
         }
     }
 
-    pub fn into_columns(self) -> Vec<String> {
-        self.columns.into_iter().map(|(name, _)| name).collect()
+    pub fn columns(&self) -> Vec<String> {
+        self.columns.iter().map(|(name, _)| name.clone()).collect()
     }
 
     /// The name and the latest place of the column that is this input.
-    pub fn mention(&self, input: usize) -> &(String, Range<usize>) {
-        &self.columns[input]
+    pub fn mention(&self, input: usize) -> (String, Range<usize>) {
+        match self.tables.mention(&Expression::Input(input)) {
+            Some(mention) => {
+                let alias = &self.tables.joined[mention.join].alias;
+                (format!("{alias}.{}", mention.column), mention.place.clone())
+            }
+            None => self.columns[input].clone(),
+        }
     }
 
-    /// The input for a column, if an expression has named it.
+    /// The input for a column of the stream, if an expression has named it.
     pub fn input_of(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|(known, _)| same_name(known, name))
+    }
+
+    pub fn has_alias(&self, alias: &str) -> bool {
+        same_name(&self.qualifier, alias) || self.tables.with_alias(alias).is_some()
+    }
+
+    /// The table that a name without a qualifier is a column of. The stream's own columns come first.
+    fn table_having(&self, name: &str, place: &Range<usize>) -> Result<Option<usize>, QueryError> {
+        if self.known_column(name).is_some() || self.input_of(name).is_some() {
+            return Ok(None);
+        }
+        let alias = |join: usize| &self.tables.joined[join].alias;
+        // Before the stream has columns, `ON id = depots.id` still plainly compares two things.
+        let is_set_against = |join: usize| {
+            self.join_condition
+                .contains(&format!("{}.{name}", alias(join)).to_lowercase())
+        };
+        match self.tables.having(name)[..] {
+            [] => Ok(None),
+            [.., last] if is_set_against(last) => Ok(None),
+            [only] => Ok(Some(only)),
+            [first, second, ..] => {
+                let (first, second) = (alias(first), alias(second));
+                let problem = format!("several tables have `{name}`; write `{first}.{name}` or `{second}.{name}`");
+                Err(self.source.error(place.clone(), problem))
+            }
+        }
     }
 
     fn known_column(&self, name: &str) -> Option<&StreamColumn> {
@@ -104,9 +153,19 @@ impl<'a> EventScope<'a> {
     fn unknown(&self, name: &str, place: Range<usize>) -> QueryError {
         let columns = self.known.iter().flat_map(|known| &known.columns);
         let names: Vec<&str> = columns.map(|column| column.name.as_str()).collect();
+        let schemas = self.tables.joined.iter().filter_map(|table| table.schema.as_ref());
+        let of_tables = schemas
+            .flat_map(|schema| &schema.columns)
+            .map(|column| column.name.as_str());
+        let choices: Vec<&str> = names.iter().copied().chain(of_tables).collect();
         let ends_alike = |known: &&str| known.rsplit_once('.').is_some_and(|(_, last)| same_name(last, name));
         let is_quoted = self.source.text[place.clone()].starts_with('"');
-        let remedy = match names.iter().copied().find(ends_alike).or_else(|| nearest(name, &names)) {
+        let remedy = match names
+            .iter()
+            .copied()
+            .find(ends_alike)
+            .or_else(|| nearest(name, &choices))
+        {
             Some(meant) if is_quoted => format!("did you mean `{meant}`, or the text '{name}' in single quotes?"),
             Some(meant) => format!("did you mean `{meant}`?"),
             None if is_quoted => {
@@ -143,11 +202,48 @@ impl Scope for EventScope<'_> {
             }
             return plan(self, meaning);
         }
-        let name = match parts {
-            [first, rest @ ..] if !rest.is_empty() && same_name(&first.value, &self.qualifier) => dotted(rest),
-            _ => dotted(parts),
+        let source = self.source;
+        let refuse = |problem: String| source.error_at(whole, problem);
+        if let [first, rest @ ..] = parts
+            && !rest.is_empty()
+        {
+            if same_name(&first.value, &self.qualifier) {
+                return self.column(&dotted(rest), place);
+            }
+            if let Some(join) = self.tables.with_alias(&first.value) {
+                return self.tables.column(join, &dotted(rest), place).map_err(refuse);
+            }
+        }
+        let name = dotted(parts);
+        let Some(join) = self.table_having(&name, &place)? else {
+            return self.column(&name, place);
         };
-        self.column(&name, place)
+        self.unqualified.push(Unqualified {
+            offset: place.start,
+            alias: self.tables.joined[join].alias.clone(),
+        });
+        self.tables.column(join, &name, place).map_err(refuse)
+    }
+
+    /// A bare `geometry` is that of the latest table.
+    fn shape(&mut self, parts: &[Ident], whole: &Expr) -> Result<Expression, QueryError> {
+        let (column, qualifier) = parts.split_last().expect("a name has a part");
+        let join = match qualifier {
+            [] => self.tables.joined.len().checked_sub(1),
+            _ => self.tables.with_alias(&dotted(qualifier)),
+        };
+        let problem = match join {
+            Some(join) if same_name(&column.value, GEOMETRY) => {
+                let input = self.tables.input(join, GEOMETRY, self.source.place(whole.span()));
+                return input.map_err(|problem| self.source.error_at(whole, problem));
+            }
+            Some(join) => format!(
+                "a table's shapes are called `{}.{GEOMETRY}`",
+                self.tables.joined[join].alias
+            ),
+            None => NO_SHAPE.to_owned(),
+        };
+        Err(self.source.error_at(whole, problem))
     }
 
     fn aggregate(&mut self, call: &AggregateCall) -> Planned {

@@ -28,6 +28,11 @@ pub(super) trait Scope {
 
     fn aggregate(&mut self, call: &AggregateCall) -> Planned;
 
+    /// The shapes of a table, as an input.
+    fn shape(&mut self, _parts: &[Ident], whole: &Expr) -> Result<Expression, QueryError> {
+        Err(self.source().error_at(whole, super::places::NO_SHAPE))
+    }
+
     /// An error says why the stream has no cells of this size.
     fn check_cells(&self, _metres: u32) -> Result<(), String> {
         Ok(())

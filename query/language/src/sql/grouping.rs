@@ -1,15 +1,17 @@
 //! Plans a `SELECT` over one window: what its scan reads of each event, and its columns as figures of a group.
 
 use super::calls::{AggregateCall, has_aggregate};
+use super::division::Draft;
 use super::event_scope::EventScope;
 use super::expressions::{Planned, Scope, condition, plan};
 use super::planner::{Clauses, Column, Item, Planner, Relation, item_at};
-use super::query::{Aggregate, Described, Figure, Scan, SortKey};
+use super::query::{Aggregate, AggregateFunction, Described, Figure, SortKey};
 use super::source::Source;
+use super::table_joins::TableJoin;
 use super::types::{Type, Typed};
 use super::window::Window;
 use crate::QueryError;
-use gridtide_cells::expression::{Expression, Function};
+use gridtide_cells::expression::{Comparison, Expression, Function};
 use gridtide_model::same_name;
 use sqlparser::ast::{Expr, GroupByExpr, Ident};
 
@@ -30,14 +32,12 @@ struct GroupScope<'a> {
 
 impl GroupScope<'_> {
     fn key_reads(&self, name: &str) -> bool {
-        fn reads(expression: &Expression, input: usize) -> bool {
-            match expression {
-                Expression::Call(_, arguments) => arguments.iter().any(|argument| reads(argument, input)),
-                other => *other == Expression::Input(input),
-            }
-        }
-        let input = self.events.input_of(name);
-        input.is_some_and(|input| self.key.iter().any(|part| reads(&part.expression, input)))
+        let Some(column) = self.events.input_of(name).map(Expression::Input) else {
+            return false;
+        };
+        self.key
+            .iter()
+            .any(|part| part.expression.any(&mut |within| *within == column))
     }
 
     fn add_to_key(&mut self, part: Typed, described: String) {
@@ -91,18 +91,23 @@ impl Scope for GroupScope<'_> {
         })
     }
 
+    fn shape(&mut self, parts: &[Ident], whole: &Expr) -> Result<Expression, QueryError> {
+        self.events.shape(parts, whole)
+    }
+
     fn check_cells(&self, metres: u32) -> Result<(), String> {
         self.events.check_cells(metres)
     }
 }
 
 impl<'a> Planner<'a> {
-    /// Adds the scan of a `SELECT` over a window. `events` is the scope of that window's stream.
+    /// Adds the scan of a `SELECT` over a window. `events` is the scope of that window's stream and tables.
     pub(super) fn select_from_window(
         &mut self,
         clauses: &Clauses<'a>,
         mut events: EventScope<'a>,
         window: Window,
+        joins: Vec<TableJoin>,
     ) -> Result<Relation, QueryError> {
         let select = clauses.select;
         let items = self.items_over_window(select)?;
@@ -125,6 +130,7 @@ impl<'a> Planner<'a> {
                     .split_whitespace()
                     .collect::<Vec<_>>()
                     .join(" "),
+                joins: select.from[0].joins.iter().map(ToString::to_string).collect(),
                 filter: select.selection.as_ref().map(Expr::to_string),
                 ..Described::default()
             },
@@ -146,7 +152,18 @@ impl<'a> Planner<'a> {
             .map(|parsed| condition(&mut scope, parsed, "HAVING"))
             .transpose()?;
         let mut order = self.plan_order(clauses, &columns, &mut scope)?;
-        if !is_grouped {
+        let is_one_row = !is_grouped
+            && !clauses.is_outermost
+            && joins.is_empty()
+            && columns.len() <= MAX_AGGREGATES
+            && latest_by
+                .as_ref()
+                .zip(filter.as_ref())
+                .is_some_and(|(by, filter)| picks_one_event(by, filter));
+        if is_one_row {
+            keep_as_aggregates(&mut columns, &mut scope);
+            order.clear();
+        } else if !is_grouped {
             self.group_by_whole_row(clauses, &columns, &order, &mut scope);
         }
 
@@ -166,7 +183,7 @@ impl<'a> Planner<'a> {
         }
         // With aggregates and no key, there is a row even for no events.
         let mut conditions = Vec::new();
-        if !key.is_empty() {
+        if !key.is_empty() || is_one_row {
             conditions.push(self.new_figure(Figure::HasEvents(number)));
         }
         if let Some(mut having) = having {
@@ -187,8 +204,19 @@ impl<'a> Planner<'a> {
             key: scope.key.iter().map(|part| part.kind).collect(),
             key_figures: key,
             scans: number..number + 1,
+            is_grouped: is_grouped || is_one_row || clauses.is_distinct,
         };
-        self.scans.push(scan_of(scope, latest_by, filter));
+        self.unqualified.append(&mut scope.events.unqualified);
+        self.scans.push(Draft {
+            columns: scope.events.columns(),
+            tables: scope.events.tables,
+            joins,
+            latest_by,
+            filter,
+            key: scope.key.into_iter().map(|part| part.expression).collect(),
+            aggregates: scope.aggregates,
+            described: scope.described,
+        });
         Ok(relation)
     }
 
@@ -229,11 +257,6 @@ impl<'a> Planner<'a> {
                 "DISTINCT",
                 "with groups there is no DISTINCT; select the whole GROUP BY, or group by less",
             ));
-        }
-        if !is_grouped && !clauses.is_distinct && !clauses.is_outermost {
-            return Err(self
-                .source
-                .error_at(select, "a subquery needs GROUP BY, since joins are by the groups' keys"));
         }
         Ok(is_grouped)
     }
@@ -279,14 +302,14 @@ impl<'a> Planner<'a> {
                 let problem = format!(
                     "`{name}` differs within a group; add it to GROUP BY, or write an aggregate such as `max({name})`"
                 );
-                return Err(self.source.error(place.clone(), problem));
+                return Err(self.source.error(place, problem));
             }
             Expression::Call(_, arguments) => {
                 for argument in arguments {
                     self.put_in_terms_of_group(argument, scope, key)?;
                 }
             }
-            Expression::Constant(_) | Expression::Remembered(..) => {}
+            Expression::Constant(_) | Expression::Region(_) | Expression::Remembered(..) => {}
         }
         Ok(())
     }
@@ -301,43 +324,32 @@ pub(super) fn all_of(mut conditions: Vec<Expression>) -> Expression {
     }
 }
 
-fn scan_of(scope: GroupScope, latest_by: Option<Expression>, filter: Option<Expression>) -> Scan {
-    let mut scan = Scan {
-        columns: scope.events.into_columns(),
-        latest_by,
-        filter,
-        key: scope.key.into_iter().map(|part| part.expression).collect(),
-        aggregates: scope.aggregates,
-        described: scope.described,
-    };
-    let arguments = scan.aggregates.iter_mut().map(|aggregate| &mut aggregate.argument);
-    let mut expressions: Vec<&mut Expression> = scan.filter.iter_mut().chain(&mut scan.key).chain(arguments).collect();
-    let mut places = Vec::new();
-    for expression in &mut expressions {
-        visit_places(expression, &mut |place| places.push(place.clone()));
+/// The conditions that must all hold for `condition` to.
+pub(super) fn conjuncts(condition: Expression) -> Vec<Expression> {
+    match condition {
+        Expression::Call(Function::And, conditions) => conditions,
+        other => vec![other],
     }
-    // A place is often both tested and grouped by, and finding it is most of an event's cost.
-    for expression in expressions {
-        visit_places(expression, &mut |place| {
-            let first = places.iter().position(|other| other == place);
-            let last = places.iter().rposition(|other| other == place);
-            if let Some(number) = first.filter(|_| first != last) {
-                *place = Expression::Remembered(number, Box::new(place.clone()));
-            }
-        });
-    }
-    scan
 }
 
-/// Visits the outermost calls of the functions of places.
-fn visit_places(expression: &mut Expression, visit: &mut dyn FnMut(&mut Expression)) {
-    match expression {
-        Expression::Call(Function::Cell(_) | Function::Hexagon(_) | Function::Distance, _) => visit(expression),
-        Expression::Call(_, arguments) => {
-            for argument in arguments {
-                visit_places(argument, visit);
-            }
+/// Whether a filter lets through only one value of `LATEST BY`, so that the window has one row at most.
+fn picks_one_event(latest_by: &Expression, filter: &Expression) -> bool {
+    conjuncts(filter.clone()).iter().any(|condition| match condition {
+        Expression::Call(Function::Compare(Comparison::Equal), sides) => {
+            sides.contains(latest_by) && sides.iter().any(|side| matches!(side, Expression::Constant(_)))
         }
-        _ => {}
+        _ => false,
+    })
+}
+
+/// The greatest value of a column of one row is that row's value.
+fn keep_as_aggregates(columns: &mut [Column], scope: &mut GroupScope) {
+    for column in columns {
+        let input = Expression::Input(FIRST_AGGREGATE + scope.aggregates.len());
+        scope.described.aggregates.push(column.name.clone());
+        scope.aggregates.push(Aggregate {
+            function: AggregateFunction::Greatest,
+            argument: std::mem::replace(&mut column.typed.expression, input),
+        });
     }
 }

@@ -1,9 +1,10 @@
 //! Plans joins of grouped subqueries, and the `SELECT` over them.
 //!
 //! Both sides of a join have the same key, so a group holds all that is joined. A join then only combines the conditions
-//! under which its sides have a row.
+//! under which its sides have a row. A side with no key is a single row, which is joined with every group.
 
 use super::calls::AggregateCall;
+use super::division::Draft;
 use super::event_scope::dotted;
 use super::expressions::{Planned, Scope, check_limits, condition, plan};
 use super::grouping::all_of;
@@ -15,10 +16,12 @@ use crate::QueryError;
 use crate::error::suggest;
 use gridtide_cells::expression::{Expression, Function, Target};
 use gridtide_model::same_name;
-use sqlparser::ast::{Expr, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, SelectItem};
+use sqlparser::ast::{Expr, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, SelectItem, Spanned};
 
-const ONLY_GROUPED: &str = "a window can be joined only once it is grouped: \
+const ONLY_GROUPED: &str = "a window can be joined only with a table, or once it is grouped: \
     FROM (SELECT key, … GROUP BY key) JOIN (SELECT key, … GROUP BY key) USING (key)";
+
+const SINGLE_ROW: &str = "a subquery of one row is joined by CROSS JOIN, or by JOIN … ON";
 
 /// The names in an expression over a subquery or a join: its columns, and the aliases of the items so far.
 struct RelationScope<'a> {
@@ -116,8 +119,45 @@ impl<'a> Planner<'a> {
         })
     }
 
-    pub(super) fn only_grouped(&self, window: &ObjectName) -> QueryError {
+    pub(super) fn only_grouped(&self, window: &impl Spanned) -> QueryError {
         self.source.error_at(window, ONLY_GROUPED)
+    }
+
+    /// Joins every row of one side with the single row of the other, such as the position of one vehicle.
+    fn join_single_row(
+        &mut self,
+        mut left: Relation,
+        mut right: Relation,
+        join: &Join,
+    ) -> Result<Relation, QueryError> {
+        let (JoinOperator::Join(by) | JoinOperator::Inner(by) | JoinOperator::CrossJoin(by)) = &join.join_operator
+        else {
+            return Err(self.source.error_at(join, SINGLE_ROW));
+        };
+        let mut columns = std::mem::take(&mut left.columns);
+        columns.append(&mut right.columns);
+        let mut conditions = vec![left.condition.clone(), right.condition.clone()];
+        self.steps
+            .push("join every group with the single row, anew whenever that changes".to_owned());
+        match by {
+            JoinConstraint::None => {}
+            JoinConstraint::On(parsed) => {
+                let mut scope = RelationScope {
+                    source: self.source,
+                    columns: &columns,
+                    aliases: Vec::new(),
+                };
+                conditions.push(condition(&mut scope, parsed, "ON")?);
+                self.steps.push(format!("keep the rows where {parsed}"));
+            }
+            _ => return Err(self.source.error_at(join, SINGLE_ROW)),
+        }
+        Ok(Relation {
+            condition: all_of(conditions),
+            columns,
+            scans: left.scans.start..right.scans.end,
+            ..if left.key.is_empty() { right } else { left }
+        })
     }
 
     pub(super) fn join(
@@ -126,6 +166,14 @@ impl<'a> Planner<'a> {
         mut right: Relation,
         join: &Join,
     ) -> Result<Relation, QueryError> {
+        if left.key.is_empty() != right.key.is_empty() {
+            return self.join_single_row(left, right, join);
+        }
+        if !left.is_grouped || !right.is_grouped {
+            let problem = "a subquery needs GROUP BY, since joins are by the groups' keys. Only a single row is joined \
+                with any other, as in (SELECT lon, lat FROM pings [LATEST BY vehicle] WHERE vehicle = 'v17')";
+            return Err(self.source.error_at(join, problem));
+        }
         let (constraint, keeps_left, keeps_right, kind) = match &join.join_operator {
             JoinOperator::Join(by) | JoinOperator::Inner(by) | JoinOperator::CrossJoin(by) => {
                 (by, false, false, "inner")
@@ -226,9 +274,15 @@ impl<'a> Planner<'a> {
         Ok(shared)
     }
 
+    fn keyed_scans(&mut self, side: &Relation) -> impl Iterator<Item = &mut Draft> {
+        self.scans[side.scans.clone()]
+            .iter_mut()
+            .filter(|scan| !scan.key.is_empty())
+    }
+
     fn widen_key(&mut self, side: &mut Relation, place: usize, kind: Type) {
         if kind == Type::Double && side.key[place] != Type::Double {
-            for scan in &mut self.scans[side.scans.clone()] {
+            for scan in self.keyed_scans(side) {
                 scan.key[place] = Expression::Call(Function::Cast(Target::Double), vec![scan.key[place].clone()]);
             }
         }
@@ -243,7 +297,7 @@ impl<'a> Planner<'a> {
                 .position(|place| *place == old)
                 .expect("the whole key is in the order")
         };
-        for scan in &mut self.scans[side.scans.clone()] {
+        for scan in self.keyed_scans(side) {
             scan.key = order.iter().map(|old| scan.key[*old].clone()).collect();
             scan.described.key = order.iter().map(|old| scan.described.key[*old].clone()).collect();
         }

@@ -4,7 +4,8 @@
 //! [`Scan`]s, and all that stands above those becomes expressions of one group's figures.
 //!
 //! A plan follows from the text alone, so every node makes the same one. [`check_sql`] plans the text again with what
-//! is known of its streams, only to find the columns and types that do not fit.
+//! is known of its streams and tables, only to find the columns and types that do not fit. `completion` writes into the
+//! text whatever does depend on them.
 //!
 //! ```
 //! let query = gridtide_language::sql::parse_sql("SELECT zip, count(*) AS n FROM orders [RANGE 5m] GROUP BY zip").unwrap();
@@ -13,90 +14,76 @@
 //! ```
 
 mod calls;
+mod completion;
+mod crossings;
+mod division;
 mod event_scope;
 mod expressions;
 mod grouping;
 mod joins;
 mod outline;
+mod places;
 mod planner;
 mod query;
 mod source;
+mod table_joins;
+mod table_scope;
 #[cfg(test)]
 mod tests;
 mod types;
 mod window;
 
+pub use completion::{Incomplete, complete, find_incomplete};
+pub use crossings::Crossings;
+pub(crate) use outline::is_select;
 pub use outline::is_sql;
-pub use query::{Aggregate, AggregateFunction, Figure, KnownStream, ResultColumn, Scan, SortKey, SqlQuery};
+pub use query::{
+    AggregateFunction, Figure, KnownStream, Origin, ResultColumn, Route, Scan, SortKey, SqlQuery, TableRead,
+};
+pub use table_joins::{Joins, Lookup, TableJoin};
+pub use table_scope::unknown_in_table;
 pub use types::Type;
 
 use crate::QueryError;
 use crate::graph::with_deep_stack;
 use event_scope::EventScope;
 use gridtide_cells::expression::Filter;
+use gridtide_cells::table::TableSchema;
 use planner::Planner;
 use source::Source;
-use sqlparser::ast::{Expr, SelectItem, SetExpr, TableFactor};
-use std::ops::Range;
+use sqlparser::ast::Expr;
 
-/// Tells what is known of the stream with this name.
-pub type Streams<'a> = &'a dyn Fn(&str) -> Option<KnownStream>;
-
-pub fn parse_sql(text: &str) -> Result<SqlQuery, QueryError> {
-    check_sql(text, &|_| None)
+/// What is known of the streams and the tables, by their names.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub streams: &'a dyn Fn(&str) -> Option<KnownStream>,
+    pub tables: &'a dyn Fn(&str) -> Option<TableSchema>,
 }
 
-/// As [`parse_sql`], and refuses a query that does not fit its streams.
-pub fn check_sql(text: &str, streams: Streams) -> Result<SqlQuery, QueryError> {
+impl Known<'_> {
+    pub const NOTHING: Known<'static> = Known {
+        streams: &|_| None,
+        tables: &|_| None,
+    };
+}
+
+pub fn parse_sql(text: &str) -> Result<SqlQuery, QueryError> {
+    check_sql(text, Known::NOTHING)
+}
+
+/// As [`parse_sql`], and refuses a query that does not fit its streams and tables.
+pub fn check_sql(text: &str, known: Known) -> Result<SqlQuery, QueryError> {
+    if outline::is_crossings(text) {
+        return crossings::plan(text, known);
+    }
     with_deep_stack(|| {
         let source = Source::new(text)?;
         let query = source.parse_query()?;
-        Planner::new(&source, streams).plan(&query)
+        Planner::new(&source, known).plan(&query)
     })
 }
 
-/// The text with the stream's columns in place of `SELECT *`. A plan must not depend on its stream, so this is done once,
-/// when a query is submitted. Any other text is returned as it is.
-pub fn expand_star(text: &str, streams: Streams) -> String {
-    let Some((place, stream)) = with_deep_stack(|| find_star(text)) else {
-        return text.to_owned();
-    };
-    // Before its first event, a stream that has been given only its time column has the others still to come.
-    let has_columns = |known: &KnownStream| known.columns.len() > usize::from(!known.is_complete);
-    let Some(known) = streams(&stream).filter(has_columns) else {
-        return text.to_owned();
-    };
-    let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
-    let names: Vec<String> = known.columns.iter().map(|column| quoted(&column.name)).collect();
-    [&text[..place.start], &names.join(", "), &text[place.end..]].concat()
-}
-
-/// The stream of an SQL query that has a `SELECT *`. Such a query can be planned only after [`expand_star`].
-pub fn stream_of_star(text: &str) -> Option<String> {
-    if !is_sql(text) {
-        return None;
-    }
-    with_deep_stack(|| find_star(text)).map(|(_, stream)| stream)
-}
-
-/// Where a query over one window has its `*`, and the stream of that window.
-fn find_star(text: &str) -> Option<(Range<usize>, String)> {
-    let source = Source::new(text).ok()?;
-    let query = source.parse_query().ok()?;
-    let (SetExpr::Select(select), None) = (&*query.body, &query.with) else {
-        return None;
-    };
-    let TableFactor::Table { name, .. } = &select.from.first()?.relation else {
-        return None;
-    };
-    let star = select.projection.iter().find_map(|item| match item {
-        SelectItem::Wildcard(options) => Some(options.wildcard_token.0.span),
-        _ => None,
-    })?;
-    Some((source.place(star), window::stream_name(&source, name).ok()?))
-}
-
-/// Reads the `where` of a preset. An error's place is within `text`.
+/// Reads the `where` of a preset or of `crossings`. An error's place is within `text`.
 pub(crate) fn parse_filter(
     text: &str,
     stream: &str,
@@ -117,7 +104,7 @@ pub(crate) fn parse_filter(
         Ok(Filter {
             text: parsed.to_string(),
             timezone: timezone.to_owned(),
-            columns: scope.into_columns(),
+            columns: scope.columns(),
             condition,
         })
     })

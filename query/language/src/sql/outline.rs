@@ -48,8 +48,18 @@ fn piece_len(rest: &str, first: char) -> usize {
     end.unwrap_or(rest.len())
 }
 
-/// Whether a text is a `SELECT` with no `{` outside its strings and comments.
+/// Whether a text is SQL: a `SELECT`, or a call of `crossings`, which has the same kind of columns, tables and results.
 pub fn is_sql(text: &str) -> bool {
+    is_select(text) || is_crossings(text)
+}
+
+pub(super) fn is_crossings(text: &str) -> bool {
+    let first = pieces(text).find(|piece| !piece.is_blank());
+    first.is_some_and(|first| first.text.eq_ignore_ascii_case("crossings"))
+}
+
+/// Whether a text is a `SELECT` with no `{` outside its strings and comments.
+pub(crate) fn is_select(text: &str) -> bool {
     let mut pieces = pieces(text).filter(|piece| !piece.is_blank());
     let begins_query = |first: Piece| {
         ["SELECT", "WITH"]

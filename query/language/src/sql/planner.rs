@@ -1,25 +1,27 @@
 //! Goes through a query's clauses. `grouping` plans each `SELECT` over a window, and `joins` those above.
 
-use super::Streams;
+use super::Known;
 use super::calls::whole_literal;
-use super::event_scope::{EventScope, dotted};
+use super::division::{Draft, divide};
+use super::event_scope::{EventScope, Unqualified, dotted};
 use super::expressions::{Scope, check_limits, plan};
-use super::query::{Figure, ResultColumn, Scan, SortKey, SqlQuery};
+use super::query::{AggregateFunction, Figure, Origin, ResultColumn, SortKey, SqlQuery};
 use super::source::Source;
 use super::types::{Type, Typed};
-use super::window::{stream_name, window_after};
+use super::window::{find_window, stream_name, window_after};
 use crate::QueryError;
 use crate::graph::{Extent, WindowClause};
-use gridtide_cells::expression::{Direction, Expression};
+use gridtide_cells::expression::{Direction, Expression, Function};
 use gridtide_model::same_name;
 use sqlparser::ast::{
-    self, Distinct, Expr, GroupByExpr, LimitClause, ObjectName, OrderByExpr, OrderByKind, OrderBySort,
+    self, Distinct, Expr, GroupByExpr, JoinOperator, LimitClause, OrderByExpr, OrderByKind, OrderBySort,
 };
-use sqlparser::ast::{Query, Select, SelectItem, SetExpr, TableAlias, TableFactor};
+use sqlparser::ast::{Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins};
 use std::ops::Range;
 
 const MAX_WINDOWS: usize = 16;
 const MAX_LIMIT: i64 = 1_000_000;
+const WINDOW_OR_SUBQUERY: &str = "expected a stream with its window, or a subquery in brackets";
 
 /// The rows of a `SELECT` or of a join, as expressions of a group's figures.
 pub(super) struct Relation {
@@ -31,6 +33,8 @@ pub(super) struct Relation {
     pub key: Vec<Type>,
     pub key_figures: Vec<Expression>,
     pub scans: Range<usize>,
+    /// False if a row stands for each event, and its key is the whole of it.
+    pub is_grouped: bool,
 }
 
 #[derive(Clone)]
@@ -105,10 +109,11 @@ struct Read {
 
 pub(super) struct Planner<'a> {
     pub source: &'a Source<'a>,
-    streams: Streams<'a>,
+    pub known: Known<'a>,
     /// One for each scan.
     reads: Vec<Read>,
-    pub scans: Vec<Scan>,
+    pub scans: Vec<Draft>,
+    pub unqualified: Vec<Unqualified>,
     /// Each with the scan that it was planned for.
     pub figures: Vec<(Figure, usize)>,
     pub has_copies: bool,
@@ -116,10 +121,11 @@ pub(super) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(source: &'a Source<'a>, streams: Streams<'a>) -> Planner<'a> {
+    pub fn new(source: &'a Source<'a>, known: Known<'a>) -> Planner<'a> {
         Planner {
             source,
-            streams,
+            known,
+            unqualified: Vec::new(),
             reads: Vec::new(),
             scans: Vec::new(),
             figures: Vec::new(),
@@ -128,7 +134,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn plan(mut self, query: &'a Query) -> Result<SqlQuery, QueryError> {
+    pub fn plan(&mut self, query: &'a Query) -> Result<SqlQuery, QueryError> {
         let source = self.source;
         let relation = self.query(query, true)?;
         check_limits(&relation.condition).map_err(|problem| source.error(0..0, problem))?;
@@ -153,19 +159,29 @@ impl<'a> Planner<'a> {
             graph: None,
             extent: read.extent,
         };
+        let mut tables = Vec::new();
+        let mut warnings = Vec::new();
+        for scan in &self.scans {
+            scan.add_tables_to(&mut tables);
+            scan.add_warnings_to(&mut warnings);
+        }
         Ok(SqlQuery {
             text: source.text.to_owned(),
             emission: source.outline.emission,
             windows: self.reads.iter().map(window_of).collect(),
             streams,
             columns: self.result_columns(relation.columns)?,
-            scans: self.scans,
-            figures: self.figures.into_iter().map(|(figure, _)| figure).collect(),
+            scans: divide(std::mem::take(&mut self.scans), relation.key.len()),
+            tables,
+            crossings: None,
+            key_width: relation.key.len(),
+            figures: self.figures.iter().map(|(figure, _)| *figure).collect(),
             condition: relation.condition,
             order: relation.order,
             limit,
             has_copies: self.has_copies,
-            steps: self.steps,
+            steps: std::mem::take(&mut self.steps),
+            warnings,
         })
     }
 
@@ -192,9 +208,35 @@ impl<'a> Planner<'a> {
                 name: name.clone(),
                 expression: column.typed.expression.clone(),
                 kind: column.typed.kind,
+                origin: self.origin(&column.typed.expression),
             });
         }
         Ok(named)
+    }
+
+    /// The column whose values an expression of figures has as they are.
+    fn origin(&self, expression: &Expression) -> Option<Origin> {
+        let (figure, scan) = match expression {
+            Expression::Input(input) => self.figures[*input],
+            // An outer join makes a column NULL where its side has no row.
+            Expression::Call(Function::Case, cases) if cases.len() == 3 && cases[2] == Expression::NULL => {
+                return self.origin(&cases[1]);
+            }
+            _ => return None,
+        };
+        let scan = &self.scans[scan];
+        match figure {
+            Figure::Key(place) => scan.origin(&scan.key[place]),
+            Figure::Aggregate { number, .. } => {
+                let aggregate = &scan.aggregates[number];
+                let picks_a_value = matches!(
+                    aggregate.function,
+                    AggregateFunction::Least | AggregateFunction::Greatest
+                );
+                scan.origin(&aggregate.argument).filter(|_| picks_a_value)
+            }
+            Figure::Events(_) | Figure::HasEvents(_) => None,
+        }
     }
 
     /// An input for a figure of the scan that is being planned.
@@ -210,20 +252,11 @@ impl<'a> Planner<'a> {
     fn query(&mut self, query: &'a Query, is_outermost: bool) -> Result<Relation, QueryError> {
         let clauses = self.clauses(query, is_outermost)?;
         let [from] = &clauses.select.from[..] else {
-            let problem =
-                "a SELECT reads one window, as in FROM orders [RANGE 5m], or subqueries joined by JOIN … USING";
+            let problem = "a SELECT reads one window, as in FROM orders [RANGE 5m]; add a table by JOIN … ON, or join subqueries by JOIN … USING";
             return Err(self.source.error_at(clauses.select, problem));
         };
-        if let TableFactor::Table {
-            name,
-            alias,
-            args: None,
-            sample: None,
-            ..
-        } = &from.relation
-            && from.joins.is_empty()
-        {
-            return self.window(&clauses, name, alias.as_ref());
+        if let TableFactor::Table { .. } = &from.relation {
+            return self.window(&clauses, from);
         }
         let mut relation = self.subquery(&from.relation)?;
         for join in &from.joins {
@@ -233,28 +266,51 @@ impl<'a> Planner<'a> {
         self.select_from_relation(&clauses, relation)
     }
 
-    fn window(
-        &mut self,
-        clauses: &Clauses<'a>,
-        name: &ObjectName,
-        alias: Option<&TableAlias>,
-    ) -> Result<Relation, QueryError> {
+    pub(super) fn is_window(&self, factor: &TableFactor) -> bool {
+        matches!(factor, TableFactor::Table { name, alias, .. } if find_window(self.source, name, alias.as_ref()).is_some())
+    }
+
+    /// Plans a `SELECT` over a window, which may be joined with tables.
+    fn window(&mut self, clauses: &Clauses<'a>, from: &'a TableWithJoins) -> Result<Relation, QueryError> {
+        let mut factors = vec![&from.relation];
+        factors.extend(from.joins.iter().map(|join| &join.relation));
+        // An inner join may name the table first.
+        if let Some(first) = from.joins.first()
+            && matches!(first.join_operator, JoinOperator::Join(_) | JoinOperator::Inner(_))
+            && !self.is_window(factors[0])
+            && self.is_window(factors[1])
+        {
+            factors.swap(0, 1);
+        }
+        let TableFactor::Table {
+            name,
+            alias,
+            args: None,
+            sample: None,
+            ..
+        } = factors[0]
+        else {
+            return Err(self.source.error_at(factors[0], WINDOW_OR_SUBQUERY));
+        };
         if self.reads.len() == MAX_WINDOWS {
             return Err(self
                 .source
                 .error_at(name, format!("a query has at most {MAX_WINDOWS} windows")));
         }
         let stream = stream_name(self.source, name)?;
-        let alias_end = alias.map(|alias| self.source.place(alias.name.span).end);
-        let window = window_after(self.source, name, alias_end)?;
-        let alias = alias.map(|alias| alias.name.value.as_str());
-        let events = EventScope::new(self.source, &stream, alias, (self.streams)(&stream));
+        let window = window_after(self.source, name, alias.as_ref())?;
+        let alias = alias.as_ref().map(|alias| alias.name.value.as_str());
+        let mut events = EventScope::new(self.source, &stream, alias, (self.known.streams)(&stream));
         self.reads.push(Read {
             stream,
             extent: window.extent,
             place: window.place.clone(),
         });
-        self.select_from_window(clauses, events, window)
+        let mut joins = Vec::new();
+        for (table, join) in factors[1..].iter().zip(&from.joins) {
+            joins.push(self.join_table(&mut events, table, join)?);
+        }
+        self.select_from_window(clauses, events, window, joins)
     }
 
     fn subquery(&mut self, factor: &'a TableFactor) -> Result<Relation, QueryError> {
@@ -272,10 +328,12 @@ impl<'a> Planner<'a> {
                 }
                 Ok(relation)
             }
-            TableFactor::Table { name, .. } => Err(self.only_grouped(name)),
-            _ => Err(self
-                .source
-                .error_at(factor, "expected a stream with its window, or a subquery in brackets")),
+            TableFactor::Table { name, .. } if self.is_window(factor) => Err(self.only_grouped(name)),
+            TableFactor::Table { name, .. } => {
+                let problem = "a table is joined with a window, so move it into the subquery; a stream needs a window";
+                Err(self.source.error_at(name, problem))
+            }
+            _ => Err(self.source.error_at(factor, WINDOW_OR_SUBQUERY)),
         }
     }
 

@@ -30,11 +30,7 @@ impl<'a> Source<'a> {
                 format!("a query may have at most {MAX_QUERY_LEN} bytes"),
             ));
         }
-        let mut source = Source {
-            text,
-            outline: Outline::of(text),
-            tokens: Vec::new(),
-        };
+        let mut source = Source::without_tokens(text);
         match Tokenizer::new(&DIALECT, &source.outline.plain).tokenize_with_location() {
             Ok(tokens) => source.tokens = tokens,
             Err(error) => {
@@ -47,6 +43,15 @@ impl<'a> Source<'a> {
             .retain(|token| !matches!(token.token, Token::Whitespace(_)));
         source.check_limits()?;
         Ok(source)
+    }
+
+    /// A source that serves only to place errors.
+    pub fn without_tokens(text: &'a str) -> Source<'a> {
+        Source {
+            text,
+            outline: Outline::of(text),
+            tokens: Vec::new(),
+        }
     }
 
     fn check_limits(&self) -> Result<(), QueryError> {

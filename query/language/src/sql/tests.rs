@@ -3,6 +3,11 @@
 use super::*;
 use gridtide_model::StreamColumns;
 
+const ORDERS: Known = Known {
+    streams: &orders,
+    ..Known::NOTHING
+};
+
 fn orders(_: &str) -> Option<KnownStream> {
     let list = "at timestamp, price number, zip text, paid boolean, pickup.lon number, pickup.lat number";
     let columns = StreamColumns {
@@ -98,7 +103,7 @@ fn a_refusal_has_its_place_and_a_remedy() {
         ("SELECT zip FROM orders [RANGE 1m] LIMIT 3 §3", "the end of the query"),
         ("SELECT §'zip FROM orders [RANGE 1m]", "unterminated"),
     ] {
-        let error = check_sql(&marked.replace('§', ""), &orders).expect_err(marked);
+        let error = check_sql(&marked.replace('§', ""), ORDERS).expect_err(marked);
         let before = marked.split('§').next().unwrap();
         let place = (
             1 + before.matches('\n').count(),
@@ -113,14 +118,19 @@ fn a_refusal_has_its_place_and_a_remedy() {
 fn a_plan_is_the_same_whether_or_not_its_stream_is_known() {
     let text = "SELECT zip, coalesce(price, price / 2) AS p, count(*) FROM orders o [LATEST BY zip RANGE 1m] \
                 WHERE o.paid AND at > '2020-01-01' GROUP BY 1, p ORDER BY count(*) DESC";
-    let plans = [parse_sql(text), check_sql(text, &orders)].map(Result::unwrap);
+    let plans = [parse_sql(text), check_sql(text, ORDERS)].map(Result::unwrap);
     let outlines = plans.map(|plan| format!("{:?}", (plan.scans, plan.figures, plan.condition, plan.order)));
     assert_eq!(outlines[0], outlines[1]);
 }
 
 #[test]
 fn a_star_becomes_the_streams_columns() {
-    let expanded = expand_star("SELECT ISTREAM *, 2 * price AS p FROM orders [RANGE 1m]", &orders);
+    let expanded = complete(
+        "SELECT ISTREAM *, 2 * price AS p FROM orders [RANGE 1m]",
+        ORDERS,
+        &str::to_owned,
+    )
+    .unwrap();
     let columns = parse_sql(&expanded).unwrap().columns;
     let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
     assert_eq!(names, ["at", "price", "zip", "paid", "pickup.lon", "pickup.lat", "p"]);

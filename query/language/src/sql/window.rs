@@ -3,7 +3,8 @@
 use super::source::Source;
 use crate::graph::{Extent, sql_window};
 use crate::{QueryError, parse_stream_name};
-use sqlparser::ast::{ObjectName, Spanned};
+use sqlparser::ast::{ObjectName, Spanned, TableAlias};
+use sqlparser::tokenizer::Span;
 use std::ops::Range;
 
 /// What stands between a window's brackets.
@@ -15,25 +16,33 @@ pub(super) struct Window {
     pub latest_by: Option<(String, Range<usize>)>,
 }
 
-pub(super) fn stream_name(source: &Source, name: &ObjectName) -> Result<String, QueryError> {
-    let parts: Vec<&str> = name
-        .0
-        .iter()
-        .filter_map(|part| part.as_ident())
-        .map(|part| part.value.as_str())
-        .collect();
-    parse_stream_name(&parts.join(".")).map_err(|problem| source.error_at(name, problem))
+pub(super) fn dotted_name(name: &ObjectName) -> String {
+    let parts = name.0.iter().filter_map(|part| part.as_ident());
+    parts.map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
 }
 
-/// The window that follows a stream's name, or else its alias, which ends at `alias_end`.
-pub(super) fn window_after(source: &Source, name: &ObjectName, alias_end: Option<usize>) -> Result<Window, QueryError> {
-    let follows = |window: &Range<usize>, end: usize| {
+pub(super) fn stream_name(source: &Source, name: &ObjectName) -> Result<String, QueryError> {
+    parse_stream_name(&dotted_name(name)).map_err(|problem| source.error_at(name, problem))
+}
+
+/// The place of the window that follows a name, or else its alias. A name with no window is a table's.
+pub(super) fn find_window(source: &Source, name: &ObjectName, alias: Option<&TableAlias>) -> Option<Range<usize>> {
+    let follows = |window: &Range<usize>, span: Span| {
+        let end = source.place(span).end;
         end <= window.start && source.outline.plain[end..window.start].trim().is_empty()
     };
-    let name_end = source.place(name.span()).end;
-    let mut windows = source.outline.windows.iter();
-    let found = windows.find(|window| follows(window, name_end) || alias_end.is_some_and(|end| follows(window, end)));
-    let Some(place) = found.cloned() else {
+    let is_its_own = |window: &&Range<usize>| {
+        follows(window, name.span()) || alias.is_some_and(|alias| follows(window, alias.name.span))
+    };
+    source.outline.windows.iter().find(is_its_own).cloned()
+}
+
+pub(super) fn window_after(
+    source: &Source,
+    name: &ObjectName,
+    alias: Option<&TableAlias>,
+) -> Result<Window, QueryError> {
+    let Some(place) = find_window(source, name, alias) else {
         let problem = format!(
             "a stream needs a window, as in `{name} [RANGE 5m STEP 1m]`, or `{name} [RANGE ALL]` for all its events"
         );

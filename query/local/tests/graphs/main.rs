@@ -7,5 +7,6 @@ mod random;
 mod snapshots;
 mod sql;
 mod support;
+mod tables;
 mod updates;
 mod w3c;

@@ -4,7 +4,8 @@ use crate::support::{group, seeds, statics};
 use gridtide_local::StaticGraphs;
 use gridtide_model::{EventBatch, GraphCursor, GraphResult, Position, Tally};
 use gridtide_plans::{
-    Budget, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, Runner, SNAPSHOT_FORMAT, Selector, Start,
+    Budget, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, Rests, Runner, SNAPSHOT_FORMAT, Selector,
+    Start,
 };
 use gridtide_proto::internal;
 use gridtide_testkit::graphs;
@@ -126,7 +127,11 @@ impl Case {
         let mut results = Vec::new();
         let mut snapshots = Vec::new();
         loop {
-            runner.seek_rest(after.is_none());
+            runner.set_rests(if after.is_none() {
+                Rests::WhereverPossible
+            } else {
+                Rests::Never
+            });
             match runner.run(&mut results).unwrap() {
                 Pause::Statics(version) => runner.supply(version, Some(&self.statics)).unwrap(),
                 Pause::Finished => return (results, snapshots),

@@ -3,7 +3,7 @@
 use crate::support::{run, seeds};
 use gridtide_local::GraphOptions;
 use gridtide_model::{EventBatch, GraphResult, Position};
-use gridtide_plans::{Budget, Pause, Place, Plan, Runner, Selector, Start};
+use gridtide_plans::{Budget, Pause, Place, Plan, Rests, Runner, Selector, Start};
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
 use gridtide_testkit::sql;
 use std::collections::VecDeque;
@@ -28,7 +28,11 @@ fn random_queries_agree_with_brute_force_on_any_workers() {
     for seed in 0..seeds {
         let rng = &mut Pcg64::seed_from_u64(seed);
         let names = pick(rng, &[&["a"][..], &["a"], &["a"], &["a", "b"]]);
-        let query = sql::query(rng, names);
+        let query = if seed % 8 == 0 {
+            sql::query_with_single_row(rng, names)
+        } else {
+            sql::query(rng, names)
+        };
         let streams: Vec<_> = names.iter().map(|_| sql::rows(rng, 90, true)).collect();
         let expected = sql::results(&query, &streams);
         with_rows += u64::from(expected.iter().any(|(_, rows)| !rows.is_empty()));
@@ -87,7 +91,7 @@ fn a_runner_that_loads_a_snapshot_goes_on_as_the_one_that_saved_it() {
         let middle = rng.random_range(1..80);
         offer(&mut first, 0..middle);
         drain(&mut first, &mut results);
-        first.seek_rest(true);
+        first.set_rests(Rests::WhereverPossible);
         offer(&mut first, middle..90);
         assert_eq!(drain(&mut first, &mut results), Pause::Rest, "seed {seed}");
         let mut chunks = VecDeque::new();

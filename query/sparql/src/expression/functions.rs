@@ -1,8 +1,9 @@
 //! The functions that are no operators.
 
-use super::{Chance, Expression, Function, Number, Scope, Value, pattern};
+use super::{Chance, Expression, Function, GeoFunction, Number, Scope, Value, pattern};
 use crate::{Failure, order, outside};
 use gridtide_cells::Grid;
+use gridtide_cells::expression::hexagon;
 use gridtide_language::format_rfc3339;
 use gridtide_model::Point;
 use gridtide_rdf::Term;
@@ -17,6 +18,8 @@ const MAX_TEXT_BYTES: usize = 256 << 20;
 const LIBRARY_COPIES: usize = 4;
 /// Escaping a text, or changing its case, makes it at most this many times as long.
 const MOST_GROWTH: usize = 3;
+/// While geometries are compared, they take about this many times the room of their text.
+const GEOMETRY_GROWTH: usize = 32;
 /// What a call of the library costs, in the meter's steps.
 const LIBRARY_STEPS: usize = 64;
 const LANGUAGE_STRING: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#langString";
@@ -52,6 +55,14 @@ impl<'a> Scope<'a> {
                 let units = |index: usize| self.value(arguments.get(index)?)?.number()?.to_i128();
                 self.cell([0, 1, 2].map(units))
             }
+            Function::Hexagon => {
+                let [longitude, latitude, resolution] =
+                    [0, 1, 2].map(|index| Some(self.value(arguments.get(index)?)?.number()?.to_f64()));
+                let resolution = resolution.filter(|whole| whole.fract() == 0.0 && (0.0..=15.0).contains(whole))?;
+                let cell = hexagon(longitude?, latitude?, resolution as u8)?;
+                Some(Value::of(Term::Plain(&cell.to_string())))
+            }
+            Function::Geo(function) => self.geosparql(*function, &optional().collect::<Option<Vec<_>>>()?),
             Function::Contains | Function::StrStarts | Function::StrEnds => {
                 search(function, Term::of(&text(0)?), Term::of(&text(1)?))
             }
@@ -97,6 +108,13 @@ impl<'a> Scope<'a> {
         };
         self.reserve(size * (LIBRARY_COPIES + 2 * (growth - 1)))?;
         outside::call(call, arguments).map(|term| Value::Term(stored(&term).into()))
+    }
+
+    fn geosparql(&self, function: GeoFunction, arguments: &[Cow<str>]) -> Option<Value<'a>> {
+        let size: usize = arguments.iter().map(|argument| argument.len()).sum();
+        self.or_fail(self.context.meter.steps(LIBRARY_STEPS + size, 0))?;
+        self.reserve(size * GEOMETRY_GROWTH)?;
+        function.call(arguments).map(|stored| Value::Term(stored.into()))
     }
 
     /// REGEX or REPLACE, which the library would run without a budget.

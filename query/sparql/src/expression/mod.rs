@@ -2,10 +2,12 @@
 
 mod evaluate;
 mod functions;
+mod geosparql;
 mod number;
 pub(crate) mod pattern;
 
 pub(crate) use evaluate::{Scope, Value};
+pub(crate) use geosparql::GeoFunction;
 pub(crate) use number::{Arithmetic, Number};
 
 use crate::dictionary::TermId;
@@ -48,6 +50,8 @@ pub(crate) enum Function {
     /// REGEX with a pattern that is known when the plan is made.
     Matches(pattern::Pattern),
     Cell,
+    Hexagon,
+    Geo(GeoFunction),
     /// A term that sorts as the arguments do. The flags tell which arguments are descending.
     SortKey(Vec<bool>),
     /// An expression for `spareval`, over the variables `?0`, `?1`…, which are the arguments.

@@ -6,7 +6,7 @@ use super::relation::{JoinKind, Relation};
 use crate::expression::pattern::Pattern;
 use crate::expression::{Arithmetic, Chance, Expression, Function};
 use crate::outside::argument;
-use gridtide_language::graph::{CELL, TIMESTAMP};
+use gridtide_language::graph::{CELL, H3, TIMESTAMP};
 use gridtide_rdf::term::XSD;
 use spargebra::algebra::{Expression as Given, Function as Named, GraphPattern};
 use sparopt::algebra::Expression as Library;
@@ -139,8 +139,12 @@ impl Translator {
     /// A function that is named by an IRI and is no cast.
     fn own_function(&mut self, name: &oxrdf::NamedNode, arguments: &[Given]) -> Result<Function, Refusal> {
         let iri = name.as_str();
+        if let Some(function) = crate::expression::GeoFunction::named(iri, arguments.len()) {
+            return function.map(Function::Geo).map_err(|problem| Refusal::at(iri, problem));
+        }
         match (iri, arguments) {
             (CELL, [_, _, _]) => Ok(Function::Cell),
+            (H3, [_, _, _]) => Ok(Function::Hexagon),
             (TIMESTAMP, [_, predicate, _]) => {
                 let predicate = match predicate {
                     Given::NamedNode(predicate) => Some(self.constant(predicate)),
@@ -150,7 +154,7 @@ impl Translator {
                 self.reads.has_times = true;
                 Ok(Function::Timestamp)
             }
-            (CELL | TIMESTAMP, _) => Err(Refusal::at(iri, format!("{name} takes three arguments"))),
+            (CELL | H3 | TIMESTAMP, _) => Err(Refusal::at(iri, format!("{name} takes three arguments"))),
             _ => {
                 let problem = format!("there is no function {name} with {} arguments", arguments.len());
                 Err(Refusal::at(iri, problem))

@@ -2,6 +2,7 @@
 
 use super::events::{Row, Value};
 use super::queries::{Extent, Join, Query, Scan};
+use super::tables::{self, Versions, version_at};
 use gridtide_model::{GraphResult, Millis, ResultKind};
 use gridtide_rdf::{Plain, Table};
 use std::cmp::Ordering;
@@ -41,6 +42,11 @@ struct Instant {
 
 /// The results of a query whose streams have these rows, and then end.
 pub fn results(query: &Query, streams: &[Vec<Row>]) -> Vec<Shown> {
+    results_with_table(query, streams, &[])
+}
+
+/// As [`results`]. With several versions of the table, the query must have one stream.
+pub fn results_with_table(query: &Query, streams: &[Vec<Row>], versions: &Versions) -> Vec<Shown> {
     let has_step = !matches!(query.scans[0].extent, Extent::Time { step: None, .. });
     let mut results = Vec::new();
     let mut before = Rows::new();
@@ -56,7 +62,13 @@ pub fn results(query: &Query, streams: &[Vec<Row>]) -> Vec<Shown> {
         if std::mem::replace(&mut was_empty, is_empty) && is_empty {
             continue;
         }
-        let rows = evaluate(query, &windows);
+        // An instant sees the table that the event which causes it sees.
+        let cause = instant
+            .events
+            .map_or(streams[0].partition_point(|row| row.time.0 < instant.time), |count| {
+                count - 1
+            });
+        let rows = evaluate(query, &windows, version_at(versions, cause));
         let emitted = match query.emission {
             "ISTREAM" => Some(without(&rows, &before)).filter(|added| !added.is_empty()),
             "DSTREAM" => Some(without(&before, &rows)).filter(|removed| !removed.is_empty()),
@@ -108,10 +120,10 @@ fn window<'a>(scan: &Scan, stream: &'a [Row], instant: Instant) -> Vec<&'a Row> 
     stream[start..end].iter().collect()
 }
 
-fn evaluate(query: &Query, windows: &[Vec<&Row>]) -> Rows {
-    let mut rows = scanned(&query.scans[0], &windows[0]);
+fn evaluate(query: &Query, windows: &[Vec<&Row>], table: Option<&tables::Table>) -> Rows {
+    let mut rows = scanned(&query.scans[0], &windows[0], table);
     if let Some(right) = query.scans.get(1) {
-        rows = joined(&rows, &scanned(right, &windows[1]), query.join);
+        rows = joined(&rows, &scanned(right, &windows[1], table), query.join);
     }
     rows.sort_by(|one, other| {
         let by = |(column, descends): (usize, bool)| {
@@ -130,12 +142,25 @@ fn evaluate(query: &Query, windows: &[Vec<&Row>]) -> Rows {
     rows
 }
 
-fn scanned(scan: &Scan, window: &[&Row]) -> Rows {
+fn scanned(scan: &Scan, window: &[&Row], table: Option<&tables::Table>) -> Rows {
     let mut events: Vec<&[Value]> = window.iter().map(|row| &row.values[..]).collect();
     if let Some(by) = &scan.latest_by {
         let values: Vec<Value> = events.iter().map(|event| (by.of)(event)).collect();
         let is_latest = |index: &usize| values[*index] != Value::Null && !values[index + 1..].contains(&values[*index]);
         events = (0..events.len()).filter(is_latest).map(|index| events[index]).collect();
+    }
+    let with_table: Rows;
+    if let Some(((condition, is_outer), table)) = scan.table.as_ref().zip(table) {
+        let join = |event: &&[Value]| {
+            let mut rows: Rows = table.0.iter().map(|row| [event, &row[..]].concat()).collect();
+            rows.retain(|row| condition.holds(row));
+            if rows.is_empty() && *is_outer {
+                rows.push([event, &[const { Value::Null }; 6][..]].concat());
+            }
+            rows
+        };
+        with_table = events.iter().flat_map(join).collect();
+        events = with_table.iter().map(Vec::as_slice).collect();
     }
     events.retain(|event| scan.filter.as_ref().is_none_or(|filter| filter.holds(event)));
     let key_of = |event: &[Value]| scan.keys.iter().map(|key| (key.of)(event)).collect::<Vec<Value>>();
@@ -179,6 +204,9 @@ fn joined(left: &Rows, right: &Rows, join: Join) -> Rows {
     let mut rows = Rows::new();
     for own in left {
         match partner(own, right) {
+            _ if join == Join::SingleRow => {
+                rows.extend(right.iter().map(|only| row(&own[0], own[1].clone(), only[0].clone())))
+            }
             None if join == Join::Inner => {}
             other => rows.push(row(&own[0], own[1].clone(), other.unwrap_or(Value::Null))),
         }

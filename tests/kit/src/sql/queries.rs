@@ -1,6 +1,8 @@
 //! Random queries of every shape: plain rows, groups, one group, and joins of groups.
 
+use super::events::Value;
 use super::expressions::{Aggregate, Expression, column, condition, key, number};
+use super::tables::{TABLE, join_condition, table_column};
 use crate::random::{Pcg64, RngExt, pick};
 
 /// Lengths of time are in milliseconds.
@@ -29,6 +31,8 @@ pub(super) struct Scan {
     pub aggregates: Vec<Aggregate>,
     /// The first aggregate must be above this.
     pub having: Option<f64>,
+    /// The condition of a join with the table, and whether that is a left join.
+    pub table: Option<(Expression, bool)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +40,8 @@ pub(super) enum Join {
     Inner,
     Left,
     Full,
+    /// The right side is the last `n` of one person.
+    SingleRow,
 }
 
 #[derive(Clone)]
@@ -53,17 +59,64 @@ pub struct Query {
 
 /// A query that reads each of `streams`, of which there are one or two.
 pub fn query(rng: &mut Pcg64, streams: &[&str]) -> Query {
-    let emission = pick(rng, &["", "", "", "ISTREAM", "DSTREAM"]);
+    let scans = scans(rng, streams.len());
     let join = pick(rng, &[Join::Inner, Join::Left, Join::Full]);
-    let (scans, body, width) = if streams.len() == 2 || rng.random_bool(0.2) {
-        let scans = joined_scans(rng, streams.len());
-        let body = join_text(&scans, join, streams);
-        (scans, body, 4)
+    query_of(rng, scans, join, streams)
+}
+
+fn scans(rng: &mut Pcg64, streams: usize) -> Vec<Scan> {
+    if streams == 2 || rng.random_bool(0.2) {
+        joined_scans(rng, streams)
     } else {
-        let scan = lone_scan(rng);
-        let body = scan.text(streams, "c");
-        let width = scan.keys.len() + scan.aggregates.len();
-        (vec![scan], body, width)
+        vec![lone_scan(rng)]
+    }
+}
+
+/// As [`query`], with its first window joined with the table.
+pub fn query_with_table(rng: &mut Pcg64, streams: &[&str]) -> Query {
+    let mut scans = scans(rng, streams.len());
+    let is_lone = scans.len() == 1;
+    let scan = &mut scans[0];
+    scan.table = Some((join_condition(rng), rng.random_bool(0.3)));
+    for key in scan.keys.iter_mut().filter(|_| is_lone) {
+        if rng.random() {
+            *key = table_column(pick(rng, &["name", "size"]));
+        }
+    }
+    if rng.random_bool(0.3) {
+        let size = table_column("size");
+        let other = scan
+            .filter
+            .take()
+            .unwrap_or(Expression::new("true", |_| Value::Boolean(true)));
+        let text = format!("({}) AND coalesce(p.size, 0) <> 1", other.text);
+        let holds = move |row: &[Value]| Value::Boolean(other.holds(row) && (size.of)(row) != Value::Number(1.0));
+        scan.filter = Some(Expression::new(text, holds));
+    }
+    let join = pick(rng, &[Join::Inner, Join::Left, Join::Full]);
+    query_of(rng, scans, join, streams)
+}
+
+/// As [`query`], with its groups joined with the last event of one person.
+pub fn query_with_single_row(rng: &mut Pcg64, streams: &[&str]) -> Query {
+    let mut scans = joined_scans(rng, streams.len());
+    let is_followed = |row: &[Value]| Value::Boolean(row[0] == Value::Text("p1".to_owned()));
+    scans[1] = Scan {
+        latest_by: Some(column("who")),
+        filter: Some(Expression::new("who = 'p1'", is_followed)),
+        keys: vec![column("n")],
+        aggregates: Vec::new(),
+        having: None,
+        ..scans[1].clone()
+    };
+    query_of(rng, scans, Join::SingleRow, streams)
+}
+
+fn query_of(rng: &mut Pcg64, scans: Vec<Scan>, join: Join, streams: &[&str]) -> Query {
+    let emission = pick(rng, &["", "", "", "ISTREAM", "DSTREAM"]);
+    let (body, width) = match &scans[..] {
+        [scan] => (scan.text(streams, "c"), scan.keys.len() + scan.aggregates.len()),
+        _ => (join_text(&scans, join, streams), 4),
     };
     let order: Vec<(usize, bool)> = (0..rng.random_range(0..3))
         .map(|_| (rng.random_range(0..width), rng.random()))
@@ -99,6 +152,7 @@ fn scan(rng: &mut Pcg64, stream: usize, extent: Extent, keys: Vec<Expression>, a
         keys,
         aggregates: (0..aggregates).map(|_| Aggregate::random(rng)).collect(),
         having: (aggregates > 0 && rng.random_bool(0.2)).then(|| rng.random_range(-1..3).into()),
+        table: None,
     }
 }
 
@@ -140,15 +194,15 @@ fn joined_scans(rng: &mut Pcg64, streams: usize) -> Vec<Scan> {
 }
 
 fn join_text(scans: &[Scan], join: Join, streams: &[&str]) -> String {
-    let word = match join {
-        Join::Inner => "",
-        Join::Left => "LEFT",
-        Join::Full => "FULL",
-    };
     let left = scans[0].text(streams, "l");
     let right = scans[1].text(streams, "r");
-    let difference = "coalesce(l0, 0) - coalesce(r0, 0) AS gap";
-    format!("k0, l0, r0, {difference} FROM (SELECT {left}) {word} JOIN (SELECT {right}) USING (k0)")
+    let join = match join {
+        Join::Inner => format!("JOIN (SELECT {right}) USING (k0)"),
+        Join::Left => format!("LEFT JOIN (SELECT {right}) USING (k0)"),
+        Join::Full => format!("FULL JOIN (SELECT {right}) USING (k0)"),
+        Join::SingleRow => format!("CROSS JOIN (SELECT {})", right.replace("k0", "r0")),
+    };
+    format!("k0, l0, r0, coalesce(l0, 0) - coalesce(r0, 0) AS gap FROM (SELECT {left}) {join}")
 }
 
 impl Scan {
@@ -171,6 +225,10 @@ impl Scan {
             streams[self.stream],
             self.window()
         );
+        if let Some((condition, is_outer)) = &self.table {
+            let side = if *is_outer { " LEFT" } else { "" };
+            text += &format!("{side} JOIN {TABLE} AS p ON {}", condition.text);
+        }
         text.extend(self.filter.as_ref().map(|filter| format!(" WHERE {}", filter.text)));
         if !self.keys.is_empty() && !self.aggregates.is_empty() {
             text += if self.keys.len() == 1 {

@@ -118,7 +118,9 @@ impl CellGroupFollower {
         }
         if let (Some(shared), Some(members)) = (&page.shared, &page.members) {
             let next_revision = self.cursor.next_revision.clone().unwrap_or_default();
-            self.watchers.update(shared, members, &self.options, &next_revision);
+            let grid = self.group_query.as_ref().and_then(|group| group.query.grid);
+            self.watchers
+                .update(shared, grid, members, &self.options, &next_revision);
         } else {
             // The query group is paused, so it has no current results.
             self.cursor.opening = None;

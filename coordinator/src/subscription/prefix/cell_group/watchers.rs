@@ -7,7 +7,7 @@ use crate::registry::{Membership, Name, RegisteredQuery};
 use crate::subscription::prefix::cursor::{Mark, Turn};
 use crate::subscription::prefix::group::Options;
 use crate::subscription::prefix::order::{Departure, Point, departures_before};
-use gridtide_cells::{Candidate, QueryResult, Rankings, Rectangle};
+use gridtide_cells::{Candidate, Grid, QueryResult, Rankings, Within};
 use gridtide_model::{BarrierId, Cause, Position, QueryId};
 use std::collections::{HashSet, VecDeque};
 
@@ -32,7 +32,7 @@ pub(super) struct Watcher {
     pub name: Name,
     pub key: WatcherKey,
     pub k: usize,
-    pub within: Option<Rectangle>,
+    pub within: Option<Within>,
     /// The membership has the results after this event.
     pub start: Cause,
     /// The membership's last position, or [`Position::END`] while that is not known.
@@ -142,13 +142,20 @@ pub(super) struct Watchers {
 impl Watchers {
     /// Makes the watchers anew if a page brings new candidates, or if the members have changed. The subscriber has the
     /// current results of the revisions before `next_revision`.
-    pub fn update(&mut self, shared: &Shared, members: &Members, options: &Options, next_revision: &Mark) {
+    pub fn update(
+        &mut self,
+        shared: &Shared,
+        grid: Option<Grid>,
+        members: &Members,
+        options: &Options,
+        next_revision: &Mark,
+    ) {
         let version = Some(Version::of(members));
         if let Some(table) = &shared.table {
-            self.rankings = Rankings::new(&table.rows);
+            self.rankings = Rankings::new(&table.rows, grid);
         } else if version != self.version {
             let table: Vec<Candidate> = self.rankings.candidates().copied().collect();
-            self.rankings = Rankings::new(&table);
+            self.rankings = Rankings::new(&table, grid);
         } else {
             return;
         }

@@ -1,7 +1,7 @@
 //! Goes through the row groups of a file, and reads some of their columns a few thousand rows at a time.
 
 use super::pages::Room;
-use super::values::{Value, is_text, read_column};
+use super::values::{MAX_TEXT_BYTES, Value, is_text, read_column};
 use parquet::column::reader::ColumnReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
@@ -33,6 +33,8 @@ pub(super) struct Cursor {
     metadata: Arc<ParquetMetaData>,
     /// The index of each column that is to be read.
     wanted: Vec<usize>,
+    /// A longer text is not read.
+    pub max_text_bytes: usize,
     next_group: usize,
     /// The wanted columns of the row group that is being read.
     columns: Vec<OpenColumn>,
@@ -46,6 +48,7 @@ impl Cursor {
             file,
             metadata,
             wanted,
+            max_text_bytes: MAX_TEXT_BYTES,
             next_group: 0,
             columns: Vec::new(),
             rows_left: 0,
@@ -60,14 +63,15 @@ impl Cursor {
             self.open_next_group()?;
         }
         let texts_per_row = self.columns.iter().filter(|column| is_text(&column.descriptor)).count();
-        let step = TEXTS_PER_STEP.checked_div(texts_per_row).unwrap_or(CHUNK_ROWS).max(1);
+        let texts_per_step = TEXTS_PER_STEP * MAX_TEXT_BYTES / self.max_text_bytes;
+        let step = texts_per_step.checked_div(texts_per_row).unwrap_or(CHUNK_ROWS).max(1);
         let mut values: Vec<Vec<Value>> = self.columns.iter().map(|_| Vec::new()).collect();
         let mut rows = 0;
         let mut bytes = 0;
         while self.rows_left > 0 && rows < CHUNK_ROWS && bytes < CHUNK_BYTES {
             let step = step.min(self.rows_left).min(CHUNK_ROWS - rows);
             for (column, values) in self.columns.iter_mut().zip(&mut values) {
-                let more = read_column(&mut column.reader, &column.descriptor, step)?;
+                let more = read_column(&mut column.reader, &column.descriptor, step, self.max_text_bytes)?;
                 bytes += more.iter().map(Value::heap_bytes).sum::<usize>();
                 values.extend(more);
             }

@@ -15,6 +15,7 @@ use super::error::InputError;
 use super::file::Input;
 use super::notation::Notation;
 use super::own::reading::ColumnReader;
+use super::own::records::Records;
 use super::pool::Source;
 use super::reader::{ReadOptions, Reader};
 use super::trips::columns::Layout;
@@ -28,6 +29,8 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use trips::TripParser;
+
+const MAX_SHAPE_BYTES: usize = 32 << 20;
 
 /// A file whose footer has been read.
 struct ParquetFile<'a> {
@@ -51,15 +54,8 @@ struct Parser {
 
 pub(super) fn open(input: &Input, file: File, options: &ReadOptions) -> Result<Reader, InputError> {
     let bytes = file.metadata().map_err(|cause| input.io_error(cause))?.len();
-    let footer = guarded(input, || ParquetMetaDataReader::new().parse_and_finish(&file))?;
-    let bytes_per_row = bytes as f64 / footer.file_metadata().num_rows().max(1) as f64;
-    let columns = footer.file_metadata().schema_descr().columns().iter();
-    let file = ParquetFile {
-        input,
-        names: columns.map(|column| column.path().string()).collect(),
-        file: Arc::new(file),
-        footer: Arc::new(footer),
-    };
+    let file = ParquetFile::open(input, file)?;
+    let bytes_per_row = bytes as f64 / file.footer.file_metadata().num_rows().max(1) as f64;
 
     let mut reader = Reader::empty();
     let mut damage = None;
@@ -96,7 +92,50 @@ pub(super) fn open(input: &Input, file: File, options: &ReadOptions) -> Result<R
     Ok(reader)
 }
 
+/// All rows of a file at once, with a notice if some columns are left out. `max_bytes` bounds their memory.
+pub(super) fn read_whole(
+    input: &Input,
+    file: File,
+    max_bytes: usize,
+) -> Result<(Box<dyn Records>, Option<String>), InputError> {
+    let file = ParquetFile::open(input, file)?;
+    let wanted: Vec<usize> = (0..file.names.len()).filter(|column| file.is_flat(*column)).collect();
+    let names = wanted.iter().map(|column| Some(file.names[*column].clone())).collect();
+    let mut all = Columns::default();
+    all.values.resize_with(wanted.len(), Vec::new);
+    let mut cursor = Cursor::new(file.file.clone(), file.footer.clone(), wanted);
+    // A shape is one value, and may be far longer than any text.
+    cursor.max_text_bytes = MAX_SHAPE_BYTES;
+    let mut bytes = 0;
+    while let Some(more) = guarded(input, || cursor.next())? {
+        all.rows += more.rows;
+        bytes += more.rows;
+        for (column, values) in all.values.iter_mut().zip(more.values) {
+            bytes += size_of_val(&values[..]) + values.iter().map(values::Value::heap_bytes).sum::<usize>();
+            column.extend(values);
+        }
+        if bytes > max_bytes {
+            return Err(input.format_error(format!(
+                "unpacked, it has more than the {max_bytes} bytes that a table may have"
+            )));
+        }
+    }
+    let columns = Arc::new(all);
+    Ok((Box::new(ParquetRows { names, columns }), file.notice_of_lists()))
+}
+
 impl ParquetFile<'_> {
+    fn open(input: &Input, file: File) -> Result<ParquetFile<'_>, InputError> {
+        let footer = guarded(input, || ParquetMetaDataReader::new().parse_and_finish(&file))?;
+        let columns = footer.file_metadata().schema_descr().columns().iter();
+        Ok(ParquetFile {
+            input,
+            names: columns.map(|column| column.path().string()).collect(),
+            file: Arc::new(file),
+            footer: Arc::new(footer),
+        })
+    }
+
     /// Whether a column has one value a row, and so is in no list or map.
     fn is_flat(&self, column: usize) -> bool {
         self.footer

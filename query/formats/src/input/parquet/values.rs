@@ -7,7 +7,7 @@ use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::schema::types::ColumnDescPtr;
 
-/// No value is longer than this. A dictionary can give one huge text to every row, so a longer one is not copied.
+/// No event's value is longer than this. A dictionary can give one huge text to every row, so a longer one is not copied.
 pub(super) const MAX_TEXT_BYTES: usize = ColumnType::MAX_TEXT_BYTES;
 
 pub(super) enum Value {
@@ -102,8 +102,8 @@ impl Annotation {
         }
     }
 
-    fn binary(&self, bytes: &[u8]) -> Value {
-        if bytes.len() > MAX_TEXT_BYTES {
+    fn binary(&self, bytes: &[u8], max_bytes: usize) -> Value {
+        if bytes.len() > max_bytes {
             return Value::TooLong;
         }
         match self.decimal_places {
@@ -167,6 +167,7 @@ pub(super) fn read_column(
     reader: &mut ColumnReader,
     column: &ColumnDescPtr,
     rows: usize,
+    max_text_bytes: usize,
 ) -> Result<Vec<Value>, ParquetError> {
     let annotation = Annotation::of(column);
     match reader {
@@ -181,12 +182,12 @@ pub(super) fn read_column(
         }),
         ColumnReader::FloatColumnReader(reader) => read_values(reader, column, rows, Value::of_float),
         ColumnReader::DoubleColumnReader(reader) => read_values(reader, column, rows, Value::of_double),
-        ColumnReader::ByteArrayColumnReader(reader) => {
-            read_values(reader, column, rows, |value| annotation.binary(value.data()))
-        }
-        ColumnReader::FixedLenByteArrayColumnReader(reader) => {
-            read_values(reader, column, rows, |value| annotation.binary(value.data()))
-        }
+        ColumnReader::ByteArrayColumnReader(reader) => read_values(reader, column, rows, |value| {
+            annotation.binary(value.data(), max_text_bytes)
+        }),
+        ColumnReader::FixedLenByteArrayColumnReader(reader) => read_values(reader, column, rows, |value| {
+            annotation.binary(value.data(), max_text_bytes)
+        }),
     }
 }
 

@@ -1,0 +1,183 @@
+//! The `Tables` service. Files are read away from the core's thread, and the core only stores the packed table.
+
+use super::Api;
+use super::graphs::UPDATE_ATTEMPTS;
+use crate::catalogue::{no_such_table, table_schema};
+use gridtide_cells::table::{StaticTable, TableSchema, table_key, table_name};
+use gridtide_formats::input::{TableFile, read_table_bytes};
+use gridtide_formats::output::{Excerpt, table_as_geojson};
+use gridtide_language::check_table_name;
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{GraphChanges, GraphVersion, StaticGraph};
+use gridtide_proto::v1::tables_server::Tables;
+use gridtide_proto::v1::*;
+use gridtide_proto::{MAX_RESPONSE_BYTES, MAX_TABLE_REQUEST_BYTES};
+use prost::Message;
+use std::collections::BTreeMap;
+use tonic::{Code, Request, Response, Status};
+
+fn describe(name: &str, stored: &StaticGraph) -> Result<Table, Status> {
+    let latest = stored.versions.last().ok_or_else(|| no_such_table(name))?;
+    let schema = TableSchema::of_packed(latest.triples, &latest.added).map_err(damaged)?;
+    Ok(Table {
+        name: name.to_owned(),
+        rows: latest.triples,
+        columns: schema.columns.into_iter().map(Column::from).collect(),
+        has_shapes: schema.has_shapes,
+        bytes: stored.encoded_len() as u64,
+        version: latest.index,
+    })
+}
+
+fn damaged(error: gridtide_model::DecodeError) -> Status {
+    Status::internal(error.to_string())
+}
+
+/// The rows that a request brings. An error continues a sentence about them.
+fn read_rows(request: &PutTableRequest) -> Result<TableFile, String> {
+    match &request.packed {
+        None => read_table_bytes(&request.file),
+        Some(packed) if request.file.is_empty() => Ok(TableFile {
+            table: StaticTable::unpack(packed.rows, &packed.columns).map_err(|error| error.to_string())?,
+            warnings: Vec::new(),
+        }),
+        Some(_) => Err("give one of file and packed".to_owned()),
+    }
+}
+
+/// The version that a request makes, with its warnings. `before` is the version that it adds to.
+fn make_version(
+    request: &PutTableRequest,
+    before: Option<GraphVersion>,
+) -> Result<(GraphVersion, Vec<String>), String> {
+    let mut file = read_rows(request)?;
+    if let Some(before) = before {
+        let mut table = StaticTable::unpack(before.triples, &before.added).map_err(|error| error.to_string())?;
+        table.append(file.table)?;
+        file.table = table;
+    }
+    let version = GraphVersion::from(file.version()?);
+    if version.encoded_len() > MAX_TABLE_REQUEST_BYTES {
+        return Err(format!(
+            "it takes more than {MAX_TABLE_REQUEST_BYTES} bytes, compressed; split it"
+        ));
+    }
+    Ok((version, file.warnings))
+}
+
+impl Api {
+    async fn stored_table(&self, name: &str) -> Result<Option<StaticGraph>, Status> {
+        let key = table_key(name);
+        self.look(move |overview| Ok(overview.catalogue.graphs.get(&key).cloned()))
+            .await
+    }
+
+    pub(super) async fn table_schemas(&self) -> Result<BTreeMap<String, TableSchema>, Status> {
+        self.look(|overview| {
+            let names = overview.catalogue.graphs.keys().filter_map(|key| table_name(key));
+            let with_schema = |name: &str| Some((name.to_owned(), table_schema(overview.catalogue, name)?));
+            Ok(names.filter_map(with_schema).collect())
+        })
+        .await
+    }
+
+    /// Returns the warnings. [`Code::Aborted`] if rows were to be added, and another change got in first.
+    async fn store_table(&self, request: PutTableRequest) -> Result<Vec<String>, Status> {
+        let key = table_key(&request.name);
+        let mut changes = GraphChanges {
+            is_conditional: request.append,
+            ..GraphChanges::default()
+        };
+        let mut before = None;
+        if request.append {
+            before = self
+                .stored_table(&request.name)
+                .await?
+                .and_then(|mut stored| stored.versions.pop());
+            changes
+                .basis
+                .extend(before.as_ref().map(|before| (key.clone(), before.index)));
+        }
+        let make = move || make_version(&request, before);
+        let made = self.turns.changing_graphs.run(make).await?;
+        let (version, warnings) = made.map_err(|problem| Status::invalid_argument(format!("{key}: {problem}")))?;
+        changes.changed.insert(key, version);
+        self.change(Kind::ChangeGraphs(changes)).await?;
+        Ok(warnings)
+    }
+}
+
+#[tonic::async_trait]
+impl Tables for Api {
+    async fn put_table(&self, request: Request<PutTableRequest>) -> Result<Response<PutTableResponse>, Status> {
+        let request = request.into_inner();
+        let name = &request.name;
+        check_table_name(name).map_err(Status::invalid_argument)?;
+        let mut attempts = 1;
+        let warnings = loop {
+            match self.store_table(request.clone()).await {
+                Err(status) if status.code() == Code::Aborted && attempts < UPDATE_ATTEMPTS => attempts += 1,
+                outcome => break outcome?,
+            }
+        };
+        let stored = self.stored_table(name).await?.ok_or_else(|| no_such_table(name))?;
+        let table = Some(describe(name, &stored)?);
+        Ok(Response::new(PutTableResponse { table, warnings }))
+    }
+
+    async fn list_tables(&self, _: Request<ListTablesRequest>) -> Result<Response<ListTablesResponse>, Status> {
+        let tables = self.look(|overview| {
+            let all = overview.catalogue.graphs.iter();
+            all.filter_map(|(key, stored)| Some(describe(table_name(key)?, stored)))
+                .collect()
+        });
+        Ok(Response::new(ListTablesResponse { tables: tables.await? }))
+    }
+
+    async fn get_table(&self, request: Request<GetTableRequest>) -> Result<Response<GetTableResponse>, Status> {
+        let request = request.into_inner();
+        let name = &request.name;
+        let mut stored = self.stored_table(name).await?.ok_or_else(|| no_such_table(name))?;
+        let mut response = GetTableResponse {
+            table: Some(describe(name, &stored)?),
+            ..GetTableResponse::default()
+        };
+        let Some(latest) = stored
+            .versions
+            .pop()
+            .filter(|latest| latest.index != request.known_version)
+        else {
+            return Ok(Response::new(response));
+        };
+        if request.packed {
+            response.packed = Some(PackedTable {
+                rows: latest.triples,
+                columns: latest.added,
+            });
+            return Ok(Response::new(response));
+        }
+        let write = move || {
+            StaticTable::unpack(latest.triples, &latest.added).map(|table| table_as_geojson(table, Excerpt::default()))
+        };
+        let text = self.turns.spelling_out.run(write).await?.map_err(damaged)?;
+        if text.len() > MAX_RESPONSE_BYTES {
+            return Err(Status::failed_precondition(format!(
+                "as GeoJSON, table {name} takes more than {MAX_RESPONSE_BYTES} bytes"
+            )));
+        }
+        response.geojson = String::from_utf8(text).expect("JSON is written as UTF-8");
+        Ok(Response::new(response))
+    }
+
+    async fn remove_table(
+        &self,
+        request: Request<RemoveTableRequest>,
+    ) -> Result<Response<RemoveTableResponse>, Status> {
+        let changes = GraphChanges {
+            removed: vec![table_key(&request.into_inner().name)],
+            ..GraphChanges::default()
+        };
+        self.change(Kind::ChangeGraphs(changes)).await?;
+        Ok(Response::new(RemoveTableResponse {}))
+    }
+}

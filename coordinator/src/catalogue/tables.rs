@@ -1,0 +1,96 @@
+//! What the catalogue checks for tables: that no query, and no stream's zones, lose a column that they read.
+
+use super::Edit;
+use super::graphs::readers;
+use gridtide_cells::table::{TableSchema, table_key, table_name};
+use gridtide_language::{ZoneTable, put_table_remedy};
+use gridtide_proto::internal::{Catalogue, GraphChanges, GraphVersion};
+use gridtide_proto::v1::StreamSettings;
+use tonic::Status;
+
+fn schema_of(version: &GraphVersion) -> Option<TableSchema> {
+    TableSchema::of_packed(version.triples, &version.added).ok()
+}
+
+/// None if there is no such table.
+pub(crate) fn table_schema(state: &Catalogue, name: &str) -> Option<TableSchema> {
+    schema_of(state.graphs.get(&table_key(name))?.versions.last()?)
+}
+
+pub(crate) fn no_such_table(name: &str) -> Status {
+    Status::not_found(format!("there is no table {name}; `gridtide table list` shows them"))
+}
+
+fn zone_table(settings: &StreamSettings) -> Option<ZoneTable> {
+    ZoneTable::parse(settings.zones()).ok()?
+}
+
+/// Refuses settings whose zones are in a table or a column that is not there.
+pub(super) fn check_zones(state: &Catalogue, settings: &StreamSettings) -> Result<(), Status> {
+    let Some(zones) = zone_table(settings) else {
+        return Ok(());
+    };
+    let problem = match table_schema(state, &zones.table) {
+        Some(schema) => zones.check(&schema).err(),
+        None => Some(format!(
+            "there is no table {}; {}",
+            zones.table,
+            put_table_remedy(&zones.table)
+        )),
+    };
+    problem.map_or(Ok(()), |problem| {
+        Err(Status::invalid_argument(format!("zones: {problem}")))
+    })
+}
+
+impl Edit<'_> {
+    /// The streams whose zones are in a table.
+    fn zoned_by(&self, table: &str) -> impl Iterator<Item = (&String, ZoneTable)> {
+        let streams = self.state.streams.iter();
+        let zoned = streams.filter_map(|(name, stream)| Some((name, zone_table(stream.settings.as_ref()?)?)));
+        zoned.filter(move |(_, zones)| zones.table == table)
+    }
+
+    pub(super) fn check_table_can_go(&self, table: &str) -> Result<(), Status> {
+        let key = table_key(table);
+        if !self.state.graphs.contains_key(&key) {
+            return Err(no_such_table(table));
+        }
+        if let Some(query) = readers(self.state, &key).find_map(|(name, entry)| self.user_of(name, entry)) {
+            return Err(Status::failed_precondition(format!(
+                "query {query} reads the table {table}; remove its queries first"
+            )));
+        }
+        if let Some((stream, _)) = self.zoned_by(table).next() {
+            return Err(Status::failed_precondition(format!(
+                "stream {stream} has its zones in the table {table}; first run `gridtide stream set {stream} --zones ''`"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_tables_keep_columns(&self, changes: &GraphChanges) -> Result<(), Status> {
+        for (key, version) in &changes.changed {
+            let Some(table) = table_name(key) else { continue };
+            let schema = schema_of(version).ok_or_else(|| Status::invalid_argument("the table is damaged"))?;
+            for (name, entry) in readers(self.state, key) {
+                let read = entry.graph.iter().filter_map(|graph| graph.table_columns.get(key));
+                if let Some(column) = read
+                    .flat_map(|columns| &columns.names)
+                    .find(|column| !schema.offers(column))
+                    && let Some(query) = self.user_of(name, entry)
+                {
+                    return Err(Status::failed_precondition(format!(
+                        "query {query} reads the column `{column}` of table {table}, which the new rows lack"
+                    )));
+                }
+            }
+            for (stream, zones) in self.zoned_by(table) {
+                zones.check(&schema).map_err(|problem| {
+                    Status::failed_precondition(format!("stream {stream} has its zones there, and the new {problem}"))
+                })?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,224 @@
+//! From rows of named values to a table's columns.
+
+use super::TableFile;
+use super::shapes::{looks_like_shape, parse_shape};
+use crate::input::notation::{Flaw, Notation};
+use crate::input::own::inference::Survey;
+use crate::input::own::raw::Raw;
+use crate::input::own::records::Records;
+use gridtide_cells::expression::{Value, point_of};
+use gridtide_cells::regions::{Geometry, Shapes, check_degrees};
+use gridtide_cells::table::{GEOMETRY, StaticTable, TableColumn};
+use gridtide_model::{StreamColumn, StreamColumns, ValueType, same_name};
+use std::collections::HashMap;
+
+/// A column of shapes is looked for in this many rows.
+const SEARCHED_ROWS: usize = 1000;
+
+/// What messages call a record.
+#[derive(Clone, Copy)]
+pub(super) enum Numbering {
+    Lines,
+    Rows,
+    Features,
+}
+
+impl Numbering {
+    pub fn label(self, record: usize) -> String {
+        let word = match self {
+            Numbering::Lines => "line",
+            Numbering::Rows => "row",
+            Numbering::Features => "feature",
+        };
+        format!("{word} {}", record + 1)
+    }
+}
+
+/// A file's rows, before their types are known.
+pub(super) struct Rows {
+    records: Box<dyn Records>,
+    numbering: Numbering,
+    notation: Notation,
+    /// Those of GeoJSON's features. Other formats have their shapes in a column.
+    pub shapes: Option<Shapes>,
+    /// The coordinate system that the file names.
+    pub system: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Rows {
+    pub fn new(records: Box<dyn Records>, numbering: Numbering, notation: Notation) -> Rows {
+        Rows {
+            records,
+            numbering,
+            notation,
+            shapes: None,
+            system: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Returns the table, and what messages call each of its rows.
+    pub fn into_table(mut self) -> Result<(TableFile, impl Fn(usize) -> String), String> {
+        let shape_column = if self.shapes.is_some() {
+            None
+        } else {
+            self.find_shape_column()
+        };
+        let mut headings = Survey::of(self.records.as_mut(), &StreamColumns::default()).new_columns();
+        headings.retain(|heading| Some(&heading.name) != shape_column.as_ref());
+        let mut filling = loop {
+            let mut filling = Filling::new(&headings, shape_column.as_deref());
+            self.fill(&mut filling)?;
+            if filling.misfits.is_empty() {
+                break filling;
+            }
+            // Text takes any value, so nothing is lost and the next pass is the last.
+            for (column, problem) in filling.misfits {
+                let heading = &mut headings[column];
+                heading.kind = Some(ValueType::Text);
+                self.warnings
+                    .push(format!("{problem}, so the column {} is text", heading.name));
+            }
+        };
+        filling.table.shapes = self.shapes.or(filling.table.shapes);
+        if let Some(index) = filling.table.position(GEOMETRY) {
+            filling.table.columns[index].heading.name = format!("{GEOMETRY}_2");
+        }
+        let file = TableFile {
+            table: filling.table,
+            warnings: self.warnings,
+        };
+        Ok((file, move |row: usize| self.numbering.label(filling.records[row])))
+    }
+
+    /// The column `geometry`, or else the first whose values are shapes.
+    fn find_shape_column(&mut self) -> Option<String> {
+        let mut found: Option<String> = None;
+        for record in self.records.rows().take(SEARCHED_ROWS) {
+            // A record that is no row is refused when it is read.
+            let _ = self.records.read(record, &mut |name, raw| {
+                if same_name(name, GEOMETRY) || found.is_none() && looks_like_shape(&raw.spelling()) {
+                    found = Some(name.to_owned());
+                }
+                Ok(())
+            });
+        }
+        found
+    }
+
+    fn fill(&mut self, filling: &mut Filling) -> Result<(), String> {
+        for record in self.records.rows() {
+            let label = || self.numbering.label(record);
+            let mut shape = None;
+            let is_row = self.records.read(record, &mut |name, raw| {
+                if Some(name) == filling.shape_column {
+                    shape = parse_shape(raw).map_err(|problem| Flaw::Unreadable(format!("its {name} {problem}")))?;
+                    return Ok(());
+                }
+                filling.set(name, raw, &mut self.notation, &label)
+            });
+            if is_row.map_err(|flaw| format!("{}: {}", label(), flaw.into_problem()))? {
+                filling.end_row(record, shape)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One pass over the rows.
+struct Filling<'a> {
+    table: StaticTable,
+    shape_column: Option<&'a str>,
+    /// The index of the column for each spelling of a name.
+    places: HashMap<String, Option<usize>>,
+    /// The record that each row was.
+    records: Vec<usize>,
+    /// The columns that have a value of another type, each with the first such.
+    misfits: Vec<(usize, String)>,
+}
+
+impl<'a> Filling<'a> {
+    fn new(headings: &[StreamColumn], shape_column: Option<&'a str>) -> Filling<'a> {
+        let column = |heading: &StreamColumn| TableColumn {
+            heading: heading.clone(),
+            values: Vec::new(),
+        };
+        Filling {
+            table: StaticTable {
+                rows: 0,
+                columns: headings.iter().map(column).collect(),
+                shapes: shape_column.map(|_| Shapes::default()),
+            },
+            shape_column,
+            places: HashMap::new(),
+            records: Vec::new(),
+            misfits: Vec::new(),
+        }
+    }
+
+    fn set(&mut self, name: &str, raw: Raw, notation: &mut Notation, label: &dyn Fn() -> String) -> Result<(), Flaw> {
+        if let Raw::Null = raw {
+            return Ok(());
+        }
+        let place = match self.places.get(name) {
+            Some(place) => *place,
+            None => *self.places.entry(name.to_owned()).or_insert(self.table.position(name)),
+        };
+        let Some(index) = place else {
+            return Err(Flaw::Unreadable(format!(
+                "a table has at most {} columns",
+                StreamColumns::MAX
+            )));
+        };
+        let TableColumn { heading, values } = &mut self.table.columns[index];
+        let kind = heading.kind.unwrap_or(ValueType::Text);
+        match raw.read(name, kind, notation) {
+            Ok(datum) => {
+                values.truncate(self.table.rows);
+                values.push(datum.map_or(Value::Null, Value::from));
+            }
+            Err(flaw) if kind == ValueType::Text => return Err(flaw),
+            Err(_) if self.misfits.iter().any(|(column, _)| *column == index) => {}
+            Err(flaw) => self
+                .misfits
+                .push((index, format!("{}: {}", label(), flaw.into_problem()))),
+        }
+        Ok(())
+    }
+
+    fn end_row(&mut self, record: usize, shape: Option<Geometry>) -> Result<(), String> {
+        let table = &mut self.table;
+        table.rows += 1;
+        self.records.push(record);
+        for column in &mut table.columns {
+            column.values.resize(table.rows, Value::Null);
+        }
+        if let Some(shapes) = &mut table.shapes {
+            shapes.push(shape.as_ref());
+        }
+        let points = table.shapes.as_ref().map_or(0, Shapes::point_count);
+        StaticTable::check_size(table.rows, table.columns.len(), points)
+    }
+}
+
+/// A warning if a table's columns of longitude and latitude have no degrees, or have them swapped. They may never be used.
+pub(super) fn check_coordinates(table: &StaticTable) -> Option<String> {
+    let [longitudes, latitudes] = table.coordinate_columns()?.map(|index| &table.columns[index]);
+    let mut points = Shapes::default();
+    for (longitude, latitude) in longitudes.values.iter().zip(&latitudes.values) {
+        points.push(
+            point_of(longitude, latitude)
+                .map(|point| Geometry::Point(point.into()))
+                .as_ref(),
+        );
+    }
+    let problem = match check_degrees(&points) {
+        Err(problem) => format!("the point {problem}"),
+        Ok(()) => format!("the table {}", points.warnings().pop()?.problem),
+    };
+    Some(format!(
+        "by {} and {}, {problem}",
+        longitudes.heading.name, latitudes.heading.name
+    ))
+}

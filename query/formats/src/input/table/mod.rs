@@ -1,0 +1,134 @@
+//! A whole file of GeoJSON, CSV or Parquet as a static table.
+//!
+//! Each format gives named values as it does for a stream, and `columns` finds their types in the same way. Unlike a
+//! stream, a table is taken whole or not at all.
+
+mod columns;
+mod geojson;
+mod shapes;
+#[cfg(test)]
+mod tests;
+
+use super::error::InputError;
+use super::file::Input;
+use super::notation::Notation;
+use super::own::records::{LineRecords, RowFormat};
+use super::survey::{Sample, notation_of};
+use super::wrapping::{Content, unwrap};
+use super::{csv, parquet};
+use crate::encoding::without_mark;
+use columns::{Numbering, Rows};
+use gridtide_cells::regions::check_degrees;
+use gridtide_cells::table::StaticTable;
+use gridtide_model::{StreamColumns, Zone};
+use gridtide_rdf::statics::GraphVersion;
+use std::io::{Read, Write};
+
+/// The most that a file may have once it is unpacked.
+const MAX_FILE_BYTES: usize = 1 << 30;
+
+pub struct TableFile {
+    pub table: StaticTable,
+    /// What is taken, but may not be what was meant.
+    pub warnings: Vec<String>,
+}
+
+impl TableFile {
+    /// The table as the catalogue stores it. An error continues a sentence about the file.
+    pub fn version(&self) -> Result<GraphVersion, String> {
+        Ok(GraphVersion {
+            is_whole: true,
+            added: self.table.pack()?,
+            triples: self.table.rows as u64,
+            ..GraphVersion::default()
+        })
+    }
+}
+
+pub fn read_table(input: &Input) -> Result<TableFile, InputError> {
+    let rows = match unwrap(input)? {
+        Content::Parquet(file) => {
+            let (records, notice) = parquet::read_whole(input, file, MAX_FILE_BYTES)?;
+            let mut rows = Rows::new(records, Numbering::Rows, Notation::default());
+            rows.warnings.extend(notice);
+            rows
+        }
+        Content::Text(stream) => {
+            let mut text = Vec::new();
+            let read = stream.reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut text);
+            if read.map_err(|cause| input.io_error(cause))? > MAX_FILE_BYTES {
+                return Err(input.format_error(format!(
+                    "it has more than the {MAX_FILE_BYTES} bytes that a table may have"
+                )));
+            }
+            rows_of_text(input, text)?
+        }
+    };
+    finish(rows).map_err(|problem| input.format_error(problem))
+}
+
+/// Reads the bytes of such a file. An error continues a sentence about them.
+pub fn read_table_bytes(bytes: &[u8]) -> Result<TableFile, String> {
+    // Parquet is read from a file, and so any format may as well be.
+    let spool = || {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(bytes).map(|()| file)
+    };
+    let file = spool().map_err(|error: std::io::Error| format!("it cannot be put in a temporary file: {error}"))?;
+    read_table(&Input::File(file.path().to_owned())).map_err(|error| match error {
+        InputError::Format { problem, .. } => problem,
+        InputError::Io { cause, .. } => cause.to_string(),
+        other => other.to_string(),
+    })
+}
+
+fn rows_of_text(input: &Input, mut text: Vec<u8>) -> Result<Rows, InputError> {
+    let refuse = |problem: String| input.format_error(problem);
+    match without_mark(&text).trim_ascii_start() {
+        [] => return Err(refuse("it is empty".to_owned())),
+        [b'{' | b'[' | geojson::RECORD_SEPARATOR, ..] => return geojson::read(text).map_err(refuse),
+        [b'<', ..] | [0, 0, 0x27, 0x0a, ..] | [b'S', b'Q', b'L', b'i', b't', b'e', b' ', ..] => {
+            let problem = "it is not GeoJSON, CSV or Parquet. KML, a shapefile or a GeoPackage is converted by \
+                           `ogr2ogr -t_srs EPSG:4326 table.geojson FILE`";
+            return Err(refuse(problem.to_owned()));
+        }
+        _ => {}
+    }
+    if !text.ends_with(b"\n") {
+        text.push(b'\n');
+    }
+    let (format, preamble) = csv::find_header(&text, &StreamColumns::default()).map_err(refuse)?;
+    let format: Box<dyn RowFormat> = Box::new(format);
+    let sample = Sample {
+        head: &text,
+        preamble,
+        format: &format,
+    };
+    let notation = notation_of(input, sample, Zone::default(), None)?;
+    let records = LineRecords::new(format.as_ref(), text, preamble);
+    Ok(Rows::new(Box::new(records), Numbering::Lines, notation))
+}
+
+fn finish(rows: Rows) -> Result<TableFile, String> {
+    let system = rows.system.clone();
+    let (mut file, label) = rows.into_table()?;
+    let Some(shapes) = &file.table.shapes else {
+        file.warnings.extend(columns::check_coordinates(&file.table));
+        return Ok(file);
+    };
+    if let Err(problem) = check_degrees(shapes) {
+        let named = system.map_or(String::new(), |system| {
+            format!(". The file says that it is in {system}")
+        });
+        return Err(format!("its point {problem}{named}"));
+    }
+    for warning in shapes.warnings() {
+        let problem = warning.problem;
+        file.warnings.push(match warning.rows {
+            None => format!("it {problem}"),
+            Some((first, 1)) => format!("{} {problem}", label(first)),
+            Some((first, count)) => format!("{} {problem}. So do {} more", label(first), count - 1),
+        });
+    }
+    Ok(file)
+}

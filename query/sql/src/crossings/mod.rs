@@ -1,0 +1,304 @@
+//! `crossings` on one worker: the keys of its share, and the regions that each is in.
+//!
+//! Every event is an instant, and has one key. So the share that has the key gives that instant's whole result, and the
+//! others keep silent. A snapshot has a part from each share, and a share of a later job takes its own keys from them all.
+
+mod regions;
+mod sides;
+
+use crate::groups::{Key, spilled_bytes};
+use crate::items::{Item, WaitingItems};
+use crate::row::write_term;
+use crate::tables::{Statics, TableVersion};
+use gridtide_cells::expression::{Value, point_of};
+use gridtide_instants::{
+    Archive, Budget, Evaluator, Failure, Instant, Items, Kept, Pause, Schedule, Start, check_result_bytes, guarded,
+    keep, share_of,
+};
+use gridtide_language::sql::{Crossings, SqlQuery, TableRead};
+use gridtide_model::{GraphResult, Millis, ResultKind, TimeWriter, WindowSize};
+use gridtide_rdf::Table;
+use hashbrown::HashMap;
+use regions::Regions;
+use sides::{Event, Side, Sides};
+
+/// Silent keys are looked for once in this many positions, or once for each key if there are more.
+const LEAST_POSITIONS_PER_SWEEP: u64 = 4096;
+
+/// A key with the names of its regions, which mean the same under any version of the table.
+type NamedKey = (Key, Sides, Vec<Value>);
+
+pub struct CrossingsEvaluator {
+    rules: Crossings,
+    table: TableRead,
+    table_version: TableVersion,
+    regions: Regions,
+    keys: HashMap<Key, Sides>,
+    /// The keys from a snapshot, until a table gives their regions numbers.
+    restored: Vec<NamedKey>,
+    /// What the keys take besides their own size.
+    heap_bytes: usize,
+    start: Start,
+    /// The number of the first item that has not been looked at.
+    next: u64,
+    /// How many positions have been taken, and how many must have been when silent keys are next looked for.
+    taken: u64,
+    sweep_at: u64,
+    /// The regions that cover the latest position, and what that position has caused.
+    here: Vec<u32>,
+    events: Vec<(Event, u32)>,
+    /// The key of those events.
+    key: Key,
+    /// The terms of a result, as a row has them.
+    terms: Vec<u8>,
+    times: TimeWriter,
+    max_bytes: usize,
+    context: (),
+}
+
+impl CrossingsEvaluator {
+    pub fn new(query: &SqlQuery, rules: &Crossings, start: &Start, budget: Budget) -> CrossingsEvaluator {
+        CrossingsEvaluator {
+            rules: rules.clone(),
+            table: query.tables[0].clone(),
+            table_version: TableVersion::new(query, start),
+            regions: Regions::none(),
+            keys: HashMap::new(),
+            restored: Vec::new(),
+            heap_bytes: 0,
+            start: *start,
+            next: 0,
+            taken: 0,
+            sweep_at: LEAST_POSITIONS_PER_SWEEP,
+            here: Vec::new(),
+            events: Vec::new(),
+            key: Key::new(),
+            terms: Vec::new(),
+            times: TimeWriter::default(),
+            max_bytes: budget.bytes,
+            context: (),
+        }
+    }
+
+    /// Gives the evaluator a version of its table. None says that this version is the same as the one it has.
+    pub fn supply(&mut self, version: u64, statics: Option<&Statics>) -> Kept {
+        self.table_version.supplied = Some(version);
+        let Some(statics) = statics else { return Ok(()) };
+        let mut keys = self.take_named_keys();
+        keys.append(&mut self.restored);
+        // The old regions go first, so that two versions are never in memory together.
+        self.regions = Regions::none();
+        let lingering = keys.iter().flat_map(|(_, _, names)| names).cloned().collect();
+        self.regions = guarded(|| Regions::load(&self.table, &self.rules.name, statics, lingering))?;
+        self.put_named_keys(keys);
+        Ok(())
+    }
+
+    /// In order of key, so that a snapshot is the same in every run of a simulation.
+    fn take_named_keys(&mut self) -> Vec<NamedKey> {
+        let with_names = |(key, sides): (Key, Sides)| {
+            let names = sides
+                .list
+                .iter()
+                .map(|side| self.regions.names[side.region as usize].clone());
+            let names = names.collect();
+            (key, sides, names)
+        };
+        let mut keys: Vec<NamedKey> = self.keys.drain().map(with_names).collect();
+        keys.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        self.heap_bytes = 0;
+        keys
+    }
+
+    fn put_named_keys(&mut self, keys: Vec<NamedKey>) {
+        for (key, mut sides, names) in keys {
+            for (side, name) in sides.list.iter_mut().zip(&names) {
+                side.region = self.regions.names.partition_point(|other| other < name) as u32;
+            }
+            self.heap_bytes += spilled_bytes(&key) + spilled_sides(&sides);
+            self.keys.insert(key, sides);
+        }
+    }
+
+    #[inline]
+    fn take_position(&mut self, Item { key, mut values, .. }: Item, time: Millis) {
+        let longitude = Value::decode(&mut values).unwrap_or_default();
+        let latitude = Value::decode(&mut values).unwrap_or_default();
+        let Some(point) = point_of(&longitude, &latitude) else {
+            return;
+        };
+        self.regions.find(point, &mut self.here);
+        if let Some(sides) = self.keys.get_mut(key) {
+            self.heap_bytes -= spilled_sides(sides);
+            if time - sides.last_seen < self.rules.forget {
+                sides.step(time, &self.here, &self.rules, &mut self.events);
+            } else {
+                *sides = Sides::first(time, &self.here, &mut self.events);
+            }
+            self.heap_bytes += spilled_sides(sides);
+        } else {
+            let key = Key::from_slice(key);
+            let sides = Sides::first(time, &self.here, &mut self.events);
+            self.heap_bytes += spilled_bytes(&key) + spilled_sides(&sides);
+            self.keys.insert(key, sides);
+        }
+        if !self.events.is_empty() {
+            self.key = Key::from_slice(key);
+        }
+        self.taken += 1;
+        if self.taken >= self.sweep_at {
+            self.forget_silent_keys(time);
+        }
+    }
+
+    /// This only frees memory. A silent key that is still here counts as new all the same.
+    #[cold]
+    fn forget_silent_keys(&mut self, time: Millis) {
+        for (key, sides) in self
+            .keys
+            .extract_if(|_, sides| time - sides.last_seen >= self.rules.forget)
+        {
+            self.heap_bytes -= spilled_bytes(&key) + spilled_sides(&sides);
+        }
+        self.sweep_at = self.taken + LEAST_POSITIONS_PER_SWEEP.max(self.keys.len() as u64);
+    }
+
+    /// A row for each of the events.
+    fn encode_events(&mut self) -> Vec<u8> {
+        self.terms.clear();
+        let key = Value::decode(&mut &self.key[..]).unwrap_or_default();
+        write_term(&mut self.terms, &key, &mut self.times);
+        for (_, region) in &self.events {
+            write_term(&mut self.terms, &self.regions.names[*region as usize], &mut self.times);
+        }
+        let mut table = Table {
+            width: 3,
+            terms: Vec::with_capacity(self.events.len() + 3),
+            cells: Vec::with_capacity(3 * self.events.len()),
+            counts: vec![1; self.events.len()],
+        };
+        table.terms.extend(crate::row::terms_in(&self.terms));
+        let mut previous = None;
+        for ((event, _), region_term) in self.events.iter().zip(2..) {
+            if previous.replace(*event) != Some(*event) {
+                table.terms.push(match event {
+                    Event::Inside => "\"inside",
+                    Event::Exit => "\"exit",
+                    Event::Enter => "\"enter",
+                });
+            }
+            table.cells.extend([1, region_term, table.terms.len() as u32]);
+        }
+        table.encode()
+    }
+}
+
+#[inline]
+fn spilled_sides(sides: &Sides) -> usize {
+    if sides.list.spilled() {
+        sides.list.capacity() * size_of::<Side>()
+    } else {
+        0
+    }
+}
+
+impl Evaluator for CrossingsEvaluator {
+    type Items = WaitingItems;
+
+    fn new_items(&self) -> WaitingItems {
+        WaitingItems::default()
+    }
+
+    #[inline]
+    fn context(&mut self) -> &mut () {
+        &mut self.context
+    }
+
+    fn is_cumulative(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn awaited_for(&mut self, instant: &Instant) -> Option<Pause> {
+        self.table_version.awaited_for(instant)
+    }
+
+    #[inline]
+    fn step_towards(&mut self, schedule: &Schedule<WaitingItems>, instant: &Instant, _: bool) -> Result<bool, Failure> {
+        let items = &schedule.sources[0].items;
+        items.check()?;
+        self.events.clear();
+        // The instant's event has one item at most.
+        if self.next < instant.holds[0].end {
+            self.take_position(items.at(self.next), instant.cursor.time);
+            self.next += 1;
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn emit(&mut self, _: &Instant, is_wanted: bool) -> Result<Option<GraphResult>, Failure> {
+        let mut result = GraphResult::default();
+        if !is_wanted {
+            result.kind = ResultKind::Baseline;
+        } else if self.events.is_empty() {
+            return Ok(None);
+        } else {
+            result.table = self.encode_events().into();
+            check_result_bytes(result.table.len())?;
+        }
+        Ok(Some(result))
+    }
+
+    fn tidy(&mut self, schedule: &mut Schedule<WaitingItems>) -> Kept {
+        let items = &mut schedule.sources[0].items;
+        items.check()?;
+        items.drop_before(self.next);
+        if self.size(schedule).bytes > self.max_bytes {
+            return Err(Failure(format!(
+                "its regions and keys need more than its budget of {} MB of memory on one worker; shorten `forget`, \
+                 add workers, or raise --query-memory",
+                self.max_bytes as f64 / 1e6
+            )));
+        }
+        Ok(())
+    }
+
+    fn work(&self) -> u64 {
+        self.taken
+    }
+
+    fn size(&self, schedule: &Schedule<WaitingItems>) -> WindowSize {
+        // The table of keys is about two thirds full.
+        let keys = self.keys.len() * size_of::<(Key, Sides)>() * 3 / 2 + self.heap_bytes;
+        WindowSize {
+            held: self.taken,
+            taken: self.taken,
+            bytes: schedule.sources[0].bytes() + self.regions.bytes + keys,
+        }
+    }
+
+    /// Loading adds one part of a snapshot to those before. Between events, the shares' schedules differ only in how they
+    /// number their items, so that of any part serves.
+    fn archive(&mut self, schedule: &mut Schedule<WaitingItems>, archive: &mut Archive) -> Kept {
+        schedule.sources[0].items.check()?;
+        schedule.archive(archive)?;
+        keep!(archive, self.next);
+        let mut keys = self.take_named_keys();
+        let kept = archive.keep_each(&mut keys);
+        if archive.is_loading() {
+            let is_own = |(key, ..): &NamedKey| share_of(key, self.start.shares) == self.start.share;
+            self.restored.extend(keys.into_iter().filter(is_own));
+        } else {
+            self.put_named_keys(keys);
+        }
+        kept
+    }
+}
+
+/// The result at one instant, if there is one, from what any of `shares` runners have reported for it.
+pub fn gather_crossings(parts: &[GraphResult], shares: usize) -> Option<GraphResult> {
+    // Every share reports its baseline, so one that has not is still catching up.
+    let is_whole = |first: &&GraphResult| first.kind != ResultKind::Baseline || parts.len() == shares;
+    parts.first().filter(is_whole).cloned()
+}
