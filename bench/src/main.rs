@@ -5,6 +5,7 @@ mod days;
 mod delay;
 mod drivers;
 mod failover;
+mod fences;
 mod graphs;
 mod machine;
 mod many;
@@ -50,6 +51,8 @@ enum Benchmark {
     Throughput(throughput::Flags),
     /// Frequent routes in SQL against `routes` and DuckDB, and six measures over generated orders
     Sql(sql::Flags),
+    /// `crossings` against regions, against 100,000 squares beside a peer, and the loading of a million
+    Fences(fences::Flags),
     /// The pause in results when nodes join, drain and die, at 50,000 trips/s
     Failover,
     /// The busiest of four workers over the mean, day by day, as the hot spots move
@@ -127,6 +130,7 @@ fn main() {
     match flags.benchmark.unwrap_or(Benchmark::Throughput(flags.throughput)) {
         Benchmark::Throughput(throughput) => throughput::run(&throughput, &gridtide, &day()),
         Benchmark::Sql(flags) => sql::run(&flags, &gridtide, &day()),
+        Benchmark::Fences(flags) => fences::run(&flags, &gridtide, &day()),
         Benchmark::Graphs(flags) => graphs::run(&flags),
         Benchmark::Many(flags) => many::run(&flags, &gridtide),
         Benchmark::Drivers => drivers::run(&gridtide, &day()),

@@ -52,6 +52,13 @@ fn sql() {
 }
 
 #[test]
+fn places() {
+    let output = follow(include_str!("../../docs/places.md"), &Cluster::start(&gridtide(), &[]));
+    let [of_run, of_cluster] = [0, 1].map(|line| output.lines().nth(line).unwrap().split_once("cursor").unwrap().1);
+    assert!(of_run == of_cluster && of_run.contains("region"), "{output}");
+}
+
+#[test]
 fn the_readme_begins_with_a_command_that_answers_a_question() {
     let first = blocks(include_str!("../../README.md"), "sh")[0];
     let page = format!("```sh\ngridtide generate pings --count 10000 > pings.csv\n{first}```");

@@ -5,6 +5,7 @@ mod browser;
 mod http;
 mod rabbit;
 mod receiver;
+mod tiles;
 
 pub use amqp::Amqp;
 pub use browser::Browser;
@@ -13,6 +14,7 @@ pub use lapin::message::Delivery;
 pub use lapin::{BasicProperties, ExchangeKind};
 pub use rabbit::{Rabbit, free_port};
 pub use receiver::{Received, Receiver};
+pub use tiles::TileServer;
 
 use std::sync::LazyLock;
 use tokio::runtime::{Builder, Runtime};
