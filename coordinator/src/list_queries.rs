@@ -11,20 +11,19 @@ const MAX_PAGE_SIZE: usize = 1000;
 /// Leaves a page of long queries within the 4 MiB that gRPC clients accept by default.
 const MAX_PAGE_BYTES: usize = 2 << 20;
 
-fn kind_of(entry: &QueryEntry) -> QueryKind {
-    // A cell query's entry has its canonical text.
+fn kind_of(entry: &QueryEntry, text: &str) -> QueryKind {
     match &entry.graph {
-        None if entry.text.starts_with("routes") => QueryKind::Routes,
+        None if entry.canonical.starts_with("routes") => QueryKind::Routes,
         None => QueryKind::Areas,
-        Some(_) if is_sql(&entry.text) => QueryKind::Sql,
+        Some(_) if is_sql(text) => QueryKind::Sql,
         Some(_) => QueryKind::Graph,
     }
 }
 
-/// Whether a request asks for the queries that an entry runs.
-fn is_wanted(request: &ListQueriesRequest, entry: &QueryEntry) -> bool {
+/// Whether a request asks for the queries that an entry runs. `text` is that of any of them.
+fn is_wanted(request: &ListQueriesRequest, entry: &QueryEntry, text: &str) -> bool {
     let reads_stream = request.stream.is_empty() || entry.streams.contains(&request.stream);
-    reads_stream && (request.kind() == QueryKind::Unspecified || request.kind() == kind_of(entry))
+    reads_stream && (request.kind() == QueryKind::Unspecified || request.kind() == kind_of(entry, text))
 }
 
 /// The first names in order, of all that are offered.
@@ -74,7 +73,9 @@ impl Overview<'_> {
             names: BTreeSet::new(),
             wanted,
         };
-        let own_entries = self.own_entries(first).filter(|(_, entry)| is_wanted(request, entry));
+        let own_entries = self
+            .own_entries(first)
+            .filter(|(_, entry)| is_wanted(request, entry, &entry.text));
         found.offer(own_entries.map(|(name, _)| name.as_str()).take_while(has_prefix));
 
         if request.kind() == QueryKind::Unspecified && request.stream.is_empty() && request.most_per_group == 0 {
@@ -87,7 +88,8 @@ impl Overview<'_> {
             most => most as usize,
         };
         for (id, query_group) in self.registry.query_groups() {
-            if !is_wanted(request, &self.catalogue.queries[&query_group.name]) {
+            let example = query_group.templates.first().map_or("", |template| &template.example);
+            if !is_wanted(request, &self.catalogue.queries[&query_group.name], example) {
                 continue;
             }
             let members = self.registry.members_from(id, &request.prefix, first);

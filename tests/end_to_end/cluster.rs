@@ -219,12 +219,19 @@ fn pids_in(manifest: &Path) -> Option<Vec<u32>> {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn the_demo_shows_both_top_tens_and_leaves_nothing_behind() {
+fn the_demo_shows_both_top_tens_and_crossings_and_leaves_nothing_behind() {
     let folder = tempfile::tempdir().unwrap();
     let gridtide = gridtide().with_variable("TMPDIR", &text(folder.path()));
     let shown = gridtide.ok(&["demo", "--trips", "5000"]);
     assert!(
-        shown.contains("routes at 2013") && shown.contains("profitability") && shown.lines().count() == 12,
+        [
+            "routes at 2013",
+            "profitability",
+            "districts at 2013",
+            "crossings at 2013"
+        ]
+        .iter()
+        .all(|title| shown.contains(title)),
         "{shown}"
     );
 

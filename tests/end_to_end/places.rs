@@ -92,7 +92,7 @@ fn a_mistake_in_a_table_or_its_query_is_named() {
         (join.replace("yards.name", "yards.nane"), "did you mean `name`?"),
         (
             join.replace("yards.geometry", "yards.name"),
-            "a shape is the `geometry`",
+            "are called `yards.geometry`",
         ),
         (join.replace("JOIN", "FULL JOIN"), "JOIN or LEFT JOIN"),
     ] {

@@ -26,6 +26,8 @@ const CALLS: &str = "
     read     gridtide.v1.Streams  GetStream ListStreams GetActivity
     publish  gridtide.v1.Streams  Publish PublishMany GetProducer UpdateStream
     admin    gridtide.v1.Streams  CreateStream ResetStream RemoveStream
+    read     gridtide.v1.Tables  ListTables GetTable
+    admin    gridtide.v1.Tables  PutTable RemoveTable
     node     gridtide.cluster.v1.ConnectorStore  Store Find List Retire Exchange
     node     gridtide.cluster.v1.Founding  Identify Found
     node     gridtide.cluster.v1.Mailbox  Deliver";
@@ -34,7 +36,11 @@ const CALLS: &str = "
 const ROUTES: &str = "
     anyone   new  GET     / /assets/{*name} /healthz /readyz
     read     new  GET     /metrics /openapi.json /results /queries/{name}/result /queries/{name}/results
-    read     new  GET     /page/status /page/activity /page/graphs /page/queries /page/query
+    read     new  GET     /page/status /page/activity /page/graphs /page/queries /page/query /page/offers /page/tables
+    read     new  GET     /tables /tables/{name}
+    admin    new  PUT     /tables/{name}
+    admin    new  POST    /tables/{name}
+    admin    new  DELETE  /tables/{name}
     read     new  POST    /page/check
     read     new  GET     /streams/{iri}/bindings /streams/{iri}/bindings/{id} /streams/{iri}/mirrors /streams/{iri}/mirrors/{id}
     read     old  GET     /streams /streams/{iri} /queries /queries/{name} /kb

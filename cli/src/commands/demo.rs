@@ -16,7 +16,7 @@ use gridtide_formats::input::{Chunks, Pace, Pacer};
 use gridtide_formats::output::{Atlas, Board};
 use gridtide_language::DEFAULT_STREAM;
 use gridtide_model::{Millis, Settings, StreamColumns};
-use gridtide_proto::v1::{Boundary, Producer, StreamSettings, SubscribeRequest};
+use gridtide_proto::v1::{Boundary, Producer, Start, StreamSettings, SubscribeRequest};
 use std::io::{self, IsTerminal};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -177,8 +177,12 @@ async fn set_up(client: &Client) -> anyhow::Result<()> {
 
 async fn watch_all(client: &Client, board: &Board, until_caught_up: bool) -> anyhow::Result<()> {
     let watch = async |number: usize| {
+        let (name, _) = QUERIES[number];
+        // Crossings have no current result, so the last one is found in their history.
+        let needs_history = until_caught_up && name == "crossings";
         let request = SubscribeRequest {
-            query: QUERIES[number].0.to_owned(),
+            query: name.to_owned(),
+            start: if needs_history { Start::Oldest } else { Start::Now }.into(),
             until_caught_up,
             packed: true,
             ..SubscribeRequest::default()

@@ -66,15 +66,10 @@ pub struct OutputFlags {
 impl OutputFlags {
     /// Refuses a format that the query's kind has not.
     pub fn check_fit_for(&self, query: &QueryText) -> Result<(), crate::Usage> {
-        let problem = match self.format {
-            _ if query.is_preset() => return Ok(()),
-            Some(FormatName::Debs) if query.is_sql() => "the format debs is for routes and areas, and not for SQL",
-            Some(FormatName::Debs | FormatName::Geojson | FormatName::Geojsonl) if !query.is_sql() => {
-                "a graph query's formats are table, jsonl and csv, and parquet"
-            }
-            _ => return Ok(()),
-        };
-        Err(crate::Usage(problem.to_owned()))
+        if matches!(self.format, Some(FormatName::Debs)) && !query.is_preset() {
+            return Err(crate::Usage("the format debs is for routes and areas alone".to_owned()));
+        }
+        Ok(())
     }
 
     /// The same flags, for only the last result.

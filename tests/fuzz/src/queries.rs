@@ -91,6 +91,8 @@ pub fn check(data: &[u8]) -> bool {
         run(&plan, &EVENTS, 1 + data.len() as u32 % 2);
         !plan.explain().is_empty()
     } else {
-        parse_update(text).is_ok_and(|update| apply_update(&update, &STATICS, Millis(0), 1, BUDGET).is_ok())
+        let mut graphs = STATICS.clone();
+        graphs.remove(&table_key(sql::TABLE));
+        parse_update(text).is_ok_and(|update| apply_update(&update, &graphs, Millis(0), 1, BUDGET).is_ok())
     }
 }

@@ -93,7 +93,7 @@ fn a_refusal_has_its_place_and_a_remedy() {
             "FULL JOIN",
         ),
         (
-            "SELECT zip FROM §orders [RANGE 1m] JOIN other [RANGE 1m] USING (zip)",
+            "SELECT zip FROM orders [RANGE 1m] JOIN §other [RANGE 1m] USING (zip)",
             "once it is grouped",
         ),
         (

@@ -203,10 +203,11 @@ fn joined(left: &Rows, right: &Rows, join: Join) -> Rows {
     };
     let mut rows = Rows::new();
     for own in left {
+        if join == Join::SingleRow {
+            rows.extend(right.iter().map(|only| row(&own[0], own[1].clone(), only[0].clone())));
+            continue;
+        }
         match partner(own, right) {
-            _ if join == Join::SingleRow => {
-                rows.extend(right.iter().map(|only| row(&own[0], own[1].clone(), only[0].clone())))
-            }
             None if join == Join::Inner => {}
             other => rows.push(row(&own[0], own[1].clone(), other.unwrap_or(Value::Null))),
         }
