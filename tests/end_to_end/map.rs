@@ -172,7 +172,7 @@ fn the_trips_of_2025_draw_a_map_of_named_zones() {
     let cli = &cluster.cli;
     let trips = text(&test_data("layouts/tlc-yellow-2025.parquet"));
     cli.ok(&["query", "add", "routes", "routes"]);
-    cli.ok(&["query", "add", "areas", "areas"]);
+    cli.ok(&["query", "add", "areas", "areas(by=profit)"]);
     cli.ok(&["send", &trips, "--end", "--timezone=America/New_York"]);
     let browser = open(&http);
     browser.sees(".atlas .note", "--zones");

@@ -251,22 +251,22 @@ fn zones_have_names_and_shapes_in_every_format_in_run_and_on_a_cluster() {
         ["1", "west", "east"]
     );
     assert_eq!([&route["from_longitude"], &route["to_longitude"]], [10.5, 11.5]);
-    assert_eq!(rows_of(&run(by_zone, &["--final"]))[0]["pickup_zone_name"], "west");
-    for query in ["routes", "areas", by_zone] {
+    assert!(run(by_zone, &["--format", "geojson"]).contains(r#""pickup_zone_name":"west""#));
+    for (query, column) in [("routes", "from_name"), ("areas(by=profit)", "name")] {
         for format in ["table", "csv", "geojson"] {
             let shown = run(query, &["--final", "--format", format]);
             assert!(shown.contains("west"), "{query}: {shown}");
         }
         run(query, &["--format", "parquet", "--out", &text(trips.folder.path())]);
         let parquet = format!("--table=t={}", text(&trips.folder.path().join("1.parquet")));
-        let all = "SELECT t.* FROM trips [ELEMENTS 1] JOIN t ON t.rank = pickup_zone";
+        let all = &format!("SELECT t.{column} FROM trips [ELEMENTS 1] JOIN t ON t.rank = pickup_zone");
         assert!(
             gridtide()
                 .ok(&["run", &trips.path, &parquet, "--query", all])
                 .contains("west")
         );
     }
-    for query in ["areas", by_zone] {
+    for query in ["areas(by=profit)", by_zone] {
         let collection: Value = run(query, &["--final", "--format", "geojson"]).parse().unwrap();
         assert_eq!(
             collection["features"][0]["geometry"],

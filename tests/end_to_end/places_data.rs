@@ -63,7 +63,7 @@ fn gdal_opens_the_areas_of_2025_as_named_zones() {
     let trips = text(&test_data("layouts/tlc-yellow-2025.parquet"));
     let flags = [
         "--zones=zones.LocationID",
-        "--query=areas",
+        "--query=areas(by=profit)",
         "--final",
         "--format=geojson",
     ];
