@@ -18,6 +18,9 @@ const CATEGORIES = ["#6fd59a", "#ff8f85", "#56b4e9", "#f0e442", "#e27fb8", "#9a8
 const NO_VALUE = "#8fa3b8";
 const UNIFORM = "#5ad1e6";
 
+/** By column, the values that have had a colour. A value so has one colour in all layers. @type {Map<string, string[]>} */
+const categoriesOf = new Map();
+
 /** @param {number} share from 0 to 1 */
 function rampAt(share) {
   const position = share * (RAMP.length - 1);
@@ -38,12 +41,13 @@ export class Colours {
   column = "";
   /** The least and the greatest number. @type {[number, number] | null} */
   #range = null;
-  /** The other values. Each keeps its colour for as long as the column is chosen. @type {string[]} */
+  /** The other values, in the order of their colours. @type {string[]} */
   #categories = [];
 
   /** @param {string} column @param {Plain[]} values @param {string[]} usual values that have the first colours */
   fit(column, values, usual) {
-    if (column !== this.column) this.#categories = [...usual];
+    this.#categories = categoriesOf.get(column) ?? [...usual];
+    categoriesOf.set(column, this.#categories);
     this.column = column;
     this.#range = null;
     for (const value of values) {

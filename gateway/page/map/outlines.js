@@ -16,7 +16,7 @@ const ZOOM_SLACK = 2;
 /** A table of a million rows takes seconds to search. */
 const PATIENCE_MS = 60_000;
 const DEGREES_PER_UNIT = 1 / 111_320;
-const STYLE = { fill: "#8fa3b80f", stroke: "#6f87a0b0", width: 0.8 };
+const STYLE = { fill: "#8fa3b80f", stroke: "#8fa9c4c0", width: 0.8 };
 
 /** Queries spell a table's columns in any case. @param {Row} row @param {string} column @returns {Plain} */
 function columnOf(row, column) {
