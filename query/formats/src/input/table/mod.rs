@@ -26,6 +26,8 @@ use std::io::{Read, Write};
 
 /// The most that a file may have once it is unpacked.
 const MAX_FILE_BYTES: usize = 1 << 30;
+/// JSON is looked for in this many lines of a file that does not begin with it.
+const SEARCHED_LINES: usize = 10;
 
 pub struct TableFile {
     pub table: StaticTable,
@@ -94,6 +96,14 @@ fn rows_of_text(input: &Input, mut text: Vec<u8>) -> Result<Rows, InputError> {
         }
         _ => {}
     }
+    // Read as CSV, GeoJSON under a comment would be a header with no rows.
+    let mut first_lines = text.split(|byte| *byte == b'\n').take(SEARCHED_LINES);
+    if let Some(index) = first_lines.position(|line| line.starts_with(b"{")) {
+        return Err(refuse(format!(
+            "line {}: JSON begins here; remove the lines before it",
+            index + 1
+        )));
+    }
     if !text.ends_with(b"\n") {
         text.push(b'\n');
     }
@@ -112,6 +122,9 @@ fn rows_of_text(input: &Input, mut text: Vec<u8>) -> Result<Rows, InputError> {
 fn finish(rows: Rows) -> Result<TableFile, String> {
     let system = rows.system.clone();
     let (mut file, label) = rows.into_table()?;
+    if file.table.rows == 0 {
+        file.warnings.push("it has no rows".to_owned());
+    }
     let Some(shapes) = &file.table.shapes else {
         file.warnings.extend(columns::check_coordinates(&file.table));
         return Ok(file);

@@ -63,7 +63,7 @@ fn a_features_id_is_a_column_unless_a_property_has_that_name() {
     assert_eq!(columns(&read(&with_id("null")).table), ["id number 7"]);
     assert_eq!(columns(&read(&with_id(r#"{"ID":"a"}"#)).table), ["ID text a"]);
     assert_eq!(read(TRIANGLE).table.rows, 1);
-    assert_eq!(read(r#"{"type":"FeatureCollection","features":[]}"#).table.rows, 0);
+    assert_eq!(read(r#"{"type":"FeatureCollection","features":[]}"#).warnings, ["it has no rows"]);
 }
 
 #[test]
@@ -98,6 +98,7 @@ fn a_file_that_is_refused_is_told_where_and_why() {
         ),
         ("name,id\na,1\nb,2,3\n", "line 3: it has 3 fields"),
         (&nested, "collections"),
+        (&format!("// exported\n{TRIANGLE}"), "line 2: JSON begins here"),
         ("<kml>", "ogr2ogr"),
         ("", "empty"),
     ] {
