@@ -147,6 +147,66 @@ fn a_table_is_managed_by_commands_and_by_rest_and_its_change_reaches_a_running_q
     assert_eq!(listed[1], Value::Null);
 }
 
+#[test]
+fn added_rows_cost_their_own_size_and_no_change_takes_a_type_from_a_query() {
+    let (cluster, http) = start(&[]);
+    let (files, districts) = city(1);
+    cluster.cli.ok(&["table", "put", "yards", &districts]);
+    cluster.cli.ok(&["query", "add", "gate", CROSSINGS]);
+    let bytes = || http.get("/tables").json()[0]["bytes"].as_u64().unwrap();
+    let at_first = bytes();
+    // These names look like numbers, and are read as the table has them.
+    let row = |name: u32| format!("name,wkt\n{name},\"POLYGON((10 50,11 50,11 51,10 51,10 50))\"\n");
+    http.post("/tables/yards", row(7)).json();
+    cluster
+        .cli
+        .ok(&["table", "put", "yards", "--append", &files.file("row.csv", row(8))]);
+    assert!(bytes() < at_first * 3 / 2, "{at_first} bytes became {}", bytes());
+
+    http.put("/tables/yards", row(9))
+        .is_refusal(409, "which is text, and in the new rows number");
+    cluster.cli.ok(&[
+        "send",
+        "--end",
+        &format!("--stream=pings={}", files.file("pings.csv", PINGS)),
+    ]);
+    assert_eq!(
+        brief(&cluster.results("gate", "jsonl"))[0],
+        "08:00:00 inside 7 inside 8"
+    );
+    assert_eq!(
+        http.get("/tables/yards?bbox=-350,50,-349,51").json()["numberMatched"],
+        2
+    );
+    cluster.cli.ok(&[
+        "table",
+        "put",
+        "yards",
+        "--columns=name text",
+        &files.file("row.csv", row(9)),
+    ]);
+}
+
+#[test]
+fn depots_that_are_points_are_joined_by_distance() {
+    let pings = Trips::new(PINGS.to_owned());
+    let table = format!(
+        "--table=depots={}",
+        pings.file("depots.csv", "name,wkt\n1.10,POINT(11.6 50.501)\n")
+    );
+    let query = "SELECT name FROM pings [ELEMENTS 1] \
+                 JOIN depots ON distance(lon, lat, depots.geometry.lon, depots.geometry.lat) < 500";
+    let results = gridtide().ok(&[
+        "run",
+        &pings.path,
+        &table,
+        "--columns=depots=name text",
+        "--query",
+        query,
+    ]);
+    assert_eq!(rows_of(&results), json!([{"name": "1.10"}]));
+}
+
 /// Generated pings, and the path of the generated districts.
 pub fn city(count: usize) -> (Trips, String) {
     let pings = generated("pings", count);

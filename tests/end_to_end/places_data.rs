@@ -25,7 +25,8 @@ features = [{"type": "Feature", "id": number, "geometry": shape.__geo_interface_
 json.dump({"type": "FeatureCollection", "features": features}, open("regions.geojson", "w"))
 with open("regions.csv", "w") as file:
     csv.writer(file).writerows([("id", "geom"), *enumerate(shape.wkb_hex for shape in regions)])
-pyarrow.parquet.write_table(pyarrow.table({"id": range(len(regions)), "geometry": shapely.to_wkb(regions)}), "regions.parquet")
+columns = {"id": range(len(regions)), "centre": shapely.to_wkb(shapely.centroid(regions)), "geom": shapely.to_wkb(regions)}
+pyarrow.parquet.write_table(pyarrow.table(columns, metadata={"geo": json.dumps({"primary_column": "geom"})}), "regions.parquet")
 with open("points.csv", "w") as file:
     csv.writer(file).writerows([("at", "n", "lon", "lat"), *(("2024-01-01T00:00:00Z", n, *point) for n, point in enumerate(points))])
 for name in ("covers", "contains"):

@@ -6,10 +6,11 @@ use crate::screen::{say, warn};
 use anyhow::anyhow;
 use gridtide_client::Client;
 use gridtide_display::described::table_json;
-use gridtide_display::fetch_table;
+use gridtide_display::{fetch_table, schema_of};
 use gridtide_formats::input::read_table;
 use gridtide_formats::output::{Excerpt, align, table_as_geojson, without_controls};
 use gridtide_language::check_table_name;
+use gridtide_model::{StreamColumn, StreamColumns};
 use gridtide_proto::MAX_TABLE_REQUEST_BYTES;
 use gridtide_proto::v1::{self, PackedTable, PutTableRequest};
 use gridtide_rdf::statics::GraphVersion;
@@ -26,6 +27,9 @@ pub struct Table {
     server: ServerFlags,
 }
 
+/// Under this name, clap takes the list for one value.
+type ColumnList = Vec<StreamColumn>;
+
 #[derive(clap::Subcommand)]
 enum Action {
     /// Make a table, or replace its rows
@@ -38,6 +42,9 @@ enum Action {
         /// Add the rows to those that the table has
         #[arg(long)]
         append: bool,
+        /// The types of some columns, as in 'zip text, size number'; the others' are inferred
+        #[arg(long, value_name = "NAME TYPE, …", value_parser = StreamColumns::parse_list)]
+        columns: Option<ColumnList>,
     },
     /// List the tables
     List {
@@ -55,9 +62,9 @@ pub(super) fn table_name(text: &str) -> Result<String, String> {
 }
 
 /// Reads a table's file, and says what is doubtful about it.
-pub(super) fn read_version(file: &Path) -> anyhow::Result<GraphVersion> {
+pub(super) fn read_version(file: &Path, known: &[StreamColumn]) -> anyhow::Result<GraphVersion> {
     let input = input_of(file);
-    let read = read_table(&input)?;
+    let read = read_table(&input, known)?;
     warn(read.warnings.iter().map(|warning| format!("{input}: {warning}")));
     read.version().map_err(|problem| anyhow!("{input}: {problem}"))
 }
@@ -66,7 +73,12 @@ impl Table {
     pub async fn run(self) -> anyhow::Result<()> {
         let client = self.server.client()?;
         match self.action {
-            Action::Put { name, file, append } => put(&client, name, &file, append).await?,
+            Action::Put {
+                name,
+                file,
+                append,
+                columns,
+            } => put(&client, name, &file, append, columns.unwrap_or_default()).await?,
             Action::List { json: true } => {
                 listing::print_json(&client.tables().await?.iter().map(table_json).collect())?
             }
@@ -87,8 +99,13 @@ impl Table {
     }
 }
 
-async fn put(client: &Client, name: String, file: &Path, append: bool) -> anyhow::Result<()> {
-    let version = read_version(file)?;
+async fn put(client: &Client, name: String, file: &Path, append: bool, mut known: ColumnList) -> anyhow::Result<()> {
+    if append && let Some(table) = client.tables().await?.iter().find(|table| table.name == name) {
+        let schema = schema_of(table);
+        known.retain(|column| schema.column(&column.name).is_none());
+        known.extend(schema.columns);
+    }
+    let version = read_version(file, &known)?;
     let request = PutTableRequest {
         name,
         packed: Some(PackedTable {
@@ -105,7 +122,8 @@ async fn put(client: &Client, name: String, file: &Path, append: bool) -> anyhow
         file.display()
     );
     let table = client.put_table_with(request).await?.table.unwrap_or_default();
-    say(format_args!("{}: {} rows", table.name, HumanCount(table.rows)));
+    let noun = if table.rows == 1 { "row" } else { "rows" };
+    say(format_args!("{}: {} {noun}", table.name, HumanCount(table.rows)));
     Ok(())
 }
 

@@ -41,6 +41,12 @@ impl ColumnFlags {
         Ok(given)
     }
 
+    /// The types that `run` is given for a table, whose name then stands in a stream's place.
+    pub fn of_table(&self, table: &str) -> Vec<StreamColumn> {
+        let lists = self.columns.iter().filter(|flag| flag.stream.as_deref() == Some(table));
+        lists.flat_map(|flag| flag.value.clone()).collect()
+    }
+
     /// Refuses a flag for a stream that is none of `streams`.
     pub fn check_streams(&self, streams: &[&String]) -> Result<(), Usage> {
         let times = self.time_column.iter().map(|flag| ("--time-column", &flag.stream));

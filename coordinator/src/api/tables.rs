@@ -7,14 +7,19 @@ use gridtide_cells::table::{StaticTable, TableSchema, table_key, table_name};
 use gridtide_formats::input::{TableFile, read_table_bytes};
 use gridtide_formats::output::{Excerpt, table_as_geojson};
 use gridtide_language::check_table_name;
+use gridtide_model::StreamColumn;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{GraphChanges, GraphVersion, StaticGraph};
 use gridtide_proto::v1::tables_server::Tables;
 use gridtide_proto::v1::*;
 use gridtide_proto::{MAX_RESPONSE_BYTES, MAX_TABLE_REQUEST_BYTES};
+use gridtide_rdf::statics;
 use prost::Message;
 use std::collections::BTreeMap;
 use tonic::{Code, Request, Response, Status};
+
+/// Added rows are stored by themselves, until a table has this many parts. It is then stored whole again.
+const MAX_PARTS: usize = 1000;
 
 fn describe(name: &str, stored: &StaticGraph) -> Result<Table, Status> {
     let latest = stored.versions.last().ok_or_else(|| no_such_table(name))?;
@@ -33,10 +38,10 @@ fn damaged(error: gridtide_model::DecodeError) -> Status {
     Status::internal(error.to_string())
 }
 
-/// The rows that a request brings. An error continues a sentence about them.
-fn read_rows(request: &PutTableRequest) -> Result<TableFile, String> {
+/// The rows that a request brings, read with the types of `known`. An error continues a sentence about them.
+fn read_rows(request: &PutTableRequest, known: &[StreamColumn]) -> Result<TableFile, String> {
     match &request.packed {
-        None => read_table_bytes(&request.file),
+        None => read_table_bytes(&request.file, known),
         Some(packed) if request.file.is_empty() => Ok(TableFile {
             table: StaticTable::unpack(packed.rows, &packed.columns).map_err(|error| error.to_string())?,
             warnings: Vec::new(),
@@ -45,24 +50,54 @@ fn read_rows(request: &PutTableRequest) -> Result<TableFile, String> {
     }
 }
 
-/// The version that a request makes, with its warnings. `before` is the version that it adds to.
-fn make_version(
-    request: &PutTableRequest,
-    before: Option<GraphVersion>,
-) -> Result<(GraphVersion, Vec<String>), String> {
-    let mut file = read_rows(request)?;
-    if let Some(before) = before {
-        let mut table = StaticTable::unpack(before.triples, &before.added).map_err(|error| error.to_string())?;
-        table.append(file.table)?;
-        file.table = table;
-    }
-    let version = GraphVersion::from(file.version()?);
+/// The version that adds a request's rows to a table, with its warnings.
+fn add_rows(request: &PutTableRequest, before: &statics::StaticGraph) -> Result<(GraphVersion, Vec<String>), String> {
+    let mut whole = StaticTable::unpack_parts(before.table_parts()).map_err(|error| error.to_string())?;
+    let TableFile { table, warnings } = read_rows(request, &whole.schema().columns)?;
+    let mut added = whole.without_rows();
+    added.append(table)?;
+    // This also checks the limits on the table as a whole.
+    whole.append(added.clone())?;
+    let is_whole = before.since_whole().len() >= MAX_PARTS;
+    let version = GraphVersion {
+        is_whole,
+        added: if is_whole { whole.pack()? } else { added.pack()? },
+        triples: whole.rows as u64,
+        ..GraphVersion::default()
+    };
+    Ok((version, warnings))
+}
+
+/// The version that a request makes, with its warnings. `before` is the table that it adds to.
+fn make_version(request: &PutTableRequest, before: Option<StaticGraph>) -> Result<(GraphVersion, Vec<String>), String> {
+    let (version, warnings) = match before {
+        Some(before) => add_rows(request, &before.into())?,
+        None => {
+            let file = read_rows(request, &[])?;
+            (file.version()?.into(), file.warnings)
+        }
+    };
     if version.encoded_len() > MAX_TABLE_REQUEST_BYTES {
         return Err(format!(
             "it takes more than {MAX_TABLE_REQUEST_BYTES} bytes, compressed; split it"
         ));
     }
-    Ok((version, file.warnings))
+    Ok((version, warnings))
+}
+
+/// The latest version in one piece.
+fn pack_whole(stored: &statics::StaticGraph) -> Result<PackedTable, Status> {
+    if let [only] = stored.since_whole() {
+        return Ok(PackedTable {
+            rows: only.triples,
+            columns: only.added.clone(),
+        });
+    }
+    let table = StaticTable::unpack_parts(stored.table_parts()).map_err(damaged)?;
+    Ok(PackedTable {
+        rows: table.rows as u64,
+        columns: table.pack().map_err(Status::failed_precondition)?,
+    })
 }
 
 impl Api {
@@ -90,13 +125,10 @@ impl Api {
         };
         let mut before = None;
         if request.append {
-            before = self
-                .stored_table(&request.name)
-                .await?
-                .and_then(|mut stored| stored.versions.pop());
-            changes
-                .basis
-                .extend(before.as_ref().map(|before| (key.clone(), before.index)));
+            before = self.stored_table(&request.name).await?;
+            if let Some(latest) = before.as_ref().and_then(|before| before.versions.last()) {
+                changes.basis.insert(key.clone(), latest.index);
+            }
         }
         let make = move || make_version(&request, before);
         let made = self.turns.changing_graphs.run(make).await?;
@@ -137,27 +169,23 @@ impl Tables for Api {
     async fn get_table(&self, request: Request<GetTableRequest>) -> Result<Response<GetTableResponse>, Status> {
         let request = request.into_inner();
         let name = &request.name;
-        let mut stored = self.stored_table(name).await?.ok_or_else(|| no_such_table(name))?;
+        let stored = self.stored_table(name).await?.ok_or_else(|| no_such_table(name))?;
+        let described = describe(name, &stored)?;
+        let is_known = described.version == request.known_version;
         let mut response = GetTableResponse {
-            table: Some(describe(name, &stored)?),
+            table: Some(described),
             ..GetTableResponse::default()
         };
-        let Some(latest) = stored
-            .versions
-            .pop()
-            .filter(|latest| latest.index != request.known_version)
-        else {
+        if is_known {
             return Ok(Response::new(response));
-        };
+        }
+        let stored = statics::StaticGraph::from(stored);
         if request.packed {
-            response.packed = Some(PackedTable {
-                rows: latest.triples,
-                columns: latest.added,
-            });
+            response.packed = Some(self.turns.spelling_out.run(move || pack_whole(&stored)).await??);
             return Ok(Response::new(response));
         }
         let write = move || {
-            StaticTable::unpack(latest.triples, &latest.added).map(|table| table_as_geojson(table, Excerpt::default()))
+            StaticTable::unpack_parts(stored.table_parts()).map(|table| table_as_geojson(table, Excerpt::default()))
         };
         let text = self.turns.spelling_out.run(write).await?.map_err(damaged)?;
         if text.len() > MAX_RESPONSE_BYTES {

@@ -131,9 +131,14 @@ impl Edit<'_> {
             }
         }
         if !changes.changed.is_empty() && bytes > MAX_STATIC_BYTES {
+            let largest = graphs.iter().max_by_key(|(_, graph)| graph.encoded_len());
+            let largest = largest.map_or(String::new(), |(key, graph)| {
+                format!(" The largest is {key}, with {} versions.", graph.versions.len())
+            });
             return Err(Status::failed_precondition(format!(
                 "static graphs and tables take at most {MAX_STATIC_BYTES} bytes, compressed, with the old versions that retained results \
-                 need. Remove one, or shorten the retention of the streams that are joined with them"
+                 need.{largest} Remove one, or shorten the retention of the streams that are joined with them, and their queries' windows \
+                 or `forget`"
             )));
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! What the catalogue checks for tables: that no query, and no stream's zones, lose a column that they read.
+//! What the catalogue checks for tables: that no query, and no stream's zones, lose a column that they read, or its type.
 
 use super::Edit;
 use super::graphs::readers;
@@ -19,6 +19,17 @@ pub(crate) fn table_schema(state: &Catalogue, name: &str) -> Option<TableSchema>
 
 pub(crate) fn no_such_table(name: &str) -> Status {
     Status::not_found(format!("there is no table {name}; `gridtide table list` shows them"))
+}
+
+/// What a change of table takes from a column, if anything. It continues a sentence about the column.
+fn loss_of(column: &str, before: &TableSchema, after: &TableSchema) -> Option<String> {
+    if !after.offers(column) {
+        return Some("which the new rows lack".to_owned());
+    }
+    let old_type = before.column(column)?.kind?;
+    let new_type = after.column(column)?.kind?;
+    (old_type != new_type)
+        .then(|| format!("which is {old_type}, and in the new rows {new_type}; mend those, or remove the query first"))
 }
 
 fn zone_table(settings: &StreamSettings) -> Option<ZoneTable> {
@@ -73,15 +84,16 @@ impl Edit<'_> {
         for (key, version) in &changes.changed {
             let Some(table) = table_name(key) else { continue };
             let schema = schema_of(version).ok_or_else(|| Status::invalid_argument("the table is damaged"))?;
+            let before = table_schema(self.state, table).unwrap_or_default();
             for (name, entry) in readers(self.state, key) {
                 let read = entry.graph.iter().filter_map(|graph| graph.table_columns.get(key));
-                if let Some(column) = read
-                    .flat_map(|columns| &columns.names)
-                    .find(|column| !schema.offers(column))
+                let mut columns = read.flat_map(|columns| &columns.names);
+                if let Some((column, loss)) =
+                    columns.find_map(|column| Some((column, loss_of(column, &before, &schema)?)))
                     && let Some(query) = self.user_of(name, entry)
                 {
                     return Err(Status::failed_precondition(format!(
-                        "query {query} reads the column `{column}` of table {table}, which the new rows lack"
+                        "query {query} reads the column `{column}` of table {table}, {loss}"
                     )));
                 }
             }

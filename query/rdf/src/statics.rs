@@ -14,7 +14,23 @@ pub struct StaticGraph {
     pub versions: Vec<GraphVersion>,
 }
 
-/// One change to a static graph.
+impl StaticGraph {
+    /// The versions that make up the latest: the last whole one, and the changes since.
+    pub fn since_whole(&self) -> &[GraphVersion] {
+        let first = self.versions.iter().rposition(|version| version.is_whole);
+        &self.versions[first.unwrap_or(0)..]
+    }
+
+    /// Those versions of a table, each as the table's number of rows and the packed rows that it added.
+    pub fn table_parts(&self) -> impl Iterator<Item = (u64, &BTreeMap<String, Bytes>)> {
+        self.since_whole()
+            .iter()
+            .map(|version| (version.triples, &version.added))
+    }
+}
+
+/// One change to a static graph. A table is stored in the same way: `added` has the new rows by column, with every column
+/// of the table, and `triples` counts all its rows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GraphVersion {
     /// The index of its command in the catalogue's log.
@@ -111,8 +127,7 @@ fn replay_within(
     mut take: impl FnMut([&[u8]; 3], bool),
 ) -> Result<(), DecodeError> {
     let unfit = || DecodeError("a static graph is damaged, too large, or from a newer gridtide".to_owned());
-    let first = graph.versions.iter().rposition(|version| version.is_whole).unwrap_or(0);
-    for version in &graph.versions[first..] {
+    for version in graph.since_whole() {
         let mut room = version_bytes;
         for (tables, is_added) in [(&version.removed, false), (&version.added, true)] {
             for table in tables.values() {

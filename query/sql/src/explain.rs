@@ -4,6 +4,7 @@ use crate::{can_be_partitioned, follows_events};
 use gridtide_language::format_duration;
 use gridtide_language::graph::Emission;
 use gridtide_language::sql::{Crossings, Lookup, Route, Scan, SqlQuery};
+use gridtide_model::Millis;
 
 /// What each role does for `query`.
 pub fn explain(query: &SqlQuery) -> String {
@@ -103,11 +104,12 @@ fn on_workers(scan: &Scan, stream: &str) -> Vec<String> {
 }
 
 fn crossings_on_workers(crossings: &Crossings, table: &str) -> Vec<String> {
-    let [dwell, forget, memory] = [crossings.dwell, crossings.forget, crossings.memory()].map(format_duration);
+    let [dwell, forget] = [crossings.dwell, crossings.forget].map(format_duration);
+    let days = crossings.memory().0 as f64 / Millis::days(1).0 as f64;
     vec![
         format!("find the regions of table {table} that cover each position, through a cover of cells"),
         format!("keep each key's regions, and report a crossing once the key has stayed on the other side for {dwell}"),
-        format!("forget a key after {forget} of silence; the log keeps {memory} for that"),
+        format!("forget a key after {forget} of silence; the log keeps {days:.1} days for that"),
     ]
 }
 

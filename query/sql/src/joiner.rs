@@ -15,7 +15,7 @@ const MAX_ROWS_PER_EVENT: usize = 1_000_000;
 
 /// One version of a table, ready to be joined.
 pub(crate) struct LoadedTable {
-    /// Without its shapes.
+    /// The columns. The shapes have moved into `cover`.
     table: StaticTable,
     /// Its shapes, if the query reads them.
     cover: Option<Cover>,
@@ -94,7 +94,7 @@ impl Inputs for JoinedRow<'_> {
 
 pub(crate) struct Joiner {
     joins: Joins,
-    /// What ends a key that has a NULL, if the query has several scans. See the selector.
+    /// What ends a key that has a NULL, if the query has several scans. [`crate::selector::write_key`] says why.
     null_mark: Option<u8>,
     tables: Tables,
     /// One for each join. Empty until the tables have been supplied, and an event has no rows till then.
@@ -274,6 +274,7 @@ impl Search<'_> {
             }
             (Lookup::Equal { of_event, .. }, Index::Equality(index)) => {
                 let rows = index.find(of_event.iter().map(evaluate));
+                // Only a look-up by place reads a hit's location.
                 hits.extend(rows.iter().map(|row| Hit {
                     row: *row,
                     location: Location::Inside,

@@ -34,9 +34,9 @@ impl TableVersion {
 
 pub(crate) fn unpack(read: &TableRead, statics: &Statics) -> Result<StaticTable, Failure> {
     let name = &read.name;
-    let version = statics.get(&table_key(name)).and_then(|stored| stored.versions.last());
-    let version = version.ok_or_else(|| Failure(format!("table {name} is gone")))?;
-    let table = StaticTable::unpack(version.triples, &version.added)
+    let stored = statics.get(&table_key(name));
+    let stored = stored.ok_or_else(|| Failure(format!("table {name} is gone")))?;
+    let table = StaticTable::unpack_parts(stored.table_parts())
         .map_err(|error| Failure(format!("table {name} cannot be read: {error}")))?;
     let schema = table.schema();
     match read.columns.iter().find(|column| !schema.offers(column)) {

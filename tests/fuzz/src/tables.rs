@@ -19,7 +19,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 /// Whatever is read can be stored, read back and searched.
 pub fn check(data: &[u8]) -> bool {
-    let Ok(file) = read_table_bytes(data) else { return false };
+    let Ok(file) = read_table_bytes(data, &[]) else {
+        return false;
+    };
     let packed = file.table.pack().expect("a small file gives a small table");
     let table = StaticTable::unpack(file.table.rows as u64, &packed).expect("a packed table can be read");
     assert_eq!(table, file.table);

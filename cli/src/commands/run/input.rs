@@ -115,8 +115,9 @@ impl Run {
             });
         }
         check_streams_match(queries, &inputs)?;
-        self.columns
-            .check_streams(&inputs.iter().map(|input| &input.stream).collect::<Vec<_>>())?;
+        let streams = inputs.iter().map(|input| &input.stream);
+        let tables = self.tables.iter().map(|(name, _)| name);
+        self.columns.check_streams(&streams.chain(tables).collect::<Vec<_>>())?;
         Ok(inputs)
     }
 

@@ -113,7 +113,7 @@ impl Run {
             );
         }
         for (name, file) in &self.tables {
-            let versions = vec![read_version(file)?];
+            let versions = vec![read_version(file, &self.columns.of_table(name))?];
             statics.insert(table_key(name), StaticGraph { versions });
         }
         for (query, plan) in queries.iter().filter_map(|query| Some((query, query.graph.as_ref()?))) {

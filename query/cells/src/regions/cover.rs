@@ -40,7 +40,7 @@ struct Band {
 pub struct Cover {
     shapes: Shapes,
     bounds: Option<Rect>,
-    /// Those that any part uses.
+    /// The sizes of cell that any part is covered with.
     levels: Vec<Level>,
     /// For each cell's id, its stretch of `entries`.
     cells: HashMap<u64, Range<u32>>,

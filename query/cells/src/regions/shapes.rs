@@ -125,6 +125,14 @@ impl Shapes {
         !self.parts_of(row).is_empty()
     }
 
+    /// None unless the row's shape is one point.
+    pub fn point_of_row(&self, row: usize) -> Option<Coord> {
+        match self.parts_of(row) {
+            [part] if part.kind == PartKind::Point => Some(self.rings_of(part).next()?[0]),
+            _ => None,
+        }
+    }
+
     pub(super) fn rings_of(&self, part: &Part) -> impl Iterator<Item = &[Coord]> {
         let places = part.rings.clone().map(|ring| stretch(&self.ring_ends, ring as usize));
         places.map(|place| &self.points[place])

@@ -20,6 +20,18 @@ pub fn check_nesting(text: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// What follows the bracket that closes the first one.
+fn after_brackets(text: &str) -> &str {
+    let mut nesting = 0;
+    for (index, byte) in text.bytes().enumerate() {
+        nesting += i32::from(byte == b'(') - i32::from(byte == b')');
+        if byte == b')' && nesting == 0 {
+            return &text[index + 1..];
+        }
+    }
+    ""
+}
+
 /// Reads well-known text, also with PostGIS's `SRID=4326;` before it. An error continues a sentence about the text.
 pub fn parse_wkt(text: &str) -> Result<Geometry, String> {
     check_nesting(text)?;
@@ -27,6 +39,13 @@ pub fn parse_wkt(text: &str) -> Result<Geometry, String> {
         Some((system, rest)) if system.trim_start().to_ascii_uppercase().starts_with("SRID=") => rest,
         _ => text,
     };
+    // The parser stops at the end of the first shape.
+    if !after_brackets(text)
+        .trim_matches([' ', '\t', '\r', '\n', ';'])
+        .is_empty()
+    {
+        return Err("goes on after its last bracket; several polygons are one MULTIPOLYGON".to_owned());
+    }
     Geometry::try_from_wkt_str(text)
         .map_err(|error| format!("is not well-known text, such as POLYGON((0 0, 1 0, 1 1, 0 0)): {error}"))
 }

@@ -120,6 +120,19 @@ impl StaticTable {
         }
     }
 
+    /// A table with the same columns, and no rows.
+    pub fn without_rows(&self) -> StaticTable {
+        let emptied = |column: &TableColumn| TableColumn {
+            heading: column.heading.clone(),
+            values: Vec::new(),
+        };
+        StaticTable {
+            rows: 0,
+            columns: self.columns.iter().map(emptied).collect(),
+            shapes: self.shapes.as_ref().map(|_| Shapes::default()),
+        }
+    }
+
     /// Adds the rows of `more`. A column that only one of the two has is NULL in the other's rows.
     pub fn append(&mut self, more: StaticTable) -> Result<(), String> {
         let new_columns = more

@@ -121,6 +121,21 @@ impl StaticTable {
         Ok(packed)
     }
 
+    /// A table that was packed in parts. Each is the number of rows up to its end, and its own rows.
+    pub fn unpack_parts<'a>(parts: impl Iterator<Item = (u64, &'a PackedColumns)>) -> Result<StaticTable, DecodeError> {
+        let mut table = StaticTable::default();
+        for (end, columns) in parts {
+            let rows = end.checked_sub(table.rows as u64).ok_or_else(damaged)?;
+            let part = StaticTable::unpack(rows, columns)?;
+            if table.rows == 0 {
+                table = part;
+            } else {
+                table.append(part).map_err(DecodeError)?;
+            }
+        }
+        Ok(table)
+    }
+
     /// A table of this many rows, with any of its columns.
     pub fn unpack(rows: u64, columns: &PackedColumns) -> Result<StaticTable, DecodeError> {
         let mut table = StaticTable {

@@ -68,7 +68,7 @@ mod tests {
 
     #[test]
     fn each_centre_lies_in_its_own_district_alone() {
-        let file = read_table_bytes(districts_as_geojson().as_bytes()).unwrap();
+        let file = read_table_bytes(districts_as_geojson().as_bytes(), &[]).unwrap();
         assert_eq!(file.warnings, [""; 0]);
         let cover = Cover::new(file.table.shapes.unwrap());
         for (row, (name, centre)) in districts().enumerate() {

@@ -45,10 +45,8 @@ impl Atlas {
     pub fn of(statics: &BTreeMap<String, StaticGraph>, wanted: &[String]) -> Result<Atlas, DecodeError> {
         let atlas = Atlas::default();
         for (key, stored) in statics {
-            if let Some(name) = table_name(key).filter(|name| wanted.iter().any(|wanted| wanted == name))
-                && let Some(version) = stored.versions.last()
-            {
-                atlas.put(name, StaticTable::unpack(version.triples, &version.added)?);
+            if let Some(name) = table_name(key).filter(|name| wanted.iter().any(|wanted| wanted == name)) {
+                atlas.put(name, StaticTable::unpack_parts(stored.table_parts())?);
             }
         }
         Ok(atlas)

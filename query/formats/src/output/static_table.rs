@@ -4,7 +4,7 @@ use super::atlas::add_points;
 use super::geojson::{Geometry, begin_feature};
 use super::json::json_string;
 use super::text::Text;
-use geo::{Intersects, LineString, MapCoords};
+use geo::{Intersects, LineString, MapCoords, Translate};
 use gridtide_cells::expression::Value;
 use gridtide_cells::regions::{Coord, Rect};
 use gridtide_cells::table::StaticTable;
@@ -27,8 +27,10 @@ pub fn table_as_geojson(mut table: StaticTable, excerpt: Excerpt) -> Vec<u8> {
     add_points(&mut table);
     let shapes = table.shapes.as_ref();
     let is_in_bounds = |row: &usize| {
-        let meets = |bounds: Rect| shapes?.bounds_of_row(*row).filter(|own| own.intersects(&bounds));
-        excerpt.bounds.is_none_or(|bounds| meets(bounds).is_some())
+        let own = || shapes?.bounds_of_row(*row);
+        excerpt
+            .bounds
+            .is_none_or(|bounds| own().is_some_and(|own| meet(own, bounds)))
     };
     let rows: Vec<usize> = (0..table.rows).filter(is_in_bounds).collect();
     let mut out = Vec::new();
@@ -67,6 +69,14 @@ pub fn table_as_geojson(mut table: StaticTable, excerpt: Excerpt) -> Vec<u8> {
     }
     out.put("\n]}\n");
     out
+}
+
+/// Either box may reach past the antimeridian.
+fn meet(one: Rect, other: Rect) -> bool {
+    let turns = [0.0, 360.0, -360.0];
+    turns
+        .into_iter()
+        .any(|east| one.translate(east, 0.0).intersects(&other))
 }
 
 fn write_value(out: &mut Vec<u8>, value: &Value) {

@@ -48,7 +48,7 @@ const AGGREGATES: [(&str, &str); 7] = [
     ("sum", "sum(x)"),
 ];
 /// What other databases call some of them.
-const OTHER_NAMES: [(&str, &str); 10] = [
+const OTHER_NAMES: [(&str, &str); 12] = [
     ("approx_count_distinct", "count(DISTINCT x)"),
     ("average", "avg(x)"),
     ("ifnull", "coalesce(x, y)"),
@@ -62,6 +62,8 @@ const OTHER_NAMES: [(&str, &str); 10] = [
     ("quantile", "quantile_cont(x, 0.9)"),
     ("st_distance", "distance(lon, lat, lon, lat)"),
     ("st_dwithin", "distance(lon, lat, lon, lat) <= metres"),
+    ("st_x", "depots.geometry.lon, for a table of points called depots"),
+    ("st_y", "depots.geometry.lat, for a table of points called depots"),
 ];
 
 fn usage_in(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {

@@ -11,7 +11,7 @@ use crate::syntax::Word;
 use crate::{QueryError, check_table_name, parse_duration};
 use gridtide_cells::expression::{Expression, Function};
 use gridtide_cells::table::GEOMETRY;
-use gridtide_model::{Millis, ValueType};
+use gridtide_model::{Millis, ValueType, same_name};
 
 const PARAMETERS: &[&str] = &[
     "stream", "key", "lon", "lat", "regions", "name", "dwell", "forget", "where",
@@ -137,6 +137,10 @@ fn parse_forget(text: &str) -> Result<Millis, String> {
 
 /// Returns the type of the regions' names.
 fn check_regions(text: &str, regions: &Word, name: &Word, known: Known) -> Result<Type, QueryError> {
+    if same_name(name.text, GEOMETRY) {
+        let problem = "name: a region is named by a column of text or numbers, and not by its shape";
+        return Err(QueryError::new(text, name.place.clone(), problem.to_owned()));
+    }
     let Some(table) = (known.tables)(regions.text).filter(|table| table.rows > 0) else {
         return Ok(Type::Unknown);
     };

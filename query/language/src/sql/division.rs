@@ -2,6 +2,10 @@
 //!
 //! Ingest has the events and no tables. It evaluates all that reads no table, and a worker does the rest, since a window's
 //! events must be joined again when a table changes.
+//!
+//! Take `sum(price * 2 * zones.rate)`. As planned, `price` is input 0, the stream's first column, and `zones.rate` is input
+//! [`FIRST_TABLE_INPUT`], the first *mention* of a table's column. Ingest sends `price * 2` as the scan's first value. On the
+//! worker the inputs are those values and then the mentions, so the argument becomes input 0 times input 1.
 
 use super::grouping::{all_of, conjuncts};
 use super::places::warn_of_regions;

@@ -97,7 +97,7 @@ impl<'a> Planner<'a> {
             JoinConstraint::Using(names) => self.using(events, names)?,
             _ => return Err(self.source.error_at(join, KINDS_OF_JOIN)),
         };
-        let (lookup, conditions) = Sides(&events.tables).choose_lookup(conditions);
+        let (lookup, conditions) = JoinHalves(&events.tables).choose_lookup(conditions);
         // Until the table is known, a name without its table may yet turn out to be one of its columns.
         if is_known && matches!(&lookup, Lookup::Equal { of_row, .. } if of_row.is_empty()) {
             return Err(self.source.error_at(join, KINDS_OF_JOIN));
@@ -171,9 +171,9 @@ fn on(events: &mut EventScope, parsed: &Expr) -> Result<Vec<Expression>, QueryEr
 }
 
 /// Tells the two sides of the latest join apart.
-struct Sides<'a>(&'a TableScope);
+struct JoinHalves<'a>(&'a TableScope);
 
-impl Sides<'_> {
+impl JoinHalves<'_> {
     fn is_column_of_row(&self, expression: &Expression) -> bool {
         let mention = self.0.mention(expression);
         mention.is_some_and(|mention| mention.join + 1 == self.0.joined.len())

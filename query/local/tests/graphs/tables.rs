@@ -19,6 +19,8 @@ struct Case {
     rows: Vec<sql::Row>,
     /// A version's index in the catalogue is the number of events before it.
     versions: Vec<(usize, sql::Table)>,
+    /// Whether the last version only adds rows to the one before, and is stored so.
+    appends: bool,
     expected: Vec<Shown>,
 }
 
@@ -26,7 +28,11 @@ impl Case {
     fn random(rng: &mut Pcg64, is_crossings: bool) -> Case {
         let rows = sql::rows(rng, EVENTS, true);
         let firsts = [0, rng.random_range(1..40), rng.random_range(40..EVENTS)];
-        let versions = firsts.map(|first| (first, sql::Table::random(rng))).to_vec();
+        let mut versions = firsts.map(|first| (first, sql::Table::random(rng))).to_vec();
+        let appends = rng.random();
+        if appends {
+            versions[2].1.0 = [versions[1].1.0.clone(), versions[2].1.0.clone()].concat();
+        }
         let (text, expected) = if is_crossings {
             let crossings = sql::Crossings::random(rng, "a");
             let expected = crossings.results(&rows, &versions);
@@ -40,6 +46,7 @@ impl Case {
             plan: Plan::parse(&text).unwrap_or_else(|error| panic!("{error}")),
             rows,
             versions,
+            appends,
             expected,
         }
     }
@@ -49,7 +56,12 @@ impl Case {
             index: *first as u64,
             ..table.version()
         };
-        let versions = self.versions.iter().map(version).collect();
+        let mut versions: Vec<GraphVersion> = self.versions.iter().map(version).collect();
+        if self.appends {
+            let [before, after] = [1, 2].map(|number| &self.versions[number].1.0);
+            versions[2].added = sql::Table(after[before.len()..].to_vec()).version().added;
+            versions[2].is_whole = false;
+        }
         [(table_key(sql::TABLE), StaticGraph { versions })].into()
     }
 

@@ -20,13 +20,20 @@ use gridtide_model::{GraphResult, Millis, ResultKind, TimeWriter, WindowSize};
 use gridtide_rdf::Table;
 use hashbrown::HashMap;
 use regions::Regions;
+use serde::{Deserialize, Serialize};
 use sides::{Event, Side, Sides};
 
 /// Silent keys are looked for once in this many positions, or once for each key if there are more.
 const LEAST_POSITIONS_PER_SWEEP: u64 = 4096;
 
 /// A key with the names of its regions, which mean the same under any version of the table.
-type NamedKey = (Key, Sides, Vec<Value>);
+#[derive(Serialize, Deserialize)]
+struct NamedKey {
+    key: Key,
+    sides: Sides,
+    /// One for each of the sides.
+    names: Vec<Value>,
+}
 
 pub struct CrossingsEvaluator {
     rules: Crossings,
@@ -88,7 +95,7 @@ impl CrossingsEvaluator {
         keys.append(&mut self.restored);
         // The old regions go first, so that two versions are never in memory together.
         self.regions = Regions::none();
-        let lingering = keys.iter().flat_map(|(_, _, names)| names).cloned().collect();
+        let lingering = keys.iter().flat_map(|named| &named.names).cloned().collect();
         self.regions = guarded(|| Regions::load(&self.table, &self.rules.name, statics, lingering))?;
         self.put_named_keys(keys);
         Ok(())
@@ -102,16 +109,16 @@ impl CrossingsEvaluator {
                 .iter()
                 .map(|side| self.regions.names[side.region as usize].clone());
             let names = names.collect();
-            (key, sides, names)
+            NamedKey { key, sides, names }
         };
         let mut keys: Vec<NamedKey> = self.keys.drain().map(with_names).collect();
-        keys.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        keys.sort_unstable_by(|one, other| one.key.cmp(&other.key));
         self.heap_bytes = 0;
         keys
     }
 
     fn put_named_keys(&mut self, keys: Vec<NamedKey>) {
-        for (key, mut sides, names) in keys {
+        for NamedKey { key, mut sides, names } in keys {
             for (side, name) in sides.list.iter_mut().zip(&names) {
                 side.region = self.regions.names.partition_point(|other| other < name) as u32;
             }
@@ -178,16 +185,15 @@ impl CrossingsEvaluator {
             counts: vec![1; self.events.len()],
         };
         table.terms.extend(crate::row::terms_in(&self.terms));
-        let mut previous = None;
-        for ((event, _), region_term) in self.events.iter().zip(2..) {
-            if previous.replace(*event) != Some(*event) {
-                table.terms.push(match event {
-                    Event::Inside => "\"inside",
-                    Event::Exit => "\"exit",
-                    Event::Enter => "\"enter",
-                });
+        // A table numbers its terms from 1. The key is the first, the regions follow, and each kind of event comes last.
+        for (row, (event, _)) in self.events.iter().enumerate() {
+            if row == 0 || self.events[row - 1].0 != *event {
+                table.terms.push(event.term());
             }
-            table.cells.extend([1, region_term, table.terms.len() as u32]);
+            let key_term = 1;
+            let region_term = 2 + row as u32;
+            let event_term = table.terms.len() as u32;
+            table.cells.extend([key_term, region_term, event_term]);
         }
         table.encode()
     }
@@ -287,7 +293,7 @@ impl Evaluator for CrossingsEvaluator {
         let mut keys = self.take_named_keys();
         let kept = archive.keep_each(&mut keys);
         if archive.is_loading() {
-            let is_own = |(key, ..): &NamedKey| share_of(key, self.start.shares) == self.start.share;
+            let is_own = |named: &NamedKey| share_of(&named.key, self.start.shares) == self.start.share;
             self.restored.extend(keys.into_iter().filter(is_own));
         } else {
             self.put_named_keys(keys);

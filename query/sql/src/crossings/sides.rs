@@ -13,6 +13,17 @@ pub(super) enum Event {
     Enter,
 }
 
+impl Event {
+    /// As a term in its stored form, in which text begins with a quote and has none at its end.
+    pub fn term(self) -> &'static str {
+        match self {
+            Event::Inside => "\"inside",
+            Event::Exit => "\"exit",
+            Event::Enter => "\"enter",
+        }
+    }
+}
+
 /// A key and a region that it is in, or is about to enter.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Side {

@@ -14,7 +14,7 @@ pub const TABLE: &str = "places";
 const COLUMNS: [&str; 6] = ["name", "size", "west", "south", "east", "north"];
 
 #[derive(Clone, Debug)]
-pub struct Table(pub(super) Vec<[Value; 6]>);
+pub struct Table(pub Vec<[Value; 6]>);
 
 /// Each version of a table, with the number of events that come before it. The first has none before it.
 pub type Versions = [(usize, Table)];

@@ -92,15 +92,24 @@ pub(super) fn open(input: &Input, file: File, options: &ReadOptions) -> Result<R
     Ok(reader)
 }
 
-/// All rows of a file at once, with a notice if some columns are left out. `max_bytes` bounds their memory.
-pub(super) fn read_whole(
-    input: &Input,
-    file: File,
-    max_bytes: usize,
-) -> Result<(Box<dyn Records>, Option<String>), InputError> {
+pub(super) struct WholeFile {
+    pub records: Box<dyn Records>,
+    /// The column that GeoParquet's metadata calls the primary one.
+    pub shape_column: Option<String>,
+    /// What has been left out.
+    pub notice: Option<String>,
+}
+
+/// Reads all of a file into memory, for a table.
+pub(super) fn read_whole(input: &Input, file: File, max_bytes: usize) -> Result<WholeFile, InputError> {
     let file = ParquetFile::open(input, file)?;
     let wanted: Vec<usize> = (0..file.names.len()).filter(|column| file.is_flat(*column)).collect();
-    let names = wanted.iter().map(|column| Some(file.names[*column].clone())).collect();
+    let names: Vec<_> = wanted.iter().map(|column| Some(file.names[*column].clone())).collect();
+    let shape_column = file.primary_shape_column();
+    if shape_column.is_some() && !names.contains(&shape_column) {
+        let problem = "its shapes are in GeoArrow's encoding; write them as well-known binary, which is the default";
+        return Err(input.format_error(problem.to_owned()));
+    }
     let mut all = Columns::default();
     all.values.resize_with(wanted.len(), Vec::new);
     let mut cursor = Cursor::new(file.file.clone(), file.footer.clone(), wanted);
@@ -121,7 +130,14 @@ pub(super) fn read_whole(
         }
     }
     let columns = Arc::new(all);
-    Ok((Box::new(ParquetRows { names, columns }), file.notice_of_lists()))
+    Ok(WholeFile {
+        records: Box::new(ParquetRows {
+            names: names.into(),
+            columns,
+        }),
+        shape_column,
+        notice: file.notice_of_lists(),
+    })
 }
 
 impl ParquetFile<'_> {
@@ -134,6 +150,13 @@ impl ParquetFile<'_> {
             file: Arc::new(file),
             footer: Arc::new(footer),
         })
+    }
+
+    fn primary_shape_column(&self) -> Option<String> {
+        let pairs = self.footer.file_metadata().key_value_metadata()?;
+        let geo = pairs.iter().find(|pair| pair.key == "geo")?.value.as_ref()?;
+        let geo: serde_json::Value = serde_json::from_str(geo).ok()?;
+        geo["primary_column"].as_str().map(str::to_owned)
     }
 
     /// Whether a column has one value a row, and so is in no list or map.

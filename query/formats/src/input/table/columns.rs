@@ -6,8 +6,8 @@ use crate::input::notation::{Flaw, Notation};
 use crate::input::own::inference::Survey;
 use crate::input::own::raw::Raw;
 use crate::input::own::records::Records;
-use gridtide_cells::expression::{Value, point_of};
-use gridtide_cells::regions::{Geometry, Shapes, check_degrees};
+use gridtide_cells::expression::Value;
+use gridtide_cells::regions::{Geometry, Shapes};
 use gridtide_cells::table::{GEOMETRY, StaticTable, TableColumn};
 use gridtide_model::{StreamColumn, StreamColumns, ValueType, same_name};
 use std::collections::HashMap;
@@ -39,8 +39,10 @@ pub(super) struct Rows {
     records: Box<dyn Records>,
     numbering: Numbering,
     notation: Notation,
-    /// Those of GeoJSON's features. Other formats have their shapes in a column.
+    /// The shapes of GeoJSON's features. Other formats have their shapes in a column.
     pub shapes: Option<Shapes>,
+    /// The name of that column, if the file says which it is.
+    pub shape_column: Option<String>,
     /// The coordinate system that the file names.
     pub system: Option<String>,
     pub warnings: Vec<String>,
@@ -53,19 +55,28 @@ impl Rows {
             numbering,
             notation,
             shapes: None,
+            shape_column: None,
             system: None,
             warnings: Vec::new(),
         }
     }
 
     /// Returns the table, and what messages call each of its rows.
-    pub fn into_table(mut self) -> Result<(TableFile, impl Fn(usize) -> String), String> {
-        let shape_column = if self.shapes.is_some() {
-            None
-        } else {
-            self.find_shape_column()
+    pub fn into_table(
+        mut self,
+        known: &[StreamColumn],
+    ) -> Result<(TableFile, impl Fn(usize) -> String + use<>), String> {
+        if self.shapes.is_none() && self.shape_column.is_none() {
+            self.shape_column = self.find_shape_column();
+        }
+        let shape_column = self.shape_column.take();
+        let typed = StreamColumns {
+            list: known.iter().filter(|column| column.kind.is_some()).cloned().collect(),
+            ..StreamColumns::default()
         };
-        let mut headings = Survey::of(self.records.as_mut(), &StreamColumns::default()).new_columns();
+        let survey = Survey::of(self.records.as_mut(), &typed);
+        let mut headings = [typed.list, survey.new_columns()].concat();
+        headings.sort_by_cached_key(|heading| survey.names().position(|name| same_name(name, &heading.name)));
         headings.retain(|heading| Some(&heading.name) != shape_column.as_ref());
         let mut filling = loop {
             let mut filling = Filling::new(&headings, shape_column.as_deref());
@@ -94,17 +105,26 @@ impl Rows {
 
     /// The column `geometry`, or else the first whose values are shapes.
     fn find_shape_column(&mut self) -> Option<String> {
-        let mut found: Option<String> = None;
+        let mut found: Vec<String> = Vec::new();
         for record in self.records.rows().take(SEARCHED_ROWS) {
             // A record that is no row is refused when it is read.
             let _ = self.records.read(record, &mut |name, raw| {
-                if same_name(name, GEOMETRY) || found.is_none() && looks_like_shape(&raw.spelling()) {
-                    found = Some(name.to_owned());
+                let is_new = found.iter().all(|known| known != name);
+                if is_new && (same_name(name, GEOMETRY) || looks_like_shape(&raw.spelling())) {
+                    found.push(name.to_owned());
                 }
                 Ok(())
             });
         }
-        found
+        if let Some(named) = found.iter().find(|name| same_name(name, GEOMETRY)) {
+            return Some(named.clone());
+        }
+        if let [first, second, ..] = &found[..] {
+            self.warnings.push(format!(
+                "its shapes are taken from the column {first}; to take those of {second}, call that {GEOMETRY}"
+            ));
+        }
+        found.into_iter().next()
     }
 
     fn fill(&mut self, filling: &mut Filling) -> Result<(), String> {
@@ -200,25 +220,4 @@ impl<'a> Filling<'a> {
         let points = table.shapes.as_ref().map_or(0, Shapes::point_count);
         StaticTable::check_size(table.rows, table.columns.len(), points)
     }
-}
-
-/// A warning if a table's columns of longitude and latitude have no degrees, or have them swapped. They may never be used.
-pub(super) fn check_coordinates(table: &StaticTable) -> Option<String> {
-    let [longitudes, latitudes] = table.coordinate_columns()?.map(|index| &table.columns[index]);
-    let mut points = Shapes::default();
-    for (longitude, latitude) in longitudes.values.iter().zip(&latitudes.values) {
-        points.push(
-            point_of(longitude, latitude)
-                .map(|point| Geometry::Point(point.into()))
-                .as_ref(),
-        );
-    }
-    let problem = match check_degrees(&points) {
-        Err(problem) => format!("the point {problem}"),
-        Ok(()) => format!("the table {}", points.warnings().pop()?.problem),
-    };
-    Some(format!(
-        "by {} and {}, {problem}",
-        longitudes.heading.name, latitudes.heading.name
-    ))
 }

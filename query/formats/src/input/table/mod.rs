@@ -4,6 +4,7 @@
 //! stream, a table is taken whole or not at all.
 
 mod columns;
+mod coordinates;
 mod geojson;
 mod shapes;
 #[cfg(test)]
@@ -20,7 +21,7 @@ use crate::encoding::without_mark;
 use columns::{Numbering, Rows};
 use gridtide_cells::regions::check_degrees;
 use gridtide_cells::table::StaticTable;
-use gridtide_model::{StreamColumns, Zone};
+use gridtide_model::{StreamColumn, StreamColumns, Zone};
 use gridtide_rdf::statics::GraphVersion;
 use std::io::{Read, Write};
 
@@ -47,12 +48,14 @@ impl TableFile {
     }
 }
 
-pub fn read_table(input: &Input) -> Result<TableFile, InputError> {
+/// The table has the `known` columns with their types, and any others that the file has.
+pub fn read_table(input: &Input, known: &[StreamColumn]) -> Result<TableFile, InputError> {
     let rows = match unwrap(input)? {
         Content::Parquet(file) => {
-            let (records, notice) = parquet::read_whole(input, file, MAX_FILE_BYTES)?;
-            let mut rows = Rows::new(records, Numbering::Rows, Notation::default());
-            rows.warnings.extend(notice);
+            let whole = parquet::read_whole(input, file, MAX_FILE_BYTES)?;
+            let mut rows = Rows::new(whole.records, Numbering::Rows, Notation::default());
+            rows.shape_column = whole.shape_column;
+            rows.warnings.extend(whole.notice);
             rows
         }
         Content::Text(stream) => {
@@ -66,18 +69,18 @@ pub fn read_table(input: &Input) -> Result<TableFile, InputError> {
             rows_of_text(input, text)?
         }
     };
-    finish(rows).map_err(|problem| input.format_error(problem))
+    finish(rows, known).map_err(|problem| input.format_error(problem))
 }
 
 /// Reads the bytes of such a file. An error continues a sentence about them.
-pub fn read_table_bytes(bytes: &[u8]) -> Result<TableFile, String> {
+pub fn read_table_bytes(bytes: &[u8], known: &[StreamColumn]) -> Result<TableFile, String> {
     // Parquet is read from a file, and so any format may as well be.
     let spool = || {
         let mut file = tempfile::NamedTempFile::new()?;
         file.write_all(bytes).map(|()| file)
     };
     let file = spool().map_err(|error: std::io::Error| format!("it cannot be put in a temporary file: {error}"))?;
-    read_table(&Input::File(file.path().to_owned())).map_err(|error| match error {
+    read_table(&Input::File(file.path().to_owned()), known).map_err(|error| match error {
         InputError::Format { problem, .. } => problem,
         InputError::Io { cause, .. } => cause.to_string(),
         other => other.to_string(),
@@ -104,6 +107,10 @@ fn rows_of_text(input: &Input, mut text: Vec<u8>) -> Result<Rows, InputError> {
             index + 1
         )));
     }
+    if !text.contains(&b'\n') {
+        let problem = "it is one line, so it has no rows. `curl -d` drops line breaks, and `--data-binary` keeps them";
+        return Err(refuse(problem.to_owned()));
+    }
     if !text.ends_with(b"\n") {
         text.push(b'\n');
     }
@@ -119,14 +126,14 @@ fn rows_of_text(input: &Input, mut text: Vec<u8>) -> Result<Rows, InputError> {
     Ok(Rows::new(Box::new(records), Numbering::Lines, notation))
 }
 
-fn finish(rows: Rows) -> Result<TableFile, String> {
+fn finish(rows: Rows, known: &[StreamColumn]) -> Result<TableFile, String> {
     let system = rows.system.clone();
-    let (mut file, label) = rows.into_table()?;
+    let (mut file, label) = rows.into_table(known)?;
     if file.table.rows == 0 {
         file.warnings.push("it has no rows".to_owned());
     }
     let Some(shapes) = &file.table.shapes else {
-        file.warnings.extend(columns::check_coordinates(&file.table));
+        file.warnings.extend(coordinates::check(&file.table));
         return Ok(file);
     };
     if let Err(problem) = check_degrees(shapes) {
@@ -143,5 +150,6 @@ fn finish(rows: Rows) -> Result<TableFile, String> {
             Some((first, count)) => format!("{} {problem}. So do {} more", label(first), count - 1),
         });
     }
+    coordinates::add_to(&mut file.table);
     Ok(file)
 }

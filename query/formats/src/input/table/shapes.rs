@@ -5,7 +5,7 @@ use geo_traits::to_geo::ToGeoGeometry;
 use gridtide_cells::regions::{Geometry, parse_wkt};
 use std::borrow::Cow;
 
-const WKT_WORDS: [&str; 8] = [
+const WKT_WORDS: [&str; 7] = [
     "POINT",
     "LINESTRING",
     "POLYGON",
@@ -13,8 +13,9 @@ const WKT_WORDS: [&str; 8] = [
     "MULTILINESTRING",
     "MULTIPOLYGON",
     "GEOMETRYCOLLECTION",
-    "SRID=",
 ];
+/// A shape in text is known by this many bytes of its start.
+const SEARCHED_BYTES: usize = 200;
 /// The number of a collection among the types of well-known binary.
 const COLLECTION: u32 = 7;
 /// The reader recurses for each collection within another.
@@ -56,12 +57,20 @@ fn parse_wkb(bytes: &[u8]) -> Result<Option<Geometry>, String> {
     }
 }
 
+/// PostGIS and GDAL write an empty point with no coordinates.
+fn is_empty_geojson(text: &str) -> bool {
+    let object = serde_json::from_str::<serde_json::Value>(text);
+    object.is_ok_and(|object| object["coordinates"].as_array().is_some_and(Vec::is_empty))
+}
+
 /// A geometry object of GeoJSON.
 pub(super) fn parse_geojson(text: &str) -> Result<Geometry, String> {
     let unfit = |error: &dyn std::error::Error| format!("is not a geometry of GeoJSON: {error}");
     let parsed: geojson::Geometry = serde_json::from_str(text).map_err(|error| unfit(&error))?;
     match std::panic::catch_unwind(|| Geometry::try_from(parsed)) {
-        Ok(converted) => converted.map_err(|error| unfit(&error)),
+        Ok(Ok(geometry)) => Ok(geometry),
+        _ if is_empty_geojson(text) => Ok(Geometry::GeometryCollection(Default::default())),
+        Ok(Err(error)) => Err(unfit(&error)),
         Err(_) => Err("has a position with fewer than two numbers".to_owned()),
     }
 }
@@ -83,14 +92,25 @@ pub(super) fn parse_shape(raw: Raw) -> Result<Option<Geometry>, String> {
     }
 }
 
-pub(super) fn looks_like_shape(bytes: &[u8]) -> bool {
-    let begins_with = |word: &str| {
-        bytes
-            .get(..word.len())
-            .is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()))
+/// Whether text begins as `POLYGON Z ((1` does, and not as a name such as `Point (east)`.
+fn begins_like_wkt(text: &str) -> bool {
+    let Some((words, rest)) = text.split_once('(') else {
+        return false;
     };
-    let may_be_text = bytes.starts_with(b"{") || WKT_WORDS.into_iter().any(begins_with);
+    let word = words
+        .rsplit(';')
+        .next()
+        .unwrap_or(words)
+        .trim_end_matches([' ', 'Z', 'M']);
+    let is_number = |character: char| character.is_ascii_digit() || character == '-';
+    WKT_WORDS.iter().any(|known| known.eq_ignore_ascii_case(word.trim()))
+        && (rest.trim_start_matches(['(', ' ']).starts_with(is_number) || begins_like_wkt(rest))
+}
+
+/// A damaged shape looks like one too, so that its line is refused and not taken for text.
+pub(super) fn looks_like_shape(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(SEARCHED_BYTES)]);
     // The shortest binary, that of a point, has 21 bytes. Codes such as 0101000000 have fewer.
-    let may_be_binary = as_wkb(bytes).is_some_and(|binary| binary.len() >= 21);
-    (may_be_text || may_be_binary) && parse_shape(Raw::Field(bytes)).is_ok()
+    let is_binary = as_wkb(bytes).is_some_and(|binary| binary.len() >= 21 && parse_wkb(&binary).is_ok());
+    is_binary || begins_like_wkt(&text) || text.starts_with('{') && text.contains("\"coordinates\"")
 }

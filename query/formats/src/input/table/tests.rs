@@ -7,7 +7,7 @@ const WKB: &str = "0103000020E61000000100000004000000000000000000000000000000000
                    00F03F0000000000000000000000000000F03F343333333333D33F00000000000000000000000000000000";
 
 fn read(text: &str) -> TableFile {
-    read_table_bytes(text.as_bytes()).unwrap_or_else(|problem| panic!("{text}: {problem}"))
+    read_table_bytes(text.as_bytes(), &[]).unwrap_or_else(|problem| panic!("{text}: {problem}"))
 }
 
 fn feature(properties: &str, geometry: &str) -> String {
@@ -63,7 +63,10 @@ fn a_features_id_is_a_column_unless_a_property_has_that_name() {
     assert_eq!(columns(&read(&with_id("null")).table), ["id number 7"]);
     assert_eq!(columns(&read(&with_id(r#"{"ID":"a"}"#)).table), ["ID text a"]);
     assert_eq!(read(TRIANGLE).table.rows, 1);
-    assert_eq!(read(r#"{"type":"FeatureCollection","features":[]}"#).warnings, ["it has no rows"]);
+    assert_eq!(
+        read(r#"{"type":"FeatureCollection","features":[]}"#).warnings,
+        ["it has no rows"]
+    );
 }
 
 #[test]
@@ -99,10 +102,40 @@ fn a_file_that_is_refused_is_told_where_and_why() {
         ("name,id\na,1\nb,2,3\n", "line 3: it has 3 fields"),
         (&nested, "collections"),
         (&format!("// exported\n{TRIANGLE}"), "line 2: JSON begins here"),
+        (
+            "name,wkt\na,\"POLYGON Z((1 2 0,3\"\n",
+            "line 2: its wkt is not well-known text",
+        ),
+        ("name,wkt\na,POINT(1 2) POINT(3 4)\n", "line 2: its wkt goes on after"),
+        ("name,sizea,1b,2", "--data-binary"),
         ("<kml>", "ogr2ogr"),
         ("", "empty"),
     ] {
-        let refusal = read_table_bytes(text.as_bytes()).err().unwrap();
+        let refusal = read_table_bytes(text.as_bytes(), &[]).err().unwrap();
         assert!(refusal.contains(problem), "{refusal}");
     }
+}
+
+#[test]
+fn known_types_are_kept() {
+    let known = StreamColumns::parse_list("name text, fee number").unwrap();
+    let table = read_table_bytes(b"id,name\n1,1.10\n2,1.1\n", &known).unwrap().table;
+    assert_eq!(columns(&table), ["fee number |", "id number 1|2", "name text 1.10|1.1"]);
+}
+
+#[test]
+fn points_have_columns_of_their_coordinates_and_a_second_column_of_shapes_is_told_of() {
+    let TableFile { table, warnings } = read(&format!(
+        "name,centre,outline\nPoint (east),POINT(1.5 2),\"{WKT}\"\nb,,\n"
+    ));
+    assert_eq!(
+        columns(&table)[2..],
+        ["geometry.lon number 1.5|", "geometry.lat number 2|"]
+    );
+    assert!(
+        warnings[0].contains("from the column centre; to take those of outline"),
+        "{warnings:?}"
+    );
+    let empty = read(r#"{"type":"Point","coordinates":[]}"#).table;
+    assert!(!empty.shapes.unwrap().has_shape(0));
 }
