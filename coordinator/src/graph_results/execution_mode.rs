@@ -124,7 +124,7 @@ impl ExecutionMode {
 }
 
 /// The text of any one query that is, or was, in a binding.
-fn text_of_binding(group_id: QueryId, binding: BindingId, registry: &Registry) -> Option<String> {
+pub(super) fn text_of_binding(group_id: QueryId, binding: BindingId, registry: &Registry) -> Option<String> {
     let no_prefix = Name::default();
     let mut memberships = registry
         .members_of_binding(group_id, binding, &no_prefix)

@@ -3,15 +3,19 @@
 //! The registry keeps a journal of each group's changed bindings. A sender goes through it a page at a time, and sends the
 //! next page only once the worker has the last.
 
-use super::execution_mode::Reached;
+use super::execution_mode::{Reached, text_of_binding};
 use crate::registry::{Binding, JournalPlace, Registry};
 use gridtide_model::{BarrierId, BindingId, QueryId, TemplateId};
 use gridtide_node::Now;
+use gridtide_plans::{Likeness, Recogniser};
 use gridtide_proto::internal::{JobId, MemberChange, MembershipUpdate};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 const PAGE_BINDINGS: usize = 8192;
 const PAGE_BYTES: usize = 1 << 20;
+/// Finding constants anew may take a parse, so such a binding counts as this much of a page.
+const OUTDATED_BINDING_BYTES: usize = 1024;
 const RESEND_AFTER: Duration = Duration::from_secs(1);
 
 /// The members of the query group that a job computes.
@@ -28,22 +32,25 @@ pub(super) struct Members<'a> {
     pub shares: u32,
 }
 
-impl Members<'_> {
-    /// A binding as the worker is to have it. None if the job does not run its template.
-    fn change_for(&self, id: BindingId, binding: &Binding) -> Option<MemberChange> {
-        let template = self
-            .templates
-            .iter()
-            .position(|template| *template == binding.template)?;
-        Some(MemberChange {
-            member: id.0,
-            template: Some(template as u32),
-            constants: binding
-                .constants()
-                .map(|constant| String::from_utf8_lossy(constant).into_owned())
-                .collect(),
-            leaves_at: (binding.open == 0).then_some(binding.changed_at.0),
-        })
+/// Finds the constants of the bindings of a template that an earlier release has stored, from their queries' texts.
+struct Outdated {
+    recogniser: Recogniser,
+    /// The key that the template's example has now.
+    key: Option<String>,
+}
+
+impl Outdated {
+    fn new(example: &str) -> Outdated {
+        let mut recogniser = Recogniser::default();
+        let example = recogniser.recognise(example).ok();
+        let key = example.and_then(|(example, _)| Some(example.likeness.as_ref()?.template.clone()));
+        Outdated { recogniser, key }
+    }
+
+    /// None if the text no longer has the template of the example.
+    fn constants_of(&mut self, text: &str) -> Option<Vec<String>> {
+        let (example, constants) = self.recogniser.recognise(text).ok()?;
+        (Some(&example.likeness.as_ref()?.template) == self.key.as_ref()).then_some(constants)
     }
 }
 
@@ -64,6 +71,7 @@ pub(super) struct MembershipSender {
     unacknowledged: Option<SentPage>,
     /// The barrier that the worker cannot pass until it knows the members as of then.
     needed: BarrierId,
+    outdated: BTreeMap<TemplateId, Outdated>,
 }
 
 impl MembershipSender {
@@ -99,6 +107,36 @@ impl MembershipSender {
         Some(page)
     }
 
+    /// A binding as the worker is to have it. None if the job does not run its template.
+    fn change_for(&mut self, id: BindingId, binding: &Binding, members: &Members) -> Option<MemberChange> {
+        let number = members
+            .templates
+            .iter()
+            .position(|template| *template == binding.template)?;
+        let template = members
+            .registry
+            .query_group(members.group_id)?
+            .template(binding.template);
+        let constants = if Likeness::is_outdated(&template.key) {
+            let outdated = self
+                .outdated
+                .entry(template.id)
+                .or_insert_with(|| Outdated::new(&template.example));
+            let text = text_of_binding(members.group_id, id, members.registry)?;
+            // An empty constant fits no template, so the worker fails that member alone.
+            outdated.constants_of(&text).unwrap_or_else(|| vec![String::new()])
+        } else {
+            let text = |constant| String::from_utf8_lossy(constant).into_owned();
+            binding.constants().map(text).collect()
+        };
+        Some(MemberChange {
+            member: id.0,
+            template: Some(number as u32),
+            constants,
+            leaves_at: (binding.open == 0).then_some(binding.changed_at.0),
+        })
+    }
+
     fn new_page(&mut self, members: &Members, share: u32) -> MembershipUpdate {
         let mut changes = members.registry.changes(members.group_id, self.place).peekable();
         let mut entries = Vec::new();
@@ -114,17 +152,21 @@ impl MembershipSender {
                 .registry
                 .binding(members.group_id, id)
                 .filter(|binding| members.reached.needs(binding));
-            bytes += binding.map_or(0, |binding| binding.constants.len());
-            if id.0 % members.shares == share {
-                let gone = MemberChange {
-                    member: id.0,
-                    ..MemberChange::default()
-                };
-                entries.push(
-                    binding
-                        .and_then(|binding| members.change_for(id, binding))
-                        .unwrap_or(gone),
-                );
+            if id.0 % members.shares != share {
+                continue;
+            }
+            let gone = MemberChange {
+                member: id.0,
+                ..MemberChange::default()
+            };
+            entries.push(
+                binding
+                    .and_then(|binding| self.change_for(id, binding, members))
+                    .unwrap_or(gone),
+            );
+            if let Some(binding) = binding {
+                let is_outdated = self.outdated.contains_key(&binding.template);
+                bytes += binding.constants.len() + if is_outdated { OUTDATED_BINDING_BYTES } else { 0 };
             }
         }
         let is_last = changes.peek().is_none();

@@ -19,19 +19,6 @@ pub struct Example {
     pub likeness: Option<Likeness>,
 }
 
-impl Example {
-    /// Whether one of `constants` equals another, or a term that stays in the plan. The planner may then find another
-    /// template.
-    fn has_coincidence(&self, constants: &[String]) -> bool {
-        let is_lifted = |term: &String| self.likeness.iter().any(|likeness| likeness.constants.contains(term));
-        let stays = |term: &String| self.plan.graph().is_some_and(|plan| plan.has_constant(term)) && !is_lifted(term);
-        constants
-            .iter()
-            .enumerate()
-            .any(|(index, term)| constants[..index].contains(term) || stays(term))
-    }
-}
-
 #[derive(Default)]
 pub struct Recogniser {
     /// The stencils by their silhouette. A silhouette that has been seen only once has no stencil, since most never
@@ -77,9 +64,7 @@ impl Recogniser {
     /// The example of the first known stencil that `text` fits, and the constants that the stencil reads from `text`.
     fn look_up(&self, key: u64, text: &str) -> Option<(Arc<Example>, Vec<String>)> {
         for (stencil, example) in self.known.get(&key)? {
-            if let Some(constants) = stencil.read(text, is_iri)
-                && !example.has_coincidence(&constants)
-            {
+            if let Some(constants) = stencil.read(text, is_iri) {
                 return Some((example.clone(), constants));
             }
         }
@@ -95,13 +80,12 @@ impl Recogniser {
             self.known.entry(key).or_default();
             return;
         };
-        // The stencil counts only if the parser agrees with it on a text in which every hole has changed.
-        let stencil = Stencil::new(text, &likeness.constants);
-        let read = stencil.read(stencil.trial(), is_iri).map(|constants| Likeness {
-            constants,
-            ..likeness.clone()
-        });
-        if read.is_some() && parse(stencil.trial()).is_ok_and(|trial| trial.likeness == read) {
+        let constants_of = |trial: &str| {
+            let trial = parse(trial).ok()?.likeness?;
+            let is_alike = trial.query_group == likeness.query_group && trial.template == likeness.template;
+            is_alike.then_some(trial.constants)
+        };
+        if let Some(stencil) = Stencil::new(text, &likeness.constants, constants_of) {
             alike.drain(..alike.len().saturating_sub(MAX_ALIKE));
             alike.push((stencil, example.clone()));
         }
@@ -144,6 +128,9 @@ mod tests {
                 "SELECT * FROM STREAM <s> [RANGE §s] { ?x e:p ?c FILTER(?c > §) } LIMIT §",
                 "SELECT * FROM STREAM <s> [RANGE 5s] { ?x e:p '§'@en ; e:q \"§\"^^e:type ; e:r -§ }",
                 "SELECT (COUNT(*) AS ?n) FROM STREAM <s> [RANGE 5s] { <e:§> e:p ?x . <e:§> e:q ?y }",
+                "SELECT * FROM STREAM <s> [RANGE 5s] { VALUES ?o { e:§ <e:§> '§' } ?o e:p|e:q+ e:§ } OFFSET §",
+                "CONSTRUCT FROM STREAM <s> [RANGE 5s] WHERE { e:§ e:p ?x ; e:q § }",
+                "DESCRIBE e:§ ?x FROM STREAM <s> [RANGE 5s] { ?x e:p ?c FILTER(?c IN (§, '§') || ?c = e:§) }",
             ];
             let form = forms[rng.random_range(0..forms.len())];
             let spread = [3, values.len()][rng.random_range(0..2)];

@@ -117,12 +117,17 @@ impl Circuit {
             by_node: Vec::with_capacity(self.nodes.len()),
             waiting: 0,
         };
-        for node in &mut self.nodes {
+        for number in 0..self.nodes.len() {
+            let (earlier, rest) = self.nodes.split_at_mut(number);
+            let node = &mut rest[0];
             let held = rows_besides + self.rows + outputs.waiting;
             context.meter.hold(held, context.dictionary.bytes())?;
             let mut inputs: SmallVec<[Delta; 2]> = node.inputs.iter().map(|input| outputs.take(*input)).collect();
             let rows_before = node.operator.rows();
-            let output = node.operator.apply(&mut inputs, context)?;
+            let mut output = node.operator.apply(&mut inputs, context)?;
+            if let Some(kept) = node.inputs.first().and_then(|input| earlier[*input].operator.held()) {
+                node.operator.catch_up(kept, &mut output, context)?;
+            }
             context.meter.steps(output.len(), output.len())?;
             self.rows = self.rows + node.operator.rows() - rows_before;
             outputs.push(output, node.readers);

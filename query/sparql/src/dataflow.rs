@@ -4,10 +4,10 @@ use crate::circuit::Circuit;
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::meter::Meter;
 use crate::plan::Relation;
-use crate::query_group::PredicateIndex;
 use crate::rows::Delta;
 use crate::store::Store;
 use crate::{Budget, Failure, Plan};
+use foldhash::HashMap;
 use gridtide_cells::Territory;
 use gridtide_instants::{Archive, Kept};
 use gridtide_model::{GraphCursor, Millis};
@@ -40,8 +40,8 @@ pub(crate) struct Context<'a> {
     /// Rows from other operators: what runners reported to a gatherer, or a member's share of a core's rows.
     pub reported: Delta,
     pub scanning: Scanning,
-    /// In a query group, the members that the rows are for.
-    pub predicate_index: Option<&'a PredicateIndex>,
+    /// In a query group: by template, the variants of the members that join or leave in this step.
+    pub members: HashMap<usize, Delta>,
 }
 
 impl Context<'_> {
@@ -124,7 +124,7 @@ impl Dataflow {
             shares: self.shares,
             reported: Delta::new(),
             scanning: Scanning::Changes,
-            predicate_index: None,
+            members: HashMap::default(),
         }
     }
 

@@ -81,7 +81,10 @@ impl GraphEvaluator {
     /// A new member of the query group takes part from the next instant on, as if it had always been there.
     pub fn take_membership_update(&mut self, update: MembershipUpdate) -> Result<(), Failure> {
         match &mut self.output {
-            Output::Members(members) => members.take_membership_update(update),
+            Output::Members(members) => {
+                members.take_membership_update(update, &mut self.flow.dictionary);
+                Ok(())
+            }
             _ => Err(Failure("only a query group has members".to_owned())),
         }
     }
@@ -234,7 +237,7 @@ impl Evaluator for GraphEvaluator {
     fn size(&self, schedule: &Schedule<Triples>) -> WindowSize {
         let numbers = || schedule.sources.iter().map(|source| source.items.numbers());
         let members = match &self.output {
-            Output::Members(members) => members.rows() + 2 * members.len(),
+            Output::Members(members) => members.rows() + members.len() / 2,
             Output::Results(_) | Output::Changes => 0,
         };
         WindowSize {

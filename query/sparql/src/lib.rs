@@ -31,6 +31,7 @@ mod selector;
 mod store;
 mod triples;
 mod update;
+mod variant;
 mod warnings;
 
 pub use derived::add_derived_events;

@@ -60,7 +60,7 @@ fn write_number(out: &mut Vec<u8>, number: Number) {
 }
 
 /// The class and the size of a value that is no number, but is not ordered by its text.
-fn measure(datatype: &str, value: &str) -> Option<(u8, i128)> {
+pub(crate) fn measure(datatype: &str, value: &str) -> Option<(u8, i128)> {
     let seconds = |bytes: &[u8]| bytes.first_chunk().copied().map(i128::from_be_bytes);
     Some(match datatype {
         "dateTime" | "dateTimeStamp" => (4, seconds(&value.parse::<DateTime>().ok()?.to_be_bytes())?),

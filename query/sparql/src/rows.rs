@@ -106,4 +106,11 @@ impl Picker {
             .map(|column| row.get(*column).copied().unwrap_or_default())
             .collect()
     }
+
+    /// Picks from the columns of `first` with those of `second` after them.
+    #[inline]
+    pub fn pick_from_both(&self, first: &[TermId], second: &[TermId]) -> Row {
+        let term = |column: &usize| first.get(*column).or_else(|| second.get(column - first.len())).copied();
+        self.0.iter().map(|column| term(column).unwrap_or_default()).collect()
+    }
 }

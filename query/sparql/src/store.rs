@@ -144,6 +144,8 @@ pub(crate) struct Store {
     pub changed: Vec<(usize, TermId)>,
     /// A table for each window, if the query asks for times, and otherwise empty.
     times: Vec<HashMap<Triple, Occurrences>>,
+    /// The triples that have entered or left a window since the last instant, each with its latest time until then.
+    pub retimed: HashMap<Triple, Option<Millis>>,
     /// How many distinct triples the tables hold.
     len: usize,
     packs_from: usize,
@@ -159,6 +161,7 @@ impl Store {
             graphs,
             changed: Vec::new(),
             times: vec![HashMap::default(); timed_windows],
+            retimed: HashMap::default(),
             len: 0,
             packs_from,
         }
@@ -192,9 +195,12 @@ impl Store {
 
     /// Notes that a triple enters a window with this time, or with none, that its oldest copy there leaves.
     pub fn time(&mut self, window: usize, triple: Triple, entering: Option<Millis>) {
-        let Some(times) = self.times.get_mut(window) else {
+        if self.times.is_empty() {
             return;
-        };
+        }
+        let before = self.latest_time(triple);
+        self.retimed.entry(triple).or_insert(before);
+        let times = &mut self.times[window];
         let occurrences = times.entry(triple).or_default();
         if let Some(time) = entering {
             occurrences.copies += 1;
@@ -215,7 +221,18 @@ impl Store {
             .max()
     }
 
+    /// Each triple that the windows hold or held, with its latest time before the present changes.
+    pub fn times_before(&self) -> HashMap<Triple, Option<Millis>> {
+        let triples = self.times.iter().flat_map(HashMap::keys);
+        let mut times: HashMap<_, _> = triples.map(|triple| (*triple, self.latest_time(*triple))).collect();
+        times.extend(&self.retimed);
+        times
+    }
+
     pub fn forget_changes(&mut self) {
+        if !self.retimed.is_empty() {
+            self.retimed = HashMap::default();
+        }
         for (graph, predicate) in self.changed.drain(..) {
             if let Entry::Occupied(mut table) = self.graphs[graph].entry(predicate) {
                 table.get_mut().changes.clear();
@@ -239,6 +256,7 @@ impl Store {
     }
 
     pub fn mark(&self, marks: &mut Marks) {
+        marks.mark(self.retimed.keys().flatten());
         for (predicate, table) in self.graphs.iter().flatten() {
             marks.mark([predicate]);
             marks.mark(table.changes.iter().flat_map(|(pair, _)| pair));

@@ -5,6 +5,8 @@ use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 
 const MAX_VALUE_BYTES: usize = 200;
+/// So that the number fits a LIMIT, also with the mark of a trial after it.
+const MAX_DIGITS: usize = 13;
 
 /// What may fill a hole. Each is narrow enough that the text around it reads the same whatever does.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +55,9 @@ impl Filling {
             Filling::Iri => !value.contains("/."),
             Filling::LocalName => !value.starts_with('-'),
             Filling::Decimal => value.split('.').map(str::is_empty).eq([false, false]),
-            Filling::Text | Filling::Integer => true,
+            // A LIMIT drops its leading zeros, and an OFFSET of 0 is no part of a plan.
+            Filling::Integer => !value.starts_with('0') && value.len() <= MAX_DIGITS,
+            Filling::Text => true,
         };
         Some(value).filter(|value| is_whole && (1..=MAX_VALUE_BYTES).contains(&value.len()))
     }
@@ -89,111 +93,119 @@ pub fn silhouette(text: &str) -> u64 {
 
 struct Hole {
     filling: Filling,
-    /// Which constant it gives, and what that has before the value. None for the query's name.
-    constant: Option<(usize, String)>,
-    /// The text up to the next hole.
-    then: String,
+    /// Where it stands in the known text.
+    place: Range<usize>,
+    /// The constants that it gives, each with what that has before the value. There are none for the query's name.
+    constants: Vec<(usize, String)>,
+    is_name: bool,
 }
 
-/// A guess, from one text and its constants, at where other texts have theirs. Check it with [`Stencil::trial`].
+/// Where texts that are like a known one have their constants.
 pub struct Stencil {
-    start: String,
+    text: String,
     holes: Vec<Hole>,
     constants: Vec<String>,
-    trial: String,
+}
+
+/// The hole that a token may be: the query's name, or a plain value with which one of `constants` ends.
+fn hole_at(token: &Token, is_name: bool, text: &str, constants: &[String]) -> Option<Hole> {
+    let is_bare_name = is_name && token.kind == Kind::Word && !token.names_an_iri();
+    let (filling, place) = if is_bare_name {
+        (Filling::LocalName, token.place())
+    } else {
+        Filling::of(token)?
+    };
+    let value = filling
+        .take(text.get(place.start..)?)
+        .filter(|value| value.len() == place.len())?;
+    let ends_with_it = |constant: &String| {
+        constant
+            .strip_suffix(value)
+            .is_some_and(|start| filling.may_follow(start))
+    };
+    (is_name || constants.iter().any(ends_with_it)).then_some(Hole {
+        filling,
+        place,
+        constants: Vec::new(),
+        is_name,
+    })
 }
 
 impl Stencil {
-    /// `constants` are terms in their stored form.
-    pub fn new(text: &str, constants: &[String]) -> Stencil {
-        let mut holes = Vec::new();
-        let mut places = Vec::new();
-        for (token, is_name) in marked_tokens(text) {
-            let is_bare_name = is_name && token.kind == Kind::Word && !token.names_an_iri();
-            let found = if is_bare_name {
-                Some((Filling::LocalName, token.place()))
-            } else {
-                Filling::of(&token)
-            };
-            let is_plain = |(filling, place): &(Filling, Range<usize>)| {
-                text.get(place.start..)
-                    .and_then(|rest| filling.take(rest))
-                    .is_some_and(|value| value.len() == place.len())
-            };
-            let Some((filling, place)) = found.filter(is_plain) else {
+    /// `constants` are those of `text`, in their stored form. The holes are a guess. To check it, and to learn which
+    /// constants each gives, `constants_of` parses a trial text with a mark in every hole. It gives None unless that has the
+    /// same template.
+    pub fn new(
+        text: &str,
+        constants: &[String],
+        constants_of: impl FnOnce(&str) -> Option<Vec<String>>,
+    ) -> Option<Stencil> {
+        let holes = marked_tokens(text).filter_map(|(token, is_name)| hole_at(&token, is_name, text, constants));
+        let mut holes: Vec<Hole> = holes.collect();
+        let mark = |number: usize| format!("7{number:04}");
+        let mut trial = text.to_owned();
+        for (number, hole) in holes.iter().enumerate().rev() {
+            trial.insert_str(hole.place.end, &mark(number));
+        }
+        let marked = constants_of(&trial).filter(|marked| marked.len() == constants.len())?;
+
+        for (number, (constant, marked)) in constants.iter().zip(&marked).enumerate() {
+            if marked == constant {
                 continue;
-            };
-            let start_of = |(number, constant): (usize, &String)| {
-                let start = constant
-                    .strip_suffix(&text[place.clone()])
-                    .filter(|start| filling.may_follow(start))?;
-                Some((number, start.to_owned()))
-            };
-            let constant = constants.iter().enumerate().find_map(start_of).filter(|_| !is_name);
-            if constant.is_some() || is_name {
-                holes.push(Hole {
-                    filling,
-                    constant,
-                    then: String::new(),
-                });
-                places.push(place);
             }
+            let own_mark = marked.strip_prefix(constant)?;
+            let (_, hole) = holes
+                .iter_mut()
+                .enumerate()
+                .find(|(number, _)| mark(*number) == own_mark)?;
+            let start = constant.strip_suffix(&text[hole.place.clone()])?;
+            if hole.is_name || !hole.filling.may_follow(start) {
+                return None;
+            }
+            hole.constants.push((number, start.to_owned()));
         }
-        let ends = places.iter().skip(1).map(|place| place.start).chain([text.len()]);
-        let start = text[..places.first().map_or(text.len(), |place| place.start)].to_owned();
-        let mut trial = start.clone();
-        for ((hole, place), end) in holes.iter_mut().zip(&places).zip(ends) {
-            hole.then = text[place.end..end].to_owned();
-            let mark = hole.constant.as_ref().map_or(0, |(number, _)| number + 1);
-            trial += &format!("{}7{mark}{}", &text[place.clone()], hole.then);
-        }
-        Stencil {
-            start,
+        holes.retain(|hole| hole.is_name || !hole.constants.is_empty());
+        Some(Stencil {
+            text: text.to_owned(),
             holes,
             constants: constants.to_vec(),
-            trial,
-        }
-    }
-
-    /// The text with other values in all its holes.
-    pub fn trial(&self) -> &str {
-        &self.trial
+        })
     }
 
     /// The constants of `text`, if it differs from the known one only in its holes. `is_iri` must say what the parser
     /// would.
     pub fn read(&self, text: &str, is_iri: impl Fn(&str) -> bool) -> Option<Vec<String>> {
-        let mut rest = text.strip_prefix(&self.start)?;
-        let mut found = vec![None::<String>; self.constants.len()];
-        for Hole {
-            filling,
-            constant,
-            then,
-        } in &self.holes
-        {
-            let value = filling.take(rest)?;
-            rest = rest[value.len()..].strip_prefix(then.as_str())?;
-            let Some((number, start)) = constant else {
-                let is_word = value.starts_with(|c: char| c.is_ascii_alphabetic()) && !value.contains('-');
-                (if *filling == Filling::Iri {
-                    is_iri(value)
-                } else {
-                    is_word
-                })
-                .then_some(())?;
-                continue;
+        let mut rest = text;
+        let mut known_up_to = 0;
+        let mut values = Vec::new();
+        for hole in &self.holes {
+            rest = rest.strip_prefix(&self.text[known_up_to..hole.place.start])?;
+            let value = hole.filling.take(rest)?;
+            rest = &rest[value.len()..];
+            known_up_to = hole.place.end;
+            values.push(value);
+        }
+        if rest != &self.text[known_up_to..] {
+            return None;
+        }
+
+        let mut constants = self.constants.clone();
+        for (hole, value) in self.holes.iter().zip(values) {
+            let is_good_name = match hole.filling {
+                Filling::Iri if hole.is_name => is_iri(value),
+                _ => value.starts_with(|c: char| c.is_ascii_alphabetic()) && !value.contains('-'),
             };
-            let term = [start, value].concat();
-            if term.strip_prefix('<').is_some_and(|iri| !is_iri(iri))
-                || *found[*number].get_or_insert_with(|| term.clone()) != term
-            {
+            if hole.is_name && !is_good_name {
                 return None;
             }
+            for (number, start) in &hole.constants {
+                let term = [start, value].concat();
+                if term.strip_prefix('<').is_some_and(|iri| !is_iri(iri)) {
+                    return None;
+                }
+                constants[*number] = term;
+            }
         }
-        let constants = found
-            .into_iter()
-            .zip(&self.constants)
-            .map(|(found, known)| found.unwrap_or_else(|| known.clone()));
-        rest.is_empty().then(|| constants.collect())
+        Some(constants)
     }
 }

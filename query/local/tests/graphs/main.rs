@@ -1,6 +1,7 @@
 //! Graph queries in one process.
 
 mod features;
+mod incremental;
 mod limits;
 mod query_groups;
 mod random;

@@ -22,13 +22,13 @@ fn likeness_goes_by_what_a_query_does() {
         ))
     };
     let first = of(":a :p ?x . ?x a :C ; :v ?n2 FILTER(?n2 > 3)");
-    assert_eq!(first.constants, ["<http://e/a", "#integer 3"]);
+    assert_eq!(first.constants, ["<http://e/a", "<http://e/C", "#integer 3"]);
     let respelt = "select (count(*) as $k) from stream <s> [range 1m step 1000ms]\n{ <http://e/a> :p ?y. ?y a :C. ?y :v ?w. filter(3 < ?w) } # same";
     assert_eq!(likeness(respelt), first);
     for (other, is_template) in [
         (":b :p ?x . ?x a :C ; :v ?n2 FILTER(?n2 > 4.5)", true),
         (":a :q ?x . ?x a :C ; :v ?n2 FILTER(?n2 > 3)", false),
-        (":a :p ?x . ?x a :D ; :v ?n2 FILTER(?n2 > 3)", false),
+        (":a :p ?x . ?x a :a ; :v ?n2 FILTER(?n2 > :a)", true),
         (":a :p ?x . ?x a :C ; :v ?n2 FILTER(?n2 >= 3)", false),
     ] {
         assert_eq!(
@@ -41,13 +41,15 @@ fn likeness_goes_by_what_a_query_does() {
         );
     }
     let regex = |arguments: &str| of(&format!("?x :c ?c FILTER REGEX(?c, {arguments})")).template;
-    assert!(regex("'^68'") == regex("'^7'") && regex("'^a'") != regex("'^a', 'i'") && regex("'^a.'") != regex("'^b.'"));
+    assert!(
+        regex("'^68'") == regex("'^7'") && regex("'^a'") != regex("'^a', 'i'") && regex("'^a.'") == regex("'^b', 'i'")
+    );
     assert_ne!(
         likeness("ASK FROM STREAM <s> [RANGE 60s STEP 2s] {}").query_group,
         first.query_group
     );
     assert_eq!(
-        Plan::parse("ASK FROM STREAM <s> [RANGE 1s] { ?a <p:>+ ?b }")
+        Plan::parse("ASK FROM STREAM <s> [RANGE 1s] { FILTER(RAND() < 0.5) }")
             .unwrap()
             .likeness(),
         None
@@ -61,7 +63,27 @@ fn a_common_pattern_is_evaluated_once() {
         plan("?a ?c { ?a :p ?b . ?b :q ?c }"),
         plan("(COUNT(?z) AS ?n) { ?x :p ?y . ?y :q ?z } GROUP BY ?x"),
     ]);
-    assert_eq!(query_group.shared_steps(), Some((9, 5)));
+    let (all, distinct) = query_group.shared_steps().unwrap();
+    // Two scans, their join and its projection.
+    assert_eq!(all - distinct, 4);
+}
+
+#[test]
+fn a_random_query_keeps_its_template_whatever_its_constants() {
+    let mut shared = 0;
+    for seed in 0..seeds() {
+        let rng = &mut Pcg64::seed_from_u64(seed);
+        let windows = graphs::windows(rng, &["a"]);
+        let text = graphs::query_over(rng, &windows);
+        let other = graphs::vary(rng, &text);
+        let [first, second] = [&text, &other].map(|text| {
+            let likeness = Plan::parse(text).unwrap().likeness();
+            likeness.map(|likeness| (likeness.query_group, likeness.template))
+        });
+        assert!(first == second, "seed {seed}:\n{text}\n{other}");
+        shared += u64::from(first.is_some());
+    }
+    assert!(shared > seeds() * 9 / 10, "{shared}");
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! The value of an expression for one row. An error, in SPARQL's sense, is None.
 
 use super::{Arithmetic, Expression, Function, Number};
-use crate::Failure;
 use crate::dataflow::Context;
 use crate::dictionary::TermId;
+use crate::{Failure, variant};
 use gridtide_rdf::Term;
 use sparopt::algebra::Expression as Library;
 use std::borrow::Cow;
@@ -186,10 +186,35 @@ impl<'a> Scope<'a> {
                 let equals_needle = |index: usize| self.equal(needle.as_ref()?.borrowed(), argument(index)?);
                 any((1..arguments.len()).map(equals_needle))?
             }
+            Function::InList => {
+                let needle = argument(0);
+                let list = argument(1)?.stored();
+                self.or_fail(self.context.meter.steps(variant::len(&list), 0))?;
+                let equals_needle = |item: &str| self.equal(needle.as_ref()?.borrowed(), Value::Term(item.into()));
+                any(variant::values(&list).map(equals_needle))?
+            }
+            Function::Parameter(position) => {
+                let stored = variant::value(self.variant(arguments), *position);
+                self.or_fail(self.context.meter.read_text(stored.len()))?;
+                return Some(Value::Term(stored.into()));
+            }
+            Function::Variant(positions) => {
+                let narrowed = variant::narrowed(self.variant(arguments), positions);
+                self.or_fail(self.context.meter.read_text(narrowed.len()))?;
+                return Some(Value::Term(narrowed.into()));
+            }
             Function::Compare(ways) => self.compare(argument(0)?, argument(1)?, *ways)?,
             Function::Arithmetic(operation) => return self.arithmetic(argument(0)?, *operation, argument(1)?),
             _ => return self.function(function, arguments),
         }))
+    }
+
+    /// The variant that a call reads its parameters from.
+    fn variant(&self, arguments: &[Expression]) -> &'a str {
+        let [Expression::Variable(column)] = arguments else {
+            panic!("a template's plan gives every parameter the column of a variant");
+        };
+        self.context.dictionary.text(self.row[*column])
     }
 
     fn equal(&self, a: Value, b: Value) -> Option<bool> {

@@ -1,6 +1,6 @@
 //! The functions that are no operators.
 
-use super::{Chance, Expression, Function, GeoFunction, Number, Scope, Value, pattern};
+use super::{Chance, Expression, Function, GeoFunction, Number, Scope, Value, equality_key, pattern};
 use crate::{Failure, order, outside};
 use gridtide_cells::Grid;
 use gridtide_cells::expression::hexagon;
@@ -36,6 +36,10 @@ impl<'a> Scope<'a> {
                 stored if stored.starts_with('"') => Some(Value::Term(stored)),
                 stored => self.unary(function, Term::of(&stored)),
             },
+            Function::EqualityKey => Some(Value::Term(match text(0)? {
+                Cow::Borrowed(stored) => equality_key(stored),
+                Cow::Owned(stored) => equality_key(&stored).into_owned().into(),
+            })),
             Function::Exists(correlated) => {
                 let values: Vec<_> = optional().collect();
                 self.or_fail(outside::exists(self.context, correlated, &values))

@@ -1,11 +1,14 @@
 //! Expressions. The common operators are evaluated here; every other function is `spareval`'s.
 
+mod clock;
+mod equality;
 mod evaluate;
 mod functions;
 mod geosparql;
 mod number;
 pub(crate) mod pattern;
 
+pub(crate) use equality::equality_key;
 pub(crate) use evaluate::{Scope, Value};
 pub(crate) use geosparql::GeoFunction;
 pub(crate) use number::{Arithmetic, Number};
@@ -35,6 +38,15 @@ pub(crate) enum Function {
     SameTerm,
     Equal,
     In,
+    /// IN, with the whole list as the second argument. See [`crate::variant`].
+    InList,
+    /// See [`equality_key`].
+    EqualityKey,
+    /// The value at this position of the variant that is the argument. Until a template's plan has given the call an
+    /// argument, the number is that of one of the template's parameters.
+    Parameter(usize),
+    /// The variant that has these values of the argument's. The numbers are as those of `Parameter`.
+    Variant(Vec<usize>),
     /// True if the first argument compares with the second in one of these ways.
     Compare([Ordering; 2]),
     Arithmetic(Arithmetic),
@@ -86,6 +98,47 @@ pub(crate) struct Correlated {
 }
 
 impl Expression {
+    pub fn same_term(first: Expression, second: Expression) -> Expression {
+        Expression::Call(Function::SameTerm, vec![first, second])
+    }
+
+    /// The condition that all of `conjuncts` hold. None if there are none.
+    pub fn all_of(mut conjuncts: Vec<Expression>) -> Option<Expression> {
+        if conjuncts.len() > 1 {
+            Some(Expression::Call(Function::And, conjuncts))
+        } else {
+            conjuncts.pop()
+        }
+    }
+
+    /// The parts of a condition that must all hold.
+    pub fn conjuncts(&self) -> Vec<&Expression> {
+        let mut pending = vec![self];
+        let mut found = Vec::new();
+        while let Some(condition) = pending.pop() {
+            match condition {
+                Expression::Call(Function::And, parts) => pending.extend(parts.iter().rev()),
+                _ => found.push(condition),
+            }
+        }
+        found
+    }
+
+    /// Whether the value follows from these variables alone.
+    pub fn reads_only(&self, variables: &[Variable]) -> bool {
+        self.variables().iter().all(|variable| variables.contains(variable))
+    }
+
+    /// Gives `change` every part of the expression, each after its own parts.
+    pub fn change_parts(&mut self, change: &mut impl FnMut(&mut Expression)) {
+        if let Expression::Call(_, arguments) = self {
+            for argument in arguments {
+                argument.change_parts(change);
+            }
+        }
+        change(self);
+    }
+
     /// Whether `is_it` holds for any function in the expression.
     pub fn calls(&self, is_it: &impl Fn(&Function) -> bool) -> bool {
         let Expression::Call(function, arguments) = self else {
@@ -96,10 +149,19 @@ impl Expression {
 
     /// Whether the value can change while the row does not.
     pub fn is_volatile(&self) -> bool {
+        self.reads_clock() || self.is_unforeseeable()
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        self.calls(&|function| matches!(function, Function::Now))
+    }
+
+    /// Whether the value can change while neither the row nor the time does.
+    pub fn is_unforeseeable(&self) -> bool {
         self.calls(&|function| {
             matches!(
                 function,
-                Function::Now | Function::Timestamp | Function::Random(..) | Function::Exists(_)
+                Function::Timestamp | Function::Random(..) | Function::Exists(_)
             )
         })
     }

@@ -4,11 +4,11 @@
 use super::functions::check_text_bytes;
 use crate::Failure;
 use crate::meter::Room;
+use foldhash::HashMap;
 use gridtide_rdf::Term;
 use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::{Hir, HirKind};
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::fmt;
 use std::rc::Rc;
 
@@ -25,18 +25,21 @@ const MAX_PLANNED_FOLDED_CLASSES: usize = 4;
 const MAX_SEARCH_STEPS: usize = 1 << 32;
 /// REPLACE reads the clock when its searches may have taken this many steps.
 const STEPS_PER_CHECK: usize = 1 << 22;
-const REMEMBERED_PATTERNS: usize = 8;
+/// How many patterns of up to [`MAX_PLANNED_BYTES`] a thread remembers. A template's members may each have their own.
+const REMEMBERED_PATTERNS: usize = 1024;
+/// A larger pattern counts as this many.
+const LARGE_PATTERN_WEIGHT: usize = 128;
 
 thread_local! {
-    /// The patterns that were compiled last, since most are the same for every row.
-    static RECENT: RefCell<VecDeque<Compiled>> = const { RefCell::new(VecDeque::new()) };
+    static RECENT: RefCell<Recent> = RefCell::default();
 }
 
-struct Compiled {
-    source: String,
-    flags: String,
-    /// None if the source or the flags are not valid.
-    pattern: Option<Rc<Pattern>>,
+/// The patterns that were compiled last, since most are the same for every row.
+#[derive(Default)]
+struct Recent {
+    /// By flags and source, with a slash between them. None if the source is not valid.
+    patterns: HashMap<String, Option<Rc<Pattern>>>,
+    weight: usize,
 }
 
 #[derive(Clone)]
@@ -165,30 +168,34 @@ fn pattern_of(source: &Term, flags: Option<&Term>, room: Room) -> Result<Option<
     if source.len() + flags.len() > MAX_SOURCE_BYTES {
         return Err(too_large());
     }
+    if !flags.chars().all(|flag| "smixq".contains(flag)) {
+        return Ok(None);
+    }
+    let key = [flags, "/", source].concat();
     RECENT.with_borrow_mut(|recent| {
-        if let Some(known) = recent
-            .iter()
-            .find(|known| known.source == source && known.flags == flags)
-        {
-            return Ok(known.pattern.clone());
+        if let Some(known) = recent.patterns.get(&key) {
+            return Ok(known.clone());
         }
-        let pattern = compile_checked(source, flags)?.map(Rc::new);
-        recent.truncate(REMEMBERED_PATTERNS - 1);
-        recent.push_front(Compiled {
-            source: source.to_owned(),
-            flags: flags.to_owned(),
-            pattern: pattern.clone(),
-        });
+        let (pattern, weight) = match compile_checked(source, flags, MAX_PLANNED_BYTES) {
+            Ok(small) => (small, 1),
+            Err(_) => (
+                compile_checked(source, flags, MAX_COMPILED_BYTES)?,
+                LARGE_PATTERN_WEIGHT,
+            ),
+        };
+        if recent.weight + weight > REMEMBERED_PATTERNS {
+            *recent = Recent::default();
+        }
+        let pattern = pattern.map(Rc::new);
+        recent.weight += weight;
+        recent.patterns.insert(key, pattern.clone());
         room.check_time()?;
         Ok(pattern)
     })
 }
 
 /// A valid pattern that is too large fails its query. As an error of SPARQL's it would make a FILTER drop every row.
-fn compile_checked(source: &str, flags: &str) -> Result<Option<Pattern>, Failure> {
-    if !flags.chars().all(|flag| "smixq".contains(flag)) {
-        return Ok(None);
-    }
+fn compile_checked(source: &str, flags: &str, max_bytes: usize) -> Result<Option<Pattern>, Failure> {
     let is_quoted = flags.contains('q');
     if !is_quoted && (classes(source) > MAX_CLASSES || folded_classes(source, flags) > MAX_FOLDED_CLASSES) {
         return Err(too_large());
@@ -198,7 +205,7 @@ fn compile_checked(source: &str, flags: &str) -> Result<Option<Pattern>, Failure
     } else {
         source.to_owned()
     };
-    match Pattern::compile(&source, flags, MAX_COMPILED_BYTES) {
+    match Pattern::compile(&source, flags, max_bytes) {
         Ok(pattern) => Ok(Some(pattern)),
         Err(regex::Error::CompiledTooBig(_)) => Err(too_large()),
         Err(_) => Ok(None),

@@ -57,7 +57,7 @@ impl Operator for Distinct {
 /// The state of one group of rows.
 #[derive(Serialize, Deserialize)]
 struct Members {
-    /// How many rows are in the group.
+    /// How many rows are in the group, and one more while it is kept without any.
     count: i64,
     accumulators: Vec<Accumulator>,
     /// The row that the group last put out.
@@ -128,15 +128,17 @@ impl Group {
         }
     }
 
-    /// Applies the changes to their groups, and returns the keys of those groups.
-    fn accumulate(&mut self, input: &Delta, context: &Context) -> Result<Vec<Row>, Failure> {
+    /// Applies the changes to their groups, and returns the keys of those groups. `kept` has the keys that are groups
+    /// even without rows.
+    fn accumulate(&mut self, input: &Delta, kept: &[(Row, i64)], context: &Context) -> Result<Vec<Row>, Failure> {
         let mut touched = Vec::new();
         // A change of no copies makes the one group of a total, even if no row ever comes.
         let first = (self.is_total && self.groups.is_empty()).then(|| (Row::new(), 0));
-        for (row, count) in first.iter().chain(input) {
+        let keys_alone = first.iter().chain(kept).map(|(key, count)| (key.clone(), None, count));
+        let rows = input.iter().map(|(row, count)| (self.key.pick(row), Some(row), count));
+        for (key, row, count) in keys_alone.chain(rows) {
             let touched_rows = touched.len() * (2 + self.aggregates.len());
             context.meter.steps(1 + self.aggregates.len(), touched_rows)?;
-            let key = self.key.pick(row);
             let members = self
                 .groups
                 .entry(key.clone())
@@ -150,6 +152,7 @@ impl Group {
                 touched.push(key);
             }
             members.count += count;
+            let Some(row) = row else { continue };
             for (accumulator, column) in members.accumulators.iter_mut().zip(&self.aggregates) {
                 accumulator.add(&column.aggregate, column.arguments.pick(row), *count, context)?;
             }
@@ -185,7 +188,7 @@ impl Group {
 
 impl Operator for Group {
     fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
-        let touched = self.accumulate(&inputs[0], context)?;
+        let touched = self.accumulate(&inputs[0], inputs.get(1).map_or(&[], Vec::as_slice), context)?;
         let output = self.emit(touched, context)?;
         Ok(consolidate(output))
     }

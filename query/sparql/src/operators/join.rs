@@ -59,7 +59,8 @@ struct Condition {
 /// What becomes of a pair with equal keys, and of a row on the left alone.
 struct Pairing {
     kind: JoinKind,
-    has_key: bool,
+    /// MINUS removes a row only for a partner that binds one of the same variables, and here no key is such a variable.
+    needs_loose_overlap: bool,
     /// The columns that both sides have, but that either may leave unbound.
     loose: Merger,
     condition: Option<Condition>,
@@ -71,7 +72,7 @@ struct Pairing {
 impl Pairing {
     #[inline]
     fn matches(&self, left: &[TermId], right: &[TermId], context: &Context) -> Result<bool, Failure> {
-        let mut overlaps = self.has_key;
+        let mut overlaps = !self.needs_loose_overlap;
         for [on_left, on_right] in &self.loose.0 {
             if left[*on_left].is_bound() && right[*on_right].is_bound() {
                 if left[*on_left] != right[*on_right] {
@@ -81,11 +82,11 @@ impl Pairing {
             }
         }
         match &self.condition {
+            _ if !overlaps => Ok(false),
             Some(Condition { expression, columns }) => {
                 Scope::new(context, &columns.merge(left, right), 0).holds(expression)
             }
-            // MINUS removes a row only for a partner that binds one of the same variables.
-            None => Ok(overlaps || self.kind != JoinKind::Minus),
+            None => Ok(true),
         }
     }
 
@@ -113,7 +114,7 @@ impl Pairing {
     fn emit_alone(&self, left: &[TermId], is_matched: bool, copies: i64, truths: Truths, output: &mut Delta) {
         match self.kind {
             JoinKind::Inner => {}
-            JoinKind::Optional | JoinKind::Minus if is_matched => {}
+            JoinKind::Optional | JoinKind::Minus { .. } if is_matched => {}
             _ => {
                 let mut row = self.output.merge(left, &[]);
                 if let Some(column) = self.mark {
@@ -152,7 +153,7 @@ impl Join {
             .position(|variable| kind == JoinKind::Exists(*variable));
         let pairing = Pairing {
             kind,
-            has_key: !keys.is_empty(),
+            needs_loose_overlap: matches!(kind, JoinKind::Minus { keys_overlap } if !keys_overlap || keys.is_empty()),
             loose: Merger::new(&loose, left, right),
             condition,
             output: Merger::new(&relation.variables, left, right),

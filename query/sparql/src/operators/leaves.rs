@@ -1,17 +1,15 @@
 //! The operators that have no inputs.
 
 use super::Operator;
+use crate::Failure;
 use crate::dataflow::{Context, Scanning};
-use crate::dictionary::{Marks, TermId};
+use crate::dictionary::TermId;
+use crate::expression::Number;
 use crate::plan::{Relation, Slot, Variable};
-use crate::rows::{Bag, Delta, Picker, consolidate};
-use crate::{Failure, outside};
-use gridtide_instants::share_of;
-use gridtide_instants::{Archive, Kept};
-use gridtide_rdf::Term;
-use gridtide_rdf::term::stored;
-use spargebra::algebra::{GraphPattern, PropertyPathExpression};
-use spargebra::term::TermPattern;
+use crate::rows::{Delta, Picker, consolidate};
+use crate::store::Triple;
+use gridtide_instants::{Archive, Kept, share_of};
+use gridtide_model::Millis;
 
 /// Picks the columns of `relation` from the terms that match `slots`.
 fn picker(relation: &Relation, slots: &[Slot]) -> Picker {
@@ -86,92 +84,62 @@ impl Operator for Scan {
     }
 }
 
-/// A property path. It is evaluated anew whenever its graph has changed.
-pub(super) struct Path {
-    graph: usize,
-    ends: [Slot; 2],
-    path: PropertyPathExpression,
+/// The latest time of each triple in the windows.
+pub(super) struct Times {
+    predicate: Option<TermId>,
     output: Picker,
-    /// The rows of the last evaluation. None before the first.
-    rows: Option<Bag>,
 }
 
-impl Path {
-    pub fn new(relation: &Relation, graph: usize, ends: [Slot; 2], path: &PropertyPathExpression) -> Path {
-        Path {
-            graph,
-            ends,
-            path: path.clone(),
-            output: picker(relation, &ends),
-            rows: None,
+impl Times {
+    pub fn new(relation: &Relation, predicate: Option<TermId>, columns: &[Variable]) -> Times {
+        Times {
+            predicate,
+            output: Picker::new(&relation.variables, columns),
         }
-    }
-
-    /// All rows of the path in its graph as that is now.
-    fn evaluate(&self, context: &Context) -> Result<Delta, Failure> {
-        let [subject, object] = self.ends.map(|end| match end {
-            Slot::Constant(term) => TermPattern::from(oxrdf::Term::from(Term::of(context.dictionary.text(term)))),
-            Slot::Variable(variable) => outside::argument(variable).into(),
-        });
-        let pattern = GraphPattern::Path {
-            subject,
-            path: self.path.clone(),
-            object,
-        };
-        let variables = self.ends.map(|end| end.variable().map(outside::argument));
-        let mut rows = Delta::new();
-        outside::select(context, self.graph, pattern, 0, &[], |solution| {
-            let term = |variable: &Option<oxrdf::Variable>| {
-                context.dictionary.find(&stored(solution.get(variable.as_ref()?)?))
-            };
-            let ends = variables.each_ref().map(|variable| term(variable).unwrap_or_default());
-            rows.push((self.output.pick(&ends), 1));
-            context.meter.step(rows.len())
-        })?;
-        // A term is no steps from itself even if it is not in the graph, which `spareval` overlooks.
-        if let Some(term) = self.ends.iter().find_map(|end| end.constant())
-            && rows.is_empty()
-            && may_have_no_steps(&self.path)
-            && self.ends.iter().all(|end| end.constant().is_none_or(|own| own == term))
-        {
-            rows.push((self.output.pick(&[term, term]), 1));
-        }
-        Ok(rows)
     }
 }
 
-impl Operator for Path {
+impl Operator for Times {
     fn apply(&mut self, _: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
-        if self.rows.is_some() && context.store.changed.iter().all(|(graph, _)| *graph != self.graph) {
-            return Ok(Delta::new());
+        let store = context.store;
+        let mut output = Delta::new();
+        let scanning = context.scanning;
+        let mut take = |triple: Triple, time: Option<Millis>, count: i64| {
+            if let Some(time) = time.filter(|_| self.predicate.is_none_or(|own| own == triple[1])) {
+                let time = context.intern(&Number::whole(time.0).stored())?;
+                output.push((self.output.pick_from_both(&triple, &[time]), count));
+            }
+            Ok::<(), Failure>(())
+        };
+        match scanning {
+            Scanning::Nothing => {}
+            Scanning::Changes => {
+                for (&triple, &before) in &store.retimed {
+                    let now = store.latest_time(triple);
+                    if now != before {
+                        take(triple, before, -1)?;
+                        take(triple, now, 1)?;
+                    }
+                }
+            }
+            Scanning::Before => {
+                for (triple, time) in store.times_before() {
+                    take(triple, time, 1)?;
+                }
+            }
         }
-        let rows = self.evaluate(context)?;
-        Ok(self.rows.get_or_insert_default().replace(rows))
-    }
-
-    fn rows(&self) -> usize {
-        self.rows.as_ref().map_or(0, Bag::len)
-    }
-
-    fn archive(&mut self, archive: &mut Archive) -> Kept {
-        archive.keep(&mut self.rows)
-    }
-
-    fn mark(&self, marks: &mut Marks) {
-        if let Some(rows) = &self.rows {
-            rows.mark(marks);
-        }
+        Ok(output)
     }
 }
 
-fn may_have_no_steps(path: &PropertyPathExpression) -> bool {
-    use PropertyPathExpression::*;
-    match path {
-        ZeroOrMore(_) | ZeroOrOne(_) => true,
-        Reverse(inner) | OneOrMore(inner) => may_have_no_steps(inner),
-        Sequence(first, second) => may_have_no_steps(first) && may_have_no_steps(second),
-        Alternative(first, second) => may_have_no_steps(first) || may_have_no_steps(second),
-        NamedNode(_) | NegatedPropertySet(_) => false,
+/// The variants of the members that have joined or left a template.
+pub(super) struct Members {
+    pub template: usize,
+}
+
+impl Operator for Members {
+    fn apply(&mut self, _: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        Ok(context.members.remove(&self.template).unwrap_or_default())
     }
 }
 

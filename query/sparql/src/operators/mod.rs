@@ -1,14 +1,17 @@
 //! Each operator turns the changes to its inputs into the changes to its output.
 
 mod aggregate;
-mod gate;
+mod closure;
 mod group;
 mod join;
 mod leaves;
+mod matching;
 mod rowwise;
 mod side;
 mod sum;
+mod timed;
 mod top;
+mod variant_index;
 
 pub(crate) use side::Side;
 
@@ -22,6 +25,16 @@ use gridtide_instants::{Archive, Kept};
 pub(crate) trait Operator: Send {
     /// The first call gives all of the operator's output, even if the inputs are empty.
     fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure>;
+
+    /// The rows that the operator keeps for those that read it.
+    fn held(&mut self) -> Option<&mut Side> {
+        None
+    }
+
+    /// Follows [`Operator::apply`] if the first input keeps its rows, which already have that call's changes.
+    fn catch_up(&mut self, _held: &mut Side, _output: &mut Delta, _: &Context) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// How many rows the operator holds.
     fn rows(&self) -> usize {
@@ -38,24 +51,30 @@ pub(crate) trait Operator: Send {
 }
 
 pub(crate) fn build(relation: &Relation) -> Box<dyn Operator> {
-    if relation.is_volatile() {
-        Box::new(Recomputed::new(relation))
-    } else {
-        build_incremental(relation)
+    let evaluation = |expression, binds| rowwise::Evaluation::new(relation, expression, binds);
+    match &relation.operation {
+        _ if relation.is_recomputed() => Box::new(Recomputed::new(relation)),
+        Operation::Filter(condition) if condition.reads_clock() => {
+            Box::new(timed::Timed::new(evaluation(condition, None)))
+        }
+        Operation::Extend(variable, expression) if expression.reads_clock() => {
+            Box::new(timed::Timed::new(evaluation(expression, Some(*variable))))
+        }
+        _ => build_incremental(relation),
     }
 }
 
 fn build_incremental(relation: &Relation) -> Box<dyn Operator> {
     match &relation.operation {
         Operation::Scan { graph, pattern, key } => Box::new(leaves::Scan::new(relation, *graph, *pattern, *key)),
-        Operation::Path { graph, ends, path } => Box::new(leaves::Path::new(relation, *graph, *ends, path)),
+        Operation::Times { predicate, columns } => Box::new(leaves::Times::new(relation, *predicate, columns)),
+        Operation::Closure(ends) => Box::new(closure::Closure::new(relation, *ends)),
         Operation::Values { columns, rows } => Box::new(leaves::Values::new(relation, columns, rows)),
-        Operation::Gate {
-            template,
-            parameter,
-            tested,
-            copy,
-        } => Box::new(gate::Gate::new(relation, *template, *parameter, *tested, *copy)),
+        Operation::Members { template, .. } => Box::new(leaves::Members { template: *template }),
+        Operation::Unnest { columns, list } => Box::new(rowwise::Unnest::new(relation, columns, list)),
+        Operation::Hold(keys) => Box::new(matching::Hold::new(relation, keys)),
+        Operation::Match(lookup) => Box::new(matching::Match::new(relation, lookup)),
+        Operation::Gate(lookup) => Box::new(matching::Gate::new(relation, lookup)),
         Operation::Reported => Box::new(leaves::Reported),
         Operation::Join { kind, .. } => Box::new(join::Join::new(relation, *kind)),
         Operation::Union => Box::new(rowwise::Union::new(relation)),
@@ -66,7 +85,7 @@ fn build_incremental(relation: &Relation) -> Box<dyn Operator> {
         Operation::Template { output, patterns } => Box::new(rowwise::Template::new(relation, output, patterns)),
         Operation::Distinct => Box::new(group::Distinct::new(relation)),
         Operation::Group { keys, aggregates } => Box::new(group::Group::new(relation, keys, aggregates)),
-        Operation::Top { columns, start, length } => Box::new(top::Top::new(relation, columns, *start, *length)),
+        Operation::Top { columns, slice } => Box::new(top::Top::new(relation, columns, slice)),
     }
 }
 

@@ -1,12 +1,13 @@
 //! The operators that take each row on its own, and so hold nothing.
 
 use super::Operator;
-use crate::Failure;
 use crate::dataflow::Context;
 use crate::dictionary::TermId;
 use crate::expression::{Expression, Scope};
 use crate::plan::{Relation, Slot, Variable};
-use crate::rows::{Delta, Picker};
+use crate::rows::{Delta, Picker, Row};
+use crate::{Failure, variant};
+use gridtide_model::Millis;
 use gridtide_rdf::Term;
 
 /// A union or a projection. It has a picker for each input, unless that input has the right columns already.
@@ -75,23 +76,77 @@ impl Evaluation {
             },
         }
     }
+
+    /// What becomes of one copy of a row. None if the filter drops it.
+    #[inline]
+    pub fn output_of(&self, row: &[TermId], copy: i64, context: &mut Context) -> Result<Option<Row>, Failure> {
+        if self.binds {
+            let value = self.value(row, copy, context)?;
+            return Ok(Some(self.output.pick_from_both(row, &[value])));
+        }
+        let holds = Scope::new(context, row, copy).holds(&self.expression)?;
+        Ok(holds.then(|| self.output.pick(row)))
+    }
+
+    /// For how long a row is sure to give what it gives now.
+    pub fn steady_for(&self, row: &[TermId], context: &Context) -> Millis {
+        Scope::new(context, row, 0).steady_for(&self.expression)
+    }
 }
 
 impl Operator for Evaluation {
     fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
         let mut output = Delta::new();
-        for (mut row, count) in inputs[0].drain(..) {
+        for (row, count) in inputs[0].drain(..) {
             let (copies, count) = if self.is_random { (count, 1) } else { (1, count) };
             for copy in 0..copies {
                 context.meter.step(output.len())?;
-                if self.binds {
-                    let value = self.value(&row, copy, context)?;
-                    row.push(value);
-                    output.push((self.output.pick(&row), count));
-                    row.pop();
-                } else if Scope::new(context, &row, copy).holds(&self.expression)? {
-                    output.push((self.output.pick(&row), count));
+                if let Some(row) = self.output_of(&row, copy, context)? {
+                    output.push((row, count));
                 }
+            }
+        }
+        Ok(output)
+    }
+}
+
+/// A template's VALUES.
+pub(super) struct Unnest {
+    list: Expression,
+    width: usize,
+    /// Picks the output from a row with the cells of one of the list's rows after it.
+    output: Picker,
+}
+
+impl Unnest {
+    pub fn new(relation: &Relation, columns: &[Variable], list: &Expression) -> Unnest {
+        let input = &relation.inputs[0].variables;
+        Unnest {
+            list: list.over(input),
+            width: columns.len(),
+            output: Picker::new(&relation.variables, &[input, columns].concat()),
+        }
+    }
+}
+
+impl Operator for Unnest {
+    fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        let mut output = Delta::new();
+        for (row, count) in &inputs[0] {
+            let Some(list) = Scope::new(context, row, 0).stored(&self.list)? else {
+                continue;
+            };
+            let mut cells = Vec::new();
+            for cell in variant::values(&list) {
+                cells.push(if cell.is_empty() {
+                    TermId::UNBOUND
+                } else {
+                    context.intern(cell)?
+                });
+            }
+            for listed in cells.chunks(self.width) {
+                output.push((self.output.pick_from_both(row, listed), *count));
+                context.meter.step(output.len())?;
             }
         }
         Ok(output)
@@ -112,7 +167,10 @@ impl Template {
         };
         Template {
             patterns: patterns.iter().map(|pattern| pattern.map(term)).collect(),
-            output: Picker::new(&relation.variables, output),
+            output: Picker::new(
+                &relation.variables,
+                &[output, &relation.inputs[0].variables[..]].concat(),
+            ),
         }
     }
 }
@@ -130,7 +188,7 @@ impl Operator for Template {
                 });
                 let [subject, predicate, _] = triple.map(|term| Term::of(context.dictionary.text(term)));
                 if !subject.is_literal() && matches!(predicate, Term::Iri(_)) && triple[2].is_bound() {
-                    output.push((self.output.pick(&triple), *count));
+                    output.push((self.output.pick_from_both(&triple, row), *count));
                 }
             }
         }

@@ -75,7 +75,7 @@ impl Bucket {
     }
 }
 
-/// The rows that one side of a join, or a gate, holds.
+/// The rows that one side of a join holds, or that a template keeps for its members.
 pub(crate) struct Side {
     /// Picks the key of a row.
     pub key: Picker,
@@ -150,8 +150,8 @@ impl Side {
         }
     }
 
-    pub fn has(&self, key: &Row) -> bool {
-        self.buckets.contains_key(key) || self.packed.len() > 0 && self.packed.starting_with(key).next().is_some()
+    pub fn is_empty(&self) -> bool {
+        self.hashed_rows == 0 && self.packed.len() == 0
     }
 
     /// Every row, with its copies.

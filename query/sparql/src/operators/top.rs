@@ -3,13 +3,19 @@
 use super::Operator;
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
-use crate::plan::{Relation, Variable};
+use crate::expression::{Expression, Scope};
+use crate::plan::{Relation, Slice, Variable};
 use crate::rows::{Bag, Delta, Picker, Row, consolidate};
-use crate::{Failure, order};
+use crate::{Failure, order, variant};
+use foldhash::HashMap;
 use gridtide_cells::RangeTree;
 use gridtide_instants::{Archive, Kept, keep};
+use gridtide_rdf::Term;
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
+
+/// What a ranking costs besides its rows.
+const RANKING_ROWS: usize = 4;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Ranked {
@@ -38,13 +44,12 @@ impl PartialEq for Ranked {
 
 impl Eq for Ranked {}
 
-pub(super) struct Top {
-    /// Picks the columns that rows are sorted by. `rows` and `tree` hold rows in that form.
-    columns: Picker,
-    output: Picker,
+/// The rows of which one slice is taken.
+#[derive(Default)]
+struct Ranking {
     start: i64,
     length: i64,
-    /// Every row of the input, with its copies.
+    /// Every row, with its copies. It has only the columns that rows are sorted by.
     rows: Bag,
     /// Each of `rows` once, in order.
     tree: RangeTree<Ranked>,
@@ -54,28 +59,13 @@ pub(super) struct Top {
     slice: Bag,
 }
 
-impl Top {
-    pub fn new(relation: &Relation, columns: &[Variable], start: usize, length: Option<usize>) -> Top {
-        let count = |rows: usize| rows.try_into().unwrap_or(i64::MAX);
-        Top {
-            columns: Picker::new(columns, &relation.inputs[0].variables),
-            output: Picker::new(&relation.variables, columns),
-            start: count(start),
-            length: length.map_or(i64::MAX, count),
-            rows: Bag::default(),
-            tree: RangeTree::default(),
-            key_bytes: 0,
-            slice: Bag::default(),
-        }
-    }
-
+impl Ranking {
     /// Applies the changes to `rows`, and to the tree where a row's first copy comes or its last copy goes.
     fn update(&mut self, changes: Delta, context: &Context) -> Result<(), Failure> {
         let bytes_before = self.key_bytes;
         let mut key = Vec::new();
         for (row, count) in changes {
             context.meter.steps(8, 0)?;
-            let row = self.columns.pick(&row);
             let before = self.rows.add(row.clone(), count);
             if before != 0 && before + count != 0 {
                 continue;
@@ -119,30 +109,18 @@ impl Top {
             to_skip = (to_skip - copies).max(0);
             to_take -= taken;
             if taken > 0 {
-                slice.push((self.output.pick(row), taken));
+                slice.push((row.clone(), taken));
             }
         }
         slice
     }
-}
-
-impl Operator for Top {
-    fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
-        if inputs[0].is_empty() {
-            return Ok(Delta::new());
-        }
-        let changes = consolidate(std::mem::take(&mut inputs[0]));
-        self.update(changes, context)?;
-        let slice = self.current_slice();
-        Ok(self.slice.replace(slice))
-    }
 
     fn rows(&self) -> usize {
-        self.rows.len() + self.slice.len() + self.key_bytes / 64
+        RANKING_ROWS + self.rows.len() + self.slice.len() + self.key_bytes / 64
     }
 
     fn archive(&mut self, archive: &mut Archive) -> Kept {
-        keep!(archive, self.key_bytes, self.slice);
+        keep!(archive, self.start, self.length, self.key_bytes, self.slice);
         let mut ranked: Vec<Ranked> = self.tree.descending().cloned().collect();
         archive.keep_each(&mut ranked)?;
         if archive.is_loading() {
@@ -152,8 +130,105 @@ impl Operator for Top {
         }
         self.rows.archive(archive)
     }
+}
+
+pub(super) struct Top {
+    /// Picks the columns that rows are sorted by.
+    columns: Picker,
+    /// In a template, picks the variant. Each has a ranking of its own.
+    variant: Picker,
+    /// Picks the output from the sorted columns with the variant after them.
+    output: Picker,
+    /// An expression in it is over the variant.
+    slice: Slice,
+    rankings: HashMap<Row, Ranking>,
+    /// What the rankings hold together.
+    rows: usize,
+}
+
+impl Top {
+    pub fn new(relation: &Relation, columns: &[Variable], slice: &Slice) -> Top {
+        let input = &relation.inputs[0].variables;
+        let variant = relation.expression().map(Expression::variables).unwrap_or_default();
+        Top {
+            columns: Picker::new(columns, input),
+            variant: Picker::new(&variant, input),
+            output: Picker::new(&relation.variables, &[columns, &variant].concat()),
+            slice: match slice {
+                Slice::OfVariant(bounds) => Slice::OfVariant(bounds.over(&variant)),
+                Slice::Fixed { .. } => slice.clone(),
+            },
+            rankings: HashMap::default(),
+            rows: 0,
+        }
+    }
+
+    fn new_ranking(&self, variant: &Row, context: &Context) -> Result<Ranking, Failure> {
+        let [start, length] = match &self.slice {
+            Slice::Fixed { start, length } => [*start, length.unwrap_or(usize::MAX)],
+            Slice::OfVariant(bounds) => {
+                let bounds = Scope::new(context, variant, 0).stored(bounds)?;
+                let count = |position| {
+                    Term::of(variant::value(bounds.as_ref()?, position))
+                        .value()
+                        .parse()
+                        .ok()
+                };
+                let unreadable = || Failure("its OFFSET or LIMIT is no number".to_owned());
+                [count(0).ok_or_else(unreadable)?, count(1).ok_or_else(unreadable)?]
+            }
+        };
+        Ok(Ranking {
+            start: start.try_into().unwrap_or(i64::MAX),
+            length: length.try_into().unwrap_or(i64::MAX),
+            ..Ranking::default()
+        })
+    }
+}
+
+impl Operator for Top {
+    fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        let mut by_variant: HashMap<Row, Delta> = HashMap::default();
+        for (row, count) in consolidate(std::mem::take(&mut inputs[0])) {
+            let changes = by_variant.entry(self.variant.pick(&row)).or_default();
+            changes.push((self.columns.pick(&row), count));
+        }
+        let mut output = Delta::new();
+        for (variant, changes) in by_variant {
+            let known = self.rankings.remove(&variant);
+            self.rows -= known.as_ref().map_or(0, Ranking::rows);
+            let mut ranking = match known {
+                Some(ranking) => ranking,
+                None => self.new_ranking(&variant, context)?,
+            };
+            ranking.update(changes, context)?;
+            for (row, count) in ranking.slice.replace(ranking.current_slice()) {
+                output.push((self.output.pick_from_both(&row, &variant), count));
+            }
+            if ranking.rows.len() > 0 {
+                self.rows += ranking.rows();
+                self.rankings.insert(variant, ranking);
+            }
+        }
+        Ok(output)
+    }
+
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.rows)?;
+        for variant in archive.exchange(Vec::from_iter(self.rankings.keys().cloned()))? {
+            self.rankings.entry(variant).or_default().archive(archive)?;
+        }
+        Ok(())
+    }
 
     fn mark(&self, marks: &mut Marks) {
-        self.rows.mark(marks);
+        for (variant, ranking) in &self.rankings {
+            marks.mark(variant);
+            ranking.rows.mark(marks);
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! What `spareval` evaluates: single functions, property paths, and the EXISTS that no join stands for. It reads the
-//! same tables as the operators do.
+//! What `spareval` evaluates: single functions, and the EXISTS that no join stands for. It reads the same
+//! tables as the operators do.
 
 pub(crate) mod hooks;
 mod median;

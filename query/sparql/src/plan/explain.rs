@@ -1,8 +1,8 @@
 //! A plan in words.
 
-use super::{Aggregate, Aggregation, JoinKind, Operation, Plan, Relation, Slot, Variable, common};
+use super::{Aggregate, Aggregation, JoinKind, Operation, Plan, Relation, Slice, Slot, Variable, common};
 use crate::dictionary::TermId;
-use crate::expression::Function;
+use crate::expression::{Expression, Function};
 use gridtide_language::format_duration;
 use gridtide_language::graph::{Emission, StaticRole};
 use gridtide_rdf::Term;
@@ -139,9 +139,20 @@ impl Plan {
             .unwrap_or_default();
         Some(match &relation.operation {
             Operation::Scan { pattern, .. } => format!("match {}", pattern.map(|slot| self.show(slot)).join(" ")),
-            Operation::Path { ends, path, .. } => format!("path {} {path} {}", self.show(ends[0]), self.show(ends[1])),
+            Operation::Times { columns, .. } => format!("the latest time of {}", self.list(&columns[..3])),
+            Operation::Closure([start, end]) => {
+                format!("chains from {} to {}", self.list(&[*start]), self.list(&[*end]))
+            }
             Operation::Values { rows, .. } => format!("{} fixed rows", rows.len()),
-            Operation::Gate { tested, .. } => format!("keep what any member wants of {}", self.list(&[*tested])),
+            Operation::Members { .. }
+            | Operation::Unnest { .. }
+            | Operation::Hold(_)
+            | Operation::Match(_)
+            | Operation::Gate(_)
+            | Operation::Top {
+                slice: Slice::OfVariant(_),
+                ..
+            } => "a step for the members of a template".to_owned(),
             Operation::Reported => "the changes that the workers report".to_owned(),
             Operation::Join { kind, condition: None } => self.describe_join(relation, *kind),
             Operation::Join { kind, .. } => {
@@ -158,13 +169,12 @@ impl Plan {
                 format!("group by ({}): {}", self.list(keys), names.join(", "))
             }
             Operation::Top {
-                start,
-                length: Some(length),
+                slice: Slice::Fixed { start, length },
                 ..
-            } => {
-                format!("{length} rows from row {}, in a range tree", start.saturating_add(1))
-            }
-            Operation::Top { start, .. } => format!("all but the first {start} rows, in a range tree"),
+            } => match length {
+                Some(length) => format!("{length} rows from row {}, in a range tree", start.saturating_add(1)),
+                None => format!("all but the first {start} rows, in a range tree"),
+            },
             Operation::Template { patterns, .. } => format!("make {} triples of each row", patterns.len()),
         })
     }
@@ -173,7 +183,7 @@ impl Plan {
         let kind = match kind {
             JoinKind::Inner => "",
             JoinKind::Optional => "optional, by ",
-            JoinKind::Minus => "minus, by ",
+            JoinKind::Minus { .. } => "minus, by ",
             JoinKind::Exists(_) => "exists, by ",
         };
         let keys = common(&relation.inputs[0].certain, &relation.inputs[1].certain);
@@ -201,10 +211,8 @@ fn aggregate_name(aggregate: &Aggregate) -> String {
 fn recomputed_for(relation: &Relation) -> Vec<&'static str> {
     let calls = |is_it: fn(&Function) -> bool| relation.expression().is_some_and(|expression| expression.calls(&is_it));
     let mut causes = Vec::new();
-    if matches!(relation.operation, Operation::Path { .. }) {
-        causes.push("a property path");
-    }
-    if calls(|function| matches!(function, Function::Now)) {
+    let follows_clock = relation.expression().is_some_and(Expression::follows_clock);
+    if follows_clock || relation.is_recomputed() && calls(|function| matches!(function, Function::Now)) {
         causes.push("NOW()");
     }
     if calls(|function| matches!(function, Function::Timestamp)) {

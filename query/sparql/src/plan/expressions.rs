@@ -2,13 +2,13 @@
 
 use super::Refusal;
 use super::patterns::Translator;
-use super::relation::{JoinKind, Relation};
+use super::relation::Relation;
 use crate::expression::pattern::Pattern;
 use crate::expression::{Arithmetic, Chance, Expression, Function};
 use crate::outside::argument;
 use gridtide_language::graph::{CELL, H3, TIMESTAMP};
 use gridtide_rdf::term::XSD;
-use spargebra::algebra::{Expression as Given, Function as Named, GraphPattern};
+use spargebra::algebra::{Expression as Given, Function as Named};
 use sparopt::algebra::Expression as Library;
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::sync::Arc;
@@ -161,43 +161,10 @@ impl Translator {
             }
         }
     }
-
-    /// An EXISTS becomes a join where putting a row's values into the pattern comes to the same as joining with it.
-    fn exists(&mut self, pattern: &GraphPattern, rows: Option<&mut Relation>) -> Result<Expression, Refusal> {
-        let (inner, condition) = match pattern {
-            GraphPattern::Filter { expr, inner } if !has_exists(expr) => (&**inner, Some(expr)),
-            _ => (pattern, None),
-        };
-        let rows = match rows {
-            Some(rows) if only_matches(inner) => rows,
-            _ => return self.correlated(pattern),
-        };
-        let mark = self.hidden("exists");
-        let inner = self.relation(inner)?;
-        let condition = match condition {
-            Some(condition) => Some(self.expression(condition, None)?),
-            None => None,
-        };
-        let outer = std::mem::replace(rows, Relation::unit());
-        *rows = outer.join(JoinKind::Exists(mark), inner, condition);
-        Ok(Expression::Variable(mark))
-    }
 }
 
 pub(super) fn is_cast(iri: &str) -> bool {
     iri.strip_prefix(XSD).is_some_and(|name| CASTS.contains(&name))
-}
-
-/// Whether a pattern has nothing that depends on which variables are bound from outside.
-fn only_matches(pattern: &GraphPattern) -> bool {
-    match pattern {
-        GraphPattern::Bgp { .. } | GraphPattern::Values { .. } => true,
-        GraphPattern::Join { left, right } | GraphPattern::Union { left, right } => {
-            only_matches(left) && only_matches(right)
-        }
-        GraphPattern::Graph { inner, .. } => only_matches(inner),
-        _ => false,
-    }
 }
 
 /// Compiles a REGEX with the plan, if that can be done. `rest` is the pattern and perhaps the flags.
@@ -218,4 +185,17 @@ fn fixed_regex(rest: &[Given]) -> Option<Pattern> {
     };
     let pattern = [prefix, &text(&rest[0])?].concat();
     Pattern::if_small(&pattern)
+}
+
+/// The parts of a condition that must all hold.
+pub(super) fn conjuncts(condition: &Given) -> Vec<&Given> {
+    let mut pending = vec![condition];
+    let mut found = Vec::new();
+    while let Some(condition) = pending.pop() {
+        match condition {
+            Given::And(left, right) => pending.extend([&**right, &**left]),
+            _ => found.push(condition),
+        }
+    }
+    found
 }

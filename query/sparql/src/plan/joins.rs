@@ -1,7 +1,14 @@
 //! The order of joins and the place of filters. There are no statistics, so both follow from the patterns alone.
 
+use super::hidden_joins::equated;
 use super::relation::{JoinKind, Operation, Relation, Slot, Variable, common};
 use crate::expression::{Expression, Function};
+
+/// The order of joins heeds this many equations between variables, since each is looked at for every pair of parts.
+const MAX_EQUATIONS: usize = 16;
+
+/// The variables on each side of an equation.
+type Equation = [Vec<Variable>; 2];
 
 /// An operand of the join, or several that have been joined already.
 struct Part {
@@ -18,6 +25,7 @@ enum Distance {
     SameSubject,
     LinkToSubject,
     CommonVariable,
+    Equation,
     Unrelated,
 }
 
@@ -41,7 +49,13 @@ impl Part {
         }
     }
 
-    fn distance(&self, other: &Part) -> Distance {
+    fn binds_all(&self, variables: &[Variable]) -> bool {
+        variables
+            .iter()
+            .all(|variable| self.relation.certain.contains(variable))
+    }
+
+    fn distance(&self, other: &Part, equations: &[Equation]) -> Distance {
         let distance_by = |variable: Variable| {
             let is_subject_of = |part: &Part| part.subjects.contains(&Slot::Variable(variable));
             match (is_subject_of(self), is_subject_of(other)) {
@@ -51,15 +65,20 @@ impl Part {
             }
         };
         let shared = common(&self.relation.variables, &other.relation.variables);
-        shared.into_iter().map(distance_by).min().unwrap_or(Distance::Unrelated)
+        let links = |[first, second]: &Equation| {
+            self.binds_all(first) && other.binds_all(second) || self.binds_all(second) && other.binds_all(first)
+        };
+        match shared.into_iter().map(distance_by).min() {
+            Some(distance) => distance,
+            None if equations.iter().any(links) => Distance::Equation,
+            None => Distance::Unrelated,
+        }
     }
 
     /// Takes from `filters` those that the part can decide alone, and applies them.
     fn filter(mut self, filters: &mut Vec<Expression>) -> Part {
         let certain = self.relation.certain.clone();
-        let is_ready = |filter: &mut Expression| {
-            !filter.is_volatile() && filter.variables().iter().all(|variable| certain.contains(variable))
-        };
+        let is_ready = |filter: &mut Expression| !filter.is_volatile() && filter.reads_only(&certain);
         for filter in filters.extract_if(.., is_ready) {
             self.relation = filtered(self.relation, filter);
             self.constraints += 1;
@@ -74,8 +93,10 @@ pub(super) fn join_all(relations: Vec<Relation>, mut filters: Vec<Expression>) -
     for relation in relations {
         parts.push(Part::new(relation).filter(&mut filters));
     }
+    let equations = filters.iter().filter_map(equated).take(MAX_EQUATIONS);
+    let equations: Vec<Equation> = equations.map(|sides| sides.map(Expression::variables)).collect();
     while parts.len() > 1 {
-        let (first, second) = best_pair(&parts);
+        let (first, second) = best_pair(&parts, &equations);
         let right = parts.remove(second);
         let left = parts.remove(first);
         let joined = Part {
@@ -90,11 +111,14 @@ pub(super) fn join_all(relations: Vec<Relation>, mut filters: Vec<Expression>) -
 }
 
 /// The indexes, in order, of the two parts to join next: the closest pair, and of those the most constrained.
-fn best_pair(parts: &[Part]) -> (usize, usize) {
+fn best_pair(parts: &[Part], equations: &[Equation]) -> (usize, usize) {
     let pairs = (0..parts.len()).flat_map(|first| (first + 1..parts.len()).map(move |second| (first, second)));
     let cost = |&(first, second): &(usize, usize)| {
         let constraints = parts[first].constraints + parts[second].constraints;
-        (parts[first].distance(&parts[second]), std::cmp::Reverse(constraints))
+        (
+            parts[first].distance(&parts[second], equations),
+            std::cmp::Reverse(constraints),
+        )
     };
     pairs.min_by_key(cost).expect("there are two parts")
 }

@@ -1,21 +1,28 @@
 //! What is to be computed for a query, and where.
 
 mod correlated;
+mod dependent;
+mod exists;
 mod explain;
 mod expressions;
 mod forms;
+mod hidden_joins;
 mod joins;
-mod lift;
+mod lookup;
 mod outline;
+mod parameters;
 mod partition;
+mod paths;
 mod patterns;
 mod query_group;
 mod relation;
 
-pub(crate) use lift::Test;
+pub(crate) use lookup::{Key, Lookup, Wish};
 pub(crate) use query_group::Template;
 pub use query_group::{Likeness, QueryGroupPlan};
-pub(crate) use relation::{Aggregate, Aggregation, JoinKind, Operation, Relation, Slot, Variable, common, distinct};
+pub(crate) use relation::{
+    Aggregate, Aggregation, JoinKind, Operation, Relation, Slice, Slot, Variable, common, distinct,
+};
 
 use crate::dictionary::{Dictionary, TermId};
 use crate::expression::Function;
@@ -142,7 +149,8 @@ impl Plan {
         let mut translator = Translator::new(dictionary, graph_names);
         let forms::Translated { form, base, result } = forms::translate(&mut translator, &query.sparql)?;
         let columns = result.visible();
-        let whole = result.project(&columns);
+        let mut whole = result.project(&columns);
+        translator.reveal_joins(&mut whole);
         let Translator {
             dictionary: mut constants,
             names,
@@ -183,7 +191,7 @@ impl Plan {
             return Ok(());
         };
         let graph_read_by = |relation: &Relation| match relation.operation {
-            Operation::Scan { graph, .. } | Operation::Path { graph, .. } => Some(graph),
+            Operation::Scan { graph, .. } => Some(graph),
             _ => None,
         };
         let graphs: Vec<usize> = self.whole.walk().filter_map(graph_read_by).collect();
@@ -208,7 +216,7 @@ impl Plan {
             has_window[self.graph_of(window.graph.as_deref())] = true;
         }
         let partition = partition::partition(&self.whole, &has_window)?;
-        if needs_graphs(&partition.merged) {
+        if needs_worker(&partition.merged) {
             return None;
         }
         Some(partition)
@@ -222,22 +230,14 @@ impl Plan {
             .any(|clause| clause.role == StaticRole::Schema)
     }
 
-    /// Whether every step costs in proportion to what has changed.
+    /// Whether no step is done anew at each instant.
     pub(crate) fn is_incremental(&self) -> bool {
-        !self
-            .whole
-            .walk()
-            .any(|relation| relation.is_volatile() || matches!(relation.operation, Operation::Path { .. }))
+        !self.whole.walk().any(Relation::is_recomputed)
     }
 
     /// Whether the query can be split over several workers.
     pub fn is_partitioned(&self) -> bool {
         self.partition.is_some()
-    }
-
-    /// Whether the plan mentions a term, which is in its stored form.
-    pub fn has_constant(&self, term: &str) -> bool {
-        self.constants.find(term).is_some()
     }
 
     /// `stored` is a predicate in its stored form.
@@ -286,11 +286,14 @@ fn intern_graph_names(query: &GraphQuery, dictionary: &mut Dictionary) -> Vec<Te
     graph_names
 }
 
-/// Whether an expression anywhere in `tree` looks at the graphs or at the territory.
-fn needs_graphs(tree: &Relation) -> bool {
+/// Whether `tree` has a closure, which is too much work for a coordinator, or looks at the graphs or at the territory.
+fn needs_worker(tree: &Relation) -> bool {
     let looks_at_graphs =
         |function: &Function| matches!(function, Function::Timestamp | Function::Exists(_) | Function::Cell);
-    tree.walk()
-        .filter_map(Relation::expression)
-        .any(|expression| expression.calls(&looks_at_graphs))
+    tree.walk().any(|relation| {
+        matches!(relation.operation, Operation::Closure(_))
+            || relation
+                .expression()
+                .is_some_and(|expression| expression.calls(&looks_at_graphs))
+    })
 }

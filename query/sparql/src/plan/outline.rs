@@ -1,6 +1,6 @@
 //! Telling that two operations are the same, whatever their variables are called.
 
-use super::relation::{JoinKind, Operation, Relation, Slot, Variable};
+use super::relation::{JoinKind, Operation, Relation, Slice, Slot, Variable};
 use crate::dictionary::TermId;
 use crate::expression::Expression;
 
@@ -40,7 +40,11 @@ impl Renaming<'_> {
     fn operation(&mut self, operation: &mut Operation) {
         match operation {
             Operation::Scan { pattern, .. } => self.slots(pattern),
-            Operation::Path { ends, .. } => self.slots(ends),
+            Operation::Times { predicate, columns } => {
+                *predicate = predicate.map(&mut self.term);
+                self.variables(columns);
+            }
+            Operation::Closure(ends) => self.variables(ends),
             Operation::Values { columns, rows } => {
                 self.variables(columns);
                 for term in rows.iter_mut().flatten() {
@@ -67,12 +71,28 @@ impl Renaming<'_> {
                     self.variables([&mut aggregate.output]);
                 }
             }
-            Operation::Top { columns, .. } => self.variables(columns),
+            Operation::Top { columns, slice } => {
+                self.variables(columns);
+                if let Slice::OfVariant(bounds) = slice {
+                    self.expression(bounds);
+                }
+            }
             Operation::Template { output, patterns } => {
                 self.variables(output);
                 self.slots(patterns.iter_mut().flatten());
             }
-            Operation::Gate { tested, copy, .. } => self.variables([tested, copy]),
+            Operation::Members { variant, .. } => self.variables([variant]),
+            Operation::Unnest { columns, list } => {
+                self.variables(columns);
+                self.expression(list);
+            }
+            Operation::Hold(keys) => self.variables(keys),
+            Operation::Match(lookup) | Operation::Gate(lookup) => {
+                self.variables(lookup.probe.as_mut().map(|probe| &mut probe.column));
+                if let Some(condition) = &mut lookup.condition {
+                    self.expression(condition);
+                }
+            }
             Operation::Reported | Operation::Union | Operation::Distinct => {}
         }
     }

@@ -3,7 +3,7 @@
 //! It can if one variable, the key, is the subject or object of every pattern that reads a window. Then all triples of
 //! a row have the same term there, and the worker that has that term's share can make the row alone.
 
-use super::relation::{JoinKind, Operation, Relation, Slot, Variable};
+use super::relation::{JoinKind, Operation, Relation, Slice, Slot, Variable};
 
 #[derive(Debug)]
 pub(crate) struct Partition {
@@ -40,14 +40,18 @@ pub(super) fn partition(whole: &Relation, has_window: &[bool]) -> Option<Partiti
     if depth > 0
         && let Operation::Top {
             columns,
-            start,
-            length: Some(length),
+            slice: Slice::Fixed {
+                start,
+                length: Some(length),
+            },
         } = &chain[depth - 1].operation
     {
         local = local.then(Operation::Top {
             columns: columns.clone(),
-            start: 0,
-            length: Some(start.saturating_add(*length)),
+            slice: Slice::Fixed {
+                start: 0,
+                length: Some(start.saturating_add(*length)),
+            },
         });
     }
 
@@ -100,7 +104,7 @@ impl Splitter<'_> {
     /// Whether every worker would compute all of `relation`.
     fn is_static(&self, relation: &Relation) -> bool {
         relation.walk().all(|below| match below.operation {
-            Operation::Scan { graph, .. } | Operation::Path { graph, .. } => !self.has_window[graph],
+            Operation::Scan { graph, .. } => !self.has_window[graph],
             _ => !below.is_volatile(),
         })
     }

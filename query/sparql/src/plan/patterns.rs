@@ -1,7 +1,8 @@
 //! From SPARQL's algebra to relations.
 
+use super::expressions::{conjuncts, has_exists};
 use super::joins::{filtered, join_all};
-use super::relation::{Aggregate, Aggregation, JoinKind, Operation, Relation, Slot, Variable};
+use super::relation::{Aggregate, Aggregation, JoinKind, Operation, Relation, Slice, Slot, Variable};
 use super::{Reads, Refusal};
 use crate::dictionary::{Dictionary, TermId};
 use crate::expression::{Expression, Function};
@@ -35,7 +36,7 @@ pub(super) struct Translator {
     /// The sum of the cubes of the sizes of the joins so far.
     ordering_cost: usize,
     /// How many patterns have been translated.
-    patterns: usize,
+    pub patterns: usize,
 }
 
 impl Translator {
@@ -119,14 +120,18 @@ impl Translator {
         Ok(match pattern {
             GraphPattern::Bgp { .. } | GraphPattern::Join { .. } => self.join(pattern, Vec::new())?,
             GraphPattern::Filter { expr, inner } => self.filter(inner, expr)?,
-            GraphPattern::Path { subject, path, object } => self.path(subject, path, object),
+            GraphPattern::Path { subject, path, object } => {
+                let ends = [self.slot(subject), self.slot(object)];
+                self.whole_path(ends, path)
+            }
             GraphPattern::LeftJoin {
                 left,
                 right,
                 expression,
             } => self.optional(left, right, expression.as_ref())?,
             GraphPattern::Minus { left, right } => {
-                self.relation(left)?.join(JoinKind::Minus, self.relation(right)?, None)
+                let kind = JoinKind::Minus { keys_overlap: true };
+                self.relation(left)?.join(kind, self.relation(right)?, None)
             }
             GraphPattern::Union { left, right } => {
                 Relation::new(Operation::Union, vec![self.relation(left)?, self.relation(right)?])
@@ -157,21 +162,6 @@ impl Translator {
         })
     }
 
-    fn path(
-        &mut self,
-        subject: &TermPattern,
-        path: &algebra::PropertyPathExpression,
-        object: &TermPattern,
-    ) -> Relation {
-        let ends = [self.slot(subject), self.slot(object)];
-        self.reads.note_path(path, &mut self.dictionary);
-        Relation::leaf(Operation::Path {
-            graph: self.graph,
-            ends,
-            path: path.clone(),
-        })
-    }
-
     fn optional(
         &mut self,
         left: &GraphPattern,
@@ -179,12 +169,20 @@ impl Translator {
         condition: Option<&algebra::Expression>,
     ) -> Result<Relation, Refusal> {
         let left = self.relation(left)?;
-        let right = self.relation(right)?;
-        let condition = match condition {
-            Some(condition) => Some(self.expression(condition, None)?),
-            None => None,
-        };
-        Ok(left.join(JoinKind::Optional, right, condition))
+        let mut right = self.relation(right)?;
+        let mut staying = Vec::new();
+        for given in condition.into_iter().flat_map(conjuncts) {
+            let conjunct = self.expression(given, None)?;
+            // On the right side alone, an EXISTS may become a join.
+            let is_of_right =
+                |variable: &Variable| right.certain.contains(variable) || !left.variables.contains(variable);
+            if has_exists(given) && !conjunct.is_random() && conjunct.variables().iter().all(is_of_right) {
+                right = self.filtered_late(right, vec![given])?;
+            } else {
+                staying.push(conjunct);
+            }
+        }
+        Ok(left.join(JoinKind::Optional, right, Expression::all_of(staying)))
     }
 
     fn values(&mut self, variables: &[oxrdf::Variable], bindings: &[Vec<Option<GroundTerm>>]) -> Relation {
@@ -235,19 +233,22 @@ impl Translator {
     }
 
     fn filter(&mut self, inner: &GraphPattern, condition: &algebra::Expression) -> Result<Relation, Refusal> {
-        let mut pending = vec![condition];
-        // A condition with an EXISTS may add a join to the rows, so it is translated after the rows.
-        let mut early = Vec::new();
-        let mut late = Vec::new();
-        while let Some(condition) = pending.pop() {
-            match condition {
-                algebra::Expression::And(left, right) => pending.extend([&**right, &**left]),
-                _ if super::expressions::has_exists(condition) => late.push(condition),
-                _ => early.push(self.expression(condition, None)?),
-            }
+        let (late, early): (Vec<_>, Vec<_>) = conjuncts(condition).into_iter().partition(|part| has_exists(part));
+        let mut filters = Vec::new();
+        for condition in early {
+            filters.push(self.expression(condition, None)?);
         }
-        let mut relation = self.join(inner, early)?;
-        for condition in late {
+        let relation = self.join(inner, filters)?;
+        self.filtered_late(relation, late)
+    }
+
+    /// A condition with an EXISTS may add a join to the rows, so it is translated after the rows.
+    pub fn filtered_late(
+        &mut self,
+        mut relation: Relation,
+        conditions: Vec<&algebra::Expression>,
+    ) -> Result<Relation, Refusal> {
+        for condition in conditions {
             let condition = self.expression(condition, Some(&mut relation))?;
             relation = check_width(filtered(relation, condition))?;
         }
@@ -374,7 +375,8 @@ fn with_graph_name(rows: Relation, variable: Variable, name: TermId) -> Relation
 
 fn sliced(rows: Relation, start: usize, length: Option<usize>) -> Relation {
     let columns = rows.order.into_iter().chain(rows.visible()).collect();
-    rows.then(Operation::Top { columns, start, length })
+    let slice = Slice::Fixed { start, length };
+    rows.then(Operation::Top { columns, slice })
 }
 
 /// DISTINCT. If the rows have an order, the first of equal rows stays.

@@ -1,12 +1,21 @@
 //! What queries have in common, and the one plan of a query group.
 
-use super::lift::{Lifted, lift};
+use super::dependent::{self, Pieces};
+use super::parameters::{Argument, Kind, Parameterised, parameterise, spell_out, values_of};
 use super::{Form, Operation, Plan, Reads, Relation};
 use crate::circuit::Circuit;
 use crate::dictionary::{Dictionary, TermId};
+use crate::expression::Expression;
+use crate::variant::MAX_CONSTANT_BYTES;
 use gridtide_language::graph::{Emission, with_deep_stack};
 use std::fmt::Write;
 use std::sync::Arc;
+
+/// A template's key begins with this. Stored keys that do not are from a release that took other constants for
+/// parameters.
+const KEY_VERSION: &str = "2 ";
+/// What a constant takes in a variant besides its text.
+const BYTES_PER_CONSTANT: usize = 8;
 
 /// A query as far as sharing goes. Its variables' names, its prefixes and its spacing play no part.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,12 +24,21 @@ pub struct Likeness {
     pub query_group: String,
     /// Queries of one group that agree in this have the same template.
     pub template: String,
-    /// Terms in their stored form. Queries of one template that agree in these are the same query.
+    /// Terms in their stored form, with the length of each list before it. Queries of one template that agree in these
+    /// are the same query.
     pub constants: Vec<String>,
 }
 
+impl Likeness {
+    /// Whether the constants that were stored with this template's key must be found anew from their queries' texts.
+    pub fn is_outdated(template: &str) -> bool {
+        !template.starts_with(KEY_VERSION)
+    }
+}
+
 pub(crate) struct Template {
-    pub lifted: Lifted,
+    pub pieces: Pieces,
+    parameters: Vec<Kind>,
     pub emission: Emission,
     pub form: Form,
     pub is_ordered: bool,
@@ -40,15 +58,22 @@ impl Plan {
             Some("it makes a stream")
         } else if self.has_schema() {
             Some("it has a schema")
-        } else if !self.is_incremental() {
+        } else if self
+            .whole
+            .walk()
+            .filter_map(Relation::expression)
+            .any(Expression::is_unforeseeable)
+        {
             Some("part of it is not incremental")
+        } else if constant_bytes(&self.parameterised().arguments) > MAX_CONSTANT_BYTES {
+            Some("its constants are too large")
         } else {
             None
         }
     }
 
-    fn lift(&self) -> Lifted {
-        with_deep_stack(|| lift(&self.whole, &self.constants, self.names.len()))
+    fn parameterised(&self) -> Parameterised<'_> {
+        with_deep_stack(|| parameterise(&self.whole, &self.constants, self.names.len()))
     }
 
     /// None if the query shares nothing.
@@ -56,11 +81,11 @@ impl Plan {
         if self.unshared_because().is_some() {
             return None;
         }
-        let lifted = self.lift();
+        let Parameterised { whole, arguments, .. } = self.parameterised();
         Some(Likeness {
             query_group: self.query_group_text(),
-            template: self.template_text(&lifted),
-            constants: lifted.constants,
+            template: self.template_text(&whole),
+            constants: spell_out(&arguments),
         })
     }
 
@@ -77,15 +102,15 @@ impl Plan {
         format!("{shared:?}")
     }
 
-    fn template_text(&self, lifted: &Lifted) -> String {
-        let mut text = format!("{:?}", (self.query.emission, self.form, &lifted.tests));
+    fn template_text(&self, parameterised: &Relation) -> String {
+        let mut text = format!("{KEY_VERSION}{:?}", (self.query.emission, self.form));
         // A constant's number holds only in one plan's dictionary, so the constants that stay are listed as text.
         let mut terms = Vec::new();
         let mut list_term = |term: TermId| {
             terms.push(self.constants.text(term));
             TermId::UNBOUND
         };
-        for relation in lifted.tail.walk().chain(lifted.core.walk()) {
+        for relation in parameterised.walk() {
             text += &with_deep_stack(|| relation.outline(&mut list_term));
         }
         write!(text, "{terms:?}").expect("a string takes any text");
@@ -93,30 +118,40 @@ impl Plan {
     }
 }
 
+fn constant_bytes(arguments: &[Argument]) -> usize {
+    let terms = arguments.iter().flat_map(Argument::terms);
+    terms.map(|term| term.len() + BYTES_PER_CONSTANT).sum()
+}
+
+/// The number in a query group's dictionary of a term of one of its examples.
+fn renumbered(term: TermId, example: &Plan, constants: &mut Dictionary) -> TermId {
+    if term.is_bound() {
+        constants.intern(example.constants.text(term))
+    } else {
+        term
+    }
+}
+
 impl Template {
+    /// The value of each parameter. None if the constants are not those of a query of this template.
+    pub fn values_of(&self, constants: &[String]) -> Option<Vec<String>> {
+        values_of(&self.parameters, constants)
+    }
+
     /// The template of `plan`, as the one with this `number` in its query group. `constants` is the group's dictionary.
     fn of_example(plan: &Plan, number: usize, constants: &mut Dictionary) -> Template {
-        let mut lifted = plan.lift();
-        let mut renumbered = |term: TermId| {
-            if term.is_bound() {
-                constants.intern(plan.constants.text(term))
-            } else {
-                term
+        let example = plan.parameterised();
+        let parameters = example.arguments.iter().map(Argument::kind).collect();
+        let pieces = with_deep_stack(|| {
+            let mut pieces = dependent::plan(example, &plan.constants, number);
+            for piece in [&mut pieces.core, &mut pieces.tail] {
+                piece.renumber(&mut |term| renumbered(term, plan, constants));
             }
-        };
-        with_deep_stack(|| {
-            lifted.core.renumber(&mut renumbered);
-            lifted.tail.renumber(&mut renumbered);
+            pieces
         });
-        let mut pending = vec![&mut lifted.core];
-        while let Some(relation) = pending.pop() {
-            if let Operation::Gate { template, .. } = &mut relation.operation {
-                *template = number;
-            }
-            pending.extend(&mut relation.inputs);
-        }
         Template {
-            lifted,
+            pieces,
+            parameters,
             emission: plan.query.emission,
             form: plan.form,
             is_ordered: plan.whole.order.is_some(),
@@ -130,11 +165,20 @@ impl QueryGroupPlan {
         let first = &examples[0];
         let mut constants = first.constants.clone();
         let mut templates = Vec::with_capacity(examples.len());
+        let mut unscanned = Reads::default();
         for (number, plan) in examples.iter().enumerate() {
             templates.push(Template::of_example(plan, number, &mut constants));
+            unscanned.is_everything |= plan.unscanned.is_everything;
+            unscanned.has_times |= plan.unscanned.has_times;
+            // The dictionary must come out the same on every node.
+            let mut predicates = Vec::from_iter(plan.unscanned.predicates.iter().copied());
+            predicates.sort_unstable_by_key(|predicate| predicate.0);
+            for predicate in predicates {
+                unscanned.note(Some(renumbered(predicate, plan, &mut constants)));
+            }
         }
         constants.pin();
-        let cores = with_deep_stack(|| templates.iter().map(|template| template.lifted.core.clone()).collect());
+        let cores = with_deep_stack(|| templates.iter().map(|template| template.pieces.core.clone()).collect());
         let whole = Relation {
             inputs: cores,
             operation: Operation::Union,
@@ -148,8 +192,8 @@ impl QueryGroupPlan {
             names: Vec::new(),
             graph_names: first.graph_names.clone(),
             base: first.base.clone(),
-            reads: Reads::default().with_scans_of(&whole),
-            unscanned: Reads::default(),
+            reads: unscanned.clone().with_scans_of(&whole),
+            unscanned,
             whole,
             partition: None,
         };
@@ -161,8 +205,8 @@ impl QueryGroupPlan {
 
     /// How many steps the templates have between them, and how many are left once equal steps are shared.
     pub fn steps(&self) -> (usize, usize) {
-        let cores = || self.templates.iter().map(|template| &template.lifted.core);
-        let total = cores().map(|core| core.walk().count()).sum();
+        let cores = || self.templates.iter().map(|template| &template.pieces.core);
+        let total = cores().map(|core| Circuit::shared([core]).len()).sum();
         (total, Circuit::shared(cores()).len())
     }
 }

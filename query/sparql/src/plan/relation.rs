@@ -1,8 +1,8 @@
 //! A plan's tree of operations.
 
+use super::lookup::Lookup;
 use crate::dictionary::TermId;
 use crate::expression::Expression;
-use spargebra::algebra::PropertyPathExpression;
 
 /// An index into the plan's names.
 pub(crate) type Variable = usize;
@@ -35,7 +35,11 @@ impl Slot {
 pub(crate) enum JoinKind {
     Inner,
     Optional,
-    Minus,
+    /// Removes a row only for a partner that binds one of the same variables. The join's keys count as such, unless
+    /// they are all a template's own.
+    Minus {
+        keys_overlap: bool,
+    },
     /// Keeps every row on the left, and binds this variable to whether it has a match.
     Exists(Variable),
 }
@@ -63,6 +67,17 @@ pub(crate) struct Aggregate {
     pub is_distinct: bool,
 }
 
+/// OFFSET and LIMIT.
+#[derive(Clone, Debug)]
+pub(crate) enum Slice {
+    Fixed {
+        start: usize,
+        length: Option<usize>,
+    },
+    /// In a template, the rows of each variant are sliced apart. The expression gives a variant of the two numbers.
+    OfVariant(Expression),
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Operation {
     /// In a partitioned plan, `key` is the place in the pattern whose term decides which worker has a row.
@@ -71,23 +86,35 @@ pub(crate) enum Operation {
         pattern: [Slot; 3],
         key: Option<usize>,
     },
-    Path {
-        graph: usize,
-        ends: [Slot; 2],
-        path: PropertyPathExpression,
+    /// The latest time in the windows of each triple that has `predicate`, or of any triple. The columns are the
+    /// subject, the predicate, the object and the time.
+    Times {
+        predicate: Option<TermId>,
+        columns: [Variable; 4],
     },
+    /// Each pair of nodes that a chain of the first input's edges leads between. With a second input, which binds the
+    /// first variable, only the chains from those nodes.
+    Closure([Variable; 2]),
     Values {
         columns: Vec<Variable>,
         rows: Vec<Vec<TermId>>,
     },
-    /// In a template: keeps the rows whose term in `tested` any member might want for this parameter, and binds `copy`
-    /// to that term.
-    Gate {
+    /// The variant of each member of the template with this number.
+    Members {
         template: usize,
-        parameter: usize,
-        tested: Variable,
-        copy: Variable,
+        variant: Variable,
     },
+    /// A template's VALUES: pairs each row with the rows whose cells are in the list.
+    Unnest {
+        columns: Vec<Variable>,
+        list: Expression,
+    },
+    /// Passes its input on, and keeps it by these keys for the operations that read it.
+    Hold(Vec<Variable>),
+    /// Pairs the rows of a `Hold` with those variants of the second input for which the condition holds.
+    Match(Lookup),
+    /// Keeps the rows that `Match` would pair with any variant, and perhaps some others.
+    Gate(Lookup),
     /// The rows that the workers of a partitioned plan report, or that the core of a template gives one member.
     Reported,
     Join {
@@ -99,6 +126,7 @@ pub(crate) enum Operation {
     Filter(Expression),
     Extend(Variable, Expression),
     Distinct,
+    /// With a second input, each key that it has is a group, even of no rows.
     Group {
         keys: Vec<Variable>,
         aggregates: Vec<Aggregate>,
@@ -106,8 +134,7 @@ pub(crate) enum Operation {
     /// A slice of the rows, in the order of their terms in these columns.
     Top {
         columns: Vec<Variable>,
-        start: usize,
-        length: Option<usize>,
+        slice: Slice,
     },
     /// Binds the three variables to each valid triple that a row makes of the patterns.
     Template {
@@ -148,7 +175,7 @@ pub(crate) fn common(these: &[Variable], those: &[Variable]) -> Vec<Variable> {
         .collect()
 }
 
-fn variables_in(slots: &[Slot]) -> Vec<Variable> {
+pub(super) fn variables_in(slots: &[Slot]) -> Vec<Variable> {
     distinct(slots.iter().filter_map(|slot| slot.variable()))
 }
 
@@ -157,11 +184,15 @@ fn output_variables(operation: &Operation, inputs: &[Relation]) -> Vec<Variable>
     let of_inputs = inputs.iter().flat_map(|input| &input.variables).copied();
     match operation {
         Operation::Scan { pattern, .. } => variables_in(pattern),
-        Operation::Path { ends, .. } => variables_in(ends),
+        Operation::Times { columns, .. } => columns.to_vec(),
+        Operation::Closure(ends) => ends.to_vec(),
         Operation::Values { columns, .. } => columns.clone(),
+        Operation::Members { variant, .. } => vec![*variant],
+        Operation::Unnest { columns, .. } => distinct(of_inputs.chain(columns.iter().copied())),
+        Operation::Gate(_) => inputs[0].variables.clone(),
         Operation::Join { kind, .. } => match kind {
             JoinKind::Inner | JoinKind::Optional => distinct(of_inputs),
-            JoinKind::Minus => inputs[0].variables.clone(),
+            JoinKind::Minus { .. } => inputs[0].variables.clone(),
             JoinKind::Exists(mark) => [&inputs[0].variables[..], &[*mark]].concat(),
         },
         Operation::Extend(variable, _) => distinct(of_inputs.chain([*variable])),
@@ -179,7 +210,10 @@ fn certain_variables(operation: &Operation, inputs: &[Relation]) -> Vec<Variable
     let in_any_input = distinct(inputs.iter().flat_map(|input| &input.certain).copied());
     match operation {
         Operation::Scan { pattern, .. } => variables_in(pattern),
-        Operation::Path { ends, .. } => variables_in(ends),
+        Operation::Times { columns, .. } => columns.to_vec(),
+        Operation::Closure(ends) => ends.to_vec(),
+        Operation::Members { variant, .. } => vec![*variant],
+        Operation::Gate(_) => inputs[0].certain.clone(),
         Operation::Values { columns, rows } => {
             let is_certain = |column: &usize| rows.iter().all(|row| row[*column].is_bound());
             (0..columns.len())
@@ -232,6 +266,14 @@ impl Relation {
         Relation::new(operation, vec![self])
     }
 
+    /// Binds `variable` to an expression. Joins then take it for a key, which is right if the expression is never an
+    /// error, or if a row in which it is has no partner.
+    pub fn with_key(self, variable: Variable, expression: Expression) -> Relation {
+        let mut extended = self.then(Operation::Extend(variable, expression));
+        extended.certain.push(variable);
+        extended
+    }
+
     pub fn join(self, kind: JoinKind, other: Relation, condition: Option<Expression>) -> Relation {
         Relation::new(Operation::Join { kind, condition }, vec![self, other])
     }
@@ -259,14 +301,30 @@ impl Relation {
 
     pub fn expression(&self) -> Option<&Expression> {
         match &self.operation {
-            Operation::Filter(expression) | Operation::Extend(_, expression) => Some(expression),
+            Operation::Filter(expression)
+            | Operation::Extend(_, expression)
+            | Operation::Unnest { list: expression, .. }
+            | Operation::Top {
+                slice: Slice::OfVariant(expression),
+                ..
+            } => Some(expression),
             Operation::Join { condition, .. } => condition.as_ref(),
+            Operation::Match(lookup) | Operation::Gate(lookup) => lookup.condition.as_ref(),
             _ => None,
         }
     }
 
+    /// Whether the output can change while the inputs do not.
     pub fn is_volatile(&self) -> bool {
         self.expression().is_some_and(Expression::is_volatile)
+    }
+
+    /// Whether the operation must be done anew, on all its inputs, at each instant.
+    pub fn is_recomputed(&self) -> bool {
+        match &self.operation {
+            Operation::Join { .. } => self.is_volatile(),
+            _ => self.expression().is_some_and(Expression::is_unforeseeable),
+        }
     }
 
     /// This relation and all below it, each before its inputs.
@@ -308,7 +366,18 @@ impl Relation {
                 below.extend(aggregates.iter().flat_map(|aggregate| &aggregate.arguments));
             }
             Operation::Template { patterns, .. } => {
-                below.extend(patterns.iter().flatten().filter_map(|slot| slot.variable()))
+                below.extend(patterns.iter().flatten().filter_map(|slot| slot.variable()));
+                below.extend(&self.variables);
+            }
+            Operation::Closure(ends) => below.extend(ends),
+            Operation::Hold(keys) => {
+                self.variables = distinct(keys.iter().chain(&self.variables).copied());
+                below.extend(&self.variables);
+            }
+            Operation::Match(lookup) | Operation::Gate(lookup) => {
+                below.extend(lookup.probe.as_ref().map(|probe| probe.column));
+                below.extend(&self.inputs[1].variables);
+                below.extend(&self.variables);
             }
             Operation::Join { .. } => {
                 below.extend(common(&self.inputs[0].variables, &self.inputs[1].variables));

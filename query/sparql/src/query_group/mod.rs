@@ -4,16 +4,12 @@
 //! the halves are built anew from the tables. So a member fails only when it is alone in its subgroup, as it would have
 //! with no query group.
 
-mod index;
-mod predicate_index;
 mod subgroup;
 mod tail;
 
-pub(crate) use predicate_index::PredicateIndex;
-
 use crate::dataflow::Dataflow;
-use crate::dictionary::Marks;
-use crate::{Failure, QueryGroupPlan};
+use crate::dictionary::{Dictionary, Marks, TermId};
+use crate::{Failure, QueryGroupPlan, variant};
 use foldhash::{HashMap, HashSet};
 use gridtide_instants::guarded;
 use gridtide_instants::{Archive, Kept, keep};
@@ -21,7 +17,7 @@ use gridtide_model::{BarrierId, GraphCursor, GraphResult, MemberResult, ResultKi
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use subgroup::Subgroup;
+use subgroup::{Moment, Subgroup};
 use tail::Tail;
 
 /// The members of a query group that have changed.
@@ -53,7 +49,17 @@ pub(crate) struct Member {
     pub id: u32,
     /// An index into the query group's examples.
     pub template: usize,
-    pub constants: Box<[Box<str>]>,
+    /// The values of the template's parameters, and then the member's id with a serial number. So a member that leaves
+    /// and joins again is a newcomer.
+    pub variant: TermId,
+}
+
+impl Member {
+    fn id_in(variant: &str) -> u32 {
+        let last = variant::value(variant, variant::len(variant) - 1);
+        let id = last.split_once(' ').and_then(|(id, _)| id.parse().ok());
+        id.expect("a member's variant ends with its id")
+    }
 }
 
 /// The members that leave at a barrier that is still to come.
@@ -98,6 +104,10 @@ pub(crate) struct Members {
     unconfirmed: HashSet<u32>,
     /// How many subgroups, from the first, have taken in the present changes to the tables.
     stepped: usize,
+    /// How many members have joined so far.
+    joined: u64,
+    /// The cursor of the last step that all subgroups have made.
+    stepped_at: Option<GraphCursor>,
     /// Whether there was an instant before this one.
     has_past: bool,
     /// How often a subgroup has failed on the present changes to the tables.
@@ -118,6 +128,8 @@ impl Members {
             departures: Departures::default(),
             unconfirmed: HashSet::default(),
             stepped: 0,
+            joined: 0,
+            stepped_at: None,
             has_past: false,
             splits: 0,
             failures: Vec::new(),
@@ -125,42 +137,42 @@ impl Members {
         }
     }
 
-    pub fn take_membership_update(&mut self, update: MembershipUpdate) -> Result<(), Failure> {
+    pub fn take_membership_update(&mut self, update: MembershipUpdate, dictionary: &mut Dictionary) {
         self.as_of = self.as_of.max(update.as_of);
         for change in update.entries {
-            self.take_change(change)?;
+            self.take_change(change, dictionary);
         }
         if update.as_of.is_some() {
             for id in std::mem::take(&mut self.unconfirmed) {
                 self.remove(id);
             }
         }
-        Ok(())
     }
 
-    fn take_change(&mut self, change: MemberChange) -> Result<(), Failure> {
+    fn take_change(&mut self, change: MemberChange, dictionary: &mut Dictionary) {
         let id = change.member;
         self.unconfirmed.remove(&id);
         self.departures.cancel(id);
         let Some(template) = change.template.map(|template| template as usize) else {
             self.remove(id);
-            return Ok(());
+            return;
         };
-        let planned = self.query_group.templates.get(template);
-        if planned.is_none_or(|planned| planned.lifted.tests.len() != change.constants.len()) {
-            return Err(Failure("a member does not fit its query group".to_owned()));
-        }
         if let Some(barrier) = change.leaves_at {
             self.departures.schedule(id, barrier);
         }
-        if !self.subgroups.iter().any(|subgroup| subgroup.predicate_index.has(id)) {
-            self.add(Member {
-                id,
-                template,
-                constants: change.constants.into_iter().map(Into::into).collect(),
-            });
+        if self.subgroups.iter().any(|subgroup| subgroup.members.contains_key(&id)) {
+            return;
         }
-        Ok(())
+        let planned = self.query_group.templates.get(template);
+        let Some(mut values) = planned.and_then(|planned| planned.values_of(&change.constants)) else {
+            let misfit = Failure("it does not fit its stored template; remove it and add it again".to_owned());
+            self.failures.push(failed(id, &misfit));
+            return;
+        };
+        values.push(format!("{id} {}", self.joined));
+        self.joined += 1;
+        let variant = dictionary.intern(&variant::pack(&values));
+        self.add(Member { id, template, variant });
     }
 
     /// Tells whether it is known which members take part in an instant after this barrier. If so, removes the others.
@@ -175,17 +187,14 @@ impl Members {
     }
 
     pub fn len(&self) -> usize {
-        self.subgroups
-            .iter()
-            .map(|subgroup| subgroup.predicate_index.len())
-            .sum()
+        self.subgroups.iter().map(|subgroup| subgroup.members.len()).sum()
     }
 
     /// Adds a member to the largest subgroup that takes it and has yet to step, or else to a new one.
     fn add(&mut self, member: Member) {
         let unstepped = self.subgroups.iter_mut().skip(self.stepped);
         let fitting = unstepped.filter(|subgroup| subgroup.takes(member.template));
-        match fitting.max_by_key(|subgroup| subgroup.predicate_index.len()) {
+        match fitting.max_by_key(|subgroup| subgroup.members.len()) {
             Some(subgroup) => subgroup.add(member),
             None => self.subgroups.push(Subgroup::new(&self.query_group, vec![member])),
         }
@@ -205,15 +214,21 @@ impl Members {
     /// Passes the tables' changes through the subgroups, and tells whether all have had them. After a subgroup has
     /// failed it returns false, and the next call goes on.
     pub fn step(&mut self, flow: &mut Dataflow, cursor: GraphCursor) -> bool {
+        let moment = Moment {
+            cursor,
+            previous: self.stepped_at.unwrap_or(cursor),
+            has_past: self.has_past,
+        };
         while let Some(subgroup) = self.subgroups.get_mut(self.stepped) {
             flow.meter.begin_instant();
-            if let Err(failure) = guarded(|| subgroup.step(flow, cursor, self.has_past)) {
+            if let Err(failure) = guarded(|| subgroup.step(flow, moment)) {
                 self.split_or_fail(self.stepped, &failure);
                 return false;
             }
             self.stepped += 1;
         }
         flow.store.forget_changes();
+        self.stepped_at = Some(cursor);
         self.stepped = 0;
         self.splits = 0;
         true
@@ -221,7 +236,7 @@ impl Members {
 
     /// Replaces a subgroup that has failed with its two halves. If it may not be split, its members fail.
     fn split_or_fail(&mut self, index: usize, failure: &Failure) {
-        let mut members = self.subgroups.swap_remove(index).predicate_index.into_members();
+        let mut members = Vec::from_iter(self.subgroups.swap_remove(index).members.into_values());
         self.splits += 1;
         if members.len() < 2 || self.splits > MAX_SPLITS_PER_INSTANT {
             self.failures
@@ -255,7 +270,7 @@ impl Members {
         for subgroup in &mut self.subgroups {
             subgroup.emit(is_wanted, &flow.dictionary, &mut result);
         }
-        self.subgroups.retain(|subgroup| subgroup.predicate_index.len() > 0);
+        self.subgroups.retain(|subgroup| !subgroup.members.is_empty());
         result.members.sort_unstable_by_key(|own| own.member);
         self.has_past = true;
         Ok(result)
@@ -266,7 +281,7 @@ impl Members {
     }
 
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {
-        keep!(archive, self.has_past);
+        keep!(archive, self.has_past, self.joined, self.stepped_at);
         let count = archive.exchange(self.subgroups.len())?;
         self.subgroups
             .resize_with(count, || Subgroup::new(&self.query_group, Vec::new()));
@@ -277,7 +292,7 @@ impl Members {
             self.unconfirmed = self
                 .subgroups
                 .iter()
-                .flat_map(|subgroup| subgroup.predicate_index.ids())
+                .flat_map(|subgroup| subgroup.members.keys().copied())
                 .collect();
         }
         for blank in &mut self.blanks {

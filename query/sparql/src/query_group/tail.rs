@@ -28,7 +28,7 @@ impl Tail {
     pub fn new(template: &Template) -> Tail {
         let emitter = Emitter::of(template.emission, template.form, template.is_ordered);
         Tail {
-            circuit: Circuit::new(&template.lifted.tail),
+            circuit: Circuit::new(&template.pieces.tail),
             emitter,
             pending: Delta::new(),
             given: 0,

@@ -5,6 +5,8 @@ use crate::random::{Pcg64, RngExt, pick};
 use oxrdf::{Literal, NamedNode, Triple};
 
 pub const NAMESPACE: &str = "http://e/";
+const FUNCTION_PREFIXES: &str =
+    "PREFIX f: <http://larkc.eu/csparql/sparql/jena/ext#> PREFIX xsd: <http://www.w3.org/2001/XMLSchema#>";
 pub const STATIC_GRAPH: &str = "http://e/static";
 
 pub fn triples(rng: &mut Pcg64, count: usize) -> Vec<Triple> {
@@ -38,6 +40,8 @@ struct Writer<'a> {
     is_star: bool,
     /// The windows are named graphs.
     windows: usize,
+    /// The query may have what `spareval` does not evaluate as gridtide does.
+    may_use_all: bool,
 }
 
 impl Writer<'_> {
@@ -55,18 +59,50 @@ impl Writer<'_> {
         match self.rng.random_range(0..20) {
             0..6 => format!("{subject} :v {} .", self.pick(&["?n", "?n", "?m", "2"])),
             6 => format!("{subject} ?link ?any ."),
-            7 if !self.is_star => {
-                format!(
-                    "{} {} ?z .",
-                    self.pick(&["?x", "?y"]),
-                    self.pick(&[":p+", "(:p|:q)/:q", "^:q"])
-                )
-            }
+            7 | 8 if !self.is_star => self.path(),
             _ => format!("{subject} {} {object} .", self.pick(&[":p", ":q"])),
         }
     }
 
+    fn path(&mut self) -> String {
+        let ends = [self.pick(&["?x", "?y", ":a"]), self.pick(&["?z", "?z", "?x", ":b"])];
+        let paths = [
+            ":p+",
+            "(:p|:q)/:q",
+            "^:q",
+            ":p|^:q",
+            "(:p/:q)+",
+            "(:p|:q)+",
+            "!:p",
+            ":p*",
+            ":q?",
+            "(:p?/:q)+",
+        ];
+        // To `spareval`, a constant that the graph lacks is not even no steps from itself.
+        let has_constant = ends.iter().any(|end| end.starts_with(':'));
+        let count = if has_constant && !self.may_use_all {
+            7
+        } else {
+            paths.len()
+        };
+        format!("{} {} {} .", ends[0], self.pick(&paths[..count]), ends[1])
+    }
+
+    /// A condition whose truth changes with time.
+    fn timed_condition(&mut self) -> String {
+        let conditions = [
+            "f:timestamp(?x, :p, ?y) > 3",
+            "f:timestamp( :a, :q, ?y) < f:timestamp(?x, :v, ?n)",
+            "NOW() - 'PT0.02S'^^xsd:dayTimeDuration > xsd:dateTime(CONCAT('1970-01-01T00:00:00.0', STR(?n), 'Z'))",
+            "SECONDS(NOW()) < ?n / 100",
+        ];
+        self.pick(&conditions).to_owned()
+    }
+
     fn condition(&mut self, depth: usize) -> String {
+        if self.may_use_all && depth > 0 && self.rng.random_bool(0.25) {
+            return self.timed_condition();
+        }
         match self.rng.random_range(0..if depth == 0 { 4 } else { 8 }) {
             0 | 1 => format!(
                 "{} {} {}",
@@ -80,6 +116,11 @@ impl Writer<'_> {
                     "BOUND(?y)",
                     "!BOUND(?n)",
                     "?z IN (:a, :b)",
+                    "?x = :a || ?x = :b",
+                    "?y = ?z",
+                    "?n + 1 = ?m",
+                    "?n > 1 && ?n <= 3",
+                    "sameTerm(?y, :b)",
                     "COALESCE(?m, 1) < 4",
                 ])
                 .to_owned(),
@@ -88,6 +129,7 @@ impl Writer<'_> {
                     "REGEX(STR(?x), '[ab]$')",
                     "REGEX(STR(?x), '^http://e/a')",
                     "STRSTARTS(STR(?y), 'http://e/')",
+                    "CONTAINS(STR(?z), 'http://e/')",
                     "?x = :a",
                     "STRENDS(UCASE(STR(?y)), 'C')",
                     "IF(?n > 2, ?x = :a, isIRI(?y))",
@@ -105,6 +147,11 @@ impl Writer<'_> {
                 self.pick(&["", "NOT "]),
                 self.triple(),
                 self.condition(0)
+            ),
+            6 if self.rng.random() => format!(
+                "NOT EXISTS {{ {} FILTER NOT EXISTS {{ {} }} }}",
+                self.triple(),
+                self.triple()
             ),
             6 => format!(
                 "NOT EXISTS {{ {} OPTIONAL {{ {} }} FILTER({}) }}",
@@ -134,13 +181,16 @@ impl Writer<'_> {
                     self.binds += 1;
                     format!(
                         "BIND({} AS ?b{})",
-                        self.pick(&["?n + 1", "?y", "STR(?x)", "?n / 2"]),
+                        self.pick(&["?n + 1", "?y", "STR(?x)", "?n / 2", ":a"]),
                         self.binds
                     )
                 }
                 10 => self
                     .pick(&["VALUES ?y { :a :b :b }", "VALUES (?x ?n) { (:a UNDEF) (:c 2) }"])
                     .to_owned(),
+                11 if self.rng.random() => {
+                    format!("{{ SELECT (COUNT(*) AS ?m) {} }}", self.group(0).replace("?m", "?n"))
+                }
                 _ => format!(
                     "{{ SELECT ?x (COUNT(*) AS ?m) {} {} }}",
                     self.group(0).replace("?m", "?n"),
@@ -195,6 +245,7 @@ pub fn windows(rng: &mut Pcg64, streams: &[&str]) -> Windows {
         binds: 0,
         is_star: false,
         windows: 0,
+        may_use_all: false,
     };
     let clause = |(number, stream): (usize, &&str)| {
         if is_named {
@@ -214,16 +265,22 @@ pub fn windows(rng: &mut Pcg64, streams: &[&str]) -> Windows {
 /// A query that reads each of `streams`. Where it has a LIMIT, its order is total.
 pub fn query(rng: &mut Pcg64, streams: &[&str]) -> String {
     let windows = windows(rng, streams);
-    query_over(rng, &windows)
+    write_query(rng, &windows, false)
 }
 
-pub fn query_over(rng: &mut Pcg64, Windows { from, every, named }: &Windows) -> String {
+/// Unlike [`query`], it may have `NOW()`, `f:timestamp` and more, so that `spareval` is no oracle for it.
+pub fn query_over(rng: &mut Pcg64, windows: &Windows) -> String {
+    write_query(rng, windows, true)
+}
+
+fn write_query(rng: &mut Pcg64, Windows { from, every, named }: &Windows, may_use_all: bool) -> String {
     let is_star = rng.random_bool(0.35);
     let mut writer = Writer {
         rng,
         binds: 0,
         is_star,
         windows: *named,
+        may_use_all,
     };
     let aggregate = writer.pick(&[
         "COUNT(*)",
@@ -242,7 +299,10 @@ pub fn query_over(rng: &mut Pcg64, Windows { from, every, named }: &Windows) -> 
             "SELECT DISTINCT ?x ?y".to_owned(),
             writer.pick(&["", "ORDER BY ?n", "ORDER BY DESC(?y) ?x LIMIT 2"]),
         ),
-        5 => (format!("SELECT ({aggregate} AS ?total)"), ""),
+        5 => (
+            format!("SELECT ({aggregate} AS ?total)"),
+            writer.pick(&["", "", "HAVING(COUNT(*) < 3)"]),
+        ),
         6..9 => (
             format!("SELECT ?x ({aggregate} AS ?total)"),
             writer.pick(&[
@@ -255,39 +315,40 @@ pub fn query_over(rng: &mut Pcg64, Windows { from, every, named }: &Windows) -> 
             format!("SELECT ?y ({aggregate} AS ?total)"),
             "GROUP BY ?y ORDER BY ?total ?y LIMIT 3",
         ),
-        10 => ("CONSTRUCT { ?x :r ?y . ?n :r ?x . ?y :v ?n }".to_owned(), ""),
+        10 if may_use_all && writer.rng.random() => ("DESCRIBE :a ?y".to_owned(), ""),
+        10 => ("CONSTRUCT { ?x :r ?y . ?n :r ?x . ?y :v ?n . :a :r ?z }".to_owned(), ""),
         _ => ("ASK".to_owned(), ""),
     };
     let emission = writer.pick(&["RSTREAM", "ISTREAM", "DSTREAM"]);
     format!(
-        "PREFIX : <{NAMESPACE}> REGISTER {emission} <q> {every} AS {form} {from}WHERE {} {modifiers}",
+        "PREFIX : <{NAMESPACE}> {FUNCTION_PREFIXES} REGISTER {emission} <q> {every} AS {form} {from}WHERE {} {modifiers}",
         writer.body()
     )
 }
 
-/// A random query with other constants.
+/// A random query with other constants, and lists of other lengths.
 pub fn vary(rng: &mut Pcg64, text: &str) -> String {
-    let vary = |word: &str| match word.trim_end_matches(')') {
-        ":a" | ":b" => word.replace(&word[..2], pick(rng, &[":a", ":b", ":c", ":d", ":none"])),
-        number @ ("2" | "3" | "2.5") if word.ends_with(')') => word.replacen(
-            number,
-            pick(
-                rng,
-                &[
-                    "1",
-                    "3",
-                    "2.5",
-                    "4e0",
-                    "-0.0e0",
-                    "'3'",
-                    "'2'^^<http://www.w3.org/2001/XMLSchema#float>",
-                ],
-            ),
-            1,
-        ),
-        "'http://e/'" => word.replace("e/", pick(rng, &["", "e/", "e/a", "e/c", "x"])),
-        "'^http://e/a'" => word.replace("e/a", pick(rng, &["", "e/b", "e/d"])),
-        _ => word.to_owned(),
-    };
-    text.split(' ').map(vary).collect::<Vec<_>>().join(" ")
+    let mut list = |item: &str, separator: &str, least: usize| vec![item; rng.random_range(least..5)].join(separator);
+    let text = text
+        .replace("IN (:a, :b)", &format!("IN ({})", list(":a", ", ", 0)))
+        .replace("{ :a :b :b }", &format!("{{ {} }}", list(":a", " ", 0)))
+        .replace("?x = :a || ?x = :b", &list("?x = :a", " || ", 2));
+    let mut words: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        let bare = word.trim_start_matches('(').trim_end_matches([')', ',']);
+        let is_count = |before: &str| words.last().is_some_and(|last| last.ends_with(before));
+        let choices: &[&str] = match bare {
+            _ if is_count("ELEMENTS") => &[bare],
+            _ if is_count("LIMIT") || is_count("OFFSET") => &["1", "2", "3"],
+            ":a" | ":b" | ":c" => &[":a", ":a", ":b", ":c", ":d", ":none"],
+            "1" | "2" | "3" | "4" | "2.5" => &["1", "2", "3", "2.5", "4e0", "0.0e0", "'3'", "'2'^^xsd:float"],
+            "'http://e/'" => &["''", "'http://e/'", "'http://e/a'", "'/c'", "'x'"],
+            "'^http://e/a'" => &["'^'", "'^http://e/b'", "'^http://e/d'"],
+            "'[ab]$'" => &["'[ab]$'", "'[bc]$'", "'.d'"],
+            "'PT0.02S'^^xsd:dayTimeDuration" => &["'PT0.02S'^^xsd:dayTimeDuration", "'-PT0.03S'^^xsd:duration", "1"],
+            _ => &[bare],
+        };
+        words.push(word.replacen(bare, pick(rng, choices), 1));
+    }
+    words.join(" ")
 }
