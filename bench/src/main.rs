@@ -9,12 +9,14 @@ mod fences;
 mod graphs;
 mod machine;
 mod many;
+mod newcomer;
 mod observers;
 mod plot;
 mod quads;
 mod queue;
 mod registry;
 mod scale;
+mod shapes;
 mod sort;
 mod spread;
 mod sql;
@@ -65,8 +67,15 @@ enum Benchmark {
     Queue,
     /// Up to 1,000 callbacks on one query
     Observers,
-    /// From one graph query to a million: registration, memory, restart, delay and throughput
+    /// From one graph query to a million: registration, memory, delay and restart
     Many(many::Flags),
+    /// What each shape of graph query costs, against the plainest
+    Shapes,
+    /// The others' delay while a new template fills a 30-day window
+    Newcomer {
+        #[arg(long, default_value_t = 3_000_000)]
+        triples: u64,
+    },
     /// 13,000 `areas` queries over the day, with a subscriber to all
     Drivers,
     /// 2,000 queries that share nothing, on one, two and four workers
@@ -127,6 +136,7 @@ fn main() {
     );
     machine::describe();
     let day = || days::Day::load(flags.day.as_deref(), &gridtide);
+    let runtime = || tokio::runtime::Runtime::new().expect("there are threads");
     match flags.benchmark.unwrap_or(Benchmark::Throughput(flags.throughput)) {
         Benchmark::Throughput(throughput) => throughput::run(&throughput, &gridtide, &day()),
         Benchmark::Sql(flags) => sql::run(&flags, &gridtide, &day()),
@@ -136,9 +146,9 @@ fn main() {
         Benchmark::Drivers => drivers::run(&gridtide, &day()),
         Benchmark::Spread => spread::run(&gridtide),
         Benchmark::Window { triples } => window::run(triples),
-        Benchmark::Recovery { triples } => tokio::runtime::Runtime::new()
-            .expect("there are threads")
-            .block_on(window::recover(&gridtide, triples)),
+        Benchmark::Shapes => runtime().block_on(shapes::run(&gridtide)),
+        Benchmark::Newcomer { triples } => runtime().block_on(newcomer::run(&gridtide, triples)),
+        Benchmark::Recovery { triples } => runtime().block_on(window::recover(&gridtide, triples)),
         Benchmark::Quads => quads::run(&gridtide, &day()),
         Benchmark::Queue => queue::run(&gridtide),
         Benchmark::Observers => observers::run(&gridtide),

@@ -13,21 +13,21 @@ use std::time::{Duration, Instant};
 const QUERY: &str =
     "PREFIX org: <http://www.w3.org/ns/org#> SELECT ISTREAM ?person ?lead FROM STREAM <s> [RANGE 30d STEP 1h]
     { <https://graph.ir.ee/organizations/ee-11215399> org:hasMember ?person . ?lead org:hasMember ?person }";
-const HOURS: u64 = 30 * 24;
+pub const HOURS: u64 = 30 * 24;
 const EVENT_TRIPLES: u64 = 96;
 const ORGANISATIONS: u64 = 200_000;
 const MEMBERS: u64 = 300_000;
 const MEASURED_STEPS: u64 = 25;
 
 /// Memberships at random, an hour at a time.
-struct Hours {
+pub struct Hours {
     rng: Pcg64,
     terms: [Vec<String>; 2],
     hour: i64,
 }
 
 impl Hours {
-    fn new() -> Hours {
+    pub fn new() -> Hours {
         let organisations =
             (0..ORGANISATIONS).map(|code| format!("<https://graph.ir.ee/organizations/ee-{}", 11_100_000 + code));
         let members = (0..MEMBERS).map(|number| format!("<https://graph.ir.ee/persons/{number}"));
@@ -38,7 +38,7 @@ impl Hours {
         }
     }
 
-    fn next(&mut self, triples: u64) -> EventBatch {
+    pub fn next(&mut self, triples: u64) -> EventBatch {
         self.hour += 1;
         let event = |_| {
             let mut graph = GraphWriter::default();

@@ -1,12 +1,11 @@
 //! Queries in their thousands and millions. `GRIDTIDE_TEST_QUERIES` sets how many.
 
 use crate::support::{Feed, Trips, assert_same, gridtide};
-use gridtide_crowd::registry::{self, Feeder, PER_RANK};
-use gridtide_crowd::{catch_up, client, drivers, register, request};
+use gridtide_crowd::registry::Feeder;
+use gridtide_crowd::shapes::{Register, SHAPES};
+use gridtide_crowd::{alone, essence, catch_up, client, drivers, register, request};
 use gridtide_display::deliver_all;
-use gridtide_local::{GraphOptions, Network, Query};
-use gridtide_model::{Admission, GraphResult, Settings};
-use gridtide_plans::{Place, Plan};
+use gridtide_model::GraphResult;
 use gridtide_proto::v1::{QueryDefinition, Start};
 use gridtide_testkit::{Cluster, Collector, wait_for};
 use serde_json::json;
@@ -24,27 +23,6 @@ fn batch(queries: impl IntoIterator<Item = QueryDefinition>) -> String {
         .collect()
 }
 
-fn alone(text: &str, streams: &[registry::Stream]) -> Vec<GraphResult> {
-    let (plan, mut results) = (Plan::parse(text).unwrap(), Collector::default());
-    let mut network = Network::new(vec![Query::Graph(plan.clone())], GraphOptions::default());
-    for stream in streams.iter().filter(|stream| plan.streams.contains(&stream.name)) {
-        let mut admission = Admission::new(&Settings::default());
-        admission.admit_derived(&stream.events);
-        network
-            .feed(&stream.name, &admission.take(), Place::default(), &mut results)
-            .unwrap();
-    }
-    assert_eq!(network.finish(&mut results).unwrap(), []);
-    results.1.remove(&0).unwrap_or_default()
-}
-
-fn essence(results: &[GraphResult]) -> Vec<(String, &[u8])> {
-    results
-        .iter()
-        .map(|result| (result.cursor.to_string(), &result.table[..]))
-        .collect()
-}
-
 #[test]
 fn graph_queries_give_what_they_give_alone_through_the_death_of_a_worker_and_of_the_leader() {
     graph_queries_survive(2000, 60);
@@ -58,8 +36,10 @@ fn many_graph_queries_give_what_they_give_alone_through_the_death_of_a_worker_an
 
 /// Registers `count` queries, and checks `checked` of them.
 fn graph_queries_survive(count: usize, checked: usize) {
-    let streams = registry::streams(400);
-    let sample: BTreeSet<usize> = (0..14 * PER_RANK)
+    let register_of = Register { companies: 2 * count / SHAPES.len() };
+    let streams = [register_of.stream(400, 5 + count / 1000)];
+    let query = |number: usize| register_of.query(number);
+    let sample: BTreeSet<usize> = (0..2 * SHAPES.len())
         .chain((1..).map(|step| step * 104_729 % count))
         .scan(BTreeSet::new(), |seen, number| {
             (seen.len() < checked).then(|| (seen.insert(number), number).1)
@@ -73,11 +53,11 @@ fn graph_queries_survive(count: usize, checked: usize) {
             "--workers",
             "3",
             "--split-above",
-            &(count / 80).to_string(),
+            &(count / 20).to_string(),
         ],
     );
     let (runtime, client) = (tokio::runtime::Runtime::new().unwrap(), client(&cluster));
-    runtime.block_on(register(&client, (0..count).map(registry::query)));
+    runtime.block_on(register(&client, (0..count).map(query)));
 
     let number_of = |name: &str| name.rsplit('/').next().unwrap().parse::<usize>().unwrap();
     let (live, mut subscription) = (
@@ -112,7 +92,7 @@ fn graph_queries_survive(count: usize, checked: usize) {
 
     let expected: BTreeMap<usize, _> = sample
         .iter()
-        .map(|number| (*number, alone(&registry::query(*number).text, &streams)))
+        .map(|number| (*number, alone(&query(*number).text, &streams)))
         .collect();
     assert!(expected.values().filter(|results| !results.is_empty()).count() >= checked / 2);
     let total = |results: &BTreeMap<usize, Vec<GraphResult>>| results.values().map(Vec::len).sum::<usize>();
@@ -129,7 +109,7 @@ fn graph_queries_survive(count: usize, checked: usize) {
     // A subscriber of one query, who comes when all is over.
     for (number, expected) in expected.iter().step_by(97) {
         assert_eq!(
-            cluster.results(&registry::query(*number).name, "jsonl").lines().count(),
+            cluster.results(&query(*number).name, "jsonl").lines().count(),
             expected.len(),
             "query {number}"
         );

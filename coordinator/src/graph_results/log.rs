@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub(super) const OVERHEAD_BYTES: usize = 128;
 
 /// What came before the results that a log holds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Baseline {
     filling: Filling,
     /// The last evaluation up to the log's start.

@@ -78,6 +78,9 @@ impl GraphResults {
     /// Brings computations and their jobs in line with the catalogue and the streams' reports.
     pub fn supervise(&mut self, supervision: &mut Supervision, context: &mut Context) {
         self.start_live_computations(context);
+        for key in Vec::from_iter(self.computations.live().map(GraphComputation::key)) {
+            self.tend_stopgap(key, context);
+        }
         let workers = &supervision.workers;
         let mut capacity = Capacity {
             may_partition: self.computations.live().count() <= MAX_PARTITIONED_PER_WORKER * workers.len(),
@@ -107,6 +110,25 @@ impl GraphResults {
                 }
             }
         }
+    }
+
+    /// Starts a live computation's stopgap if it needs one, or ends that once it has caught up. Tells whether it started one.
+    fn tend_stopgap(&mut self, key: VersionKey, context: &mut Context) -> bool {
+        let purpose = Purpose::Stopgap(key);
+        let live = self.computations.get(Purpose::Live(key));
+        if let Some(stopgap) = self.computations.get(purpose) {
+            if live.is_some_and(|live| live.is_behind(stopgap)) {
+                self.computations.note_needed(purpose, context.now);
+                return false;
+            }
+            self.computations.remove(purpose, context.post);
+        }
+        let live = self.computations.get_mut(Purpose::Live(key));
+        let Some(stopgap) = live.and_then(|live| live.take_stopgap(context.registry)) else {
+            return false;
+        };
+        self.computations.insert(purpose, stopgap, context.now);
+        true
     }
 
     /// What one query version needs of its snapshots.
@@ -169,9 +191,13 @@ impl GraphResults {
     /// Takes a worker's report on a job.
     pub fn report(&mut self, worker: NodeId, report: GraphReport, context: &mut Context) {
         let max_bytes = self.computations.share_of(LIVE_BYTES);
-        if let Some(job) = report.job
-            && let Some(computation) = self.computations.of_job(job)
+        let Some(job) = report.job else { return };
+        if let Some(key) = self.computations.of_job(job).map(|computation| computation.key())
+            && self.tend_stopgap(key, context)
         {
+            self.computations.index_jobs();
+        }
+        if let Some(computation) = self.computations.of_job(job) {
             computation.report(job, worker, report, max_bytes, context);
             self.readers.wake(&computation.query_version.name);
         }

@@ -1,7 +1,7 @@
 //! What a reader of a graph query asks for, and what it gets.
 
 use crate::ReaderId;
-use crate::registry::Registry;
+use crate::registry::{Name, Registry};
 use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, Millis, QueryId};
 use std::sync::Arc;
 
@@ -37,6 +37,8 @@ pub struct GraphRead {
     pub skips_quiet: bool,
     /// If set, `query` may name a query group, which is read whole from this point on.
     pub since: Option<Since>,
+    /// Of a whole query group, the reader needs only the queries whose names begin so.
+    pub prefix: Name,
 }
 
 /// The point in a query group's life before which nothing is read. The default is before all.

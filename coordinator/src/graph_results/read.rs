@@ -143,7 +143,7 @@ impl GraphResults {
         Ok(start.conclude(page, filled, attempt))
     }
 
-    /// The live computation if it still has what the reader lacks, and otherwise the reader's replay. With it comes the
+    /// The live computation or its stopgap if that still has what the reader lacks, and otherwise the reader's replay. With it comes the
     /// cursor to read after. None while it is not known whether the live computation will serve.
     fn computation_for(
         &mut self,
@@ -153,6 +153,15 @@ impl GraphResults {
     ) -> Result<Option<(&GraphComputation, GraphCursor)>, Status> {
         let live = Purpose::Live(start.epoch.key());
         let reader = start.read.reader;
+        let stopgap = Purpose::Stopgap(start.epoch.key());
+        let serves = |found: &&GraphComputation| {
+            start.is_served_by_live(&found.log) && found.covers(start.view, &start.read.prefix, start.registry)
+        };
+        if let Some(found) = self.computations.get(stopgap).filter(serves) {
+            let from = start.after.max(found.log.from);
+            self.computations.forget_reader(reader, post);
+            return Ok(self.computations.get(stopgap).map(|found| (found, from)));
+        }
         match self.computations.get(live).map(|found| &found.log) {
             None if !start.epoch.is_checkpointed() => return Ok(None),
             Some(log) if start.awaits_baseline_of(log) => return Ok(None),

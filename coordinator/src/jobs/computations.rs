@@ -22,6 +22,8 @@ pub(crate) enum Purpose<K> {
     Live(K),
     /// One reader that is further back.
     Replay { reader: ReaderId },
+    /// The readers that need not wait while the live computation fills its windows for other queries.
+    Stopgap(K),
 }
 
 /// Keeps the results of one query version coming.
@@ -100,7 +102,8 @@ impl<K: Copy + Ord, C: Computation> Computations<K, C> {
 
     /// Refuses a reader that would need one more replay than there may be.
     fn check_room_for_replay(&self) -> Result<(), Status> {
-        if self.entries.range(Self::FIRST_REPLAY..).count() >= MAX_REPLAYS {
+        let is_replay = |(purpose, _): &(&Purpose<K>, _)| matches!(purpose, Purpose::Replay { .. });
+        if self.entries.range(Self::FIRST_REPLAY..).take_while(is_replay).count() >= MAX_REPLAYS {
             let reason = format!("{MAX_REPLAYS} subscribers are catching up already; try again");
             return Err(Status::resource_exhausted(reason));
         }
@@ -161,7 +164,7 @@ impl<K: Copy + Ord, C: Computation> Computations<K, C> {
     pub fn retain(&mut self, context: &mut Context, mut still_exists: impl FnMut(&mut C, &mut Context) -> bool) {
         self.entries.retain(|purpose, entry| {
             let kept_for = match purpose {
-                Purpose::Live(_) => FINISHED_KEPT_FOR,
+                Purpose::Live(_) | Purpose::Stopgap(_) => FINISHED_KEPT_FOR,
                 Purpose::Replay { .. } => REPLAY_ABANDONED_AFTER,
             };
             let is_needed = context.now.since(entry.last_needed) < kept_for;
@@ -173,7 +176,7 @@ impl<K: Copy + Ord, C: Computation> Computations<K, C> {
         });
     }
 
-    /// Notes which computation has which job. Jobs start only in a round of supervision, so this ends each round.
+    /// Notes which computation has which job. It follows each round of supervision, and any other change of that.
     pub fn index_jobs(&mut self) {
         self.by_job.clear();
         for (purpose, entry) in &self.entries {

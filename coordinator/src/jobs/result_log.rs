@@ -23,6 +23,7 @@ pub(crate) trait Logged {
 }
 
 /// Every result after `from`, up to and including `through`.
+#[derive(Clone)]
 pub(crate) struct ResultLog<R: Logged> {
     pub from: R::Cursor,
     pub through: R::Cursor,

@@ -5,7 +5,7 @@ use crate::dataflow::Dataflow;
 use crate::dictionary::Dictionary;
 use crate::emitter::{Emitter, encode};
 use crate::query_group::Members;
-use crate::rows::{Delta, ROW_BYTES, as_rows, consolidate};
+use crate::rows::{Bag, Delta, ROW_BYTES, as_rows, consolidate};
 use crate::triples::Triples;
 use crate::{MembershipUpdate, Plan, QueryGroupPlan};
 use gridtide_instants::{
@@ -17,6 +17,9 @@ use gridtide_rdf::statics::StaticGraph;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+
+/// Windows fill in pieces of at most this many triples, and between those the thread's other jobs have their turns.
+const FILLING_PIECE: u64 = 1024;
 
 /// What becomes of the changes to the rows.
 enum Output {
@@ -32,8 +35,9 @@ pub struct GraphEvaluator {
     output: Output,
     /// A large change goes into the tables in pieces of this many triples, so that it takes little memory on its way.
     piece: u64,
-    /// What the pieces so far have changed.
-    pending: Delta,
+    /// What the pieces of an instant have changed: all but the latest, and the latest.
+    pending: Bag,
+    latest: Delta,
     /// The version of the static graphs when the query version began.
     first_statics: u64,
     /// The version of the static graphs that was last supplied.
@@ -69,7 +73,8 @@ impl GraphEvaluator {
             } else {
                 u64::MAX
             },
-            pending: Delta::new(),
+            pending: Bag::default(),
+            latest: Delta::new(),
             flow,
             output,
             first_statics: start.statics,
@@ -164,24 +169,25 @@ impl Evaluator for GraphEvaluator {
             // A subgroup that is built anew takes the tables before their changes to be the instant before. So the
             // changes of a wanted instant must come in one piece.
             Output::Members(_) if is_wanted => self.move_tables(schedule, instant, u64::MAX)?,
-            _ => self.move_tables(schedule, instant, self.piece)?,
+            _ if is_wanted || self.piece == u64::MAX => self.move_tables(schedule, instant, self.piece)?,
+            _ => self.move_tables(schedule, instant, self.piece.min(FILLING_PIECE))?,
         }
         let is_there = self.contents.applied[..] == instant.holds[..];
         if let Output::Members(members) = &mut self.output {
             let is_stepped = members.step(&mut self.flow, instant.cursor);
             return Ok(is_stepped && is_there);
         }
-        let mut changes = self.flow.step(instant.cursor, Vec::new())?;
-        if !self.pending.is_empty() {
-            changes.append(&mut self.pending);
-            changes = consolidate(changes);
-        }
-        self.pending = changes;
+        let changes = self.flow.step(instant.cursor, Vec::new())?;
+        self.pending.apply(std::mem::replace(&mut self.latest, changes));
         Ok(is_there)
     }
 
     fn emit(&mut self, instant: &Instant, is_wanted: bool) -> Result<Option<GraphResult>, Failure> {
-        let changes = std::mem::take(&mut self.pending);
+        let mut changes = std::mem::take(&mut self.latest);
+        if self.pending.len() > 0 {
+            self.pending.apply(changes);
+            changes = std::mem::take(&mut self.pending).to_delta();
+        }
         let (kind, table) = match &mut self.output {
             Output::Results(emitter) => emitter.emit(changes, is_wanted, &self.flow.dictionary)?,
             Output::Members(members) => return members.emit(&mut self.flow, instant.cursor, is_wanted).map(Some),
@@ -216,10 +222,11 @@ impl Evaluator for GraphEvaluator {
             Output::Members(members) => (0, members.rows()),
         };
         let source_rows: usize = sources.iter().map(|source| as_rows(source.bytes())).sum();
-        self.flow.other_rows = self.contents.rows() + own_rows + self.pending.len() + source_rows;
+        self.flow.other_rows = self.contents.rows() + own_rows + self.pending.len() + self.latest.len() + source_rows;
         self.flow.sweep(subgroup_rows, |marks| {
             marks.mark(sources.iter().flat_map(|source| source.items.iter()).flatten());
-            marks.mark(self.pending.iter().flat_map(|(row, _)| row));
+            self.pending.mark(marks);
+            marks.mark(self.latest.iter().flat_map(|(row, _)| row));
             self.contents.mark(marks);
             match &self.output {
                 Output::Results(emitter) => emitter.mark(marks),

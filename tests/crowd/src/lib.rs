@@ -1,7 +1,11 @@
 //! Workloads of very many queries. Everything here panics on failure.
 
+mod alone;
 pub mod drivers;
 pub mod registry;
+pub mod shapes;
+
+pub use alone::{alone, essence};
 
 use gridtide_client::{Client, Publisher};
 use gridtide_model::EventBatch;

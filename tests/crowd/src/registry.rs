@@ -33,11 +33,6 @@ pub fn query(number: usize) -> QueryDefinition {
     )
 }
 
-/// As [`query`], but for something that never comes up in the streams.
-pub fn idle_query(number: usize) -> QueryDefinition {
-    definition(number, 20_000_000 + number as u64, 7_000_000 + number)
-}
-
 fn definition(number: usize, code: u64, category: usize) -> QueryDefinition {
     let (pair, organisation) = (number % PAIRS, format!("<https://graph.ir.ee/organizations/ee-{code}>"));
     let memberships = format!("FROM STREAM <memberships-{pair}>");
@@ -67,11 +62,21 @@ fn definition(number: usize, code: u64, category: usize) -> QueryDefinition {
     }
 }
 
-/// One stream's events: 96 triples a second of memberships, or 114 of organisations.
+/// One stream's events.
 pub struct Stream {
     pub name: String,
     pub events: EventBatch,
     per_second: usize,
+}
+
+impl Stream {
+    pub fn new(name: &str, events: EventBatch, per_second: usize) -> Stream {
+        Stream {
+            name: name.to_owned(),
+            events,
+            per_second,
+        }
+    }
 }
 
 pub fn events(kind: RegistryStream, seed: u64, per_second: f64) -> impl Iterator<Item = Event> {
@@ -90,6 +95,7 @@ pub fn events(kind: RegistryStream, seed: u64, per_second: f64) -> impl Iterator
     })
 }
 
+/// Each has 96 triples a second of memberships, or 114 of organisations.
 pub fn streams(seconds: usize) -> Vec<Stream> {
     let kinds = [
         ("memberships", RegistryStream::Memberships, 1),

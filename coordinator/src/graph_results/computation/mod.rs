@@ -1,10 +1,11 @@
 //! Keeps the results of one query version of a graph query coming, through one job after another.
 //!
 //! [`supervision`] starts the jobs, [`reports`] takes in their results and failures, and [`checkpoints`] says where a new
-//! leader could go on.
+//! leader could go on. [`stopgap`] keeps an old job going while a new template fills its windows.
 
 mod checkpoints;
 mod reports;
+mod stopgap;
 mod supervision;
 
 pub(super) use supervision::Capacity;
@@ -24,6 +25,7 @@ use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::QueryVersionId;
 use reports::BindingFailure;
 use std::collections::BTreeMap;
+use stopgap::Stopgap;
 
 /// A replay stops while this much waits for its reader.
 const REPLAY_BYTES: usize = 1 << 20;
@@ -44,6 +46,7 @@ pub(super) struct Replay {
 }
 
 /// One of the query's streams.
+#[derive(Clone)]
 struct Input {
     stream: StreamId,
     /// The id that the query version has in this stream.
@@ -55,8 +58,9 @@ struct Input {
 pub(crate) struct GraphComputation {
     pub(super) query_version: QueryVersionId,
     pub(super) scope: Scope,
-    /// None for a live computation.
+    /// Neither is set for a live computation.
     pub(super) replay: Option<Replay>,
+    stopgap: Option<Stopgap>,
     inputs: Vec<Input>,
     pub(super) log: GraphLog,
     /// No result is still to come that is from before this barrier.
@@ -100,6 +104,7 @@ impl GraphComputation {
                 Scope::Own
             },
             replay: None,
+            stopgap: None,
             inputs: epoch.parts.iter().map(input_of).collect(),
             log: GraphLog::starting_at(epoch.checkpoint(), None),
             passed: epoch.passed(),
@@ -198,10 +203,14 @@ impl GraphComputation {
         self.next_worker = Some(worker);
     }
 
-    /// Ends the jobs if they would miss one of the queries that it should compute. Returns what a job must compute now, or
-    /// None if no query has any result to come.
+    /// What a job must compute now. None if no query has any result to come.
+    fn wanted_mode(&self, registry: &Registry) -> Option<ExecutionMode> {
+        ExecutionMode::of(&self.scope, self.query_version.query(), self.reached(), registry)
+    }
+
+    /// Ends the jobs if they would miss one of the queries that it should compute. Returns the wanted mode.
     fn update_mode(&mut self, registry: &Registry, post: &mut Post) -> Option<ExecutionMode> {
-        let wanted = ExecutionMode::of(&self.scope, self.query_version.query(), self.reached(), registry);
+        let wanted = self.wanted_mode(registry);
         let is_served = match (&self.script, &wanted) {
             (Some(script), Some(wanted)) => script.mode.serves(wanted),
             _ => false,

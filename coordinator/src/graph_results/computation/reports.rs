@@ -34,13 +34,19 @@ impl GraphComputation {
         max_bytes: usize,
         context: &mut Context,
     ) {
-        self.update_mode(context.registry, context.post);
+        if self.stopgap.is_none() {
+            self.update_mode(context.registry, context.post);
+        }
         let Some(job) = self.jobs.get_mut(id) else { return };
         let before = self.log.through;
         let mut results = Vec::new();
         let outcome = job.report(worker, report, &mut results, context);
         let is_partitioned = job.is_partitioned();
         let progress = job.progress().cloned();
+        let has_failure = |result: &GraphResult| result.members.iter().any(|part| !part.failure.is_empty());
+        if self.stopgap.is_some() && (outcome.is_err() || results.iter().any(has_failure)) {
+            return self.jobs.stop(context.post);
+        }
         for result in results {
             self.take_result(result, context);
         }

@@ -39,6 +39,9 @@ impl GraphComputation {
             .filter(|query| query.id() == id.query());
         let epoch = query.and_then(|query| Epoch::find(query, id.epoch, context.catalogue, context.cluster_status));
         let Some(epoch) = epoch else { return false };
+        if self.stopgap.is_some() {
+            return self.supervise_stopgap(context);
+        }
 
         self.forget_recorded_failures(registry);
         self.note_passed_barriers(registry);

@@ -80,6 +80,7 @@ pub(super) fn follower(
             reader,
             until: GraphCursor::given(until)?,
             since: Some(since),
+            prefix: options.prefix.clone(),
             ..GraphRead::default()
         };
         Ok(Box::new(GraphGroupFollower::new(id, read, cursor, options.clone())))
