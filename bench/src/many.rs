@@ -45,7 +45,9 @@ pub fn run(flags: &Flags, gridtide: &Gridtide) {
 async fn measure(count: usize, seconds: usize, streams: &[Stream], gridtide: &Gridtide) {
     let mut cluster = Cluster::start(&gridtide.with_variable("GRIDTIDE_LOG", "info"), &NODES);
     let own = client(&cluster);
-    own.create_stream(STREAM, StreamSettings::default()).await.expect("the name is free");
+    own.create_stream(STREAM, StreamSettings::default())
+        .await
+        .expect("the name is free");
     let leads = |cluster: &Cluster| cluster.log().matches("leads the cluster in term").count();
     let led = leads(&cluster);
     let (registration, slowest_status) = register_while_asking(&cluster, count).await;
@@ -107,7 +109,9 @@ async fn pace(client: &Client, feeder: &mut Feeder<'_>, streams: &[Stream], seco
     let send = async {
         for second in 0..seconds {
             tokio::time::sleep_until((began + Duration::from_secs(second as u64)).into()).await;
-            feeder.feed(FILLING_SECONDS + second..FILLING_SECONDS + second + 1).await;
+            feeder
+                .feed(FILLING_SECONDS + second..FILLING_SECONDS + second + 1)
+                .await;
         }
         tokio::time::sleep(Duration::from_secs(2)).await;
     };
@@ -131,7 +135,12 @@ async fn pace(client: &Client, feeder: &mut Feeder<'_>, streams: &[Stream], seco
 
 /// Half of the sample is spread over all queries, and half over those that have had results.
 async fn check_sample(client: &Client, count: usize, streams: &[Stream]) {
-    let number_of = |name: &str| name.rsplit('/').next().and_then(|last| last.parse().ok()).expect("it is numbered");
+    let number_of = |name: &str| {
+        name.rsplit('/')
+            .next()
+            .and_then(|last| last.parse().ok())
+            .expect("it is numbered")
+    };
     let mut shared = Collector::default();
     let mut subscription = client.subscribe_all(request("", Start::Oldest, true));
     while let Some(responses) = subscription.next().await.expect("the cluster serves") {
@@ -142,6 +151,9 @@ async fn check_sample(client: &Client, count: usize, streams: &[Stream]) {
     let sample: BTreeSet<usize> = (0..count).step_by(step(count)).chain(with_results).collect();
     for number in sample {
         let found = shared.1.remove(&number).unwrap_or_default();
-        assert!(essence(&found) == essence(&alone(&REGISTER.query(number).text, streams)), "query {number} differs");
+        assert!(
+            essence(&found) == essence(&alone(&REGISTER.query(number).text, streams)),
+            "query {number} differs"
+        );
     }
 }

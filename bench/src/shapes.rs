@@ -27,7 +27,10 @@ pub async fn run(gridtide: &Gridtide) {
         let workers = median(rounds.iter().map(|cost| cost.workers).collect());
         let all = median(rounds.iter().map(|cost| cost.all_nodes).collect());
         let ratio = all / *plainest.get_or_insert(all);
-        println!("{name:<15} {:>8} {workers:>11.2} {all:>13.2} {ratio:>18.2}", rounds[0].results);
+        println!(
+            "{name:<15} {:>8} {workers:>11.2} {all:>13.2} {ratio:>18.2}",
+            rounds[0].results
+        );
     }
 }
 
@@ -50,7 +53,8 @@ async fn measure(shape: usize, streams: &[Stream], gridtide: &Gridtide) -> Cost 
     };
     register(&client, (0..if is_list { QUERIES / 10 } else { QUERIES }).map(query)).await;
     catch_up(&client).await;
-    let used = || ["worker", "coordinator", "ingest"].map(|role| readings(&cluster, role, cpu_seconds).iter().sum::<f64>());
+    let used =
+        || ["worker", "coordinator", "ingest"].map(|role| readings(&cluster, role, cpu_seconds).iter().sum::<f64>());
     let before = used();
     Feeder::new(&client, streams).feed(0..SECONDS).await;
     let mut results = 0;

@@ -3,7 +3,7 @@
 use crate::support::{Feed, Trips, assert_same, gridtide};
 use gridtide_crowd::registry::Feeder;
 use gridtide_crowd::shapes::{Register, SHAPES};
-use gridtide_crowd::{alone, essence, catch_up, client, drivers, register, request};
+use gridtide_crowd::{alone, catch_up, client, drivers, essence, register, request};
 use gridtide_display::deliver_all;
 use gridtide_model::GraphResult;
 use gridtide_proto::v1::{QueryDefinition, Start};
@@ -36,7 +36,9 @@ fn many_graph_queries_give_what_they_give_alone_through_the_death_of_a_worker_an
 
 /// Registers `count` queries, and checks `checked` of them.
 fn graph_queries_survive(count: usize, checked: usize) {
-    let register_of = Register { companies: 2 * count / SHAPES.len() };
+    let register_of = Register {
+        companies: 2 * count / SHAPES.len(),
+    };
     let streams = [register_of.stream(400, 5 + count / 1000)];
     let query = |number: usize| register_of.query(number);
     let sample: BTreeSet<usize> = (0..2 * SHAPES.len())

@@ -1,7 +1,8 @@
 //! The results of a graph query in memory, and the last evaluation before them.
 
 use crate::jobs::{Logged, ResultLog};
-use gridtide_model::{BarrierId, GraphCursor, GraphResult, Millis, ResultKind};
+use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, MemberResult, Millis, ResultKind};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// What a result, or a member's part of one, takes besides its table.
@@ -13,6 +14,8 @@ pub(crate) struct Baseline {
     filling: Filling,
     /// The last evaluation up to the log's start.
     evaluation: Option<Arc<GraphResult>>,
+    /// Each member's latest part in the sparse evaluations up to there.
+    parts: imbl::OrdMap<BindingId, MemberResult>,
     /// Results up to this time are passed over, because retention has taken their windows.
     kept_after: Option<Millis>,
 }
@@ -51,9 +54,17 @@ impl Logged for GraphResult {
     }
 
     fn add_to_past(self: Arc<Self>, baseline: &mut Baseline) {
-        if is_evaluation(&self) {
-            baseline.evaluation = Some(self);
+        if !is_evaluation(&self) {
+            return;
         }
+        if self.is_sparse {
+            baseline
+                .parts
+                .extend(self.members.iter().map(|part| (part.binding(), part.clone())));
+        } else {
+            baseline.parts.clear();
+        }
+        baseline.evaluation = Some(self);
     }
 }
 
@@ -123,6 +134,45 @@ impl GraphLog {
     pub(super) fn at(&self, cursor: GraphCursor) -> Option<&Arc<GraphResult>> {
         let held = self.up_to(cursor).rfind(|result| is_evaluation(result));
         held.or(self.past.evaluation.as_ref())
+    }
+
+    /// The latest part of each of `wanted` in the sparse evaluations up to `cursor`. None if any has none there.
+    pub(super) fn latest_parts(
+        &self,
+        cursor: GraphCursor,
+        mut wanted: BTreeSet<BindingId>,
+    ) -> Option<Vec<MemberResult>> {
+        let mut parts = Vec::new();
+        let mut results = self.up_to(cursor).rev();
+        while !wanted.is_empty()
+            && let Some(result) = results.next()
+        {
+            if !result.is_sparse {
+                return None;
+            }
+            parts.extend(
+                result
+                    .members
+                    .iter()
+                    .filter(|part| wanted.remove(&part.binding()))
+                    .cloned(),
+            );
+        }
+        for binding in wanted {
+            parts.push(self.past.parts.get(&binding)?.clone());
+        }
+        parts.sort_unstable_by_key(|part| part.member);
+        Some(parts)
+    }
+
+    /// Forgets the parts of the bindings that are gone, once those are most.
+    pub(super) fn forget_parts(&mut self, bindings: usize, exists: impl Fn(BindingId) -> bool) {
+        if self.past.parts.len() > 2 * bindings {
+            self.past.parts = std::mem::take(&mut self.past.parts)
+                .into_iter()
+                .filter(|(id, _)| exists(*id))
+                .collect();
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::Reply;
 use crate::catalogue::next_epoch;
 use crate::jobs::{Attempt, Context, Purpose, cannot_recompute, gap_notice, has_failed, too_old};
 use crate::registry::Registry;
-use gridtide_model::{BarrierId, GraphCursor, GraphResult, Millis, ResultKind};
+use gridtide_model::{BarrierId, GraphCursor, GraphResult, MemberResult, Millis, ResultKind};
 use gridtide_node::{Now, Post};
 use std::sync::Arc;
 use tonic::Status;
@@ -233,10 +233,28 @@ impl PageStart<'_> {
             return has_results;
         }
         // A binding may have come after the last evaluation. A replay then evaluates it, if retention allows.
-        let has_current = log
-            .at(self.after)
-            .is_none_or(|evaluation| self.view.is_in(evaluation, self.registry));
+        let has_current = self
+            .evaluation(log, self.after)
+            .is_none_or(|evaluation| self.view.is_in(&evaluation, self.registry));
         has_current || self.is_too_old()
+    }
+
+    /// The last evaluation up to `cursor`. A sparse one is filled in for the reader's bindings, if that can be done.
+    fn evaluation(&self, log: &GraphLog, cursor: GraphCursor) -> Option<Arc<GraphResult>> {
+        let last = log.at(cursor)?;
+        let wanted = last
+            .is_sparse
+            .then(|| self.view.bindings(&self.read.prefix, self.registry));
+        let Some(members) = wanted.flatten().and_then(|wanted| log.latest_parts(cursor, wanted)) else {
+            return Some(last.clone());
+        };
+        Some(Arc::new(GraphResult {
+            members,
+            // A blank of no template says that this is the evaluation of a whole group.
+            blanks: vec![MemberResult::default()],
+            table: last.table.clone(),
+            ..**last
+        }))
     }
 
     fn is_served_by_replay(&self, replay: &GraphComputation) -> bool {
@@ -301,10 +319,10 @@ impl PageStart<'_> {
             page.revision = self.view.revision(self.epoch);
         }
         if self.read.wants_current
-            && let Some(evaluation) = log.at(from)
+            && let Some(evaluation) = self.evaluation(log, from)
         {
-            page.lacks_current = !self.view.is_in(evaluation, self.registry);
-            page.current = self.view.part(evaluation, self.registry);
+            page.lacks_current = !self.view.is_in(&evaluation, self.registry);
+            page.current = self.view.part(&evaluation, self.registry);
         }
     }
 
@@ -379,7 +397,8 @@ impl PageStart<'_> {
             return None;
         }
         let part = self.view.part(result, self.registry)?;
-        let is_skipped = self.read.skips_quiet && part.kind == ResultKind::Quiet;
+        let is_no_result = part.kind == ResultKind::Baseline && result.kind != ResultKind::Baseline;
+        let is_skipped = is_no_result || self.read.skips_quiet && part.kind == ResultKind::Quiet;
         (!is_skipped).then_some(part)
     }
 

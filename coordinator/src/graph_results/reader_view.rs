@@ -12,8 +12,11 @@ use crate::jobs::{readable_query, removed, too_old};
 use crate::registry::{Membership, RegisteredQuery, Registry};
 use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, MemberResult, QueryId};
 use gridtide_proto::internal::{Catalogue, Cut, GraphEntry, Opening, QueryEntry};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use tonic::Status;
+
+const MAX_LISTED_MEMBERS: usize = 10_000;
 
 /// One reader's view of the entry that its next results come from.
 pub(super) struct ReaderView<'a> {
@@ -212,6 +215,23 @@ impl<'a> ReaderView<'a> {
                 .filter(|needs| needs.opening() == Opening::Filled)
                 .map(|_| query_version.barrier()),
         }
+    }
+
+    /// The bindings that the reader wants. Of a whole group, those are the running queries with `prefix`. None if those are
+    /// too many to go through on the core's thread.
+    pub fn bindings(&self, prefix: &str, registry: &Registry) -> Option<BTreeSet<BindingId>> {
+        if let Scope::Binding(id) = self.scope {
+            return Some([id].into());
+        }
+        let mut members = registry.members(self.entry.id(), prefix);
+        let memberships = members
+            .by_ref()
+            .take(MAX_LISTED_MEMBERS)
+            .map(|(_, query)| query.current());
+        let running =
+            memberships.filter(|membership| membership.is_open() && membership.query_group == self.entry.id());
+        let bindings = running.map(|membership| membership.binding).collect();
+        members.next().is_none().then_some(bindings)
     }
 
     /// Whether an evaluation of the entry has all the bindings that the reader wants.

@@ -91,6 +91,7 @@ impl From<internal::GraphResult> for GraphResult {
             members: result.members.into_iter().map(MemberResult::from).collect(),
             barrier: BarrierId(result.barrier),
             members_as_of: BarrierId(result.members_as_of),
+            is_sparse: result.is_sparse,
         }
     }
 }
@@ -106,6 +107,7 @@ impl From<GraphResult> for internal::GraphResult {
             members: result.members.into_iter().map(internal::MemberResult::from).collect(),
             barrier: result.barrier.0,
             members_as_of: result.members_as_of.0,
+            is_sparse: result.is_sparse,
         }
     }
 }

@@ -34,6 +34,9 @@ pub struct GraphResult {
     pub blanks: Vec<MemberResult>,
     /// From a query group: the members whose results differ from their template's blank, in order.
     pub members: Vec<MemberResult>,
+    /// From a query group: the members that are not listed have the rows that they had, and no result. A member is listed
+    /// at the first instant after it has joined, with a part of the kind [`ResultKind::Baseline`] if that is no result.
+    pub is_sparse: bool,
     /// The last barrier before the instant.
     pub barrier: BarrierId,
     /// From a query group: the catalogue's index up to which the runner knew the members.

@@ -19,6 +19,11 @@ pub struct Zone {
 }
 
 impl Zone {
+    /// Empty for UTC.
+    pub fn name(&self) -> &str {
+        self.rules.as_ref().and_then(TimeZone::iana_name).unwrap_or_default()
+    }
+
     /// The zone with an IANA name, such as `America/New_York`.
     pub fn named(name: &str) -> Result<Zone, String> {
         if name.eq_ignore_ascii_case("UTC") {

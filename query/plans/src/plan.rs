@@ -7,6 +7,7 @@ use gridtide_language::graph::{Emission, GraphQuery, Windowing};
 use gridtide_language::sql::{SqlQuery, TableRead, is_sql, parse_sql};
 use gridtide_rdf::statics::{StaticGraph, select};
 use gridtide_sparql::{QueryGroupPlan, graph_warnings, window_warnings};
+use gridtide_sql::SqlTemplate;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -16,6 +17,8 @@ pub(crate) enum Kind {
     /// Graph queries over the same windows, which one runner evaluates together.
     Group(Arc<QueryGroupPlan>),
     Sql(Arc<SqlQuery>),
+    /// SQL queries that differ only in their constants.
+    SqlGroup(Arc<SqlTemplate>),
 }
 
 pub struct Plan {
@@ -43,15 +46,19 @@ impl Plan {
             let plan = gridtide_sparql::Plan::parse(text)?;
             return Ok(Plan::of_graph(&plan, Kind::Graph(plan.clone())));
         }
-        let query = parse_sql(text)?;
-        Ok(Arc::new(Plan {
+        let query = Arc::new(parse_sql(text)?);
+        Ok(Plan::of_sql(&query, Kind::Sql(query.clone())))
+    }
+
+    fn of_sql(query: &SqlQuery, kind: Kind) -> Arc<Plan> {
+        Arc::new(Plan {
             streams: query.streams.clone(),
             into: None,
             form: Form::Select,
             variables: query.columns.iter().map(|column| column.name.clone()).collect(),
             emission: query.emission,
-            kind: Kind::Sql(Arc::new(query)),
-        }))
+            kind,
+        })
     }
 
     /// The plan of a graph query that has been parsed.
@@ -63,6 +70,9 @@ impl Plan {
     /// The plan of a query group, from one query of each template. They must all have a [`Likeness`] and agree in its
     /// query group, and there must be one at least.
     pub fn of_group(examples: &[Arc<Plan>]) -> Arc<Plan> {
+        if let Some(query) = examples[0].sql() {
+            return Plan::of_sql(query, Kind::SqlGroup(Arc::new(SqlTemplate::new(query))));
+        }
         let examples: Vec<_> = examples.iter().filter_map(|example| example.graph().cloned()).collect();
         let group = QueryGroupPlan::new(&examples);
         Plan::of_graph(&group.plan, Kind::Group(group.clone()))
@@ -84,7 +94,7 @@ impl Plan {
         match &self.kind {
             Kind::Graph(plan) => Some(plan),
             Kind::Group(group) => Some(&group.plan),
-            Kind::Sql(_) => None,
+            Kind::Sql(_) | Kind::SqlGroup(_) => None,
         }
     }
 
@@ -97,6 +107,7 @@ impl Plan {
     pub fn sql(&self) -> Option<&Arc<SqlQuery>> {
         match &self.kind {
             Kind::Sql(query) => Some(query),
+            Kind::SqlGroup(template) => Some(&template.common),
             Kind::Graph(_) | Kind::Group(_) => None,
         }
     }
@@ -106,6 +117,7 @@ impl Plan {
             Kind::Graph(plan) => &plan.query.text,
             Kind::Group(group) => &group.plan.query.text,
             Kind::Sql(query) => &query.text,
+            Kind::SqlGroup(template) => &template.common.text,
         }
     }
 
@@ -119,6 +131,7 @@ impl Plan {
             Kind::Graph(plan) => plan.query.windowing(),
             Kind::Group(group) => group.plan.query.windowing(),
             Kind::Sql(query) => query.windowing(),
+            Kind::SqlGroup(template) => template.common.windowing(),
         }
     }
 
@@ -171,6 +184,11 @@ impl Plan {
         self.sql().is_some_and(|query| query.crossings.is_some())
     }
 
+    /// Whether the runners of a query group leave out the instants at which none of their members has a result.
+    pub fn skips_instants(&self) -> bool {
+        matches!(&self.kind, Kind::SqlGroup(template) if template.follows_events())
+    }
+
     /// Whether each result stands alone, as under RSTREAM.
     pub fn emits_whole(&self) -> bool {
         self.emission == Emission::Whole
@@ -180,21 +198,28 @@ impl Plan {
     pub fn is_partitioned(&self) -> bool {
         match &self.kind {
             Kind::Graph(plan) => plan.is_partitioned(),
-            Kind::Group(_) => false,
+            Kind::Group(_) | Kind::SqlGroup(_) => false,
             Kind::Sql(query) => gridtide_sql::can_be_partitioned(query),
         }
     }
 
     /// None if the query shares nothing with those of other texts.
     pub fn likeness(&self) -> Option<Likeness> {
-        self.graph()?.likeness()
+        let Some(query) = self.sql() else {
+            return self.graph()?.likeness();
+        };
+        if gridtide_sql::unshared_because(query).is_some() {
+            return None;
+        }
+        let template = SqlTemplate::new(query);
+        Some(Likeness::of_whole_group(template.key(), template.constants()))
     }
 
     /// Why the query must be computed on its own, if it must.
     pub fn unshared_because(&self) -> Option<&'static str> {
         match self.graph() {
             Some(plan) => plan.unshared_because(),
-            None => Some("an SQL query shares only with those of the very same text"),
+            None => gridtide_sql::unshared_because(self.sql()?),
         }
     }
 
@@ -202,7 +227,7 @@ impl Plan {
     pub fn shared_steps(&self) -> Option<(usize, usize)> {
         match &self.kind {
             Kind::Group(group) => Some(group.steps()),
-            Kind::Graph(_) | Kind::Sql(_) => None,
+            Kind::Graph(_) | Kind::Sql(_) | Kind::SqlGroup(_) => None,
         }
     }
 
@@ -212,6 +237,7 @@ impl Plan {
             Kind::Graph(plan) => plan.explain(),
             Kind::Group(group) => group.plan.explain(),
             Kind::Sql(query) => gridtide_sql::explain(query),
+            Kind::SqlGroup(template) => gridtide_sql::explain(&template.common),
         }
     }
 
@@ -222,6 +248,7 @@ impl Plan {
             Kind::Group(group) => graph_warnings(&group.plan, streams, graphs),
             Kind::Sql(query) if query.crossings.is_some() => Vec::new(),
             Kind::Sql(query) => [window_warnings(&query.windows, streams), query.warnings.clone()].concat(),
+            Kind::SqlGroup(template) => window_warnings(&template.common.windows, streams),
         }
     }
 }

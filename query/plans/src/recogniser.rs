@@ -4,6 +4,7 @@ use crate::{Likeness, Plan};
 use foldhash::HashMap;
 use gridtide_language::QueryError;
 use gridtide_language::graph::{Stencil, silhouette, with_deep_stack};
+use gridtide_language::sql::is_sql;
 use std::sync::Arc;
 
 /// After learning from this many texts, the recogniser forgets everything.
@@ -24,6 +25,8 @@ pub struct Recogniser {
     /// The stencils by their silhouette. A silhouette that has been seen only once has no stencil, since most never
     /// come again.
     known: HashMap<u64, Vec<(Stencil, Arc<Example>)>>,
+    /// The examples of SQL, which is always parsed, by the key of their query group.
+    known_sql: HashMap<String, Arc<Example>>,
     /// How many texts have been learnt from.
     count: usize,
 }
@@ -44,6 +47,9 @@ fn parse(text: &str) -> Result<Example, QueryError> {
 impl Recogniser {
     /// Returns an example of the query, and the query's own constants.
     pub fn recognise(&mut self, text: &str) -> Result<(Arc<Example>, Vec<String>), QueryError> {
+        if is_sql(text) {
+            return Ok(self.recognise_sql(parse(text)?));
+        }
         let key = (text.len() <= MAX_TEXT_BYTES).then(|| silhouette(text));
         if let Some(key) = key
             && let Some(found) = self.look_up(key, text)
@@ -59,6 +65,28 @@ impl Recogniser {
             None => Vec::new(),
         };
         Ok((example, constants))
+    }
+
+    fn recognise_sql(&mut self, parsed: Example) -> (Arc<Example>, Vec<String>) {
+        let Some(Likeness {
+            query_group, constants, ..
+        }) = parsed.likeness.clone()
+        else {
+            return (Arc::new(parsed), Vec::new());
+        };
+        if self.known_sql.len() >= MAX_KNOWN {
+            self.known_sql.clear();
+        }
+        if parsed.plan.text().len() > MAX_TEXT_BYTES {
+            return (Arc::new(parsed), constants);
+        }
+        (
+            self.known_sql
+                .entry(query_group)
+                .or_insert_with(|| Arc::new(parsed))
+                .clone(),
+            constants,
+        )
     }
 
     /// The example of the first known stencil that `text` fits, and the constants that the stencil reads from `text`.

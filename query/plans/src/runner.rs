@@ -6,12 +6,13 @@ use gridtide_model::{GraphCursor, GraphResult, WindowSize};
 use gridtide_rdf::projected_batch::ProjectedBatch;
 use gridtide_rdf::statics::StaticGraph;
 use gridtide_sparql::GraphEvaluator;
-use gridtide_sql::{CrossingsEvaluator, SqlEvaluator};
+use gridtide_sql::{CrossingsEvaluator, SqlEvaluator, SqlGroupEvaluator};
 use std::collections::BTreeMap;
 
 pub enum Runner {
     Graph(Box<gridtide_instants::Runner<GraphEvaluator>>),
     Sql(Box<gridtide_instants::Runner<SqlEvaluator>>),
+    SqlGroup(Box<gridtide_instants::Runner<SqlGroupEvaluator>>),
     Crossings(Box<gridtide_instants::Runner<CrossingsEvaluator>>),
 }
 
@@ -21,6 +22,7 @@ macro_rules! any {
         match $any {
             Runner::Graph($runner) => $body,
             Runner::Sql($runner) => $body,
+            Runner::SqlGroup($runner) => $body,
             Runner::Crossings($runner) => $body,
         }
     };
@@ -34,6 +36,10 @@ impl Runner {
         match &plan.kind {
             Kind::Graph(plan) => of_graph(GraphEvaluator::new(plan, start, budget)),
             Kind::Group(group) => of_graph(GraphEvaluator::shared(group, start, budget)),
+            Kind::SqlGroup(template) => {
+                let evaluator = SqlGroupEvaluator::new(template, start, budget);
+                Runner::SqlGroup(Box::new(gridtide_instants::Runner::new(evaluator, windowing, start)))
+            }
             Kind::Sql(query) => {
                 if let Some(rules) = &query.crossings {
                     let evaluator = CrossingsEvaluator::new(query, rules, start, budget);
@@ -96,7 +102,11 @@ impl Runner {
     pub fn take_membership_update(&mut self, update: MembershipUpdate) -> Result<(), Failure> {
         match self {
             Runner::Graph(runner) => runner.evaluator.take_membership_update(update),
-            Runner::Sql(_) | Runner::Crossings(_) => Err(Failure("an SQL query has no members".to_owned())),
+            Runner::SqlGroup(runner) => {
+                runner.evaluator.take_membership_update(update);
+                Ok(())
+            }
+            Runner::Sql(_) | Runner::Crossings(_) => Err(Failure("only a query group has members".to_owned())),
         }
     }
 
@@ -109,7 +119,7 @@ impl Runner {
     pub fn terms(&self) -> usize {
         match self {
             Runner::Graph(runner) => runner.evaluator.terms(),
-            Runner::Sql(_) | Runner::Crossings(_) => 0,
+            Runner::Sql(_) | Runner::SqlGroup(_) | Runner::Crossings(_) => 0,
         }
     }
 }

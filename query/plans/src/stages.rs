@@ -21,6 +21,9 @@ impl Selector {
             Kind::Graph(plan) => of_graph(plan),
             Kind::Group(group) => of_graph(&group.plan),
             Kind::Sql(query) => Selector::Sql(Box::new(gridtide_sql::Selector::new(query, source, shares))),
+            Kind::SqlGroup(template) => {
+                Selector::Sql(Box::new(gridtide_sql::Selector::new(&template.common, source, shares)))
+            }
         }
     }
 
@@ -48,7 +51,7 @@ impl Gatherer {
         }
         match &plan.kind {
             Kind::Graph(plan) => Some(Gatherer::Graph(Box::new(gridtide_sparql::Gatherer::new(plan, budget)?))),
-            Kind::Group(_) => None,
+            Kind::Group(_) | Kind::SqlGroup(_) => None,
             Kind::Sql(query) if query.crossings.is_some() => Some(Gatherer::Crossings {
                 shares: shares as usize,
             }),

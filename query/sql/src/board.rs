@@ -110,6 +110,11 @@ impl Board {
         self.tree.len()
     }
 
+    #[inline]
+    pub fn limit(&self) -> Option<usize> {
+        self.limit
+    }
+
     /// Whether there are too few rows to fill the limit.
     #[inline]
     pub fn is_short(&self) -> bool {
@@ -122,7 +127,7 @@ impl Board {
 }
 
 /// One change for each row that has any left, in the rows' order.
-fn consolidated(mut changes: Vec<Copies>) -> Vec<Copies> {
+pub(crate) fn consolidated(mut changes: Vec<Copies>) -> Vec<Copies> {
     changes.sort_by(|one, other| other.cmp(one));
     changes.dedup_by(|later, kept| {
         let is_same = later == kept;

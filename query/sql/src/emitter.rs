@@ -44,20 +44,30 @@ impl Emitter {
         if changes.is_empty() && is_wanted && self.follows_events {
             return Ok(None);
         }
-        self.result_of(&changes, board, is_wanted)
+        self.result_of(&changes, board.rows(), is_wanted)
     }
 
-    fn result_of(
+    /// As [`Emitter::emit`], where nothing but the changes is known. That does for ISTREAM and DSTREAM, and for no rows.
+    pub fn emit_changes(&mut self, changes: &[Copies], is_wanted: bool) -> Result<Option<GraphResult>, Failure> {
+        self.result_of(changes, std::iter::empty(), is_wanted)
+    }
+
+    /// Under RSTREAM: the rows of the last result.
+    pub fn rows(&self) -> Bytes {
+        self.table.clone()
+    }
+
+    fn result_of<'a>(
         &mut self,
         changes: &[Copies],
-        board: &Board,
+        rows: impl Iterator<Item = &'a Copies>,
         is_wanted: bool,
     ) -> Result<Option<GraphResult>, Failure> {
         let before = self.table.clone();
         let table = match self.emission {
             Emission::Whole if changes.is_empty() => before.clone(),
             Emission::Whole => {
-                self.table = self.encode(board.rows())?;
+                self.table = self.encode(rows)?;
                 self.table.clone()
             }
             _ if !is_wanted => Bytes::new(),

@@ -5,8 +5,10 @@
 
 use crate::aggregate::State;
 use crate::row::Copies;
+use crate::sharing::Argument;
 use foldhash::fast::RandomState;
 use gridtide_cells::expression::{Inputs, Value};
+use gridtide_cells::regions::{Coord, Location};
 use gridtide_instants::{Archive, Kept};
 use gridtide_language::graph::Extent;
 use gridtide_language::sql::{AggregateFunction, Figure, Route, SqlQuery};
@@ -15,6 +17,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 /// Encoded values. Two cells, or a hexagon and a number, fit in place.
 pub(crate) type Key = SmallVec<[u8; 24]>;
@@ -71,10 +74,16 @@ pub(crate) struct Groups {
     /// What long keys and the states take besides their own size.
     heap_bytes: isize,
     row_bytes: usize,
+    /// For a member of a template: what it has for the parameters among the figures.
+    arguments: Arc<[Argument]>,
 }
 
 impl Groups {
     pub fn new(query: &SqlQuery) -> Groups {
+        Groups::with_arguments(query, Arc::default())
+    }
+
+    pub fn with_arguments(query: &SqlQuery, arguments: Arc<[Argument]>) -> Groups {
         let mut measures = Vec::new();
         let mut first_measures = Vec::new();
         let mut single_rows = 0;
@@ -102,6 +111,7 @@ impl Groups {
             changed: Vec::new(),
             heap_bytes: 0,
             row_bytes: 0,
+            arguments,
         };
         if groups.has_keyless {
             let slot = groups.slot_for(&[]);
@@ -251,6 +261,10 @@ impl Groups {
         self.groups.len()
     }
 
+    pub fn key(&self, slot: Slot) -> &[u8] {
+        &self.groups[slot.0 as usize].key
+    }
+
     #[inline]
     pub fn events(&self, slot: Slot) -> u64 {
         self.groups[slot.0 as usize].events
@@ -328,6 +342,13 @@ pub(crate) struct Figures<'a> {
 }
 
 impl Figures<'_> {
+    fn argument(&self, input: usize) -> Option<&Argument> {
+        let Figure::Parameter(number) = self.figures[input] else {
+            return None;
+        };
+        Some(&self.groups.arguments[number])
+    }
+
     /// The index of the group that has this scan's figures.
     #[inline(always)]
     fn index_for(&self, scan: usize) -> usize {
@@ -369,6 +390,37 @@ impl Inputs for Figures<'_> {
                 let state = &groups.states[self.index_for(scan) * groups.measures.len() + measure];
                 state.value(groups.measures[measure].function).unwrap_or_default()
             }
+            Figure::Parameter(number) => groups.arguments[number].value(),
+        }
+    }
+
+    fn locate(&self, input: usize, point: Coord) -> Option<Location> {
+        self.argument(input)?.locate(point)
+    }
+
+    fn list(&self, input: usize) -> &[Value] {
+        self.argument(input).map_or(&[], Argument::list)
+    }
+}
+
+/// The figures of a group whose key is its whole row, as in a query without `GROUP BY`.
+pub(crate) struct KeyAlone<'a> {
+    pub key: &'a [u8],
+    pub figures: &'a [Figure],
+}
+
+impl Inputs for KeyAlone<'_> {
+    fn get(&self, input: usize) -> Value {
+        match self.figures[input] {
+            Figure::Key(place) => part_of(self.key, place),
+            _ => Value::Null,
+        }
+    }
+
+    fn number(&self, input: usize) -> Option<Decimal> {
+        match self.get(input) {
+            Value::Number(number) => Some(number),
+            _ => None,
         }
     }
 }

@@ -33,7 +33,7 @@ impl EqualityIndex {
 /// Values that compare as equal have the same hash: a number is equal to a double, and to a text that spells it. None if
 /// any is NULL, which equals nothing.
 #[inline]
-fn hash_of(values: impl Iterator<Item = Value>) -> Option<u64> {
+pub(crate) fn hash_of(values: impl Iterator<Item = Value>) -> Option<u64> {
     let mut hasher = FixedState::default().build_hasher();
     for value in values {
         match &value {

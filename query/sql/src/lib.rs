@@ -7,7 +7,8 @@
 //! 3. With several shares, each reports how its own best rows have changed, and a [`Gatherer`] ranks them all.
 //!
 //! A scan with tables gets an event's values in place of its key, and the worker's `joiner` finds its groups. `crossings`
-//! has the same selector, and then a [`CrossingsEvaluator`] in place of windows and groups.
+//! has the same selector, and then a [`CrossingsEvaluator`] in place of windows and groups. Queries that differ only in
+//! their constants are evaluated together, in `sharing`.
 //!
 //! A *share* is one worker's part of the keys. An instant is *wanted* if its result is to be given; the last one before
 //! those is evaluated as a *baseline*, which the first result is compared with.
@@ -28,7 +29,9 @@ mod items;
 mod joiner;
 mod ranking;
 mod row;
+mod scans;
 mod selector;
+mod sharing;
 mod tables;
 mod window;
 
@@ -37,8 +40,10 @@ pub use evaluator::SqlEvaluator;
 pub use explain::explain;
 pub use gatherer::Gatherer;
 pub use selector::Selector;
+pub use sharing::{SqlGroupEvaluator, SqlTemplate, unshared_because};
 
 use gridtide_cells::expression::Environment;
+use gridtide_instants::{Failure, Kept};
 use gridtide_language::graph::Extent;
 use gridtide_language::sql::{Route, SqlQuery};
 use gridtide_language::{Geography, parse_geography};
@@ -54,6 +59,17 @@ pub fn can_be_partitioned(query: &SqlQuery) -> bool {
 pub fn follows_events(query: &SqlQuery) -> bool {
     let has_no_step = |extent: Extent| matches!(extent, Extent::Moving { .. } | Extent::All { step: None });
     query.windows.iter().any(|window| has_no_step(window.extent))
+}
+
+fn check_memory(bytes: usize, max_bytes: usize) -> Kept {
+    if bytes > max_bytes {
+        return Err(Failure(format!(
+            "it needs more than its budget of {} MB of memory on one worker; shorten its windows, have fewer groups, \
+             add workers, or raise --query-memory",
+            max_bytes as f64 / 1e6
+        )));
+    }
+    Ok(())
 }
 
 /// An environment that follows a stream's settings.

@@ -6,10 +6,10 @@
 
 use crate::board::Board;
 use crate::groups::{Groups, Key, Slot};
-use crate::row::{Copies, Row, write_term};
+use crate::row::{Copies, RowWriter, lead_of};
 use gridtide_cells::expression::{Direction, Environment, Expression, Inputs, Value};
 use gridtide_language::sql::SqlQuery;
-use gridtide_model::{Decimal, TimeWriter};
+use gridtide_model::Decimal;
 use std::sync::Arc;
 
 /// One group in this many is kept on the board.
@@ -24,9 +24,7 @@ pub(crate) struct Ranking {
     number_floor: Option<Decimal>,
     /// The floor rises once the board has more rows than this. Ties can keep it from getting much smaller.
     crowded_at: usize,
-    /// The row that is being made.
-    buffer: Vec<u8>,
-    times: TimeWriter,
+    rows: RowWriter,
 }
 
 impl Ranking {
@@ -37,8 +35,7 @@ impl Ranking {
             floor: None,
             number_floor: None,
             crowded_at: 0,
-            buffer: Vec::new(),
-            times: TimeWriter::default(),
+            rows: RowWriter::default(),
         }
     }
 
@@ -89,26 +86,17 @@ impl Ranking {
         if !query.condition.holds(&figures, environment) {
             return None;
         }
-        let expression = match query.order.first() {
-            Some(first) => &first.expression,
-            None => &query.columns[0].expression,
-        };
-        Some(expression.evaluate(&figures, environment))
+        Some(lead_of(query).0.evaluate(&figures, environment))
     }
 
     fn direction(&self) -> Direction {
-        self.query
-            .order
-            .first()
-            .map(|first| first.direction)
-            .unwrap_or_default()
+        lead_of(&self.query).1
     }
 
-    /// Puts a lead into the buffer, and tells whether it reaches the floor.
+    /// Begins a row with a lead, and tells whether it reaches the floor.
     fn write_lead(&mut self, lead: &Value) -> bool {
-        self.buffer.clear();
-        lead.encode_for_sorting(self.direction(), &mut self.buffer);
-        self.reaches_floor(&self.buffer)
+        self.rows.begin(lead, self.direction());
+        self.reaches_floor(self.rows.lead())
     }
 
     /// Whether a group's lead is a figure that is plainly below the floor. Most changes to a top k end here.
@@ -135,30 +123,12 @@ impl Ranking {
             .then(|| self.complete_row(slot, groups, environment))
     }
 
-    /// The row whose lead is in the buffer.
+    /// The row that has been begun.
     fn complete_row(&mut self, slot: Slot, groups: &Groups, environment: &mut Environment) -> Copies {
         let query = &*self.query;
         let figures = groups.figures(slot, &query.figures);
-        let lead_len = self.buffer.len();
-        for key in query.order.iter().skip(1) {
-            key.expression
-                .evaluate(&figures, environment)
-                .encode_for_sorting(key.direction, &mut self.buffer);
-        }
-        let values: Vec<_> = query
-            .columns
-            .iter()
-            .map(|column| column.expression.evaluate(&figures, environment))
-            .collect();
-        for value in &values {
-            value.encode_for_sorting(Direction::default(), &mut self.buffer);
-        }
-        let key_len = self.buffer.len();
-        for value in &values {
-            write_term(&mut self.buffer, value, &mut self.times);
-        }
         Copies {
-            row: Row::new(&self.buffer, lead_len, key_len),
+            row: self.rows.complete(query, &figures, environment),
             count: if query.has_copies {
                 groups.events(slot) as i64
             } else {
@@ -169,7 +139,7 @@ impl Ranking {
 
     #[inline]
     fn move_floor(&mut self, groups: &mut Groups, environment: &mut Environment) {
-        let Some(limit) = self.query.limit else { return };
+        let Some(limit) = self.board.limit() else { return };
         let depth = (2 * limit + 1).max(groups.capacity() / BOARD_SHARE);
         if self.board.is_short() && self.floor.is_some() {
             self.lower_floor(depth, groups, environment);
@@ -207,7 +177,7 @@ impl Ranking {
             if let Some(lead) = self.lead_of(slot, groups, environment)
                 && !self.write_lead(&lead)
             {
-                below.push((Key::from_slice(&self.buffer), slot));
+                below.push((Key::from_slice(self.rows.lead()), slot));
             }
         }
         self.floor = None;

@@ -1,6 +1,7 @@
 //! A row of a result, ready to be sorted and shown by a node that knows nothing of its query.
 
-use gridtide_cells::expression::Value;
+use gridtide_cells::expression::{Direction, Environment, Expression, Inputs, Value};
+use gridtide_language::sql::SqlQuery;
 use gridtide_model::columns::{DecodeError, Reader};
 use gridtide_model::{Datum, TimeWriter};
 use gridtide_rdf::write_literal;
@@ -52,6 +53,62 @@ impl Row {
     /// About what the row takes, with its place in a tree.
     pub fn memory(&self) -> usize {
         96 + self.bytes.len()
+    }
+}
+
+/// What a query's rows are first sorted by.
+#[inline]
+pub(crate) fn lead_of(query: &SqlQuery) -> (&Expression, Direction) {
+    match query.order.first() {
+        Some(first) => (&first.expression, first.direction),
+        None => (&query.columns[0].expression, Direction::default()),
+    }
+}
+
+/// Makes rows in two steps, since most rows of a top k get no further than their lead.
+#[derive(Default)]
+pub(crate) struct RowWriter {
+    buffer: Vec<u8>,
+    times: TimeWriter,
+}
+
+impl RowWriter {
+    pub fn begin(&mut self, lead: &Value, direction: Direction) {
+        self.buffer.clear();
+        lead.encode_for_sorting(direction, &mut self.buffer);
+    }
+
+    /// The lead of the row that has been begun.
+    pub fn lead(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    pub fn complete(&mut self, query: &SqlQuery, figures: &impl Inputs, environment: &mut Environment) -> Row {
+        let lead_len = self.buffer.len();
+        for key in query.order.iter().skip(1) {
+            key.expression
+                .evaluate(figures, environment)
+                .encode_for_sorting(key.direction, &mut self.buffer);
+        }
+        let values: Vec<_> = query
+            .columns
+            .iter()
+            .map(|column| column.expression.evaluate(figures, environment))
+            .collect();
+        for value in &values {
+            value.encode_for_sorting(Direction::default(), &mut self.buffer);
+        }
+        let key_len = self.buffer.len();
+        for value in &values {
+            write_term(&mut self.buffer, value, &mut self.times);
+        }
+        Row::new(&self.buffer, lead_len, key_len)
+    }
+
+    pub fn whole_row(&mut self, query: &SqlQuery, figures: &impl Inputs, environment: &mut Environment) -> Row {
+        let (lead, direction) = lead_of(query);
+        self.begin(&lead.evaluate(figures, environment), direction);
+        self.complete(query, figures, environment)
     }
 }
 

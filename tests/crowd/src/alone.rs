@@ -22,5 +22,8 @@ pub fn alone(text: &str, streams: &[Stream]) -> Vec<GraphResult> {
 
 /// What is compared of results: their cursors and their rows.
 pub fn essence(results: &[GraphResult]) -> Vec<(String, &[u8])> {
-    results.iter().map(|result| (result.cursor.to_string(), &result.table[..])).collect()
+    results
+        .iter()
+        .map(|result| (result.cursor.to_string(), &result.table[..]))
+        .collect()
 }

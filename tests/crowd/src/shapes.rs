@@ -33,24 +33,84 @@ pub const SHAPES: [(&str, &str, &str); 22] = [
     ("subject", "SELECT ?who", "{ COMPANY org:hasMember ?who }"),
     ("object", "SELECT ?where", "{ ?where org:hasMember PERSON }"),
     ("any predicate", "SELECT ?what ?value", "{ COMPANY ?what ?value }"),
-    ("constant twice", "SELECT ?who ?other", "{ COMPANY org:hasMember ?who . ?other org:hasMember ?who FILTER(?other != COMPANY) }"),
+    (
+        "constant twice",
+        "SELECT ?who ?other",
+        "{ COMPANY org:hasMember ?who . ?other org:hasMember ?who FILTER(?other != COMPANY) }",
+    ),
     ("DESCRIBE", "DESCRIBE COMPANY", ""),
-    ("CONSTRUCT", "CONSTRUCT { COMPANY reg:contact ?who }", "{ COMPANY org:hasMember ?who }"),
-    ("VALUES", "SELECT ?where ?who", "{ VALUES ?where { LIST } ?where org:hasMember ?who }"),
-    ("IN", "SELECT ?where ?state", "{ ?where reg:state ?state FILTER(?where IN (COMMAS)) }"),
-    ("BIND", "SELECT ?where ?who", "{ BIND(COMPANY AS ?where) ?where org:hasMember ?who }"),
-    ("label", "SELECT ?who (\"clientNUMBER\" AS ?client)", "{ COMPANY org:hasMember ?who }"),
-    ("UNION", "SELECT ?new ?gone", "{ { COMPANY org:hasMember ?new } UNION { COMPANY reg:formerMember ?gone } }"),
-    ("OPTIONAL", "SELECT ?who ?owed", "{ COMPANY org:hasMember ?who OPTIONAL { COMPANY reg:owes ?owed } }"),
-    ("NOT EXISTS", "SELECT ?who", "{ COMPANY org:hasMember ?who FILTER NOT EXISTS { COMPANY reg:formerMember ?who } }"),
-    ("threshold", "SELECT ?owed", "{ COMPANY reg:owes ?owed FILTER(?owed > NUMBER) }"),
-    ("HAVING", "SELECT (SUM(?owed) AS ?sum)", "{ ?child reg:ownedBy COMPANY ; reg:owes ?owed } HAVING(SUM(?owed) > NUMBER)"),
-    ("LIMIT", "SELECT ?child ?owed", "{ ?child reg:owes ?owed ; reg:ownedBy COMPANY } ORDER BY DESC(?owed) LIMIT NUMBER"),
-    ("CONTAINS", "SELECT ?where", "{ ?where reg:title ?title FILTER CONTAINS(LCASE(?title), \"company NUMBER \") }"),
+    (
+        "CONSTRUCT",
+        "CONSTRUCT { COMPANY reg:contact ?who }",
+        "{ COMPANY org:hasMember ?who }",
+    ),
+    (
+        "VALUES",
+        "SELECT ?where ?who",
+        "{ VALUES ?where { LIST } ?where org:hasMember ?who }",
+    ),
+    (
+        "IN",
+        "SELECT ?where ?state",
+        "{ ?where reg:state ?state FILTER(?where IN (COMMAS)) }",
+    ),
+    (
+        "BIND",
+        "SELECT ?where ?who",
+        "{ BIND(COMPANY AS ?where) ?where org:hasMember ?who }",
+    ),
+    (
+        "label",
+        "SELECT ?who (\"clientNUMBER\" AS ?client)",
+        "{ COMPANY org:hasMember ?who }",
+    ),
+    (
+        "UNION",
+        "SELECT ?new ?gone",
+        "{ { COMPANY org:hasMember ?new } UNION { COMPANY reg:formerMember ?gone } }",
+    ),
+    (
+        "OPTIONAL",
+        "SELECT ?who ?owed",
+        "{ COMPANY org:hasMember ?who OPTIONAL { COMPANY reg:owes ?owed } }",
+    ),
+    (
+        "NOT EXISTS",
+        "SELECT ?who",
+        "{ COMPANY org:hasMember ?who FILTER NOT EXISTS { COMPANY reg:formerMember ?who } }",
+    ),
+    (
+        "threshold",
+        "SELECT ?owed",
+        "{ COMPANY reg:owes ?owed FILTER(?owed > NUMBER) }",
+    ),
+    (
+        "HAVING",
+        "SELECT (SUM(?owed) AS ?sum)",
+        "{ ?child reg:ownedBy COMPANY ; reg:owes ?owed } HAVING(SUM(?owed) > NUMBER)",
+    ),
+    (
+        "LIMIT",
+        "SELECT ?child ?owed",
+        "{ ?child reg:owes ?owed ; reg:ownedBy COMPANY } ORDER BY DESC(?owed) LIMIT NUMBER",
+    ),
+    (
+        "CONTAINS",
+        "SELECT ?where",
+        "{ ?where reg:title ?title FILTER CONTAINS(LCASE(?title), \"company NUMBER \") }",
+    ),
     ("p+", "SELECT ?owner", "{ COMPANY reg:ownedBy+ ?owner }"),
     ("a|b", "SELECT ?who", "{ COMPANY org:hasMember|reg:formerMember ?who }"),
-    ("NOW()", "SELECT ?when", "{ COMPANY reg:amended ?when FILTER(?when > NOW() - \"P7D\"^^xsd:dayTimeDuration) }"),
-    ("f:timestamp", "SELECT ?who (f:timestamp(COMPANY, org:hasMember, ?who) AS ?since)", "{ COMPANY org:hasMember ?who }"),
+    (
+        "NOW()",
+        "SELECT ?when",
+        "{ COMPANY reg:amended ?when FILTER(?when > NOW() - \"P7D\"^^xsd:dayTimeDuration) }",
+    ),
+    (
+        "f:timestamp",
+        "SELECT ?who (f:timestamp(COMPANY, org:hasMember, ?who) AS ?since)",
+        "{ COMPANY org:hasMember ?who }",
+    ),
     (
         "subquery",
         "SELECT ?who ?seats",
@@ -86,14 +146,21 @@ impl Register {
     pub fn text(self, shape: usize, window: usize, about: usize) -> String {
         let mut rng = Pcg64::seed_from_u64(about as u64);
         let others = (0..rng.random_range(0..LONGEST_LIST)).map(|_| rng.random_range(0..self.companies));
-        let list: Vec<String> = [about].into_iter().chain(others).map(|number| company(number) + ">").collect();
+        let list: Vec<String> = [about]
+            .into_iter()
+            .chain(others)
+            .map(|number| company(number) + ">")
+            .collect();
         let (_, head, body) = SHAPES[shape];
-        format!("{PREFIXES} REGISTER ISTREAM <q> AS {head} FROM STREAM <{STREAM}> [{}] {body}", WINDOWS[window])
-            .replace("COMPANY", &list[0])
-            .replace("PERSON", &(person(about) + ">"))
-            .replace("LIST", &list.join(" "))
-            .replace("COMMAS", &list.join(", "))
-            .replace("NUMBER", &(about + 1).to_string())
+        format!(
+            "{PREFIXES} REGISTER ISTREAM <q> AS {head} FROM STREAM <{STREAM}> [{}] {body}",
+            WINDOWS[window]
+        )
+        .replace("COMPANY", &list[0])
+        .replace("PERSON", &(person(about) + ">"))
+        .replace("LIST", &list.join(" "))
+        .replace("COMMAS", &list.join(", "))
+        .replace("NUMBER", &(about + 1).to_string())
     }
 
     /// An event a second, each with this many changes.
@@ -126,9 +193,15 @@ impl Register {
             0 => vec![member, own("formerMember", person(other))],
             1 => vec![member, owes],
             2 => vec![own("ownedBy", company(other)), owes],
-            3 => vec![own("state", format!("\"{}", ["active", "liquidating", "bankrupt"][other % 3]))],
+            3 => vec![own(
+                "state",
+                format!("\"{}", ["active", "liquidating", "bankrupt"][other % 3]),
+            )],
             4 => vec![own("title", format!("\"Company {other} Ltd"))],
-            5 => vec![own("amended", format!("#dateTime 2023-12-{}T12:05:00Z", 20 + other % 12))],
+            5 => vec![own(
+                "amended",
+                format!("#dateTime 2023-12-{}T12:05:00Z", 20 + other % 12),
+            )],
             _ => vec![member],
         }
     }

@@ -4,7 +4,6 @@ use super::*;
 use gridtide_model::EventBatch;
 use gridtide_node::{NodeId, Setup};
 use gridtide_plans::{Budget, Place, Selector};
-use gridtide_proto::internal;
 use gridtide_proto::v1::Role;
 use gridtide_rdf::{GraphWriter, event_of};
 
@@ -18,17 +17,13 @@ struct Script {
 }
 
 impl Script {
-    fn new(query: &'static str, is_query_group: bool) -> Script {
+    fn new(query: &'static str) -> Script {
         let setup = Setup::in_memory(NodeId(2), Role::Worker);
-        let mut plan = GraphPlan {
+        let plan = GraphPlan {
+            query: query.to_owned(),
             shares: 1,
             ..GraphPlan::default()
         };
-        if is_query_group {
-            plan.examples = vec![query.to_owned()];
-        } else {
-            plan.query = query.to_owned();
-        }
         let now = Now::default();
         let coordinator = Coordinator {
             id: NodeId(1),
@@ -83,7 +78,7 @@ impl Script {
 
 #[test]
 fn a_repeated_round_counts_once_and_a_missed_one_breaks_the_job() {
-    let mut script = Script::new(QUERY, false);
+    let mut script = Script::new(QUERY);
     for number in [0, 0, 1] {
         script.send_round(number).unwrap();
     }
@@ -93,7 +88,7 @@ fn a_repeated_round_counts_once_and_a_missed_one_breaks_the_job() {
 
 #[test]
 fn a_task_stops_while_its_reports_are_not_acknowledged() {
-    let mut script = Script::new(QUERY, false);
+    let mut script = Script::new(QUERY);
     let mut results = 0;
     for number in 0..10 {
         script.send_round(number).unwrap();
@@ -111,37 +106,22 @@ fn a_task_stops_while_its_reports_are_not_acknowledged() {
 
 #[test]
 fn static_graphs_do_not_hide_a_failure_that_came_while_they_were_awaited() {
-    let mut script = Script::new(QUERY_WITH_STATICS, true);
-    let no_members = MembershipUpdate {
-        as_of: Some(u64::MAX),
-        ..MembershipUpdate::default()
-    };
-    script
-        .task
-        .take_membership_update(no_members, &mut script.post, Now::default());
+    let mut script = Script::new(QUERY_WITH_STATICS);
     script.send_round(0).unwrap();
     let version = script.reports().last().unwrap().needs_statics.unwrap();
 
-    let of_no_template = internal::MemberChange {
-        template: Some(7),
-        ..Default::default()
-    };
-    let update = MembershipUpdate {
-        number: 1,
-        entries: vec![of_no_template],
-        ..MembershipUpdate::default()
-    };
+    let out_of_place = MembershipUpdate::default();
     script
         .task
-        .take_membership_update(update, &mut script.post, Now::default());
+        .take_membership_update(out_of_place, &mut script.post, Now::default());
     script.task.take_statics(Statics {
         version,
         ..Statics::default()
     });
+    let reports = script.reports();
     assert!(
-        script
-            .reports()
+        reports
             .iter()
-            .any(|report| report.failure.contains("does not fit"))
+            .any(|report| report.failure == "only a query group has members")
     );
 }

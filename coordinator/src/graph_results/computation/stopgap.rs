@@ -69,9 +69,9 @@ impl GraphComputation {
         let computes = |id: BindingId| match &script.mode {
             ExecutionMode::Own => false,
             ExecutionMode::Alone(own) => *own == id,
-            ExecutionMode::Shared(templates) => {
-                registry.binding(group_id, id).is_none_or(|binding| templates.contains(&binding.template))
-            }
+            ExecutionMode::Shared(templates) => registry
+                .binding(group_id, id)
+                .is_none_or(|binding| templates.contains(&binding.template)),
         };
         if let Some(membership) = view.membership {
             return computes(membership.binding);
@@ -81,7 +81,10 @@ impl GraphComputation {
             membership.query_group == group_id && membership.until > since && !computes(membership.binding)
         };
         let is_served = |(_, query): (&Name, &RegisteredQuery)| !query.memberships.iter().any(is_lacked);
-        let first_change = JournalPlace { index: since, binding: BindingId::MIN };
+        let first_change = JournalPlace {
+            index: since,
+            binding: BindingId::MIN,
+        };
         let changed = registry.changes(group_id, first_change).map(|place| place.binding);
         let changed: Vec<BindingId> = changed.take(MAX_SEARCHED + 1).collect();
         if changed.len() <= MAX_SEARCHED {

@@ -44,6 +44,10 @@ impl GraphComputation {
         }
 
         self.forget_recorded_failures(registry);
+        let group_id = self.query_version.query();
+        let bindings = registry.query_group(group_id).map_or(0, |group| group.bindings);
+        self.log
+            .forget_parts(bindings, |id| registry.binding(group_id, id).is_some());
         self.note_passed_barriers(registry);
         self.choose_checkpoint_snapshot(&supervision.snapshots);
         let mode = self.update_mode(registry, context.post);
@@ -89,7 +93,7 @@ impl GraphComputation {
 
     /// A job that has made all it can of what came before its streams' latest barriers has passed those barriers too,
     /// though no result says so.
-    fn note_passed_barriers(&mut self, registry: &Registry) {
+    pub(super) fn note_passed_barriers(&mut self, registry: &Registry) {
         if self.scope == Scope::Own || self.jobs.newest().is_none() {
             return;
         }

@@ -153,7 +153,8 @@ impl GraphJob {
         if !self.shares[slot].take_report(&mut report, context.now)? {
             return Ok(());
         }
-        let may_skip = self.gatherer.as_ref().is_some_and(Gatherer::allows_skipping);
+        let may_skip =
+            self.gatherer.as_ref().is_some_and(Gatherer::allows_skipping) || self.script.plan.skips_instants();
         while let Some(parts) = take_instant(&mut self.shares, may_skip) {
             if let Some(result) = self.merge_instant(parts)? {
                 results.push(self.script.mode.label(result));

@@ -73,6 +73,10 @@ pub enum Function {
     Coalesce,
     /// A value, and the list that it is looked for in.
     In,
+    /// A value, and an input that is the list.
+    InList,
+    /// The name of the stream's time zone. No query can call it.
+    TimeZone,
     IsNull,
     NullIf,
     Least,
@@ -128,6 +132,11 @@ pub trait Inputs {
     fn locate(&self, _input: usize, _point: Coord) -> Option<Location> {
         None
     }
+
+    /// An input that is a list.
+    fn list(&self, _input: usize) -> &[Value] {
+        &[]
+    }
 }
 
 /// What expressions need of their stream's settings, and what they remember of the present row.
@@ -148,6 +157,11 @@ impl Environment {
             territory,
             ..Environment::default()
         }
+    }
+
+    /// The same territory in another zone, which has a name that [`Function::TimeZone`] gave.
+    pub fn in_zone(&self, name: &str) -> Environment {
+        Environment::new(Zone::named(name).unwrap_or_default(), self.territory)
     }
 
     /// Must be called before the expressions of each row.
@@ -342,6 +356,12 @@ fn call(function: Function, arguments: &[Expression], inputs: &impl Inputs, envi
             };
             decide(true, list.iter().map(equals)).map_or(Value::Null, Value::Boolean)
         }
+        (Function::InList, [wanted, Expression::Input(list)]) => {
+            let wanted = evaluate(wanted);
+            let equals = |item: &Value| wanted.compare(item, &mut environment.zone).map(Ordering::is_eq);
+            decide(true, inputs.list(*list).iter().map(equals)).map_or(Value::Null, Value::Boolean)
+        }
+        (Function::TimeZone, []) => Value::Text(environment.zone.name().into()),
         (Function::Distance, [lon, lat, other_lon, other_lat]) => {
             let from = point_of(&evaluate(lon), &evaluate(lat));
             let to = point_of(&evaluate(other_lon), &evaluate(other_lat));

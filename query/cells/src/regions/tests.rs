@@ -23,7 +23,7 @@ fn random_point(centre: Coord, unit: f64, is_on_lattice: bool, rng: &mut Pcg64) 
 
 /// The even-odd rule by other means: a ring is the sum of the triangles between its edges and one point far away.
 fn plain_location(polygons: &MultiPolygon, point: Coord) -> Location {
-    let far = Coord::from((1234.567_891, 4321.987_654_3));
+    let far = Coord::from((1_234.567_891, 4_321.987_654_3));
     let locate = |polygon: &Polygon| {
         let rings = [polygon.exterior()].into_iter().chain(polygon.interiors());
         let edges: Vec<_> = rings.flat_map(LineString::lines).collect();

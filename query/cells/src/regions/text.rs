@@ -52,7 +52,7 @@ pub fn parse_wkt(text: &str) -> Result<Geometry, String> {
 
 /// A shape that stands in a query. Two are the same if their texts are.
 pub struct Region {
-    text: String,
+    pub text: String,
     pub cover: Cover,
 }
 

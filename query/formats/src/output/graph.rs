@@ -66,7 +66,10 @@ impl GraphPrinter {
             _ => None,
         };
         if let Some(refusal) = refusal {
-            return Err(io::Error::other(format!("{} {refusal}", subject.name)));
+            return Err(io::Error::other(format!(
+                "{} {refusal}; its formats are table, jsonl and csv, and geojson for places",
+                subject.name
+            )));
         }
         Ok(GraphPrinter {
             subject,

@@ -139,7 +139,7 @@ fn move_to_worker(scan: &mut Scan, tables: Vec<TableJoin>, scope: &TableScope) {
         .chain([&mut joins.filter]);
     let mut expressions: Vec<&mut Expression> = of_tables.chain(others).collect();
     for expression in &mut expressions {
-        extract_values(expression, scope, &mut scan.values);
+        extract_values(expression, &|part| scope.is_read_by(part), &mut scan.values);
     }
     for expression in expressions {
         number_table_columns(expression, scan.values.len());
@@ -147,12 +147,16 @@ fn move_to_worker(scan: &mut Scan, tables: Vec<TableJoin>, scope: &TableScope) {
     scan.joins = Some(joins);
 }
 
-/// Moves the largest parts that read the event and no table into `values`, and leaves inputs in their place.
-fn extract_values(expression: &mut Expression, scope: &TableScope, values: &mut Vec<Expression>) {
-    if scope.is_read_by(expression) {
+/// Moves the largest parts that read an input, and nothing that `must_stay`, into `values`. Inputs take their place.
+pub fn extract_values(
+    expression: &mut Expression,
+    must_stay: &dyn Fn(&Expression) -> bool,
+    values: &mut Vec<Expression>,
+) {
+    if must_stay(expression) {
         if let Expression::Call(_, arguments) = expression {
             for argument in arguments {
-                extract_values(argument, scope, values);
+                extract_values(argument, must_stay, values);
             }
         }
     } else if expression.any(&mut |part| matches!(part, Expression::Input(_))) {

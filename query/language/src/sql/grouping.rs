@@ -315,7 +315,8 @@ impl<'a> Planner<'a> {
     }
 }
 
-pub(super) fn all_of(mut conditions: Vec<Expression>) -> Expression {
+/// The condition that all of `conditions` hold.
+pub fn all_of(mut conditions: Vec<Expression>) -> Expression {
     conditions.retain(|condition| *condition != Expression::TRUE);
     match conditions.len() {
         0 => Expression::TRUE,
@@ -325,7 +326,7 @@ pub(super) fn all_of(mut conditions: Vec<Expression>) -> Expression {
 }
 
 /// The conditions that must all hold for `condition` to.
-pub(super) fn conjuncts(condition: Expression) -> Vec<Expression> {
+pub fn conjuncts(condition: Expression) -> Vec<Expression> {
     match condition {
         Expression::Call(Function::And, conditions) => conditions,
         other => vec![other],

@@ -35,6 +35,8 @@ mod window;
 
 pub use completion::{Incomplete, complete, find_incomplete};
 pub use crossings::Crossings;
+pub use division::extract_values;
+pub use grouping::{all_of, conjuncts};
 pub(crate) use outline::is_select;
 pub use outline::is_sql;
 pub use query::{

@@ -235,7 +235,7 @@ impl<'a> Planner<'a> {
                 );
                 scan.origin(&aggregate.argument).filter(|_| picks_a_value)
             }
-            Figure::Events(_) | Figure::HasEvents(_) => None,
+            Figure::Events(_) | Figure::HasEvents(_) | Figure::Parameter(_) => None,
         }
     }
 

@@ -153,6 +153,8 @@ pub enum Figure {
         scan: usize,
         number: usize,
     },
+    /// In a template: the member's constant with this number.
+    Parameter(usize),
 }
 
 #[derive(Clone, Debug)]

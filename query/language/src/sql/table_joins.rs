@@ -61,7 +61,7 @@ pub enum Lookup {
 }
 
 impl TableJoin {
-    pub(super) fn expressions(&mut self) -> impl Iterator<Item = &mut Expression> {
+    pub fn expressions(&mut self) -> impl Iterator<Item = &mut Expression> {
         let (of_event, of_row): (&mut [Expression], &mut [Expression]) = match &mut self.lookup {
             Lookup::Equal { of_event, of_row } => (of_event, of_row),
             Lookup::Place { of_event, .. } => (of_event, &mut []),

@@ -240,7 +240,12 @@ fn a_plan_says_where_it_runs_and_what_is_not_incremental() {
         assert!(star.contains(part), "{star}");
     }
     let chain = explain("{ ?x :p ?y . ?y :q ?z . ?z :q+ ?w . ?a :v ?b FILTER(RAND() < 1) }");
-    for part in ["placed on one worker", "chains from ?z to ?w", "for random values", "cross product"] {
+    for part in [
+        "placed on one worker",
+        "chains from ?z to ?w",
+        "for random values",
+        "cross product",
+    ] {
         assert!(chain.contains(part), "{chain}");
     }
 }

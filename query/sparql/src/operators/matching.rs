@@ -1,6 +1,6 @@
 //! The operators that bring a template's rows and its variants together.
 
-use super::variant_index::{Sought, VariantIndex, hash_keys, wanted_keys};
+use super::variant_index::{file, hash_keys, offered, wanted_keys};
 use super::{Operator, Side};
 use crate::Failure;
 use crate::dataflow::Context;
@@ -8,9 +8,9 @@ use crate::dictionary::{Marks, TermId};
 use crate::expression::{Expression, Scope};
 use crate::packed::Held;
 use crate::plan::{Lookup, Operation, Relation, Variable};
-use crate::rows::{Delta, Picker, Row, consolidate};
+use crate::rows::{Delta, Picker, Row, as_rows, consolidate};
 use foldhash::HashSet;
-use gridtide_instants::{Archive, Kept};
+use gridtide_instants::{Archive, Kept, MemberIndex, Offered};
 
 /// A gate tests a row against this many variants at most, and lets it through if more may want it.
 const MAX_TESTED_AT_GATE: usize = 8;
@@ -66,8 +66,8 @@ struct Tester {
     probed_column: Option<usize>,
     /// Over a row with a variant after it.
     condition: Option<Expression>,
-    /// The outcome of the last search.
-    found: Vec<TermId>,
+    /// The numbers of the variants that the last search found.
+    found: Vec<u32>,
 }
 
 impl Tester {
@@ -90,15 +90,15 @@ impl Tester {
     }
 
     /// Finds variants that may want `row`: all of them, or at least `limit`.
-    fn search(&mut self, index: &VariantIndex, row: &[TermId], limit: usize, context: &Context) -> Result<(), Failure> {
+    fn search(&mut self, index: &MemberIndex, row: &[TermId], limit: usize, context: &Context) -> Result<(), Failure> {
         let text = |term: &TermId| context.dictionary.text(*term);
-        let sought = Sought {
-            keys: hash_keys(self.keys.pick(row).iter().map(text)),
-            probed: self.probed_column.map_or("", |column| text(&row[column])),
-            limit,
+        let keys = hash_keys(self.keys.pick(row).iter().map(text));
+        let offered = match self.lookup.probe.as_ref().zip(self.probed_column) {
+            Some((probe, column)) => offered(&probe.wish, text(&row[column])),
+            None => Offered::Nothing,
         };
-        let wish = self.lookup.probe.as_ref().map(|probe| &probe.wish);
-        let looks = index.find(wish, &sought, &mut self.found);
+        self.found.clear();
+        let looks = index.find(keys, offered, limit, &mut self.found);
         context.meter.steps(looks + self.found.len(), 0)
     }
 
@@ -115,13 +115,19 @@ impl Tester {
     /// Adds `variants` to `index`, or removes them.
     fn file(
         &self,
-        index: &mut VariantIndex,
+        index: &mut MemberIndex,
         variants: &[TermId],
         is_added: bool,
         context: &Context,
     ) -> Result<(), Failure> {
         for variant in variants {
-            let entries = index.change(&self.lookup, *variant, context.dictionary.text(*variant), is_added);
+            let entries = file(
+                index,
+                &self.lookup,
+                *variant,
+                context.dictionary.text(*variant),
+                is_added,
+            );
             context.meter.steps(entries, 0)?;
         }
         Ok(())
@@ -133,9 +139,9 @@ impl Tester {
         variants: &[TermId],
         held: &mut Side,
         context: &Context,
-    ) -> Result<(Delta, VariantIndex), Failure> {
+    ) -> Result<(Delta, MemberIndex), Failure> {
         let mut rows = Delta::new();
-        let mut index = VariantIndex::default();
+        let mut index = MemberIndex::default();
         if variants.is_empty() || held.is_empty() {
             return Ok((rows, index));
         }
@@ -164,6 +170,12 @@ impl Tester {
             self.file(&mut index, variants, true, context)?;
         }
         Ok((rows, index))
+    }
+}
+
+fn mark_variants(index: &MemberIndex, marks: &mut Marks) {
+    for variant in index.members() {
+        marks.mark([&TermId(variant)]);
     }
 }
 
@@ -196,7 +208,7 @@ impl Turnover {
 /// Pairs rows with the variants that want them. A variant that no row fits costs only its entries in the index.
 pub(super) struct Match {
     tester: Tester,
-    index: VariantIndex,
+    index: MemberIndex,
     /// Picks the output from a row with a variant after it.
     output: Picker,
     /// Between [`Operator::apply`] and [`Operator::catch_up`].
@@ -207,7 +219,7 @@ impl Match {
     pub fn new(relation: &Relation, lookup: &Lookup) -> Match {
         Match {
             tester: Tester::new(relation, lookup),
-            index: VariantIndex::default(),
+            index: MemberIndex::default(),
             output: Picker::new(&relation.variables, &paired_columns(relation)),
             turnover: Turnover::default(),
         }
@@ -217,7 +229,7 @@ impl Match {
     fn pair_all(
         &mut self,
         rows: &Delta,
-        index: &VariantIndex,
+        index: &MemberIndex,
         sign: i64,
         context: &Context,
         output: &mut Delta,
@@ -225,7 +237,7 @@ impl Match {
         for (row, copies) in rows.iter().take_while(|_| !index.is_empty()) {
             self.tester.search(index, row, usize::MAX, context)?;
             for variant in &self.tester.found {
-                if let Some(pair) = self.tester.pair(row, *variant, context)? {
+                if let Some(pair) = self.tester.pair(row, TermId(*variant), context)? {
                     output.push((self.output.pick(&pair), sign * copies));
                     context.meter.step(output.len())?;
                 }
@@ -260,7 +272,7 @@ impl Operator for Match {
     }
 
     fn rows(&self) -> usize {
-        self.index.rows()
+        as_rows(self.index.bytes())
     }
 
     fn archive(&mut self, archive: &mut Archive) -> Kept {
@@ -268,14 +280,14 @@ impl Operator for Match {
     }
 
     fn mark(&self, marks: &mut Marks) {
-        self.index.mark(marks);
+        mark_variants(&self.index, marks);
     }
 }
 
 /// Lets through the rows that any variant may want. A row stays through until it goes, even if its variants go first.
 pub(super) struct Gate {
     tester: Tester,
-    index: VariantIndex,
+    index: MemberIndex,
     output: Picker,
     /// The rows that have been let through.
     passed: Side,
@@ -288,7 +300,7 @@ impl Gate {
         let columns = &relation.inputs[0].variables;
         Gate {
             tester: Tester::new(relation, lookup),
-            index: VariantIndex::default(),
+            index: MemberIndex::default(),
             output: Picker::new(&relation.variables, columns),
             passed: Side::new(columns, columns, false),
             turnover: Turnover::default(),
@@ -314,13 +326,13 @@ impl Gate {
 }
 
 impl Tester {
-    fn may_be_wanted(&mut self, index: &VariantIndex, row: &[TermId], context: &Context) -> Result<bool, Failure> {
+    fn may_be_wanted(&mut self, index: &MemberIndex, row: &[TermId], context: &Context) -> Result<bool, Failure> {
         self.search(index, row, MAX_TESTED_AT_GATE + 1, context)?;
         if self.found.len() > MAX_TESTED_AT_GATE {
             return Ok(true);
         }
         for variant in &self.found {
-            if self.pair(row, *variant, context)?.is_some() {
+            if self.pair(row, TermId(*variant), context)?.is_some() {
                 return Ok(true);
             }
         }
@@ -360,7 +372,7 @@ impl Operator for Gate {
     }
 
     fn rows(&self) -> usize {
-        self.index.rows() + self.passed.rows()
+        as_rows(self.index.bytes()) + self.passed.rows()
     }
 
     fn archive(&mut self, archive: &mut Archive) -> Kept {
@@ -369,7 +381,7 @@ impl Operator for Gate {
     }
 
     fn mark(&self, marks: &mut Marks) {
-        self.index.mark(marks);
+        mark_variants(&self.index, marks);
         self.passed.mark(marks);
     }
 }

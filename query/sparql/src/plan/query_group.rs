@@ -30,6 +30,15 @@ pub struct Likeness {
 }
 
 impl Likeness {
+    /// For a template that shares its windows with no other.
+    pub fn of_whole_group(query_group: String, constants: Vec<String>) -> Likeness {
+        Likeness {
+            query_group,
+            template: KEY_VERSION.to_owned(),
+            constants,
+        }
+    }
+
     /// Whether the constants that were stored with this template's key must be found anew from their queries' texts.
     pub fn is_outdated(template: &str) -> bool {
         !template.starts_with(KEY_VERSION)

@@ -10,34 +10,13 @@ mod tail;
 use crate::dataflow::Dataflow;
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::{Failure, QueryGroupPlan, variant};
-use foldhash::{HashMap, HashSet};
-use gridtide_instants::guarded;
-use gridtide_instants::{Archive, Kept, keep};
+use foldhash::HashSet;
+use gridtide_instants::{Archive, Departures, Kept, MemberChange, MembershipUpdate, guarded, keep};
 use gridtide_model::{BarrierId, GraphCursor, GraphResult, MemberResult, ResultKind};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use subgroup::{Moment, Subgroup};
 use tail::Tail;
-
-/// The members of a query group that have changed.
-#[derive(Clone, Debug, Default)]
-pub struct MembershipUpdate {
-    pub entries: Vec<MemberChange>,
-    /// With this update, the runner has every change up to this index of the catalogue.
-    pub as_of: Option<u64>,
-}
-
-/// One member, as it is now.
-#[derive(Clone, Debug, Default)]
-pub struct MemberChange {
-    pub member: u32,
-    /// An index into the query group's examples. None if the member is gone.
-    pub template: Option<u32>,
-    pub constants: Vec<String>,
-    /// The member has no part in the instants from this barrier on.
-    pub leaves_at: Option<u64>,
-}
 
 /// Each split may take a whole budget of time. Past this many splits in one instant, a subgroup fails with all its
 /// members.
@@ -59,38 +38,6 @@ impl Member {
         let last = variant::value(variant, variant::len(variant) - 1);
         let id = last.split_once(' ').and_then(|(id, _)| id.parse().ok());
         id.expect("a member's variant ends with its id")
-    }
-}
-
-/// The members that leave at a barrier that is still to come.
-#[derive(Default)]
-struct Departures {
-    barrier_by_member: HashMap<u32, u64>,
-    /// Each departure as its barrier and its member, earliest first.
-    in_order: BTreeSet<(u64, u32)>,
-}
-
-impl Departures {
-    fn schedule(&mut self, id: u32, barrier: u64) {
-        self.barrier_by_member.insert(id, barrier);
-        self.in_order.insert((barrier, id));
-    }
-
-    fn cancel(&mut self, id: u32) {
-        if let Some(barrier) = self.barrier_by_member.remove(&id) {
-            self.in_order.remove(&(barrier, id));
-        }
-    }
-
-    /// Takes out the next member that leaves at `barrier` or before.
-    fn pop_due(&mut self, barrier: u64) -> Option<u32> {
-        let &(leaves_at, id) = self.in_order.first()?;
-        if leaves_at > barrier {
-            return None;
-        }
-        self.in_order.pop_first();
-        self.barrier_by_member.remove(&id);
-        Some(id)
     }
 }
 
@@ -165,8 +112,7 @@ impl Members {
         }
         let planned = self.query_group.templates.get(template);
         let Some(mut values) = planned.and_then(|planned| planned.values_of(&change.constants)) else {
-            let misfit = Failure("it does not fit its stored template; remove it and add it again".to_owned());
-            self.failures.push(failed(id, &misfit));
+            self.failures.push(Failure::misfit().of_member(id));
             return;
         };
         values.push(format!("{id} {}", self.joined));
@@ -240,7 +186,7 @@ impl Members {
         self.splits += 1;
         if members.len() < 2 || self.splits > MAX_SPLITS_PER_INSTANT {
             self.failures
-                .extend(members.iter().map(|member| failed(member.id, failure)));
+                .extend(members.iter().map(|member| failure.of_member(member.id)));
             return;
         }
         members.sort_unstable_by_key(|member| (member.template, member.id));
@@ -319,13 +265,5 @@ fn split_point(members: &[Member]) -> usize {
         members.len() / 2
     } else {
         members.partition_point(|member| member.template <= first.midpoint(last))
-    }
-}
-
-fn failed(member: u32, failure: &Failure) -> MemberResult {
-    MemberResult {
-        member,
-        failure: failure.0.clone(),
-        ..MemberResult::default()
     }
 }

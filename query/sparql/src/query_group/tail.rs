@@ -1,6 +1,5 @@
 //! The operators that belong to one member alone. They take the member's share of the rows of its template's core.
 
-use super::failed;
 use crate::Failure;
 use crate::circuit::Circuit;
 use crate::dataflow::Context;
@@ -72,7 +71,7 @@ impl Tail {
                 table,
                 failure: String::new(),
             },
-            Err(failure) => failed(member, &failure),
+            Err(failure) => failure.of_member(member),
         }
     }
 

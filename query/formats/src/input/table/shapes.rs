@@ -66,7 +66,11 @@ fn is_empty_geojson(text: &str) -> bool {
 /// A geometry object of GeoJSON.
 pub(super) fn parse_geojson(text: &str) -> Result<Geometry, String> {
     let unfit = |error: &dyn std::error::Error| format!("is not a geometry of GeoJSON: {error}");
-    let parsed: geojson::Geometry = serde_json::from_str(text).map_err(|error| unfit(&error))?;
+    let parsed: geojson::Geometry = match serde_json::from_str(text) {
+        Ok(parsed) => parsed,
+        Err(_) if is_empty_geojson(text) => return Ok(Geometry::GeometryCollection(Default::default())),
+        Err(error) => return Err(unfit(&error)),
+    };
     match std::panic::catch_unwind(|| Geometry::try_from(parsed)) {
         Ok(Ok(geometry)) => Ok(geometry),
         _ if is_empty_geojson(text) => Ok(Geometry::GeometryCollection(Default::default())),

@@ -1,0 +1,73 @@
+//! How a runner hears who the members of its query group are.
+
+use crate::Failure;
+use foldhash::HashMap;
+use gridtide_model::MemberResult;
+use std::collections::BTreeSet;
+
+/// The members of a query group that have changed.
+#[derive(Clone, Debug, Default)]
+pub struct MembershipUpdate {
+    pub entries: Vec<MemberChange>,
+    /// With this update, the runner has every change up to this index of the catalogue.
+    pub as_of: Option<u64>,
+}
+
+/// One member, as it is now.
+#[derive(Clone, Debug, Default)]
+pub struct MemberChange {
+    pub member: u32,
+    /// An index into the query group's examples. None if the member is gone.
+    pub template: Option<u32>,
+    pub constants: Vec<String>,
+    /// The member has no part in the instants from this barrier on.
+    pub leaves_at: Option<u64>,
+}
+
+impl Failure {
+    /// A member's constants are not those of its template.
+    pub fn misfit() -> Failure {
+        Failure("it does not fit its stored template; remove it and add it again".to_owned())
+    }
+
+    /// The last result of a member that has failed.
+    pub fn of_member(&self, member: u32) -> MemberResult {
+        MemberResult {
+            member,
+            failure: self.0.clone(),
+            ..MemberResult::default()
+        }
+    }
+}
+
+/// The members that leave at a barrier that is still to come.
+#[derive(Default)]
+pub struct Departures {
+    barrier_by_member: HashMap<u32, u64>,
+    /// Each departure as its barrier and its member, earliest first.
+    in_order: BTreeSet<(u64, u32)>,
+}
+
+impl Departures {
+    pub fn schedule(&mut self, id: u32, barrier: u64) {
+        self.barrier_by_member.insert(id, barrier);
+        self.in_order.insert((barrier, id));
+    }
+
+    pub fn cancel(&mut self, id: u32) {
+        if let Some(barrier) = self.barrier_by_member.remove(&id) {
+            self.in_order.remove(&(barrier, id));
+        }
+    }
+
+    /// Takes out the next member that leaves at `barrier` or before.
+    pub fn pop_due(&mut self, barrier: u64) -> Option<u32> {
+        let &(leaves_at, id) = self.in_order.first()?;
+        if leaves_at > barrier {
+            return None;
+        }
+        self.in_order.pop_first();
+        self.barrier_by_member.remove(&id);
+        Some(id)
+    }
+}
