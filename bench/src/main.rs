@@ -1,6 +1,7 @@
 //! Benchmarks of the `gridtide` binary beside this one. Each checks its output.
 
 mod balance;
+mod circles;
 mod days;
 mod delay;
 mod drivers;
@@ -71,6 +72,8 @@ enum Benchmark {
     Many(many::Flags),
     /// What each shape of graph query costs, against the plainest
     Shapes,
+    /// A thousand and a million SQL queries that each watch a circle, with few results and with many
+    Circles,
     /// The others' delay while a new template fills a 30-day window
     Newcomer {
         #[arg(long, default_value_t = 3_000_000)]
@@ -147,6 +150,7 @@ fn main() {
         Benchmark::Spread => spread::run(&gridtide),
         Benchmark::Window { triples } => window::run(triples),
         Benchmark::Shapes => runtime().block_on(shapes::run(&gridtide)),
+        Benchmark::Circles => runtime().block_on(circles::run(&gridtide)),
         Benchmark::Newcomer { triples } => runtime().block_on(newcomer::run(&gridtide, triples)),
         Benchmark::Recovery { triples } => runtime().block_on(window::recover(&gridtide, triples)),
         Benchmark::Quads => quads::run(&gridtide, &day()),

@@ -42,6 +42,7 @@ mod security;
 mod snapshots;
 mod sql;
 mod sql_data;
+mod sql_groups;
 mod storage;
 mod support;
 mod tied;

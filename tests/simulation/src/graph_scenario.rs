@@ -352,12 +352,13 @@ impl Texts {
         Texts { language, examples }
     }
 
-    /// Most graph queries share their windows with others, and many their template. SQL shares only its whole text.
+    /// Many queries share their template with others, and most graph queries their windows.
     fn definition(&self, rng: &mut Pcg64, name: &str, streams: &[&str]) -> QueryDefinition {
         let (windows, template) = &self.examples[streams.len() - 1];
         let text = match rng.random_range(0..8) {
-            0..6 if self.language == Language::Sql => sql_text(rng, streams),
-            _ if self.language == Language::Sql => template.clone(),
+            0..3 if self.language == Language::Sql => sql_text(rng, streams),
+            3 if self.language == Language::Sql => template.clone(),
+            _ if self.language == Language::Sql => sql::vary(rng, template),
             0 | 1 => graphs::query(rng, streams),
             2 | 3 => graphs::query_over(rng, windows),
             4 => template.clone(),

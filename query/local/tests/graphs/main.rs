@@ -7,6 +7,7 @@ mod query_groups;
 mod random;
 mod snapshots;
 mod sql;
+mod sql_groups;
 mod support;
 mod tables;
 mod updates;

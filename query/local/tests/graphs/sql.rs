@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 /// The streams' rows in batches of random sizes, interleaved at random.
-fn batches<'a>(rng: &mut Pcg64, names: &[&'a str], streams: &[Vec<sql::Row>]) -> Vec<(&'a str, EventBatch)> {
+pub fn batches<'a>(rng: &mut Pcg64, names: &[&'a str], streams: &[Vec<sql::Row>]) -> Vec<(&'a str, EventBatch)> {
     let mut rests: Vec<&[sql::Row]> = streams.iter().map(Vec::as_slice).collect();
     let mut batches = Vec::new();
     while rests.iter().any(|rest| !rest.is_empty()) {

@@ -214,7 +214,7 @@ impl Aggregate {
             ("max(§)", |values| values.last().cloned().unwrap_or(Value::Null)),
             ("median(§)", |values| quantile(&values, 0.5)),
             ("quantile_cont(§, 0.25)", |values| quantile(&values, 0.25)),
-            ("quantile_cont(§, 1)", |values| quantile(&values, 1.0)),
+            ("quantile_cont(§, 1.0)", |values| quantile(&values, 1.0)),
         ];
         let (form, of) = pick(rng, &functions);
         let argument = match form {

@@ -6,9 +6,11 @@ mod events;
 mod expressions;
 mod queries;
 mod tables;
+mod variations;
 
 pub use brute_force::{Shown, results, results_with_table, shown};
 pub use crossings::Crossings;
 pub use events::{Row, Value, batch, columns, json_lines, rows};
 pub use queries::{Query, query, query_with_single_row, query_with_table};
 pub use tables::{TABLE, Table, Versions};
+pub use variations::vary;
