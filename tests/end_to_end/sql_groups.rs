@@ -17,8 +17,10 @@ const SHAPES: [&str; 4] = [
 fn each_gives_what_it_gives_alone_whenever_it_joins_and_whoever_dies() {
     let rows = sql::rows(&mut Pcg64::seed_from_u64(3), 600, false);
     let whole = Trips::new(sql::json_lines(&rows));
-    let part =
-        |range: std::ops::Range<usize>| whole.file(&format!("{}.jsonl", range.start), sql::json_lines(&rows[range]));
+    let part = |range: std::ops::Range<usize>| {
+        let file = whole.file(&format!("{}.jsonl", range.start), sql::json_lines(&rows[range]));
+        format!("s={file}")
+    };
     let queries = |constants: std::ops::Range<usize>| {
         let of_constant = |constant: usize| {
             let named = move |(shape, text): (usize, &&str)| {
@@ -33,13 +35,13 @@ fn each_gives_what_it_gives_alone_whenever_it_joins_and_whoever_dies() {
     for (name, text) in queries(0..3) {
         cli.ok(&["query", "add", &name, &text]);
     }
-    cli.ok(&["send", &part(0..200), "--stream", "s"]);
+    cli.ok(&["send", "--stream", &part(0..200)]);
     cluster.results("q0-0", "jsonl");
     cluster.kill(&cluster.busy("worker"));
     for (name, text) in queries(3..5) {
         cli.ok(&["query", "add", &name, &text]);
     }
-    cli.ok(&["send", &part(200..600), "--stream", "s", "--end"]);
+    cli.ok(&["send", "--stream", &part(200..600), "--end"]);
     let plan = cli.ok(&["query", "explain", "q0-1"]);
     assert!(plan.contains("4 other"), "{plan}");
 

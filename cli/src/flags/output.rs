@@ -67,7 +67,10 @@ impl OutputFlags {
     /// Refuses a format that the query's kind has not.
     pub fn check_fit_for(&self, query: &QueryText) -> Result<(), crate::Usage> {
         if matches!(self.format, Some(FormatName::Debs)) && !query.is_preset() {
-            return Err(crate::Usage("the format debs is for routes and areas alone".to_owned()));
+            return Err(crate::Usage(
+                "the format debs is for routes and areas; other queries have table, jsonl and csv, among others"
+                    .to_owned(),
+            ));
         }
         Ok(())
     }

@@ -66,10 +66,7 @@ impl GraphPrinter {
             _ => None,
         };
         if let Some(refusal) = refusal {
-            return Err(io::Error::other(format!(
-                "{} {refusal}; its formats are table, jsonl and csv, and geojson for places",
-                subject.name
-            )));
+            return Err(io::Error::other(format!("{} {refusal}", subject.name)));
         }
         Ok(GraphPrinter {
             subject,

@@ -107,6 +107,19 @@ fn the_index_finds_every_member_that_wants_an_event() {
 }
 
 #[test]
+fn a_test_against_a_tables_shapes_stays_with_the_join() {
+    let query = |least: i32| {
+        format!(
+            "SELECT who, ST_Covers(p.geometry, ST_Point(n + 1, x)) AS is_near, x * {least} AS y
+             FROM a [RANGE 2s] JOIN {} AS p ON p.name = area WHERE n > {least}",
+            sql::TABLE
+        )
+    };
+    let has_rows = |seed: &u64| check(&mut Pcg64::seed_from_u64(*seed), *seed, &[-1, 0, 1].map(query), &["a"]);
+    assert!((0..20).filter(has_rows).count() > 5);
+}
+
+#[test]
 fn a_member_that_outgrows_its_budget_fails_alone() {
     let rows = sql::rows(&mut Pcg64::seed_from_u64(1), 600, false);
     let query = |least: i32| {
@@ -129,5 +142,5 @@ fn a_member_that_outgrows_its_budget_fails_alone() {
     );
     let failed: BTreeSet<usize> = outcome.failures.iter().map(|(number, _)| *number).collect();
     assert_eq!(failed, [1].into());
-    assert!(outcome.results[&0].len() > outcome.results[&1].len());
+    assert!(outcome.results[&0].len() > 3 && outcome.results[&0] == outcome.results[&2]);
 }

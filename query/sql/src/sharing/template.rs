@@ -8,6 +8,7 @@ use super::parameters::{Argument, Kind, Parameters, read_arguments};
 use gridtide_cells::expression::{Expression, Function, Value};
 use gridtide_language::graph::{Emission, Extent};
 use gridtide_language::sql::{Figure, Joins, Route, Scan, SqlQuery, TableJoin, all_of, conjuncts, extract_values};
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -175,8 +176,9 @@ impl SqlTemplate {
 /// Leaves in `condition` what needs no parameter, and returns the rest.
 fn take_conditions(condition: &mut Expression, parameters: &mut Parameters) -> Vec<Expression> {
     let mut all = conjuncts(std::mem::replace(condition, Expression::TRUE));
-    let has_constants =
-        |conjunct: &mut Expression| parameters.take_from(conjunct, &mut |number| FIRST_PARAMETER + number);
+    let has_constants = |conjunct: &mut Expression| {
+        parameters.take_from(conjunct, &mut |number| FIRST_PARAMETER + number) || has_parameter(conjunct)
+    };
     let taken = all.extract_if(.., has_constants).collect();
     *condition = all_of(all);
     taken
@@ -194,12 +196,21 @@ fn divide(scan: &mut Scan, number: usize, parameters: &mut Parameters) -> OwnSca
         Some(joins) => {
             // The events' values that these read must first get through the joins.
             let sent_before = scan.values.len();
+            let mut own_values = take_values(&mut scan.values, joins, parameters);
             scan.values
                 .push(std::mem::replace(&mut zone, Expression::Input(sent_before)));
-            for condition in &mut conditions {
-                extract_values(condition, &has_parameter, &mut scan.values);
+            for expression in conditions.iter_mut().chain(own_values.values_mut()) {
+                extract_values(expression, &has_parameter, &mut scan.values);
             }
             make_room(joins, sent_before, scan.values.len() - sent_before);
+            for expression in joins
+                .key
+                .iter_mut()
+                .chain(&mut joins.arguments)
+                .chain([&mut joins.filter])
+            {
+                substitute(expression, &own_values);
+            }
             conditions.extend(take_conditions(&mut joins.filter, parameters));
             (&mut joins.key, &mut joins.arguments)
         }
@@ -222,6 +233,47 @@ fn divide(scan: &mut Scan, number: usize, parameters: &mut Parameters) -> OwnSca
         filter: all_of(conditions),
         key: own_key,
         arguments: own_arguments,
+    }
+}
+
+/// Takes from the values that are sent to `joins` those with constants, unless a join itself reads them. They are returned
+/// by their places, with parameters.
+fn take_values(
+    values: &mut [Expression],
+    joins: &mut Joins,
+    parameters: &mut Parameters,
+) -> BTreeMap<usize, Expression> {
+    let mut taken = BTreeMap::new();
+    for (place, value) in values.iter_mut().enumerate() {
+        if !is_read_by_join(joins, place) && parameters.take_from(value, &mut |number| FIRST_PARAMETER + number) {
+            taken.insert(place, std::mem::replace(value, Expression::Constant(Value::Null)));
+        }
+    }
+    taken
+}
+
+/// Whether an `ON` reads an input, or a test against a table's shapes does. Only the shared join has those.
+fn is_read_by_join(joins: &mut Joins, input: usize) -> bool {
+    let reads = |expression: &Expression| expression.any(&mut |part| *part == Expression::Input(input));
+    let mut tests_shape = |part: &Expression| {
+        matches!(part, Expression::Call(Function::Covers(_), operands) if matches!(operands[0], Expression::Input(_)))
+            && reads(part)
+    };
+    let mut others = joins.key.iter().chain(&joins.arguments).chain([&joins.filter]);
+    let mut of_tables = joins.tables.iter_mut().flat_map(TableJoin::expressions);
+    others.any(|expression| expression.any(&mut tests_shape)) || of_tables.any(|expression| reads(expression))
+}
+
+/// Puts each of `values` where the input of its number is.
+fn substitute(expression: &mut Expression, values: &BTreeMap<usize, Expression>) {
+    match expression {
+        Expression::Input(input) if values.contains_key(input) => *expression = values[input].clone(),
+        Expression::Call(_, operands) => {
+            for operand in operands {
+                substitute(operand, values);
+            }
+        }
+        _ => {}
     }
 }
 
