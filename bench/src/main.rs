@@ -68,7 +68,7 @@ enum Benchmark {
     Queue,
     /// Up to 1,000 callbacks on one query
     Observers,
-    /// From one graph query to a million: registration, memory, delay and restart
+    /// Up to a million graph queries: registration, memory, delay and restart
     Many(many::Flags),
     /// What each shape of graph query costs, against the plainest
     Shapes,

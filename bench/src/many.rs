@@ -1,4 +1,4 @@
-//! From one graph query to a million, of every shape and over eight windows, on three coordinators, one ingest node and two
+//! Up to a million graph queries, of every shape and over eight windows, on three coordinators, one ingest node and two
 //! workers.
 
 use crate::machine::{largest, percentile, readings, resident_mb};
@@ -24,7 +24,7 @@ const STATUS_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Flags {
-    #[arg(long, value_delimiter = ',', default_value = "1,10000,100000,1000000")]
+    #[arg(long, value_delimiter = ',', default_value = "10000,100000,1000000")]
     queries: Vec<usize>,
     /// For how long delay is measured
     #[arg(long, default_value_t = 100)]

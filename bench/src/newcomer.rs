@@ -57,6 +57,7 @@ impl Others {
 
 pub async fn run(gridtide: &Gridtide, triples: u64) {
     let cluster = Cluster::start(gridtide, &["--workers", "2", "--query-memory", "4GB"]);
+    cluster.cli.ok(&["stream", "create", "s", "--max-jump", "2h"]);
     let client = client(&cluster);
     let member_of = |number: usize| format!("{} org:hasMember ?person", organisation(number));
     register(

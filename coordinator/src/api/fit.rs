@@ -5,6 +5,7 @@
 
 use super::Api;
 use crate::Overview;
+use gridtide_language::graph::with_deep_stack;
 use gridtide_language::{Surroundings, fit_to_columns, names_columns, put_table_remedy};
 use gridtide_model::Settings;
 use gridtide_proto::v1::QueryDefinition;
@@ -39,6 +40,7 @@ impl Api {
             }
             Ok(queries)
         };
-        self.turns.registering.run(fit).await?
+        // One stack serves the whole call, since making one costs more than checking a query.
+        self.turns.registering.run(move || with_deep_stack(fit)).await?
     }
 }

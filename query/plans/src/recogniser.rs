@@ -4,13 +4,16 @@ use crate::{Likeness, Plan};
 use foldhash::HashMap;
 use gridtide_language::QueryError;
 use gridtide_language::graph::{Stencil, silhouette, with_deep_stack};
-use gridtide_language::sql::is_sql;
+use gridtide_language::sql::{Literals, SqlStencil, is_sql};
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 /// After learning from this many texts, the recogniser forgets everything.
 const MAX_KNOWN: usize = 4096;
 /// Past this many stencils with one silhouette, the oldest are forgotten.
 const MAX_ALIKE: usize = 512;
+/// Past this many stencils of SQL with one silhouette, no more are made. Texts that each have a polygon would need one each.
+const MAX_ALIKE_SQL: usize = 8;
 /// A longer text is always parsed.
 const MAX_TEXT_BYTES: usize = 4096;
 
@@ -25,8 +28,9 @@ pub struct Recogniser {
     /// The stencils by their silhouette. A silhouette that has been seen only once has no stencil, since most never
     /// come again.
     known: HashMap<u64, Vec<(Stencil, Arc<Example>)>>,
-    /// The examples of SQL, which is always parsed, by the key of their query group.
-    known_sql: HashMap<String, Arc<Example>>,
+    known_sql: HashMap<u64, Vec<(SqlStencil, Arc<Example>)>>,
+    /// The examples of SQL, by the key of their query group.
+    sql_examples: HashMap<String, Arc<Example>>,
     /// How many texts have been learnt from.
     count: usize,
 }
@@ -44,11 +48,18 @@ fn parse(text: &str) -> Result<Example, QueryError> {
     })
 }
 
+/// The constants of a text, if it has the template of `likeness`.
+fn constants_if_like(likeness: &Likeness, text: &str) -> Option<Vec<String>> {
+    let own = parse(text).ok()?.likeness?;
+    let is_alike = own.query_group == likeness.query_group && own.template == likeness.template;
+    is_alike.then_some(own.constants)
+}
+
 impl Recogniser {
     /// Returns an example of the query, and the query's own constants.
     pub fn recognise(&mut self, text: &str) -> Result<(Arc<Example>, Vec<String>), QueryError> {
         if is_sql(text) {
-            return Ok(self.recognise_sql(parse(text)?));
+            return self.recognise_sql(text);
         }
         let key = (text.len() <= MAX_TEXT_BYTES).then(|| silhouette(text));
         if let Some(key) = key
@@ -67,26 +78,52 @@ impl Recogniser {
         Ok((example, constants))
     }
 
-    fn recognise_sql(&mut self, parsed: Example) -> (Arc<Example>, Vec<String>) {
-        let Some(Likeness {
-            query_group, constants, ..
-        }) = parsed.likeness.clone()
-        else {
-            return (Arc::new(parsed), Vec::new());
+    fn recognise_sql(&mut self, text: &str) -> Result<(Arc<Example>, Vec<String>), QueryError> {
+        let literals = Some(text)
+            .filter(|text| text.len() <= MAX_TEXT_BYTES)
+            .and_then(Literals::of);
+        if let Some(literals) = &literals {
+            for (stencil, example) in self.known_sql.get(&literals.silhouette()).into_iter().flatten() {
+                if let Some(constants) = stencil.read(literals) {
+                    return Ok((example.clone(), constants));
+                }
+            }
+        }
+        let mut example = Arc::new(parse(text)?);
+        let Some(likeness) = example.likeness.clone() else {
+            return Ok((example, Vec::new()));
         };
-        if self.known_sql.len() >= MAX_KNOWN {
-            self.known_sql.clear();
+        if self.sql_examples.len().max(self.known_sql.len()) >= MAX_KNOWN {
+            *self = Recogniser::default();
         }
-        if parsed.plan.text().len() > MAX_TEXT_BYTES {
-            return (Arc::new(parsed), constants);
+        if text.len() <= MAX_TEXT_BYTES {
+            example = self
+                .sql_examples
+                .entry(likeness.query_group.clone())
+                .or_insert(example)
+                .clone();
         }
-        (
-            self.known_sql
-                .entry(query_group)
-                .or_insert_with(|| Arc::new(parsed))
-                .clone(),
-            constants,
-        )
+        if let Some(literals) = literals {
+            self.learn_sql(&literals, &likeness, &example);
+        }
+        Ok((example, likeness.constants))
+    }
+
+    fn learn_sql(&mut self, literals: &Literals, likeness: &Likeness, example: &Arc<Example>) {
+        match self.known_sql.entry(literals.silhouette()) {
+            Entry::Vacant(unseen) => {
+                unseen.insert(Vec::new());
+            }
+            Entry::Occupied(alike) if alike.get().len() >= MAX_ALIKE_SQL => {}
+            Entry::Occupied(alike) => {
+                let stencil = with_deep_stack(|| {
+                    SqlStencil::new(literals, &likeness.constants, |trial| {
+                        constants_if_like(likeness, trial)
+                    })
+                });
+                alike.into_mut().push((stencil, example.clone()));
+            }
+        }
     }
 
     /// The example of the first known stencil that `text` fits, and the constants that the stencil reads from `text`.
@@ -108,11 +145,7 @@ impl Recogniser {
             self.known.entry(key).or_default();
             return;
         };
-        let constants_of = |trial: &str| {
-            let trial = parse(trial).ok()?.likeness?;
-            let is_alike = trial.query_group == likeness.query_group && trial.template == likeness.template;
-            is_alike.then_some(trial.constants)
-        };
+        let constants_of = |trial: &str| constants_if_like(likeness, trial);
         if let Some(stencil) = Stencil::new(text, &likeness.constants, constants_of) {
             alike.drain(..alike.len().saturating_sub(MAX_ALIKE));
             alike.push((stencil, example.clone()));
@@ -186,5 +219,60 @@ mod tests {
             );
         }
         assert!(short_cuts > 2000, "{short_cuts}");
+    }
+
+    #[test]
+    fn it_agrees_with_the_planner_of_sql() {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+        let forms = [
+            "SELECT ISTREAM who FROM s [RANGE 1m] WHERE distance(lon, lat, -§, §) <= §",
+            "SELECT sum(x + §) AS a, sum(x + §) AS b, x * § FROM s [RANGE 1m] WHERE who = § GROUP BY x LIMIT §",
+            "SELECT floor(x / §) AS k, count(*) FROM s [ELEMENTS 5] WHERE x IN (§, §) GROUP BY k HAVING count(*) > § - 1",
+            "SELECT who FROM s [LATEST BY who RANGE 1h] WHERE who ILIKE § OR who = § -- §",
+            "SELECT round(x, §) AS r FROM s [RANGE 1h] WHERE who LIKE § AND x BETWEEN § AND §",
+            "SELECT x FROM s [RANGE 1h] WHERE t > CAST(§ AS timestamp) OR x = § OR x = -§",
+        ];
+        let numbers = [
+            "0",
+            "1",
+            "2",
+            "2.0",
+            "007",
+            "73.98",
+            "40.750",
+            "200",
+            "1e2",
+            "0.0000000005",
+            "5.",
+        ];
+        let texts = ["'a'", "'A%'", "''", "'it''s'", "'2'", "'2020-01-01'", "'-a'", "NULL"];
+        let mut short_cuts = 0;
+        for form in forms.repeat(20) {
+            let mut recogniser = Recogniser::default();
+            for _ in 0..40 {
+                let mut text = String::new();
+                for part in form.split_inclusive('§') {
+                    let wants_text = ["LIKE §", "who = §", "CAST(§"].iter().any(|end| part.ends_with(end));
+                    let values = if wants_text == rng.random_bool(0.95) {
+                        &texts[..]
+                    } else {
+                        &numbers
+                    };
+                    text += &part.replace('§', values[rng.random_range(0..values.len())]);
+                }
+                let stencils = Literals::of(&text).and_then(|literals| {
+                    let alike = recogniser.known_sql.get(&literals.silhouette())?;
+                    alike.iter().find_map(|(stencil, _)| stencil.read(&literals))
+                });
+                short_cuts += usize::from(stencils.is_some());
+                let likeness = |(example, constants): (Arc<Example>, _)| Likeness {
+                    constants,
+                    ..example.likeness.clone().unwrap()
+                };
+                let parsed = parse(&text).ok().and_then(|parsed| parsed.likeness);
+                assert_eq!(recogniser.recognise(&text).ok().map(likeness), parsed, "{text}");
+            }
+        }
+        assert!(short_cuts > 300, "{short_cuts}");
     }
 }

@@ -206,3 +206,24 @@ impl Register {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gridtide_plans::Recogniser;
+
+    #[test]
+    fn few_queries_of_any_shape_need_the_parser() {
+        let register = Register { companies: 1000 };
+        let mut parsed = Vec::new();
+        for (shape, (name, ..)) in SHAPES.iter().enumerate() {
+            let mut recogniser = Recogniser::default();
+            let is_parsed = |about: &usize| {
+                let text = register.text(shape, 0, *about);
+                recogniser.recognise(&text).unwrap().0.plan.text() == text
+            };
+            parsed.push((name, (0..300).filter(is_parsed).count()));
+        }
+        assert!(parsed.iter().all(|(_, count)| *count <= 2 * LONGEST_LIST), "{parsed:?}");
+    }
+}

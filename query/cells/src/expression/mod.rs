@@ -128,6 +128,10 @@ pub trait Inputs {
     /// The input, if it is an exact number. This is mostly quicker than making a [`Value`].
     fn number(&self, input: usize) -> Option<Decimal>;
 
+    fn is_null(&self, input: usize) -> bool {
+        self.get(input).is_null()
+    }
+
     /// Where a point is, relative to an input that is a shape. None if the input is NULL.
     fn locate(&self, _input: usize, _point: Coord) -> Option<Location> {
         None
@@ -212,6 +216,11 @@ impl Inputs for EventInputs<'_> {
     #[inline(always)]
     fn number(&self, input: usize) -> Option<Decimal> {
         self.columns[input]?.number(self.row)
+    }
+
+    #[inline(always)]
+    fn is_null(&self, input: usize) -> bool {
+        self.columns[input].and_then(|column| column.get(self.row)).is_none()
     }
 }
 
@@ -317,6 +326,7 @@ fn test(
         (Function::And, _) => decide(false, arguments.iter().map(truth)),
         (Function::Or, _) => decide(true, arguments.iter().map(truth)),
         (Function::Not, [argument]) => Some(!truth(argument)?),
+        (Function::IsNull, [Expression::Input(input)]) => Some(inputs.is_null(*input)),
         (Function::IsNull, [argument]) => Some(argument.inspect(inputs, environment, Value::is_null)),
         _ => unreachable!("a plan gives {function:?} the arguments that it takes"),
     }

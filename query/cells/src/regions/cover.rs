@@ -3,9 +3,11 @@
 //! Each part of a shape is covered once, with cells of a size that suits it. A cell that no edge touches is wholly inside
 //! or wholly outside, so most points need a look-up for each size in use, and no geometry. A point in any other cell is
 //! tested against the edges in that cell's row.
+//!
+//! Cells are looked up by their tile of 8 by 8, in which each is one bit. That keeps a city's cover in the processor's cache.
 
 use super::location::{Location, locate};
-use super::raster::{Level, Raster};
+use super::raster::{Level, Raster, TILE_SIDE};
 use super::shapes::{Part, PartKind, Shapes};
 use geo::{Coord, Rect};
 use hashbrown::HashMap;
@@ -21,15 +23,37 @@ pub struct Hit {
     pub location: Location,
 }
 
-/// What one part of a shape is to one cell.
+/// What one part of a shape is to the cells of one tile.
 #[derive(Clone, Copy)]
 struct Entry {
+    /// The shape's row in its table.
     row: u32,
-    /// The band to test a point against, or [`WHOLLY_INSIDE`].
-    band: u32,
+    bands: Bands,
+    /// The cells that are wholly inside, and those that an edge may touch.
+    inside: u64,
+    touched: u64,
 }
 
-const WHOLLY_INSIDE: u32 = u32::MAX;
+/// Where a part's bands are.
+#[derive(Clone, Copy)]
+struct Bands {
+    first: u32,
+    /// The row of cells that the first is for. None if it is for all rows.
+    first_row: Option<i32>,
+}
+
+impl Bands {
+    #[inline]
+    fn of_row(self, row: i32) -> u32 {
+        self.first + self.first_row.map_or(0, |first_row| (row - first_row) as u32)
+    }
+}
+
+/// A cell's bit among those of its tile.
+#[inline]
+fn bit_of(column: i32, row: i32) -> u64 {
+    1 << (row.rem_euclid(TILE_SIDE) * TILE_SIDE + column.rem_euclid(TILE_SIDE))
+}
 
 /// The edges of one part that reach one row of cells.
 struct Band {
@@ -42,8 +66,8 @@ pub struct Cover {
     bounds: Option<Rect>,
     /// The sizes of cell that any part is covered with.
     levels: Vec<Level>,
-    /// For each cell's id, its stretch of `entries`.
-    cells: HashMap<u64, Range<u32>>,
+    /// For each tile's id, its stretch of `entries`.
+    tiles: HashMap<u64, Range<u32>>,
     entries: Vec<Entry>,
     bands: Vec<Band>,
     /// The edges of all bands, end to end.
@@ -57,7 +81,7 @@ impl Cover {
             bounds: shapes.bounds(),
             shapes: Shapes::default(),
             levels: Vec::new(),
-            cells: HashMap::new(),
+            tiles: HashMap::new(),
             entries: Vec::new(),
             bands: Vec::new(),
             edges: Vec::new(),
@@ -67,57 +91,90 @@ impl Cover {
         for row in 0..shapes.rows() {
             for part in shapes.parts_of(row) {
                 raster.fill(&shapes, part);
-                cover.add_part(&shapes, part, &raster, &mut |cell, band| {
-                    placed.push((cell, Entry { row: row as u32, band }))
-                });
+                cover.add_part(&shapes, row as u32, part, &raster, &mut placed);
             }
         }
-        placed.sort_unstable_by_key(|(cell, entry)| (*cell, entry.row));
-        cover.entries.reserve_exact(placed.len());
-        for of_cell in placed.chunk_by(|one, other| one.0 == other.0) {
-            let start = cover.entries.len() as u32;
-            cover.entries.extend(of_cell.iter().map(|(_, entry)| *entry));
-            cover.cells.insert(of_cell[0].0, start..cover.entries.len() as u32);
+        placed.sort_unstable_by_key(|(tile, entry)| (*tile, entry.row));
+        let mut start = 0;
+        for of_tile in placed.chunk_by(|one, other| one.0 == other.0) {
+            let end = start + of_tile.len() as u32;
+            cover.tiles.insert(of_tile[0].0, start..end);
+            start = end;
         }
+        cover.entries = placed.into_iter().map(|(_, entry)| entry).collect();
+        cover.entries.shrink_to_fit();
         cover.shapes = shapes;
         cover
     }
 
-    /// Adds a part's bands, and gives `place` the id of each cell that the part has any of, with its band.
-    fn add_part(&mut self, shapes: &Shapes, part: &Part, raster: &Raster, place: &mut impl FnMut(u64, u32)) {
+    /// Adds a part's bands, and to `placed` an entry for each tile that the part has any of, with that tile's id.
+    fn add_part(&mut self, shapes: &Shapes, shape: u32, part: &Part, raster: &Raster, placed: &mut Vec<(u64, Entry)>) {
         let level = raster.level;
         if !self.levels.contains(&level) {
             self.levels.push(level);
         }
-        let has_few_edges = shapes.edges_of(part).nth(FEW_EDGES).is_none();
-        let only_band = has_few_edges.then(|| self.add_band(part, shapes.edges_of(part)));
-        for of_row in raster.edges_by_row.chunk_by(|one, other| one.0 == other.0) {
-            let row = of_row[0].0;
-            let band = only_band.unwrap_or_else(|| self.add_band(part, of_row.iter().map(|(_, edge)| *edge)));
+        let bands = self.add_bands(shapes, part, raster);
+        let tile_of = |index: i32| index.div_euclid(TILE_SIDE);
+        let first_tile = tile_of(*raster.columns.start());
+        let blank = Entry {
+            row: shape,
+            bands,
+            inside: 0,
+            touched: 0,
+        };
+        // One row of tiles at a time.
+        let mut tiles = vec![blank; (tile_of(*raster.columns.end()) - first_tile + 1) as usize];
+        for row in raster.rows.clone() {
             // Neighbours that no edge touches are on the same side, so one test serves a run of them.
             let mut side_of_run = None;
             for column in raster.columns.clone() {
+                let tile = &mut tiles[(tile_of(column) - first_tile) as usize];
                 if raster.is_touched(column, row) {
-                    place(level.cell_id(column, row), band);
+                    tile.touched |= bit_of(column, row);
                     side_of_run = None;
                     continue;
                 }
-                let side = side_of_run.get_or_insert_with(|| self.test(level.centre(column, row), shapes, band));
+                let side =
+                    side_of_run.get_or_insert_with(|| self.test(level.centre(column, row), shapes, bands.of_row(row)));
                 if *side == Location::Inside {
-                    place(level.cell_id(column, row), WHOLLY_INSIDE);
+                    tile.inside |= bit_of(column, row);
                 }
+            }
+            if row == *raster.rows.end() || tile_of(row + 1) > tile_of(row) {
+                let used = (first_tile..)
+                    .zip(&tiles)
+                    .filter(|(_, tile)| tile.inside | tile.touched != 0);
+                placed.extend(used.map(|(number, tile)| (level.tile_id(number * TILE_SIDE, row), *tile)));
+                tiles.fill(blank);
             }
         }
     }
 
-    fn add_band(&mut self, part: &Part, edges: impl Iterator<Item = u32>) -> u32 {
+    fn add_bands(&mut self, shapes: &Shapes, part: &Part, raster: &Raster) -> Bands {
+        let first = self.bands.len() as u32;
+        if shapes.edges_of(part).nth(FEW_EDGES).is_none() {
+            self.add_band(part, shapes.edges_of(part));
+            return Bands { first, first_row: None };
+        }
+        let mut rest = &raster.edges_by_row[..];
+        for row in raster.rows.clone() {
+            let (of_row, later) = rest.split_at(rest.partition_point(|(own, _)| *own == row));
+            self.add_band(part, of_row.iter().map(|(_, edge)| *edge));
+            rest = later;
+        }
+        Bands {
+            first,
+            first_row: Some(*raster.rows.start()),
+        }
+    }
+
+    fn add_band(&mut self, part: &Part, edges: impl Iterator<Item = u32>) {
         let start = self.edges.len() as u32;
         self.edges.extend(edges);
         self.bands.push(Band {
             edges: start..self.edges.len() as u32,
             has_inside: part.kind == PartKind::Polygon,
         });
-        self.bands.len() as u32 - 1
     }
 
     #[inline]
@@ -155,20 +212,25 @@ impl Cover {
             return;
         }
         for level in &self.levels {
-            let Some(entries) = self
-                .cells
-                .get(&level.cell_id(level.index(point.x), level.index(point.y)))
-            else {
+            let (column, row) = (level.index(point.x), level.index(point.y));
+            let Some(entries) = self.tiles.get(&level.tile_id(column, row)) else {
                 continue;
             };
-            for &Entry { row, band } in &self.entries[entries.start as usize..entries.end as usize] {
-                let location = if band == WHOLLY_INSIDE {
+            let bit = bit_of(column, row);
+            for entry in &self.entries[entries.start as usize..entries.end as usize] {
+                if (entry.inside | entry.touched) & bit == 0 {
+                    continue;
+                }
+                let location = if entry.inside & bit != 0 {
                     Location::Inside
                 } else {
-                    self.test(point, &self.shapes, band)
+                    self.test(point, &self.shapes, entry.bands.of_row(row))
                 };
                 if location != Location::Outside {
-                    hits.push(Hit { row, location });
+                    hits.push(Hit {
+                        row: entry.row,
+                        location,
+                    });
                 }
             }
         }
@@ -189,6 +251,6 @@ impl Cover {
     /// About the memory that the cover takes, with its shapes.
     pub fn bytes(&self) -> usize {
         let lists = size_of_val(&self.entries[..]) + size_of_val(&self.bands[..]) + size_of_val(&self.edges[..]);
-        self.shapes.bytes() + self.cells.allocation_size() + lists
+        self.shapes.bytes() + self.tiles.allocation_size() + lists
     }
 }

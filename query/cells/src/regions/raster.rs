@@ -8,6 +8,8 @@ use std::ops::RangeInclusive;
 const MARGIN: f64 = 1e-11;
 /// Cells are large enough that a part's average edge passes at most this many.
 const CELLS_PER_EDGE: f64 = 8.0;
+/// A tile is this many cells wide and high, so that a word has a bit for each.
+pub(super) const TILE_SIDE: i32 = 8;
 
 /// A grid over the whole Earth. A cell's side is a power of two degrees, so a point's cell is found without rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,10 +52,10 @@ impl Level {
         }
     }
 
-    /// Tells a cell from all others of any level. Within 360°, a column takes 30 bits; within 90°, a row takes 28.
+    /// Tells a cell's tile from all others of any level. Within 360°, a column takes under 30 bits; within 90°, a row under 28.
     #[inline]
-    pub fn cell_id(self, column: i32, row: i32) -> u64 {
-        let low_bits = |index: i32, count: u32| index as u64 & ((1 << count) - 1);
+    pub fn tile_id(self, column: i32, row: i32) -> u64 {
+        let low_bits = |index: i32, count: u32| index.div_euclid(TILE_SIDE) as u64 & ((1 << count) - 1);
         u64::from(self.0) << 58 | low_bits(row, 28) << 30 | low_bits(column, 30)
     }
 }
@@ -128,7 +130,7 @@ impl Raster {
     }
 }
 
-/// A part with more edges is dearer to test, and so gets more cells: two across for a square, and a dozen for 30 edges.
+/// A part with more edges is dearer to test, and so gets more cells: up to 8 across for a square, and 22 for 30 edges.
 /// Its cells then take memory in proportion to its edges.
 fn level_for(shapes: &Shapes, part: &Part, extent: f64) -> Level {
     let mut edges = 0.0f64;
@@ -137,6 +139,6 @@ fn level_for(shapes: &Shapes, part: &Part, extent: f64) -> Level {
         edges += 1.0;
         length += (to.x - from.x).abs() + (to.y - from.y).abs();
     }
-    let cells_across = (3.0 * edges.sqrt() - 4.0).max(2.0);
+    let cells_across = 4.0 * edges.sqrt().max(1.0);
     Level::of_width(f64::max(extent / cells_across, length / edges / CELLS_PER_EDGE))
 }

@@ -16,6 +16,9 @@ use gridtide_rdf::{Plain, Table, Term};
 use std::collections::HashMap;
 use std::io::{self, Write};
 
+/// Room for a line of JSON with a few short rows.
+const USUAL_LINE_BYTES: usize = 512;
+const USUAL_LINE_PIECES: usize = 32;
 /// A table for people shows this many rows of a standing query's result.
 const SHOWN_ROWS: usize = 100;
 /// A table for people shares this many characters among its cells, and cuts a term that is longer than its share.
@@ -181,6 +184,7 @@ impl GraphSubject {
             time: time_of(result),
         };
         let mut text = PackedText::default();
+        text.reserve(USUAL_LINE_BYTES, USUAL_LINE_PIECES);
         text.add_new(|out| {
             heading.write(out.put("{")).put(",");
         });

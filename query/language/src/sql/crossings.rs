@@ -189,10 +189,9 @@ fn plan_scan(arguments: &Arguments, stream: &str, key: &Word, known: Known) -> R
         }
         columns.push(name.to_owned());
     }
-    for input in first..columns.len() {
-        let is_null = Expression::Call(Function::IsNull, vec![Expression::Input(input)]);
-        conditions.push(Expression::Call(Function::Not, vec![is_null]));
-    }
+    // The evaluator itself passes over an event with no place.
+    let has_no_key = Expression::Call(Function::IsNull, vec![Expression::Input(first)]);
+    conditions.push(Expression::Call(Function::Not, vec![has_no_key]));
     let scan = Scan {
         columns,
         latest_by: None,

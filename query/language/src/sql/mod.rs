@@ -26,6 +26,7 @@ mod places;
 mod planner;
 mod query;
 mod source;
+mod stencil;
 mod table_joins;
 mod table_scope;
 #[cfg(test)]
@@ -42,6 +43,7 @@ pub use outline::is_sql;
 pub use query::{
     AggregateFunction, Figure, KnownStream, Origin, ResultColumn, Route, Scan, SortKey, SqlQuery, TableRead,
 };
+pub use stencil::{Literals, SqlStencil};
 pub use table_joins::{Joins, Lookup, TableJoin};
 pub use table_scope::unknown_in_table;
 pub use types::Type;

@@ -39,13 +39,11 @@ impl Splitter {
         line: &'a [u8],
     ) -> Result<impl ExactSizeIterator<Item = &'a [u8]> + Clone, UnclosedQuote> {
         let mut line = without_mark(line.strip_suffix(b"\r").unwrap_or(line));
-        let quotes = memchr::memchr_iter(b'"', line).count();
+        let quotes = self.find_separators(line);
         if quotes % 2 == 1 {
             return Err(UnclosedQuote);
         }
-        if quotes == 0 {
-            self.find_separators(line);
-        } else {
+        if quotes > 0 {
             self.unquote(line);
             line = &self.unquoted;
         }
@@ -89,14 +87,17 @@ impl Splitter {
         Some(names)
     }
 
-    fn find_separators(&mut self, line: &[u8]) {
+    /// Notes where the fields end if the line has no quotes. Returns how many it has.
+    fn find_separators(&mut self, line: &[u8]) -> usize {
         self.ends.clear();
-        for (index, byte) in line.iter().enumerate() {
-            if *byte == self.separator {
-                self.ends.push(index);
+        for index in memchr::memchr2_iter(self.separator, b'"', line) {
+            if line[index] == b'"' {
+                return memchr::memchr_iter(b'"', line).count();
             }
+            self.ends.push(index);
         }
         self.ends.push(line.len());
+        0
     }
 
     fn unquote(&mut self, line: &[u8]) {
@@ -122,9 +123,12 @@ fn is_empty(text: &[u8]) -> bool {
 }
 
 fn repeats_header<'a>(fields: impl ExactSizeIterator<Item = &'a [u8]>, header: &[String]) -> bool {
-    !header.is_empty()
-        && fields.len() >= header.len()
-        && fields
-            .zip(header)
-            .all(|(text, name)| utf8_or_windows_1252(text).trim() == name)
+    let is_name = |(text, name): (&[u8], &String)| {
+        if text.is_ascii() {
+            text.trim_ascii() == name.as_bytes()
+        } else {
+            utf8_or_windows_1252(text).trim() == name
+        }
+    };
+    !header.is_empty() && fields.len() >= header.len() && fields.zip(header).all(is_name)
 }
