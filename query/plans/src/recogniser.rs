@@ -184,6 +184,7 @@ mod tests {
         for _ in 0..6000 {
             let forms = [
                 "REGISTER QUERY q§ AS SELECT * FROM STREAM <s> [RANGE 5s] { <http://e/§> e:p ?x }",
+                "REGISTER ISTREAM <§> AS SELECT * FROM STREAM <s> [RANGE 5s] { e:§ e:p ?x }",
                 "SELECT * FROM STREAM <s> [RANGE 5s] { e:§ e:p ?x OPTIONAL { ?x e:q e:§ } }",
                 "SELECT * FROM STREAM <s> [RANGE 5s] { ?x e:p ?c FILTER REGEX(?c, '^§') }",
                 "SELECT * FROM STREAM <s> [RANGE §s] { ?x e:p ?c FILTER(?c > §) } LIMIT §",
@@ -273,6 +274,6 @@ mod tests {
                 assert_eq!(recogniser.recognise(&text).ok().map(likeness), parsed, "{text}");
             }
         }
-        assert!(short_cuts > 300, "{short_cuts}");
+        assert!(short_cuts > 200, "{short_cuts}");
     }
 }

@@ -192,7 +192,7 @@ impl Stencil {
         let mut constants = self.constants.clone();
         for (hole, value) in self.holes.iter().zip(values) {
             let is_good_name = match hole.filling {
-                Filling::Iri if hole.is_name => is_iri(value),
+                Filling::Iri if hole.is_name => is_iri(value) || Filling::LocalName.take(value) == Some(value),
                 _ => value.starts_with(|c: char| c.is_ascii_alphabetic()) && !value.contains('-'),
             };
             if hole.is_name && !is_good_name {
