@@ -55,14 +55,12 @@ fn positions(rng: &mut Pcg64, columns: &StreamColumns, first: usize, circles: us
 pub async fn run(gridtide: &Gridtide) {
     println!("\n  queries  register, s  results  worker, s  all nodes, s  coordinator, MB  worker, MB");
     for circles in [1000, 1_000_000] {
-        for period in [100, 1] {
-            measure(gridtide, circles, period).await;
-        }
+        measure(gridtide, circles).await;
     }
 }
 
-/// Processor time counts from the first position until a subscriber has had every result.
-async fn measure(gridtide: &Gridtide, circles: usize, period: usize) {
+/// Processor time counts from a round's first position until a subscriber has had its every result.
+async fn measure(gridtide: &Gridtide, circles: usize) {
     let cluster = Cluster::start(gridtide, &["--workers", "1"]);
     let client = client(&cluster);
     let columns = StreamColumns {
@@ -81,25 +79,39 @@ async fn measure(gridtide: &Gridtide, circles: usize, period: usize) {
 
     let used =
         || ["worker", "coordinator", "ingest"].map(|role| readings(&cluster, role, cpu_seconds).iter().sum::<f64>());
-    let before = used();
     let rng = &mut Pcg64::seed_from_u64(1);
     let mut publisher = client.publisher(STREAM);
-    for first in (0..POSITIONS).step_by(BATCH) {
-        publish(&mut publisher, positions(rng, &columns, first, circles, period)).await;
-    }
-    let mut results = 0;
-    let mut subscription = client.subscribe_all(request("", Start::Oldest, true));
-    while let Some(responses) = subscription.next().await.expect("the cluster serves") {
-        results += responses.iter().map(|response| response.results.len()).sum::<usize>();
-    }
-    let after = used();
-    assert_eq!(results, POSITIONS / period);
+    let mut subscription = client.subscribe_all(request("", Start::Now, false));
+    subscription.next().await.expect("the cluster serves");
+    // The first round fills the window and the index, so the second is the one to compare with the third.
+    for (round, period) in [100, 100, 1].into_iter().enumerate() {
+        let before = used();
+        let send = async {
+            for first in (round * POSITIONS..(round + 1) * POSITIONS).step_by(BATCH) {
+                publish(&mut publisher, positions(rng, &columns, first, circles, period)).await;
+            }
+        };
+        let mut results = 0;
+        let hear = async {
+            while results < POSITIONS / period {
+                let responses = subscription
+                    .next()
+                    .await
+                    .expect("the cluster serves")
+                    .expect("it goes on");
+                results += responses.iter().map(|response| response.results.len()).sum::<usize>();
+            }
+        };
+        tokio::join!(send, hear);
+        let after = used();
+        assert_eq!(results, POSITIONS / period);
 
-    let worker = after[0] - before[0];
-    let all_nodes = after.iter().sum::<f64>() - before.iter().sum::<f64>();
-    let [coordinator_mb, worker_mb] =
-        ["coordinator", "worker"].map(|role| largest(readings(&cluster, role, resident_mb)));
-    println!(
-        "{circles:>9} {registration:>12.1} {results:>8} {worker:>10.2} {all_nodes:>13.2} {coordinator_mb:>16.0} {worker_mb:>11.0}"
-    );
+        let worker = after[0] - before[0];
+        let all_nodes = after.iter().sum::<f64>() - before.iter().sum::<f64>();
+        let [coordinator_mb, worker_mb] =
+            ["coordinator", "worker"].map(|role| largest(readings(&cluster, role, resident_mb)));
+        println!(
+            "{circles:>9} {registration:>12.1} {results:>8} {worker:>10.2} {all_nodes:>13.2} {coordinator_mb:>16.0} {worker_mb:>11.0}"
+        );
+    }
 }
