@@ -246,7 +246,18 @@ mod tests {
             "0.0000000005",
             "5.",
         ];
-        let texts = ["'a'", "'A%'", "''", "'it''s'", "'2'", "'2020-01-01'", "'-a'", "NULL"];
+        let long = format!("'{}'", "a".repeat(300));
+        let texts = [
+            long.as_str(),
+            "'a'",
+            "'A%'",
+            "''",
+            "'it''s'",
+            "'2'",
+            "'2020-01-01'",
+            "'-a'",
+            "NULL",
+        ];
         let mut short_cuts = 0;
         for form in forms.repeat(20) {
             let mut recogniser = Recogniser::default();
@@ -274,6 +285,6 @@ mod tests {
                 assert_eq!(recogniser.recognise(&text).ok().map(likeness), parsed, "{text}");
             }
         }
-        assert!(short_cuts > 200, "{short_cuts}");
+        assert!(short_cuts > 100, "{short_cuts}");
     }
 }

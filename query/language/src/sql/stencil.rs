@@ -13,6 +13,8 @@ const TRIAL_NUMBERS: [&str; 3] = ["98765432109876543.123456789", "0", "1"];
 const TRIAL_TEXTS: [&str; 3] = ["' Trial %_É '", "''", "'5'"];
 /// The most digits before and after the point. A number is then below the first trial, and is not rounded.
 const MAX_DIGITS: [usize; 2] = [16, 9];
+/// A longer text in a hole may be past a limit, such as that on a pattern of `LIKE`.
+const MAX_TEXT_BYTES: usize = 200;
 
 /// Where a text has its numbers and strings.
 pub struct Literals<'a> {
@@ -164,11 +166,10 @@ impl SqlStencil {
         for ((spelling, value), (known, hole)) in text.spellings().zip(&values).zip(&self.literals) {
             // The planner computes equal expressions once, so equal values may make another template.
             let is_unique = || values.iter().filter(|other| *other == value).count() == 1;
+            let fits = is_text(spelling) == is_text(known) && spelling.len() <= MAX_TEXT_BYTES;
             match hole {
                 None if spelling == known => {}
-                Some(hole) if is_text(spelling) == is_text(known) && is_unique() => {
-                    hole.fill(spelling, &mut constants)?
-                }
+                Some(hole) if fits && is_unique() => hole.fill(spelling, &mut constants)?,
                 _ => return None,
             }
         }
