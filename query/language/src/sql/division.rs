@@ -131,13 +131,7 @@ fn move_to_worker(scan: &mut Scan, tables: Vec<TableJoin>, scope: &TableScope) {
         key: std::mem::take(&mut scan.key),
         arguments: std::mem::take(&mut scan.values),
     };
-    let of_tables = joins.tables.iter_mut().flat_map(TableJoin::expressions);
-    let others = joins
-        .key
-        .iter_mut()
-        .chain(&mut joins.arguments)
-        .chain([&mut joins.filter]);
-    let mut expressions: Vec<&mut Expression> = of_tables.chain(others).collect();
+    let mut expressions: Vec<&mut Expression> = joins.expressions().collect();
     for expression in &mut expressions {
         extract_values(expression, &|part| scope.is_read_by(part), &mut scan.values);
     }

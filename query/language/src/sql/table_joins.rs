@@ -29,6 +29,17 @@ pub struct Joins {
     pub arguments: Vec<Expression>,
 }
 
+impl Joins {
+    /// All that is evaluated on the joins' inputs.
+    pub fn expressions(&mut self) -> impl Iterator<Item = &mut Expression> {
+        let of_tables = self.tables.iter_mut().flat_map(TableJoin::expressions);
+        of_tables
+            .chain(&mut self.key)
+            .chain(&mut self.arguments)
+            .chain([&mut self.filter])
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct TableJoin {
     pub table: String,

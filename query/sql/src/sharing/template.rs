@@ -279,13 +279,7 @@ fn substitute(expression: &mut Expression, values: &BTreeMap<usize, Expression>)
 
 /// Moves the inputs from `first` on, which are the tables' columns, up by `count`.
 fn make_room(joins: &mut Joins, first: usize, count: usize) {
-    let of_tables = joins.tables.iter_mut().flat_map(TableJoin::expressions);
-    let others = joins
-        .key
-        .iter_mut()
-        .chain(&mut joins.arguments)
-        .chain([&mut joins.filter]);
-    let mut pending: Vec<&mut Expression> = of_tables.chain(others).collect();
+    let mut pending: Vec<&mut Expression> = joins.expressions().collect();
     while let Some(expression) = pending.pop() {
         match expression {
             Expression::Input(input) if *input >= first => *input += count,
