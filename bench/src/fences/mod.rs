@@ -24,7 +24,7 @@ pub struct Flags {
     /// A table of regions in New York [default: generated districts]
     #[arg(long, value_name = "FILE")]
     regions: Option<PathBuf>,
-    /// Its column that names a region
+    /// The table's column that names a region
     #[arg(long, default_value = "name")]
     name: String,
     /// Tile38's server, to time that too
@@ -103,7 +103,7 @@ fn dropoffs<'a>(trips: &'a str) -> Vec<Position<'a>> {
     trips.lines().filter_map(of_trip).collect()
 }
 
-/// Their edges have a seventh decimal, so no position lies on one, where programs may differ.
+/// The squares' edges have a seventh decimal, so no position lies on one, where programs may differ.
 fn random_squares(count: usize) -> Vec<Square> {
     let rng = &mut Pcg64::seed_from_u64(1);
     let off_positions = |degrees: f64| ((degrees * 1e6).round() * 10.0 + 5.0) / 1e7;

@@ -33,7 +33,7 @@ const QUERIES: [(&str, &str); 5] = [
 ];
 const SHOWN_QUERIES: usize = 4;
 const PINGS_STREAM: &str = "pings";
-/// They report about as often as trips end, so as many pings as trips span about the same time.
+/// This many vehicles report about as often as trips end, so as many pings as trips span about the same time.
 const VEHICLES: u32 = 40;
 /// With no terminal: up to the evening rush of the first day.
 const UNATTENDED_TRIPS: u64 = 280_000;

@@ -74,7 +74,7 @@ pub fn combinations<T: Clone + Ord>(lists: impl IntoIterator<Item = Vec<T>>) -> 
 /// How a member is filed among those with the same keys.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Filing {
-    /// It has no keys that can be hashed, so any row may fit.
+    /// The member has no keys that can be hashed, so any row may fit.
     Unkeyed,
     /// Any row with its keys may fit.
     Always,

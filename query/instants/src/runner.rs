@@ -73,7 +73,7 @@ struct Due {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
-    /// Its result is wanted.
+    /// The instant's result is wanted.
     Result,
     /// The next result is compared with it.
     Baseline,

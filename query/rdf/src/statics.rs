@@ -21,7 +21,7 @@ impl StaticGraph {
         &self.versions[first.unwrap_or(0)..]
     }
 
-    /// Those versions of a table, each as the table's number of rows and the packed rows that it added.
+    /// A table's versions since its last whole one, each as the table's number of rows and the packed rows that it added.
     pub fn table_parts(&self) -> impl Iterator<Item = (u64, &BTreeMap<String, Bytes>)> {
         self.since_whole()
             .iter()

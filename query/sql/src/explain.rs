@@ -50,7 +50,9 @@ fn on_ingest(scan: &Scan, stream: &str) -> Vec<String> {
         scan.columns.join(", ")
     };
     let mut lines = vec![format!("reads {columns} of `{stream}`")];
-    if let Some(filter) = described.filter.as_ref().filter(|_| scan.filter.is_some()) {
+    if let Some(filter) = &described.filter
+        && scan.filter.is_some()
+    {
         let extent = if scan.joins.is_some() {
             ", as far as that needs no table"
         } else {

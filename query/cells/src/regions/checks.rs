@@ -37,7 +37,7 @@ pub fn check_degrees(shapes: &Shapes) -> Result<(), String> {
 pub struct ShapeWarning {
     /// The first row that it is about, and how many there are. None if it is about all of them together.
     pub rows: Option<(usize, usize)>,
-    /// It continues a sentence that begins by naming the shape.
+    /// What is wrong, as the rest of a sentence that begins by naming the shape.
     pub problem: String,
 }
 

@@ -131,7 +131,7 @@ impl Raster {
 }
 
 /// A part with more edges is dearer to test, and so gets more cells: up to 8 across for a square, and 22 for 30 edges.
-/// Its cells then take memory in proportion to its edges.
+/// A part's cells then take memory in proportion to its edges.
 fn level_for(shapes: &Shapes, part: &Part, extent: f64) -> Level {
     let mut edges = 0.0f64;
     let mut length = 0.0;

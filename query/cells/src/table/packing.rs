@@ -74,9 +74,10 @@ impl Packed<'_> {
     /// Takes the size of the contents from `room`.
     fn contents(&self, room: &mut usize) -> Option<Vec<u8>> {
         let (size, block) = lz4_flex::block::uncompressed_size(self.block).ok()?;
-        *room = room
-            .checked_sub(size)
-            .filter(|_| size <= MAX_COMPRESSION * block.len())?;
+        if size > MAX_COMPRESSION * block.len() {
+            return None;
+        }
+        *room = room.checked_sub(size)?;
         lz4_flex::decompress(block, size).ok()
     }
 }

@@ -18,7 +18,7 @@ use gridtide_model::{EventBatch, wall_micros};
 use std::sync::Arc;
 
 const CHUNK_TRIPS: u64 = 4096;
-/// Their text is so short that it is read as one chunk.
+/// The text of this many pings is so short that it is read as one chunk.
 const CHUNK_PINGS: u64 = 512;
 
 /// `count` generated trips, as if read from a file. Progress counts a byte for each.

@@ -129,7 +129,7 @@ impl Gazetteer {
             has_value |= !value.is_empty();
             key.extend(value.bytes().chain([KEY_SEPARATOR]));
         }
-        self.regions.get(&key).filter(|_| has_value)
+        if has_value { self.regions.get(&key) } else { None }
     }
 
     pub fn geometry(&self, region: &Region) -> Option<Geometry> {

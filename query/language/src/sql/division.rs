@@ -196,7 +196,9 @@ fn remember_places(scan: &mut Scan) {
         visit_places(expression, &mut |place| {
             let first = places.iter().position(|other| other == place);
             let last = places.iter().rposition(|other| other == place);
-            if let Some(number) = first.filter(|_| first != last) {
+            if let Some(number) = first
+                && first != last
+            {
                 *place = Expression::Remembered(number, Box::new(place.clone()));
             }
         });

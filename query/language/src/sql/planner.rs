@@ -233,7 +233,11 @@ impl<'a> Planner<'a> {
                     aggregate.function,
                     AggregateFunction::Least | AggregateFunction::Greatest
                 );
-                scan.origin(&aggregate.argument).filter(|_| picks_a_value)
+                if picks_a_value {
+                    scan.origin(&aggregate.argument)
+                } else {
+                    None
+                }
             }
             Figure::Events(_) | Figure::HasEvents(_) | Figure::Parameter(_) => None,
         }

@@ -345,13 +345,9 @@ impl Members {
         let mut blanks = Vec::new();
         if is_for_changes_only {
             // Only the very first instant changes the rows of a member that has no events.
-            for (id, member) in self.by_id.iter().take_while(|_| blank.is_some()) {
-                parts.extend(
-                    blank
-                        .clone()
-                        .filter(|_| member.state.is_none())
-                        .map(|blank| part_of(*id, blank)),
-                );
+            if let Some(blank) = &blank {
+                let without_events = self.by_id.iter().filter(|(_, member)| member.state.is_none());
+                parts.extend(without_events.map(|(id, _)| part_of(*id, blank.clone())));
             }
             self.emit_due(true, None, &mut parts, environment);
             self.announce(&mut parts);

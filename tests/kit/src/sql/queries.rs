@@ -78,8 +78,8 @@ pub fn query_with_table(rng: &mut Pcg64, streams: &[&str]) -> Query {
     let is_lone = scans.len() == 1;
     let scan = &mut scans[0];
     scan.table = Some((join_condition(rng), rng.random_bool(0.3)));
-    for key in scan.keys.iter_mut().filter(|_| is_lone) {
-        if rng.random() {
+    for key in &mut scan.keys {
+        if is_lone && rng.random() {
             *key = table_column(pick(rng, &["name", "size"]));
         }
     }

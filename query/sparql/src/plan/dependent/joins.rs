@@ -97,11 +97,13 @@ impl Planner<'_> {
 
         // Where both sides have variants of the same scope, their column is a key already.
         let is_keyed_already = right.matched_scope().as_ref() == Some(&scope);
-        for mut condition in right.pending.into_iter().filter(|_| !is_keyed_already) {
-            self.scopes.localise(&mut condition, &scope);
-            match self.wanted_key(&condition, &left.rows) {
-                Some((column, wanted)) => left.rows = left.rows.with_key(column, wanted.clone()),
-                None => conjuncts.push(condition),
+        if !is_keyed_already {
+            for mut condition in right.pending {
+                self.scopes.localise(&mut condition, &scope);
+                match self.wanted_key(&condition, &left.rows) {
+                    Some((column, wanted)) => left.rows = left.rows.with_key(column, wanted.clone()),
+                    None => conjuncts.push(condition),
+                }
             }
         }
         for conjunct in &mut conjuncts {

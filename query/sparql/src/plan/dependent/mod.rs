@@ -138,7 +138,7 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     /// Plans `relation` with `conditions` on top of it. Those have parameters, and read only what every row binds.
-    /// They go as far down as they can, to be among the first that rows are matched by.
+    /// The conditions go as far down as they can, to be among the first that rows are matched by.
     fn relation(&mut self, mut relation: Relation, mut conditions: Vec<Expression>) -> Part {
         let inputs = std::mem::take(&mut relation.inputs);
         let mut part = match &relation.operation {
