@@ -3,7 +3,7 @@
 use prost::Message;
 use std::path::PathBuf;
 
-const PUBLIC: [&str; 8] = [
+const PUBLIC: [&str; 9] = [
     "gridtide/v1/cluster.proto",
     "gridtide/v1/connectors.proto",
     "gridtide/v1/graphs.proto",
@@ -12,6 +12,7 @@ const PUBLIC: [&str; 8] = [
     "gridtide/v1/rows.proto",
     "gridtide/v1/streams.proto",
     "gridtide/v1/tables.proto",
+    "gridtide/v1/users.proto",
 ];
 const INTERNAL: [&str; 8] = [
     "gridtide/cluster/v1/catalogue.proto",

@@ -4,6 +4,7 @@ mod batch;
 mod commands;
 mod flags;
 mod intake;
+mod json_lines;
 mod launcher;
 mod listing;
 mod logging;

@@ -8,6 +8,7 @@ use gridtide_proto::v1::graphs_client::GraphsClient;
 use gridtide_proto::v1::queries_client::QueriesClient;
 use gridtide_proto::v1::streams_client::StreamsClient;
 use gridtide_proto::v1::tables_client::TablesClient;
+use gridtide_proto::v1::users_client::UsersClient;
 use gridtide_proto::v1::*;
 
 macro_rules! call {
@@ -472,6 +473,48 @@ impl Client {
             ),
             true,
         )
+    }
+
+    /// Adds up to 10,000 users, all or none, and returns their tokens.
+    pub async fn add_users(&self, users: Vec<User>) -> Result<Vec<String>, Error> {
+        let request = AddUsersRequest {
+            users,
+            request_id: rand::random::<u64>().max(1),
+        };
+        call!(self, UsersClient.add_users(request)).map(|response| response.tokens)
+    }
+
+    /// Changes a user's quotas, grants or token.
+    pub async fn update_user(&self, request: UpdateUserRequest) -> Result<UpdateUserResponse, Error> {
+        call!(self, UsersClient.update_user(request))
+    }
+
+    /// A user's quotas and grants.
+    pub async fn user(&self, name: &str) -> Result<User, Error> {
+        call!(self, UsersClient.get_user(GetUserRequest { name: name.to_owned() }))
+    }
+
+    /// Every user whose name begins with `prefix`, in order of name.
+    pub async fn users(&self, prefix: &str) -> Result<Vec<User>, Error> {
+        let mut request = ListUsersRequest {
+            prefix: prefix.to_owned(),
+            page_token: String::new(),
+        };
+        let mut users = Vec::new();
+        loop {
+            let page = call!(self, UsersClient.list_users(request))?;
+            users.extend(page.users);
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                return Ok(users);
+            }
+        }
+    }
+
+    /// Removes up to 10,000 users, with their queries and observers.
+    pub async fn remove_users(&self, names: &[impl AsRef<str>]) -> Result<(), Error> {
+        let request = RemoveUsersRequest { names: owned(names) };
+        call!(self, UsersClient.remove_users(request)).map(drop)
     }
 
     /// How far a producer has come on a stream.

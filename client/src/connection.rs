@@ -6,6 +6,7 @@ use gridtide_proto::v1::{GetStatusRequest, Role};
 use std::error::Error as _;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+use tonic::metadata::MetadataMap;
 use tonic::transport::Endpoint;
 use tonic::{Code, Response, Status};
 
@@ -21,7 +22,7 @@ struct Servers {
     /// The one in use comes first.
     all: Vec<(String, Endpoint)>,
     credentials: Credentials,
-    channel: Option<Channel>,
+    channel: Option<tonic::transport::Channel>,
     has_answered: bool,
     knows_the_others: bool,
 }
@@ -32,6 +33,7 @@ pub struct Client {
     servers: Arc<Mutex<Servers>>,
     retry_for: Duration,
     first_contact_within: Duration,
+    metadata: Option<Arc<MetadataMap>>,
 }
 
 /// The failures of one call so far.
@@ -85,6 +87,7 @@ impl Client {
             servers,
             retry_for: DEFAULT_RETRY_FOR,
             first_contact_within: FIRST_CONTACT_WITHIN,
+            metadata: None,
         })
     }
 
@@ -97,6 +100,14 @@ impl Client {
     pub fn wait_for_start(self) -> Client {
         Client {
             first_contact_within: Duration::MAX,
+            ..self
+        }
+    }
+
+    /// Sends this metadata with every call, such as what a proxy or a tracer wants.
+    pub fn with_metadata(self, metadata: MetadataMap) -> Client {
+        Client {
+            metadata: Some(Arc::new(metadata)),
             ..self
         }
     }
@@ -116,9 +127,8 @@ impl Client {
             channel,
             ..
         } = &mut *self.servers();
-        channel
-            .get_or_insert_with(|| Channel::new(gridtide_proto::lazy_channel(&all[0].1), credentials.for_calls()))
-            .clone()
+        let channel = channel.get_or_insert_with(|| gridtide_proto::lazy_channel(&all[0].1));
+        Channel::new(channel.clone(), credentials.for_calls(self.metadata.clone()))
     }
 
     /// Learns of the coordinators that it was not given, so that a long call outlives those it was.

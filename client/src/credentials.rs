@@ -1,7 +1,8 @@
 //! How a client knows its cluster, and the cluster it.
 
 use crate::Error;
-use tonic::metadata::AsciiMetadataValue;
+use std::sync::Arc;
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, ClientTlsConfig};
@@ -16,6 +17,8 @@ pub type Channel = InterceptedService<tonic::transport::Channel, Credentials>;
 pub struct Credentials {
     pub(crate) tls: Option<ClientTlsConfig>,
     authorization: Option<AsciiMetadataValue>,
+    /// See [`crate::Client::with_metadata`].
+    metadata: Option<Arc<MetadataMap>>,
 }
 
 impl Credentials {
@@ -41,20 +44,28 @@ impl Credentials {
         Ok(Credentials {
             tls: Some(tls),
             authorization: Some(value),
+            ..self
         })
     }
 
     /// Only what each call needs.
-    pub(crate) fn for_calls(&self) -> Credentials {
+    pub(crate) fn for_calls(&self, metadata: Option<Arc<MetadataMap>>) -> Credentials {
         Credentials {
             tls: None,
             authorization: self.authorization.clone(),
+            metadata,
         }
     }
 }
 
 impl Interceptor for Credentials {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(metadata) = &self.metadata {
+            request
+                .metadata_mut()
+                .as_mut()
+                .extend(MetadataMap::clone(metadata).into_headers());
+        }
         if let Some(authorization) = &self.authorization {
             request.metadata_mut().insert("authorization", authorization.clone());
         }

@@ -11,7 +11,7 @@ use crate::describe::Overview;
 use crate::graph_results::{GraphPage, GraphRead};
 use crate::jobs::Context;
 use crate::leader::Leader;
-use crate::registry::Registry;
+use crate::registry::{Registry, Users};
 use crate::{ReaderId, Reply, reconciler};
 use gridtide_consensus::{LogFolder, LogStore, Replica, StateMachine};
 use gridtide_model::BarrierId;
@@ -121,6 +121,11 @@ impl CoordinatorCore {
             cluster: me.cluster,
             seeds: self.presence.seeds().cloned().collect(),
         }
+    }
+
+    /// The users, as this coordinator's replica has them.
+    pub(crate) fn users(&self) -> &Users {
+        &self.catalogue.registry.users
     }
 
     pub(crate) fn lead(&self, now: Now) -> Lead {

@@ -23,6 +23,7 @@ pub(crate) struct Maker {
 }
 
 /// An entry of the catalogue that a subscription to a prefix reads.
+#[derive(Clone)]
 pub struct Group {
     pub name: String,
     /// The query group's id. None for a query with an entry of its own.

@@ -310,5 +310,5 @@ fn checkpointed(stream: &StreamEntry, status: &StreamStatus, counted: Counted) -
 fn holds_producers_up(query_version: &QueryVersion, through: Position) -> bool {
     let needs = query_version.query.as_ref().and_then(|query| query.graph.as_ref());
     let is_joint = needs.is_some_and(|needs| needs.is_joint);
-    !is_joint && !query_version.is_tied() && through.0 >= query_version.backlog_end
+    !is_joint && !query_version.is_untrusted() && through.0 >= query_version.backlog_end
 }

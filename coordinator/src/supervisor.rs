@@ -30,7 +30,10 @@ impl Supervisor {
         Supervisor {
             cells: CellResults::new(),
             graphs: GraphResults::new(),
-            last_job: JobId { term, number: 0 },
+            last_job: JobId {
+                term,
+                ..JobId::default()
+            },
             leader_tag: xxhash_rust::xxh3::xxh3_64_with_seed(&term.to_le_bytes(), boot),
             tidying: Timer::default(),
         }

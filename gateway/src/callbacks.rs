@@ -13,14 +13,26 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
+use tokio::sync::Semaphore;
 use tonic::Status;
-use url::Url;
+use url::{Position, Url};
+use xxhash_rust::xxh3::xxh3_64;
 
 const MAX_URL_BYTES: usize = 2048;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 /// Reading an answer's body stops once it has passed this size.
 const MAX_ANSWER_BYTES: usize = 64 << 10;
+/// How many POSTs may be under way, each of which has a connection. Others wait for their turn.
+const MAX_POSTS: usize = 4096;
+/// A server gets this many POSTs at once, so that a burst to its many callbacks does not overflow its queue of connections.
+const POSTS_PER_SERVER: usize = 16;
+/// After this long a POST no longer counts for its server, so that callbacks which hang delay no other there.
+const COUNTED_FOR: Duration = Duration::from_millis(50);
+/// Servers are told apart by a hash, so that they take no memory.
+const SERVER_SLOTS: usize = 1024;
+/// A connection to a callback is closed when it has been idle for this long.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Parses a URL that has a host and one of `schemes`. Errors never repeat the text, since it may hold a password.
 pub(crate) fn parse_with_scheme(text: &str, schemes: [&str; 2]) -> Result<Url, String> {
@@ -81,6 +93,8 @@ pub(crate) struct Callbacks {
     destinations: Destinations,
     /// The client is made when first needed, since making it reads the system's certificates.
     client: OnceLock<Result<Client, String>>,
+    posts: Semaphore,
+    posts_by_server: Vec<Semaphore>,
 }
 
 impl Callbacks {
@@ -88,6 +102,8 @@ impl Callbacks {
         Callbacks {
             destinations,
             client: OnceLock::new(),
+            posts: Semaphore::new(MAX_POSTS),
+            posts_by_server: (0..SERVER_SLOTS).map(|_| Semaphore::new(POSTS_PER_SERVER)).collect(),
         }
     }
 
@@ -105,6 +121,7 @@ impl Callbacks {
                 .redirect(reqwest::redirect::Policy::none())
                 .connect_timeout(CONNECT_TIMEOUT)
                 .timeout(ANSWER_TIMEOUT)
+                .pool_idle_timeout(IDLE_TIMEOUT)
                 .user_agent(concat!("gridtide/", env!("CARGO_PKG_VERSION")))
         };
         // A system with no certificates can still make plain requests.
@@ -135,8 +152,21 @@ impl Callbacks {
             chunks: Chunks::new(body),
         });
         let request = self.client(url)?.post(url.clone()).headers(headers).body(body);
-        answer(request).await?;
+        self.answer_in_turn(url, request).await?;
         Ok(())
+    }
+
+    async fn answer_in_turn(&self, url: &Url, request: RequestBuilder) -> Result<Vec<u8>, Status> {
+        let server = &url[Position::BeforeHost..Position::AfterPort];
+        let slot = &self.posts_by_server[xxh3_64(server.as_bytes()) as usize % SERVER_SLOTS];
+        let turn_at_server = slot.acquire().await;
+        let _turn = self.posts.acquire().await;
+        let mut answering = std::pin::pin!(answer(request));
+        if let Ok(outcome) = tokio::time::timeout(COUNTED_FOR, &mut answering).await {
+            return outcome;
+        }
+        drop(turn_at_server);
+        answering.await
     }
 
     /// The body of a 2xx answer.

@@ -7,9 +7,10 @@ use crate::map_tiles::MapTiles;
 use crate::producers::ProducerPool;
 use gridtide_client::{Client, Credentials};
 use gridtide_node::shell::Turns;
-use gridtide_security::Guard;
+use gridtide_security::{Caller, Guard};
 use std::sync::Arc;
 use tonic::Status;
+use tonic::metadata::MetadataMap;
 
 pub(crate) struct Gateway {
     /// The gRPC address of the coordinator that serves this gateway.
@@ -30,7 +31,21 @@ pub(crate) struct Gateway {
     pub map_attribution: Option<String>,
 }
 
+/// A client that makes its calls for a caller. The coordinator then keeps a user to what is the user's own or granted.
+pub(crate) fn acting_for(caller: &Caller, client: Client) -> Client {
+    if !matches!(caller, Caller::User(_)) {
+        return client;
+    }
+    let mut metadata = MetadataMap::new();
+    caller.note_on(&mut metadata);
+    client.with_metadata(metadata)
+}
+
 impl Gateway {
+    pub fn client_for(&self, caller: &Caller) -> Client {
+        acting_for(caller, self.client.clone())
+    }
+
     /// A client on a connection of its own, so that results which wait for their reader hold up no others.
     pub fn separate_client(&self) -> Result<Client, Status> {
         Ok(Client::with_credentials([&self.address], self.credentials.clone())?.wait_for_start())

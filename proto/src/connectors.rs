@@ -1,13 +1,61 @@
 //! What the kinds of connector have in common.
 
+use crate::internal::Cursors;
 use crate::v1::connector::Kind;
 use crate::v1::observer::Destination;
-use crate::v1::{AmqpAddress, Binding, Connector, ConnectorState, TimeSource};
+use crate::v1::{AmqpAddress, Binding, Connector, ConnectorState, Observer, TimeSource};
+use std::collections::BTreeMap;
 
 /// What the names of the queries that serve mirrors begin with. No user's can.
 pub const MIRROR_PREFIX: &str = "*mirror/";
+/// The cursor of an observer of a prefix that begins with the oldest results. Any other has the number of its checkpoint
+/// for a cursor, or none while it has the shared checkpoint.
+pub const FROM_START: &str = "start";
+/// The number of the checkpoint of the observers that keep up.
+pub const SHARED_CHECKPOINT: u64 = 0;
+
+/// The number of the stored checkpoint that stands for the one with this number, which may have been merged into it.
+pub fn stored_checkpoint(checkpoints: &BTreeMap<u64, Cursors>, number: u64) -> Option<u64> {
+    let (stored, _) = checkpoints
+        .range(number.min(SHARED_CHECKPOINT + 1)..=number)
+        .next_back()?;
+    Some(*stored)
+}
+
+/// Every prefix of a name, from the empty one to the name itself.
+pub fn prefixes_of(name: &str) -> impl Iterator<Item = &str> {
+    let ends = name.char_indices().map(|(index, _)| index).chain([name.len()]);
+    ends.map(|end| &name[..end])
+}
+
+impl Observer {
+    /// None if it observes one query.
+    pub fn prefix(&self) -> Option<&str> {
+        self.query.strip_suffix('*')
+    }
+}
 
 impl Connector {
+    pub fn observer(&self) -> Option<&Observer> {
+        match &self.kind {
+            Some(Kind::Observer(observer)) => Some(observer),
+            _ => None,
+        }
+    }
+
+    /// None unless it is an observer of a prefix.
+    pub fn observed_prefix(&self) -> Option<&str> {
+        self.observer()?.prefix()
+    }
+
+    /// For an observer of a prefix: the number of its checkpoint. None if it begins with the oldest results.
+    pub fn checkpoint(&self) -> Option<u64> {
+        match self.status.as_ref().map_or("", |status| &status.cursor) {
+            "" => Some(SHARED_CHECKPOINT),
+            cursor => cursor.parse().ok(),
+        }
+    }
+
     /// The query whose results it delivers. A mirror has one of its own.
     pub fn query(&self) -> Option<String> {
         match self.kind.as_ref()? {

@@ -8,15 +8,17 @@ mod getters;
 mod node_id;
 mod query_versions;
 mod time;
+mod users;
 
 pub use connect::{lazy_channel, tls_failure};
-pub use connectors::MIRROR_PREFIX;
+pub use connectors::{FROM_START, MIRROR_PREFIX, SHARED_CHECKPOINT, prefixes_of, stored_checkpoint};
 pub use convert::{
     MAX_SOLUTIONS_BYTES, SolutionsSize, TooLarge, cell_result, encode_solutions, row, rows, solution, solutions,
 };
 pub use node_id::NodeId;
 pub use query_versions::quiet_until;
 pub use time::{duration, duration_millis, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis};
+pub use users::{MAX_USERS_PER_CALL, USERS_GROUP_PREFIX, owner_of, places_of};
 
 #[allow(clippy::large_enum_variant)]
 mod gridtide {

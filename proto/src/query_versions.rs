@@ -1,7 +1,7 @@
 //! What follows from the query versions that a stream stores.
 
-use crate::TIED_PREFIX;
 use crate::internal::{GraphNeeds, QueryVersion};
+use crate::{TIED_PREFIX, USERS_GROUP_PREFIX};
 use gridtide_model::{Lookback, Millis, Timing};
 
 impl GraphNeeds {
@@ -30,11 +30,10 @@ impl GraphNeeds {
 }
 
 impl QueryVersion {
-    /// Whether its query is tied to a subscription.
-    pub fn is_tied(&self) -> bool {
-        self.query
-            .as_ref()
-            .is_some_and(|query| query.name.starts_with(TIED_PREFIX))
+    /// Whether its queries are tied to subscriptions, or are users'. Such queries must have no effect on producers.
+    pub fn is_untrusted(&self) -> bool {
+        let name = self.query.as_ref().map_or("", |query| &query.name);
+        name.starts_with(TIED_PREFIX) || name.starts_with(USERS_GROUP_PREFIX)
     }
 
     /// For a backtest: the time from which it has results.

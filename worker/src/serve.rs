@@ -16,6 +16,8 @@ use xxhash_rust::xxh3::xxh3_64;
 struct TaskThreads {
     cell: Vec<Handle<Tasks<CellTask>>>,
     graph: Vec<Handle<Tasks<GraphTask>>>,
+    /// For users' graph queries that may explode.
+    apart: Vec<Handle<Tasks<GraphTask>>>,
 }
 
 impl TaskThreads {
@@ -26,18 +28,21 @@ impl TaskThreads {
     fn of_graph_job(&self, job: JobId) -> &Handle<Tasks<GraphTask>> {
         // Jobs of graph queries go to the workers in turn, so one worker's numbers have a pattern.
         let hash = xxh3_64(&job.number.to_le_bytes());
-        &self.graph[hash as usize % self.graph.len()]
+        let threads = if job.runs_apart { &self.apart } else { &self.graph };
+        &threads[hash as usize % threads.len()]
     }
 }
 
 /// Starts a worker. Jobs of cell queries are spread over `threads`, and jobs of graph queries over as many others,
-/// since a graph query may take its whole budget of time. Heartbeats have a thread to themselves.
+/// since a graph query may take its whole budget of time. Jobs that run apart have a third set of threads, and
+/// heartbeats have a thread to themselves.
 pub fn start(shell: &Shell, setup: Setup, threads: NonZeroUsize, budget: Budget) -> Services {
     let mut core = WorkerCore::new(&setup, budget);
     let snapshot_transfer = shell.spawn("snapshots", core.snapshot_transfer.take().expect("a new core has one"));
     let mut task_threads = TaskThreads {
         cell: Vec::new(),
         graph: Vec::new(),
+        apart: Vec::new(),
     };
     for _ in 0..threads.get() {
         task_threads
@@ -46,6 +51,9 @@ pub fn start(shell: &Shell, setup: Setup, threads: NonZeroUsize, budget: Budget)
         task_threads
             .graph
             .push(shell.spawn("graph tasks", Tasks::new(&setup, &core.resources)));
+        task_threads
+            .apart
+            .push(shell.spawn("tasks apart", Tasks::new(&setup, &core.resources)));
     }
     let presence = shell.spawn("worker", core);
     let services = Services::of(presence.clone());

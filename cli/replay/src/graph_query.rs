@@ -3,7 +3,7 @@
 
 use crate::error::ReplayError;
 use crate::stream::Stream;
-use gridtide_coordinator::registry::Membership;
+use gridtide_coordinator::registry::{Binding, Membership};
 use gridtide_formats::output::{Atlas, GraphSubject, Places, Sink, Zones};
 use gridtide_ingest::stream::{LogReader, Projector};
 use gridtide_local::{GraphOptions, LocalQuery, StaticGraphs};
@@ -95,17 +95,23 @@ impl<'a> Feed<'a> {
     }
 }
 
-/// `parts` has the query version in each of the query's streams. With a membership, it is its query group's.
+/// `parts` has the query version in each of the query's streams. With a membership and its binding, it is its query group's.
 pub(crate) fn compute(
     name: &str,
     plan: &Arc<Plan>,
     parts: &[Part],
-    membership: Option<&Membership>,
+    member: Option<(&Membership, &Binding)>,
     number: usize,
     options: &GraphOptions,
     sink: &mut dyn Sink,
 ) -> Result<(), ReplayError> {
-    let start = start_of(plan, parts, membership, options);
+    let (membership, binding) = member.unzip();
+    let mut start = start_of(plan, parts, membership, options);
+    if let Some(barrier) = binding.and_then(Binding::opening) {
+        start.opens_at = barrier.0;
+        // A partitioned query cannot begin at a barrier.
+        start.shares = 1;
+    }
     let mut query = LocalQuery::new(plan, &start, options.budget);
     let mut feeds = Vec::new();
     for (source, part) in parts.iter().enumerate() {
@@ -148,6 +154,7 @@ fn start_of(plan: &Plan, parts: &[Part], membership: Option<&Membership>, option
         until: membership.and_then(Membership::last_cursor),
         quiet_until: quiet_until(query_versions()).max(kept_after),
         statics: first.barrier,
+        opens_at: 0,
     }
 }
 

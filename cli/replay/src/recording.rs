@@ -297,7 +297,7 @@ impl Recording {
             target.name,
             &plan,
             &parts,
-            membership,
+            membership.map(|membership| (membership, self.registry.binding_of(membership))),
             target.number,
             target.options,
             target.sink,

@@ -49,11 +49,12 @@ impl From<AmqpFlags> for AmqpAddress {
 
 #[derive(clap::Args)]
 pub struct Observe {
+    /// A name, or 'PREFIX*' for all whose names start so, now or later
     name: String,
     /// POST each result here [default: publish to the exchange amq.direct, with the query's name as routing key]
     #[arg(long, value_name = "URL", conflicts_with = "AmqpFlags")]
     callback: Option<String>,
-    /// `start`, `now`, or a cursor to continue after
+    /// `start`, `now`, or for one query, a cursor to continue after
     #[arg(long, value_name = "WHERE", default_value = "now")]
     from: String,
     /// Leave out evaluations that have no rows
@@ -184,7 +185,7 @@ pub struct Connector {
 enum Action {
     /// List observers, bindings, mirrors and RabbitHub's subscriptions
     List {
-        /// Only the observers of this query
+        /// Only the observers of this query, or of this 'PREFIX*'
         #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
         query: String,
         /// Only the bindings and mirrors of this stream

@@ -14,6 +14,7 @@ mod run;
 mod send;
 mod stream;
 mod table;
+mod user;
 mod watch;
 
 use crate::logging::Logging;
@@ -49,6 +50,8 @@ pub enum Command {
     Table(table::Table),
     /// List and remove observers, bindings and mirrors
     Connector(connector::Connector),
+    /// Add and manage users, who each have a token, quotas and queries of their own
+    User(user::User),
     /// Empty or forget a node
     Node(admin::Node),
     /// Show the nodes, leaders, shards, lag and rejected events
@@ -90,6 +93,7 @@ impl Command {
             Command::Graph(command) => block_on(Logging::warnings(), command.run()),
             Command::Table(command) => block_on(Logging::warnings(), command.run()),
             Command::Connector(command) => block_on(Logging::warnings(), command.run()),
+            Command::User(command) => block_on(Logging::warnings(), command.run()),
             Command::Node(command) => block_on(Logging::warnings(), command.run()),
             Command::Status(command) => block_on(Logging::warnings(), command.run()),
         }

@@ -46,6 +46,9 @@ enum Action {
         /// `start` or a time, to give results for the events that the stream has kept too
         #[arg(long, value_name = "WHERE", default_value = "now", conflicts_with = "batch", value_parser = StartingPoint::parse_for_new_query)]
         from: StartingPoint,
+        /// Under ISTREAM, begin with the matches that are in the windows already
+        #[arg(long, conflicts_with = "from")]
+        include_existing: bool,
         #[command(flatten)]
         graph: GraphFlags,
     },
@@ -87,7 +90,7 @@ enum Action {
     },
     /// Print the results of a query, or of all whose names have a prefix
     Watch(Watch),
-    /// Push a query's results to a callback or to RabbitMQ, and print the observer's id
+    /// Push the results of a query, or of all whose names have a prefix, to a callback or to RabbitMQ, and print the observer's id
     Observe(super::connector::Observe),
 }
 
@@ -95,16 +98,21 @@ impl Query {
     pub async fn run(self) -> anyhow::Result<()> {
         let client = self.server.client()?;
         match self.action {
-            Action::Add { batch: Some(file), .. } => Batch::read(&file)?.register(&client).await?,
+            Action::Add {
+                batch: Some(file),
+                include_existing,
+                ..
+            } => Batch::read(&file)?.register(&client, include_existing).await?,
             Action::Add {
                 name,
                 query,
                 graph,
                 from,
+                include_existing,
                 ..
             } => {
                 let query = checked(&client, query.unwrap_or_default(), &graph).await?;
-                add(&client, name.unwrap_or_default(), query, &from).await?;
+                add(&client, name.unwrap_or_default(), query, &from, include_existing).await?;
             }
             Action::List { prefix, json } => list(&client, prefix.trim_end_matches('*'), json).await?,
             Action::Show { name, json } => show(&client, &name, json).await?,
@@ -127,12 +135,19 @@ impl Query {
     }
 }
 
-async fn add(client: &Client, name: String, query: QueryText, from: &StartingPoint) -> anyhow::Result<()> {
+async fn add(
+    client: &Client,
+    name: String,
+    query: QueryText,
+    from: &StartingPoint,
+    include_existing: bool,
+) -> anyhow::Result<()> {
     let request = RegisterRequest {
         start: from.start().into(),
         from_time: from.time(client, Some(&query.streams[0])).await?,
         queries: vec![QueryDefinition { name, text: query.text }],
         base_url: String::new(),
+        include_existing,
     };
     warn(client.register_with(request).await?.warnings);
     Ok(())

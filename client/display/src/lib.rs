@@ -6,6 +6,7 @@ mod current;
 pub mod described;
 mod received;
 mod tables;
+pub mod users;
 
 pub use current::Current;
 pub use received::{deliver, deliver_all, table_of};

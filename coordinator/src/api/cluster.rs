@@ -14,8 +14,20 @@ impl Cluster for Api {
             .map(Response::new)
     }
 
-    async fn get_status(&self, _: Request<GetStatusRequest>) -> Result<Response<ClusterStatus>, Status> {
-        self.look(|overview| Ok(overview.status())).await.map(Response::new)
+    async fn get_status(&self, request: Request<GetStatusRequest>) -> Result<Response<ClusterStatus>, Status> {
+        let access = self.access(request.metadata()).await?;
+        let status = self.look(move |overview| {
+            let mut status = overview.status();
+            if let Some(user) = access.user() {
+                // A client needs the coordinators in order to fail over.
+                status.nodes.retain(|node| node.role() == Role::Coordinator);
+                status.shard_owners.clear();
+                status.streams.retain(|stream| user.may_read_stream(&stream.name));
+                status.queries = overview.registry.query_count_of(&user.name) as u64;
+            }
+            Ok(status)
+        });
+        status.await.map(Response::new)
     }
 
     async fn drain_node(&self, request: Request<DrainNodeRequest>) -> Result<Response<Node>, Status> {

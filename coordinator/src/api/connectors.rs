@@ -5,15 +5,20 @@
 //! runs.
 
 use super::Api;
+use super::access::Access;
+use super::observe::ObservedStream;
 use crate::Overview;
-use crate::catalogue::{connectors, find_connector, find_query, find_twin};
+use crate::catalogue::{find_connector, find_query, find_twin, no_such_connector};
+use crate::registry::subject_of;
 use gridtide_model::{GraphCursor, format_cursor, parse_cursor};
 use gridtide_node::TICK;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::connector_store_server::ConnectorStore;
-use gridtide_proto::internal::{GatewayOrders, GatewayReport};
+use gridtide_proto::internal::{Cursors, FirstPrefixObserver, GatewayOrders, GatewayReport, ObserveRequest};
 use gridtide_proto::v1::*;
+use gridtide_proto::{FROM_START, MIRROR_PREFIX, SHARED_CHECKPOINT, stored_checkpoint};
 use prost::Message;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use tonic::{Request, Response, Status};
 
@@ -22,7 +27,75 @@ const PAGE_BYTES: usize = 1 << 20;
 /// How long a call waits for a query to catch up, or for a connector to stop.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+/// Refuses a connector that a user may not add. With the coordinators' broker, a user could write to any of its queues.
+fn check_may_add(new: &Connector, access: &Access) -> Result<(), Status> {
+    if new.observer().is_none() {
+        access.check_is_no_user("add a connector other than an observer")?;
+    }
+    if new.amqp().is_some_and(|address| address.broker.is_empty()) {
+        access.check_is_no_user("use the coordinators' broker; give a callback, or a broker of your own")?;
+    }
+    access.check_query(subject_of(new))
+}
+
+/// A connector that the caller may reach. To a user, no other exists.
+fn find_own<'a>(id: &str, access: &Access, overview: &Overview<'a>) -> Result<(u64, &'a Connector), Status> {
+    let (number, connector) = find_connector(overview.catalogue, id)?;
+    if access.check_query(subject_of(connector)).is_err() {
+        return Err(no_such_connector(id));
+    }
+    Ok((number, connector))
+}
+
+/// The ids, in order and from `first` on, of the connectors that a listing may have.
+fn listed_ids<'a>(
+    query: &str,
+    first: u64,
+    access: &Access,
+    overview: &Overview<'a>,
+) -> Box<dyn Iterator<Item = u64> + 'a> {
+    let index = &overview.registry.connectors;
+    let mut ids: BTreeSet<u64> = match access.user() {
+        Some(user) => index.of_user(&user.name).collect(),
+        None if query.is_empty() || query.starts_with(MIRROR_PREFIX) => {
+            return Box::new(overview.catalogue.connectors.range(first..).map(|(id, _)| *id));
+        }
+        None => index.of_subject(query).collect(),
+    };
+    Box::new(ids.split_off(&first).into_iter())
+}
+
 impl Api {
+    /// The command that adds an observer of a prefix.
+    async fn adding_prefix_observer(&self, prefix: &str, mut new: Connector, from: &str) -> Result<Kind, Status> {
+        match from {
+            FROM_START => new.status.get_or_insert_default().cursor = FROM_START.to_owned(),
+            "" | "now" => {
+                // The observer gets whatever is computed after it is added. A query that lags delivers some earlier
+                // results too, which is better than a refusal.
+                let groups = self.list_groups(prefix).await?.groups;
+                if let Ok(caught_up) = tokio::time::timeout(PATIENCE, self.catch_up_groups(&groups)).await {
+                    caught_up?;
+                }
+            }
+            _ => {
+                return Err(Status::invalid_argument(
+                    "from: an observer of a prefix begins from `now` or `start`",
+                ));
+            }
+        }
+        self.look(move |overview| {
+            if overview.registry.connectors.has_prefix_observers() {
+                return Ok(Kind::AddConnector(new));
+            }
+            Ok(Kind::AddFirstPrefixObserver(FirstPrefixObserver {
+                connector: Some(new),
+                now: Some(cursors_of_all_groups(&overview)),
+            }))
+        })
+        .await
+    }
+
     /// The cursor after which a new observer begins. Empty for the oldest result.
     async fn first_cursor(&self, query: &str, from: String) -> Result<String, Status> {
         let name = query.to_owned();
@@ -32,7 +105,7 @@ impl Api {
                 Ok((entry.graph.is_some(), overview.query(&name)?))
             })
             .await?;
-        if from == "start" {
+        if from == FROM_START {
             return Ok(String::new());
         }
         let now = if is_graph {
@@ -64,36 +137,47 @@ impl Api {
 #[tonic::async_trait]
 impl ConnectorStore for Api {
     async fn store(&self, request: Request<AddConnectorRequest>) -> Result<Response<Connector>, Status> {
+        let access = self.access(request.metadata()).await?;
         let AddConnectorRequest { connector, from } = request.into_inner();
-        let kind = connector.and_then(|connector| connector.kind);
         let mut status = ConnectorStatus::default();
         status.set_state(ConnectorState::Starting);
-        if let Some(connector::Kind::Observer(observer)) = &kind {
-            status.cursor = self.first_cursor(&observer.query, from).await?;
-        }
-        let new = Connector {
+        let mut new = Connector {
             id: String::new(),
-            kind,
+            kind: connector.and_then(|connector| connector.kind),
             status: Some(status),
         };
-        self.change(Kind::AddConnector(new.clone())).await?;
+        check_may_add(&new, &access)?;
+        let command = if let Some(prefix) = new.observed_prefix() {
+            self.adding_prefix_observer(prefix, new.clone(), &from).await?
+        } else {
+            if let Some(observer) = new.observer() {
+                let cursor = self.first_cursor(&observer.query, from).await?;
+                new.status.get_or_insert_default().cursor = cursor;
+            }
+            Kind::AddConnector(new.clone())
+        };
+        self.change(command).await?;
         // The catalogue gives the id, so the stored connector is found by what it does.
-        self.look(move |overview| match find_twin(overview.catalogue, &new) {
-            Some((_, stored)) => Ok(Response::new(stored.clone())),
-            None => Err(Status::aborted("the connector was removed as it was added")),
-        })
+        self.look(
+            move |overview| match find_twin(overview.catalogue, overview.registry, &new) {
+                Some((_, stored)) => Ok(Response::new(stored.clone())),
+                None => Err(Status::aborted("the connector was removed as it was added")),
+            },
+        )
         .await
     }
 
     async fn find(&self, request: Request<GetConnectorRequest>) -> Result<Response<Connector>, Status> {
+        let access = self.access(request.metadata()).await?;
         self.look(move |overview| {
-            let (_, connector) = find_connector(overview.catalogue, &request.get_ref().id)?;
+            let (_, connector) = find_own(&request.get_ref().id, &access, &overview)?;
             Ok(Response::new(connector.clone()))
         })
         .await
     }
 
     async fn list(&self, request: Request<ListConnectorsRequest>) -> Result<Response<ListConnectorsResponse>, Status> {
+        let access = self.access(request.metadata()).await?;
         let ListConnectorsRequest {
             query,
             stream,
@@ -107,14 +191,17 @@ impl ConnectorStore for Api {
                 .map_err(|_| Status::invalid_argument("page_token: take it from the page before"))?
         };
         self.look(move |overview| {
-            let is_wanted = |(id, connector): &(u64, &Connector)| {
-                *id >= first
-                    && (query.is_empty() || connector.query().as_ref() == Some(&query))
+            let is_wanted = |connector: &&Connector| {
+                (query.is_empty() || connector.query().as_ref() == Some(&query))
                     && (stream.is_empty() || connector.stream() == Some(&stream))
             };
             let mut page = ListConnectorsResponse::default();
             let mut bytes = 0;
-            for (_, connector) in connectors(overview.catalogue).filter(is_wanted) {
+            let entries = listed_ids(&query, first, &access, &overview).map(|id| &overview.catalogue.connectors[&id]);
+            let staying = entries
+                .filter(|entry| !entry.is_leaving)
+                .flat_map(|entry| &entry.connector);
+            for connector in staying.filter(is_wanted) {
                 if bytes > PAGE_BYTES {
                     page.next_page_token.clone_from(&connector.id);
                     break;
@@ -131,8 +218,9 @@ impl ConnectorStore for Api {
         &self,
         request: Request<RemoveConnectorRequest>,
     ) -> Result<Response<RemoveConnectorResponse>, Status> {
+        let access = self.access(request.metadata()).await?;
         let id = self
-            .look(move |overview| Ok(find_connector(overview.catalogue, &request.get_ref().id)?.0))
+            .look(move |overview| Ok(find_own(&request.get_ref().id, &access, &overview)?.0))
             .await?;
         self.change(Kind::RetireConnector(id)).await?;
         // The connector stays in the catalogue until it has stopped. The call succeeds even if that takes too long.
@@ -168,25 +256,68 @@ impl ConnectorStore for Api {
         }
         Ok(orders.into())
     }
+
+    type ObserveStream = ObservedStream;
+
+    async fn observe(&self, request: Request<ObserveRequest>) -> Result<Response<ObservedStream>, Status> {
+        Ok(Response::new(self.subscribe_for_observers(request.into_inner())))
+    }
+}
+
+/// How far each group that a subscription to all queries would read has come.
+fn cursors_of_all_groups(overview: &Overview) -> Cursors {
+    let mut cursors = Cursors::default();
+    for group in overview.groups("") {
+        let described = overview.describe_entry(&overview.catalogue.queries[&group.name]);
+        cursors.by_group.insert(group.name, described.cursor);
+    }
+    cursors
 }
 
 /// The orders for the gateway of the coordinator at `address`, which now follows those of this term and version. Only
-/// the leader's own gateway gets any, and the connectors are left out if it has them already.
+/// the leader's own gateway gets any, and the connectors that it has already are left out.
 fn gateway_orders(overview: &Overview, address: &str, term: u64, version: u64) -> GatewayOrders {
     let catalogue = overview.catalogue;
     let me = catalogue.member(overview.me.id);
     if me.is_none_or(|me| me.address != address) {
         return GatewayOrders::default();
     }
-    let is_current = term == overview.term && version == catalogue.connectors_version;
-    GatewayOrders {
+    let mut orders = GatewayOrders {
         term: overview.term,
         version: catalogue.connectors_version,
         cluster: format!("{:016x}", overview.me.cluster),
-        connectors: if is_current {
-            Default::default()
-        } else {
-            catalogue.connectors.clone()
-        },
+        ..GatewayOrders::default()
+    };
+    match overview.registry.connectors.changed_since(version) {
+        Some(changed) if term == overview.term => {
+            for id in changed {
+                if let Some(entry) = catalogue.connectors.get(&id) {
+                    orders.connectors.insert(id, entry.clone());
+                } else {
+                    orders.removed.push(id);
+                }
+            }
+        }
+        _ => {
+            orders.is_whole = true;
+            orders.connectors = catalogue.connectors.clone();
+        }
+    }
+    add_checkpoints(&mut orders, overview);
+    orders
+}
+
+/// Adds the checkpoints that the observers of prefixes in the orders name, and the shared one.
+fn add_checkpoints(orders: &mut GatewayOrders, overview: &Overview) {
+    let stored = &overview.catalogue.observer_checkpoints;
+    let connectors = orders.connectors.values().flat_map(|entry| &entry.connector);
+    let observers = connectors.filter(|connector| connector.observed_prefix().is_some());
+    let named: BTreeSet<u64> = observers
+        .flat_map(|observer| [observer.checkpoint(), Some(SHARED_CHECKPOINT)])
+        .flatten()
+        .filter_map(|number| stored_checkpoint(stored, number))
+        .collect();
+    for number in named {
+        orders.observer_checkpoints.insert(number, stored[&number].clone());
     }
 }

@@ -9,7 +9,7 @@ use futures_util::future::{BoxFuture, poll_fn};
 use gridtide_node::TICK;
 use gridtide_node::shell::{Dialer, Handle};
 use gridtide_proto::v1::{
-    cluster_server, connectors_server, graphs_server, queries_server, streams_server, tables_server,
+    cluster_server, connectors_server, graphs_server, queries_server, streams_server, tables_server, users_server,
 };
 use http::{HeaderValue, Request, Response};
 use std::convert::Infallible;
@@ -33,13 +33,14 @@ const INIT_PATH: &str = "/gridtide.v1.Cluster/Init";
 const ELECTION_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The services that report themselves healthy only while a leader is known.
-const LED_SERVICES: [&str; 6] = [
+const LED_SERVICES: [&str; 7] = [
     cluster_server::SERVICE_NAME,
     connectors_server::SERVICE_NAME,
     graphs_server::SERVICE_NAME,
     queries_server::SERVICE_NAME,
     streams_server::SERVICE_NAME,
     tables_server::SERVICE_NAME,
+    users_server::SERVICE_NAME,
 ];
 
 /// Connections by the leader's address. They are dropped whenever the lead changes.

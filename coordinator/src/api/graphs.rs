@@ -5,12 +5,14 @@
 //! otherwise.
 
 use super::Api;
+use super::access::Access;
 use crate::subscription::solutions;
 use gridtide_cells::table::table_name;
 use gridtide_formats::rdf::{format_of, read_graph};
 use gridtide_language::graph::{Dataset, parse_static_query, parse_update_over, with_deep_stack};
 use gridtide_model::{Millis, wall_micros};
 use gridtide_plans::{Budget, Form, answer_once, apply_update};
+use gridtide_proto::duration_millis;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{GraphChanges, GraphVersion, StaticGraph};
 use gridtide_proto::v1::graphs_server::Graphs;
@@ -20,6 +22,7 @@ use gridtide_rdf::term::check_iri;
 use prost::Message;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 use tonic::{Code, Request, Response, Status};
 
 /// What one entry of the catalogue's log may hold.
@@ -68,11 +71,19 @@ fn read_triples(request: &PutGraphRequest) -> Result<statics::Triples, Status> {
 fn answer_query(
     request: QueryGraphsRequest,
     graphs: &BTreeMap<String, statics::StaticGraph>,
+    access: &Access,
 ) -> Result<QueryGraphsResponse, Status> {
     let mut query = parse_static_query(&request.query).map_err(invalid)?;
     let dataset = Dataset::new(&request.default_graph_uris, &request.named_graph_uris).map_err(invalid)?;
     dataset.apply_to(&mut query);
-    let answer = answer_once(query, graphs, now(), Budget::default()).map_err(invalid)?;
+    let named: Vec<String> = query.statics.iter().map(|clause| clause.iri.clone()).collect();
+    access.check_sources(&[], &named)?;
+    let quota = access.user().and_then(|user| user.max_time);
+    let budget = Budget {
+        quota: quota.map(|quota| Duration::from_millis(duration_millis(quota) as u64)),
+        ..Budget::default()
+    };
+    let answer = answer_once(query, graphs, now(), budget).map_err(invalid)?;
     Ok(match answer.form {
         Form::Ask => QueryGraphsResponse {
             boolean: Some(!answer.table.is_empty()),
@@ -168,8 +179,10 @@ impl Graphs for Api {
         Ok(Response::new(described))
     }
 
-    async fn list_graphs(&self, _: Request<ListGraphsRequest>) -> Result<Response<ListGraphsResponse>, Status> {
-        let stored = self.graphs().await?;
+    async fn list_graphs(&self, request: Request<ListGraphsRequest>) -> Result<Response<ListGraphsResponse>, Status> {
+        let access = self.access(request.metadata()).await?;
+        let mut stored = self.graphs().await?;
+        stored.retain(|iri, _| access.may_read_graph(iri));
         let graphs = stored.iter().map(|(iri, graph)| describe(iri, graph)).collect();
         Ok(Response::new(ListGraphsResponse { graphs }))
     }
@@ -178,9 +191,15 @@ impl Graphs for Api {
         &self,
         request: Request<QueryGraphsRequest>,
     ) -> Result<Response<QueryGraphsResponse>, Status> {
-        let graphs = self.readable_graphs().await?;
-        let answer = move || answer_query(request.into_inner(), &graphs);
-        self.turns.querying_graphs.run(answer).await?.map(Response::new)
+        let access = self.access(request.metadata()).await?;
+        let mut graphs = self.readable_graphs().await?;
+        graphs.retain(|iri, _| access.may_read_graph(iri));
+        let turns = match access.user() {
+            Some(_) => &self.turns.querying_for_users,
+            None => &self.turns.querying_graphs,
+        };
+        let answer = move || answer_query(request.into_inner(), &graphs, &access);
+        turns.run(answer).await?.map(Response::new)
     }
 
     async fn update_graphs(

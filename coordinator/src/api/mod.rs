@@ -6,14 +6,16 @@
 //!
 //! | Modules | Hold |
 //! |---|---|
-//! | `cluster`, `streams`, `queries`, `graphs`, `connectors`, `founding` | One service each |
+//! | `cluster`, `streams`, `queries`, `graphs`, `tables`, `users`, `connectors`, `founding` | One service each |
+//! | `access` | What of all that a user may reach |
 //! | `forward` | Passing calls on to the leader |
 //! | `publish`, `convert`, `rows` | A batch's way from a request to its stream |
 //! | `served_streams`, `fit`, `warnings` | What happens to a query's text before and after it is registered |
-//! | `subscribe`, `subscribe_all`, `subscription_loop`, `outlet` | The tasks that serve subscribers |
+//! | `subscribe`, `subscribe_all`, `observe`, `subscription_loop`, `outlet` | The tasks that serve subscribers and observers |
 //! | `catch_up` | Waiting until a query has the results of all that is acknowledged |
 //! | `derive`, `tied` | The leader's background tasks, which publish made streams and remove tied queries |
 
+mod access;
 mod catch_up;
 mod cluster;
 mod connectors;
@@ -23,6 +25,7 @@ mod fit;
 mod forward;
 mod founding;
 mod graphs;
+mod observe;
 mod outlet;
 mod publish;
 mod queries;
@@ -34,6 +37,7 @@ mod subscribe_all;
 mod subscription_loop;
 mod tables;
 mod tied;
+mod users;
 mod warnings;
 
 use crate::catalogue::can_be_vetoed;
@@ -53,6 +57,7 @@ use gridtide_proto::v1::graphs_server::GraphsServer;
 use gridtide_proto::v1::queries_server::QueriesServer;
 use gridtide_proto::v1::streams_server::StreamsServer;
 use gridtide_proto::v1::tables_server::TablesServer;
+use gridtide_proto::v1::users_server::UsersServer;
 use gridtide_proto::{MAX_REQUEST_BYTES, MAX_TABLE_REQUEST_BYTES, PUBLIC_DESCRIPTORS};
 use std::sync::{Arc, Mutex};
 use tokio::sync::{RwLock, Semaphore};
@@ -75,6 +80,8 @@ struct AllTurns {
     publishing: Turns,
     changing_graphs: Turns,
     querying_graphs: Turns,
+    /// Users' queries of the static graphs, which hold up no one else's.
+    querying_for_users: Turns,
     /// Turning large results into solutions, which take many times their memory.
     spelling_out: Turns,
 }
@@ -89,6 +96,7 @@ impl AllTurns {
             changing_graphs: Turns::new(HEAVY_CALLS),
             spelling_out: Turns::new(HEAVY_CALLS),
             querying_graphs: Turns::with_queue(HEAVY_CALLS, MAX_WAITING_READERS),
+            querying_for_users: Turns::with_queue(HEAVY_CALLS, MAX_WAITING_READERS),
         }
     }
 }
@@ -101,6 +109,8 @@ struct Api {
     limits: Limits,
     /// One permit for each further subscription that this coordinator may serve.
     subscriptions: Arc<Semaphore>,
+    /// The same for each user that has subscribed here, by name.
+    users_subscriptions: Arc<DashMap<String, Arc<Semaphore>>>,
     /// The subscribers' holds on tied queries, by the query's name.
     holds: Arc<DashMap<String, tied::Hold>>,
     /// Shared while a tied query is registered, and held alone while tied queries give way to a change.
@@ -124,6 +134,7 @@ pub(crate) fn services(core: Handle<CoordinatorCore>, shell: &Shell, limits: Lim
         dialer: shell.dialer(),
         limits,
         subscriptions: subscriptions.clone(),
+        users_subscriptions: Arc::default(),
         holds: Arc::default(),
         tying: Arc::default(),
         recogniser: Arc::default(),
@@ -133,6 +144,7 @@ pub(crate) fn services(core: Handle<CoordinatorCore>, shell: &Shell, limits: Lim
         derived: Arc::default(),
     };
     tokio::spawn(api.clone().derive_streams());
+    users::keep_guard_informed(core.clone(), shell.guard());
     tokio::spawn(api.clone().sweep_tied_queries());
     let more_readings = Box::new(move |readings: &mut Readings| {
         let open = limits.max_subscriptions - subscriptions.available_permits();
@@ -161,6 +173,7 @@ fn routes(api: Api, forwarder: &Forwarder) -> Routes {
     let streams = StreamsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
     let graphs = GraphsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
     let tables = TablesServer::new(api.clone()).max_decoding_message_size(MAX_TABLE_REQUEST_BYTES);
+    let users = UsersServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
     let cluster = ClusterServer::new(api.clone());
     let connectors = ConnectorStoreServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
     let invariant = "the descriptors were compiled with this build";
@@ -168,6 +181,7 @@ fn routes(api: Api, forwarder: &Forwarder) -> Routes {
         .add_service(forwarder.wrap(streams))
         .add_service(forwarder.wrap(graphs))
         .add_service(forwarder.wrap(tables))
+        .add_service(forwarder.wrap(users))
         .add_service(forwarder.wrap(cluster))
         .add_service(forwarder.wrap(connectors))
         .add_service(FoundingServer::new(api))

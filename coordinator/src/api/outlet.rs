@@ -4,19 +4,25 @@
 //! only its own task, and one that takes nothing for too long is cut off.
 
 use super::Api;
+use super::access::Access;
 use crate::ReaderId;
 use crate::subscription::Message;
 use futures_util::stream::{BoxStream, StreamExt};
 use gridtide_node::Lane;
 use gridtide_proto::v1::SubscribeAllResponse;
+use std::sync::Arc;
 use tokio::sync::mpsc::error::SendTimeoutError;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 /// How many messages may wait for a subscriber. The queue has one more place, for a last error.
 const QUEUED_MESSAGES: usize = 2;
+const MAX_SUBSCRIPTIONS_OF_USER: usize = 1000;
 
+/// Counts a call's subscriptions against the limits, until it is dropped.
+pub(super) type Places = Vec<OwnedSemaphorePermit>;
+pub(super) type Messages = BoxStream<'static, Result<Message, Status>>;
 pub(super) type Outlet = mpsc::Sender<Result<Message, Status>>;
 
 /// A reader's id. Dropping the guard frees the reader's replay, however the reader's task ends.
@@ -41,28 +47,33 @@ impl Drop for ReaderGuard<'_> {
 }
 
 impl Api {
-    /// Counts this many subscriptions against the limit, until the permit is dropped.
-    fn take_places(&self, subscriptions: usize) -> Result<OwnedSemaphorePermit, Status> {
-        let places = self.subscriptions.clone().try_acquire_many_owned(subscriptions as u32);
-        places.map_err(|_| {
+    pub(super) fn take_places(&self, subscriptions: usize, access: &Access) -> Result<Places, Status> {
+        let take = |from: &Arc<Semaphore>| from.clone().try_acquire_many_owned(subscriptions as u32);
+        let mut places = Places::new();
+        if let Some(user) = access.user() {
+            let own = self.users_subscriptions.entry(user.name.clone());
+            let own = own.or_insert_with(|| Arc::new(Semaphore::new(MAX_SUBSCRIPTIONS_OF_USER)));
+            places.push(take(&own).map_err(|_| {
+                Status::resource_exhausted(format!(
+                    "a user has at most {MAX_SUBSCRIPTIONS_OF_USER} subscriptions; subscribe to '{}/*' in their place",
+                    user.name
+                ))
+            })?);
+        }
+        places.push(take(&self.subscriptions).map_err(|_| {
             let most = self.limits.max_subscriptions;
             Status::resource_exhausted(format!(
                 "the cluster has its {most} subscriptions; try again, or raise --max-subscriptions"
             ))
-        })
+        })?);
+        Ok(places)
     }
 
-    /// Runs `serve` until it ends or its subscriber leaves. A message is spelled out only when the connection can take
-    /// it, so a subscriber that has stopped reading holds up no more than packed results.
-    pub(super) fn serve_subscriber<F>(
-        &self,
-        subscriptions: usize,
-        serve: impl FnOnce(Api, Outlet) -> F,
-    ) -> Result<BoxStream<'static, Result<SubscribeAllResponse, Status>>, Status>
+    /// Runs `serve` until it ends or its subscriber leaves.
+    pub(super) fn serve_subscriber<F>(&self, places: Places, serve: impl FnOnce(Api, Outlet) -> F) -> Messages
     where
         F: Future<Output = Result<(), Status>> + Send + 'static,
     {
-        let places = self.take_places(subscriptions)?;
         let (outlet, messages) = mpsc::channel(QUEUED_MESSAGES + 1);
         // Even a subscriber that has stopped reading must find out why it was cut off.
         let last_word = outlet.clone().try_reserve_owned().expect("the channel is new");
@@ -78,6 +89,12 @@ impl Api {
             }
             drop(places);
         });
+        ReceiverStream::new(messages).boxed()
+    }
+
+    /// Spells out each message only when the connection can take it, so a subscriber that has stopped reading holds up
+    /// no more than packed results.
+    pub(super) fn spell_out(&self, messages: Messages) -> BoxStream<'static, Result<SubscribeAllResponse, Status>> {
         let turns = self.turns.clone();
         let spell_out = move |message: Result<Message, Status>| {
             let turns = turns.clone();
@@ -90,7 +107,7 @@ impl Api {
                 }
             }
         };
-        Ok(ReceiverStream::new(messages).then(spell_out).boxed())
+        messages.then(spell_out).boxed()
     }
 
     /// Queues a message. False if the subscriber has not made room for it in time.

@@ -10,7 +10,8 @@ use gridtide_proto::internal::StreamChange;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::v1::streams_server::Streams;
 use gridtide_proto::v1::*;
-use gridtide_security::{CLEARANCE_METADATA, Clearance};
+use gridtide_security::{Caller, Clearance};
+use tonic::metadata::MetadataMap;
 use tonic::{Code, Request, Response, Status, Streaming};
 
 /// The name of the stream that a request means. An empty name means the default stream.
@@ -20,6 +21,15 @@ pub(super) fn stream_name(given: &str) -> Result<String, Status> {
 }
 
 impl Api {
+    /// As [`stream_name`], for a stream that the caller must be granted.
+    async fn readable_stream(&self, given: &str, metadata: &MetadataMap) -> Result<String, Status> {
+        let name = stream_name(given)?;
+        self.access(metadata)
+            .await?
+            .check_sources(std::slice::from_ref(&name), &[])?;
+        Ok(name)
+    }
+
     async fn describe_stream(&self, name: String) -> Result<Stream, Status> {
         self.look(move |overview| overview.stream(&name)).await
     }
@@ -142,10 +152,7 @@ impl Streams for Api {
     }
 
     async fn update_stream(&self, request: Request<UpdateStreamRequest>) -> Result<Response<Stream>, Status> {
-        let is_publisher = request
-            .metadata()
-            .get(CLEARANCE_METADATA)
-            .is_some_and(|role| role == Clearance::Publish.name());
+        let is_publisher = Caller::of(request.metadata()) == Caller::Role(Clearance::Publish);
         let UpdateStreamRequest { name, mut settings } = request.into_inner();
         if is_publisher {
             if let Some(settings) = &mut settings {
@@ -158,17 +165,26 @@ impl Streams for Api {
     }
 
     async fn get_stream(&self, request: Request<GetStreamRequest>) -> Result<Response<Stream>, Status> {
-        let name = stream_name(&request.get_ref().name)?;
+        let name = self
+            .readable_stream(&request.get_ref().name, request.metadata())
+            .await?;
         self.describe_stream(name).await.map(Response::new)
     }
 
-    async fn list_streams(&self, _: Request<ListStreamsRequest>) -> Result<Response<ListStreamsResponse>, Status> {
-        let streams = self.look(|overview| Ok(overview.streams())).await?;
+    async fn list_streams(
+        &self,
+        request: Request<ListStreamsRequest>,
+    ) -> Result<Response<ListStreamsResponse>, Status> {
+        let access = self.access(request.metadata()).await?;
+        let mut streams = self.look(|overview| Ok(overview.streams())).await?;
+        streams.retain(|stream| access.may_read_stream(&stream.name));
         Ok(Response::new(ListStreamsResponse { streams }))
     }
 
     async fn get_activity(&self, request: Request<GetActivityRequest>) -> Result<Response<Activity>, Status> {
-        let name = stream_name(&request.get_ref().stream)?;
+        let name = self
+            .readable_stream(&request.get_ref().stream, request.metadata())
+            .await?;
         let answer = self
             .core
             .ask(move |core, reply, now| core.activity(&name, reply, now))

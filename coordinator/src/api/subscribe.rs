@@ -4,6 +4,7 @@
 //! many subscriptions, which then share a task and an outlet.
 
 use super::Api;
+use super::access::Access;
 use super::convert::first_time;
 use super::outlet::Outlet;
 use super::subscription_loop::Subscriber;
@@ -58,27 +59,36 @@ impl Subscriber for QuerySubscriber {
 
 impl Api {
     /// Serves these subscriptions as one stream of responses, which ends at the first error.
-    pub(super) fn subscribe_each(&self, requests: Vec<SubscribeRequest>) -> Result<Responses, Status> {
+    pub(super) fn subscribe_each(&self, requests: Vec<SubscribeRequest>, access: Access) -> Result<Responses, Status> {
         if requests.len() > MAX_SUBSCRIPTIONS_PER_CALL {
             return Err(Status::invalid_argument(format!(
                 "a call carries at most {MAX_SUBSCRIPTIONS_PER_CALL} subscriptions"
             )));
         }
-        let messages = self.serve_subscriber(requests.len(), |api, outlet| async move {
-            try_join_all(requests.into_iter().map(|request| api.follow(request, &outlet))).await?;
+        let places = self.take_places(requests.len(), &access)?;
+        let messages = self.serve_subscriber(places, |api, outlet| async move {
+            try_join_all(
+                requests
+                    .into_iter()
+                    .map(|request| api.follow(request, &access, &outlet)),
+            )
+            .await?;
             Ok(())
-        })?;
+        });
         // A follower of one query puts one part into each message.
-        Ok(messages.map_ok(|mut message| message.responses.swap_remove(0)).boxed())
+        Ok(self
+            .spell_out(messages)
+            .map_ok(|mut message| message.responses.swap_remove(0))
+            .boxed())
     }
 
     /// Serves one subscription until it ends.
-    async fn follow(&self, mut request: SubscribeRequest, outlet: &Outlet) -> Result<(), Status> {
+    async fn follow(&self, mut request: SubscribeRequest, access: &Access, outlet: &Outlet) -> Result<(), Status> {
         let from_time = first_time(request.from_time)?;
         if from_time.is_some() {
             request.set_start(Start::Oldest);
         }
-        let _hold = self.hold(&mut request).await?;
+        let _hold = self.hold(&mut request, access).await?;
         let reader = ReaderId(rand::random());
         let follower = self.follower(&request, reader).await?;
         let subscriber = QuerySubscriber {

@@ -5,6 +5,7 @@
 //! new.
 
 use super::Api;
+use super::access::Access;
 use super::convert::first_time;
 use super::outlet::Outlet;
 use super::subscription_loop::Subscriber;
@@ -24,17 +25,28 @@ const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) type AllResponses = BoxStream<'static, Result<SubscribeAllResponse, Status>>;
 
 /// The groups that run the queries with a prefix, with the leader's registry and term at the same moment.
-struct Listing {
-    groups: Vec<Group>,
-    registry: Registry,
-    term: u64,
+pub(super) struct Listing {
+    pub groups: Vec<Group>,
+    pub registry: Registry,
+    pub term: u64,
 }
 
-struct PrefixSubscriber {
+pub(super) struct PrefixSubscriber {
     subscription: PrefixSubscription,
-    prefix: String,
-    /// None with `until_caught_up`, which follows only the groups that existed at the start.
+    /// None if the subscription is to end, and so follows only the groups that existed at the start.
     next_search: Option<Instant>,
+}
+
+impl PrefixSubscriber {
+    /// Begins to follow the groups of `listing`.
+    pub fn begin(mut subscription: PrefixSubscription, listing: &Listing) -> Result<PrefixSubscriber, Status> {
+        block_in_place(|| subscription.follow(&listing.groups, &listing.registry))?;
+        let next_search = (!subscription.is_to_end()).then(|| Instant::now() + SEARCH_INTERVAL);
+        Ok(PrefixSubscriber {
+            subscription,
+            next_search,
+        })
+    }
 }
 
 impl Subscriber for PrefixSubscriber {
@@ -60,7 +72,7 @@ impl Subscriber for PrefixSubscriber {
     }
 
     async fn search(&mut self, api: &Api) -> Result<(), Status> {
-        let Listing { groups, registry, .. } = api.list_groups(&self.prefix).await?;
+        let Listing { groups, registry, .. } = api.list_groups(self.subscription.prefix()).await?;
         if self.subscription.finds_news_in(&groups) {
             block_in_place(|| self.subscription.follow(&groups, &registry))?;
         }
@@ -70,21 +82,27 @@ impl Subscriber for PrefixSubscriber {
 }
 
 impl Api {
-    pub(super) fn subscribe_to_prefix(&self, mut request: SubscribeAllRequest) -> Result<AllResponses, Status> {
+    pub(super) fn subscribe_to_prefix(
+        &self,
+        mut request: SubscribeAllRequest,
+        access: &Access,
+    ) -> Result<AllResponses, Status> {
+        request.prefix = access.narrow(&request.prefix)?;
         let from_time = first_time(request.from_time)?;
         if from_time.is_some() {
             request.set_start(Start::Oldest);
         }
         // A prefix counts as one subscription, however many queries it has.
-        let subscriptions = 1;
-        self.serve_subscriber(subscriptions, move |api, outlet| async move {
+        let places = self.take_places(1, access)?;
+        let messages = self.serve_subscriber(places, move |api, outlet| async move {
             let subscriber = api.begin_prefix(&request).await?;
             api.run_subscription(subscriber, request.packed, from_time, &outlet)
                 .await
-        })
+        });
+        Ok(self.spell_out(messages))
     }
 
-    async fn list_groups(&self, prefix: &str) -> Result<Listing, Status> {
+    pub(super) async fn list_groups(&self, prefix: &str) -> Result<Listing, Status> {
         let prefix = prefix.to_owned();
         self.look(move |overview| {
             Ok(Listing {
@@ -98,25 +116,16 @@ impl Api {
 
     /// Builds the subscription. If that starts or ends at "now", this first finds each group's cursor for now.
     async fn begin_prefix(&self, request: &SubscribeAllRequest) -> Result<PrefixSubscriber, Status> {
-        let Listing { groups, registry, term } = self.list_groups(&request.prefix).await?;
+        let listing = self.list_groups(&request.prefix).await?;
         let needs_now = request.start() != Start::Oldest || request.until_caught_up;
         let now = if needs_now {
-            self.catch_up_groups(&groups).await?
+            self.catch_up_groups(&listing.groups).await?
         } else {
             BTreeMap::new()
         };
         let first_reader = ReaderId(rand::random());
-        let mut subscription = PrefixSubscription::new(request, &groups, term, now, first_reader, self.plans.clone());
-        block_in_place(|| subscription.follow(&groups, &registry))?;
-        let next_search = if request.until_caught_up {
-            None
-        } else {
-            Some(Instant::now() + SEARCH_INTERVAL)
-        };
-        Ok(PrefixSubscriber {
-            subscription,
-            prefix: request.prefix.clone(),
-            next_search,
-        })
+        let plans = self.plans.clone();
+        let subscription = PrefixSubscription::new(request, &listing.groups, listing.term, now, first_reader, plans);
+        PrefixSubscriber::begin(subscription, &listing)
     }
 }

@@ -1,15 +1,16 @@
 //! The `Tables` service. Files are read away from the core's thread, and the core only stores the packed table.
 
 use super::Api;
+use super::access::Access;
 use super::graphs::UPDATE_ATTEMPTS;
 use crate::catalogue::{no_such_table, table_schema};
 use gridtide_cells::table::{StaticTable, TableSchema, table_key, table_name};
 use gridtide_formats::input::{TableFile, read_table_bytes};
 use gridtide_formats::output::{Excerpt, table_as_geojson};
-use gridtide_language::check_table_name;
+use gridtide_language::{ZoneTable, check_table_name};
 use gridtide_model::StreamColumn;
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::internal::{GraphChanges, GraphVersion, StaticGraph};
+use gridtide_proto::internal::{Catalogue, GraphChanges, GraphVersion, StaticGraph, StreamEntry};
 use gridtide_proto::v1::tables_server::Tables;
 use gridtide_proto::v1::*;
 use gridtide_proto::{MAX_RESPONSE_BYTES, MAX_TABLE_REQUEST_BYTES};
@@ -100,7 +101,26 @@ fn pack_whole(stored: &statics::StaticGraph) -> Result<PackedTable, Status> {
     })
 }
 
+/// Whether a caller is granted a table, or a stream whose zones it has. That stream's results are shown with their names.
+fn may_see(table: &str, access: &Access, catalogue: &Catalogue) -> bool {
+    let has_these_zones = |(name, stream): (&String, &StreamEntry)| {
+        let zones = ZoneTable::parse(stream.settings.as_ref().map_or("", |settings| settings.zones()));
+        access.may_read_stream(name) && matches!(zones, Ok(Some(zones)) if zones.table == table)
+    };
+    access.may_read_graph(table) || catalogue.streams.iter().any(has_these_zones)
+}
+
 impl Api {
+    async fn check_may_see(&self, table: String, access: Access) -> Result<(), Status> {
+        self.look(move |overview| {
+            if may_see(&table, &access, overview.catalogue) {
+                return Ok(());
+            }
+            access.check_sources(&[], &[table_key(&table)])
+        })
+        .await
+    }
+
     async fn stored_table(&self, name: &str) -> Result<Option<StaticGraph>, Status> {
         let key = table_key(name);
         self.look(move |overview| Ok(overview.catalogue.graphs.get(&key).cloned()))
@@ -157,17 +177,22 @@ impl Tables for Api {
         Ok(Response::new(PutTableResponse { table, warnings }))
     }
 
-    async fn list_tables(&self, _: Request<ListTablesRequest>) -> Result<Response<ListTablesResponse>, Status> {
-        let tables = self.look(|overview| {
+    async fn list_tables(&self, request: Request<ListTablesRequest>) -> Result<Response<ListTablesResponse>, Status> {
+        let access = self.access(request.metadata()).await?;
+        let tables = self.look(move |overview| {
             let all = overview.catalogue.graphs.iter();
-            all.filter_map(|(key, stored)| Some(describe(table_name(key)?, stored)))
+            all.filter_map(|(key, stored)| Some((table_name(key)?, stored)))
+                .filter(|(name, _)| may_see(name, &access, overview.catalogue))
+                .map(|(name, stored)| describe(name, stored))
                 .collect()
         });
         Ok(Response::new(ListTablesResponse { tables: tables.await? }))
     }
 
     async fn get_table(&self, request: Request<GetTableRequest>) -> Result<Response<GetTableResponse>, Status> {
+        let access = self.access(request.metadata()).await?;
         let request = request.into_inner();
+        self.check_may_see(request.name.clone(), access).await?;
         let name = &request.name;
         let stored = self.stored_table(name).await?.ok_or_else(|| no_such_table(name))?;
         let described = describe(name, &stored)?;

@@ -5,15 +5,15 @@
 //! connection.
 
 use super::Api;
+use super::access::Access;
 use super::queries::Enrolling;
 use crate::catalogue::{tied_names, vetoing_queries};
 use crate::registry::Registry;
 use gridtide_language::check_name;
-use gridtide_proto::MAX_QUERIES_PER_CALL;
-use gridtide_proto::TIED_PREFIX;
 use gridtide_proto::internal::Names;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::v1::{QueryDefinition, SubscribeRequest};
+use gridtide_proto::{MAX_QUERIES_PER_CALL, TIED_PREFIX, places_of};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,23 +26,32 @@ const GRACE_SWEEPS: u32 = 10;
 /// A subscriber's claim on a tied query. The query is kept while any clone exists besides the one in `Api::holds`.
 pub(super) type Hold = Arc<()>;
 
-/// A name for a new tied query: a random part, and then the name that the subscriber gave, if any.
-fn new_tied_name(given: &str) -> Result<String, Status> {
+/// A name for a new tied query: the place of the user that brings it, if one does, a random part, and then the name
+/// that the subscriber gave, if any.
+fn new_tied_name(given: &str, access: &Access) -> Result<String, Status> {
     let ending = if given.is_empty() {
         String::new()
     } else {
         check_name(given).map_err(Status::invalid_argument)?;
         format!("/{given}")
     };
-    Ok(format!("{TIED_PREFIX}{:016x}{ending}", rand::random::<u64>()))
+    let place = match access.user() {
+        Some(user) => {
+            let [_, tied] = places_of(&user.name);
+            tied
+        }
+        None => TIED_PREFIX.to_owned(),
+    };
+    Ok(format!("{place}{:016x}{ending}", rand::random::<u64>()))
 }
 
 impl Api {
     /// Takes hold of the tied query that `request` is for, if it is for one. A request that brings a text has it
     /// registered as a new tied query, and is changed to name that query.
-    pub(super) async fn hold(&self, request: &mut SubscribeRequest) -> Result<Option<Hold>, Status> {
+    pub(super) async fn hold(&self, request: &mut SubscribeRequest, access: &Access) -> Result<Option<Hold>, Status> {
         let text = std::mem::take(&mut request.text);
         if text.is_empty() {
+            access.check_query(&request.query)?;
             if !request.query.starts_with(TIED_PREFIX) {
                 return Ok(None);
             }
@@ -53,7 +62,7 @@ impl Api {
                 "to resume a tied query, give the name in its responses and no text",
             ));
         }
-        request.query = new_tied_name(&request.query)?;
+        request.query = new_tied_name(&request.query, access)?;
         // The hold comes first, so that no sweep finds the new query unheld.
         let hold = self.take_hold(&request.query);
         let query = QueryDefinition {
@@ -61,7 +70,7 @@ impl Api {
             text,
         };
         let queries = self.name_made_streams(vec![query], String::new()).await?;
-        self.enrol(queries, Enrolling::Tie).await?;
+        self.enrol(queries, Enrolling::Tie, access).await?;
         Ok(Some(hold))
     }
 

@@ -5,14 +5,21 @@
 
 use super::streams::Intent;
 use super::{Edit, Outcome, find_query, graph_queries};
+use crate::registry::{Registry, is_light, subject_of};
 use gridtide_language::STREAM_PREFIX;
-use gridtide_proto::internal::{Catalogue, ConnectorEntry, ConnectorNews, QueryEntry, StreamChange};
+use gridtide_proto::SHARED_CHECKPOINT;
+use gridtide_proto::internal::{
+    Catalogue, ConnectorEntry, ConnectorNews, FirstPrefixObserver, QueryEntry, StreamChange,
+};
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::{Binding, Connector, HubSubscription, StreamSettings};
 use std::collections::BTreeSet;
 use tonic::Status;
 
+/// The limit on the connectors that are not [light](is_light).
 const MAX_CONNECTORS: usize = 10_000;
+const MAX_LIGHT_CONNECTORS: usize = 250_000;
+const MAX_OBSERVERS_OF_USER: usize = 100;
 
 /// The connectors that have not been removed, with their ids.
 pub(crate) fn connectors(state: &Catalogue) -> impl Iterator<Item = (u64, &Connector)> {
@@ -28,18 +35,28 @@ pub(crate) fn find_connector<'a>(state: &'a Catalogue, id: &str) -> Result<(u64,
     {
         return Ok((number, connector));
     }
-    Err(Status::not_found(format!(
+    Err(no_such_connector(id))
+}
+
+pub(crate) fn no_such_connector(id: &str) -> Status {
+    Status::not_found(format!(
         "there is no connector {id:?}; `gridtide connector list` shows them"
-    )))
+    ))
 }
 
 /// The connector that does what `wanted` would. Two hub subscriptions may differ in their leases.
-pub(crate) fn find_twin<'a>(state: &'a Catalogue, wanted: &Connector) -> Option<(u64, &'a Connector)> {
+pub(crate) fn find_twin<'a>(
+    state: &'a Catalogue,
+    registry: &Registry,
+    wanted: &Connector,
+) -> Option<(u64, &'a Connector)> {
     let without_lease = |subscription: &HubSubscription| HubSubscription {
         lease_ends: None,
         ..subscription.clone()
     };
-    connectors(state).find(|(_, known)| match (&known.kind, &wanted.kind) {
+    let ids = registry.connectors.of_subject(subject_of(wanted));
+    let mut alike = ids.filter_map(|id| Some((id, state.connectors.get(&id)?.connector.as_ref()?)));
+    alike.find(|(_, known)| match (&known.kind, &wanted.kind) {
         (Some(Kind::HubSubscription(known)), Some(Kind::HubSubscription(wanted))) => {
             without_lease(known) == without_lease(wanted)
         }
@@ -110,7 +127,7 @@ impl Edit<'_> {
     /// Adds a connector, unless there is one that does the same.
     pub(super) fn add_connector(&mut self, mut new: Connector) -> Outcome {
         let mut streams = BTreeSet::from_iter(new.stream().map(str::to_owned));
-        if let Some((id, twin)) = find_twin(self.state, &new) {
+        if let Some((id, twin)) = find_twin(self.state, self.registry, &new) {
             // The new kind differs from the twin's at most in a hub subscription's lease.
             let renewed = Connector {
                 kind: new.kind,
@@ -119,11 +136,7 @@ impl Edit<'_> {
             self.store_connector(id, renewed);
             return Ok(streams);
         }
-        if self.state.connectors.len() >= MAX_CONNECTORS {
-            return Err(Status::failed_precondition(format!(
-                "a cluster has at most {MAX_CONNECTORS} connectors; remove some first"
-            )));
-        }
+        self.check_room_for_connector(&new)?;
         self.check_room_for_barriers(&streams)?;
         check_no_clash(self.state, &new)?;
 
@@ -131,6 +144,13 @@ impl Edit<'_> {
         let id = self.state.last_connector + 1;
         new.id = id.to_string();
         match &new.kind {
+            Some(Kind::Observer(observer)) if observer.prefix().is_some() => {
+                if !self.state.observer_checkpoints.contains_key(&SHARED_CHECKPOINT) {
+                    return Err(Status::unavailable(
+                        "the last observer of a prefix has just been removed; try again",
+                    ));
+                }
+            }
             Some(Kind::Observer(observer)) => {
                 find_query(self.state, self.registry, &observer.query)?;
             }
@@ -150,13 +170,53 @@ impl Edit<'_> {
         Ok(streams)
     }
 
+    /// Adds an observer of a prefix to a catalogue that had none when the command was made.
+    pub(super) fn add_first_prefix_observer(&mut self, first: FirstPrefixObserver) -> Outcome {
+        let shared = self.state.observer_checkpoints.entry(SHARED_CHECKPOINT);
+        shared.or_insert(first.now.unwrap_or_default());
+        let outcome = self.add_connector(first.connector.unwrap_or_default());
+        self.forget_checkpoints_without_observers();
+        outcome
+    }
+
+    fn check_room_for_connector(&self, new: &Connector) -> Result<(), Status> {
+        let index = &self.registry.connectors;
+        let problem = if is_light(new) && index.light >= MAX_LIGHT_CONNECTORS {
+            format!("a cluster has at most {MAX_LIGHT_CONNECTORS} observers of prefixes")
+        } else if !is_light(new) && self.state.connectors.len() - index.light >= MAX_CONNECTORS {
+            format!("a cluster has at most {MAX_CONNECTORS} connectors, besides callbacks that observe a prefix")
+        } else if let Some(owner) = self.registry.owner(subject_of(new))
+            && index.of_user(&owner.name).count() >= MAX_OBSERVERS_OF_USER
+        {
+            format!(
+                "a user has at most {MAX_OBSERVERS_OF_USER} observers, and one of '{}/*' serves for all",
+                owner.name
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Status::failed_precondition(format!("{problem}; remove some first")))
+    }
+
     fn store_connector(&mut self, id: u64, connector: Connector) {
         let entry = ConnectorEntry {
             connector: Some(connector),
             is_leaving: false,
         };
-        self.state.connectors.insert(id, entry);
+        self.set_connector(id, Some(entry));
+    }
+
+    /// Adds a connector's entry, changes it, or with `None` removes it. Only a status is changed in any other way.
+    pub(super) fn set_connector(&mut self, id: u64, new: Option<ConnectorEntry>) {
+        let old = self.state.connectors.remove(&id);
+        self.registry
+            .connectors
+            .note_change(id, old.as_ref(), new.as_ref(), self.index.0);
+        if let Some(new) = new {
+            self.state.connectors.insert(id, new);
+        }
         self.state.connectors_version = self.index.0;
+        self.forget_checkpoints_without_observers();
     }
 
     /// Gives a binding's stream the timing that the binding asks for, and makes the stream if there is none.
@@ -184,11 +244,14 @@ impl Edit<'_> {
 
     /// Marks a connector as leaving. A mirror's query goes at once.
     pub(super) fn retire_connector(&mut self, id: u64) -> Result<(), Status> {
-        let Some(entry) = self.state.connectors.get_mut(&id).filter(|entry| !entry.is_leaving) else {
+        let Some(known) = self.state.connectors.get(&id).filter(|entry| !entry.is_leaving) else {
             return Ok(());
         };
-        entry.is_leaving = true;
-        self.state.connectors_version = self.index.0;
+        let entry = ConnectorEntry {
+            is_leaving: true,
+            ..known.clone()
+        };
+        self.set_connector(id, Some(entry.clone()));
         if let Some(connector) = &entry.connector
             && matches!(connector.kind, Some(Kind::Mirror(_)))
             && let Some(query) = connector.query()
@@ -200,14 +263,11 @@ impl Edit<'_> {
 
     /// Removes the observers of these queries.
     pub(super) fn drop_observers(&mut self, queries: &[String]) {
-        let queries = BTreeSet::from_iter(queries);
-        let count_before = self.state.connectors.len();
-        self.state.connectors.retain(|_, entry| {
-            let kind = entry.connector.as_ref().and_then(|connector| connector.kind.as_ref());
-            !matches!(kind, Some(Kind::Observer(observer)) if queries.contains(&observer.query))
-        });
-        if self.state.connectors.len() < count_before {
-            self.state.connectors_version = self.index.0;
+        let observers = queries
+            .iter()
+            .flat_map(|query| self.registry.connectors.of_subject(query));
+        for id in Vec::from_iter(observers) {
+            self.set_connector(id, None);
         }
     }
 
@@ -222,9 +282,9 @@ impl Edit<'_> {
         }
         for id in news.gone {
             if self.state.connectors.get(&id).is_some_and(|entry| entry.is_leaving) {
-                self.state.connectors.remove(&id);
-                self.state.connectors_version = self.index.0;
+                self.set_connector(id, None);
             }
         }
+        self.record_observer_checkpoints(news.observer_checkpoints);
     }
 }

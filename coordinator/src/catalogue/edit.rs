@@ -64,6 +64,7 @@ impl<'a> Edit<'a> {
             Kind::ResetStream(name) => return self.reset(name),
             Kind::ChangeGraphs(changes) => return self.change_graphs(changes),
             Kind::AddConnector(connector) => return self.add_connector(connector),
+            Kind::AddFirstPrefixObserver(first) => return self.add_first_prefix_observer(first),
 
             // These commands wait for no stream.
             Kind::Remove(queries) => self.remove_queries(&queries.names)?,
@@ -78,6 +79,9 @@ impl<'a> Edit<'a> {
             Kind::Progress(progress) => self.record_progress(progress),
             Kind::RetireConnector(id) => self.retire_connector(id)?,
             Kind::RecordConnectors(news) => self.record_connectors(news),
+            Kind::AddUsers(new) => self.add_users(new.users)?,
+            Kind::UpdateUser(change) => self.update_user(change)?,
+            Kind::RemoveUsers(users) => self.remove_users(&users.names)?,
             Kind::Admit(member) => self.admit_node(member),
             Kind::Drain(id) => self.drain_node(id),
             Kind::Expel(id) => self.expel_node(id),

@@ -4,12 +4,13 @@
 //! parse no SPARQL for the members of query groups. Cell queries and queries that make a stream travel as plain text.
 
 use super::graph_queries;
+use super::pool::Pool;
 use crate::registry::{Binding, Registry, pack_text};
 use gridtide_language::{QueryError, check_name, is_preset, stream_of};
 use gridtide_plans::{Example, Recogniser};
+use gridtide_proto::MAX_QUERIES_PER_CALL;
 use gridtide_proto::internal::{Enrolment, Entrant, TemplateSpec};
 use gridtide_proto::v1::QueryDefinition;
-use gridtide_proto::{MAX_QUERIES_PER_CALL, TIED_PREFIX};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -23,12 +24,6 @@ pub(crate) fn check_count(queries: usize) -> Result<(), Status> {
         )));
     }
     Ok(())
-}
-
-/// Tied queries have query groups of their own, so that no reader can disturb an admin's.
-pub(super) fn query_group_key(is_tied: bool, key: &str) -> String {
-    let prefix = if is_tied { TIED_PREFIX } else { "" };
-    [prefix, key].concat()
 }
 
 /// The refusal of a query whose text has an error.
@@ -68,8 +63,8 @@ struct Enroller<'a> {
     registry: &'a Registry,
     recogniser: &'a mut Recogniser,
     templates: Vec<TemplateSpec>,
-    /// The examples that have a template, by address. The recogniser gives one example for all texts that look alike.
-    seen_examples: HashMap<*const Example, SeenExample>,
+    /// The examples that have a template, by address and pool. The recogniser gives one example for all texts that look alike.
+    seen_examples: HashMap<(*const Example, Pool), SeenExample>,
 }
 
 struct SeenExample {
@@ -102,7 +97,7 @@ impl Enroller<'_> {
             return Ok(plain_entrant(name, text));
         }
 
-        let template_number = self.template_number(example);
+        let template_number = self.template_number(example, Pool::of(&name, self.registry));
         Ok(Entrant {
             name,
             template: Some(template_number as u32),
@@ -113,12 +108,12 @@ impl Enroller<'_> {
     }
 
     /// The index of an example's template in the enrolment. The template is added if the example is new.
-    fn template_number(&mut self, example: Arc<Example>) -> usize {
-        match self.seen_examples.entry(Arc::as_ptr(&example)) {
+    fn template_number(&mut self, example: Arc<Example>, pool: Pool) -> usize {
+        match self.seen_examples.entry((Arc::as_ptr(&example), pool)) {
             Entry::Occupied(seen) => seen.get().template_number,
             Entry::Vacant(vacant) => {
                 let template_number = self.templates.len();
-                self.templates.push(template_of(&example, self.is_tied, self.registry));
+                self.templates.push(template_of(&example, pool, self.registry));
                 vacant.insert(SeenExample {
                     template_number,
                     _example: example,
@@ -137,14 +132,23 @@ fn plain_entrant(name: String, text: String) -> Entrant {
     }
 }
 
-fn template_of(example: &Example, is_tied: bool, registry: &Registry) -> TemplateSpec {
+fn template_of(example: &Example, pool: Pool, registry: &Registry) -> TemplateSpec {
     let plan = &example.plan;
     let (group_key, template_key) = match &example.likeness {
         Some(likeness) => (likeness.query_group.as_str(), likeness.template.as_str()),
         // A query that can share with no other still shares with those that have the very same text.
         None => (plan.text().trim(), ""),
     };
-    let query_group_key = query_group_key(is_tied, group_key);
+    let mut query_group_key = pool.query_group_key(group_key);
+    let mut entry = graph_queries::entry_of(plan);
+    if let Some(graph) = &mut entry.graph {
+        graph.quota_millis = pool.quota_millis;
+        graph.runs_apart = pool.quota_millis.is_some() && plan.may_explode();
+        if graph.runs_apart {
+            // The template's key gives it a group of its own, so that no other template waits for its instants.
+            query_group_key += template_key;
+        }
+    }
     // Texts that are packed by the registry's own example need not be packed again when the command is applied.
     let example_text = match registry.find_template(&query_group_key, template_key) {
         Some((_, known)) => known.example.to_string(),
@@ -154,6 +158,7 @@ fn template_of(example: &Example, is_tied: bool, registry: &Registry) -> Templat
         query_group_key,
         key: template_key.to_owned(),
         example: example_text,
-        entry: Some(graph_queries::entry_of(plan)),
+        entry: Some(entry),
+        emits_new_rows: plan.emits_new_rows(),
     }
 }

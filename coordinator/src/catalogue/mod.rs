@@ -1,4 +1,5 @@
-//! The coordinators' state machine: members, streams, queries, static graphs and tables, connectors, checkpoints and placement.
+//! The coordinators' state machine: members, streams, queries, users, static graphs and tables, connectors, checkpoints
+//! and placement.
 //!
 //! A stream does not wait for this log. A command that bears on a stream leaves a barrier for it, and takes effect
 //! where the stream's own log gets that barrier.
@@ -16,25 +17,29 @@ mod graph_queries;
 mod graphs;
 mod memberships;
 mod nodes;
+mod observer_checkpoints;
 mod placing;
+mod pool;
 mod queries;
 mod registration;
 mod streams;
 mod tables;
 #[cfg(test)]
 pub(crate) mod tests;
+mod users;
 mod vetoes;
 
-pub(crate) use connectors::{connectors, find_connector, find_twin};
+pub(crate) use connectors::{connectors, find_connector, find_twin, no_such_connector};
 pub(crate) use enrolment::check_count;
 pub use enrolment::enrol;
 pub(crate) use find::{Found, find_query, find_stream, tied_names};
 pub(crate) use graph_queries::{cut_of, made_stream, next_epoch};
 pub(crate) use graphs::{dependants, outdated_versions};
 pub(crate) use tables::{no_such_table, table_schema};
+pub(crate) use users::{check_may_read, no_such_user};
 pub(crate) use vetoes::{can_be_vetoed, vetoing_queries};
 
-use crate::registry::Registry;
+use crate::registry::{ConnectorIndex, Registry};
 use bytes::Bytes;
 use edit::Edit;
 use gridtide_consensus::StateMachine;
@@ -108,6 +113,7 @@ impl StateMachine for CatalogueMachine {
         self.state = Catalogue::decode(state).map_err(|error| unreadable(error.to_string()))?;
         let registry_parts = std::mem::take(&mut self.state.registry);
         self.registry = Registry::load(&registry_parts).map_err(unreadable)?;
+        self.registry.connectors = ConnectorIndex::of(&self.state);
         self.note_snapshot(index);
         self.has_news = true;
         Ok(())

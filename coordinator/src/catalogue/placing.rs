@@ -4,12 +4,11 @@
 //! [`Place`] of ids, and makes the query group, template and binding if they are new.
 
 use super::Edit;
-use super::enrolment::query_group_key;
+use super::pool::Pool;
 use crate::registry::{Binding, MAX_TEMPLATES_IN_GROUP, Membership, pack_text, unpack_text};
 use gridtide_cells::CellQuery;
 use gridtide_language::{QueryError, canonical_text, parse_query_for};
 use gridtide_model::{BarrierId, BindingId, QueryId};
-use gridtide_proto::TIED_PREFIX;
 use gridtide_proto::internal::{QueryEntry, TemplateSpec};
 use gridtide_proto::v1::StreamSettings;
 use std::collections::BTreeSet;
@@ -54,10 +53,22 @@ impl Placing {
             .expect("an enrolment is checked before it is applied")
     }
 
-    /// Gives the query a group that no other will join, since the group is to begin in the past.
+    /// Gives the query a group that no other will join, as it must have to begin in the past.
     pub fn isolate(&mut self, name: &str, barrier: BarrierId) {
         let key = &mut Rc::make_mut(&mut self.template).query_group_key;
         *key = format!("{key}{ISOLATED}{barrier} {name}");
+    }
+
+    /// Makes the query's first result after this barrier have all its rows, if it would otherwise have only the new ones.
+    pub fn open_at(&mut self, name: &str, barrier: BarrierId) {
+        if !self.template.emits_new_rows {
+            return;
+        }
+        Binding::add_opening(&mut self.constants, barrier);
+        // A query that has no template cannot be in one group with another binding.
+        if self.template.key.is_empty() {
+            self.isolate(name, barrier);
+        }
     }
 
     pub fn full_text(&self) -> String {
@@ -74,7 +85,7 @@ impl Placing {
 }
 
 /// The placing of a cell query. Queries that differ only in `k` and `within` are one query group, with one template.
-pub(super) fn place_cells(text: &str, is_tied: bool, settings: &StreamSettings) -> Result<Placing, QueryError> {
+pub(super) fn place_cells(text: &str, pool: Pool, settings: &StreamSettings) -> Result<Placing, QueryError> {
     let query = parse_query_for(text, &settings.into())?;
     let example = canonical_text(&CellQuery {
         k: 10,
@@ -89,10 +100,11 @@ pub(super) fn place_cells(text: &str, is_tied: bool, settings: &StreamSettings) 
         ..QueryEntry::default()
     };
     let template = TemplateSpec {
-        query_group_key: query_group_key(is_tied, &example),
+        query_group_key: pool.query_group_key(&example),
         key: String::new(),
         example,
         entry: Some(entry),
+        emits_new_rows: false,
     };
     Ok(Placing {
         template: Rc::new(template),
@@ -188,9 +200,7 @@ impl Edit<'_> {
     /// Makes a query group and returns its id. The group is paused until its first member starts it, in epoch 0.
     fn create_query_group(&mut self, spec: &TemplateSpec) -> QueryId {
         let id = self.new_query_id();
-        let is_tied = spec.query_group_key.starts_with(TIED_PREFIX);
-        let prefix = if is_tied { TIED_PREFIX } else { "*" };
-        let name = format!("{prefix}family/{id}");
+        let name = format!("{}family/{id}", Pool::name_prefix(&spec.query_group_key));
         let entry = QueryEntry {
             id: id.0,
             is_query_group: true,

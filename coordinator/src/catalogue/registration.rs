@@ -7,6 +7,7 @@
 use super::enrolment::{enrol, invalid};
 use super::entries::MAX_ENTRIES;
 use super::placing::{Placing, place_cells};
+use super::pool::Pool;
 use super::{Edit, Found, Outcome, find_query, find_stream, graph_queries, made_stream};
 use crate::registry::try_unpack_text;
 use gridtide_language::{QueryError, is_preset, stream_of};
@@ -84,11 +85,16 @@ impl Edit<'_> {
         }
         queries.retain(|name, _| self.lookup(name).is_none());
         self.since = enrolment.since.map(Millis);
-        if self.since.is_some() {
-            for (name, wanted) in &mut queries {
-                if let Wanted::Member(placing) = wanted {
-                    placing.isolate(name, self.index);
+        for (name, wanted) in &mut queries {
+            match wanted {
+                Wanted::Member(placing) if self.since.is_some() => placing.isolate(name, self.index),
+                Wanted::Member(placing) if enrolment.include_existing => placing.open_at(name, self.index),
+                Wanted::Maker(_) if enrolment.include_existing => {
+                    return Err(Status::invalid_argument(format!(
+                        "query {name} makes a stream, and so cannot include the existing matches; register it from a time in the past"
+                    )));
                 }
+                _ => {}
             }
         }
         self.check_limits(&queries, Purpose::Register, enrolment)?;
@@ -199,8 +205,8 @@ impl Edit<'_> {
             let settings = stream
                 .and_then(|stream| stream.settings.clone())
                 .unwrap_or_else(StreamSettings::defaults);
-            let is_tied = entrant.name.starts_with(TIED_PREFIX);
-            place_cells(&entrant.text, is_tied, &settings).map(Wanted::Member)
+            let pool = Pool::of(&entrant.name, self.registry);
+            place_cells(&entrant.text, pool, &settings).map(Wanted::Member)
         }
     }
 
@@ -231,6 +237,31 @@ impl Edit<'_> {
         }
     }
 
+    /// Checks the quotas of the queries' owners. All the queries together would found `new_groups` query groups.
+    fn check_quotas(
+        &self,
+        queries: &BTreeMap<&str, Wanted>,
+        purpose: Purpose,
+        new_groups: usize,
+    ) -> Result<(), Status> {
+        let mut by_owner: BTreeMap<&str, Vec<&Placing>> = BTreeMap::new();
+        for (name, wanted) in queries {
+            if let Some(owner) = self.registry.owner(name) {
+                by_owner.entry(&owner.name).or_default().extend(wanted.placing());
+            }
+        }
+        for (owner, placings) in by_owner {
+            if purpose == Purpose::Register {
+                self.check_room_for_queries_of(owner, placings.len())?;
+            }
+            if new_groups > 0 {
+                let cost = self.cost_of(placings.into_iter());
+                self.check_room_for_groups_of(owner, cost.query_groups)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Checks the limits on entries, queries and memory. The last two come with the enrolment, from the flags of the
     /// coordinator that took the call, so that all replicas decide alike.
     fn check_limits(
@@ -245,6 +276,7 @@ impl Edit<'_> {
             Purpose::Replace => 0,
         };
         self.check_room_for_entries(cost.query_groups + new_makers)?;
+        self.check_quotas(queries, purpose, cost.query_groups)?;
 
         // Any reader may bring tied queries, so those get half of each limit and cannot take all the room.
         let is_tied = queries.keys().any(|name| name.starts_with(TIED_PREFIX));

@@ -5,6 +5,7 @@
 
 use super::connectors::check_timing;
 use super::placing::{Placing, place_cells};
+use super::pool::Pool;
 use super::{Edit, Outcome, connectors, find_stream, made_stream, tied_names};
 use crate::registry::Name;
 use gridtide_model::StreamId;
@@ -108,7 +109,7 @@ impl Edit<'_> {
         for group in cell_groups {
             for (name, registered) in self.registry.current_members(group.id()) {
                 let text = self.registry.text(registered.current());
-                let placing = place_cells(&text, name.starts_with(TIED_PREFIX), settings).map_err(|error| {
+                let placing = place_cells(&text, Pool::of(name, self.registry), settings).map_err(|error| {
                     Status::failed_precondition(format!(
                         "query {name} must first be replaced or removed: {}",
                         error.problem

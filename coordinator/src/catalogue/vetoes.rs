@@ -5,6 +5,7 @@
 
 use super::find::lookup;
 use super::placing::place_cells;
+use super::pool::Pool;
 use super::{Edit, Found, tied_names};
 use crate::registry::{Name, Registry};
 use gridtide_model::BarrierId;
@@ -59,8 +60,12 @@ fn is_unfit(name: &str, change: &StreamChange, state: &Catalogue, registry: &Reg
         .clone()
         .unwrap_or_else(StreamSettings::defaults);
     let settings = change.settings.clone().unwrap_or_default().or(current);
-    let is_tied = true;
-    place_cells(&registry.text(registered.current()), is_tied, &settings).is_err()
+    place_cells(
+        &registry.text(registered.current()),
+        Pool::of(name, registry),
+        &settings,
+    )
+    .is_err()
 }
 
 /// Whether a query reads a graph that is changed or removed. A graph that is read cannot be removed, and its old

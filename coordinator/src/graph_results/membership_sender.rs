@@ -126,14 +126,14 @@ impl MembershipSender {
             // An empty constant fits no template, so the worker fails that member alone.
             outdated.constants_of(&text).unwrap_or_else(|| vec![String::new()])
         } else {
-            let text = |constant| String::from_utf8_lossy(constant).into_owned();
-            binding.constants().map(text).collect()
+            binding.texts()
         };
         Some(MemberChange {
             member: id.0,
             template: Some(number as u32),
             constants,
             leaves_at: (binding.open == 0).then_some(binding.changed_at.0),
+            opens_at: binding.opening().map(|barrier| barrier.0),
         })
     }
 

@@ -16,6 +16,7 @@ mod reader_view;
 mod script;
 mod spread;
 
+pub use computation::Coverage;
 pub use page::{GraphPage, GraphRead, Since};
 pub(crate) use reader_view::{evaluated_part, part_of};
 

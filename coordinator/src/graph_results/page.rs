@@ -1,5 +1,6 @@
 //! What a reader of a graph query asks for, and what it gets.
 
+use super::Coverage;
 use crate::ReaderId;
 use crate::registry::{Name, Registry};
 use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, Millis, QueryId};
@@ -39,6 +40,8 @@ pub struct GraphRead {
     pub since: Option<Since>,
     /// Of a whole query group, the reader needs only the queries whose names begin so.
     pub prefix: Name,
+    /// The reader would rather have a stopgap's results than wait, whichever queries it lacks.
+    pub takes_any_stopgap: bool,
 }
 
 /// The point in a query group's life before which nothing is read. The default is before all.
@@ -68,6 +71,8 @@ pub struct GraphPage {
     pub shared: Vec<Arc<GraphResult>>,
     /// For a query group that is read whole: who its members are.
     pub members: Option<Registry>,
+    /// For a reader that takes any stopgap: what the stopgap that the page is from computes.
+    pub coverage: Option<Coverage>,
     /// The latest barrier that the computation has passed. No result from before it is still to come in this epoch.
     pub passed: BarrierId,
     /// With this page, the reader has every result up to this cursor.

@@ -3,7 +3,7 @@
 //! A page stays within one epoch. The last page of an epoch moves the reader's cursor to the start of the next.
 
 use super::GraphResults;
-use super::computation::{GraphComputation, Replay};
+use super::computation::{Coverage, GraphComputation, Replay};
 use super::epoch::Epoch;
 use super::execution_mode::Scope;
 use super::log::{GraphLog, OVERHEAD_BYTES};
@@ -135,6 +135,9 @@ impl GraphResults {
         if is_filling || is_behind_reader {
             return Ok(None);
         }
+        if read.takes_any_stopgap {
+            page.coverage = computation.coverage();
+        }
         start.introduce(&mut page, log, from);
         if read.wants_current && view.is_whole_group() {
             return Ok(Some(page));
@@ -155,7 +158,10 @@ impl GraphResults {
         let reader = start.read.reader;
         let stopgap = Purpose::Stopgap(start.epoch.key());
         let serves = |found: &&GraphComputation| {
-            start.is_served_by_live(&found.log) && found.covers(start.view, &start.read.prefix, start.registry)
+            let suffices = |coverage: Coverage| {
+                start.read.takes_any_stopgap || coverage.covers(start.view, &start.read.prefix, start.registry)
+            };
+            start.is_served_by_live(&found.log) && found.coverage().is_some_and(suffices)
         };
         if let Some(found) = self.computations.get(stopgap).filter(serves) {
             let from = start.after.max(found.log.from);

@@ -1,8 +1,8 @@
 //! What the jobs of one computation run.
 
 use super::execution_mode::ExecutionMode;
-use crate::registry::Registry;
-use gridtide_model::QueryId;
+use crate::registry::{Binding, Registry};
+use gridtide_model::{BarrierId, QueryId};
 use gridtide_plans::Plan;
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -13,6 +13,8 @@ pub(super) struct Script {
     /// The one query to run, or an example of each template of a query group.
     pub texts: Vec<String>,
     pub plan: Arc<Plan>,
+    /// For one query that gives all its rows at its first instant: the barrier at which it begins.
+    pub opens_at: Option<BarrierId>,
     /// Of all that decides what a worker holds. A snapshot serves only a script with the same hash.
     pub hash: u64,
 }
@@ -23,7 +25,11 @@ impl Script {
         let texts = mode.texts(group_id, own_text, registry);
         let is_shared = matches!(mode, ExecutionMode::Shared(_));
         let mut plans = Vec::new();
-        let mut hash = u64::from(is_shared);
+        let opens_at = match mode {
+            ExecutionMode::Alone(id) => registry.binding(group_id, id).and_then(Binding::opening),
+            ExecutionMode::Own | ExecutionMode::Shared(_) => None,
+        };
+        let mut hash = opens_at.map_or(u64::from(is_shared), |barrier| barrier.0);
         for text in &texts {
             plans.push(Plan::parse(text).map_err(|error| error.to_string())?);
             hash = xxh3_64_with_seed(text.as_bytes(), hash);
@@ -38,6 +44,7 @@ impl Script {
             mode,
             texts,
             plan,
+            opens_at,
             hash,
         })
     }
@@ -47,8 +54,9 @@ impl Script {
         self.plan.windowing().is_long() && !self.plan.has_snapshots_in_shares()
     }
 
-    /// Whether a job can be split by its keys over several workers.
+    /// Whether a job can be split by its keys over several workers. The coordinator's part of such a job evaluates every
+    /// instant, and so could not begin at a barrier.
     pub fn is_partitionable(&self) -> bool {
-        self.plan.is_partitioned()
+        self.plan.is_partitioned() && self.opens_at.is_none()
     }
 }

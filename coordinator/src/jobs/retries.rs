@@ -80,7 +80,11 @@ mod tests {
     }
 
     fn job(number: u64) -> JobId {
-        JobId { term: 1, number }
+        JobId {
+            term: 1,
+            number,
+            runs_apart: false,
+        }
     }
 
     #[test]

@@ -284,7 +284,11 @@ mod tests {
     }
 
     fn id(number: u64) -> JobId {
-        JobId { term: 1, number }
+        JobId {
+            term: 1,
+            number,
+            runs_apart: false,
+        }
     }
 
     fn at(millis: u64) -> Now {

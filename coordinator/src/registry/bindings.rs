@@ -15,6 +15,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 const BINDING_BYTES: usize = 160;
 /// A query group's journal is cleared once more bindings have gone than this, and than the group still has.
 const MIN_KEPT_DEPARTURES: usize = 1024;
+/// A graph query's last constant is the barrier at which its binding opens, if it begins with this byte. No text does.
+const OPENING_MARK: u8 = 0xff;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Binding {
@@ -68,6 +70,28 @@ impl Binding {
             let length = u32::from_le_bytes(length_bytes.try_into().ok()?);
             rest.split_off(..length as usize)
         })
+    }
+
+    /// Adds to a graph query's packed constants the barrier from which its first result has all its rows. Only queries that
+    /// open there too then share its binding.
+    pub fn add_opening(packed: &mut Vec<u8>, barrier: BarrierId) {
+        let opening = [&[OPENING_MARK][..], &barrier.0.to_le_bytes()].concat();
+        packed.extend(Binding::pack(&[opening]));
+    }
+
+    /// For a graph query: the barrier of [`Binding::add_opening`].
+    pub fn opening(&self) -> Option<BarrierId> {
+        let barrier = self.constants().last()?.strip_prefix(&[OPENING_MARK])?;
+        Some(BarrierId(u64::from_le_bytes(barrier.try_into().ok()?)))
+    }
+
+    /// For a graph query: its own constants.
+    pub fn texts(&self) -> Vec<String> {
+        let own = self
+            .constants()
+            .filter(|constant| constant.first() != Some(&OPENING_MARK));
+        own.map(|constant| String::from_utf8_lossy(constant).into_owned())
+            .collect()
     }
 
     /// A cell query's packed constants: its k, and the two corners of its rectangle if it has one.

@@ -168,6 +168,7 @@ impl Registry {
 
     fn add_to_indexes(&mut self, name: &Name, registered: &Arc<RegisteredQuery>) {
         self.failed += usize::from(registered.failure().is_some());
+        self.count_for_owner(name, 1);
         self.tied += usize::from(name.starts_with(TIED_PREFIX));
         if let Some(key) = revision_key(name, registered) {
             self.revisions.insert(key);
@@ -187,6 +188,7 @@ impl Registry {
     /// Undoes [`Registry::add_to_indexes`], line for line.
     fn remove_from_indexes(&mut self, name: &Name, registered: &RegisteredQuery) {
         self.failed -= usize::from(registered.failure().is_some());
+        self.count_for_owner(name, -1);
         self.tied -= usize::from(name.starts_with(TIED_PREFIX));
         if let Some(key) = revision_key(name, registered) {
             self.revisions.remove(&key);

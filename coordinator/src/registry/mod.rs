@@ -1,4 +1,4 @@
-//! The queries that users have registered, of which there may be millions.
+//! The registered queries, of which there may be millions, with the users that own them and an index of their observers.
 //!
 //! Streams, jobs and checkpoints know only *query groups*, which are few. A [`QueryGroup`] has [`Template`]s, and a
 //! template has [`Binding`]s: a binding is one set of constants for it. A query is a [`RegisteredQuery`]. It has a
@@ -11,18 +11,22 @@
 //! The maps are persistent, so a copy costs nothing. Snapshots and subscriptions read their copies on other threads.
 
 mod bindings;
+mod connectors;
 mod members;
 mod query_groups;
 mod registered;
 mod stamps;
 mod stored;
 mod text;
+mod users;
 
 pub use bindings::{Binding, JournalPlace};
+pub(crate) use connectors::{ConnectorIndex, is_light, subject_of};
 pub(crate) use query_groups::MAX_TEMPLATES_IN_GROUP;
 pub use query_groups::{QueryGroup, Template};
 pub use registered::{Membership, RegisteredQuery};
 pub(crate) use text::{pack_text, try_unpack_text, unpack_text};
+pub(crate) use users::Users;
 
 use gridtide_model::{BarrierId, BindingId, QueryId, StreamId};
 use gridtide_proto::internal::Stamp;
@@ -45,6 +49,7 @@ pub struct Registry {
     stamps: OrdMap<(StreamId, BarrierId), Stamp>,
     /// The barrier up to which each stream's stamps are known.
     stamped: OrdMap<StreamId, BarrierId>,
+    pub(crate) users: Users,
 
     // The fields below are not stored. They are worked out from those above when a snapshot is loaded.
     /// The query groups by their keys. A key has several groups if its templates are too many for one.
@@ -61,6 +66,10 @@ pub struct Registry {
     revisions: OrdSet<(QueryId, BarrierId, Name)>,
     /// The memberships that a failure cut short, by the barrier that closed them.
     cuts: OrdSet<(QueryId, BarrierId, Name)>,
+    /// How many queries each user has.
+    queries_by_user: imbl::HashMap<Name, usize>,
+    /// This is worked out from the catalogue's connectors.
+    pub(crate) connectors: ConnectorIndex,
     /// An estimate of the registry's memory.
     pub bytes: usize,
     /// How many queries a failure has stopped.

@@ -1,14 +1,15 @@
 //! The registry in a snapshot: parts of a few thousand records, each compressed, so that the uncompressed whole is
 //! never in memory.
 //!
-//! A record comes after those that it names: query groups, then bindings, then queries, and last the stamps. The indexes
-//! are not stored; loading builds them again.
+//! A record comes after those that it names: query groups, then bindings, then queries, and last the stamps and
+//! the users. The indexes are not stored; loading builds them again.
 
 use super::{Binding, Membership, QueryGroup, RegisteredQuery, Registry, Template, try_unpack_text};
 use bytes::Bytes;
 use gridtide_model::{BarrierId, BindingId, Position, QueryId, StreamId, TemplateId};
 use gridtide_proto::internal::{
     RegistryPart, StoredBinding, StoredMembership, StoredQuery, StoredQueryGroup, StoredStamps, StoredTemplate,
+    UserEntry,
 };
 use prost::Message;
 use std::sync::Arc;
@@ -33,6 +34,8 @@ impl Registry {
         append_parts(&mut parts, bindings, |part| &mut part.bindings);
         append_parts(&mut parts, queries, |part| &mut part.registered_queries);
         append_parts(&mut parts, stamps, |part| &mut part.stamps);
+        let users = self.users.values().map(|entry| UserEntry::clone(entry));
+        append_parts(&mut parts, users, |part| &mut part.users);
         parts
     }
 
@@ -46,7 +49,7 @@ impl Registry {
         });
         let rest = rest?;
         let queries = queries?;
-        let registry = Registry {
+        let mut registry = Registry {
             registered_queries: queries.registered_queries,
             members_of_binding: queries.members_of_binding,
             members_of_group: queries.members_of_group,
@@ -58,6 +61,10 @@ impl Registry {
             ..rest
         };
         registry.check_memberships()?;
+        // The users were loaded apart from their queries, which are counted now.
+        for entry in std::mem::take(&mut registry.users).values() {
+            registry.store_user(UserEntry::clone(entry));
+        }
         Ok(registry)
     }
 
@@ -92,6 +99,9 @@ impl Registry {
         }
         for binding in part.bindings {
             self.load_binding(binding)?;
+        }
+        for user in part.users {
+            self.store_user(user);
         }
         Ok(())
     }

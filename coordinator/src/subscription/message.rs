@@ -91,6 +91,8 @@ pub struct Message {
     pub parts: Vec<Part>,
     /// Under a prefix: the groups whose cursors have moved.
     pub cursors: BTreeMap<String, String>,
+    /// For all observers of prefixes: the ids of those that lack results although the cursors have moved past them.
+    pub left_behind: Vec<u64>,
     /// Whether the subscriber has asked for packed results.
     packed: bool,
     /// The cost of all that has been added.
@@ -106,6 +108,7 @@ impl Message {
         Message {
             parts: Vec::new(),
             cursors: BTreeMap::new(),
+            left_behind: Vec::new(),
             packed,
             cost: 0,
             full_at: FULL_BYTES,

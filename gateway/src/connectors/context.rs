@@ -1,10 +1,11 @@
 //! The state that the connectors of one term of leadership share.
 
+use super::prefix::Dispatcher;
 use super::shared_subscription::SharedSubscriptions;
 use crate::gateway::Gateway;
 use gridtide_proto::v1::Connector;
 use std::sync::Arc;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 /// The largest message for a broker, and the memory that all large messages share. Each is spelled out whole.
 pub(super) const MAX_BROKER_BYTES: u64 = 128 << 20;
@@ -13,13 +14,15 @@ pub(super) struct Context {
     pub gateway: Arc<Gateway>,
     cluster: String,
     pub subscriptions: SharedSubscriptions,
+    pub dispatcher: Arc<Dispatcher>,
     /// The bytes that large messages for brokers may take together.
     pub large_messages: Semaphore,
 }
 
 impl Context {
-    pub fn new(gateway: Arc<Gateway>, cluster: String) -> Context {
+    pub fn new(gateway: Arc<Gateway>, cluster: String, wants_orders: Arc<Notify>) -> Context {
         Context {
+            dispatcher: Dispatcher::new(gateway.clone(), wants_orders),
             gateway,
             cluster,
             subscriptions: SharedSubscriptions::default(),

@@ -2,7 +2,7 @@
 
 use crate::broker::{parse_broker, short};
 use crate::callbacks::parse_url;
-use gridtide_language::parse_stream_name;
+use gridtide_language::{check_name, parse_stream_name};
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::observer::Destination;
 use gridtide_proto::v1::{AmqpAddress, Connector, TimeSource};
@@ -18,13 +18,19 @@ pub(super) fn exchange_of(connector: &Connector) -> Option<&AmqpAddress> {
     connector.amqp().filter(|source| source.queue.is_empty())
 }
 
-fn complete_address(address: &mut AmqpAddress, default_exchange: &str, default_key: &str) -> Result<(), Status> {
+fn complete_address(
+    address: &mut AmqpAddress,
+    default_exchange: &str,
+    default_key: Option<&str>,
+) -> Result<(), Status> {
     address.broker = address.broker.trim().to_owned();
     if address.queue.is_empty() {
         if address.exchange.is_empty() {
             default_exchange.clone_into(&mut address.exchange);
         }
-        address.routing_key.get_or_insert_with(|| default_key.to_owned());
+        if address.routing_key.is_none() {
+            address.routing_key = default_key.map(str::to_owned);
+        }
     }
     if address.queue.is_empty() == address.exchange.is_empty() {
         return Err(Status::invalid_argument("name either a queue or an exchange"));
@@ -48,6 +54,13 @@ fn complete_callback(url: &mut String) -> Result<(), Status> {
     Ok(())
 }
 
+fn check_prefix(prefix: &str) -> Result<(), Status> {
+    if prefix.is_empty() {
+        return Ok(());
+    }
+    check_name(prefix).map_err(|problem| Status::invalid_argument(format!("prefix: {problem}")))
+}
+
 fn complete_stream(name: &mut String) -> Result<(), Status> {
     *name = parse_stream_name(name).map_err(|problem| Status::invalid_argument(format!("stream: {problem}")))?;
     Ok(())
@@ -57,25 +70,32 @@ fn complete_stream(name: &mut String) -> Result<(), Status> {
 pub(crate) fn complete(mut kind: Kind) -> Result<Kind, Status> {
     match &mut kind {
         Kind::Observer(observer) => {
+            // The results for a prefix go by the names of their own queries.
+            let mut default_key = Some(observer.query.clone());
+            if let Some(prefix) = observer.prefix() {
+                check_prefix(prefix)?;
+                observer.skip_empty = true;
+                default_key = None;
+            }
             let default = Destination::Amqp(AmqpAddress::default());
             match observer.destination.get_or_insert(default) {
                 Destination::CallbackUrl(url) => complete_callback(url)?,
-                Destination::Amqp(address) => complete_address(address, DEFAULT_EXCHANGE, &observer.query)?,
+                Destination::Amqp(address) => complete_address(address, DEFAULT_EXCHANGE, default_key.as_deref())?,
             }
         }
         Kind::Binding(binding) => {
             TimeSource::try_from(binding.time)
                 .map_err(|_| Status::invalid_argument("time: it is of no known source"))?;
             complete_stream(&mut binding.stream)?;
-            complete_address(binding.source.get_or_insert_default(), "", "#")?;
+            complete_address(binding.source.get_or_insert_default(), "", Some("#"))?;
         }
         Kind::Mirror(mirror) => {
             complete_stream(&mut mirror.stream)?;
-            complete_address(mirror.destination.get_or_insert_default(), &mirror.stream, "")?;
+            complete_address(mirror.destination.get_or_insert_default(), &mirror.stream, Some(""))?;
         }
         Kind::HubSubscription(subscription) => {
             complete_callback(&mut subscription.callback_url)?;
-            complete_address(subscription.source.get_or_insert_default(), "", "")?;
+            complete_address(subscription.source.get_or_insert_default(), "", Some(""))?;
         }
     }
     Ok(kind)

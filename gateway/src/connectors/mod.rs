@@ -1,8 +1,8 @@
 //! Observers, bindings, mirrors and RabbitHub's subscriptions.
 //!
 //! The catalogue keeps them, with their cursors. `service` checks and stores new ones. On the leading coordinator,
-//! `supervisor` keeps a `task` going for each, and records how it fares. Bindings and subscriptions read their queue
-//! through `source`, and `route` keeps that queue bound if they read an exchange.
+//! `supervisor` keeps a `task` going for each, and `report` has the catalogue record how it fares. `prefix` has the
+//! observers of prefixes. Bindings and subscriptions read their queue through `source`, and `route` keeps that queue bound if they read an exchange.
 
 mod binding;
 mod context;
@@ -12,8 +12,10 @@ mod observer;
 mod outlet;
 mod parcel;
 mod place;
+mod prefix;
 mod progress;
 mod relay;
+mod report;
 mod route;
 mod secrets;
 mod sender;
@@ -27,4 +29,5 @@ mod unsettled;
 
 pub(crate) use definition::complete;
 pub(crate) use secrets::shown_to;
+pub(crate) use service::{page, retire};
 pub(crate) use supervisor::run;

@@ -1,10 +1,8 @@
 //! Delivers a query's results to a callback or a broker, in order and at least once. A mirror is an observer of a query
 //! that copies its stream.
-//!
-//! A result that is too large to be delivered ever is left out, counted and reported, so that it holds up no later one.
 
 use super::context::Context;
-use super::outlet::{Outlet, first_batch};
+use super::outlet::Outlet;
 use super::progress::Progress;
 use super::shared_subscription::{Page, SharedSubscription, Topic};
 use gridtide_formats::output::{Message, Style};
@@ -31,14 +29,13 @@ pub(super) async fn run(context: &Context, connector: &Connector, progress: &Pro
         topic: topic_of(connector),
         outlet: Outlet::new(context, connector)?,
     };
-    // An empty batch only connects to the broker.
-    observer.outlet.send(&observer.topic, Vec::new()).await?;
+    observer.outlet.connect().await?;
     progress.ready();
     loop {
         let Some(page) = observer.next_page().await? else {
             continue;
         };
-        observer.deliver(&page.results).await?;
+        observer.deliver(&page.results).await;
         if let Some(gap) = &page.gap {
             progress.warn(gap);
         }
@@ -85,37 +82,26 @@ impl Observer<'_> {
     }
 
     /// Sends results in order, trying again after each failure, and moves the connector's cursor past each batch.
-    async fn deliver(&mut self, results: &[Arc<Message>]) -> Result<(), Status> {
+    async fn deliver(&mut self, results: &[Arc<Message>]) {
         let progress = self.progress;
         // When results are sent together, a full queue may refuse one message and take the next. Only a mirror, whose
         // messages go by their ids, risks that.
         let mut is_pipelined = self.topic.style == Style::NTriples;
         let mut rest = results;
         while !rest.is_empty() {
-            let batch = first_batch(if is_pipelined { rest } else { &rest[..1] }).await?;
-            let (sent, later) = rest.split_at(batch.len());
-            let last_cursor = &sent[sent.len() - 1].cursor;
-            match self.outlet.send(&self.topic, batch).await {
-                Ok(()) => progress.count(sent.len()),
-                Err(refusal) if refusal.code() == Code::OutOfRange && sent.len() == 1 => {
-                    progress.status().rejected += 1;
-                    progress.warn(&format!(
-                        "the result at cursor {last_cursor} was left out: {}",
-                        refusal.message()
-                    ));
-                    progress.ready();
+            let offered = if is_pipelined { rest } else { &rest[..1] };
+            match self.outlet.send_first(&self.topic, offered, progress).await {
+                Ok(count) => {
+                    progress.status().cursor.clone_from(&rest[count - 1].cursor);
+                    rest = &rest[count..];
                 }
                 Err(failure) => {
                     // A waiting observer holds only this page, so a dead observer costs the cluster nothing.
                     self.subscription = None;
                     is_pipelined = false;
                     progress.back_off(&failure).await;
-                    continue;
                 }
             }
-            progress.status().cursor.clone_from(last_cursor);
-            rest = later;
         }
-        Ok(())
     }
 }

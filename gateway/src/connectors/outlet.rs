@@ -1,6 +1,7 @@
 //! Sends batches of an observer's or a mirror's results to its callback or its broker.
 
 use super::context::{Context, MAX_BROKER_BYTES};
+use super::progress::Progress;
 use super::shared_subscription::Topic;
 use crate::broker::{CURSOR_HEADER, Line, MILLIS_HEADER, Purpose, QUERY_HEADER, short};
 use crate::callbacks::parse_url;
@@ -10,8 +11,9 @@ use gridtide_proto::v1::{AmqpAddress, Connector};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, ExchangeKind};
 use std::sync::Arc;
-use tonic::Status;
+use tonic::{Code, Status};
 use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// A callback's body is spelled out as it is sent, but must be answered within the callback's time.
 const MAX_CALLBACK_BYTES: u64 = 256 << 20;
@@ -19,13 +21,13 @@ const MAX_CALLBACK_BYTES: u64 = 256 << 20;
 const SMALL_BYTES: u64 = 1 << 20;
 
 /// A result that is about to be sent.
-pub(super) struct Outgoing<'a> {
+struct Outgoing<'a> {
     result: &'a Message,
     text: Arc<PackedText>,
 }
 
 /// The first of `results`, and the results after it for as long as they are small together.
-pub(super) async fn first_batch(results: &[Arc<Message>]) -> Result<Vec<Outgoing<'_>>, Status> {
+async fn first_batch(results: &[Arc<Message>]) -> Result<Vec<Outgoing<'_>>, Status> {
     let mut batch = Vec::new();
     let mut bytes = 0u64;
     for result in results {
@@ -58,8 +60,43 @@ impl<'a> Outlet<'a> {
         Ok(Outlet::Callback(CallbackOutlet { context, url }))
     }
 
-    /// Fails with OUT_OF_RANGE if a result is too large. With no results, the outlet only connects to its broker.
-    pub async fn send(&mut self, topic: &Topic, batch: Vec<Outgoing<'_>>) -> Result<(), Status> {
+    /// Connects to the broker, if there is one.
+    pub async fn connect(&mut self) -> Result<(), Status> {
+        if let Outlet::Broker(broker) = self {
+            broker.line = Some(broker.take_or_open_line().await?);
+        }
+        Ok(())
+    }
+
+    /// Sends the first of `results`, with as many more as make a small batch, and tells how many it has dealt with. A result
+    /// that is too large to be delivered ever is left out, counted and reported, so that it holds up no later one.
+    pub async fn send_first(
+        &mut self,
+        topic: &Topic,
+        results: &[Arc<Message>],
+        progress: &Progress,
+    ) -> Result<usize, Status> {
+        let batch = first_batch(results).await?;
+        let count = batch.len();
+        match self.send(topic, batch).await {
+            Ok(()) => progress.count(count),
+            Err(refusal) if refusal.code() == Code::OutOfRange && count == 1 => {
+                progress.status().rejected += 1;
+                progress.warn(&format!(
+                    "the result of query {} at cursor {} was left out: {}",
+                    topic.query,
+                    results[0].cursor,
+                    refusal.message()
+                ));
+                progress.ready();
+            }
+            Err(failure) => return Err(failure),
+        }
+        Ok(count)
+    }
+
+    /// Fails with OUT_OF_RANGE if a result is too large.
+    async fn send(&mut self, topic: &Topic, batch: Vec<Outgoing<'_>>) -> Result<(), Status> {
         let bytes: u64 = batch.iter().map(|outgoing| outgoing.text.spelled_len()).sum();
         let limit = match self {
             Outlet::Callback(_) => MAX_CALLBACK_BYTES,
@@ -114,13 +151,19 @@ impl BrokerOutlet<'_> {
             None
         };
         let bodies: Vec<Vec<u8>> = batch.iter().map(|outgoing| outgoing.text.to_vec()).collect();
-        let sender_name = self.context.name_of(self.connector);
+        let mut sender_name = self.context.name_of(self.connector);
+        let mut address = self.address.clone();
+        if self.connector.observed_prefix().is_some() {
+            // Queries have cursors in common, and a name may be too long for a message's id.
+            sender_name += &format!(".{:016x}", xxh3_64(topic.query.as_bytes()));
+            address.routing_key.get_or_insert_with(|| topic.query.clone());
+        }
         let mut messages = Vec::new();
         for (outgoing, body) in batch.iter().zip(&bodies) {
             let properties = properties_of(outgoing.result, topic, &sender_name)?;
             messages.push((properties, &body[..]));
         }
-        line.publish(self.address, messages).await?;
+        line.publish(&address, messages).await?;
         self.line = Some(line);
         Ok(())
     }

@@ -4,7 +4,8 @@ use super::definition::exchange_of;
 use gridtide_model::wall_micros;
 use gridtide_proto::timestamp_from_micros;
 use gridtide_proto::v1::{Connector, ConnectorState, ConnectorStatus};
-use std::sync::{Mutex, MutexGuard};
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use tonic::Status;
 
@@ -12,7 +13,12 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
 const MAX_ERROR_CHARS: usize = 500;
 
+/// The ids of the connectors whose statuses may have changed since the supervisor last looked.
+pub(super) type Touched = Arc<Mutex<BTreeSet<u64>>>;
+
 pub(super) struct Progress {
+    id: u64,
+    touched: Touched,
     title: String,
     status: Mutex<ConnectorStatus>,
     health: Mutex<Health>,
@@ -29,7 +35,7 @@ struct Health {
 }
 
 impl Progress {
-    pub fn new(connector: &Connector) -> Progress {
+    pub fn new(id: u64, connector: &Connector, touched: &Touched) -> Progress {
         let work = connector.state();
         let route = if exchange_of(connector).is_some() {
             work
@@ -37,6 +43,8 @@ impl Progress {
             ConnectorState::Running
         };
         Progress {
+            id,
+            touched: touched.clone(),
             title: format!("{} {}", connector.kind_name(), connector.id),
             status: Mutex::new(connector.status.clone().unwrap_or_default()),
             health: Mutex::new(Health {
@@ -47,8 +55,25 @@ impl Progress {
         }
     }
 
+    /// The connector's id.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The status, to read or to change.
     pub fn status(&self) -> MutexGuard<'_, ConnectorStatus> {
-        self.status.lock().expect("no holder of the lock panics")
+        // The status is locked first, so the supervisor cannot find the id and then read the status before the change.
+        let status = self.status.lock().expect("no holder of the lock panics");
+        self.touched
+            .lock()
+            .expect("no holder of the lock panics")
+            .insert(self.id);
+        status
+    }
+
+    /// A copy of the status, for the supervisor.
+    pub fn present_status(&self) -> ConnectorStatus {
+        self.status.lock().expect("no holder of the lock panics").clone()
     }
 
     /// Edits the health, and sets the status's state to match before the health's lock is released.

@@ -9,7 +9,7 @@ use url::{Position, Url};
 const HIDDEN: &str = "***";
 
 /// A connector as a caller with that role may see it. Nobody sees a password. A callback's user, path and query often
-/// hold a token too, so only callers who may add connectors see them.
+/// hold a token too, so only admins see them.
 pub(crate) fn shown_to(role: Clearance, mut connector: Connector) -> Connector {
     let hide = if role >= Clearance::Admin {
         without_password

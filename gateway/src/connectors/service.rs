@@ -5,12 +5,13 @@ use super::secrets::shown_to;
 use crate::callbacks::parse_url;
 use crate::gateway::Gateway;
 use crate::stream_settings::check_timing;
+use gridtide_client::Client;
 use gridtide_language::parse_stream_name;
 use gridtide_proto::internal::connector_store_client::ConnectorStoreClient;
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::connectors_server::Connectors;
 use gridtide_proto::v1::*;
-use gridtide_security::{CLEARANCE_METADATA, Clearance};
+use gridtide_security::{Caller, Clearance};
 use std::time::{Duration, Instant};
 use tonic::{Code, Request, Response, Status};
 
@@ -20,36 +21,37 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Calls a method of the catalogue's `ConnectorStore` service.
 macro_rules! store {
-    ($gateway:expr, $method:ident ($request:expr)) => {{
+    ($client:expr, $method:ident ($request:expr)) => {{
         let request = &$request;
         let call = |channel| async move { ConnectorStoreClient::new(channel).$method(request.clone()).await };
-        $gateway.client.call(call).await.map_err(Status::from)
+        $client.call(call).await.map_err(Status::from)
     }};
 }
 
 impl Gateway {
-    pub(crate) async fn add(&self, kind: Kind, from: String) -> Result<Connector, Status> {
+    /// `client` acts for the caller.
+    pub(crate) async fn add(&self, kind: Kind, from: String, client: &Client) -> Result<Connector, Status> {
         let new = Connector {
             kind: Some(complete(kind)?),
             ..Connector::default()
         };
-        self.check_new(&new).await?;
+        self.check_new(&new, client).await?;
         let request = AddConnectorRequest {
             connector: Some(new),
             from,
         };
-        let mut added = store!(self, store(request))?;
+        let mut added = store!(client, store(request))?;
         let began = Instant::now();
         // Messages that are published to an exchange before the connector's queue is bound would be missed.
         while added.amqp().is_some() && added.state() == ConnectorState::Starting && began.elapsed() < START_PATIENCE {
             tokio::time::sleep(POLL_INTERVAL).await;
-            added = self.find(&added.id).await?;
+            added = find(&added.id, client).await?;
         }
         Ok(shown_to(Clearance::Admin, added))
     }
 
     /// Refuses a connector whose destination is not allowed, or whose timing is at odds with its stream's events.
-    async fn check_new(&self, new: &Connector) -> Result<(), Status> {
+    async fn check_new(&self, new: &Connector, client: &Client) -> Result<(), Status> {
         if let Some(url) = new.callback_url() {
             self.destinations.check(&parse_url(url)?).await?;
         }
@@ -59,7 +61,7 @@ impl Gateway {
         if let Some(Kind::Binding(binding)) = &new.kind
             && let Some(by_arrival) = binding.is_by_arrival()
         {
-            match self.client.stream(&binding.stream).await {
+            match client.stream(&binding.stream).await {
                 Err(error) if error.code() == Code::NotFound => {}
                 Err(error) => return Err(error.into()),
                 Ok(stream) => {
@@ -69,67 +71,58 @@ impl Gateway {
         }
         Ok(())
     }
-
-    /// A connector as it is stored, with its password.
-    async fn find(&self, id: &str) -> Result<Connector, Status> {
-        store!(self, find(GetConnectorRequest { id: id.to_owned() }))
-    }
-
-    /// One page of connectors as they are stored, with their passwords.
-    pub(crate) async fn page(&self, request: &ListConnectorsRequest) -> Result<ListConnectorsResponse, Status> {
-        store!(self, list(*request))
-    }
-
-    pub(crate) async fn retire(&self, id: &str) -> Result<(), Status> {
-        self.find(id).await?;
-        match store!(self, retire(RemoveConnectorRequest { id: id.to_owned() })) {
-            // An earlier attempt may have lost its answer.
-            Err(status) if status.code() != Code::NotFound => Err(status),
-            _ => Ok(()),
-        }
-    }
 }
 
-/// The guard notes a token's role on its call. A call without that note is a node's, or the cluster has no tokens.
-fn role_of<T>(request: &Request<T>) -> Clearance {
-    let Some(noted) = request.metadata().get(CLEARANCE_METADATA) else {
-        return Clearance::Node;
-    };
-    Clearance::ROLES
-        .into_iter()
-        .find(|role| noted == role.name())
-        .unwrap_or(Clearance::Anyone)
+/// A connector as it is stored, with its password.
+async fn find(id: &str, client: &Client) -> Result<Connector, Status> {
+    store!(client, find(GetConnectorRequest { id: id.to_owned() }))
+}
+
+/// One page of connectors as they are stored, with their passwords.
+pub(crate) async fn page(request: &ListConnectorsRequest, client: &Client) -> Result<ListConnectorsResponse, Status> {
+    store!(client, list(*request))
+}
+
+pub(crate) async fn retire(id: &str, client: &Client) -> Result<(), Status> {
+    find(id, client).await?;
+    match store!(client, retire(RemoveConnectorRequest { id: id.to_owned() })) {
+        // An earlier attempt may have lost its answer.
+        Err(status) if status.code() != Code::NotFound => Err(status),
+        _ => Ok(()),
+    }
 }
 
 #[tonic::async_trait]
 impl Connectors for Gateway {
     async fn add_connector(&self, request: Request<AddConnectorRequest>) -> Result<Response<Connector>, Status> {
+        let client = self.client_for(&Caller::of(request.metadata()));
         let AddConnectorRequest { connector, from } = request.into_inner();
         match connector.and_then(|connector| connector.kind) {
             None | Some(Kind::HubSubscription(_)) => {
                 Err(Status::invalid_argument("give an observer, a binding or a mirror"))
             }
-            Some(kind) => self.add(kind, from).await.map(Response::new),
+            Some(kind) => self.add(kind, from, &client).await.map(Response::new),
         }
     }
 
     async fn get_connector(&self, request: Request<GetConnectorRequest>) -> Result<Response<Connector>, Status> {
-        let connector = self.find(&request.get_ref().id).await?;
-        Ok(shown_to(role_of(&request), connector).into())
+        let caller = Caller::of(request.metadata());
+        let connector = find(&request.get_ref().id, &self.client_for(&caller)).await?;
+        Ok(shown_to(caller.role(), connector).into())
     }
 
     async fn list_connectors(
         &self,
         request: Request<ListConnectorsRequest>,
     ) -> Result<Response<ListConnectorsResponse>, Status> {
-        let role = role_of(&request);
+        let caller = Caller::of(request.metadata());
         let mut request = request.into_inner();
         request.stream = parse_stream_name(&request.stream).unwrap_or(request.stream);
-        let page = self.page(&request).await?;
+        let page = page(&request, &self.client_for(&caller)).await?;
         let connectors = page
             .connectors
             .into_iter()
-            .map(|connector| shown_to(role, connector))
+            .map(|connector| shown_to(caller.role(), connector))
             .collect();
         Ok(ListConnectorsResponse { connectors, ..page }.into())
     }
@@ -138,7 +131,8 @@ impl Connectors for Gateway {
         &self,
         request: Request<RemoveConnectorRequest>,
     ) -> Result<Response<RemoveConnectorResponse>, Status> {
-        self.retire(&request.get_ref().id).await?;
+        let client = self.client_for(&Caller::of(request.metadata()));
+        retire(&request.get_ref().id, &client).await?;
         Ok(RemoveConnectorResponse {}.into())
     }
 }

@@ -214,11 +214,13 @@ impl SharedSubscriptions {
             return Ok(foremost);
         }
         let opened = Arc::new(SharedSubscription::open(topic, cursor, gateway)?);
-        for of_topic in all.values_mut() {
-            of_topic.retain(|shared| shared.strong_count() > 0);
+        // The topics that have ended are swept out only when the map would grow, so that each opening costs the same.
+        if all.len() == all.capacity() {
+            all.retain(|_, of_topic| of_topic.iter().any(|shared| shared.strong_count() > 0));
         }
-        all.retain(|_, of_topic| !of_topic.is_empty());
-        all.entry(topic.clone()).or_default().push(Arc::downgrade(&opened));
+        let of_topic = all.entry(topic.clone()).or_default();
+        of_topic.retain(|shared| shared.strong_count() > 0);
+        of_topic.push(Arc::downgrade(&opened));
         Ok(opened)
     }
 }

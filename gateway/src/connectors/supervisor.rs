@@ -2,17 +2,18 @@
 
 use super::context::Context;
 use super::progress::Progress;
+use super::report::Reporter;
 use super::task::{clean_up, keep_going};
 use crate::gateway::Gateway;
 use gridtide_client::Client;
 use gridtide_proto::MAX_RESPONSE_BYTES;
 use gridtide_proto::internal::connector_store_client::ConnectorStoreClient;
 use gridtide_proto::internal::{ConnectorEntry, ConnectorNews, GatewayOrders, GatewayReport};
-use gridtide_proto::v1::{Connector, ConnectorStatus};
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use gridtide_proto::v1::Connector;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -24,30 +25,7 @@ const LEASE: Duration = Duration::from_secs(3);
 struct Task {
     /// The catalogue's entry for the connector, without its status.
     entry: ConnectorEntry,
-    progress: Arc<Progress>,
-    /// The status that the catalogue has.
-    recorded: ConnectorStatus,
     handle: JoinHandle<()>,
-}
-
-impl Task {
-    fn start(entry: &ConnectorEntry, context: Arc<Context>) -> Task {
-        let connector = entry.connector.clone().unwrap_or_default();
-        let progress = Arc::new(Progress::new(&connector));
-        let recorded = connector.status.clone().unwrap_or_default();
-        let own_progress = progress.clone();
-        let handle = if entry.is_leaving {
-            tokio::spawn(async move { clean_up(&context, &connector, &own_progress).await })
-        } else {
-            tokio::spawn(async move { keep_going(&context, &connector, &own_progress).await })
-        };
-        Task {
-            entry: without_status(entry),
-            progress,
-            recorded,
-            handle,
-        }
-    }
 }
 
 fn without_status(entry: &ConnectorEntry) -> ConnectorEntry {
@@ -65,25 +43,31 @@ struct Supervisor {
     version: u64,
     context: Option<Arc<Context>>,
     tasks: BTreeMap<u64, Task>,
+    /// The removed connectors whose tasks clean up after them.
+    leaving: BTreeSet<u64>,
+    reporter: Reporter,
+    /// Cuts the wait for the next exchange short.
+    wants_orders: Arc<Notify>,
 }
 
 pub(crate) async fn run(gateway: Arc<Gateway>) {
     let client = gateway.client.clone().retry_for(Duration::ZERO);
     let mut supervisor = Supervisor::default();
     let mut heard_at = Instant::now();
-    let mut recorded_at = Instant::now();
+    let mut round_began_at = Instant::now();
     loop {
-        let is_due = recorded_at.elapsed() >= RECORD_INTERVAL;
-        let report = supervisor.report(&gateway.address, is_due);
+        if round_began_at.elapsed() >= RECORD_INTERVAL
+            && supervisor.reporter.is_idle()
+            && let Some(context) = &supervisor.context
+        {
+            supervisor.reporter.begin_round(&context.dispatcher);
+            round_began_at = Instant::now();
+        }
+        let report = supervisor.report(&gateway.address);
         match tokio::time::timeout(LEASE, exchange(&client, &report)).await {
             Ok(Ok(orders)) => {
                 heard_at = Instant::now();
-                if is_due {
-                    recorded_at = Instant::now();
-                }
-                if let Some(news) = &report.news {
-                    supervisor.mark_recorded(news);
-                }
+                supervisor.reporter.mark_recorded(report.news.unwrap_or_default());
                 supervisor.carry_out(orders, &gateway).await;
             }
             _ if heard_at.elapsed() >= LEASE => {
@@ -95,7 +79,10 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
             // News that was not recorded goes into the next report too.
             _ => {}
         }
-        tokio::time::sleep(POLL_INTERVAL).await;
+        tokio::select! {
+            () = tokio::time::sleep(POLL_INTERVAL) => {}
+            () = supervisor.wants_orders.notified() => {}
+        }
     }
 }
 
@@ -111,8 +98,12 @@ async fn exchange(client: &Client, report: &GatewayReport) -> Result<GatewayOrde
 }
 
 impl Supervisor {
-    fn report(&self, address: &str, in_full: bool) -> GatewayReport {
-        let news = self.news(in_full);
+    fn report(&mut self, address: &str) -> GatewayReport {
+        let is_cleaned_up = |id: &u64| self.tasks[id].handle.is_finished();
+        let news = ConnectorNews {
+            gone: self.leaving.iter().copied().filter(is_cleaned_up).collect(),
+            ..self.reporter.news()
+        };
         let has_news = news != ConnectorNews::default();
         GatewayReport {
             address: address.to_owned(),
@@ -122,66 +113,88 @@ impl Supervisor {
         }
     }
 
-    /// The removed connectors that are cleaned up, and the statuses whose state has changed. With `in_full`, any change
-    /// to a status counts.
-    fn news(&self, in_full: bool) -> ConnectorNews {
-        let mut news = ConnectorNews::default();
-        for (id, task) in &self.tasks {
-            let status = task.progress.status();
-            if task.entry.is_leaving {
-                if task.handle.is_finished() {
-                    news.gone.push(*id);
-                }
-            } else if status.state != task.recorded.state || (in_full && *status != task.recorded) {
-                news.statuses.insert(*id, status.clone());
-            }
-        }
-        news
-    }
-
-    fn mark_recorded(&mut self, news: &ConnectorNews) {
-        for (id, status) in &news.statuses {
-            if let Some(task) = self.tasks.get_mut(id) {
-                task.recorded = status.clone();
-            }
-        }
-    }
-
     /// Stops and starts tasks so that they match the orders.
-    async fn carry_out(&mut self, orders: GatewayOrders, gateway: &Arc<Gateway>) {
+    async fn carry_out(&mut self, mut orders: GatewayOrders, gateway: &Arc<Gateway>) {
         let is_new_term = orders.term != self.term;
         if !is_new_term && orders.version == self.version {
             return;
         }
-        self.stop_outdated(&orders, is_new_term).await;
+        self.stop(self.outdated(&orders, is_new_term)).await;
         self.term = orders.term;
         self.version = orders.version;
         if is_new_term {
             self.context = None;
+            self.reporter = Reporter::default();
         }
-        let context = self
-            .context
-            .get_or_insert_with(|| Arc::new(Context::new(gateway.clone(), orders.cluster)));
+        let new_context = || Arc::new(Context::new(gateway.clone(), orders.cluster, self.wants_orders.clone()));
+        let context = self.context.get_or_insert_with(new_context).clone();
+
+        orders.connectors.retain(|id, _| !self.tasks.contains_key(id));
+        let staying = orders.connectors.iter().filter(|(_, entry)| !entry.is_leaving);
+        let new = staying.filter_map(|(id, entry)| Some((*id, entry.connector.as_ref()?)));
+        context.dispatcher.add(new, &orders.observer_checkpoints);
+        context.dispatcher.reach_version(orders.version);
         for (id, entry) in orders.connectors {
-            if let Entry::Vacant(slot) = self.tasks.entry(id) {
-                slot.insert(Task::start(&entry, context.clone()));
-            }
+            self.start(id, entry, context.clone());
         }
     }
 
-    /// Stops the tasks whose entries have changed or gone. A new term stops every task.
-    async fn stop_outdated(&mut self, orders: &GatewayOrders, is_new_term: bool) {
-        let is_outdated = |id: &u64, task: &mut Task| {
-            is_new_term || orders.connectors.get(id).map(without_status).as_ref() != Some(&task.entry)
-        };
-        let outdated: Vec<Task> = self.tasks.extract_if(.., is_outdated).map(|(_, task)| task).collect();
-        for task in &outdated {
-            task.handle.abort();
+    /// The ids of the tasks whose entries have changed or gone. A new term outdates every task.
+    fn outdated(&self, orders: &GatewayOrders, is_new_term: bool) -> Vec<u64> {
+        let mut ids = orders.removed.clone();
+        if is_new_term || orders.is_whole {
+            let is_gone = |id: &&u64| is_new_term || !orders.connectors.contains_key(id);
+            ids.extend(self.tasks.keys().filter(is_gone));
+        }
+        for (id, entry) in &orders.connectors {
+            if self
+                .tasks
+                .get(id)
+                .is_some_and(|task| task.entry != without_status(entry))
+            {
+                ids.push(*id);
+            }
+        }
+        ids
+    }
+
+    async fn stop(&mut self, ids: Vec<u64>) {
+        let mut stopping = Vec::new();
+        for id in &ids {
+            self.reporter.forget(*id);
+            self.leaving.remove(id);
+            if let Some(task) = self.tasks.remove(id) {
+                task.handle.abort();
+                stopping.push(task.handle);
+            }
         }
         // Until the tasks have ended, a new query could be served from the shared subscription of an old query of the
         // same name.
-        for task in outdated {
-            let _ = task.handle.await;
+        for handle in stopping {
+            let _ = handle.await;
         }
+        if let Some(context) = &self.context {
+            context.dispatcher.remove(ids.into_iter()).await;
+        }
+    }
+
+    fn start(&mut self, id: u64, entry: ConnectorEntry, context: Arc<Context>) {
+        let bare_entry = without_status(&entry);
+        let connector = entry.connector.unwrap_or_default();
+        let progress = Arc::new(Progress::new(id, &connector, &self.reporter.touched));
+        let handle = if entry.is_leaving {
+            self.leaving.insert(id);
+            tokio::spawn(async move { clean_up(&context, &connector, &progress).await })
+        } else {
+            self.reporter.track(progress.clone(), &connector);
+            tokio::spawn(async move { keep_going(&context, &connector, &progress).await })
+        };
+        self.tasks.insert(
+            id,
+            Task {
+                entry: bare_entry,
+                handle,
+            },
+        );
     }
 }

@@ -3,7 +3,8 @@
 use super::context::Context;
 use super::progress::Progress;
 use super::route::Route;
-use super::{binding, observer, relay};
+use super::service::retire;
+use super::{binding, observer, prefix, relay};
 use futures_util::FutureExt;
 use gridtide_model::wall_micros;
 use gridtide_proto::timestamp_micros;
@@ -24,10 +25,14 @@ async fn move_messages(context: &Context, connector: &Connector, progress: &Prog
     loop {
         let attempt = async {
             match &connector.kind {
+                Some(Kind::Observer(observer)) if observer.prefix().is_some() => {
+                    prefix::run(context, connector, progress).await
+                }
                 Some(Kind::Observer(_) | Kind::Mirror(_)) => observer::run(context, connector, progress).await,
-                Some(Kind::Binding(binding)) => binding::run(context, connector, binding, progress).await,
+                // These futures are large, and every task would be as large as the largest.
+                Some(Kind::Binding(binding)) => Box::pin(binding::run(context, connector, binding, progress)).await,
                 Some(Kind::HubSubscription(subscription)) => {
-                    relay::run(context, connector, subscription, progress).await
+                    Box::pin(relay::run(context, connector, subscription, progress)).await
                 }
                 None => Err(Status::unimplemented(
                     "it is of a kind that only a newer gridtide knows",
@@ -45,9 +50,18 @@ async fn move_messages(context: &Context, connector: &Connector, progress: &Prog
 
 /// Moves a connector's messages, and keeps its queue bound if it reads an exchange.
 async fn work(context: &Context, connector: &Connector, progress: &Progress) -> Infallible {
-    let Some(mut route) = Route::new(context, connector, progress) else {
-        return move_messages(context, connector, progress).await;
-    };
+    match Route::new(context, connector, progress) {
+        Some(route) => Box::pin(work_with_route(route, context, connector, progress)).await,
+        None => move_messages(context, connector, progress).await,
+    }
+}
+
+async fn work_with_route(
+    mut route: Route<'_>,
+    context: &Context,
+    connector: &Connector,
+    progress: &Progress,
+) -> Infallible {
     // The first check makes the queue that is to be read.
     route.check().await;
     tokio::select! {
@@ -74,7 +88,7 @@ pub(super) async fn keep_going(context: &Context, connector: &Connector, progres
     }
     let lease = lease_left(connector);
     let Err(_lease_has_ended) = tokio::time::timeout(lease, work(context, connector, progress)).await;
-    while let Err(failure) = context.gateway.retire(&connector.id).await {
+    while let Err(failure) = retire(&connector.id, &context.gateway.client).await {
         progress.back_off(&failure).await;
     }
 }

@@ -1,30 +1,31 @@
 //! The levels of access that routes require.
 
-use gridtide_security::Clearance;
+use gridtide_security::{Clearance, Need};
 
 /// Who may call a route.
 #[derive(Clone, Copy)]
 pub(super) struct Who {
-    pub needs: Clearance,
+    pub need: Need,
     /// The C-SPARQL server or RabbitHub has this route too, so its clients may be let in by their address.
     pub is_old: bool,
 }
 
-pub(super) const ANYONE: Who = Who {
-    needs: Clearance::Anyone,
-    is_old: false,
-};
-pub(super) const READ: Who = Who {
-    needs: Clearance::Read,
-    is_old: false,
-};
-pub(super) const ADMIN: Who = Who {
-    needs: Clearance::Admin,
-    is_old: false,
-};
-pub(super) const OLD_READ: Who = Who { is_old: true, ..READ };
-pub(super) const OLD_PUBLISH: Who = Who {
-    needs: Clearance::Publish,
-    is_old: true,
-};
-pub(super) const OLD_ADMIN: Who = Who { is_old: true, ..ADMIN };
+const fn new(need: Need) -> Who {
+    Who { need, is_old: false }
+}
+
+const fn old(need: Need) -> Who {
+    Who { need, is_old: true }
+}
+
+pub(super) const ANYONE: Who = new(Need::role(Clearance::Anyone));
+pub(super) const READ: Who = new(Need::role(Clearance::Read));
+pub(super) const ADMIN: Who = new(Need::role(Clearance::Admin));
+pub(super) const OLD_PUBLISH: Who = old(Need::role(Clearance::Publish));
+pub(super) const OLD_ADMIN: Who = old(Need::role(Clearance::Admin));
+
+// The handlers of these routes must reach the cluster only as their callers, by `Call::client` or `Call::caller`.
+pub(super) const READ_OR_USER: Who = new(Need::role_or_user(Clearance::Read));
+pub(super) const ADMIN_OR_USER: Who = new(Need::role_or_user(Clearance::Admin));
+pub(super) const OLD_READ_OR_USER: Who = old(Need::role_or_user(Clearance::Read));
+pub(super) const OLD_ADMIN_OR_USER: Who = old(Need::role_or_user(Clearance::Admin));

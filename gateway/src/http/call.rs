@@ -11,9 +11,10 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use bytes::Bytes;
 use futures_util::StreamExt;
+use gridtide_client::Client;
 use gridtide_language::parse_stream_name;
 use gridtide_proto::MAX_REQUEST_BYTES;
-use gridtide_security::{Admitted, Clearance};
+use gridtide_security::{Admitted, Caller};
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +26,9 @@ pub(super) struct Call {
     pub server: Arc<Server>,
     /// The prefix of the URLs in the answer.
     pub base_url: String,
-    pub role: Clearance,
+    pub caller: Caller,
+    /// Acts for `caller`.
+    client: Client,
     pub body: Bytes,
     endpoint: Arc<Endpoint>,
     head: Parts,
@@ -37,11 +40,12 @@ impl Call {
     pub async fn read(server: Arc<Server>, request: Request, endpoint: Arc<Endpoint>) -> Result<Call, Refusal> {
         let (head, body) = request.into_parts();
         let who = endpoint.who;
-        let Admitted { base_url, role } = server.gateway.guard.admit_request(&head, who.needs, who.is_old)?;
+        let Admitted { base_url, caller } = server.gateway.guard.admit_request(&head, who.need, who.is_old).await?;
         let mut call = Call {
+            client: server.gateway.client_for(&caller),
             server,
             base_url,
-            role,
+            caller,
             body: Bytes::new(),
             endpoint,
             head,
@@ -104,8 +108,8 @@ impl Call {
         &self.server.gateway
     }
 
-    pub fn client(&self) -> &gridtide_client::Client {
-        &self.server.gateway.client
+    pub fn client(&self) -> &Client {
+        &self.client
     }
 
     /// A header's value, even if it is not ASCII, so that such a header cannot pass for one that was left out.

@@ -5,7 +5,7 @@ use super::call::Call;
 use super::connector_answer::ConnectorAnswer;
 use super::fields::Fields;
 use super::streams;
-use crate::connectors::shown_to;
+use crate::connectors::{retire, shown_to};
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::{AmqpAddress, Connector, ListConnectorsRequest, TimeSource};
 
@@ -28,23 +28,26 @@ pub(super) fn address(fields: &Fields) -> AmqpAddress {
 }
 
 fn describe(connector: Connector, call: &Call) -> ConnectorAnswer {
-    ConnectorAnswer::of(&shown_to(call.role, connector))
+    ConnectorAnswer::of(&shown_to(call.caller.role(), connector))
 }
 
 /// Adds a connector, and answers with its URL. `collection` is `queries` or `streams`, and `owner` is a name in it.
 pub(super) async fn add(call: &Call, kind: Kind, from: String, collection: &str, owner: &str) -> Answer {
-    let added = call.gateway().add(kind, from).await?;
+    let added = call.gateway().add(kind, from, call.client()).await?;
     let kind_plural = format!("{}s", added.kind_name());
     json(Url(call.url(&[collection, owner, &kind_plural, &added.id])))
 }
 
-/// The query or stream that the path names, which must exist.
+/// The query or stream that the path names, which must exist, or the `PREFIX*` in its place.
 async fn owner(call: &Call) -> Result<ListConnectorsRequest, Refusal> {
     let mut owner = ListConnectorsRequest::default();
-    if call.segment(0) == "queries" {
-        owner.query = call.client().query(&call.segment(1)).await?.name;
-    } else {
+    let name = call.segment(1);
+    if call.segment(0) != "queries" {
         owner.stream = streams::find(call).await?.name;
+    } else if name.ends_with('*') {
+        owner.query = name;
+    } else {
+        owner.query = call.client().query(&name).await?.name;
     }
     Ok(owner)
 }
@@ -85,7 +88,7 @@ pub(super) async fn show(call: Call) -> Answer {
 
 pub(super) async fn delete(call: Call) -> Answer {
     let connector = find(&call).await?;
-    call.gateway().retire(&connector.id).await?;
+    retire(&connector.id, call.client()).await?;
     let message = format!("{} {} is unregistered", connector.kind_name(), connector.id);
     json(Message(message))
 }

@@ -6,7 +6,7 @@ use super::fields::Fields;
 use super::server::MAX_VERIFICATIONS;
 use crate::broker::{Line, Purpose, short};
 use crate::callbacks::parse_url;
-use crate::connectors::complete;
+use crate::connectors::{complete, page, retire};
 use crate::gateway::Gateway;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -117,10 +117,10 @@ pub(super) async fn publish(call: Call) -> Answer {
 async fn unsubscribe(gateway: &Gateway, is_meant: impl Fn(&HubSubscription) -> bool) -> Result<(), Status> {
     let mut request = ListConnectorsRequest::default();
     loop {
-        let page = gateway.page(&request).await?;
+        let page = page(&request, &gateway.client).await?;
         for connector in page.connectors {
             if matches!(&connector.kind, Some(Kind::HubSubscription(subscription)) if is_meant(subscription)) {
-                gateway.retire(&connector.id).await?;
+                retire(&connector.id, &gateway.client).await?;
             }
         }
         request.page_token = page.next_page_token;
@@ -254,7 +254,9 @@ impl Intent {
                     lease_ends: Some(lease_ends),
                     ..self.subscription
                 };
-                gateway.add(Kind::HubSubscription(subscription), String::new()).await?;
+                gateway
+                    .add(Kind::HubSubscription(subscription), String::new(), &gateway.client)
+                    .await?;
                 Ok(())
             }
             Mode::Unsubscribe => {

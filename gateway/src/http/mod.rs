@@ -24,6 +24,7 @@ mod server;
 mod sse;
 mod streams;
 mod tables;
+mod users;
 
 use crate::gateway::Gateway;
 use answer::{Refusal, not_found};

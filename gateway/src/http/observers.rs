@@ -39,6 +39,8 @@ pub(super) fn bare_callback(call: &Call) -> Result<Option<String>, Refusal> {
 }
 
 /// Add an observer
+///
+/// In place of a name, `PREFIX*` observes all queries whose names begin so.
 #[utoipa::path(
     post,
     path = "/queries/{name}/observers",

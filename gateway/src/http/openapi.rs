@@ -11,6 +11,7 @@ use utoipa::openapi::{Components, Content, Info, OpenApi, Paths, RefOr, Required
 
 /// The name of the one security scheme.
 const TOKEN: &str = "token";
+const FOR_USERS: &str = "A user's token will do too, for what is the user's own or granted.";
 
 /// This description
 #[utoipa::path(
@@ -46,9 +47,13 @@ fn complete(operation: &mut Operation, endpoint: &Endpoint) {
     parameters.extend(operation.parameters.take().unwrap_or_default());
     operation.parameters = Some(parameters);
 
-    let with_token = SecurityRequirement::new(TOKEN, [endpoint.who.needs.name()]);
+    let with_token = SecurityRequirement::new(TOKEN, [endpoint.who.need.role.name()]);
     // The empty choice is for a cluster without credentials.
     operation.security = Some(vec![with_token, SecurityRequirement::default()]);
+    if endpoint.who.need.admits_users {
+        let description = operation.description.take().into_iter().chain([FOR_USERS.to_owned()]);
+        operation.description = Some(Vec::from_iter(description).join("\n\n"));
+    }
 
     let refusal = ResponseBuilder::new()
         .description("What was wrong")
@@ -101,7 +106,7 @@ mod tests {
             let operation = &served["paths"][&endpoint.path][endpoint.method.as_str().to_lowercase()];
             let route = format!("{} {}", endpoint.method, endpoint.path);
             assert!(operation["summary"].is_string(), "{route}");
-            let security = json!([{"token": [endpoint.who.needs.name()]}, {}]);
+            let security = json!([{"token": [endpoint.who.need.role.name()]}, {}]);
             assert_eq!(operation["security"], security, "{route}");
             let responses = operation["responses"].as_object().unwrap();
             assert!(responses.keys().any(|status| status.starts_with('2')), "{route}");

@@ -100,7 +100,10 @@ fn is_same_name(registered: &str, name: &str) -> bool {
 #[utoipa::path(
     put,
     path = "/queries/{name}",
-    params(("from" = Option<String>, Query, description = "`start` or a time, for results of the retained events too")),
+    params(
+        ("from" = Option<String>, Query, description = "`start` or a time, for results of the retained events too"),
+        ("includeExisting" = Option<String>, Query, description = "Under ISTREAM, begins with the matches that are in the windows already"),
+    ),
     request_body(content = String, description = "SQL, C-SPARQL, RSP-QL or a cell query, or a form with query="),
     responses((status = 200, description = "Its URL", body = inline(Url))),
 )]
@@ -140,6 +143,7 @@ pub(super) async fn put(call: Call) -> Answer {
         base_url: call.base_url.clone(),
         start: start.into(),
         from_time,
+        include_existing: call.all_parameters()?.flag("includeExisting")?,
     };
     let response = call.client().register_with(request).await?;
     json_with_warnings(Url(url), &response.warnings)

@@ -7,6 +7,7 @@ use super::event_stream::EventStream;
 use super::fields::Fields;
 use super::server::MAX_EVENT_STREAMS;
 use super::sse::{LAST_EVENT_ID, event, events_response, id_again};
+use crate::gateway::acting_for;
 use axum::body::Body;
 use axum::http::StatusCode;
 use futures_util::stream::{self, StreamExt};
@@ -110,7 +111,7 @@ async fn stream_events(call: &Call, parameters: &Fields, request: SubscribeReque
         let problem = format!("a coordinator serves at most {MAX_EVENT_STREAMS} event streams");
         return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, problem));
     };
-    let subscription = call.gateway().separate_client()?.subscribe(request);
+    let subscription = acting_for(&call.caller, call.gateway().separate_client()?).subscribe(request);
     let messages = Messages::new(parameters.choice("format", &STYLES)?.unwrap_or(Style::JsonLine));
     let subscription = Follower::new(subscription, call.client(), &messages);
     let mut events = EventStream::new(subscription, messages, parameters.flag("latest")?, wants_name, permit);

@@ -3,9 +3,11 @@
 //! A handler's `#[utoipa::path]` gives its method and path to both the router and the OpenAPI description, so neither
 //! can have a route that the other lacks. A handler without that attribute does not compile here.
 
-use super::access::{ADMIN, OLD_ADMIN, OLD_PUBLISH, OLD_READ, READ};
+use super::access::{
+    ADMIN, ADMIN_OR_USER, OLD_ADMIN, OLD_ADMIN_OR_USER, OLD_PUBLISH, OLD_READ_OR_USER, READ, READ_OR_USER,
+};
 use super::route::Route;
-use super::{bindings, hub, knowledge, mirrors, observers, openapi, queries, result, results, streams, tables};
+use super::{bindings, hub, knowledge, mirrors, observers, openapi, queries, result, results, streams, tables, users};
 use utoipa::OpenApi;
 
 macro_rules! route {
@@ -20,8 +22,8 @@ macro_rules! route {
 
 pub(super) fn all() -> Vec<Route> {
     vec![
-        route!(OLD_READ, streams::list),
-        route!(OLD_READ, streams::show),
+        route!(OLD_READ_OR_USER, streams::list),
+        route!(OLD_READ_OR_USER, streams::show),
         route!(OLD_ADMIN, streams::put),
         route!(OLD_PUBLISH, streams::publish),
         route!(OLD_ADMIN, streams::delete),
@@ -33,30 +35,35 @@ pub(super) fn all() -> Vec<Route> {
         route!(ADMIN, mirrors::add),
         route!(READ, mirrors::show),
         route!(ADMIN, mirrors::delete),
-        route!(OLD_READ, queries::list),
-        route!(OLD_READ, queries::show),
-        route!(OLD_ADMIN, queries::put),
-        route!(OLD_ADMIN, queries::post),
-        route!(OLD_ADMIN, queries::delete),
-        route!(READ, result::show),
-        route!(READ, results::subscribe),
-        route!(READ, results::subscribe_tied),
-        route!(OLD_READ, observers::list),
-        route!(ADMIN, observers::add),
-        route!(OLD_READ, observers::show),
-        route!(OLD_ADMIN, observers::delete),
-        route!(READ, tables::list),
-        route!(READ, tables::show),
+        route!(OLD_READ_OR_USER, queries::list),
+        route!(OLD_READ_OR_USER, queries::show),
+        route!(OLD_ADMIN_OR_USER, queries::put),
+        route!(OLD_ADMIN_OR_USER, queries::post),
+        route!(OLD_ADMIN_OR_USER, queries::delete),
+        route!(READ_OR_USER, result::show),
+        route!(READ_OR_USER, results::subscribe),
+        route!(READ_OR_USER, results::subscribe_tied),
+        route!(OLD_READ_OR_USER, observers::list),
+        route!(ADMIN_OR_USER, observers::add),
+        route!(OLD_READ_OR_USER, observers::show),
+        route!(OLD_ADMIN_OR_USER, observers::delete),
+        route!(READ_OR_USER, tables::list),
+        route!(READ_OR_USER, tables::show),
         route!(ADMIN, tables::put),
         route!(ADMIN, tables::append),
         route!(ADMIN, tables::delete),
-        route!(OLD_READ, knowledge::ask),
+        route!(READ_OR_USER, users::list),
+        route!(READ_OR_USER, users::show),
+        route!(ADMIN, users::put),
+        route!(ADMIN, users::update),
+        route!(ADMIN, users::delete),
+        route!(OLD_READ_OR_USER, knowledge::ask),
         route!(OLD_ADMIN, knowledge::change),
         route!(OLD_ADMIN, knowledge::update),
         route!(OLD_ADMIN, hub::create),
         route!(OLD_PUBLISH, hub::publish),
         route!(OLD_ADMIN, hub::delete),
         route!(OLD_ADMIN, hub::subscribe),
-        route!(READ, openapi::show),
+        route!(READ_OR_USER, openapi::show),
     ]
 }

@@ -3,6 +3,7 @@
 use super::answer::{Answer, Message, Refusal, bad_request, conflict, found, json, json_with_warnings, not_found};
 use super::call::Call;
 use super::fields::Fields;
+use crate::connectors::retire;
 use crate::events::{self, Read};
 use crate::stream_settings::{check_timing, fit_stream, stamp_if_free, timed};
 use gridtide_language::{minute_warning, parse_duration};
@@ -132,7 +133,7 @@ pub(super) async fn delete(call: Call) -> Answer {
         ..Default::default()
     };
     for connector in client.connectors(of_stream).await? {
-        call.gateway().retire(&connector.id).await?;
+        retire(&connector.id, client).await?;
     }
     client.remove_stream_when_unused(&name).await?;
     json(Message(format!("stream {name} is unregistered")))

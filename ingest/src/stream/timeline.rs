@@ -166,8 +166,8 @@ pub(super) fn end_input(timeline: &mut Timeline, end: InputEnd) -> Millis {
     for version in running_versions(timeline) {
         match version.graph_needs() {
             Some(needs) if needs.is_joint => version.input_end = version.input_end.or(Some(end)),
-            // A mere reader must not be able to make a stream's later events late.
-            Some(needs) if clock != Millis::NEVER && !version.is_tied() => {
+            // A mere reader or a user must not be able to make a stream's later events late.
+            Some(needs) if clock != Millis::NEVER && !version.is_untrusted() => {
                 fired = needs.timing().final_instants(clock).fold(fired, Millis::max);
             }
             _ => {}

@@ -2,9 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-/// On a call that was let in by a token, the metadata key of its role. A coordinator passes it on to the leader.
-pub const CLEARANCE_METADATA: &str = "gridtide-clearance";
-
 /// Each includes those before it. The three in the middle are the roles of tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -30,22 +27,52 @@ impl Clearance {
             Clearance::Node => "node",
         }
     }
+}
+
+/// Who may make a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Need {
+    /// The least role.
+    pub role: Clearance,
+    /// Users may make it too.
+    pub admits_users: bool,
+}
+
+impl Need {
+    pub const fn role(role: Clearance) -> Need {
+        Need {
+            role,
+            admits_users: false,
+        }
+    }
+
+    pub const fn role_or_user(role: Clearance) -> Need {
+        Need {
+            role,
+            admits_users: true,
+        }
+    }
 
     /// What the gRPC call with this path needs. One that is not named here is closed to all but admins.
-    pub fn for_call(path: &str) -> Clearance {
+    pub fn of_call(path: &str) -> Need {
         let (service, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
         match (service.strip_prefix("gridtide.v1.").unwrap_or(service), method) {
-            ("grpc.health.v1.Health", _) => Clearance::Anyone,
+            ("grpc.health.v1.Health", _) => Need::role(Clearance::Anyone),
             ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _)
             | ("Cluster", "GetStatus")
             | ("Connectors", "GetConnector" | "ListConnectors")
             | ("Graphs", "ListGraphs" | "QueryGraphs")
             | ("Queries", "GetQuery" | "ListQueries" | "Explain" | "Subscribe" | "SubscribeMany" | "SubscribeAll")
             | ("Streams", "GetStream" | "ListStreams" | "GetActivity")
-            | ("Tables", "GetTable" | "ListTables") => Clearance::Read,
-            ("Streams", "Publish" | "PublishMany" | "GetProducer" | "UpdateStream") => Clearance::Publish,
-            _ if service.starts_with("gridtide.cluster.") => Clearance::Node,
-            _ => Clearance::Admin,
+            | ("Tables", "GetTable" | "ListTables")
+            | ("Users", "GetUser" | "ListUsers") => Need::role_or_user(Clearance::Read),
+            ("Streams", "Publish" | "PublishMany" | "GetProducer" | "UpdateStream") => Need::role(Clearance::Publish),
+            ("Connectors", "AddConnector" | "RemoveConnector")
+            | ("Queries", "Register" | "Replace" | "Pause" | "Resume" | "Remove") => {
+                Need::role_or_user(Clearance::Admin)
+            }
+            _ if service.starts_with("gridtide.cluster.") => Need::role(Clearance::Node),
+            _ => Need::role(Clearance::Admin),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! An accepted connection, with or without TLS, which can be cut from this side.
 
+use crate::users::ShownTokens;
 use futures_util::future::{BoxFuture, Fuse, FusedFuture, FutureExt};
 use std::io::{self, IoSlice};
 use std::net::IpAddr;
@@ -22,6 +23,7 @@ pub struct Peer {
     pub(crate) is_surplus: Arc<AtomicBool>,
     /// The peer has made a call that needs credentials. Other connections do not keep their places for long.
     pub(crate) is_known: Arc<AtomicBool>,
+    pub(crate) user_tokens: ShownTokens,
 }
 
 pub(crate) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}

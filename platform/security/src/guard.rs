@@ -1,15 +1,17 @@
 //! Judges each call, by the same rules for gRPC and HTTP.
 
 use crate::site::Site;
-use crate::{CLEARANCE_METADATA, Clearance, Credentials, Peer, Port};
+use crate::users::KnownUsers;
+use crate::{Caller, Clearance, Credentials, Need, Peer, Port, UserDirectory, UserToken};
+use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue};
 use ipnet::IpNet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::Semaphore;
 use tonic::Status;
+use tonic::metadata::MetadataMap;
 use url::Url;
 
 /// What the operator has chosen.
@@ -38,7 +40,7 @@ pub struct Admitted {
     /// What the URLs in its answer begin with.
     pub base_url: String,
     /// An old client that is let in by its address counts as an admin.
-    pub role: Clearance,
+    pub caller: Caller,
 }
 
 pub struct Guard {
@@ -48,6 +50,7 @@ pub struct Guard {
     pub(crate) places: [Arc<Semaphore>; 2],
     /// By reason.
     refusals: [AtomicU64; 4],
+    pub(crate) users: KnownUsers,
 }
 
 impl Guard {
@@ -61,7 +64,13 @@ impl Guard {
             is_http_on_loopback,
             places,
             refusals: Default::default(),
+            users: KnownUsers::default(),
         })
+    }
+
+    /// Replaces the users that are let in. With `withdraws_tokens`, connections whose tokens have gone are closed.
+    pub fn set_users(&self, directory: Arc<dyn UserDirectory>, withdraws_tokens: bool) {
+        self.users.replace(directory, withdraws_tokens);
     }
 
     pub fn credentials(&self) -> Option<&Credentials> {
@@ -82,18 +91,21 @@ impl Guard {
         (self.refusals[reason as usize].fetch_add(1, Ordering::Relaxed) + 1).is_power_of_two()
     }
 
-    /// Lets a gRPC call in, and notes the role of its token on it.
-    pub fn admit_call(&self, call: &mut Parts) -> Result<(), Status> {
-        let held = self.admit(peer_of(call)?, &call.headers, Clearance::for_call(call.uri.path()))?;
-        if held < Clearance::Node {
-            call.headers
-                .insert(CLEARANCE_METADATA, HeaderValue::from_static(held.name()));
+    /// Lets a gRPC call in, and notes its caller on it. Only a node may bring a note of its own.
+    pub async fn admit_call(&self, call: &mut Parts) -> Result<(), Status> {
+        let caller = self
+            .admit(peer_of(call)?, &call.headers, Need::of_call(call.uri.path()))
+            .await?;
+        if caller != Caller::Role(Clearance::Node) {
+            let mut metadata = MetadataMap::from_headers(std::mem::take(&mut call.headers));
+            caller.note_on(&mut metadata);
+            call.headers = metadata.into_headers();
         }
         Ok(())
     }
 
     /// Lets an HTTP request in. `is_old` marks the routes that clients which know no tokens use.
-    pub fn admit_request(&self, request: &Parts, needed: Clearance, is_old: bool) -> Result<Admitted, Status> {
+    pub async fn admit_request(&self, request: &Parts, need: Need, is_old: bool) -> Result<Admitted, Status> {
         let peer = peer_of(request)?;
         let is_let_in_by_address = is_old
             && bearer(&request.headers).is_none()
@@ -102,7 +114,7 @@ impl Guard {
                 .old_clients
                 .iter()
                 .any(|range| range.contains(&peer.address));
-        let site = Site {
+        let base_url = Site {
             is_encrypted: peer.is_encrypted,
             public_url: self.policy.public_url.as_ref(),
             // Where being near is what lets a caller in, a browser that is near must not be fooled.
@@ -111,46 +123,70 @@ impl Guard {
                 self.credentials()
                     .is_some_and(|credentials| credentials.is_known_as(host))
             },
-        };
-        let base_url = site
-            .own_url(request, needed == Clearance::Anyone)
-            .map_err(Status::permission_denied)?;
+        }
+        .own_url(request, need.role == Clearance::Anyone)
+        .map_err(Status::permission_denied)?;
         if is_let_in_by_address {
-            self.check_room(peer, needed)?;
+            self.check_room(peer, need.role)?;
             return Ok(Admitted {
                 base_url,
-                role: Clearance::Admin,
+                caller: Caller::Role(Clearance::Admin),
             });
         }
         Ok(Admitted {
             base_url,
-            role: self.admit(peer, &request.headers, needed)?,
+            caller: self.admit(peer, &request.headers, need).await?,
         })
     }
 
-    fn admit(&self, peer: &Peer, headers: &HeaderMap, needed: Clearance) -> Result<Clearance, Status> {
-        let held = match self.credentials().filter(|_| !peer.is_node) {
-            None => Clearance::Node,
-            Some(_) if needed == Clearance::Anyone => needed,
-            Some(credentials) => identify(credentials, peer, headers).map_err(|problem| {
-                if self.count(Reason::Token) {
-                    tracing::warn!("refused a call from {}: {problem}", peer.address);
-                }
-                Status::unauthenticated(problem)
-            })?,
+    async fn admit(&self, peer: &Peer, headers: &HeaderMap, need: Need) -> Result<Caller, Status> {
+        let caller = match self.credentials() {
+            Some(_) if peer.is_node => Caller::Role(Clearance::Node),
+            None => Caller::Role(Clearance::Node),
+            Some(_) if need.role == Clearance::Anyone => Caller::Role(Clearance::Anyone),
+            Some(credentials) => self.identify(credentials, peer, headers).await?,
         };
-        if held < needed {
+        let is_allowed = match caller {
+            Caller::Role(held) => held >= need.role,
+            Caller::User(_) => need.admits_users,
+        };
+        if !is_allowed {
             self.count(Reason::Role);
-            return Err(Status::permission_denied(match needed {
-                Clearance::Node => "only the cluster's nodes may call this".to_owned(),
-                _ => format!(
-                    "this token has the role {}, and this needs {}",
-                    held.name(),
-                    needed.name()
-                ),
+            let needed = need.role.name();
+            return Err(Status::permission_denied(match caller {
+                _ if need.role == Clearance::Node => "only the cluster's nodes may call this".to_owned(),
+                Caller::Role(held) => format!("this token has the role {}, and this needs {needed}", held.name()),
+                Caller::User(name) => format!("this is the token of user {name}, and this needs the role {needed}"),
             }));
         }
-        self.check_room(peer, needed).map(|()| held)
+        self.check_room(peer, need.role)?;
+        Ok(caller)
+    }
+
+    async fn identify(&self, credentials: &Credentials, peer: &Peer, headers: &HeaderMap) -> Result<Caller, Status> {
+        let refuse = |problem: &str| {
+            if self.count(Reason::Token) {
+                tracing::warn!("refused a call from {}: {problem}", peer.address);
+            }
+            Err(Status::unauthenticated(problem))
+        };
+        if !peer.is_encrypted {
+            return refuse(
+                "this cluster needs TLS and a token: use https, or give --ca and --token-file. A node needs --credentials",
+            );
+        }
+        let Some(text) = bearer(headers) else {
+            return refuse("this cluster needs a token: send `Authorization: Bearer TOKEN`, or give --token-file");
+        };
+        if let Some(token) = UserToken::parse(text) {
+            let name = token.user.clone();
+            if self.users.admit(token, &peer.user_tokens).await? {
+                return Ok(Caller::User(name));
+            }
+        } else if let Some(role) = credentials.tokens.borrow().role_of(text) {
+            return Ok(Caller::Role(role));
+        }
+        refuse("this token is not one of the cluster's")
     }
 
     fn check_room(&self, peer: &Peer, needed: Clearance) -> Result<(), Status> {
@@ -179,19 +215,4 @@ fn peer_of(request: &Parts) -> Result<&Peer, Status> {
 fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-fn identify(credentials: &Credentials, peer: &Peer, headers: &HeaderMap) -> Result<Clearance, &'static str> {
-    if !peer.is_encrypted {
-        return Err(
-            "this cluster needs TLS and a token: use https, or give --ca and --token-file. A node needs --credentials",
-        );
-    }
-    let token = bearer(headers)
-        .ok_or("this cluster needs a token: send `Authorization: Bearer TOKEN`, or give --token-file")?;
-    credentials
-        .tokens
-        .borrow()
-        .role_of(token)
-        .ok_or("this token is not one of the cluster's")
 }

@@ -106,7 +106,9 @@ impl Guard {
             is_node,
             is_surplus: is_surplus.clone(),
             is_known: is_known.clone(),
+            user_tokens: Default::default(),
         };
+        let user_is_withdrawn = self.users.withdrawal_of(peer.user_tokens.clone());
         // A subscription must not outlast its token. Clients whose tokens stand connect again and resume.
         let withdrawals = credentials
             .filter(|_| !is_node)
@@ -129,6 +131,7 @@ impl Guard {
         let end = async move {
             tokio::select! {
                 () = withdrawn => {}
+                () = user_is_withdrawn => {}
                 () = unwelcome => {}
             }
         };

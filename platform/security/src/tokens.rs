@@ -33,6 +33,14 @@ pub(crate) struct Tokens {
     pub tokens: BTreeMap<String, Entry>,
 }
 
+pub(crate) const SECRET_BYTES: usize = 32;
+
+pub(crate) fn new_secret() -> [u8; SECRET_BYTES] {
+    generate(&SystemRandom::new())
+        .expect("the system has random numbers")
+        .expose()
+}
+
 fn hash(token: &str) -> String {
     digest(&SHA256, token.as_bytes())
         .as_ref()
@@ -69,10 +77,7 @@ impl Tokens {
 
     /// Returns the new token, of which only the hash is kept.
     pub fn add(&mut self, name: &str, role: Clearance) -> String {
-        let secret: [u8; 32] = generate(&SystemRandom::new())
-            .expect("the system has random numbers")
-            .expose();
-        let token = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(secret));
+        let token = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(new_secret()));
         self.tokens.insert(
             name.to_owned(),
             Entry {

@@ -13,6 +13,8 @@ pub struct Budget {
     pub bytes: usize,
     /// Processor time, for one instant.
     pub time: Duration,
+    /// For a user's graph query: the processor time that its own operators may take for one instant.
+    pub quota: Option<Duration>,
     /// A table with this many rows is packed, which takes a fifth of the memory and more time. No result depends on it.
     pub packs_from: usize,
 }
@@ -28,6 +30,7 @@ impl Budget {
         Budget {
             bytes,
             time,
+            quota: None,
             packs_from: 1 << 17,
         }
     }

@@ -22,7 +22,7 @@ pub use budget::{Budget, Failure, MAX_RESULT_ROWS, check_result_bytes, guarded};
 pub use evaluator::Evaluator;
 pub use inboxes::{Inbox, take_instant};
 pub use member_index::{MemberIndex, Offered, Wanted, combinations};
-pub use membership::{Departures, MemberChange, MembershipUpdate};
+pub use membership::{Departures, MemberChange, MembershipUpdate, Openings};
 pub use numbered::Numbered;
 pub use projection::{Place, share_of};
 pub use runner::{Pause, Rests, Runner, Start};

@@ -22,6 +22,8 @@ pub struct MemberChange {
     pub constants: Vec<String>,
     /// The member has no part in the instants from this barrier on.
     pub leaves_at: Option<u64>,
+    /// Makes the member an *opener*: its first instant from this barrier on gives all its rows, as if it had had none.
+    pub opens_at: Option<u64>,
 }
 
 impl Failure {
@@ -69,5 +71,38 @@ impl Departures {
         self.in_order.pop_first();
         self.barrier_by_member.remove(&id);
         Some(id)
+    }
+}
+
+/// The openers whose first instant is still to come. They take no part until then.
+#[derive(Default)]
+pub struct Openings {
+    waiting: HashMap<u32, MemberChange>,
+    /// The barrier of the latest instant. None before the first.
+    reached: Option<u64>,
+}
+
+impl Openings {
+    /// Keeps a new member if it is such an opener, and otherwise gives it back.
+    pub fn hold_back(&mut self, change: MemberChange) -> Option<MemberChange> {
+        if change.opens_at <= self.reached {
+            return Some(change);
+        }
+        self.waiting.insert(change.member, change);
+        None
+    }
+
+    pub fn cancel(&mut self, id: u32) {
+        self.waiting.remove(&id);
+    }
+
+    /// Takes out the openers that begin at an instant after this barrier.
+    pub fn take_due(&mut self, barrier: u64) -> Vec<MemberChange> {
+        if self.reached >= Some(barrier) {
+            return Vec::new();
+        }
+        self.reached = Some(barrier);
+        let due = self.waiting.extract_if(|_, change| change.opens_at <= Some(barrier));
+        due.map(|(_, change)| change).collect()
     }
 }

@@ -10,8 +10,10 @@ use gridtide_model::{BarrierId, GraphCursor, GraphResult, Millis, ResultKind, Wi
 use gridtide_rdf::projected_batch::ProjectedBatch;
 use std::collections::VecDeque;
 
-/// One call of [`Runner::run`] ends after this many steps, or this many bytes of results.
+/// One call of [`Runner::run`] ends after this many steps of the merge, this much of the evaluator's work, or this many
+/// bytes of results. The other jobs on the thread then have their turns.
 const MAX_STEPS: usize = 16_384;
+const MAX_WORK: u64 = 250_000;
 const MAX_RESULT_BYTES: usize = 1 << 20;
 /// What a result counts as, besides its table.
 const RESULT_OVERHEAD_BYTES: usize = 256;
@@ -49,6 +51,9 @@ pub struct Start {
     pub quiet_until: Option<Millis>,
     /// The version of the static graphs when the query version began.
     pub statics: u64,
+    /// No instant from before this barrier is evaluated, so the first after it gives all its rows. See
+    /// [`MemberChange::opens_at`](crate::MemberChange::opens_at), which is the same for a member of a query group.
+    pub opens_at: u64,
 }
 
 impl Default for Start {
@@ -61,6 +66,7 @@ impl Default for Start {
             until: None,
             quiet_until: None,
             statics: 0,
+            opens_at: 0,
         }
     }
 }
@@ -171,6 +177,7 @@ impl<E: Evaluator> Runner<E> {
     fn run_unguarded(&mut self, results: &mut Vec<GraphResult>) -> Result<Pause, Failure> {
         let mut bytes = 0;
         let mut pause = None;
+        let last_work = self.evaluator.work() + MAX_WORK;
         for step in 0.. {
             if let Some(interruption) = self.evaluate_due(results, &mut bytes)? {
                 return Ok(interruption);
@@ -182,7 +189,8 @@ impl<E: Evaluator> Runner<E> {
             if step % STEPS_PER_TIDYING == 0 || pause.is_some() {
                 self.tidy()?;
             }
-            if self.is_finished || pause.is_some() || step >= MAX_STEPS || bytes >= MAX_RESULT_BYTES {
+            let has_done_enough = step >= MAX_STEPS || bytes >= MAX_RESULT_BYTES || self.evaluator.work() > last_work;
+            if self.is_finished || pause.is_some() || has_done_enough {
                 break;
             }
             if self.seeks_rest() && self.is_filled && self.steps > self.rested_at && self.schedule.is_between_events() {
@@ -217,7 +225,7 @@ impl<E: Evaluator> Runner<E> {
             if let Some(pause) = self.evaluator.awaited_for(instant) {
                 return Ok(Some(pause));
             }
-            let is_evaluation = instant.occasion == Occasion::Evaluation;
+            let is_evaluation = instant.occasion == Occasion::Evaluation && instant.barrier >= self.start.opens_at;
             if is_evaluation
                 && !self
                     .evaluator
@@ -305,6 +313,10 @@ impl<E: Evaluator> Runner<E> {
             Occasion::Gap => Some(of_kind(ResultKind::Tick)),
             Occasion::EndOfInput => Some(of_kind(ResultKind::End)),
             Occasion::Evaluation if purpose == Purpose::CatchingUp => None,
+            Occasion::Evaluation if instant.barrier < self.start.opens_at => match purpose {
+                Purpose::Result => Some(of_kind(ResultKind::Quiet)),
+                _ => Some(of_kind(ResultKind::Baseline)),
+            },
             Occasion::Evaluation => self.evaluator.emit(&instant, purpose == Purpose::Result)?,
         };
         if let Some(result) = &mut result {

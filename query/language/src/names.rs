@@ -12,6 +12,11 @@ pub fn check_name(name: &str) -> Result<(), String> {
     check(name, MAX_NAME_LEN, "*")
 }
 
+/// Checks the name of a user. The names of the user's queries begin with it and a `/`.
+pub fn check_user_name(name: &str) -> Result<(), String> {
+    check(name, MAX_NAME_LEN.div_ceil(2), "*/")
+}
+
 /// Checks the name of a table. Flags set it apart from a file by `=`, and from its columns by `.` and `:`.
 pub fn check_table_name(name: &str) -> Result<(), String> {
     check(name, MAX_NAME_LEN, "*=.:\"")

@@ -67,6 +67,7 @@ impl QueryGroup {
             template: Some(template as u32),
             constants,
             leaves_at: None,
+            opens_at: None,
         };
         MembershipUpdate {
             entries: self.member_ids.drain().map(entry).collect(),

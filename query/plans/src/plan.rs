@@ -194,6 +194,19 @@ impl Plan {
         self.emission == Emission::Whole
     }
 
+    /// Whether each result has the rows that are new, as under ISTREAM.
+    pub fn emits_new_rows(&self) -> bool {
+        self.emission == Emission::Added && self.sql().is_none_or(|query| query.crossings.is_none())
+    }
+
+    /// Whether the query's work may grow much faster than its input. In SQL, only a join with a table can.
+    pub fn may_explode(&self) -> bool {
+        match self.graph() {
+            Some(plan) => plan.may_explode(),
+            None => !self.tables().is_empty(),
+        }
+    }
+
     /// Whether the query can be split by its keys over several workers.
     pub fn is_partitioned(&self) -> bool {
         match &self.kind {

@@ -134,7 +134,9 @@ impl Dataflow {
         let rows_besides = self.rows();
         let mut context = self.context(cursor);
         context.reported = reported;
+        context.meter.begin_quota(1);
         let changes = circuit.step(&mut context, rows_besides);
+        context.meter.end_quota();
         self.circuit = circuit;
         self.store.forget_changes();
         Ok(changes?.pop().unwrap_or_default())

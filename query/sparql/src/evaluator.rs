@@ -147,7 +147,7 @@ impl Evaluator for GraphEvaluator {
 
     fn awaited_for(&mut self, instant: &Instant) -> Option<Pause> {
         if let Output::Members(members) = &mut self.output
-            && !members.reach(instant.barrier)
+            && !members.reach(instant.barrier, &mut self.flow.dictionary)
         {
             return Some(Pause::MembershipUpdate(instant.barrier));
         }

@@ -11,6 +11,20 @@ const STEPS_PER_CHECK: u32 = 2048;
 /// Going through this much text counts as a step.
 const BYTES_PER_STEP: usize = 256;
 
+/// The quotas of the users' queries that a piece of work is for.
+#[derive(Clone, Copy)]
+struct Allowance {
+    time: Duration,
+    /// The thread's processor time at the first reading of that work. None until then.
+    began: Option<Duration>,
+}
+
+impl Allowance {
+    fn is_spent(self, now: Duration) -> bool {
+        self.began.is_some_and(|began| now.saturating_sub(began) > self.time)
+    }
+}
+
 /// Counts a query's work and memory against its [`Budget`].
 pub(crate) struct Meter {
     budget: Budget,
@@ -21,6 +35,10 @@ pub(crate) struct Meter {
     earlier_steps: Cell<u64>,
     /// The thread's processor time at the first reading of this instant. None until then.
     began: Cell<Option<Duration>>,
+    /// Set once the time before a failure has been left out of this instant's.
+    has_forgiven: Cell<bool>,
+    /// Set while the work is that of users' queries.
+    allowance: Cell<Option<Allowance>>,
     /// What is held apart from the rows that are being worked on.
     held_bytes: Cell<usize>,
 }
@@ -34,6 +52,8 @@ impl Meter {
             steps: Cell::new(0),
             earlier_steps: Cell::new(0),
             began: Cell::new(None),
+            has_forgiven: Cell::new(false),
+            allowance: Cell::new(None),
             held_bytes: Cell::new(0),
         }
     }
@@ -48,6 +68,34 @@ impl Meter {
 
     pub fn begin_instant(&self) {
         self.began.set(None);
+        self.has_forgiven.set(false);
+    }
+
+    /// Lets the other members of a query group go on after one has failed, with their time anew. That is done once an
+    /// instant, which thus takes at most twice the budget.
+    pub fn forgive(&self) {
+        if !self.has_forgiven.replace(true) {
+            self.began.set(None);
+        }
+    }
+
+    /// Holds the work from here on to the quotas of this many queries, if there is a quota.
+    pub fn begin_quota(&self, queries: usize) {
+        let allowance = |quota: Duration| Allowance {
+            time: quota.saturating_mul(queries.max(1).try_into().unwrap_or(u32::MAX)),
+            began: None,
+        };
+        self.allowance.set(self.budget.quota.map(allowance));
+    }
+
+    pub fn end_quota(&self) {
+        self.allowance.set(None);
+    }
+
+    pub fn is_over_quota(&self) -> bool {
+        self.allowance
+            .get()
+            .is_some_and(|allowance| allowance.is_spent(thread_time()))
     }
 
     /// Records that the query now holds `rows`, and `bytes` besides.
@@ -110,9 +158,14 @@ impl Meter {
     pub fn room(&self) -> Room {
         let began = self.began.get().unwrap_or_else(thread_time);
         self.began.set(Some(began));
+        if let Some(mut allowance) = self.allowance.get() {
+            allowance.began.get_or_insert_with(thread_time);
+            self.allowance.set(Some(allowance));
+        }
         Room {
             budget: self.budget,
             began,
+            allowance: self.allowance.get(),
             bytes: self.budget.bytes.saturating_sub(self.held_bytes.get()),
         }
     }
@@ -124,6 +177,7 @@ pub(crate) struct Room {
     budget: Budget,
     /// The thread's processor time when the instant began.
     began: Duration,
+    allowance: Option<Allowance>,
     bytes: usize,
 }
 
@@ -153,8 +207,16 @@ impl Room {
     }
 
     pub fn check_time(&self) -> Result<(), Failure> {
+        let now = thread_time();
+        if let Some(quota) = self.budget.quota
+            && self.allowance.is_some_and(|allowance| allowance.is_spent(now))
+        {
+            return Err(Failure(format!(
+                "one instant took more than its user's quota of {quota:?}; narrow the query, or have an admin raise the user's --max-time"
+            )));
+        }
         let time = self.budget.time;
-        if thread_time().saturating_sub(self.began) > time {
+        if now.saturating_sub(self.began) > time {
             return Err(Failure(format!(
                 "one instant took more than its budget of {time:?}; narrow the query, or raise --query-time"
             )));

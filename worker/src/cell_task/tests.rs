@@ -52,7 +52,11 @@ impl Script {
 
     /// Returns the answer, or why the job is broken. The tasks then do all the work that they can.
     fn send(&mut self, job: u64, round: Round) -> Result<RoundDone, String> {
-        let job = Some(JobId { term: 1, number: job });
+        let job = Some(JobId {
+            term: 1,
+            number: job,
+            runs_apart: false,
+        });
         let envelope = Envelope {
             protocol: gridtide_node::PROTOCOL,
             cluster: 1,

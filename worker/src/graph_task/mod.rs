@@ -6,7 +6,7 @@ mod snapshots;
 use crate::tasks::{ABANDONED_AFTER, Coordinator, Resources, Task};
 use gridtide_model::{GraphCursor, Millis};
 use gridtide_node::{Now, Post};
-use gridtide_plans::{Failure, MemberChange, Pause, Plan, Runner, Start};
+use gridtide_plans::{Budget, Failure, MemberChange, Pause, Plan, Runner, Start};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{
     Assignment, Envelope, GraphPlan, GraphProgress, GraphReport, GraphRound, JobId, MembershipUpdate, SourceProgress,
@@ -59,6 +59,7 @@ fn start_of(plan: &GraphPlan) -> Start {
         until: plan.until.map(GraphCursor::from),
         quiet_until: plan.quiet_until.map(Millis),
         statics: plan.statics,
+        opens_at: plan.opens_at,
     }
 }
 
@@ -69,6 +70,7 @@ fn members_of(update: MembershipUpdate) -> gridtide_plans::MembershipUpdate {
         template: entry.template,
         constants: entry.constants,
         leaves_at: entry.leaves_at,
+        opens_at: entry.opens_at,
     });
     gridtide_plans::MembershipUpdate {
         entries: entries.collect(),
@@ -90,7 +92,11 @@ impl GraphTask {
         } else {
             Plan::of_group(&start.examples.iter().map(parse).collect::<Result<Vec<_>, _>>()?)
         };
-        let runner = Runner::new(&plan, &start_of(start), resources.budget);
+        let budget = Budget {
+            quota: start.quota_millis.map(Duration::from_millis),
+            ..resources.budget
+        };
+        let runner = Runner::new(&plan, &start_of(start), budget);
         Ok(GraphTask {
             job,
             coordinator,
@@ -278,7 +284,8 @@ impl GraphTask {
             Some(Pause::MembershipUpdate(barrier)) => Some(barrier),
             _ => None,
         };
-        let longest_busy = self.resources.budget.time + self.snapshots.allowance(&self.runner);
+        // A query group has its budget of time once more after a member has failed.
+        let longest_busy = 2 * self.resources.budget.time + self.snapshots.allowance(&self.runner);
         let report = GraphReport {
             job: Some(self.job),
             number: self.sent,

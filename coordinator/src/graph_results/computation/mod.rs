@@ -8,6 +8,8 @@ mod reports;
 mod stopgap;
 mod supervision;
 
+pub use stopgap::Coverage;
+
 pub(super) use supervision::Capacity;
 
 use super::epoch::{Epoch, Part};

@@ -8,8 +8,8 @@ use super::GraphComputation;
 use crate::graph_results::execution_mode::ExecutionMode;
 use crate::graph_results::reader_view::ReaderView;
 use crate::jobs::{Context, Succession};
-use crate::registry::{JournalPlace, Membership, Name, RegisteredQuery, Registry};
-use gridtide_model::{BarrierId, BindingId};
+use crate::registry::{JournalPlace, Name, RegisteredQuery, Registry};
+use gridtide_model::{BarrierId, BindingId, QueryId};
 
 /// For the reader of a prefix, at most this many changed bindings, or this many of its queries, are looked through.
 const MAX_SEARCHED: usize = 1000;
@@ -60,38 +60,79 @@ impl GraphComputation {
         !is_over && (self.jobs.serving().is_none() || self.log.through < stopgap.log.through)
     }
 
-    /// Whether this stopgap computes all that a reader wants. The reader of a whole group wants the queries with `prefix`.
-    pub(in crate::graph_results) fn covers(&self, view: &ReaderView, prefix: &Name, registry: &Registry) -> bool {
-        let (Some(Stopgap { since }), Some(script)) = (self.stopgap, &self.script) else {
-            return false;
-        };
-        let group_id = self.query_version.query();
-        let computes = |id: BindingId| match &script.mode {
+    /// None unless this is a stopgap.
+    pub(in crate::graph_results) fn coverage(&self) -> Option<Coverage> {
+        Some(Coverage {
+            group_id: self.query_version.query(),
+            since: self.stopgap?.since,
+            mode: self.script.as_ref()?.mode.clone(),
+        })
+    }
+}
+
+/// Which queries of a group a stopgap computes.
+#[derive(Clone, PartialEq)]
+pub struct Coverage {
+    pub(crate) group_id: QueryId,
+    /// See [`Stopgap`].
+    since: BarrierId,
+    mode: ExecutionMode,
+}
+
+impl Coverage {
+    fn computes(&self, id: BindingId, registry: &Registry) -> bool {
+        match &self.mode {
             ExecutionMode::Own => false,
             ExecutionMode::Alone(own) => *own == id,
             ExecutionMode::Shared(templates) => registry
-                .binding(group_id, id)
+                .binding(self.group_id, id)
                 .is_none_or(|binding| templates.contains(&binding.template)),
-        };
-        if let Some(membership) = view.membership {
-            return computes(membership.binding);
         }
+    }
 
-        let is_lacked = |membership: &Membership| {
-            membership.query_group == group_id && membership.until > since && !computes(membership.binding)
-        };
-        let is_served = |(_, query): (&Name, &RegisteredQuery)| !query.memberships.iter().any(is_lacked);
+    fn lacks(&self, query: &RegisteredQuery, registry: &Registry) -> bool {
+        query.memberships.iter().any(|membership| {
+            membership.query_group == self.group_id
+                && membership.until > self.since
+                && !self.computes(membership.binding, registry)
+        })
+    }
+
+    /// The bindings that have changed since the stopgap began, among which are all that it lacks.
+    fn changed_bindings(&self, registry: &Registry) -> impl Iterator<Item = BindingId> {
         let first_change = JournalPlace {
-            index: since,
+            index: self.since,
             binding: BindingId::MIN,
         };
-        let changed = registry.changes(group_id, first_change).map(|place| place.binding);
-        let changed: Vec<BindingId> = changed.take(MAX_SEARCHED + 1).collect();
-        if changed.len() <= MAX_SEARCHED {
-            let mut lacked = changed.into_iter().filter(|id| !computes(*id));
-            return lacked.all(|id| registry.members_of_binding(group_id, id, prefix).all(is_served));
+        registry.changes(self.group_id, first_change).map(|place| place.binding)
+    }
+
+    /// The names of the queries with `prefix` whose results the stopgap lacks.
+    pub(crate) fn lacked_queries<'a>(
+        &'a self,
+        prefix: &'a Name,
+        registry: &'a Registry,
+    ) -> impl Iterator<Item = &'a Name> {
+        self.changed_bindings(registry)
+            .filter(|id| !self.computes(*id, registry))
+            .flat_map(|id| registry.members_of_binding(self.group_id, id, prefix))
+            .filter(|(_, query)| self.lacks(query, registry))
+            .map(|(name, _)| name)
+    }
+
+    /// Whether the stopgap computes all that a reader wants. The reader of a whole group wants the queries with `prefix`.
+    pub(in crate::graph_results) fn covers(&self, view: &ReaderView, prefix: &Name, registry: &Registry) -> bool {
+        if let Some(membership) = view.membership {
+            return self.computes(membership.binding, registry);
         }
-        let mut members = registry.members(group_id, prefix);
-        members.by_ref().take(MAX_SEARCHED).all(is_served) && members.next().is_none()
+        if self.changed_bindings(registry).nth(MAX_SEARCHED).is_none() {
+            return self.lacked_queries(prefix, registry).next().is_none();
+        }
+        let mut members = registry.members(self.group_id, prefix);
+        let lacks_one = members
+            .by_ref()
+            .take(MAX_SEARCHED)
+            .any(|(_, query)| self.lacks(query, registry));
+        !lacks_one && members.next().is_none()
     }
 }

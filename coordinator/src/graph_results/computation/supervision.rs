@@ -10,7 +10,7 @@ use crate::jobs::{Context, Job, Snapshot, Supervision};
 use crate::registry::Registry;
 use gridtide_model::{BarrierId, EntryIndex, GraphCursor, StreamId};
 use gridtide_node::{NodeId, Now};
-use gridtide_proto::internal::GraphPlan;
+use gridtide_proto::internal::{GraphPlan, JobId};
 
 /// What decides where the jobs of one round of supervision run.
 pub(in crate::graph_results) struct Capacity {
@@ -176,7 +176,11 @@ impl GraphComputation {
         capacity: &mut Capacity,
         now: Now,
     ) -> GraphJob {
-        let id = supervision.new_job_id();
+        let graph = epoch.query.graph.as_ref();
+        let id = JobId {
+            runs_apart: graph.is_some_and(|graph| graph.runs_apart),
+            ..supervision.new_job_id()
+        };
         let is_partitioned = self.should_partition(script, capacity);
         let has_snapshots = !is_partitioned || supervision.workers.len() == 1 || script.plan.has_snapshots_in_shares();
         let snapshot = if has_snapshots && self.jobs.may_use_snapshot() {
@@ -203,6 +207,8 @@ impl GraphComputation {
             until: self.last_wanted(epoch).map(Into::into),
             quiet_until: quiet_until.map(|time| time.0),
             statics: epoch.barrier().0,
+            opens_at: script.opens_at.unwrap_or(BarrierId::START).0,
+            quota_millis: graph.and_then(|graph| graph.quota_millis),
             ..GraphPlan::default()
         };
         if let Some(snapshot) = snapshot {

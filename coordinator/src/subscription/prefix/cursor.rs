@@ -10,7 +10,7 @@
 use crate::Group;
 use crate::registry::Name;
 use crate::subscription::bounds::{Cursor, not_a_cursor, text_or_empty};
-use gridtide_model::{BarrierId, BindingId};
+use gridtide_model::{BarrierId, BindingId, GraphCursor, Position};
 use std::fmt;
 use tonic::Status;
 
@@ -183,6 +183,20 @@ impl<C: Cursor> fmt::Display for GroupCursor<C> {
     }
 }
 
+/// The cursor of the last result that any query has had at a group's cursor. None before the oldest.
+pub(super) fn last_begun(cursor: &str, group: &Group) -> Result<Option<String>, Status> {
+    fn of<C: Cursor>(text: &str) -> Result<Option<String>, Status> {
+        let GroupCursor { after, split, .. } = GroupCursor::<C>::parse(text)?;
+        let last = after.max(split.map(|split| split.result));
+        Ok(last.map(|cursor| cursor.to_text()))
+    }
+    if group.is_graph {
+        of::<GraphCursor>(cursor)
+    } else {
+        of::<Position>(cursor)
+    }
+}
+
 /// The cursor from which a live subscription begins in a group that has come to `now`. It is past the revisions and the
 /// failures that there have been.
 pub(super) fn from_now(now: &str, group: &Group, opens_with_current: bool) -> String {
@@ -203,7 +217,6 @@ pub(super) fn from_now(now: &str, group: &Group, opens_with_current: bool) -> St
 mod tests {
     use super::*;
     use crate::subscription::prefix::cursor_map::{CursorMap, announce, find};
-    use gridtide_model::Position;
     use tonic::Code;
 
     #[test]

@@ -1,6 +1,7 @@
 //! One turn of a query group's follower at a message, and what is the same in that for both kinds of query.
 
 use super::cursor::Mark;
+use super::group::Options;
 use super::order::{Departure, Progress, first_behind};
 use crate::registry::Registry;
 use crate::subscription::follower::Stop;
@@ -43,13 +44,13 @@ impl Filling<'_> {
         Ok(())
     }
 
-    /// Tells of the failures of a group's queries that have `prefix`, from the mark `next` on, and moves that mark. It stops
+    /// Tells of the failures of a group's wanted queries, from the mark `next` on, and moves that mark. It stops
     /// at a failure that the follower has not reached, since that query still has results to come.
     pub fn give_failures(
         &mut self,
         registry: &Registry,
         query_group: QueryId,
-        prefix: &str,
+        options: &Options,
         next: &mut Option<Mark>,
         has_reached: impl Fn(&Cut) -> bool,
     ) -> Result<(), Stop> {
@@ -59,7 +60,7 @@ impl Filling<'_> {
             let Some(cut) = membership.cut.as_deref().filter(|cut| has_reached(cut)) else {
                 break;
             };
-            if name.starts_with(prefix) {
+            if options.wants(name, registry) {
                 self.give_gap(name, format!("query {name} has failed: {}", cut.reason))?;
             }
             *next = Some(Mark::past(membership.until));

@@ -16,6 +16,8 @@ use tonic::Status;
 #[derive(Clone)]
 pub(super) struct Options {
     pub prefix: Name,
+    /// Whether only the queries that have an observer of a prefix are wanted.
+    pub only_observed: bool,
     /// Whether the subscriber gets the results of graph queries that have no rows.
     pub include_empty: bool,
     /// Whether the subscriber gets the current result of each revision.
@@ -23,12 +25,19 @@ pub(super) struct Options {
     pub plans: Plans,
 }
 
-#[cfg(test)]
 impl Options {
+    /// Whether the subscriber gets the results of the query with this name.
+    pub fn wants(&self, name: &str, registry: &Registry) -> bool {
+        let is_observed = || registry.connectors.prefix_observers_of(name).next().is_some();
+        name.starts_with(&*self.prefix) && (!self.only_observed || is_observed())
+    }
+
     /// The options of a live subscription.
+    #[cfg(test)]
     pub fn of_prefix(prefix: &str) -> Options {
         Options {
             prefix: prefix.into(),
+            only_observed: false,
             include_empty: false,
             is_live: true,
             plans: Plans::default(),
@@ -81,6 +90,7 @@ pub(super) fn follower(
             until: GraphCursor::given(until)?,
             since: Some(since),
             prefix: options.prefix.clone(),
+            takes_any_stopgap: options.only_observed,
             ..GraphRead::default()
         };
         Ok(Box::new(GraphGroupFollower::new(id, read, cursor, options.clone())))

@@ -26,7 +26,8 @@ use crate::registry::Registry;
 use crate::{Group, ReaderId};
 use cursor_map::CursorMap;
 use gridtide_model::QueryId;
-use gridtide_proto::v1::SubscribeAllRequest;
+use gridtide_proto::internal::ObserveRequest;
+use gridtide_proto::v1::{Start, SubscribeAllRequest, SubscribeResponse};
 use group::{GroupFollower, Options};
 use order::{Point, Progress};
 use std::collections::{BTreeMap, VecDeque};
@@ -35,8 +36,7 @@ use tonic::{Code, Status};
 /// A group that the subscription reads.
 struct Followed {
     follower: Box<dyn GroupFollower>,
-    /// The query group's id. None for a query with an entry of its own.
-    query_group: Option<QueryId>,
+    group: Group,
     reader: ReaderId,
     /// The group's cursor as the subscriber has it.
     cursor: String,
@@ -66,6 +66,9 @@ pub struct PrefixSubscription {
     announcement: Option<CursorMap>,
     /// The readers of the groups that have ended or are gone, until the caller takes them.
     finished_readers: Vec<ReaderId>,
+    /// Set if the subscription goes on when retention has taken results. It has the notices of that which are still to
+    /// be sent, with the next announcement.
+    losses: Option<Vec<String>>,
 }
 
 impl PrefixSubscription {
@@ -84,6 +87,7 @@ impl PrefixSubscription {
         PrefixSubscription {
             options: Options {
                 prefix: request.prefix.as_str().into(),
+                only_observed: false,
                 include_empty: request.include_empty,
                 is_live: cursor_map::is_live(request),
                 plans,
@@ -98,7 +102,60 @@ impl PrefixSubscription {
             waiting: BTreeMap::new(),
             announcement: Some(announcement),
             finished_readers: Vec::new(),
+            losses: None,
         }
+    }
+
+    /// A subscription for all observers of prefixes, or for the backlog of one.
+    pub fn for_observers(
+        request: ObserveRequest,
+        groups: &[Group],
+        term: u64,
+        first_reader: ReaderId,
+        plans: Plans,
+    ) -> Result<PrefixSubscription, Status> {
+        let is_backlog = request.backlog.is_some();
+        let backlog = request.backlog.unwrap_or_default();
+        let until = backlog.until.unwrap_or_default().by_group;
+        let mut ends = BTreeMap::new();
+        for group in groups {
+            if let Some(cursor) = cursor_map::find(&until, &group.name) {
+                let end = cursor::last_begun(&cursor, group)?;
+                ends.extend(end.map(|end| (group.name.clone(), end)));
+            }
+        }
+        let history = SubscribeAllRequest {
+            prefix: backlog.prefix,
+            start: Start::Oldest.into(),
+            after: request.after.unwrap_or_default().by_group,
+            until_caught_up: is_backlog,
+            ..SubscribeAllRequest::default()
+        };
+        let mut subscription = PrefixSubscription::new(&history, groups, term, ends, first_reader, plans);
+        subscription.options.only_observed = !is_backlog;
+        subscription.losses = Some(Vec::new());
+        Ok(subscription)
+    }
+
+    pub fn prefix(&self) -> &str {
+        &self.options.prefix
+    }
+
+    pub fn is_to_end(&self) -> bool {
+        self.ends.is_some()
+    }
+
+    /// Reads a group anew from its oldest results, since retention has taken those after its cursor.
+    fn skip_lost_results(&mut self, name: &str) -> Result<(), Status> {
+        let followed = self.groups.remove(name).expect("a group that was refused is followed");
+        self.finished_readers.push(followed.reader);
+        cursor_map::announce(self.announcement.get_or_insert_default(), name, &followed.cursor, "");
+        self.losses.get_or_insert_default().push(format!(
+            "retention took results of queries that read {}; it went on with the oldest that are kept",
+            followed.group.streams.join(", ")
+        ));
+        // With no members to go by, the follower begins where the group did.
+        self.add_group(&followed.group, &Registry::default())
     }
 
     /// Whether [`PrefixSubscription::follow`] would have anything to do.
@@ -131,7 +188,7 @@ impl PrefixSubscription {
         let until = end.map_or("", String::as_str);
         let followed = Followed {
             follower: group::follower(group, reader, &cursor, until, &self.options, registry)?,
-            query_group: group.query_group,
+            group: group.clone(),
             reader,
             cursor,
             was_refused: false,
@@ -151,7 +208,7 @@ impl PrefixSubscription {
         let cursor = followed.follower.cursor();
         cursor_map::announce(&mut message.cursors, group, &followed.cursor, &cursor);
         followed.cursor = cursor;
-        if let Some(query_group) = followed.query_group {
+        if let Some(query_group) = followed.group.query_group {
             let point = followed.follower.point();
             self.note_progress(query_group, point);
         }
@@ -198,7 +255,7 @@ impl PrefixSubscription {
             return;
         };
         self.finished_readers.push(followed.reader);
-        if let Some(query_group) = followed.query_group {
+        if let Some(query_group) = followed.group.query_group {
             self.note_progress(query_group, Point::End);
         }
     }
@@ -233,6 +290,11 @@ impl Subscription for PrefixSubscription {
                 cursor_map::announce(announcement, &group, &followed.cursor, "");
                 self.finish(&group);
             }
+            Err(status)
+                if status.code() == Code::OutOfRange && self.losses.is_some() && !followed.cursor.is_empty() =>
+            {
+                self.skip_lost_results(&group)?;
+            }
             Err(status) => return Err(status),
         }
         Ok(())
@@ -241,6 +303,12 @@ impl Subscription for PrefixSubscription {
     fn next_message(&mut self, mut message: Message) -> Result<Option<Message>, Status> {
         if let Some(cursors) = self.announcement.take() {
             message.cursors = cursors;
+            for gap in self.losses.iter_mut().flat_map(std::mem::take) {
+                message.begin_part(SubscribeResponse {
+                    gap,
+                    ..SubscribeResponse::default()
+                });
+            }
             return Ok(Some(message));
         }
         let Some(group) = self.ready.pop_front() else {

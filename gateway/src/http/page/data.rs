@@ -3,6 +3,7 @@
 use super::map::{drawing, settings_of, streets};
 use crate::http::answer::{Answer, found, json};
 use crate::http::call::Call;
+use gridtide_client::Code;
 use gridtide_display::described::{node_json, query_json, stream_json};
 use gridtide_display::fit_to_cluster;
 use gridtide_language::graph::{is_graph_query, parse_graph_query};
@@ -116,12 +117,15 @@ pub(super) async fn check(call: Call) -> Answer {
     let graphs = client.graphs().await?;
     let streams = client.streams().await?;
     let tables = client.tables().await?;
-    let is_taken = found(client.query(&name).await)?.is_some();
+    let (is_taken, refusal) = match client.query(&name).await {
+        Err(error) if error.code() == Code::PermissionDenied => (false, Some(error.to_string())),
+        outcome => (found(outcome)?.is_some(), None),
+    };
     let read = move || check_text(&text, &graphs, &streams, &tables);
     if let Err(error) = call.gateway().reading.run(read).await? {
         return json(json!({"line": error.line, "column": error.column, "problem": error.problem}));
     }
-    match name_problem(&name, is_taken) {
+    match name_problem(&name, is_taken, refusal) {
         Some(problem) => json(json!({"line": null, "column": null, "problem": problem})),
         None => json(Value::Null),
     }
@@ -140,11 +144,13 @@ fn check_text(text: &str, graphs: &[Graph], streams: &[Stream], tables: &[Table]
 }
 
 /// What is wrong with a new query's name. An empty name has not been typed yet, so it is not invalid.
-fn name_problem(name: &str, is_taken: bool) -> Option<String> {
-    if !name.is_empty()
-        && let Err(problem) = check_name(name)
-    {
-        return Some(problem);
+/// `refusal` says why a user may not have the name.
+fn name_problem(name: &str, is_taken: bool, refusal: Option<String>) -> Option<String> {
+    if name.is_empty() {
+        return None;
     }
-    is_taken.then(|| "a query has this name already".to_owned())
+    if is_taken {
+        return Some("a query has this name already".to_owned());
+    }
+    check_name(name).err().or(refusal)
 }

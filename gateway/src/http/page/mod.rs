@@ -3,7 +3,7 @@
 mod data;
 mod map;
 
-use super::access::{ANYONE, READ, Who};
+use super::access::{ANYONE, READ_OR_USER, Who};
 use super::answer::{Answer, not_found, typed};
 use super::call::Call;
 use super::route::{Endpoint, Handler};
@@ -83,17 +83,17 @@ pub(super) fn endpoints() -> [Endpoint; 10] {
     [
         get("/", ANYONE, |call| Box::pin(file(call))),
         get("/assets/{*name}", ANYONE, |call| Box::pin(file(call))),
-        get("/page/status", READ, |call| Box::pin(data::status(call))),
-        get("/page/activity", READ, |call| Box::pin(data::activity(call))),
-        get("/page/graphs", READ, |call| Box::pin(data::graphs(call))),
-        get("/page/queries", READ, |call| Box::pin(data::queries(call))),
-        get("/page/query", READ, |call| Box::pin(data::query(call))),
-        get("/page/offers", READ, |call| Box::pin(map::offers(call))),
-        get("/page/tables", READ, |call| Box::pin(map::tables(call))),
+        get("/page/status", READ_OR_USER, |call| Box::pin(data::status(call))),
+        get("/page/activity", READ_OR_USER, |call| Box::pin(data::activity(call))),
+        get("/page/graphs", READ_OR_USER, |call| Box::pin(data::graphs(call))),
+        get("/page/queries", READ_OR_USER, |call| Box::pin(data::queries(call))),
+        get("/page/query", READ_OR_USER, |call| Box::pin(data::query(call))),
+        get("/page/offers", READ_OR_USER, |call| Box::pin(map::offers(call))),
+        get("/page/tables", READ_OR_USER, |call| Box::pin(map::tables(call))),
         Endpoint {
             method: Method::POST,
             path: "/page/check".to_owned(),
-            who: READ,
+            who: READ_OR_USER,
             parameters: Vec::new(),
             handler: |call| Box::pin(data::check(call)),
         },

@@ -35,9 +35,9 @@ pub(super) async fn grpc(
     let connections = ReceiverStream::new(guard.accept(listener, Port::Grpc)).map(Ok::<_, Infallible>);
     let check = move |call: Request, next: Next| {
         let (mut head, body) = call.into_parts();
-        let verdict = guard.admit_call(&mut head);
+        let guard = guard.clone();
         async move {
-            match verdict {
+            match guard.admit_call(&mut head).await {
                 Ok(()) => next.run(Request::from_parts(head, body)).await,
                 Err(status) => status.into_http::<Body>(),
             }

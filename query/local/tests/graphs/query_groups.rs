@@ -173,6 +173,7 @@ fn a_member_that_joins_late_gives_what_it_would_have_all_along() {
                     template: Some(template as u32),
                     constants,
                     leaves_at: None,
+                    opens_at: None,
                 },
             ));
         }

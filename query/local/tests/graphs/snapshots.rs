@@ -95,6 +95,7 @@ impl Case {
                         .map(|template| template as u32),
                     constants: own.constants.clone(),
                     leaves_at: None,
+                    opens_at: None,
                 });
             runner
                 .take_membership_update(MembershipUpdate {

@@ -6,6 +6,7 @@ mod exists;
 mod explain;
 mod expressions;
 mod forms;
+mod growth;
 mod hidden_joins;
 mod joins;
 mod lookup;

@@ -1,8 +1,8 @@
 //! The members of a query group, evaluated together. An instant costs nothing for a member that it does not touch.
 //!
-//! The members begin in one [`Subgroup`], which has one budget. A subgroup that exceeds its budget is split in two, and
-//! the halves are built anew from the tables. So a member fails only when it is alone in its subgroup, as it would have
-//! with no query group.
+//! The members begin in one [`Subgroup`], which has one budget. Those whose operators exceed it, or exceed their quotas,
+//! are split in two new subgroups, which are built from the tables. So a member fails only when it is alone in its
+//! subgroup or has spent its own quota, as it would have with no query group.
 
 mod subgroup;
 mod tail;
@@ -11,15 +11,15 @@ use crate::dataflow::Dataflow;
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::{Failure, QueryGroupPlan, variant};
 use foldhash::HashSet;
-use gridtide_instants::{Archive, Departures, Kept, MemberChange, MembershipUpdate, guarded, keep};
+use gridtide_instants::{Archive, Departures, Kept, MemberChange, MembershipUpdate, Openings, keep};
 use gridtide_model::{BarrierId, GraphCursor, GraphResult, MemberResult, ResultKind};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use subgroup::{Moment, Subgroup};
+use subgroup::{Expelled, Moment, Subgroup};
 use tail::Tail;
 
-/// Each split may take a whole budget of time. Past this many splits in one instant, a subgroup fails with all its
-/// members.
+/// Each split may take a whole budget of time. Past this many splits in one instant, expelled members fail
+/// together.
 const MAX_SPLITS_PER_INSTANT: usize = 64;
 
 /// One template with one set of constants. A member may stand for many equal queries.
@@ -47,6 +47,9 @@ pub(crate) struct Members {
     /// The index of the catalogue up to which the members are known.
     as_of: Option<u64>,
     departures: Departures,
+    openings: Openings,
+    /// The members that give all their rows at the instant that is under way.
+    openers: HashSet<u32>,
     /// After a snapshot: the members that no membership update has named yet. They are removed if none does.
     unconfirmed: HashSet<u32>,
     /// How many subgroups, from the first, have taken in the present changes to the tables.
@@ -73,6 +76,8 @@ impl Members {
             subgroups: Vec::new(),
             as_of: None,
             departures: Departures::default(),
+            openings: Openings::default(),
+            openers: HashSet::default(),
             unconfirmed: HashSet::default(),
             stepped: 0,
             joined: 0,
@@ -100,16 +105,24 @@ impl Members {
         let id = change.member;
         self.unconfirmed.remove(&id);
         self.departures.cancel(id);
-        let Some(template) = change.template.map(|template| template as usize) else {
+        if change.template.is_none() {
             self.remove(id);
             return;
-        };
+        }
         if let Some(barrier) = change.leaves_at {
             self.departures.schedule(id, barrier);
         }
         if self.subgroups.iter().any(|subgroup| subgroup.members.contains_key(&id)) {
             return;
         }
+        if let Some(change) = self.openings.hold_back(change) {
+            self.admit(change, dictionary);
+        }
+    }
+
+    fn admit(&mut self, change: MemberChange, dictionary: &mut Dictionary) {
+        let id = change.member;
+        let template = change.template.unwrap_or(u32::MAX) as usize;
         let planned = self.query_group.templates.get(template);
         let Some(mut values) = planned.and_then(|planned| planned.values_of(&change.constants)) else {
             self.failures.push(Failure::misfit().of_member(id));
@@ -121,13 +134,18 @@ impl Members {
         self.add(Member { id, template, variant });
     }
 
-    /// Tells whether it is known which members take part in an instant after this barrier. If so, removes the others.
-    pub fn reach(&mut self, barrier: u64) -> bool {
+    /// Tells whether it is known which members take part in an instant after this barrier. If so, admits the openers
+    /// among them, and removes the others.
+    pub fn reach(&mut self, barrier: u64, dictionary: &mut Dictionary) -> bool {
         if self.as_of < Some(barrier) {
             return false;
         }
         while let Some(id) = self.departures.pop_due(barrier) {
             self.remove(id);
+        }
+        for change in self.openings.take_due(barrier) {
+            self.openers.insert(change.member);
+            self.admit(change, dictionary);
         }
         true
     }
@@ -147,6 +165,7 @@ impl Members {
     }
 
     fn remove(&mut self, id: u32) {
+        self.openings.cancel(id);
         for subgroup in &mut self.subgroups {
             subgroup.remove(id);
         }
@@ -154,24 +173,31 @@ impl Members {
 
     /// Whether [`Members::step`] has begun on the tables' present changes, and has not finished.
     pub fn is_stepping(&self) -> bool {
-        self.stepped > 0 || self.splits > 0
+        self.stepped > 0
     }
 
     /// Passes the tables' changes through the subgroups, and tells whether all have had them. After a subgroup has
-    /// failed it returns false, and the next call goes on.
+    /// expelled members it returns false, and the next call goes on.
     pub fn step(&mut self, flow: &mut Dataflow, cursor: GraphCursor) -> bool {
-        let moment = Moment {
-            cursor,
-            previous: self.stepped_at.unwrap_or(cursor),
-            has_past: self.has_past,
-        };
         while let Some(subgroup) = self.subgroups.get_mut(self.stepped) {
+            let moment = Moment {
+                cursor,
+                previous: self.stepped_at.unwrap_or(cursor),
+                has_past: self.has_past,
+                openers: &self.openers,
+            };
+            let has_one_member = subgroup.members.len() == 1;
             flow.meter.begin_instant();
-            if let Err(failure) = guarded(|| subgroup.step(flow, moment)) {
-                self.split_or_fail(self.stepped, &failure);
-                return false;
-            }
+            let all_expelled = subgroup.step(flow, moment);
             self.stepped += 1;
+            if all_expelled.is_empty() {
+                continue;
+            }
+            self.splits += 1;
+            for expelled in all_expelled {
+                self.split_or_fail(expelled, has_one_member);
+            }
+            return false;
         }
         flow.store.forget_changes();
         self.stepped_at = Some(cursor);
@@ -180,19 +206,22 @@ impl Members {
         true
     }
 
-    /// Replaces a subgroup that has failed with its two halves. If it may not be split, its members fail.
-    fn split_or_fail(&mut self, index: usize, failure: &Failure) {
-        let mut members = Vec::from_iter(self.subgroups.swap_remove(index).members.into_values());
-        self.splits += 1;
-        if members.len() < 2 || self.splits > MAX_SPLITS_PER_INSTANT {
+    /// Puts expelled members in two new subgroups, unless one alone is to blame, or there is no time to find out.
+    fn split_or_fail(&mut self, expelled: Expelled, was_alone: bool) {
+        let mut members = expelled.members;
+        let is_to_blame = members.len() == 1 && (was_alone || expelled.are_over_quota);
+        if is_to_blame || self.splits > MAX_SPLITS_PER_INSTANT {
             self.failures
-                .extend(members.iter().map(|member| failure.of_member(member.id)));
+                .extend(members.iter().map(|member| expelled.failure.of_member(member.id)));
             return;
         }
         members.sort_unstable_by_key(|member| (member.template, member.id));
-        let upper_half = members.split_off(split_point(&members));
-        self.subgroups.push(Subgroup::new(&self.query_group, upper_half));
-        self.subgroups.push(Subgroup::new(&self.query_group, members));
+        let upper_half = members.split_off(members.len() / 2);
+        for half in [upper_half, members] {
+            if !half.is_empty() {
+                self.subgroups.push(Subgroup::new(&self.query_group, half));
+            }
+        }
     }
 
     /// The members' results for all that was stepped since the last instant.
@@ -219,6 +248,7 @@ impl Members {
         self.subgroups.retain(|subgroup| !subgroup.members.is_empty());
         result.members.sort_unstable_by_key(|own| own.member);
         self.has_past = true;
+        self.openers.clear();
         Ok(result)
     }
 
@@ -254,16 +284,5 @@ impl Members {
         for blank in &self.blanks {
             blank.mark(marks);
         }
-    }
-}
-
-/// Where to halve members that are sorted by template: between two templates, unless all have the same one.
-fn split_point(members: &[Member]) -> usize {
-    let first = members[0].template;
-    let last = members[members.len() - 1].template;
-    if first == last {
-        members.len() / 2
-    } else {
-        members.partition_point(|member| member.template <= first.midpoint(last))
     }
 }

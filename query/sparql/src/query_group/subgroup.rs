@@ -1,15 +1,17 @@
 //! Members that share operators and one budget. The core of each of their templates runs once, and each of a core's
 //! rows goes to the tail of the member that it names.
+//!
+//! When a core or a tail fails, its members are *expelled*, and the others go on.
 
 use super::Member;
 use super::tail::Tail;
-use crate::circuit::Circuit;
+use crate::circuit::{Circuit, Overrun};
 use crate::dataflow::{Context, Dataflow, Scanning};
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::rows::{Delta, Row, consolidate};
 use crate::{Failure, QueryGroupPlan};
 use foldhash::{HashMap, HashSet};
-use gridtide_instants::{Archive, Kept, keep};
+use gridtide_instants::{Archive, Kept, guarded, keep};
 use gridtide_language::graph::Emission;
 use gridtide_model::{GraphCursor, GraphResult};
 use std::sync::Arc;
@@ -46,6 +48,8 @@ pub(super) struct Subgroup {
     turnover: HashMap<usize, Delta>,
     /// The templates that the subgroup runs, in the order of the circuit's roots.
     templates: Vec<usize>,
+    /// How many members each template has.
+    sizes: HashMap<usize, usize>,
     /// The operators of all the cores. None until the first step.
     circuit: Option<Circuit>,
     tails: Tails,
@@ -53,12 +57,29 @@ pub(super) struct Subgroup {
 
 /// When a step takes place.
 #[derive(Clone, Copy)]
-pub(super) struct Moment {
+pub(super) struct Moment<'a> {
     pub cursor: GraphCursor,
     /// The cursor of the step before, which is what the tables were of before their present changes.
     pub previous: GraphCursor,
     /// Whether there was an instant before this one.
     pub has_past: bool,
+    /// The members whose first instant this is, and that asked for all their rows in it.
+    pub openers: &'a HashSet<u32>,
+}
+
+impl Moment<'_> {
+    /// Whether a member's rows from before this instant are no news.
+    fn has_past_for(self, id: u32) -> bool {
+        self.has_past && !self.openers.contains(&id)
+    }
+}
+
+/// Members that a subgroup could not step.
+pub(super) struct Expelled {
+    pub members: Vec<Member>,
+    pub failure: Failure,
+    /// The members have used up their own quotas, so no other is to blame.
+    pub are_over_quota: bool,
 }
 
 impl Subgroup {
@@ -68,6 +89,7 @@ impl Subgroup {
             members: HashMap::default(),
             turnover: HashMap::default(),
             templates: Vec::new(),
+            sizes: HashMap::default(),
             circuit: None,
             tails: Tails::default(),
         };
@@ -87,15 +109,17 @@ impl Subgroup {
             self.templates.push(member.template);
         }
         self.note_turnover(&member, 1);
+        *self.sizes.entry(member.template).or_default() += 1;
         self.members.insert(member.id, member);
     }
 
-    pub fn remove(&mut self, id: u32) {
-        if let Some(member) = self.members.remove(&id) {
-            self.note_turnover(&member, -1);
-            self.tails.due.remove(&id);
-            self.tails.remove(id);
-        }
+    pub fn remove(&mut self, id: u32) -> Option<Member> {
+        let member = self.members.remove(&id)?;
+        self.note_turnover(&member, -1);
+        *self.sizes.entry(member.template).or_default() -= 1;
+        self.tails.due.remove(&id);
+        self.tails.remove(id);
+        Some(member)
     }
 
     fn note_turnover(&mut self, member: &Member, sign: i64) {
@@ -104,58 +128,144 @@ impl Subgroup {
     }
 
     /// Takes in the tables' changes. Newcomers first get the rows from before those changes.
-    pub fn step(&mut self, flow: &mut Dataflow, moment: Moment) -> Result<(), Failure> {
+    pub fn step(&mut self, flow: &mut Dataflow, moment: Moment) -> Vec<Expelled> {
+        let mut expelled = Vec::new();
         if self.circuit.is_none() {
-            self.pass(flow, moment, Scanning::Before)?;
-        } else if !self.turnover.is_empty() {
-            self.pass(flow, moment, Scanning::Nothing)?;
+            expelled.extend(self.pass(flow, moment, Scanning::Before));
         }
-        self.pass(flow, moment, Scanning::Changes)
+        while !self.turnover.is_empty() {
+            expelled.extend(self.pass(flow, moment, Scanning::Nothing));
+        }
+        expelled.extend(self.pass(flow, moment, Scanning::Changes));
+        expelled
     }
 
     /// Steps the cores once, and gives their rows to the tails. Only [`Scanning::Changes`] moves time and the tables on.
     /// Any other pass lets members join and leave, and so has rows for newcomers alone.
-    fn pass(&mut self, flow: &mut Dataflow, moment: Moment, scanning: Scanning) -> Result<(), Failure> {
-        let Subgroup {
-            query_group,
-            members,
-            turnover,
-            templates,
-            circuit,
-            tails,
-        } = self;
-        let circuit = circuit.get_or_insert_with(|| circuit_of(templates, query_group));
+    fn pass(&mut self, flow: &mut Dataflow, moment: Moment, scanning: Scanning) -> Vec<Expelled> {
         let rows_besides = flow.rows();
-        let is_for_newcomers = scanning != Scanning::Changes;
-        let turnover = std::mem::take(turnover).into_iter();
+        let turnover = std::mem::take(&mut self.turnover).into_iter();
+        let cursor = if scanning == Scanning::Changes {
+            moment.cursor
+        } else {
+            moment.previous
+        };
         let mut context = Context {
             members: turnover
                 .map(|(template, changes)| (template, consolidate(changes)))
                 .collect(),
             scanning,
-            ..flow.context(if is_for_newcomers {
-                moment.previous
-            } else {
-                moment.cursor
-            })
+            ..flow.context(cursor)
         };
-        let changes_by_core = circuit.step(&mut context, rows_besides + tails.rows)?;
-        for (variant, rows) in changes_by_core.into_iter().flat_map(by_variant) {
+        let sizes: Vec<usize> = self
+            .templates
+            .iter()
+            .map(|template| self.sizes.get(template).copied().unwrap_or(0))
+            .collect();
+        let circuit = self
+            .circuit
+            .get_or_insert_with(|| circuit_of(&self.templates, &self.query_group));
+        let outcomes = circuit.step_each(&mut context, rows_besides + self.tails.rows, &sizes);
+        let mut expelled = self.expel_failed_cores(&outcomes);
+
+        let mut shares = Vec::new();
+        for (variant, rows) in outcomes.into_iter().flatten().flat_map(by_variant) {
             let id = Member::id_in(context.dictionary.text(variant));
             // The rows of a member that has left are being taken back.
-            let Some(member) = members.get(&id).filter(|member| member.variant == variant) else {
+            if self.members.get(&id).is_some_and(|member| member.variant == variant) {
+                shares.push((id, rows));
+            }
+        }
+        if scanning == Scanning::Changes {
+            // Even with no rows an opener may have a result, such as a count of 0.
+            shares.extend(moment.openers.iter().map(|id| (*id, Delta::new())));
+        }
+        expelled.extend(self.feed_tails(shares, &mut context, moment, rows_besides));
+        expelled
+    }
+
+    /// Expels the members of the templates whose cores have no output, and wires the other cores without those.
+    fn expel_failed_cores(&mut self, outcomes: &[Result<Delta, Overrun>]) -> Vec<Expelled> {
+        let mut expelled = Vec::new();
+        if outcomes.iter().all(Result::is_ok) {
+            return expelled;
+        }
+        let mut kept_roots = Vec::new();
+        for (root, template) in std::mem::take(&mut self.templates).into_iter().enumerate() {
+            let Err(overrun) = &outcomes[root] else {
+                kept_roots.push(root);
+                self.templates.push(template);
                 continue;
             };
-            let mut tail = match tails.remove(id) {
-                Some(tail) => tail,
-                None => Tail::blank(&query_group.templates[member.template], moment.has_past, &mut context)?,
-            };
-            tail.take(rows, &mut context, rows_besides + circuit.rows + tails.rows)?;
-            if is_for_newcomers && moment.has_past {
-                tail.settle(context.dictionary)?;
-            }
-            tails.insert_due(id, tail);
+            let of_template = self.members.values().filter(|member| member.template == template);
+            let ids: Vec<u32> = of_template.map(|member| member.id).collect();
+            expelled.push(Expelled {
+                members: ids.into_iter().filter_map(|id| self.remove(id)).collect(),
+                failure: overrun.failure.clone(),
+                are_over_quota: overrun.spent_by == Some(root),
+            });
+            self.turnover.remove(&template);
         }
+        let mut circuit = circuit_of(&self.templates, &self.query_group);
+        circuit.take_over(self.circuit.take().unwrap_or_default(), &kept_roots);
+        self.circuit = Some(circuit);
+        expelled
+    }
+
+    /// Gives members their shares of their cores' rows, and expels those whose tails fail.
+    fn feed_tails(
+        &mut self,
+        shares: Vec<(u32, Delta)>,
+        context: &mut Context,
+        moment: Moment,
+        rows_besides: usize,
+    ) -> Vec<Expelled> {
+        let mut expelled = Vec::new();
+        // A limit that all members share may stop many tails at once. They are tried again together.
+        let mut unlucky: Option<Expelled> = None;
+        for (id, rows) in shares {
+            context.meter.begin_quota(1);
+            let Err(failure) = guarded(|| self.feed_tail(id, rows, context, moment, rows_besides)) else {
+                continue;
+            };
+            let one = Expelled {
+                members: Vec::from_iter(self.remove(id)),
+                failure,
+                are_over_quota: context.meter.is_over_quota(),
+            };
+            context.meter.forgive();
+            match &mut unlucky {
+                _ if one.are_over_quota => expelled.push(one),
+                Some(others) => others.members.extend(one.members),
+                None => unlucky = Some(one),
+            }
+        }
+        context.meter.end_quota();
+        expelled.extend(unlucky);
+        expelled
+    }
+
+    fn feed_tail(
+        &mut self,
+        id: u32,
+        rows: Delta,
+        context: &mut Context,
+        moment: Moment,
+        rows_besides: usize,
+    ) -> Result<(), Failure> {
+        let Some(member) = self.members.get(&id) else {
+            return Ok(());
+        };
+        let has_past = moment.has_past_for(id);
+        let mut tail = match self.tails.remove(id) {
+            Some(tail) => tail,
+            None => Tail::blank(&self.query_group.templates[member.template], has_past, context)?,
+        };
+        tail.take(rows, context, rows_besides + self.rows())?;
+        if context.scanning != Scanning::Changes && has_past {
+            tail.settle(context.dictionary)?;
+        }
+        self.tails.insert_due(id, tail);
         Ok(())
     }
 
@@ -191,6 +301,11 @@ impl Subgroup {
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {
         keep!(archive, self.templates, self.turnover);
         archive.keep_each(&mut self.members)?;
+        if archive.is_loading() {
+            for member in self.members.values() {
+                *self.sizes.entry(member.template).or_default() += 1;
+            }
+        }
         if archive.exchange(self.circuit.is_some())? {
             let circuit = self
                 .circuit

@@ -45,6 +45,13 @@ impl Environments<'_> {
     }
 }
 
+/// What becomes of the rows that a new member has from the events that came before it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FirstRows {
+    AreOld,
+    AreNews,
+}
+
 #[derive(Default)]
 struct Buffers {
     values: Vec<Value>,
@@ -154,6 +161,7 @@ impl Members {
     pub fn admit<'a>(
         &mut self,
         arrivals: BTreeMap<u32, Vec<String>>,
+        first_rows: FirstRows,
         events: impl Iterator<Item = (&'a [u8], i64)>,
         environments: &mut Environments,
     ) {
@@ -168,8 +176,14 @@ impl Members {
             self.by_id.insert(id, member);
             ids.push(id);
         }
+        let are_news = first_rows == FirstRows::AreNews;
+        if are_news && !self.template.is_stateless() {
+            for id in &ids {
+                self.begin_without_past(*id, environments.present);
+            }
+        }
         let mut events = events.peekable();
-        if !self.template.is_stateless() && events.peek().is_some() {
+        if (are_news || !self.template.is_stateless()) && events.peek().is_some() {
             // Meanwhile only the newcomers can be found.
             let of_newcomers = self.indexes_of(ids.iter().copied(), environments.present);
             let of_others = std::mem::replace(&mut self.indexes, of_newcomers);
@@ -188,8 +202,17 @@ impl Members {
                 true,
                 environments.present,
             );
-            self.settle(id, environments.present);
+            if !are_news {
+                self.settle(id, environments.present);
+            }
         }
+    }
+
+    /// Gives a newcomer a state that has emitted nothing, so that all its rows are changes.
+    fn begin_without_past(&mut self, id: u32, environment: &mut Environment) {
+        let has_past = std::mem::replace(&mut self.has_past, false);
+        self.with_state(id, environment, |_, _| Ok(()));
+        self.has_past = has_past;
     }
 
     /// Counts a newcomer's rows as part of the instant before, so that they are not emitted as changes.

@@ -19,10 +19,10 @@ use crate::tables::Statics;
 use foldhash::HashMap;
 use gridtide_cells::expression::Environment;
 use gridtide_instants::{
-    Archive, Budget, Departures, Evaluator, Failure, Instant, Kept, MembershipUpdate, Pause, Schedule, Start,
+    Archive, Budget, Departures, Evaluator, Failure, Instant, Kept, MembershipUpdate, Openings, Pause, Schedule, Start,
 };
 use gridtide_model::{BarrierId, GraphResult, WindowSize};
-use members::{Environments, Members};
+use members::{Environments, FirstRows, Members};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -39,6 +39,9 @@ pub struct SqlGroupEvaluator {
     as_of: Option<u64>,
     /// The constants of the members that join at the next step.
     arrivals: BTreeMap<u32, Vec<String>>,
+    /// The same for those that give all their rows then.
+    openers: BTreeMap<u32, Vec<String>>,
+    openings: Openings,
     departures: Departures,
     /// Set from an instant's first step until its result.
     is_stepping: bool,
@@ -56,6 +59,8 @@ impl SqlGroupEvaluator {
             updates: Vec::new(),
             as_of: None,
             arrivals: BTreeMap::new(),
+            openers: BTreeMap::new(),
+            openings: Openings::default(),
             departures: Departures::default(),
             is_stepping: false,
             context: (),
@@ -85,7 +90,10 @@ impl SqlGroupEvaluator {
                 if let Some(barrier) = change.leaves_at {
                     self.departures.schedule(id, barrier);
                 }
-                if !self.members.has(id) {
+                if !self.members.has(id)
+                    && !self.openers.contains_key(&id)
+                    && let Some(change) = self.openings.hold_back(change)
+                {
                     self.arrivals.insert(id, change.constants);
                 }
             }
@@ -94,10 +102,15 @@ impl SqlGroupEvaluator {
 
     fn remove(&mut self, id: u32) {
         self.arrivals.remove(&id);
+        self.openers.remove(&id);
+        self.openings.cancel(id);
         self.members.remove(id, &mut self.scans.environment.environment);
     }
 
-    fn admit_arrivals(&mut self) {
+    fn admit(&mut self, arrivals: BTreeMap<u32, Vec<String>>, first_rows: FirstRows) {
+        if arrivals.is_empty() {
+            return;
+        }
         let groups = &self.scans.groups;
         let given = groups
             .slots()
@@ -107,8 +120,7 @@ impl SqlGroupEvaluator {
             present: &mut self.scans.environment.environment,
             by_zone: &mut self.by_zone,
         };
-        self.members
-            .admit(std::mem::take(&mut self.arrivals), given, &mut environments);
+        self.members.admit(arrivals, first_rows, given, &mut environments);
     }
 
     /// Gives the members a piece of the events that have entered and left, and tells whether none is left.
@@ -164,6 +176,9 @@ impl Evaluator for SqlGroupEvaluator {
             while let Some(id) = self.departures.pop_due(instant.barrier) {
                 self.remove(id);
             }
+            for change in self.openings.take_due(instant.barrier) {
+                self.openers.insert(change.member, change.constants);
+            }
         }
         self.scans.table_version.awaited_for(instant)
     }
@@ -179,9 +194,17 @@ impl Evaluator for SqlGroupEvaluator {
             self.by_zone.clear();
             self.members.follow_settings(&mut self.scans.environment.environment);
         }
-        if !self.arrivals.is_empty() {
-            self.admit_arrivals();
-        }
+        let arrivals = std::mem::take(&mut self.arrivals);
+        self.admit(arrivals, FirstRows::AreOld);
+        let openers = std::mem::take(&mut self.openers);
+        self.admit(
+            openers,
+            if is_wanted {
+                FirstRows::AreNews
+            } else {
+                FirstRows::AreOld
+            },
+        );
         Ok(self.scans.step_towards(schedule, instant)? && self.give_changes(is_wanted))
     }
 

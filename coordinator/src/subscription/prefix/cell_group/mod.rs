@@ -128,7 +128,7 @@ impl CellGroupFollower {
         self.results = page.results.into();
         self.shared = page.shared;
         if let (Some(gap), Some(members)) = (&page.gap, &page.members) {
-            let missing = queries_missing(gap, members, &self.options.prefix);
+            let missing = queries_missing(gap, members, &self.options);
             self.gaps = missing.map(|name| (name.clone(), gap.notice(name))).collect();
         }
         self.members = page.members;
@@ -157,7 +157,7 @@ impl CellGroupFollower {
             filling.give_failures(
                 &members.registry,
                 members.query_group,
-                &self.options.prefix,
+                &self.options,
                 &mut self.cursor.next_failure,
                 has_reached,
             )?;

@@ -94,16 +94,28 @@ fn last_position(members: &Members, membership: &Membership) -> Position {
     event_at(members, membership.until).map_or(Position::END, |event| event.position)
 }
 
-/// The queries with `prefix` that lack results in a gap, although the failure did not stop them. They had been paused,
+fn wanted_members<'a>(
+    members: &'a Members,
+    options: &'a Options,
+) -> impl Iterator<Item = (&'a Name, &'a RegisteredQuery)> {
+    let all = members.registry.members(members.query_group, &options.prefix);
+    all.filter(|(name, _)| options.wants(name, &members.registry))
+}
+
+/// The wanted queries that lack results in a gap, although the failure did not stop them. They had been paused,
 /// replaced or reset before it was found.
-pub(super) fn queries_missing<'a>(gap: &Gap, members: &'a Members, prefix: &'a str) -> impl Iterator<Item = &'a Name> {
+pub(super) fn queries_missing<'a>(
+    gap: &Gap,
+    members: &'a Members,
+    options: &'a Options,
+) -> impl Iterator<Item = &'a Name> {
     let is_hit = move |membership: &Membership| {
         let start = event_at(members, membership.from).map_or(Position::END, |event| event.position);
         let end = last_position(members, membership).min(gap.end.unwrap_or(Position::END));
         membership.query_group == members.query_group && membership.cut.is_none() && start.max(gap.after) < end
     };
-    let all = members.registry.members(members.query_group, prefix);
-    all.filter(move |(_, registered)| registered.memberships.iter().any(is_hit))
+    wanted_members(members, options)
+        .filter(move |(_, registered)| registered.memberships.iter().any(is_hit))
         .map(|(name, _)| name)
 }
 
@@ -114,15 +126,20 @@ struct Version {
     changed_at: BarrierId,
     /// The last barrier, up to that one, that the stream has placed.
     placed: BarrierId,
+    /// The version of the observers of prefixes, if those decide which queries are wanted.
+    observers: Option<u64>,
 }
 
 impl Version {
-    fn of(members: &Members) -> Version {
+    fn of(members: &Members, options: &Options) -> Version {
         let group = members.registry.query_group(members.query_group);
         let changed_at = group.map_or(BarrierId::START, |group| group.changed_at);
         Version {
             changed_at,
             placed: members.registry.stamped(members.stream).min(changed_at),
+            observers: options
+                .only_observed
+                .then_some(members.registry.connectors.prefixes_version),
         }
     }
 }
@@ -150,7 +167,7 @@ impl Watchers {
         options: &Options,
         next_revision: &Mark,
     ) {
-        let version = Some(Version::of(members));
+        let version = Some(Version::of(members, options));
         if let Some(table) = &shared.table {
             self.rankings = Rankings::new(&table.rows, grid);
         } else if version != self.version {
@@ -168,7 +185,7 @@ impl Watchers {
         let introduced = self.introduced();
         self.all.clear();
         let mut revisions = Vec::new();
-        for (name, registered) in members.registry.members(members.query_group, &options.prefix) {
+        for (name, registered) in wanted_members(members, options) {
             for (number, membership) in registered.memberships.iter().enumerate() {
                 if membership.query_group != members.query_group {
                     continue;

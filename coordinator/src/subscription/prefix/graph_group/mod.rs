@@ -5,6 +5,7 @@
 //! within any of them. `current` has the first and the last step, and `recipients` puts each result into the message.
 
 mod current;
+mod left_behind;
 mod recipients;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ use super::cursor::GroupCursor;
 use super::filling::Filling;
 use super::group::{GroupFollower, Options};
 use super::order::{Point, Progress};
-use crate::graph_results::part_of;
+use crate::graph_results::{Coverage, part_of};
 use crate::registry::{Membership, Name, Registry};
 use crate::subscription::follower::Stop;
 use crate::subscription::graph_rules::{can_do_without_current, is_shown};
@@ -22,6 +23,7 @@ use crate::{GraphPage, GraphRead};
 use current::Evaluation;
 use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, MemberResult, QueryId};
 use gridtide_proto::internal::Cut;
+use left_behind::LeftBehind;
 use recipients::{Member, Recipients};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -47,6 +49,9 @@ pub(super) struct GraphGroupFollower {
     results: VecDeque<Arc<GraphResult>>,
     /// No result after the page in hand, in the same epoch, is from before this barrier.
     passed: BarrierId,
+    /// What the job that the page in hand is from computes, if it is a stopgap's and may lack wanted queries.
+    coverage: Option<Coverage>,
+    left_behind: LeftBehind,
 }
 
 impl GraphGroupFollower {
@@ -66,6 +71,8 @@ impl GraphGroupFollower {
             registry: Registry::default(),
             results: VecDeque::new(),
             passed: BarrierId::START,
+            coverage: None,
+            left_behind: LeftBehind::default(),
         }
     }
 
@@ -83,6 +90,7 @@ impl GraphGroupFollower {
         self.read.passed = Some(self.passed);
         self.registry = page.members.expect("a query group's page says who its members are");
         self.results = page.shared.into();
+        self.coverage = page.coverage;
     }
 
     /// Gives all that the page in hand has. After a stop, the next call goes on from the same place.
@@ -103,7 +111,7 @@ impl GraphGroupFollower {
         filling.give_failures(
             &registry,
             self.id,
-            &self.options.prefix,
+            &self.options,
             &mut self.cursor.next_failure,
             has_reached,
         )?;
@@ -175,6 +183,9 @@ impl GraphGroupFollower {
             let Some(membership) = registered.memberships.iter().find(has_result) else {
                 continue;
             };
+            if !self.options.wants(name, registry) {
+                continue;
+            }
             let member = Member {
                 name,
                 registered,
@@ -223,6 +234,9 @@ impl GroupFollower for GraphGroupFollower {
     }
 
     fn fill(&mut self, message: &mut Message, progress: &Progress) -> Result<Need, Status> {
+        if let Some(coverage) = &self.coverage {
+            message.left_behind = self.left_behind.find(coverage, &self.registry).to_vec();
+        }
         match self.give_page(&mut Filling { message, progress }) {
             Ok(()) => Ok(Need::after_page(self.cursor.after, self.read.until)),
             Err(stop) => stop.into_need(),
@@ -239,6 +253,7 @@ impl GroupFollower for GraphGroupFollower {
 
     fn takes_long(&self) -> bool {
         self.evaluation.is_some()
+            || self.coverage.is_some()
             || self.estimated_parts() > QUICK_PARTS
             || self.results.iter().any(|result| self.reaches_all_bindings(result))
     }

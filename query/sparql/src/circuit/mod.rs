@@ -1,5 +1,9 @@
 //! Operators, wired together.
 
+mod roots;
+
+pub(crate) use roots::Overrun;
+
 use crate::Failure;
 use crate::dataflow::Context;
 use crate::dictionary::Marks;
@@ -33,6 +37,14 @@ struct Outputs {
 }
 
 impl Outputs {
+    #[inline]
+    fn with_capacity(nodes: usize) -> Outputs {
+        Outputs {
+            by_node: Vec::with_capacity(nodes),
+            waiting: 0,
+        }
+    }
+
     #[inline]
     fn push(&mut self, rows: Delta, readers: usize) {
         self.waiting += rows.len();
@@ -113,26 +125,37 @@ impl Circuit {
 
     /// The changes to each root. `rows_besides` are held elsewhere, and count towards the budget too.
     pub fn step(&mut self, context: &mut Context, rows_besides: usize) -> Result<SmallVec<[Delta; 1]>, Failure> {
-        let mut outputs = Outputs {
-            by_node: Vec::with_capacity(self.nodes.len()),
-            waiting: 0,
-        };
+        let mut outputs = Outputs::with_capacity(self.nodes.len());
         for number in 0..self.nodes.len() {
-            let (earlier, rest) = self.nodes.split_at_mut(number);
-            let node = &mut rest[0];
-            let held = rows_besides + self.rows + outputs.waiting;
-            context.meter.hold(held, context.dictionary.bytes())?;
-            let mut inputs: SmallVec<[Delta; 2]> = node.inputs.iter().map(|input| outputs.take(*input)).collect();
-            let rows_before = node.operator.rows();
-            let mut output = node.operator.apply(&mut inputs, context)?;
-            if let Some(kept) = node.inputs.first().and_then(|input| earlier[*input].operator.held()) {
-                node.operator.catch_up(kept, &mut output, context)?;
-            }
-            context.meter.steps(output.len(), output.len())?;
-            self.rows = self.rows + node.operator.rows() - rows_before;
-            outputs.push(output, node.readers);
+            let output = self.step_node(number, &mut outputs, context, rows_besides + self.rows)?;
+            outputs.push(output, self.nodes[number].readers);
         }
         Ok(self.roots.iter().map(|root| outputs.take(*root)).collect())
+    }
+
+    /// Gives a node its inputs, and returns its output. `rows_held` counts all rows but those in `outputs`.
+    #[inline]
+    fn step_node(
+        &mut self,
+        number: usize,
+        outputs: &mut Outputs,
+        context: &mut Context,
+        rows_held: usize,
+    ) -> Result<Delta, Failure> {
+        let (earlier, rest) = self.nodes.split_at_mut(number);
+        let node = &mut rest[0];
+        context
+            .meter
+            .hold(rows_held + outputs.waiting, context.dictionary.bytes())?;
+        let mut inputs: SmallVec<[Delta; 2]> = node.inputs.iter().map(|input| outputs.take(*input)).collect();
+        let rows_before = node.operator.rows();
+        let mut output = node.operator.apply(&mut inputs, context)?;
+        if let Some(kept) = node.inputs.first().and_then(|input| earlier[*input].operator.held()) {
+            node.operator.catch_up(kept, &mut output, context)?;
+        }
+        context.meter.steps(output.len(), output.len())?;
+        self.rows = self.rows + node.operator.rows() - rows_before;
+        Ok(output)
     }
 
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {

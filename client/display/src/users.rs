@@ -1,0 +1,75 @@
+//! A user as JSON: as people give one, in a file or a request, and as one is shown.
+
+use gridtide_language::{format_duration, parse_duration};
+use gridtide_model::Millis;
+use gridtide_proto::v1::{Grant, User};
+use gridtide_proto::{duration, duration_millis};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// A misspelt field is refused, since leaving out a grant grants everything.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UserForm {
+    pub name: Option<String>,
+    #[serde(alias = "maxQueries")]
+    pub max_queries: Option<u64>,
+    /// A duration such as `250ms`.
+    #[serde(alias = "maxTime")]
+    pub max_time: Option<String>,
+    pub streams: Option<Prefixes>,
+    pub graphs: Option<Prefixes>,
+    /// What [`user_json`] gives may be given back. This field is passed over.
+    pub queries: Option<u64>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "prefixes must be a list of texts, or one text with commas")]
+pub enum Prefixes {
+    Listed(Vec<String>),
+    WithCommas(String),
+}
+
+impl From<Prefixes> for Grant {
+    fn from(prefixes: Prefixes) -> Grant {
+        let prefixes = match prefixes {
+            Prefixes::Listed(prefixes) => prefixes,
+            Prefixes::WithCommas(text) if text.trim().is_empty() => Vec::new(),
+            Prefixes::WithCommas(text) => text.split(',').map(|prefix| prefix.trim().to_owned()).collect(),
+        };
+        Grant { prefixes }
+    }
+}
+
+impl UserForm {
+    pub fn into_user(self, name: String) -> Result<User, String> {
+        let max_time = self.max_time.as_deref().map(parse_duration).transpose();
+        let max_time = max_time.map_err(|problem| format!("max_time: {problem}"))?;
+        Ok(User {
+            name,
+            max_queries: self.max_queries,
+            max_time: max_time.map(|time| duration(time.0)),
+            streams: self.streams.map(Grant::from),
+            graphs: self.graphs.map(Grant::from),
+            queries: 0,
+        })
+    }
+}
+
+/// The prefixes that a user is granted: of streams, and of static graphs and tables.
+pub fn granted(user: &User) -> [Vec<String>; 2] {
+    let prefixes = |grant: Option<&Grant>| grant.map_or_else(|| vec!["*".to_owned()], |grant| grant.prefixes.clone());
+    [prefixes(user.streams.as_ref()), prefixes(user.graph_grant())]
+}
+
+pub fn max_time(user: &User) -> String {
+    format_duration(Millis(user.max_time.map_or(0, duration_millis)))
+}
+
+pub fn user_json(user: &User) -> Value {
+    let [streams, graphs] = granted(user);
+    json!({
+        "name": user.name, "queries": user.queries, "max_queries": user.max_queries, "max_time": max_time(user),
+        "streams": streams, "graphs": graphs,
+    })
+}
