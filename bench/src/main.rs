@@ -23,6 +23,7 @@ mod spread;
 mod sql;
 mod throughput;
 mod tree;
+mod users;
 mod weather;
 mod window;
 mod year;
@@ -68,6 +69,11 @@ enum Benchmark {
     Queue,
     /// Up to 1,000 callbacks on one query
     Observers,
+    /// Many users with an observer each, and the delay of one while another's query explodes
+    Users {
+        #[arg(long, default_value_t = 50_000)]
+        users: usize,
+    },
     /// Up to a million graph queries: registration, memory, delay and restart
     Many(many::Flags),
     /// What each shape of graph query costs, against the plainest
@@ -155,6 +161,7 @@ fn main() {
         Benchmark::Recovery { triples } => runtime().block_on(window::recover(&gridtide, triples)),
         Benchmark::Quads => quads::run(&gridtide, &day()),
         Benchmark::Queue => queue::run(&gridtide),
+        Benchmark::Users { users } => runtime().block_on(users::run(&gridtide, users)),
         Benchmark::Observers => observers::run(&gridtide),
         Benchmark::Failover => failover::run(&gridtide, &day()),
         Benchmark::Balance => balance::run(&gridtide, &day()),

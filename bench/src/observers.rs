@@ -7,7 +7,8 @@ use std::time::Instant;
 const PACED_RESULTS: usize = 50;
 const BURST_DELIVERIES: usize = 200_000;
 
-pub fn run(gridtide: &Gridtide) {
+/// A receiver has a connection from each callback.
+pub fn use_all_files() {
     rustix::process::setrlimit(rustix::process::Resource::Nofile, {
         let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
         rustix::process::Rlimit {
@@ -16,6 +17,10 @@ pub fn run(gridtide: &Gridtide) {
         }
     })
     .expect("a process may use all its files");
+}
+
+pub fn run(gridtide: &Gridtide) {
+    use_all_files();
     println!("\nobservers   dead   to the last, median ms   slowest ms   deliveries/s in a burst");
     for (observers, dead) in [(1, 0), (100, 0), (1000, 0), (1000, 100)] {
         let (cluster, receiver) = (Cluster::start(gridtide, &[]), Receiver::start());

@@ -1,4 +1,5 @@
-//! Every call and route, with no token, a wrong one, and one of each role.
+//! Every call and route, with no token, a wrong one, one of each role, and a user's. `users.rs` has what a user
+//! then gets of the names that are the user's own, and of others.
 
 use crate::security::Secured;
 use gridtide_client::{Client, Code};
@@ -11,46 +12,56 @@ use tonic::{Request, Response};
 /// From the least to the most. The first two have no role.
 const CALLERS: [&str; 5] = ["anyone", "wrong", "read", "publish", "admin"];
 
+/// The second column has `users` if users may make the call, and `named` if only with a name that is their own.
 const CALLS: &str = "
-    anyone   grpc.health.v1.Health  Check Watch
-    read     grpc.reflection.v1.ServerReflection  ServerReflectionInfo
-    read     grpc.reflection.v1alpha.ServerReflection  ServerReflectionInfo
-    read     gridtide.v1.Cluster  GetStatus
-    admin    gridtide.v1.Cluster  Init DrainNode RemoveNode
-    read     gridtide.v1.Connectors  GetConnector ListConnectors
-    admin    gridtide.v1.Connectors  AddConnector RemoveConnector
-    read     gridtide.v1.Graphs  ListGraphs QueryGraphs
-    admin    gridtide.v1.Graphs  PutGraph UpdateGraphs RemoveGraph
-    read     gridtide.v1.Queries  GetQuery ListQueries Explain Subscribe SubscribeMany SubscribeAll
-    admin    gridtide.v1.Queries  Register Replace Pause Resume Remove
-    read     gridtide.v1.Streams  GetStream ListStreams GetActivity
-    publish  gridtide.v1.Streams  Publish PublishMany GetProducer UpdateStream
-    admin    gridtide.v1.Streams  CreateStream ResetStream RemoveStream
-    read     gridtide.v1.Tables  ListTables GetTable
-    admin    gridtide.v1.Tables  PutTable RemoveTable
-    node     gridtide.cluster.v1.ConnectorStore  Store Find List Retire Exchange
-    node     gridtide.cluster.v1.Founding  Identify Found
-    node     gridtide.cluster.v1.Mailbox  Deliver";
+    anyone   users  grpc.health.v1.Health  Check Watch
+    read     users  grpc.reflection.v1.ServerReflection  ServerReflectionInfo
+    read     users  grpc.reflection.v1alpha.ServerReflection  ServerReflectionInfo
+    read     users  gridtide.v1.Cluster  GetStatus
+    admin    -      gridtide.v1.Cluster  Init DrainNode RemoveNode
+    read     users  gridtide.v1.Connectors  GetConnector ListConnectors
+    admin    users  gridtide.v1.Connectors  AddConnector RemoveConnector
+    read     users  gridtide.v1.Graphs  ListGraphs QueryGraphs
+    admin    -      gridtide.v1.Graphs  PutGraph UpdateGraphs RemoveGraph
+    read     users  gridtide.v1.Queries  ListQueries SubscribeMany SubscribeAll
+    read     named  gridtide.v1.Queries  GetQuery Explain Subscribe
+    admin    users  gridtide.v1.Queries  Register Replace Pause Resume Remove
+    read     users  gridtide.v1.Streams  GetStream ListStreams GetActivity
+    publish  -      gridtide.v1.Streams  Publish PublishMany GetProducer UpdateStream
+    admin    -      gridtide.v1.Streams  CreateStream ResetStream RemoveStream
+    read     users  gridtide.v1.Tables  ListTables GetTable
+    admin    -      gridtide.v1.Tables  PutTable RemoveTable
+    read     users  gridtide.v1.Users  ListUsers
+    read     named  gridtide.v1.Users  GetUser
+    admin    -      gridtide.v1.Users  AddUsers UpdateUser RemoveUsers
+    node     -      gridtide.cluster.v1.ConnectorStore  Store Find List Retire Exchange Observe
+    node     -      gridtide.cluster.v1.Founding  Identify Found
+    node     -      gridtide.cluster.v1.Mailbox  Deliver";
 
 /// `old` marks those that old clients may call with no token.
 const ROUTES: &str = "
-    anyone   new  GET     / /assets/{*name} /healthz /readyz
-    read     new  GET     /metrics /openapi.json /results /queries/{name}/result /queries/{name}/results
-    read     new  GET     /page/status /page/activity /page/graphs /page/queries /page/query /page/offers /page/tables
-    read     new  GET     /tables /tables/{name}
-    admin    new  PUT     /tables/{name}
-    admin    new  POST    /tables/{name}
-    admin    new  DELETE  /tables/{name}
-    read     new  POST    /page/check
-    read     new  GET     /streams/{iri}/bindings /streams/{iri}/bindings/{id} /streams/{iri}/mirrors /streams/{iri}/mirrors/{id}
-    read     old  GET     /streams /streams/{iri} /queries /queries/{name} /kb
-    read     old  GET     /queries/{name}/observers /queries/{name}/observers/{id}
-    publish  old  POST    /streams/{iri} /endpoint/{facet}/{name}
-    admin    old  PUT     /streams/{iri} /queries/{name} /endpoint/{facet}/{name}
-    admin    old  POST    /queries/{name} /kb /updatekb /subscribe/{facet}/{name}
-    admin    old  DELETE  /streams/{iri} /queries/{name} /queries/{name}/observers/{id} /endpoint/{facet}/{name}
-    admin    new  POST    /streams/{iri}/bindings /streams/{iri}/mirrors /queries/{name}/observers
-    admin    new  DELETE  /streams/{iri}/bindings/{id} /streams/{iri}/mirrors/{id}";
+    anyone   users  new  GET     / /assets/{*name} /healthz /readyz
+    read     -      new  GET     /metrics
+    read     users  new  GET     /openapi.json /results /tables /tables/{name} /users
+    read     named  new  GET     /queries/{name}/result /queries/{name}/results /page/query /users/{name}
+    read     users  new  GET     /page/status /page/activity /page/graphs /page/queries /page/offers /page/tables
+    admin    -      new  PUT     /tables/{name} /users/{name}
+    admin    -      new  POST    /tables/{name} /users/{name}
+    admin    -      new  DELETE  /tables/{name} /users/{name}
+    read     users  new  POST    /page/check
+    read     -      new  GET     /streams/{iri}/bindings /streams/{iri}/bindings/{id} /streams/{iri}/mirrors /streams/{iri}/mirrors/{id}
+    read     users  old  GET     /streams /streams/{iri} /queries /kb
+    read     named  old  GET     /queries/{name} /queries/{name}/observers /queries/{name}/observers/{id}
+    publish  -      old  POST    /streams/{iri} /endpoint/{facet}/{name}
+    admin    -      old  PUT     /streams/{iri} /endpoint/{facet}/{name}
+    admin    named  old  PUT     /queries/{name}
+    admin    -      old  POST    /kb /updatekb /subscribe/{facet}/{name}
+    admin    users  old  POST    /queries/{name}
+    admin    -      old  DELETE  /streams/{iri} /endpoint/{facet}/{name}
+    admin    named  old  DELETE  /queries/{name} /queries/{name}/observers/{id}
+    admin    -      new  POST    /streams/{iri}/bindings /streams/{iri}/mirrors
+    admin    users  new  POST    /queries/{name}/observers
+    admin    -      new  DELETE  /streams/{iri}/bindings/{id} /streams/{iri}/mirrors/{id}";
 
 /// A row for each word after the first `N` of a line.
 fn rows<const N: usize>(table: &str) -> Vec<([&str; N], &str)> {
@@ -108,7 +119,7 @@ fn declared_calls(folder: &Path) -> BTreeSet<String> {
 fn the_tables_have_every_call_and_route() {
     let listed = rows(CALLS)
         .into_iter()
-        .map(|([_, service], method)| format!("{service}/{method}"));
+        .map(|([_, _, service], method)| format!("{service}/{method}"));
     let declared = declared_calls(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../proto/gridtide"));
     assert_eq!(
         listed
@@ -119,7 +130,7 @@ fn the_tables_have_every_call_and_route() {
 
     let listed: BTreeSet<_> = rows(ROUTES)
         .into_iter()
-        .map(|([_, _, method], path)| format!("{method} {path}"))
+        .map(|([_, _, _, method], path)| format!("{method} {path}"))
         .collect();
     let served = gridtide_gateway::route_list()
         .into_iter()
@@ -132,8 +143,14 @@ fn the_tables_have_every_call_and_route() {
     );
 }
 
-/// Sends one empty message, which every call can read, and takes the first answer.
 async fn call(client: &Client, path: &str) -> Code {
+    attempt(client, path)
+        .await
+        .map_or_else(|error| error.code(), |()| Code::Ok)
+}
+
+/// Sends one empty message, which every call can read, and takes the first answer.
+async fn attempt(client: &Client, path: &str) -> Result<(), gridtide_client::Error> {
     let attempt = |channel| async move {
         let mut grpc = tonic::client::Grpc::new(channel);
         grpc.ready().await.unwrap();
@@ -148,10 +165,7 @@ async fn call(client: &Client, path: &str) -> Code {
             .await
             .map(Response::new)
     };
-    client
-        .call(attempt)
-        .await
-        .map_or_else(|error| error.code(), |_| Code::Ok)
+    client.call(attempt).await.map(drop)
 }
 
 #[tokio::test]
@@ -164,7 +178,7 @@ async fn each_call_needs_its_role_on_every_node() {
         .flat_map(|node| CALLERS.map(|caller| (node, caller)))
     {
         let client = secured.client(address, caller);
-        for ([needed, service], method) in rows(CALLS) {
+        for ([needed, _, service], method) in rows(CALLS) {
             let found = match call(&client, &format!("/{service}/{method}")).await {
                 Code::Unauthenticated => "unknown",
                 Code::PermissionDenied => "forbidden",
@@ -189,7 +203,7 @@ async fn each_call_needs_its_role_on_every_node() {
 #[test]
 fn each_route_needs_its_role() {
     let secured = Secured::start(&["--workers", "1", "--allow-old-clients", "127.0.0.2"]);
-    for ([needed, _, method], route) in rows(ROUTES) {
+    for ([needed, _, _, method], route) in rows(ROUTES) {
         let is_everywhere = ["/healthz", "/readyz", "/metrics"].contains(&route);
         for node in secured
             .cluster
@@ -211,6 +225,56 @@ fn each_route_needs_its_role() {
     }
 }
 
+/// What a user gets of a call or a route whose names are not the user's own. A refusal says which rule it is by.
+fn expected_of_user(column: &str) -> &'static str {
+    match column {
+        "users" => "let in",
+        "named" => "not the user's",
+        _ => "forbidden",
+    }
+}
+
+fn refusal_of_user(problem: &str) -> &'static str {
+    if problem.contains("user ann has only") || problem.contains("user ann may not") {
+        "not the user's"
+    } else {
+        "forbidden"
+    }
+}
+
+#[tokio::test]
+async fn a_user_makes_only_the_calls_and_requests_for_users_and_only_on_coordinators() {
+    let secured = Secured::start(&["--coordinators", "2", "--workers", "1"]);
+    secured.add_user("ann", &[]);
+    for node in &secured.cluster.nodes {
+        let client = secured.client(&node.address, "ann");
+        for ([needed, users, service], method) in rows(CALLS) {
+            let found = match attempt(&client, &format!("/{service}/{method}")).await {
+                Err(error) if error.code() == Code::Unauthenticated => "unknown",
+                Err(error) if error.code() == Code::PermissionDenied => refusal_of_user(&error.to_string()),
+                _ => "let in",
+            };
+            let knows_users = node.role == "coordinator" || needed == "anyone";
+            let expected = if knows_users {
+                expected_of_user(users)
+            } else {
+                "unknown"
+            };
+            assert_eq!(found, expected, "{service}/{method} on a {}", node.role);
+        }
+    }
+    for node in secured.cluster.of_role("coordinator") {
+        for ([_, users, _, method], route) in rows(ROUTES) {
+            let reply = secured.request(&node, "ann", (method, &route.replace(['{', '*', '}'], "")), &[]);
+            let found = match verdict(reply.status) {
+                "forbidden" => refusal_of_user(&reply.body),
+                other => other,
+            };
+            assert_eq!(found, expected_of_user(users), "{method} {route}: {reply:?}");
+        }
+    }
+}
+
 #[test]
 fn old_clients_are_let_in_by_address_on_their_own_routes_only() {
     let secured = Secured::start(&["--workers", "1", "--allow-old-clients", "127.0.0.1/32"]);
@@ -219,7 +283,7 @@ fn old_clients_are_let_in_by_address_on_their_own_routes_only() {
         Http(node.http.replace("https", "http")),
         format!("Bearer {}", secured.token("admin")),
     );
-    for ([needed, age, method], route) in rows(ROUTES) {
+    for ([needed, _, age, method], route) in rows(ROUTES) {
         let (path, open) = (route.replace(['{', '*', '}'], ""), expected("anyone", needed));
         let by_address = if age == "old" { "let in" } else { open };
         assert_eq!(

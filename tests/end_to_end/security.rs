@@ -45,6 +45,13 @@ impl Secured {
             .to_owned()
     }
 
+    /// Adds a user, whose token then goes by the user's name. Returns the user's command line.
+    pub fn add_user(&self, name: &str, flags: &[&str]) -> Gridtide {
+        let token = self.cli("admin").ok(&[&["user", "add", name], flags].concat());
+        fs::write(self.path(&format!("tokens/{name}.token")), token).unwrap();
+        self.cli(name)
+    }
+
     pub fn cli(&self, token: &str) -> Gridtide {
         let cli = gridtide()
             .with_server(self.cluster.cli.server())
@@ -63,11 +70,22 @@ impl Secured {
         Client::with_credentials([address], credentials).unwrap()
     }
 
-    pub fn request(&self, node: &Node, caller: &str, (method, path): (&str, &str), more: &[(&str, &str)]) -> Reply {
+    pub fn request(&self, node: &Node, caller: &str, target: (&str, &str), more: &[(&str, &str)]) -> Reply {
+        self.request_with_body(node, caller, target, more, "")
+    }
+
+    pub fn request_with_body(
+        &self,
+        node: &Node,
+        caller: &str,
+        (method, path): (&str, &str),
+        more: &[(&str, &str)],
+        body: &str,
+    ) -> Reply {
         let bearer = format!("Bearer {}", self.token(caller));
         let mut headers = more.to_vec();
         headers.extend((caller != "anyone").then_some(("Authorization", &*bearer)));
-        Https(node.http.clone(), self.path("ca.pem").into()).call(method, path, &headers, "")
+        Https(node.http.clone(), self.path("ca.pem").into()).call(method, path, &headers, body)
     }
 }
 

@@ -4,6 +4,7 @@ mod alone;
 pub mod drivers;
 pub mod registry;
 pub mod shapes;
+pub mod users;
 
 pub use alone::{alone, essence};
 

@@ -56,11 +56,11 @@ impl Clients {
         })
     }
 
-    /// The results that a query's history has for a subscriber that is live, or for one that is not.
-    pub fn wanted(&self, name: &str, is_live: bool, is_quiet: impl Fn(&Shown) -> bool) -> History<'_> {
+    /// The results that a query's history has for a subscriber that skips the quiet ones, or for one that does not.
+    pub fn wanted(&self, name: &str, skips_quiet: bool, is_quiet: impl Fn(&Shown) -> bool) -> History<'_> {
         self.history_of(name)
             .results()
-            .filter(|(_, result)| !is_live || !is_quiet(result))
+            .filter(|(_, result)| !skips_quiet || !is_quiet(result))
             .collect()
     }
 
@@ -84,7 +84,7 @@ impl Clients {
             } else {
                 oracle::check_same
             };
-            check(name, found, &self.wanted(name, prefix.is_live, &is_quiet));
+            check(name, found, &self.wanted(name, prefix.skips_quiet(), &is_quiet));
         }
     }
 }

@@ -3,13 +3,12 @@
 use crate::trouble::RECOVERY;
 use crate::world::World;
 use gridtide_coordinator::enrol;
-use gridtide_coordinator::registry::Registry;
 use gridtide_model::Millis;
 use gridtide_node::Tuning;
 use gridtide_plans::{Budget, Recogniser};
-use gridtide_proto::internal::Enrolment;
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::v1::{QueryDefinition, Role};
+use gridtide_proto::internal::{Enrolment, FirstPrefixObserver, NewUsers, UserEntry};
+use gridtide_proto::v1::{Connector, Observer, QueryDefinition, Role, User, connector};
 use gridtide_testkit::random::{Pcg64, RngExt, pick};
 use std::time::Duration;
 
@@ -69,10 +68,43 @@ pub fn complete(world: &mut World, command: &Kind) {
     }
 }
 
+/// The command that adds a user. The quota of time is too large to be reached, so that a seed always does the same.
+pub fn new_user(name: &str) -> Kind {
+    let user = User {
+        name: name.to_owned(),
+        max_queries: Some(100),
+        max_time: Some(gridtide_proto::duration(3_600_000)),
+        ..User::default()
+    };
+    let entry = UserEntry {
+        user: Some(user),
+        ..UserEntry::default()
+    };
+    Kind::AddUsers(NewUsers { users: vec![entry] })
+}
+
+/// The command that adds an observer of all queries. No gateway runs it; a subscriber plays its part.
+pub fn new_observer_of_all() -> Kind {
+    let observer = Observer {
+        query: "*".to_owned(),
+        ..Observer::default()
+    };
+    let connector = Connector {
+        kind: Some(connector::Kind::Observer(observer)),
+        ..Connector::default()
+    };
+    Kind::AddFirstPrefixObserver(FirstPrefixObserver {
+        connector: Some(connector),
+        now: None,
+    })
+}
+
 /// The command that registers a query. One in three is a backtest, from the start or from some time in the streams.
+/// Half of the others include the existing matches.
 pub fn registration(world: &mut World, query: QueryDefinition) -> Kind {
     let is_tied = false;
-    let enrolment = enrol(vec![query], is_tied, &Registry::default(), &mut Recogniser::default());
+    let registry = world.look(|overview| overview.registry.clone()).unwrap_or_default();
+    let enrolment = enrol(vec![query], is_tied, &registry, &mut Recogniser::default());
     let some_time = Millis::days(15_706) + Millis::seconds(world.rng.random_range(0..300));
     let since = pick(
         &mut world.rng,
@@ -80,6 +112,7 @@ pub fn registration(world: &mut World, query: QueryDefinition) -> Kind {
     );
     Kind::Enrol(Enrolment {
         since: since.map(|since| since.0),
+        include_existing: since.is_none() && world.rng.random(),
         ..enrolment.expect("random queries are valid")
     })
 }

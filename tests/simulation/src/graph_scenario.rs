@@ -4,7 +4,7 @@
 //! tables and streams are meddled with throughout and the check is against the logs.
 
 use crate::clients::Clients;
-use crate::founding::{complete, found_cluster, registration};
+use crate::founding::{complete, found_cluster, new_user, registration};
 use crate::oracle;
 use crate::producer::Producer;
 use crate::subscribers::{PrefixSubscriber, Subscriber};
@@ -29,8 +29,8 @@ const QUERIES: [(&str, &[&str]); 5] = [
     ("one", &["a"]),
     ("one-too", &["a"]),
     ("both", &STREAMS),
-    ("both-2", &STREAMS),
-    ("both-3", &STREAMS),
+    ("ann/both", &STREAMS),
+    ("ann/both-too", &STREAMS),
 ];
 const EVENTS: usize = 260;
 
@@ -97,6 +97,9 @@ impl Run {
         }
         let statics = new_statics(&mut world, language);
         complete(&mut world, &Kind::ChangeGraphs(statics.clone()));
+        if world.rng.random_bool(0.3) {
+            complete(&mut world, &new_user("ann"));
+        }
         let texts = Texts::new(&mut world.rng, language);
         let definitions = QUERIES
             .map(|(name, streams)| texts.definition(&mut world.rng, name, streams))
@@ -238,7 +241,7 @@ impl Run {
     fn check(&mut self) {
         let expected = self.expected();
         let is_quiet = |result: &&GraphResult| result.kind == ResultKind::Quiet;
-        let skips_quiet = self.clients.prefix.as_ref().is_some_and(|prefix| prefix.is_live);
+        let skips_quiet = self.clients.prefix.as_ref().is_some_and(PrefixSubscriber::skips_quiet);
         let last = |name: &str| expected[name].iter().rfind(|result| !skips_quiet || !is_quiet(result));
         while !self.clients.has_prefix_reached(|name| last(name).map(Shown::of_graph)) {
             self.step();

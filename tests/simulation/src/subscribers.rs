@@ -1,6 +1,7 @@
 //! Subscribers to one query and to a prefix. Each drives the coordinator's own subscription, as a gRPC call does, and
 //! reconnects as the Rust client does: after a failure, and now and then for no reason.
 
+use crate::founding::{complete, new_observer_of_all};
 use crate::transcript::Transcript;
 use crate::world::{Pending, World};
 use gridtide_coordinator::cell_results::Page;
@@ -9,6 +10,7 @@ use gridtide_coordinator::subscription::{
     QuerySubscription, Subscription,
 };
 use gridtide_coordinator::{GraphPage, ReaderId};
+use gridtide_proto::internal::{Cursors, ObserveRequest};
 use gridtide_proto::v1::{Start, SubscribeAllRequest, SubscribeAllResponse, SubscribeRequest};
 use gridtide_testkit::random::{RngExt, pick};
 use std::collections::BTreeMap;
@@ -105,12 +107,12 @@ impl<S: Subscription> Call<S> {
     }
 
     /// None once the pages in hand are used up. The requests for the next pages then go out in the next step.
-    fn next_message(&mut self, habits: &Habits) -> Result<Option<SubscribeAllResponse>, Status> {
-        let Some(message) = self.subscription.next_message(habits.message())? else {
+    fn next_message(&mut self, habits: &Habits) -> Result<Option<Message>, Status> {
+        let message = self.subscription.next_message(habits.message())?;
+        if message.is_none() {
             self.collect_requests();
-            return Ok(None);
-        };
-        Ok(Some(message.spell_out()?))
+        }
+        Ok(message)
     }
 }
 
@@ -280,8 +282,8 @@ impl Subscriber {
             habits.rest(world);
             true
         })?;
-        while let Some(mut message) = call.next_message(habits)? {
-            let response = message.responses.remove(0);
+        while let Some(message) = call.next_message(habits)? {
+            let response = message.spell_out()?.responses.remove(0);
             transcript.add(&request.after, &response);
             tracing::debug!(
                 "{} ms: reader {:x} of {} gets {}",
@@ -307,6 +309,10 @@ impl Subscriber {
 pub struct PrefixSubscriber {
     request: SubscribeAllRequest,
     pub is_live: bool,
+    /// Set if it reads as a gateway does for its observers of prefixes.
+    is_observer: bool,
+    /// Set if its last call went on without it, so that its next must wait for every query.
+    is_left_behind: bool,
     habits: Habits,
     /// By query.
     pub transcripts: BTreeMap<String, Transcript>,
@@ -323,6 +329,8 @@ impl Clone for PrefixSubscriber {
         PrefixSubscriber {
             request: self.request.clone(),
             is_live: self.is_live,
+            is_observer: self.is_observer,
+            is_left_behind: self.is_left_behind,
             habits: self.habits.clone(),
             transcripts: self.transcripts.clone(),
             was_refused: self.was_refused,
@@ -336,20 +344,30 @@ impl PrefixSubscriber {
     pub fn new(is_live: bool, world: &mut World) -> PrefixSubscriber {
         // A prefix's subscriber has no cursors at first, so a live one begins with the oldest results too.
         let start = if is_live { Start::Now } else { Start::Oldest };
+        let is_observer = !is_live && world.rng.random();
+        if is_observer {
+            complete(world, &new_observer_of_all());
+        }
         let request = SubscribeAllRequest {
             start: start.into(),
-            include_empty: !is_live,
+            include_empty: !is_live && !is_observer,
             ..Default::default()
         };
         PrefixSubscriber {
             request,
             is_live,
+            is_observer,
+            is_left_behind: false,
             habits: Habits::new(world),
             transcripts: BTreeMap::new(),
             was_refused: false,
             call: None,
             next_search: 0,
         }
+    }
+
+    pub fn skips_quiet(&self) -> bool {
+        !self.request.include_empty
     }
 
     pub fn step(&mut self, world: &mut World) {
@@ -382,8 +400,23 @@ impl PrefixSubscriber {
         };
         let call = self.call.get_or_insert_with(|| {
             let Habits { reader, plans, .. } = self.habits.clone();
-            let subscription = PrefixSubscription::new(&self.request, &groups, term, BTreeMap::new(), reader, plans);
-            Call::new(subscription)
+            if !self.is_observer || std::mem::take(&mut self.is_left_behind) {
+                return Call::new(PrefixSubscription::new(
+                    &self.request,
+                    &groups,
+                    term,
+                    BTreeMap::new(),
+                    reader,
+                    plans,
+                ));
+            }
+            let request = ObserveRequest {
+                after: Some(Cursors {
+                    by_group: self.request.after.clone(),
+                }),
+                backlog: None,
+            };
+            Call::new(PrefixSubscription::for_observers(request, &groups, term, reader, plans).expect("it has no end"))
         });
         let followed = call.subscription.follow(&groups, &registry);
         followed.expect("the subscriber's cursors are valid");
@@ -400,6 +433,11 @@ impl PrefixSubscriber {
         })?;
         let mut has_read = false;
         while let Some(message) = call.next_message(&self.habits)? {
+            if !message.left_behind.is_empty() {
+                self.is_left_behind = true;
+                return Ok(Connection::Dropped);
+            }
+            let message = message.spell_out()?;
             let has_responses = !message.responses.is_empty();
             self.record(message, world.now);
             has_read |= has_responses;

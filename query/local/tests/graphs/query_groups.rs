@@ -290,3 +290,73 @@ fn a_member_that_explodes_fails_alone() {
         );
     }
 }
+
+#[test]
+fn the_other_templates_go_on_unchanged_when_one_is_expelled() {
+    let mut expulsions = 0;
+    for seed in 0..seeds() / 4 {
+        let rng = &mut Pcg64::seed_from_u64(seed);
+        let mut queries = group(rng, &["a"]);
+        // The bomb has the windows of the others, and the scans of some.
+        let (head, rest) = queries[0].split_once(" AS ").unwrap();
+        let from = &rest[rest.find("FROM").unwrap()..rest.find("WHERE").unwrap()];
+        let numbers: String = (0..150).map(|number| format!("{number} ")).collect();
+        let bomb = format!(
+            "{head} AS SELECT * {from} {{ ?x :p ?y . ?z :q ?w VALUES ?i {{ {numbers} }} VALUES ?j {{ {numbers} }} }}"
+        );
+        let place = rng.random_range(0..=queries.len());
+        queries.insert(place, bomb);
+        let options = GraphOptions {
+            statics: statics(rng),
+            budget: Budget::new(3_000_000, Duration::from_secs(60)),
+            ..GraphOptions::default()
+        };
+        let batches = [("a", graphs::events(rng, 25).iter().map(graphs::packed).collect())];
+        let texts: Vec<&str> = queries.iter().map(String::as_str).collect();
+        let together = run(&texts, &batches, options.clone());
+        assert!(
+            together.failures.iter().all(|(number, _)| *number == place),
+            "seed {seed}"
+        );
+        expulsions += together.failures.len() as u64;
+        for (number, text) in texts.iter().enumerate().filter(|(number, _)| *number != place) {
+            let alone = run(&[text], &batches, options.clone());
+            assert_eq!(
+                together.results.get(&number),
+                alone.results.get(&0),
+                "seed {seed}: {text}"
+            );
+        }
+    }
+    assert!(expulsions > seeds() / 16, "{expulsions}");
+}
+
+#[test]
+fn a_member_that_spends_its_quota_fails_alone() {
+    let hub: String = (0..400).map(|spoke| format!(":hub :p :n{spoke} . ")).collect();
+    let query = |pattern: &str| {
+        format!("{PREFIXES} SELECT (COUNT(*) AS ?n) FROM STREAM <s> [RANGE 2s STEP 1s] {{ {pattern} }}")
+    };
+    let queries = [":a :p ?x", ":hub :p ?x, ?y, ?z", ":b :p ?x", ":a :p ?x, ?y, ?z"].map(query);
+    let stream = events(&[
+        (0, ":a :p 1 ."),
+        (1, &format!("{hub} :a :p 2 . :b :p 3 .")),
+        (2, ":b :p 4 ."),
+    ]);
+    let options = GraphOptions {
+        budget: Budget {
+            quota: Some(Duration::from_millis(50)),
+            ..Budget::new(usize::MAX, Duration::from_secs(3600))
+        },
+        ..GraphOptions::default()
+    };
+    let texts = queries.each_ref().map(String::as_str);
+    let together = run(&texts, &[("s", stream.clone())], options.clone());
+    let [(1, failure)] = &together.failures[..] else {
+        panic!("{:?}", together.failures);
+    };
+    assert!(failure.0.contains("quota of 50ms"), "{failure}");
+    assert_eq!(show(together.results.get(&3)), ["1: 1", "2: 8", "3: 1"]);
+    let alone = run(&texts[1..2], &[("s", stream)], options);
+    assert_eq!(alone.failures, [(0, failure.clone())]);
+}
