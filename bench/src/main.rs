@@ -10,6 +10,7 @@ mod fences;
 mod graphs;
 mod machine;
 mod many;
+mod nested;
 mod newcomer;
 mod observers;
 mod plot;
@@ -82,6 +83,11 @@ enum Benchmark {
     Circles,
     /// The others' delay while a new template fills a 30-day window
     Newcomer {
+        #[arg(long, default_value_t = 3_000_000)]
+        triples: u64,
+    },
+    /// A worker's memory for eight windows of different lengths, against the longest alone
+    Nested {
         #[arg(long, default_value_t = 3_000_000)]
         triples: u64,
     },
@@ -158,6 +164,7 @@ fn main() {
         Benchmark::Shapes => runtime().block_on(shapes::run(&gridtide)),
         Benchmark::Circles => runtime().block_on(circles::run(&gridtide)),
         Benchmark::Newcomer { triples } => runtime().block_on(newcomer::run(&gridtide, triples)),
+        Benchmark::Nested { triples } => runtime().block_on(nested::run(&gridtide, triples)),
         Benchmark::Recovery { triples } => runtime().block_on(window::recover(&gridtide, triples)),
         Benchmark::Quads => quads::run(&gridtide, &day()),
         Benchmark::Queue => queue::run(&gridtide),

@@ -1,6 +1,7 @@
 //! Queries that share nothing, on more and more workers.
 
 use crate::machine::{cpu_seconds, largest, readings, resident_mb};
+use crate::nested::NEVER_NESTED;
 use gridtide_crowd::registry::{self, Feeder};
 use gridtide_crowd::{catch_up, client, register};
 use gridtide_proto::v1::QueryDefinition;
@@ -34,7 +35,7 @@ pub fn run(gridtide: &Gridtide) {
         "\n{QUERIES} queries; the busiest worker\nworkers  CPU, s  fall  memory, MB  fall  coordinator's CPU, s  ingest's  elapsed, s"
     );
     for workers in [1, 2, 4] {
-        let cluster = Cluster::start(gridtide, &["--workers", &workers.to_string()]);
+        let cluster = Cluster::start(gridtide, &["--workers", &workers.to_string(), NEVER_NESTED]);
         let (client, began) = (client(&cluster), Instant::now());
         runtime.block_on(async {
             register(&client, (0..QUERIES).map(query)).await;

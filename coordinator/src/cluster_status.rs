@@ -63,6 +63,8 @@ impl StreamStatus {
 pub(crate) struct ClusterStatus {
     pub failure_timeout: Duration,
     pub split_above: usize,
+    /// See [`Tuning::nest_above`].
+    pub nest_above: u64,
     pub nodes: BTreeMap<NodeId, Heard>,
     pub streams: BTreeMap<StreamId, StreamStatus>,
     pub balancer: Balancer,
@@ -77,6 +79,7 @@ impl ClusterStatus {
         ClusterStatus {
             failure_timeout: tuning.failure_timeout,
             split_above: tuning.split_above,
+            nest_above: tuning.nest_above,
             nodes: BTreeMap::new(),
             streams: BTreeMap::new(),
             balancer: Balancer::new(),

@@ -36,15 +36,17 @@ impl Overview<'_> {
         let plan = Plan::parse(&text).map_err(unreadable)?;
         let shares = self.sharing(membership, Some(&plan))?;
 
-        let workers = self
-            .supervisor
-            .graphs
-            .live_status(entry)
-            .map(|live_status| live_status.workers)
-            .unwrap_or_default();
+        let live_status = self.supervisor.graphs.live_status(entry);
+        let (workers, nested_with) = live_status.map_or((Vec::new(), 0), |status| (status.workers, status.nested_with));
         let names: Vec<String> = workers.iter().map(|worker| worker.name(Role::Worker)).collect();
         let runs_on = if names.is_empty() {
             "no worker now".to_owned()
+        } else if nested_with > 0 {
+            format!(
+                "{}, which holds the triples once for {} nested windows",
+                names.join(", "),
+                nested_with + 1
+            )
         } else {
             names.join(", ")
         };

@@ -25,6 +25,7 @@ mod map;
 mod membership;
 mod message_sizes;
 mod monitoring;
+mod nested;
 mod observers;
 mod page;
 mod partitions;

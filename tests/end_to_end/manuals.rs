@@ -1,6 +1,7 @@
 //! The commands in the manuals work as they stand.
 
 use crate::rest::start;
+use crate::security::Secured;
 use crate::support::gridtide;
 use gridtide_peers::Rabbit;
 use gridtide_testkit::{Cluster, Process, wait_for};
@@ -15,6 +16,10 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 
 /// Runs a page's `sh` blocks in an empty folder, against `cluster`. Returns their output.
 fn follow(page: &str, cluster: &Cluster) -> String {
+    follow_with(page, cluster, &[])
+}
+
+fn follow_with(page: &str, cluster: &Cluster, variables: &[(&str, String)]) -> String {
     let script = blocks(page, "sh")
         .concat()
         .replace("127.0.0.1:7420", cluster.cli.server());
@@ -25,7 +30,8 @@ fn follow(page: &str, cluster: &Cluster) -> String {
         .current_dir(&folder)
         .env("GRIDTIDE", env!("CARGO_BIN_EXE_gridtide"))
         .env("GRIDTIDE_SERVER", cluster.cli.server())
-        .env("no_proxy", "127.0.0.1");
+        .env("no_proxy", "127.0.0.1")
+        .envs(variables.iter().cloned());
     Process::spawn(shell).succeed()
 }
 
@@ -77,6 +83,17 @@ fn scaling() {
         output.contains("urn:ann") && !output.contains(r#""user/1""#),
         "{output}"
     );
+}
+
+#[test]
+fn users() {
+    let secured = Secured::start(&[]);
+    let as_admin = [
+        ("GRIDTIDE_CA", secured.path("ca.pem")),
+        ("GRIDTIDE_TOKEN_FILE", secured.path("tokens/admin.token")),
+    ];
+    let output = follow_with(include_str!("../../docs/users.md"), &secured.cluster, &as_admin);
+    assert!(output.contains("ann/hires") && output.contains("100"), "{output}");
 }
 
 #[test]

@@ -5,8 +5,8 @@ use crate::observers::{wait_for_connector, without_repeats};
 use crate::rest::start;
 use crate::support::{Trips, cursor_of, gridtide};
 use gridtide_crowd::{client, users};
-use gridtide_peers::{Http, Receiver};
-use gridtide_testkit::{Cluster, wait_for};
+use gridtide_peers::{Http, Rabbit, Receiver};
+use gridtide_testkit::{Cluster, Signal, signal, wait_for};
 use std::ops::Range;
 
 const QUERY: &str = "SELECT ?o FROM STREAM <s> [ELEMENTS 1] { <a> <p> ?o }";
@@ -212,6 +212,69 @@ fn one_that_retention_overtakes_says_so_and_goes_on() {
     wait_for("the last result", || {
         receiver.taken("/a").pop().filter(|post| post.body.contains("last"))
     });
+}
+
+#[test]
+fn a_new_template_that_cannot_fill_its_window_holds_up_only_the_observer_of_its_prefix() {
+    let (files, receiver) = (Trips::new(String::new()), Receiver::start());
+    let cluster = Cluster::start(&gridtide(), &["--workers", "2", "--failure-timeout", "60s"]);
+    for name in ["old", "new"] {
+        cluster.cli.ok(&[
+            "query",
+            "add",
+            &format!("{name}/q"),
+            &QUERY.replace("?o", &format!("?{name}")),
+        ]);
+        observe(
+            &cluster,
+            &format!("{name}/*"),
+            &receiver.url(&format!("/{name}")),
+            "now",
+        );
+    }
+    feed(&cluster, &files, 0..5, 0);
+    assert_gets_each_once(&cluster, &receiver, "/new", "new/q");
+
+    // The new template's job goes to the idle worker.
+    let plan = cluster.cli.ok(&["query", "explain", "old/q"]);
+    let idle = cluster
+        .of_role("worker")
+        .into_iter()
+        .find(|worker| !plan.contains(&worker.id))
+        .unwrap();
+    signal(idle.pid, Signal::STOP);
+    let other_template = QUERY.replace("<a> <p> ?o", "?s <p> ?o");
+    cluster.cli.ok(&["query", "add", "new/other", &other_template]);
+    feed(&cluster, &files, 5..10, 0);
+    wait_for("the old query's results", || {
+        (receiver.taken("/old").len() == 10).then_some(())
+    });
+    let held_up = receiver.taken("/new").len();
+    signal(idle.pid, Signal::CONT);
+    assert_eq!(held_up, 5);
+
+    for (path, query) in [("/old", "old/q"), ("/new", "new/q"), ("/new", "new/other")] {
+        assert_gets_each_once(&cluster, &receiver, path, query);
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn at_an_exchange_each_result_has_the_name_of_its_query_as_routing_key() {
+    let (files, rabbit) = (Trips::new(String::new()), Rabbit::start());
+    let ((cluster, _), amqp) = (start(&["--broker", &rabbit.url()]), rabbit.connect());
+    amqp.declare("second");
+    amqp.bind("second", "amq.direct", "a/2");
+    cluster.cli.ok(&["query", "observe", "a/*"]);
+    cluster.cli.ok(&["query", "observe", "a/*", "--queue", "all"]);
+    for name in ["a/1", "a/2", "b/2"] {
+        cluster.cli.ok(&["query", "add", name, QUERY]);
+    }
+    feed(&cluster, &files, 0..3, 0);
+    for _ in 0..3 {
+        assert_eq!(amqp.take("second").routing_key.as_str(), "a/2");
+    }
+    wait_for("both queries' results", || (amqp.depth("all") == Some(6)).then_some(()));
 }
 
 fn each_user_gets_the_own_results(count: usize) {

@@ -33,7 +33,7 @@ impl Secured {
         }
     }
 
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         text(&self.authority.path().join(name))
     }
 

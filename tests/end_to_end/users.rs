@@ -277,7 +277,7 @@ fn a_users_heavy_query_fails_alone_and_holds_up_no_producer() {
     );
     let cli = &cluster.cli;
     let counting =
-        |pattern: &str| format!("SELECT (COUNT(*) AS ?n) FROM STREAM <s> [RANGE 5s STEP 1s] {{ {pattern} }}");
+        |pattern: &str| format!("SELECT (COUNT(DISTINCT *) AS ?n) FROM STREAM <s> [RANGE 5s STEP 1s] {{ {pattern} }}");
     for user in ["ann", "bob"] {
         cli.ok(&["user", "add", user, "--max-time", "100ms"]);
     }

@@ -35,6 +35,9 @@ pub struct TuningFlags {
     /// Split a group of graph queries over workers, with about this many sets of constants on each
     #[arg(long, env = "GRIDTIDE_SPLIT_ABOVE", value_name = "N", default_value = "100000")]
     split_above: NonZeroUsize,
+    /// Hold windows that differ only in length together, once the longest has this many triples
+    #[arg(long, env = "GRIDTIDE_NEST_ABOVE", value_name = "N", default_value_t = Tuning::default().nest_above)]
+    nest_above: u64,
     /// Workers keep snapshots of a query whose windows hold this many triples or trips
     #[arg(long, env = "GRIDTIDE_SNAPSHOT_ABOVE", value_name = "N", default_value_t = Tuning::default().snapshot_above)]
     snapshot_above: u64,
@@ -48,6 +51,7 @@ impl TuningFlags {
             format!("--segment-size={}", self.segment_size),
             format!("--max-lag={}", self.max_lag),
             format!("--split-above={}", self.split_above),
+            format!("--nest-above={}", self.nest_above),
             format!("--snapshot-above={}", self.snapshot_above),
         ]
     }
@@ -111,6 +115,7 @@ impl NodeFlags {
             segment_size,
             max_lag,
             split_above,
+            nest_above,
             snapshot_above,
         } = self.tuning;
         let is_coordinator = role == Role::Coordinator;
@@ -132,6 +137,7 @@ impl NodeFlags {
                 segment_bytes: segment_size,
                 max_lag,
                 split_above: split_above.get(),
+                nest_above,
                 snapshot_above,
                 protocol: self.claim_protocol,
             },

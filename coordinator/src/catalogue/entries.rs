@@ -39,6 +39,9 @@ impl Edit<'_> {
             if begins_version {
                 graph.barrier = self.index.0;
                 graph.failure = String::new();
+                if opening == Opening::Filled {
+                    graph.resumed_epoch = graph.epoch;
+                }
             }
         }
         if begins_version {
@@ -57,6 +60,7 @@ impl Edit<'_> {
     fn carry_history_over(&self, known: &GraphEntry, new: &mut GraphEntry) {
         new.epoch = known.epoch;
         new.barrier = known.barrier;
+        new.resumed_epoch = known.resumed_epoch;
         new.cuts = known.cuts.clone();
         new.earlier_statics = known.earlier_statics.clone();
         for iri in &known.statics {

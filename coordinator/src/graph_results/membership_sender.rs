@@ -3,8 +3,8 @@
 //! The registry keeps a journal of each group's changed bindings. A sender goes through it a page at a time, and sends the
 //! next page only once the worker has the last.
 
-use super::execution_mode::{Reached, text_of_binding};
-use crate::registry::{Binding, JournalPlace, Registry};
+use super::execution_mode::{Reached, nested_member, text_of_binding};
+use crate::registry::{JournalPlace, Registry};
 use gridtide_model::{BarrierId, BindingId, QueryId, TemplateId};
 use gridtide_node::Now;
 use gridtide_plans::{Likeness, Recogniser};
@@ -18,13 +18,28 @@ const PAGE_BYTES: usize = 1 << 20;
 const OUTDATED_BINDING_BYTES: usize = 1024;
 const RESEND_AFTER: Duration = Duration::from_secs(1);
 
-/// The members of the query group that a job computes.
+/// One of the query groups that a job computes.
+pub(super) struct GroupMembers<'a> {
+    pub group_id: QueryId,
+    pub place_in_nest: Option<usize>,
+    /// The ids of the group's templates, in the order of the job's examples.
+    pub templates: &'a [TemplateId],
+    /// How many of those examples come before the group's.
+    pub first_template: usize,
+    pub reached: Reached,
+}
+
+impl GroupMembers<'_> {
+    /// The number by which workers know a binding. If it has none, the group no longer takes the nest's results.
+    fn member(&self, id: BindingId) -> Option<u32> {
+        self.place_in_nest.map_or(Some(id.0), |place| nested_member(place, id))
+    }
+}
+
+/// The members of the query group or the nest that a job computes.
 pub(super) struct Members<'a> {
     pub job: JobId,
-    pub group_id: QueryId,
-    /// The ids of the job's templates, in the order of its examples.
-    pub templates: &'a [TemplateId],
-    pub reached: Reached,
+    pub groups: Vec<GroupMembers<'a>>,
     pub registry: &'a Registry,
     /// The catalogue's index that the registry is as of.
     pub index: BarrierId,
@@ -62,8 +77,8 @@ struct SentPage {
 
 #[derive(Default)]
 pub(super) struct MembershipSender {
-    /// The last entry of the journal that has been sent.
-    place: JournalPlace,
+    /// The last entry of each group's journal that has been sent.
+    places: BTreeMap<QueryId, JournalPlace>,
     /// With the last page, the worker has every change up to this index of the catalogue.
     as_of: Option<BarrierId>,
     pages_sent: u64,
@@ -71,7 +86,7 @@ pub(super) struct MembershipSender {
     unacknowledged: Option<SentPage>,
     /// The barrier that the worker cannot pass until it knows the members as of then.
     needed: BarrierId,
-    outdated: BTreeMap<TemplateId, Outdated>,
+    outdated: BTreeMap<(QueryId, TemplateId), Outdated>,
 }
 
 impl MembershipSender {
@@ -92,7 +107,7 @@ impl MembershipSender {
             sent.at = now.steady;
             return Some(sent.page.clone());
         }
-        let has_changes = members.registry.changes(members.group_id, self.place).next().is_some();
+        let has_changes = self.has_changes(members);
         let is_up_to_date = self.as_of.is_some_and(|as_of| as_of >= self.needed);
         if !has_changes && is_up_to_date {
             return None;
@@ -107,74 +122,83 @@ impl MembershipSender {
         Some(page)
     }
 
-    /// A binding as the worker is to have it. None if the job does not run its template.
-    fn change_for(&mut self, id: BindingId, binding: &Binding, members: &Members) -> Option<MemberChange> {
-        let number = members
+    fn place(&self, group: &GroupMembers) -> JournalPlace {
+        self.places.get(&group.group_id).copied().unwrap_or_default()
+    }
+
+    fn has_changes(&self, members: &Members) -> bool {
+        let first_change = |group: &GroupMembers| members.registry.changes(group.group_id, self.place(group)).next();
+        members.groups.iter().any(|group| first_change(group).is_some())
+    }
+
+    /// A binding as the worker is to have it, but for its number, and what that counts as on a page. None if the job is
+    /// not to compute it.
+    fn change_for(
+        &mut self,
+        id: BindingId,
+        group: &GroupMembers,
+        registry: &Registry,
+    ) -> Option<(MemberChange, usize)> {
+        let binding = registry
+            .binding(group.group_id, id)
+            .filter(|binding| group.reached.needs(binding))?;
+        let number = group
             .templates
             .iter()
             .position(|template| *template == binding.template)?;
-        let template = members
-            .registry
-            .query_group(members.group_id)?
-            .template(binding.template);
+        let template = registry.query_group(group.group_id)?.template(binding.template);
+        let mut bytes = binding.constants.len();
         let constants = if Likeness::is_outdated(&template.key) {
+            bytes += OUTDATED_BINDING_BYTES;
             let outdated = self
                 .outdated
-                .entry(template.id)
+                .entry((group.group_id, template.id))
                 .or_insert_with(|| Outdated::new(&template.example));
-            let text = text_of_binding(members.group_id, id, members.registry)?;
+            let text = text_of_binding(group.group_id, id, registry)?;
             // An empty constant fits no template, so the worker fails that member alone.
             outdated.constants_of(&text).unwrap_or_else(|| vec![String::new()])
         } else {
             binding.texts()
         };
-        Some(MemberChange {
-            member: id.0,
-            template: Some(number as u32),
+        let change = MemberChange {
+            template: Some((group.first_template + number) as u32),
             constants,
             leaves_at: (binding.open == 0).then_some(binding.changed_at.0),
             opens_at: binding.opening().map(|barrier| barrier.0),
-        })
+            ..MemberChange::default()
+        };
+        Some((change, bytes))
     }
 
     fn new_page(&mut self, members: &Members, share: u32) -> MembershipUpdate {
-        let mut changes = members.registry.changes(members.group_id, self.place).peekable();
         let mut entries = Vec::new();
+        let mut bindings = 0;
         let mut bytes = 0;
-        for _ in 0..PAGE_BINDINGS {
-            if bytes >= PAGE_BYTES {
-                break;
+        for group in &members.groups {
+            let mut last_place = self.place(group);
+            for place in members.registry.changes(group.group_id, last_place) {
+                if bindings >= PAGE_BINDINGS || bytes >= PAGE_BYTES {
+                    break;
+                }
+                bindings += 1;
+                last_place = place;
+                let id = place.binding;
+                if id.0 % members.shares == share
+                    && let Some(member) = group.member(id)
+                {
+                    // A change with no template says that the member is gone.
+                    let (change, size) = self.change_for(id, group, members.registry).unwrap_or_default();
+                    entries.push(MemberChange { member, ..change });
+                    bytes += size;
+                }
             }
-            let Some(place) = changes.next() else { break };
-            self.place = place;
-            let id = place.binding;
-            let binding = members
-                .registry
-                .binding(members.group_id, id)
-                .filter(|binding| members.reached.needs(binding));
-            if id.0 % members.shares != share {
-                continue;
-            }
-            let gone = MemberChange {
-                member: id.0,
-                ..MemberChange::default()
-            };
-            entries.push(
-                binding
-                    .and_then(|binding| self.change_for(id, binding, members))
-                    .unwrap_or(gone),
-            );
-            if let Some(binding) = binding {
-                let is_outdated = self.outdated.contains_key(&binding.template);
-                bytes += binding.constants.len() + if is_outdated { OUTDATED_BINDING_BYTES } else { 0 };
-            }
+            self.places.insert(group.group_id, last_place);
         }
-        let is_last = changes.peek().is_none();
         MembershipUpdate {
             job: Some(members.job),
             number: self.pages_sent,
             entries,
-            as_of: is_last.then_some(members.index.0),
+            as_of: (!self.has_changes(members)).then_some(members.index.0),
         }
     }
 }

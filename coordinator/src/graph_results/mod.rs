@@ -10,6 +10,7 @@ mod execution_mode;
 mod job;
 mod log;
 mod membership_sender;
+mod nests;
 mod page;
 mod read;
 mod reader_view;
@@ -39,7 +40,7 @@ const STARTS_PER_ROUND: usize = 128;
 const MAX_PARTITIONED_PER_WORKER: usize = 16;
 
 /// Names a query version of a graph query.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct VersionKey {
     /// The id of the catalogue's entry.
     query: QueryId,
@@ -56,6 +57,8 @@ pub(crate) struct LiveStatus {
     /// The index of the stream that the job needs more of.
     pub waits_for: Option<usize>,
     pub workers: Vec<NodeId>,
+    /// How many other query groups are in its nest.
+    pub nested_with: usize,
 }
 
 pub(crate) struct GraphResults {
@@ -88,6 +91,7 @@ impl GraphResults {
             loads: self.loads(workers),
             starts_left: STARTS_PER_ROUND,
         };
+        self.tend_nests(&mut capacity, context);
         self.computations.retain(context, |computation, context| {
             computation.supervise(supervision, &mut capacity, context)
         });
@@ -169,21 +173,23 @@ impl GraphResults {
             return;
         }
         let mut movable = Vec::new();
-        for computation in self.computations.live() {
+        let live = self.computations.live().map(|live| (Purpose::Live(live.key()), live));
+        let nests = self.computations.nests().map(|nest| (Purpose::Nest(nest.key()), nest));
+        for (purpose, computation) in live.chain(nests) {
             let placed_on: Vec<NodeId> = computation.placed_on().collect();
             let is_measured = computation.cost.bytes > 0.0 && computation.jobs().is_settled();
             if let [worker] = placed_on[..]
                 && is_measured
             {
                 movable.push(Movable {
-                    job: computation.key(),
+                    job: purpose,
                     worker,
                     cost: computation.cost,
                 });
             }
         }
-        for (key, worker) in loads.moves(movable) {
-            if let Some(computation) = self.computations.get_mut(Purpose::Live(key)) {
+        for (purpose, worker) in loads.moves(movable) {
+            if let Some(computation) = self.computations.get_mut(purpose) {
                 computation.move_to(worker);
             }
         }
@@ -193,9 +199,14 @@ impl GraphResults {
     pub fn report(&mut self, worker: NodeId, report: GraphReport, context: &mut Context) {
         let max_bytes = self.computations.share_of(LIVE_BYTES);
         let Some(job) = report.job else { return };
-        if let Some(key) = self.computations.of_job(job).map(|computation| computation.key())
-            && self.tend_stopgap(key, context)
-        {
+        let Some(computation) = self.computations.of_job(job) else {
+            return;
+        };
+        let key = computation.key();
+        if computation.is_nest() {
+            return self.report_of_nest((key, job), worker, report, max_bytes, context);
+        }
+        if self.tend_stopgap(key, context) {
             self.computations.index_jobs();
         }
         if let Some(computation) = self.computations.of_job(job) {

@@ -23,13 +23,19 @@ impl Script {
     /// `own_text` is that of the query version. An error says why the texts cannot be planned.
     pub fn new(mode: ExecutionMode, group_id: QueryId, own_text: &str, registry: &Registry) -> Result<Script, String> {
         let texts = mode.texts(group_id, own_text, registry);
-        let is_shared = matches!(mode, ExecutionMode::Shared(_));
+        let is_shared = mode.is_shared();
         let mut plans = Vec::new();
         let opens_at = match mode {
             ExecutionMode::Alone(id) => registry.binding(group_id, id).and_then(Binding::opening),
-            ExecutionMode::Own | ExecutionMode::Shared(_) => None,
+            _ => None,
         };
         let mut hash = opens_at.map_or(u64::from(is_shared), |barrier| barrier.0);
+        if let ExecutionMode::Nested(groups) = &mode {
+            // A member's number means something else in another group.
+            for group in groups {
+                hash = xxh3_64_with_seed(&group.key.query.0.to_le_bytes(), hash);
+            }
+        }
         for text in &texts {
             plans.push(Plan::parse(text).map_err(|error| error.to_string())?);
             hash = xxh3_64_with_seed(text.as_bytes(), hash);

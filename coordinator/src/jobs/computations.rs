@@ -24,6 +24,8 @@ pub(crate) enum Purpose<K> {
     Replay { reader: ReaderId },
     /// The readers that need not wait while the live computation fills its windows for other queries.
     Stopgap(K),
+    /// The live computations of several query groups, of which this one has the longest window.
+    Nest(K),
 }
 
 /// Keeps the results of one query version coming.
@@ -88,6 +90,19 @@ impl<K: Copy + Ord, C: Computation> Computations<K, C> {
         self.entries
             .range_mut(..Self::FIRST_REPLAY)
             .map(|(_, entry)| &mut entry.computation)
+    }
+
+    /// They sort last.
+    pub fn nests(&self) -> impl Iterator<Item = &C> {
+        let last_first = self.entries.iter().rev();
+        let nests = last_first.take_while(|(purpose, _)| matches!(purpose, Purpose::Nest(_)));
+        nests.map(|(_, entry)| &entry.computation)
+    }
+
+    pub fn nests_mut(&mut self) -> impl Iterator<Item = &mut C> {
+        let last_first = self.entries.iter_mut().rev();
+        let nests = last_first.take_while(|(purpose, _)| matches!(purpose, Purpose::Nest(_)));
+        nests.map(|(_, entry)| &mut entry.computation)
     }
 
     pub fn live_within(&self, keys: RangeInclusive<K>) -> impl Iterator<Item = &C> {
@@ -164,7 +179,7 @@ impl<K: Copy + Ord, C: Computation> Computations<K, C> {
     pub fn retain(&mut self, context: &mut Context, mut still_exists: impl FnMut(&mut C, &mut Context) -> bool) {
         self.entries.retain(|purpose, entry| {
             let kept_for = match purpose {
-                Purpose::Live(_) | Purpose::Stopgap(_) => FINISHED_KEPT_FOR,
+                Purpose::Live(_) | Purpose::Stopgap(_) | Purpose::Nest(_) => FINISHED_KEPT_FOR,
                 Purpose::Replay { .. } => REPLAY_ABANDONED_AFTER,
             };
             let is_needed = context.now.since(entry.last_needed) < kept_for;

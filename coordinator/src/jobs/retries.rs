@@ -55,6 +55,10 @@ impl Retries {
         self.fruitless_jobs < SNAPSHOT_ATTEMPTS
     }
 
+    pub fn keeps_failing(&self) -> bool {
+        self.fruitless_jobs > SNAPSHOT_ATTEMPTS
+    }
+
     /// The delay about doubles with each failure, up to 775 ms.
     pub fn may_retry(&self, now: Now) -> bool {
         let delay = FIRST_DELAY * ((1 << self.failures.min(5)) - 1);

@@ -16,6 +16,9 @@ use std::time::Duration;
 /// That time is as long as the filling took, and at least this long.
 const LEAST_OVERLAP: Duration = Duration::from_millis(250);
 
+/// A job that works is replaced by a merely better one only once it has served this many times as long as it took to fill.
+const REST_PER_FILLING: u32 = 4;
+
 /// A job that has filled its windows but has no new result counts as working once it has gone on for this long. Before
 /// that, it may be about to stall on the same event as the last.
 const PROVEN_AFTER: Duration = Duration::from_secs(1);
@@ -117,6 +120,11 @@ impl<J: Job> Succession<J> {
         self.retries.may_retry(now)
     }
 
+    /// Whether even jobs that began from the log have failed, with no result since.
+    pub fn keeps_failing(&self) -> bool {
+        self.retries.keeps_failing()
+    }
+
     /// False once so many jobs have failed that their snapshot may be to blame.
     pub fn may_use_snapshot(&self) -> bool {
         self.retries.may_use_snapshot()
@@ -153,11 +161,28 @@ impl<J: Job> Succession<J> {
     /// Ends the old job once its successor has caught up with the results, which have come as far as `through`.
     pub fn hand_over_if_level(&mut self, through: J::Cursor, post: &mut Post, now: Now) {
         let [_, successor] = &self.running[..] else { return };
-        let Some(filled_at) = successor.filled_at else { return };
-        let longest_overlap = LEAST_OVERLAP.max(filled_at - successor.started_at);
-        if successor.job.through() >= Some(through) || now.since(filled_at) > longest_overlap {
+        if self.may_take_over(successor.job.id(), through, now) {
             cancel(self.running.remove(0).job, post);
         }
+    }
+
+    /// Whether a job has caught up with results that have come as far as `through`, or has had long enough to.
+    pub fn may_take_over(&self, id: JobId, through: J::Cursor, now: Now) -> bool {
+        let Some(running) = self.running.iter().find(|running| running.job.id() == id) else {
+            return false;
+        };
+        let Some(filled_at) = running.filled_at else {
+            return false;
+        };
+        let longest_overlap = LEAST_OVERLAP.max(filled_at - running.started_at);
+        running.job.through() >= Some(through) || now.since(filled_at) > longest_overlap
+    }
+
+    /// Whether the one job has served so long that filling another would add little to the work.
+    pub fn has_rested(&self, now: Now) -> bool {
+        let [only] = &self.running[..] else { return false };
+        only.filled_at
+            .is_some_and(|filled_at| now.since(filled_at) >= REST_PER_FILLING * (filled_at - only.started_at))
     }
 
     /// Ends the jobs that have stalled, whose stream has another leader, or one of whose workers is dead.

@@ -127,11 +127,34 @@ struct Filled {
     index: EntryIndex,
 }
 
+/// The query versions that a nest's feed is for. It must outlast the first, whose queries may go before the others.
+struct NestedVersions {
+    /// As it was when the feed began.
+    first: QueryVersion,
+    all: Vec<VersionId>,
+}
+
+impl NestedVersions {
+    /// One query version that begins as the first does, and ends with the last.
+    fn span(&self, log: &CommittedLog) -> Result<QueryVersion, Stop> {
+        let left = self.all.iter().flat_map(|id| log.query_version(*id));
+        let last = match left.max_by_key(|version| version.end_entry().unwrap_or(EntryIndex::END)) {
+            Some(last) => last,
+            None => log.query_version(self.first.id())?,
+        };
+        Ok(QueryVersion {
+            end_index: last.end_index,
+            ..self.first.clone()
+        })
+    }
+}
+
 pub(super) struct GraphFeed {
     /// The next round, without its projected batches.
     header: GraphRound,
     workers: Vec<NodeId>,
     query_version: VersionId,
+    nest: Option<NestedVersions>,
     projector: Projector,
     walk: Walk,
     current: Option<OpenEntry>,
@@ -196,6 +219,10 @@ impl GraphFeed {
             },
             workers: plan.workers().collect(),
             query_version: plan.query_version(),
+            nest: (!plan.nested_versions.is_empty()).then(|| NestedVersions {
+                first: query_version.clone(),
+                all: plan.nested_versions.iter().copied().map(VersionId).collect(),
+            }),
             projector: Projector::new(&query, plan.source as usize, shares, &point),
             walk: Walk::after(point.index()),
             current: None,
@@ -270,7 +297,10 @@ impl Feed for GraphFeed {
         let reads = may_read && has_room && (self.header.index() < log.applied || self.header.number == 0);
         let mut shares = vec![Vec::new(); self.workers.len()];
         if reads {
-            let query_version = log.query_version(self.query_version)?;
+            let query_version = match &self.nest {
+                Some(nest) => &nest.span(log)?,
+                None => log.query_version(self.query_version)?,
+            };
             let filled = self.fill(log, query_version)?;
             shares = filled.shares;
             self.header.index = filled.index.0;

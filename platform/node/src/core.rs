@@ -83,6 +83,8 @@ pub struct Tuning {
     pub max_lag: u64,
     /// A group of graph queries is split over workers, with about this many sets of constants on each.
     pub split_above: usize,
+    /// A window that holds this many triples is held together with the shorter ones that step as it does.
+    pub nest_above: u64,
     /// A query whose windows hold this many triples or trips on one worker gets snapshots.
     pub snapshot_above: u64,
     /// The version of the protocol that the node claims to speak. Only tests of upgrades choose another.
@@ -96,6 +98,7 @@ impl Default for Tuning {
             segment_bytes: 8 << 20,
             max_lag: 2_000_000,
             split_above: 100_000,
+            nest_above: 20_000,
             snapshot_above: 1_000_000,
             protocol: PROTOCOL,
         }

@@ -25,6 +25,8 @@ pub struct Instant {
     pub occasion: Occasion,
     /// Whether the instant was due before the query version began.
     pub is_history: bool,
+    /// How many windows, from the first, are empty and were so at the evaluation before. Alone, they would skip the instant.
+    pub idle_windows: u8,
     /// The latest version of the static graphs that any of the query's streams had reached.
     pub statics: u64,
     /// The latest barrier that any of the query's streams had passed.
@@ -63,8 +65,8 @@ pub struct Schedule<I> {
     clock: Option<Millis>,
     /// The time up to which timed instants are done.
     fired: Millis,
-    /// Whether every window was empty at the last evaluation.
-    was_empty: bool,
+    /// How many windows, from the first, were empty at the last evaluation.
+    were_empty: usize,
     /// Set once the head of any source is one of the query version's own events, or its own end of input.
     is_live: bool,
     /// The latest barrier that any source has passed.
@@ -92,7 +94,7 @@ impl<I: Items> Schedule<I> {
             is_periodic: query.every.is_some(),
             clock: None,
             fired: Millis::NEVER,
-            was_empty: true,
+            were_empty: query.windows.len(),
             is_live: false,
             barrier: 0,
             has_caught_up: false,
@@ -126,7 +128,7 @@ impl<I: Items> Schedule<I> {
             archive,
             self.clock,
             self.fired,
-            self.was_empty,
+            self.were_empty,
             self.is_live,
             self.barrier,
             self.through
@@ -220,7 +222,7 @@ impl<I: Items> Schedule<I> {
         for window in &mut self.windows {
             window.step_to(due, last, &self.sources[window.source]);
         }
-        let stays_empty = self.was_empty && self.windows.iter().all(|window| window.is_empty);
+        let stays_empty = self.were_empty.min(self.empty_windows()) == self.windows.len();
         if !stays_empty {
             return self.instant(Occasion::Evaluation, due, 0);
         }
@@ -296,6 +298,12 @@ impl<I: Items> Schedule<I> {
         }
     }
 
+    /// How many windows, from the first, are empty.
+    #[inline]
+    fn empty_windows(&self) -> usize {
+        self.windows.iter().take_while(|window| window.is_empty).count()
+    }
+
     fn cursor(&self, time: Millis, serial: u32) -> GraphCursor {
         GraphCursor {
             epoch: self.through.epoch,
@@ -307,8 +315,9 @@ impl<I: Items> Schedule<I> {
 
     #[inline(always)]
     fn instant(&mut self, occasion: Occasion, time: Millis, serial: u32) -> Step {
+        let were_empty = self.were_empty;
         if occasion == Occasion::Evaluation {
-            self.was_empty = self.windows.iter().all(|window| window.is_empty);
+            self.were_empty = self.empty_windows();
         }
         self.through = self.cursor(time, serial);
         let statics = self.sources.iter().map(|source| source.tally.statics).max();
@@ -316,6 +325,7 @@ impl<I: Items> Schedule<I> {
             cursor: self.through,
             occasion,
             is_history: !self.is_live,
+            idle_windows: were_empty.min(self.were_empty) as u8,
             statics: statics.unwrap_or(0),
             barrier: self.barrier,
             read_at_micros: self.read_at_micros,

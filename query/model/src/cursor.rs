@@ -96,6 +96,11 @@ impl GraphCursor {
         self == GraphCursor::start_of(self.epoch)
     }
 
+    /// The same place in the streams, as another query version has it.
+    pub fn in_epoch(self, epoch: u32) -> GraphCursor {
+        GraphCursor { epoch, ..self }
+    }
+
     /// Reads a cursor as it is displayed.
     pub fn parse(cursor: &str) -> Option<GraphCursor> {
         if cursor.len() != 42 || !cursor.bytes().all(|byte| byte.is_ascii_hexdigit()) {

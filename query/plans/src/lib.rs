@@ -13,7 +13,8 @@ pub use gridtide_instants::{
     Budget, Failure, Inbox, MemberChange, MembershipUpdate, Pause, Place, Rests, SNAPSHOT_FORMAT, Start, take_instant,
 };
 pub use gridtide_sparql::{
-    Answer, Form, Likeness, StreamFacts, Trimmed, Updated, add_derived_events, answer_once, apply_update, cell_warnings,
+    Answer, Form, Likeness, Nestable, StreamFacts, Trimmed, Updated, add_derived_events, answer_once, apply_update,
+    cell_warnings,
 };
 pub use plan::Plan;
 pub use recogniser::{Example, Recogniser};

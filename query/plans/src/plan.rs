@@ -1,6 +1,6 @@
 //! What the roles need to know of a plan.
 
-use crate::{Failure, Form, Likeness, StreamFacts};
+use crate::{Failure, Form, Likeness, Nestable, StreamFacts};
 use gridtide_cells::table::{table_key, table_name};
 use gridtide_language::QueryError;
 use gridtide_language::graph::{Emission, GraphQuery, Windowing};
@@ -68,7 +68,7 @@ impl Plan {
     }
 
     /// The plan of a query group, from one query of each template. They must all have a [`Likeness`] and agree in its
-    /// query group, and there must be one at least.
+    /// query group, or be of groups whose windows are [nestable](Plan::nestable) and of one kind. There must be one at least.
     pub fn of_group(examples: &[Arc<Plan>]) -> Arc<Plan> {
         if let Some(query) = examples[0].sql() {
             return Plan::of_sql(query, Kind::SqlGroup(Arc::new(SqlTemplate::new(query))));
@@ -76,6 +76,12 @@ impl Plan {
         let examples: Vec<_> = examples.iter().filter_map(|example| example.graph().cloned()).collect();
         let group = QueryGroupPlan::new(&examples);
         Plan::of_graph(&group.plan, Kind::Group(group.clone()))
+    }
+
+    /// Takes one query of each of a group's templates. None if the group must have its windows to itself.
+    pub fn nestable(examples: &[Arc<Plan>]) -> Option<Nestable> {
+        let graphs: Option<Vec<_>> = examples.iter().map(|example| example.graph().cloned()).collect();
+        Nestable::of(&graphs?)
     }
 
     fn of_graph(plan: &gridtide_sparql::Plan, kind: Kind) -> Arc<Plan> {

@@ -3,6 +3,7 @@
 use crate::circuit::Circuit;
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::meter::Meter;
+use crate::nested_triples::NestedTriples;
 use crate::plan::Relation;
 use crate::rows::Delta;
 use crate::store::Store;
@@ -79,15 +80,16 @@ impl Dataflow {
     }
 
     pub fn without_operators(plan: &Arc<Plan>, budget: Budget) -> Dataflow {
-        let timed_windows = if plan.reads.has_times {
-            plan.query.windows.len()
-        } else {
-            0
-        };
+        let windows = plan.query.windows.len();
+        let timed_windows = if plan.reads.has_times { windows } else { 0 };
+        let mut store = Store::new(plan.graph_names.len(), timed_windows, budget.packs_from);
+        if plan.is_nested {
+            store.nested = Some(NestedTriples::new(windows, plan.reads.has_times));
+        }
         Dataflow {
             plan: plan.clone(),
             dictionary: plan.constants.clone(),
-            store: Store::new(plan.graph_names.len(), timed_windows, budget.packs_from),
+            store,
             meter: Meter::new(budget, plan.width()),
             territory: Some(Territory::NEW_YORK),
             share: 0,

@@ -112,6 +112,11 @@ impl GraphEvaluator {
     /// Moves the tables towards an instant, by at most `piece` triples of each window.
     fn move_tables(&mut self, schedule: &Schedule<Triples>, instant: &Instant, piece: u64) -> Result<(), Failure> {
         self.flow.meter.begin_instant();
+        if let Some(nested) = &mut self.flow.store.nested {
+            let holds = nested.towards(&instant.holds, piece);
+            self.contents.applied.clone_from_slice(&holds);
+            return nested.show(&holds, &schedule.sources[0].items, &self.flow.meter);
+        }
         let holds = self.contents.towards(&instant.holds, piece);
         self.contents.show(&holds, Some(schedule), &mut self.flow)
     }
@@ -190,7 +195,7 @@ impl Evaluator for GraphEvaluator {
         }
         let (kind, table) = match &mut self.output {
             Output::Results(emitter) => emitter.emit(changes, is_wanted, &self.flow.dictionary)?,
-            Output::Members(members) => return members.emit(&mut self.flow, instant.cursor, is_wanted).map(Some),
+            Output::Members(members) => return members.emit(&mut self.flow, instant, is_wanted).map(Some),
             Output::Changes => {
                 let changes = consolidate(changes);
                 let counted = changes.iter().map(|(row, count)| (row, *count));

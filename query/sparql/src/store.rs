@@ -1,6 +1,7 @@
 //! The triples that a query sees: for each of its graphs, a table of subjects and objects for each predicate.
 
 use crate::dictionary::{Marks, TermId};
+use crate::nested_triples::NestedTriples;
 use crate::packed::{Held, Packed};
 use crate::rows::as_rows;
 use foldhash::HashMap;
@@ -146,6 +147,8 @@ pub(crate) struct Store {
     times: Vec<HashMap<Triple, Occurrences>>,
     /// The triples that have entered or left a window since the last instant, each with its latest time until then.
     pub retimed: HashMap<Triple, Option<Millis>>,
+    /// Nested windows are held here, and have no tables.
+    pub nested: Option<NestedTriples>,
     /// How many distinct triples the tables hold.
     len: usize,
     packs_from: usize,
@@ -162,6 +165,7 @@ impl Store {
             changed: Vec::new(),
             times: vec![HashMap::default(); timed_windows],
             retimed: HashMap::default(),
+            nested: None,
             len: 0,
             packs_from,
         }
@@ -170,7 +174,7 @@ impl Store {
     /// What the store holds, in rows.
     pub fn rows(&self) -> usize {
         let timed: usize = self.times.iter().map(HashMap::len).sum();
-        as_rows((self.len + 2 * timed) * TRIPLE_BYTES)
+        as_rows((self.len + 2 * timed) * TRIPLE_BYTES) + self.nested.as_ref().map_or(0, NestedTriples::rows)
     }
 
     pub fn tables(&self, graph: usize) -> &HashMap<TermId, Table> {
@@ -230,6 +234,9 @@ impl Store {
     }
 
     pub fn forget_changes(&mut self) {
+        if let Some(nested) = &mut self.nested {
+            nested.forget_changes();
+        }
         if !self.retimed.is_empty() {
             self.retimed = HashMap::default();
         }
@@ -252,10 +259,16 @@ impl Store {
         for times in &mut self.times {
             archive.keep_each(times)?;
         }
+        if let Some(nested) = &mut self.nested {
+            nested.archive(archive)?;
+        }
         archive.keep(&mut self.len)
     }
 
     pub fn mark(&self, marks: &mut Marks) {
+        if let Some(nested) = &self.nested {
+            nested.mark(marks);
+        }
         marks.mark(self.retimed.keys().flatten());
         for (predicate, table) in self.graphs.iter().flatten() {
             marks.mark([predicate]);

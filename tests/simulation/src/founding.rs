@@ -18,6 +18,7 @@ pub fn found_cluster(mut rng: Pcg64, budget: Budget) -> World {
         segment_bytes: pick(&mut rng, &[600, 3000, 1 << 20]),
         max_lag: pick(&mut rng, &[40, 1_000_000]),
         split_above: pick(&mut rng, &[2, 1000]),
+        nest_above: pick(&mut rng, &[0, 0, 0, 10]),
         snapshot_above: pick(&mut rng, &[0, 0, 1000]),
         ..Tuning::default()
     };

@@ -340,6 +340,8 @@ struct Texts {
     language: Language,
     /// For one stream and for both: windows, and a query over them.
     examples: [(graphs::Windows, String); 2],
+    /// In some runs, every query reads the first stream through one of these windows, and most are like this example.
+    nested: Option<(Vec<graphs::Windows>, String)>,
 }
 
 impl Texts {
@@ -352,13 +354,29 @@ impl Texts {
             };
             (windows, text)
         });
-        Texts { language, examples }
+        let nested = (language == Language::Sparql && rng.random_bool(0.35)).then(|| {
+            let windows = graphs::nested_windows(rng, STREAMS[0]);
+            let example = graphs::query_over(rng, &windows[0]);
+            (windows, example)
+        });
+        Texts {
+            language,
+            examples,
+            nested,
+        }
     }
 
     /// Many queries share their template with others, and most graph queries their windows.
     fn definition(&self, rng: &mut Pcg64, name: &str, streams: &[&str]) -> QueryDefinition {
         let (windows, template) = &self.examples[streams.len() - 1];
         let text = match rng.random_range(0..8) {
+            choice if let Some((nested, example)) = &self.nested => {
+                let text = match choice {
+                    0 | 1 => graphs::query_over(rng, &nested[0]),
+                    _ => graphs::vary(rng, example),
+                };
+                nested[0].move_query(&text, &nested[rng.random_range(0..nested.len())])
+            }
             0..3 if self.language == Language::Sql => sql_text(rng, streams),
             3 if self.language == Language::Sql => template.clone(),
             _ if self.language == Language::Sql => sql::vary(rng, template),

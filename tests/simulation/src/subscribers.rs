@@ -344,7 +344,8 @@ impl PrefixSubscriber {
     pub fn new(is_live: bool, world: &mut World) -> PrefixSubscriber {
         // A prefix's subscriber has no cursors at first, so a live one begins with the oldest results too.
         let start = if is_live { Start::Now } else { Start::Oldest };
-        let is_observer = !is_live && world.rng.random();
+        let has_leader = world.status().is_some();
+        let is_observer = has_leader && !is_live && world.rng.random();
         if is_observer {
             complete(world, &new_observer_of_all());
         }

@@ -296,6 +296,7 @@ impl GraphTask {
             needs_members,
             work: self.runner.work(),
             bytes: self.runner.size().bytes as u64,
+            held: self.runner.size().held,
             ..report
         };
         self.coordinator.tell(Body::GraphReport(report), post);

@@ -34,6 +34,10 @@ impl Checkpoints {
             snapshot,
         }
     }
+
+    pub fn names_snapshot(&self) -> bool {
+        self.snapshot.is_some()
+    }
 }
 
 impl GraphComputation {
@@ -59,9 +63,10 @@ impl GraphComputation {
     /// Chooses the snapshot that the next checkpoint names. While none is on offer, as when its holder restarts, the
     /// last choice stays.
     pub(super) fn choose_checkpoint_snapshot(&mut self, snapshots: &Snapshots) {
-        if let Some(script) = &self.script
+        let of_nest = self.nesting.service.as_ref().map(|service| service.script);
+        if let Some(script) = of_nest.or(self.script.as_ref().map(|script| script.hash))
             && let Some(settled) = &self.checkpoints.settled
-            && let Some(best) = snapshots.best(self.subject(), script.hash, settled.reached.cursor)
+            && let Some(best) = snapshots.best(self.subject(), script, settled.reached.cursor)
         {
             self.checkpoints.snapshot = Some(best.id);
         }

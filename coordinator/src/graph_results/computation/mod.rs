@@ -1,15 +1,20 @@
 //! Keeps the results of one query version of a graph query coming, through one job after another.
 //!
 //! [`supervision`] starts the jobs, [`reports`] takes in their results and failures, and [`checkpoints`] says where a new
-//! leader could go on. [`stopgap`] keeps an old job going while a new template fills its windows.
+//! leader could go on. [`stopgap`] keeps an old job going while a new template fills its windows. [`nest`] computes
+//! several query groups in one job, and [`nested`] is such a group's side of that.
 
 mod checkpoints;
+mod nest;
+mod nested;
 mod reports;
 mod stopgap;
 mod supervision;
 
 pub use stopgap::Coverage;
 
+pub(super) use nest::NestOrder;
+pub(super) use nested::Nesting;
 pub(super) use supervision::Capacity;
 
 use super::epoch::{Epoch, Part};
@@ -25,6 +30,7 @@ use checkpoints::Checkpoints;
 use gridtide_model::{BarrierId, BindingId, EntryIndex, GraphCursor, Millis, Position, StreamId, VersionId};
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::QueryVersionId;
+use nest::Nest;
 use reports::BindingFailure;
 use std::collections::BTreeMap;
 use stopgap::Stopgap;
@@ -60,9 +66,10 @@ struct Input {
 pub(crate) struct GraphComputation {
     pub(super) query_version: QueryVersionId,
     pub(super) scope: Scope,
-    /// Neither is set for a live computation.
+    /// None of these three is set for a live computation.
     pub(super) replay: Option<Replay>,
     stopgap: Option<Stopgap>,
+    nest: Option<Nest>,
     inputs: Vec<Input>,
     pub(super) log: GraphLog,
     /// No result is still to come that is from before this barrier.
@@ -76,6 +83,7 @@ pub(crate) struct GraphComputation {
     checkpoints: Checkpoints,
 
     jobs: Succession<GraphJob>,
+    pub(super) nesting: Nesting,
     /// What jobs run. It is kept from job to job, since planning takes time.
     script: Option<Script>,
     /// Set once merging the query's partitions overloaded the coordinator. The query then runs on one worker.
@@ -107,6 +115,7 @@ impl GraphComputation {
             },
             replay: None,
             stopgap: None,
+            nest: None,
             inputs: epoch.parts.iter().map(input_of).collect(),
             log: GraphLog::starting_at(epoch.checkpoint(), None),
             passed: epoch.passed(),
@@ -115,6 +124,7 @@ impl GraphComputation {
             failed_bindings: BTreeMap::new(),
             checkpoints: Checkpoints::new(epoch.snapshot()),
             jobs: Succession::new(name),
+            nesting: Nesting::default(),
             script: None,
             must_be_placed: false,
             must_be_partitioned: false,
@@ -146,7 +156,7 @@ impl GraphComputation {
         self.replay?.quiet_until
     }
 
-    fn reached(&self) -> Reached {
+    pub(super) fn reached(&self) -> Reached {
         let since = self.replay.map_or(BarrierId::START, |replay| replay.since);
         Reached {
             barrier: self.passed.max(since),
@@ -156,7 +166,18 @@ impl GraphComputation {
 
     /// Whether a job has made all it can of each stream's log up to these entries.
     pub(super) fn has_read(&self, entries: &[EntryIndex]) -> bool {
-        self.jobs.iter().any(|job| job.has_read(entries))
+        let service = self.nesting.service.as_ref();
+        service.is_some_and(|service| entries.first() <= Some(&service.read))
+            || self.jobs.iter().any(|job| job.has_read(entries))
+    }
+
+    /// Whether a job of its own, or a nest, gives results.
+    fn is_served(&self) -> bool {
+        self.jobs.serving().is_some() || self.nesting.service.is_some()
+    }
+
+    pub(super) fn is_nest(&self) -> bool {
+        self.nest.is_some()
     }
 
     /// The newest job's workers, unless that job is partitioned over all workers.
@@ -185,6 +206,9 @@ impl GraphComputation {
 
     /// The hash of what the job runs, once it has filled its windows.
     pub(super) fn running_script(&self) -> Option<u64> {
+        if let Some(service) = &self.nesting.service {
+            return Some(service.script);
+        }
         let script = self.script.as_ref()?;
         self.jobs.serving().map(|_| script.hash)
     }
@@ -226,7 +250,11 @@ impl GraphComputation {
 
     /// Tells the jobs' workers of changes to the query group's members, and lets the jobs go on.
     fn drive_jobs(&mut self, context: &mut Context) {
-        let reached = self.reached();
+        let own = self.reached();
+        let reached = |group_id| match &self.nest {
+            Some(nest) => nest.reached.get(&group_id).copied().unwrap_or(own),
+            None => own,
+        };
         for job in self.jobs.iter_mut() {
             job.send_membership_updates(self.query_version.query(), reached, context);
         }
@@ -246,14 +274,19 @@ impl GraphComputation {
     pub(super) fn live_status(&self) -> LiveStatus {
         let job = self.jobs.serving().or(self.jobs.newest());
         let progress = job.and_then(GraphJob::progress);
+        let service = self.nesting.service.as_ref();
         LiveStatus {
             through: self.log.through,
             positions: self.positions(),
-            is_running: progress.is_some(),
+            is_running: self.is_served(),
             waits_for: progress
                 .and_then(|progress| progress.waits_for)
                 .map(|source| source as usize),
-            workers: job.into_iter().flat_map(GraphJob::workers).collect(),
+            workers: match service {
+                Some(service) => service.workers.clone(),
+                None => job.into_iter().flat_map(GraphJob::workers).collect(),
+            },
+            nested_with: service.map_or(0, |service| service.other_groups),
         }
     }
 }

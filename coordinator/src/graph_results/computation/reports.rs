@@ -69,12 +69,17 @@ impl GraphComputation {
         self.drive_jobs(context);
     }
 
-    fn take_result(&mut self, result: GraphResult, context: &Context) {
+    /// Notes the members that have failed in `result`. `barrier` is no later than that of the instant after the log's end.
+    pub(super) fn take_failed_bindings(&mut self, result: &GraphResult, barrier: BarrierId, context: &Context) {
         for part in &result.members {
             if !part.failure.is_empty() {
-                self.fail_binding(part.binding(), &part.failure, result.barrier, context);
+                self.fail_binding(part.binding(), &part.failure, barrier, context);
             }
         }
+    }
+
+    pub(super) fn take_result(&mut self, result: GraphResult, context: &Context) {
+        self.take_failed_bindings(&result, result.barrier, context);
         if self.failure.is_none() {
             self.passed = self.passed.max(result.barrier);
             self.log.push(result);
@@ -82,7 +87,7 @@ impl GraphComputation {
     }
 
     /// Takes the progress of a job that has filled its windows.
-    fn take_progress(&mut self, progress: &GraphProgress) {
+    pub(super) fn take_progress(&mut self, progress: &GraphProgress) {
         for (input, source) in self.inputs.iter_mut().zip(&progress.sources) {
             input.position = input.position.max(source.position());
         }

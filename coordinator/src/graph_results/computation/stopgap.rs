@@ -4,7 +4,8 @@
 //! own, the *stopgap*, for the readers that want only what that job computes. A stopgap records nothing and starts no job:
 //! whatever goes wrong ends it, and its readers then wait for the live computation like the others.
 
-use super::GraphComputation;
+use super::nested::NestService;
+use super::{GraphComputation, Nesting};
 use crate::graph_results::execution_mode::ExecutionMode;
 use crate::graph_results::reader_view::ReaderView;
 use crate::jobs::{Context, Succession};
@@ -21,16 +22,32 @@ pub(super) struct Stopgap {
 }
 
 impl GraphComputation {
-    /// If the job that gives results is about to be ended for lacking a query, moves it to a new computation.
+    /// If the job or the nest that gives results lacks a query, leaves it to a new computation.
     pub(in crate::graph_results) fn take_stopgap(&mut self, registry: &Registry) -> Option<GraphComputation> {
-        let is_sound = self.failure.is_none() && self.failed_bindings.is_empty() && self.jobs.serving().is_some();
-        let wanted = self.wanted_mode(registry).filter(|_| is_sound)?;
-        let script = self.script.take_if(|script| !script.mode.serves(&wanted))?;
+        let is_sound = self.failure.is_none() && self.failed_bindings.is_empty();
+        if !is_sound || !self.is_served() {
+            return None;
+        }
+        let wanted = self.wanted_mode(registry)?;
+        let mut jobs = Succession::new(&self.query_version.name);
+        let mut script = None;
+        let mut service = None;
+        if self.jobs.serving().is_some() {
+            script = Some(self.script.take_if(|script| !script.mode.serves(&wanted))?);
+            std::mem::swap(&mut jobs, &mut self.jobs);
+        } else {
+            let group_id = self.query_version.query();
+            let lacks_one = |service: &mut NestService| {
+                !ExecutionMode::has_all_for(&service.templates, &wanted, group_id, registry)
+            };
+            service = Some(self.nesting.service.take_if(lacks_one)?);
+        }
         Some(GraphComputation {
             query_version: self.query_version.clone(),
             scope: self.scope.clone(),
             replay: None,
             stopgap: Some(Stopgap { since: self.passed }),
+            nest: None,
             inputs: self.inputs.clone(),
             log: self.log.clone(),
             passed: self.passed,
@@ -38,8 +55,9 @@ impl GraphComputation {
             failure: None,
             failed_bindings: Default::default(),
             checkpoints: super::Checkpoints::new(None),
-            jobs: std::mem::replace(&mut self.jobs, Succession::new(&self.query_version.name)),
-            script: Some(script),
+            jobs,
+            nesting: Nesting::served_by(service),
+            script,
             must_be_placed: self.must_be_placed,
             must_be_partitioned: self.must_be_partitioned,
             cost: self.cost,
@@ -47,25 +65,30 @@ impl GraphComputation {
         })
     }
 
-    /// False once the stopgap has no job.
+    /// False once nothing gives the stopgap results.
     pub(super) fn supervise_stopgap(&mut self, context: &mut Context) -> bool {
         self.note_passed_barriers(context.registry);
         self.drive_jobs(context);
-        self.jobs.newest().is_some()
+        self.is_served()
     }
 
     /// Whether this live computation still lacks results that `stopgap` has, or may get.
     pub(in crate::graph_results) fn is_behind(&self, stopgap: &GraphComputation) -> bool {
         let is_over = self.is_finished || self.failure.is_some();
-        !is_over && (self.jobs.serving().is_none() || self.log.through < stopgap.log.through)
+        !is_over && (!self.is_served() || self.log.through < stopgap.log.through)
     }
 
     /// None unless this is a stopgap.
     pub(in crate::graph_results) fn coverage(&self) -> Option<Coverage> {
+        let since = self.stopgap?.since;
+        let mode = match &self.nesting.service {
+            Some(service) => ExecutionMode::Shared(service.templates.clone()),
+            None => self.script.as_ref()?.mode.clone(),
+        };
         Some(Coverage {
             group_id: self.query_version.query(),
-            since: self.stopgap?.since,
-            mode: self.script.as_ref()?.mode.clone(),
+            since,
+            mode,
         })
     }
 }
@@ -82,7 +105,7 @@ pub struct Coverage {
 impl Coverage {
     fn computes(&self, id: BindingId, registry: &Registry) -> bool {
         match &self.mode {
-            ExecutionMode::Own => false,
+            ExecutionMode::Own | ExecutionMode::Nested(_) => false,
             ExecutionMode::Alone(own) => *own == id,
             ExecutionMode::Shared(templates) => registry
                 .binding(self.group_id, id)

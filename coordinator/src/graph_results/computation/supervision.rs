@@ -30,6 +30,10 @@ impl GraphComputation {
         context: &mut Context,
     ) -> bool {
         self.jobs.end_hopeless_jobs(context);
+        if self.is_nest() {
+            self.supervise_nest(supervision, capacity, context);
+            return true;
+        }
         let registry = context.registry;
         let id = &self.query_version;
         let query = context
@@ -65,25 +69,32 @@ impl GraphComputation {
             }
         };
 
+        if self.is_left_to_nest(context) {
+            self.jobs.stop(context.post);
+            self.script = None;
+            return true;
+        }
+        let through = self.log.through;
+        if self
+            .jobs
+            .newest()
+            .is_some_and(|job| self.jobs.may_take_over(job.id(), through, context.now))
+        {
+            self.nesting.service = None;
+        }
+
         let shares = self.shares_wanted(&mode, &supervision.workers, context);
         let needs_job = self.needs_job(shares, &supervision.workers, capacity);
         // A replay is behind anyway, and retention may have taken what its successor would read.
         if needs_job && (self.replay.is_some() || supervision.workers.is_empty()) {
             self.jobs.stop(context.post);
         }
-        if needs_job && capacity.starts_left > 0 && self.may_start_job(&epoch, &supervision.workers, context) {
-            capacity.starts_left -= 1;
-            match self.script_for(mode, &epoch, registry) {
-                Ok(script) => {
-                    let job = self.new_job(&script, shares, &epoch, supervision, capacity, context.now);
-                    self.jobs.start(job, context.post, context.now);
-                    self.script = Some(script);
-                }
-                Err(problem) => {
-                    self.failure = Some(problem);
-                    self.log.close();
-                }
-            }
+        if needs_job
+            && capacity.starts_left > 0
+            && self.may_start_job(&epoch, &supervision.workers, context)
+            && let Some(job) = self.next_job(mode, shares, &epoch, supervision, capacity, context)
+        {
+            self.jobs.start(job, context.post, context.now);
         }
         self.jobs
             .hand_over_if_level(self.log.through, context.post, context.now);
@@ -91,10 +102,35 @@ impl GraphComputation {
         true
     }
 
+    /// The job to start now. None if the texts cannot be planned, and the computation has then failed.
+    pub(super) fn next_job(
+        &mut self,
+        mode: ExecutionMode,
+        shares: usize,
+        epoch: &Epoch,
+        supervision: &mut Supervision,
+        capacity: &mut Capacity,
+        context: &Context,
+    ) -> Option<GraphJob> {
+        capacity.starts_left -= 1;
+        match self.script_for(mode, epoch, context.registry) {
+            Ok(script) => {
+                let job = self.new_job(&script, shares, epoch, supervision, capacity, context.now);
+                self.script = Some(script);
+                Some(job)
+            }
+            Err(problem) => {
+                self.failure = Some(problem);
+                self.log.close();
+                None
+            }
+        }
+    }
+
     /// A job that has made all it can of what came before its streams' latest barriers has passed those barriers too,
     /// though no result says so.
     pub(super) fn note_passed_barriers(&mut self, registry: &Registry) {
-        if self.scope == Scope::Own || self.jobs.newest().is_none() {
+        if self.scope == Scope::Own || !self.is_served() {
             return;
         }
         let placed = self.inputs.iter().map(|input| registry.stamped(input.stream));
@@ -116,12 +152,10 @@ impl GraphComputation {
     }
 
     /// Over how many workers the bindings of a query group should be split, each of which then holds the whole windows.
-    fn shares_wanted(&self, mode: &ExecutionMode, workers: &[NodeId], context: &Context) -> usize {
-        let ExecutionMode::Shared(_) = mode else { return 1 };
-        let bindings = context
-            .registry
-            .query_group(self.query_version.query())
-            .map_or(0, |group| group.bindings);
+    pub(super) fn shares_wanted(&self, mode: &ExecutionMode, workers: &[NodeId], context: &Context) -> usize {
+        let groups = mode.groups(self.query_version.query());
+        let known = groups.iter().filter_map(|(id, _)| context.registry.query_group(*id));
+        let bindings: usize = known.map(|group| group.bindings).sum();
         bindings
             .div_ceil(context.cluster_status.split_above)
             .clamp(1, workers.len().max(1))
@@ -134,7 +168,7 @@ impl GraphComputation {
     }
 
     /// Whether there is no job, or the newest is not on the workers that it should be on.
-    fn needs_job(&self, shares: usize, workers: &[NodeId], capacity: &Capacity) -> bool {
+    pub(super) fn needs_job(&self, shares: usize, workers: &[NodeId], capacity: &Capacity) -> bool {
         let Some(job) = self.jobs.newest() else { return true };
         if self
             .script
@@ -149,7 +183,7 @@ impl GraphComputation {
         self.next_worker.is_some() || job.is_partitioned() || !has_right_size || !has_usable_workers
     }
 
-    fn may_start_job(&self, epoch: &Epoch, workers: &[NodeId], context: &Context) -> bool {
+    pub(super) fn may_start_job(&self, epoch: &Epoch, workers: &[NodeId], context: &Context) -> bool {
         let has_leader = |stream: StreamId| context.cluster_status.led_stream(stream, context.now).is_some();
         !workers.is_empty()
             && epoch.parts.iter().all(|part| has_leader(part.stream.id()))

@@ -4,11 +4,15 @@
 //! With several workers, each has a *share*: of the keys if the query is partitioned, and else of a query group's
 //! members. An instant's result is made here once every worker has reported it, or has passed it with no change.
 
+mod parcels;
 mod share;
 
+pub(super) use parcels::Parcel;
+
+use super::VersionKey;
 use super::epoch::Epoch;
 use super::execution_mode::{ExecutionMode, Reached};
-use super::membership_sender::Members;
+use super::membership_sender::{GroupMembers, Members};
 use super::script::Script;
 use super::spread::Cost;
 use crate::jobs::{Context, Feed, Job, Pace, Trouble};
@@ -18,6 +22,7 @@ use gridtide_plans::{Budget, Gatherer, take_instant};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Assignment, GraphPlan, GraphProgress, GraphReport, JobId, JobPlan, Statics};
 use share::Share;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// The coordinator's own thread must never be held up for long. A query that asks more of it runs on one worker instead.
@@ -34,6 +39,8 @@ pub(crate) struct GraphJob {
     shares: Vec<Share>,
     /// Merges the rows of a partitioned query.
     gatherer: Option<Gatherer>,
+    /// In a nest: the cursor of each group's latest evaluation.
+    latest_evaluations: BTreeMap<VersionKey, GraphCursor>,
 }
 
 impl GraphJob {
@@ -47,7 +54,7 @@ impl GraphJob {
         workers: &[NodeId],
         now: Now,
     ) -> GraphJob {
-        let is_shared = matches!(script.mode, ExecutionMode::Shared(_));
+        let is_shared = script.mode.is_shared();
         plan.shares = workers.len() as u32;
         if is_shared {
             plan.examples.clone_from(&script.texts);
@@ -59,6 +66,10 @@ impl GraphJob {
         let first_time = after.map_or(epoch.start_time(), |after| after.time);
         let from_time = first_time.max(quiet_until.unwrap_or(Millis::NEVER));
         let snapshot = plan.resumes.first().and_then(|source| source.part.as_ref());
+        let nested_versions = match &script.mode {
+            ExecutionMode::Nested(groups) => groups.iter().map(|group| group.query_version.0).collect(),
+            _ => Vec::new(),
+        };
         let mut feeds = Vec::new();
         for (source, part) in epoch.parts.iter().enumerate() {
             let feed_plan = JobPlan {
@@ -71,6 +82,7 @@ impl GraphJob {
                 kept_after: part.query_version.kept_after,
                 resumes_after: snapshot.and_then(|snapshot| snapshot.positions.get(source).copied()),
                 is_shared,
+                nested_versions: nested_versions.clone(),
                 ..JobPlan::default()
             };
             feeds.push(Feed::new(id, part.status, feed_plan));
@@ -82,7 +94,33 @@ impl GraphJob {
             feeds,
             shares: workers.iter().map(|worker| Share::new(*worker, now)).collect(),
             gatherer: Gatherer::new(&script.plan, workers.len() as u32, GATHERING),
+            latest_evaluations: BTreeMap::new(),
         }
+    }
+
+    pub(super) fn script_hash(&self) -> u64 {
+        self.script.hash
+    }
+
+    /// The cursor after which the job gives results.
+    pub(super) fn after(&self) -> GraphCursor {
+        self.plan.after.unwrap_or_default().into()
+    }
+
+    /// How many triples or other items the windows hold.
+    pub(super) fn held(&self) -> u64 {
+        let of_shares = self.shares.iter().map(|share| share.held);
+        if self.is_partitioned() {
+            of_shares.sum()
+        } else {
+            of_shares.max().unwrap_or(0)
+        }
+    }
+
+    /// For a job with one stream: the entry of its log up to which the job has made all it can.
+    pub(super) fn read_of_only_stream(&self) -> EntryIndex {
+        let read = |share: &Share| Some(share.progress.as_ref()?.sources.first()?.index());
+        self.shares.iter().map(read).min().flatten().unwrap_or_default()
     }
 
     pub(super) fn is_partitioned(&self) -> bool {
@@ -115,16 +153,32 @@ impl GraphJob {
         })
     }
 
-    /// Tells the workers of a query group of the changes to its members.
-    pub(super) fn send_membership_updates(&mut self, group_id: QueryId, reached: Reached, context: &mut Context) {
-        let ExecutionMode::Shared(templates) = &self.script.mode else {
+    /// Tells the workers of a query group or a nest of the changes to its members. `reached` tells how far a group has come.
+    pub(super) fn send_membership_updates(
+        &mut self,
+        group_id: QueryId,
+        reached: impl Fn(QueryId) -> Reached,
+        context: &mut Context,
+    ) {
+        if !self.script.mode.is_shared() {
             return;
-        };
+        }
+        let is_nested = matches!(self.script.mode, ExecutionMode::Nested(_));
+        let mut groups = Vec::new();
+        let mut first_template = 0;
+        for (place, (group_id, templates)) in self.script.mode.groups(group_id).into_iter().enumerate() {
+            groups.push(GroupMembers {
+                group_id,
+                place_in_nest: is_nested.then_some(place),
+                templates,
+                first_template,
+                reached: reached(group_id),
+            });
+            first_template += templates.len();
+        }
         let members = Members {
             job: self.id,
-            group_id,
-            templates,
-            reached,
+            groups,
             registry: context.registry,
             index: context.index,
             shares: self.plan.shares,

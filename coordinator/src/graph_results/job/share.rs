@@ -47,6 +47,8 @@ pub(super) struct Share {
     counted_steps: Option<u64>,
     /// The worker's memory for the job.
     pub bytes: u64,
+    /// How many triples or other items its windows hold.
+    pub held: u64,
 }
 
 impl Inbox for Share {
@@ -78,6 +80,7 @@ impl Share {
             steps: 0,
             counted_steps: None,
             bytes: 0,
+            held: 0,
         }
     }
 
@@ -103,6 +106,7 @@ impl Share {
         self.busy_for = Some(Duration::from_millis(report.busy_millis));
         self.steps = report.work;
         self.bytes = report.bytes;
+        self.held = report.held;
         self.membership_sender
             .hear(report.membership_updates, report.awaited_members());
         // A report with no progress only shows that none was lost.

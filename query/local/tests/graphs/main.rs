@@ -3,6 +3,7 @@
 mod features;
 mod incremental;
 mod limits;
+mod nested;
 mod openers;
 mod query_groups;
 mod random;

@@ -301,9 +301,12 @@ fn the_other_templates_go_on_unchanged_when_one_is_expelled() {
         let (head, rest) = queries[0].split_once(" AS ").unwrap();
         let from = &rest[rest.find("FROM").unwrap()..rest.find("WHERE").unwrap()];
         let numbers: String = (0..150).map(|number| format!("{number} ")).collect();
-        let bomb = format!(
-            "{head} AS SELECT * {from} {{ ?x :p ?y . ?z :q ?w VALUES ?i {{ {numbers} }} VALUES ?j {{ {numbers} }} }}"
-        );
+        let mut scans = "?x :p ?y . ?z :q ?w".to_owned();
+        if from.contains("NAMED WINDOW") {
+            scans = format!("WINDOW <w0> {{ {scans} }}");
+        }
+        let bomb =
+            format!("{head} AS SELECT * {from} {{ {scans} VALUES ?i {{ {numbers} }} VALUES ?j {{ {numbers} }} }}");
         let place = rng.random_range(0..=queries.len());
         queries.insert(place, bomb);
         let options = GraphOptions {
@@ -335,7 +338,7 @@ fn the_other_templates_go_on_unchanged_when_one_is_expelled() {
 fn a_member_that_spends_its_quota_fails_alone() {
     let hub: String = (0..400).map(|spoke| format!(":hub :p :n{spoke} . ")).collect();
     let query = |pattern: &str| {
-        format!("{PREFIXES} SELECT (COUNT(*) AS ?n) FROM STREAM <s> [RANGE 2s STEP 1s] {{ {pattern} }}")
+        format!("{PREFIXES} SELECT (COUNT(DISTINCT *) AS ?n) FROM STREAM <s> [RANGE 2s STEP 1s] {{ {pattern} }}")
     };
     let queries = [":a :p ?x", ":hub :p ?x, ?y, ?z", ":b :p ?x", ":a :p ?x, ?y, ?z"].map(query);
     let stream = events(&[

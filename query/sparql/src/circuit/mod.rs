@@ -7,8 +7,8 @@ pub(crate) use roots::Overrun;
 use crate::Failure;
 use crate::dataflow::Context;
 use crate::dictionary::Marks;
-use crate::operators::{Operator, build};
-use crate::plan::Relation;
+use crate::operators::{HeldRows, Operator, Within, build};
+use crate::plan::{Operation, Relation};
 use crate::rows::Delta;
 use foldhash::HashMap;
 use gridtide_instants::{Archive, Kept};
@@ -20,6 +20,15 @@ struct Node {
     inputs: SmallVec<[usize; 2]>,
     /// How many nodes and roots take the operator's output.
     readers: usize,
+    /// Set if one of the inputs holds its rows.
+    holder: Option<Holder>,
+}
+
+/// The node that holds an input's rows, and the window through which they are read if they are aged.
+#[derive(Clone, Copy)]
+struct Holder {
+    node: usize,
+    window: Option<Within>,
 }
 
 /// What one node has given in the present step.
@@ -111,12 +120,27 @@ impl Circuit {
         for input in &inputs {
             self.nodes[*input].readers += 1;
         }
+        let mut wired_inputs = relation.inputs.iter().zip(&inputs);
+        let holder = wired_inputs.find_map(|(input, node)| self.holder_of(input, *node));
         self.nodes.push(Node {
             operator: build(relation),
             inputs,
             readers: 0,
+            holder,
         });
         new
+    }
+
+    /// What holds the rows of `relation`, which is wired as `node`. None if nothing does.
+    fn holder_of(&self, relation: &Relation, node: usize) -> Option<Holder> {
+        relation.held_by()?;
+        Some(match relation.operation {
+            Operation::Within(age) => Holder {
+                node: self.nodes[node].inputs[0],
+                window: Some(Within(age)),
+            },
+            _ => Holder { node, window: None },
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -150,8 +174,11 @@ impl Circuit {
         let mut inputs: SmallVec<[Delta; 2]> = node.inputs.iter().map(|input| outputs.take(*input)).collect();
         let rows_before = node.operator.rows();
         let mut output = node.operator.apply(&mut inputs, context)?;
-        if let Some(kept) = node.inputs.first().and_then(|input| earlier[*input].operator.held()) {
-            node.operator.catch_up(kept, &mut output, context)?;
+        if let Some(Holder { node: holder, window }) = node.holder
+            && let Some(side) = earlier[holder].operator.held()
+        {
+            node.operator
+                .catch_up(&mut HeldRows { side, window }, &mut output, context)?;
         }
         context.meter.steps(output.len(), output.len())?;
         self.rows = self.rows + node.operator.rows() - rows_before;

@@ -1,6 +1,6 @@
-//! A hash join that holds both sides, so that a change on either finds its partners on the other.
+//! A hash join. Both sides are held, so that a change on either finds its partners on the other.
 
-use super::{Operator, Side};
+use super::{HeldRows, Operator, Side};
 use crate::Failure;
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
@@ -126,20 +126,81 @@ impl Pairing {
     }
 }
 
-pub(super) struct Join {
-    left: Side,
-    right: Side,
+/// The left side of a join, which makes the output of the changes to either side.
+struct Left {
+    rows: Side,
     pairing: Pairing,
+    /// Interned anew for each step.
+    truths: Truths,
+}
+
+impl Left {
+    fn change(
+        &mut self,
+        row: Row,
+        copies: i64,
+        right: &mut HeldRows,
+        context: &Context,
+        output: &mut Delta,
+    ) -> Result<(), Failure> {
+        let key = self.rows.key.pick(&row);
+        let pairing = &self.pairing;
+        let mut matches = 0;
+        right.each(&key, |partner, partner_copies| {
+            context.meter.step(output.len())?;
+            if pairing.matches(&row, partner, context)? {
+                matches += partner_copies;
+                pairing.emit_pair(&row, partner, [copies, partner_copies], output)?;
+            }
+            Ok(())
+        })?;
+        pairing.emit_alone(&row, matches > 0, copies, self.truths, output);
+        self.rows
+            .add(key, row, Held { copies, matches }, context.meter.packs_from());
+        Ok(())
+    }
+
+    /// Takes in a change to the right side, whose row has this key.
+    fn meet(
+        &mut self,
+        key: &Row,
+        row: &Row,
+        copies: i64,
+        context: &Context,
+        output: &mut Delta,
+    ) -> Result<(), Failure> {
+        let pairing = &self.pairing;
+        self.rows.each(key, |partner, held| {
+            context.meter.step(output.len())?;
+            if pairing.matches(partner, row, context)? {
+                pairing.emit_pair(partner, row, [held.copies, copies], output)?;
+                let was_matched = held.matches > 0;
+                held.matches += copies;
+                if was_matched != (held.matches > 0) {
+                    pairing.emit_alone(partner, was_matched, -held.copies, self.truths, output);
+                    pairing.emit_alone(partner, !was_matched, held.copies, self.truths, output);
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+pub(super) struct Join {
+    left: Left,
+    /// Empty if the right input holds its rows itself.
+    right: Side,
+    /// Set if the right input holds its rows itself. The changes on the left then wait here for [`Operator::catch_up`].
+    waiting: Option<Delta>,
 }
 
 impl Join {
     pub fn new(relation: &Relation, kind: JoinKind) -> Join {
         let left = &relation.inputs[LEFT];
         let right = &relation.inputs[RIGHT];
-        let shared = common(&left.variables, &right.variables);
-        let (keys, loose): (Vec<_>, Vec<_>) = shared
-            .into_iter()
-            .partition(|variable| left.certain.contains(variable) && right.certain.contains(variable));
+        let keys = left.join_keys(right);
+        let mut loose = common(&left.variables, &right.variables);
+        loose.retain(|variable| !keys.contains(variable));
         let condition = relation.expression().map(|condition| {
             let columns = distinct(condition.variables());
             Condition {
@@ -160,106 +221,84 @@ impl Join {
             mark,
         };
         Join {
-            left: Side::new(&keys, &left.variables, kind != JoinKind::Inner),
+            left: Left {
+                rows: Side::new(&keys, &left.variables, kind != JoinKind::Inner),
+                pairing,
+                truths: Truths::default(),
+            },
             right: Side::new(&keys, &right.variables, false),
-            pairing,
+            waiting: right.held_by().map(|_| Delta::new()),
         }
     }
 
-    fn change_left(
-        &mut self,
-        row: Row,
-        copies: i64,
-        truths: Truths,
-        context: &Context,
-        output: &mut Delta,
-    ) -> Result<(), Failure> {
-        let key = self.left.key.pick(&row);
-        let pairing = &self.pairing;
-        let mut matches = 0;
-        self.right.each(&key, |partner, held| {
-            context.meter.step(output.len())?;
-            if pairing.matches(&row, partner, context)? {
-                matches += held.copies;
-                pairing.emit_pair(&row, partner, [copies, held.copies], output)?;
-            }
-            Ok(())
-        })?;
-        pairing.emit_alone(&row, matches > 0, copies, truths, output);
-        self.left
-            .add(key, row, Held { copies, matches }, context.meter.packs_from());
-        Ok(())
+    fn change_left(&mut self, row: Row, copies: i64, context: &Context, output: &mut Delta) -> Result<(), Failure> {
+        if let Some(waiting) = &mut self.waiting {
+            waiting.push((row, copies));
+            return Ok(());
+        }
+        let mut right = HeldRows {
+            side: &mut self.right,
+            window: None,
+        };
+        self.left.change(row, copies, &mut right, context, output)
     }
 
-    fn change_right(
-        &mut self,
-        row: Row,
-        copies: i64,
-        truths: Truths,
-        context: &Context,
-        output: &mut Delta,
-    ) -> Result<(), Failure> {
+    fn change_right(&mut self, row: Row, copies: i64, context: &Context, output: &mut Delta) -> Result<(), Failure> {
         let key = self.right.key.pick(&row);
-        let pairing = &self.pairing;
-        self.left.each(&key, |partner, held| {
-            context.meter.step(output.len())?;
-            if pairing.matches(partner, &row, context)? {
-                pairing.emit_pair(partner, &row, [held.copies, copies], output)?;
-                let was_matched = held.matches > 0;
-                held.matches += copies;
-                if was_matched != (held.matches > 0) {
-                    pairing.emit_alone(partner, was_matched, -held.copies, truths, output);
-                    pairing.emit_alone(partner, !was_matched, held.copies, truths, output);
-                }
-            }
-            Ok(())
-        })?;
-        self.right
-            .add(key, row, Held { copies, matches: 0 }, context.meter.packs_from());
+        self.left.meet(&key, &row, copies, context, output)?;
+        if self.waiting.is_none() {
+            self.right
+                .add(key, row, Held::copies(copies), context.meter.packs_from());
+        }
         Ok(())
     }
 }
 
 impl Operator for Join {
     fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
-        let truths = match self.pairing.mark {
-            Some(_) => [
-                context.dictionary.intern("#boolean false"),
-                context.dictionary.intern("#boolean true"),
-            ],
-            None => Truths::default(),
-        };
+        if self.left.pairing.mark.is_some() {
+            self.left.truths = ["#boolean false", "#boolean true"].map(|truth| context.dictionary.intern(truth));
+        }
         let mut output = Delta::new();
         // Rows go before others come, or pairs would be made only to be taken back.
         for (side, sign) in [(LEFT, -1), (RIGHT, -1), (RIGHT, 1), (LEFT, 1)] {
             for (row, copies) in inputs[side].iter_mut().filter(|(_, copies)| copies.signum() == sign) {
                 let row = std::mem::take(row);
                 if side == LEFT {
-                    self.change_left(row, *copies, truths, context, &mut output)?;
+                    self.change_left(row, *copies, context, &mut output)?;
                 } else {
-                    self.change_right(row, *copies, truths, context, &mut output)?;
+                    self.change_right(row, *copies, context, &mut output)?;
                 }
             }
         }
         // A row that is alone only for a moment must not be seen to go.
-        Ok(if self.pairing.kind == JoinKind::Inner {
+        Ok(if self.left.pairing.kind == JoinKind::Inner {
             output
         } else {
             consolidate(output)
         })
     }
 
+    fn catch_up(&mut self, right: &mut HeldRows, output: &mut Delta, context: &Context) -> Result<(), Failure> {
+        for (row, copies) in self.waiting.replace(Delta::new()).unwrap_or_default() {
+            self.left.change(row, copies, right, context, output)?;
+        }
+        // A row that left has just been paired with those that came, and parted from them again.
+        *output = consolidate(std::mem::take(output));
+        Ok(())
+    }
+
     fn rows(&self) -> usize {
-        self.left.rows() + self.right.rows()
+        self.left.rows.rows() + self.right.rows()
     }
 
     fn archive(&mut self, archive: &mut Archive) -> Kept {
-        self.left.archive(archive)?;
+        self.left.rows.archive(archive)?;
         self.right.archive(archive)
     }
 
     fn mark(&self, marks: &mut Marks) {
-        self.left.mark(marks);
+        self.left.rows.mark(marks);
         self.right.mark(marks);
     }
 }

@@ -17,12 +17,28 @@ fn picker(relation: &Relation, slots: &[Slot]) -> Picker {
     Picker::new(&columns, slots)
 }
 
+pub(super) struct Pattern {
+    slots: [Slot; 3],
+    /// For each place, the first place that has the same variable.
+    twins: [usize; 3],
+}
+
+impl Pattern {
+    pub fn new(slots: [Slot; 3]) -> Pattern {
+        let twins = slots.map(|slot| slots.iter().position(|other| *other == slot).unwrap_or(0));
+        Pattern { slots, twins }
+    }
+
+    #[inline]
+    pub fn fits(&self, triple: Triple) -> bool {
+        (0..3).all(|place| triple[place] == self.slots[place].constant().unwrap_or(triple[self.twins[place]]))
+    }
+}
+
 /// One triple pattern.
 pub(super) struct Scan {
     graph: usize,
-    pattern: [Slot; 3],
-    /// For each place, the first place that has the same variable.
-    twins: [usize; 3],
+    pattern: Pattern,
     /// In a partitioned plan, the place whose term decides which worker has a triple.
     key: Option<usize>,
     output: Picker,
@@ -30,11 +46,9 @@ pub(super) struct Scan {
 
 impl Scan {
     pub fn new(relation: &Relation, graph: usize, pattern: [Slot; 3], key: Option<usize>) -> Scan {
-        let twins = pattern.map(|slot| pattern.iter().position(|other| *other == slot).unwrap_or(0));
         Scan {
             graph,
-            pattern,
-            twins,
+            pattern: Pattern::new(pattern),
             key,
             output: picker(relation, &pattern),
         }
@@ -44,15 +58,13 @@ impl Scan {
 impl Operator for Scan {
     fn apply(&mut self, _: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
         let mut output = Delta::new();
-        let is_read = |predicate: &&TermId| self.pattern[1].constant().is_none_or(|own| own == **predicate);
+        let is_read = |predicate: &&TermId| self.pattern.slots[1].constant().is_none_or(|own| own == **predicate);
         let mut take = |[subject, object]: [TermId; 2], predicate: TermId, count: i64| {
             let triple = [subject, predicate, object];
-            let fits =
-                |place: usize| triple[place] == self.pattern[place].constant().unwrap_or(triple[self.twins[place]]);
             let is_mine = |place: usize| {
                 share_of(context.dictionary.text(triple[place]).as_bytes(), context.shares) == context.share
             };
-            if (0..3).all(fits) && self.key.is_none_or(is_mine) {
+            if self.pattern.fits(triple) && self.key.is_none_or(is_mine) {
                 output.push((self.output.pick(&triple), count));
             }
         };

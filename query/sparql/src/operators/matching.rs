@@ -1,13 +1,13 @@
 //! The operators that bring a template's rows and its variants together.
 
 use super::variant_index::{file, hash_keys, offered, wanted_keys};
-use super::{Operator, Side};
+use super::{HeldRows, Operator, Side};
 use crate::Failure;
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::expression::{Expression, Scope};
 use crate::packed::Held;
-use crate::plan::{Lookup, Operation, Relation, Variable};
+use crate::plan::{Lookup, Relation, Variable};
 use crate::rows::{Delta, Picker, Row, as_rows, consolidate};
 use foldhash::HashSet;
 use gridtide_instants::{Archive, Kept, MemberIndex, Offered};
@@ -73,9 +73,7 @@ struct Tester {
 impl Tester {
     fn new(relation: &Relation, lookup: &Lookup) -> Tester {
         let held = &relation.inputs[0];
-        let Operation::Hold(keys) = &held.operation else {
-            panic!("rows are looked up in a Hold");
-        };
+        let keys = held.held_by().expect("rows are looked up in a Hold");
         let probed = lookup.probe.as_ref().map(|probe| probe.column);
         Tester {
             lookup: lookup.clone(),
@@ -137,18 +135,18 @@ impl Tester {
     fn rows_for(
         &self,
         variants: &[TermId],
-        held: &mut Side,
+        held: &mut HeldRows,
         context: &Context,
     ) -> Result<(Delta, MemberIndex), Failure> {
         let mut rows = Delta::new();
         let mut index = MemberIndex::default();
-        if variants.is_empty() || held.is_empty() {
+        if variants.is_empty() || held.side.is_empty() {
             return Ok((rows, index));
         }
         let mut keys: HashSet<Row> = HashSet::default();
         for variant in variants {
             let Some(combinations) = wanted_keys(&self.lookup.keys, context.dictionary.text(*variant)) else {
-                keys = held.iter().map(|(row, _)| held.key.pick(&row)).collect();
+                keys = held.side.iter().map(|(row, _)| held.side.key.pick(&row)).collect();
                 break;
             };
             // No row can have a term that the dictionary lacks.
@@ -161,10 +159,13 @@ impl Tester {
             keys.extend(combinations.into_iter().filter_map(known));
         }
         for key in keys {
-            held.each(&key, |row, held| {
-                rows.push((row.into(), held.copies));
+            held.each(&key, |row, copies| {
+                rows.push((row.into(), copies));
                 context.meter.step(rows.len())
             })?;
+        }
+        if held.window.is_some() {
+            rows = consolidate(rows);
         }
         if !rows.is_empty() {
             self.file(&mut index, variants, true, context)?;
@@ -257,7 +258,7 @@ impl Operator for Match {
         outcome.map(|()| output)
     }
 
-    fn catch_up(&mut self, held: &mut Side, output: &mut Delta, context: &Context) -> Result<(), Failure> {
+    fn catch_up(&mut self, held: &mut HeldRows, output: &mut Delta, context: &Context) -> Result<(), Failure> {
         let Turnover { arrived, left } = std::mem::take(&mut self.turnover);
         for (variants, sign) in [(&left, -1), (&arrived, 1)] {
             let (rows, index) = self.tester.rows_for(variants, held, context)?;
@@ -358,7 +359,7 @@ impl Operator for Gate {
         Ok(output)
     }
 
-    fn catch_up(&mut self, held: &mut Side, output: &mut Delta, context: &Context) -> Result<(), Failure> {
+    fn catch_up(&mut self, held: &mut HeldRows, output: &mut Delta, context: &Context) -> Result<(), Failure> {
         let Turnover { arrived, left } = std::mem::take(&mut self.turnover);
         let (rows, index) = self.tester.rows_for(&arrived, held, context)?;
         for (row, copies) in rows {

@@ -1,5 +1,6 @@
 //! Each operator turns the changes to its inputs into the changes to its output.
 
+mod aged;
 mod aggregate;
 mod closure;
 mod group;
@@ -13,7 +14,8 @@ mod timed;
 mod top;
 mod variant_index;
 
-pub(crate) use side::Side;
+pub(crate) use aged::Within;
+pub(crate) use side::{HeldRows, Side};
 
 use crate::Failure;
 use crate::dataflow::Context;
@@ -31,8 +33,8 @@ pub(crate) trait Operator: Send {
         None
     }
 
-    /// Follows [`Operator::apply`] if the first input keeps its rows, which already have that call's changes.
-    fn catch_up(&mut self, _held: &mut Side, _output: &mut Delta, _: &Context) -> Result<(), Failure> {
+    /// Follows [`Operator::apply`] if an input keeps its rows, which already have that call's changes.
+    fn catch_up(&mut self, _held: &mut HeldRows, _output: &mut Delta, _: &Context) -> Result<(), Failure> {
         Ok(())
     }
 
@@ -75,6 +77,9 @@ fn build_incremental(relation: &Relation) -> Box<dyn Operator> {
         Operation::Hold(keys) => Box::new(matching::Hold::new(relation, keys)),
         Operation::Match(lookup) => Box::new(matching::Match::new(relation, lookup)),
         Operation::Gate(lookup) => Box::new(matching::Gate::new(relation, lookup)),
+        Operation::AgedScan { read, ages } => Box::new(aged::AgedScan::new(relation, read, ages)),
+        Operation::Older => Box::new(aged::Older),
+        Operation::Within(age) => Box::new(Within(*age)),
         Operation::Reported => Box::new(leaves::Reported),
         Operation::Join { kind, .. } => Box::new(join::Join::new(relation, *kind)),
         Operation::Union => Box::new(rowwise::Union::new(relation)),

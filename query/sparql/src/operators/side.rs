@@ -1,5 +1,6 @@
 //! Rows by a key: hashed while they are few, and packed once they are many.
 
+use super::Within;
 use crate::Failure;
 use crate::dictionary::{Marks, TermId};
 use crate::packed::{Held, Packed};
@@ -194,5 +195,30 @@ impl Side {
         for term in self.packed.terms() {
             marks.mark([&term]);
         }
+    }
+}
+
+/// The rows of a side, as one that reads them sees them.
+pub(crate) struct HeldRows<'a> {
+    pub side: &'a mut Side,
+    /// Set if the rows are aged.
+    pub window: Option<Within>,
+}
+
+impl HeldRows<'_> {
+    /// Visits the rows with this key, each with its copies. An aged row may come once for each of its ages.
+    #[inline]
+    pub fn each(
+        &mut self,
+        key: &Row,
+        mut visit: impl FnMut(&[TermId], i64) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let window = self.window;
+        self.side.each(key, |row, held| {
+            match window.map_or(Some(row), |window| window.view(row)) {
+                Some(row) => visit(row, held.copies),
+                None => Ok(()),
+            }
+        })
     }
 }

@@ -149,6 +149,9 @@ impl Plan {
             | Operation::Hold(_)
             | Operation::Match(_)
             | Operation::Gate(_)
+            | Operation::AgedScan { .. }
+            | Operation::Older
+            | Operation::Within(_)
             | Operation::Top {
                 slice: Slice::OfVariant(_),
                 ..

@@ -10,6 +10,7 @@ mod growth;
 mod hidden_joins;
 mod joins;
 mod lookup;
+mod nesting;
 mod outline;
 mod parameters;
 mod partition;
@@ -19,6 +20,7 @@ mod query_group;
 mod relation;
 
 pub(crate) use lookup::{Key, Lookup, Wish};
+pub use nesting::Nestable;
 pub(crate) use query_group::Template;
 pub use query_group::{Likeness, QueryGroupPlan};
 pub(crate) use relation::{
@@ -130,6 +132,8 @@ pub struct Plan {
     pub(crate) reads: Reads,
     /// The part of `reads` that the query matches other than by its scans.
     pub(crate) unscanned: Reads,
+    /// The plan is of query groups whose windows differ in length, and has those windows from the shortest.
+    pub(crate) is_nested: bool,
 }
 
 impl Plan {
@@ -178,6 +182,7 @@ impl Plan {
             partition: None,
             reads,
             unscanned,
+            is_nested: false,
         };
         plan.check_windows_are_read()?;
         plan.partition = plan.find_partition();

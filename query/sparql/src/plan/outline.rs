@@ -93,7 +93,14 @@ impl Renaming<'_> {
                     self.expression(condition);
                 }
             }
-            Operation::Reported | Operation::Union | Operation::Distinct => {}
+            Operation::AgedScan { read, ages } => {
+                self.operation(read);
+                for age in ages {
+                    *age = (self.term)(*age);
+                }
+            }
+            Operation::Within(age) => *age = (self.term)(*age),
+            Operation::Reported | Operation::Union | Operation::Distinct | Operation::Older => {}
         }
     }
 }

@@ -1,13 +1,14 @@
 //! What queries have in common, and the one plan of a query group.
 
 use super::dependent::{self, Pieces};
+use super::nesting::Nester;
 use super::parameters::{Argument, Kind, Parameterised, parameterise, spell_out, values_of};
 use super::{Form, Operation, Plan, Reads, Relation};
 use crate::circuit::Circuit;
 use crate::dictionary::{Dictionary, TermId};
 use crate::expression::Expression;
 use crate::variant::MAX_CONSTANT_BYTES;
-use gridtide_language::graph::{Emission, with_deep_stack};
+use gridtide_language::graph::{Emission, Extent, WindowClause, with_deep_stack};
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -51,9 +52,11 @@ pub(crate) struct Template {
     pub emission: Emission,
     pub form: Form,
     pub is_ordered: bool,
+    /// Among nested windows, the number of the template's own. Otherwise 0.
+    pub window: usize,
 }
 
-/// The plan of a query group: templates over the same windows.
+/// The plan of a query group: templates over the same windows. Or that of several groups with nested windows.
 pub struct QueryGroupPlan {
     /// A plan that reads everything that any of the templates reads.
     pub plan: Arc<Plan>,
@@ -164,12 +167,46 @@ impl Template {
             emission: plan.query.emission,
             form: plan.form,
             is_ordered: plan.whole.order.is_some(),
+            window: 0,
         }
     }
 }
 
+fn extents(plan: &Plan) -> Vec<Extent> {
+    plan.query.windows.iter().map(|window| window.extent).collect()
+}
+
+/// Has templates whose windows differ in length share their rows. Returns the windows, from the shortest.
+fn nest(templates: &mut [Template], examples: &[Arc<Plan>], constants: &mut Dictionary) -> Vec<WindowClause> {
+    let mut windows: Vec<WindowClause> = examples.iter().map(|plan| plan.query.windows[0].clone()).collect();
+    windows.sort_by_key(|window| match window.extent {
+        Extent::Stepped { range, .. } => range,
+        _ => panic!("only stepped windows are nested"),
+    });
+    windows.dedup_by_key(|window| window.extent);
+    let mut ages: Vec<TermId> = (0..windows.len())
+        .map(|age| constants.intern(&format!("#integer {age}")))
+        .collect();
+    ages.sort_unstable_by_key(|age| age.0);
+
+    let mut nester = Nester::new(examples[0].graph_of(windows[0].graph.as_deref()), ages);
+    with_deep_stack(|| {
+        for (template, plan) in templates.iter_mut().zip(examples) {
+            let is_own = |window: &WindowClause| window.extent == plan.query.windows[0].extent;
+            template.window = windows.iter().position(is_own).expect("each window is listed");
+            nester.survey(&template.pieces.core, template.window);
+        }
+        for template in templates {
+            let core = std::mem::replace(&mut template.pieces.core, Relation::unit());
+            template.pieces.core = nester.rewrite(core, template.window);
+        }
+    });
+    windows
+}
+
 impl QueryGroupPlan {
-    /// Takes one query of each template. They must agree in [`Likeness::query_group`], and there must be one at least.
+    /// Takes one query of each template. They must agree in [`Likeness::query_group`], or else in
+    /// [`Nestable::kind`](super::Nestable::kind), and there must be one at least.
     pub fn new(examples: &[Arc<Plan>]) -> Arc<QueryGroupPlan> {
         let first = &examples[0];
         let mut constants = first.constants.clone();
@@ -186,15 +223,21 @@ impl QueryGroupPlan {
                 unscanned.note(Some(renumbered(predicate, plan, &mut constants)));
             }
         }
-        constants.pin();
         let cores = with_deep_stack(|| templates.iter().map(|template| template.pieces.core.clone()).collect());
         let whole = Relation {
             inputs: cores,
             operation: Operation::Union,
             ..Relation::unit()
         };
+        let mut query = with_deep_stack(|| first.query.clone());
+        let is_nested = examples.iter().any(|plan| extents(plan) != extents(first));
+        if is_nested {
+            query.windows = nest(&mut templates, examples, &mut constants);
+        }
+        constants.pin();
         let plan = Plan {
-            query: with_deep_stack(|| first.query.clone()),
+            query,
+            is_nested,
             form: Form::Select,
             variables: Vec::new(),
             constants,

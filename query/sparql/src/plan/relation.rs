@@ -115,6 +115,16 @@ pub(crate) enum Operation {
     Match(Lookup),
     /// Keeps the rows that `Match` would pair with any variant, and perhaps some others.
     Gate(Lookup),
+    /// Does what `read`, a `Scan` or `Times`, does, for nested windows. The last column has the term in `ages` for the
+    /// shortest window that has the row. Older rows are left out.
+    AgedScan {
+        read: Box<Operation>,
+        ages: Vec<TermId>,
+    },
+    /// Puts the greater of two ages, which are the last columns, in their place.
+    Older,
+    /// Keeps the rows whose age is at most this, without their ages. Over a `Hold`, it is read as one.
+    Within(TermId),
     /// The rows that the workers of a partitioned plan report, or that the core of a template gives one member.
     Reported,
     Join {
@@ -276,6 +286,21 @@ impl Relation {
 
     pub fn join(self, kind: JoinKind, other: Relation, condition: Option<Expression>) -> Relation {
         Relation::new(Operation::Join { kind, condition }, vec![self, other])
+    }
+
+    /// The keys of a join that has this relation on the left: the variables that every row on both sides binds.
+    pub fn join_keys(&self, right: &Relation) -> Vec<Variable> {
+        let shared = common(&self.variables, &right.variables);
+        common(&common(&shared, &self.certain), &right.certain)
+    }
+
+    /// The keys by which the rows are held, if this is a `Hold` or a window's view of one.
+    pub fn held_by(&self) -> Option<&[Variable]> {
+        match &self.operation {
+            Operation::Hold(keys) => Some(keys),
+            Operation::Within(_) => self.inputs[0].held_by(),
+            _ => None,
+        }
     }
 
     /// Keeps these columns, and the order.

@@ -11,7 +11,7 @@ use crate::dataflow::Dataflow;
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::{Failure, QueryGroupPlan, variant};
 use foldhash::HashSet;
-use gridtide_instants::{Archive, Departures, Kept, MemberChange, MembershipUpdate, Openings, keep};
+use gridtide_instants::{Archive, Departures, Instant, Kept, MemberChange, MembershipUpdate, Openings, keep};
 use gridtide_model::{BarrierId, GraphCursor, GraphResult, MemberResult, ResultKind};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -224,8 +224,9 @@ impl Members {
         }
     }
 
-    /// The members' results for all that was stepped since the last instant.
-    pub fn emit(&mut self, flow: &mut Dataflow, cursor: GraphCursor, is_wanted: bool) -> Result<GraphResult, Failure> {
+    /// The members' results for all that was stepped since the last instant. Among nested windows, the templates of those
+    /// that skip the instant have no blank in it.
+    pub fn emit(&mut self, flow: &mut Dataflow, instant: &Instant, is_wanted: bool) -> Result<GraphResult, Failure> {
         let kind = if is_wanted {
             ResultKind::Quiet
         } else {
@@ -238,9 +239,18 @@ impl Members {
             ..GraphResult::default()
         };
         flow.meter.begin_instant();
-        for (blank, template) in self.blanks.iter_mut().zip(0..) {
-            blank.take(Vec::new(), &mut flow.context(cursor), 0)?;
-            result.blanks.push(blank.emit(template, is_wanted, &flow.dictionary));
+        let skipping = if flow.plan.is_nested {
+            instant.idle_windows.into()
+        } else {
+            0
+        };
+        for (number, blank) in self.blanks.iter_mut().enumerate() {
+            if self.query_group.templates[number].window >= skipping {
+                blank.take(Vec::new(), &mut flow.context(instant.cursor), 0)?;
+                result
+                    .blanks
+                    .push(blank.emit(number as u32, is_wanted, &flow.dictionary));
+            }
         }
         for subgroup in &mut self.subgroups {
             subgroup.emit(is_wanted, &flow.dictionary, &mut result);

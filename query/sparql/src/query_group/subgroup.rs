@@ -273,13 +273,21 @@ impl Subgroup {
     pub fn emit(&mut self, is_wanted: bool, dictionary: &Dictionary, result: &mut GraphResult) {
         for id in std::mem::take(&mut self.tails.due) {
             let template = self.members[&id].template;
+            let Ok(place) = result
+                .blanks
+                .binary_search_by_key(&template, |blank| blank.member as usize)
+            else {
+                // The member's window skips this instant.
+                self.tails.due.insert(id);
+                continue;
+            };
             let Some(tail) = self.tails.by_member.get_mut(&id) else {
                 continue;
             };
             self.tails.rows -= tail.rows();
             let own = tail.emit(id, is_wanted, dictionary);
             self.tails.rows += tail.rows();
-            let blank = &result.blanks[template];
+            let blank = &result.blanks[place];
             if !own.failure.is_empty() {
                 self.remove(id);
             } else if tail.is_drained() {

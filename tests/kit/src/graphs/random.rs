@@ -262,6 +262,30 @@ pub fn windows(rng: &mut Pcg64, streams: &[&str]) -> Windows {
     }
 }
 
+/// Two to four windows on `stream` that differ only in length, from the shortest.
+pub fn nested_windows(rng: &mut Pcg64, stream: &str) -> Vec<Windows> {
+    let step = pick(rng, &[1, 2, 5]);
+    let named = usize::from(rng.random_bool(0.3));
+    let clause = ["FROM STREAM", "FROM NAMED WINDOW <w0> ON"][named];
+    let every = pick(rng, &["", "", "", "COMPUTED EVERY 4ms"]);
+    let window = |range: &u32| Windows {
+        from: format!("{clause} <{stream}> [RANGE {range}ms STEP {step}ms] "),
+        every,
+        named,
+    };
+    pick(rng, &[&[2, 25][..], &[9, 10], &[4, 10, 25], &[2, 5, 12, 30]])
+        .iter()
+        .map(window)
+        .collect()
+}
+
+impl Windows {
+    /// A query over these windows as one over `others`, which must be nested with them.
+    pub fn move_query(&self, query: &str, others: &Windows) -> String {
+        query.replace(&self.from, &others.from)
+    }
+}
+
 /// A query that reads each of `streams`. Where it has a LIMIT, its order is total.
 pub fn query(rng: &mut Pcg64, streams: &[&str]) -> String {
     let windows = windows(rng, streams);

@@ -1,0 +1,189 @@
+//! The triples of nested windows, each held once.
+//!
+//! Nested windows end at the same event, and are numbered from the shortest. A triple's *age* is the number of the
+//! shortest that has it, so window n has the triples whose age is at most n.
+
+use crate::Failure;
+use crate::dictionary::{Marks, TermId};
+use crate::meter::Meter;
+use crate::packed::{Held, Packed};
+use crate::rows::as_rows;
+use crate::store::Triple;
+use crate::triples::Triples;
+use foldhash::HashMap;
+use gridtide_instants::{Archive, Kept};
+use gridtide_model::Millis;
+use smallvec::SmallVec;
+use std::ops::Range;
+
+/// Where the latest copy of a triple stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Standing {
+    pub age: usize,
+    /// Zero unless times are kept.
+    pub time: Millis,
+}
+
+/// A triple that has come, grown older, come again or gone.
+pub(crate) struct Shift {
+    pub triple: Triple,
+    pub before: Option<Standing>,
+    pub after: Option<Standing>,
+}
+
+/// One copy of a triple in the stream.
+#[derive(Clone, Copy)]
+struct Occurrence {
+    number: u64,
+    time: Millis,
+}
+
+impl Occurrence {
+    /// A packed row with no copies is gone, so the number is counted from 1 there.
+    fn as_held(self) -> Held {
+        Held {
+            copies: self.number as i64 + 1,
+            matches: self.time.0,
+        }
+    }
+
+    fn of_held(held: Held) -> Occurrence {
+        Occurrence {
+            number: held.copies as u64 - 1,
+            time: Millis(held.matches),
+        }
+    }
+
+    /// None if it is in none of the windows that have these numbers.
+    fn standing(self, holds: &[Range<u64>]) -> Option<Standing> {
+        let age = holds.iter().position(|hold| hold.contains(&self.number))?;
+        Some(Standing { age, time: self.time })
+    }
+}
+
+pub(crate) struct NestedTriples {
+    /// The latest occurrence of each triple, by predicate, subject and object.
+    latest: Packed,
+    /// For each window, the numbers of the stream's triples that it holds.
+    holds: Vec<Range<u64>>,
+    /// By predicate, what has changed since the last step. A triple is there once at most.
+    shifts: HashMap<TermId, Vec<Shift>>,
+}
+
+fn predicate_first([subject, predicate, object]: Triple) -> Triple {
+    [predicate, subject, object]
+}
+
+impl NestedTriples {
+    pub fn new(windows: usize, has_times: bool) -> NestedTriples {
+        NestedTriples {
+            latest: Packed::new(3, has_times),
+            holds: vec![0..0; windows],
+            shifts: HashMap::default(),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        as_rows(self.latest.bytes())
+    }
+
+    /// The triples that have this predicate, or all.
+    pub fn iter(&self, predicate: Option<TermId>) -> impl Iterator<Item = (Triple, Option<Standing>)> {
+        let rows = self.latest.starting_with(predicate.as_slice());
+        rows.map(|(row, held)| {
+            (
+                [row[1], row[0], row[2]],
+                Occurrence::of_held(held).standing(&self.holds),
+            )
+        })
+    }
+
+    /// The changes to the triples that have this predicate, or to all.
+    pub fn shifts(&self, predicate: Option<TermId>) -> impl Iterator<Item = &Shift> {
+        let is_read = move |(own, _): &(&TermId, _)| predicate.is_none_or(|wanted| wanted == **own);
+        self.shifts.iter().filter(is_read).flat_map(|(_, shifts)| shifts)
+    }
+
+    pub fn forget_changes(&mut self) {
+        self.shifts.clear();
+    }
+
+    /// What the windows hold on the way to `holds`, once no more than `most` triples have left or entered each. They are
+    /// still nested then.
+    pub fn towards(&self, holds: &[Range<u64>], most: u64) -> SmallVec<[Range<u64>; 2]> {
+        let old_end = self.holds[0].end;
+        let pairs = || self.holds.iter().zip(holds);
+        let last_start = |new: &Range<u64>| new.start.min(old_end);
+        if pairs().any(|(old, new)| old.start.saturating_add(most) < last_start(new)) {
+            let start = |(old, new): (&Range<u64>, &Range<u64>)| last_start(new).min(old.start.saturating_add(most));
+            return pairs().map(|pair| start(pair)..old_end).collect();
+        }
+        let longest = &holds[holds.len() - 1];
+        let end = longest.end.min(longest.start.max(old_end).saturating_add(most));
+        holds.iter().map(|new| new.start.min(end)..end).collect()
+    }
+
+    /// Makes the windows hold these numbers of `triples`.
+    pub fn show(&mut self, holds: &[Range<u64>], triples: &Triples, meter: &Meter) -> Result<(), Failure> {
+        let old_end = self.holds[0].end;
+        let longest = &holds[holds.len() - 1];
+        // The latest copy of a triple goes first, so that the others change nothing.
+        for number in (longest.start.max(old_end)..longest.end).rev() {
+            let (triple, time) = triples.at(number);
+            let known = self.find(triple);
+            if known.is_none_or(|known| known.number < number) {
+                let time = time.unwrap_or_default();
+                self.shift(triple, known, Occurrence { number, time }, holds);
+            }
+            meter.step(0)?;
+        }
+        // The triples of each age lie between the start of that window and the start of the next shorter one.
+        let mut end_of_age = old_end;
+        for age in 0..holds.len() {
+            let start = self.holds[age].start;
+            for number in start..end_of_age.min(holds[age].start) {
+                let (triple, _) = triples.at(number);
+                if let Some(known) = self.find(triple).filter(|known| known.number == number) {
+                    self.shift(triple, Some(known), known, holds);
+                }
+                meter.step(0)?;
+            }
+            end_of_age = start;
+        }
+        self.holds.clone_from_slice(holds);
+        Ok(())
+    }
+
+    fn find(&self, triple: Triple) -> Option<Occurrence> {
+        let (_, held) = self.latest.starting_with(&predicate_first(triple)).next()?;
+        Some(Occurrence::of_held(held))
+    }
+
+    /// Notes where a triple stands among `holds`, with `latest` in the place of `known`.
+    fn shift(&mut self, triple: Triple, known: Option<Occurrence>, latest: Occurrence, holds: &[Range<u64>]) {
+        let row = predicate_first(triple);
+        let after = latest.standing(holds);
+        let stays = after.is_some() && known.is_some_and(|known| known.number == latest.number);
+        if !stays && let Some(known) = known {
+            self.latest.add(&row, Held::copies(-known.as_held().copies));
+        }
+        if !stays && after.is_some() {
+            self.latest.add(&row, latest.as_held());
+        }
+        let before = known.and_then(|known| known.standing(&self.holds));
+        if before != after {
+            let shifts = self.shifts.entry(triple[1]).or_default();
+            shifts.push(Shift { triple, before, after });
+        }
+    }
+
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.holds)?;
+        self.latest.archive(archive)
+    }
+
+    /// The terms of the triples that are held are marked with the stream's own.
+    pub fn mark(&self, marks: &mut Marks) {
+        marks.mark(self.shifts(None).flat_map(|shift| &shift.triple));
+    }
+}

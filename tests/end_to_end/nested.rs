@@ -1,0 +1,124 @@
+//! Windows of different lengths that one job holds.
+
+use crate::support::{Trips, assert_same, gridtide};
+use gridtide_testkit::{Cluster, Node, wait_for};
+
+const MINUTES: [u32; 3] = [40, 20, 5];
+
+fn query(minutes: u32) -> String {
+    format!(
+        "PREFIX org: <http://www.w3.org/ns/org#> SELECT ISTREAM ?org (COUNT(?person) AS ?n) \
+        FROM STREAM <s> [RANGE {minutes}m STEP 1m] {{ ?org org:hasMember ?person }} GROUP BY ?org HAVING(COUNT(?person) > 2)"
+    )
+}
+
+/// A query for each of [`MINUTES`], and an hour of events in four parts.
+struct Scene {
+    cluster: Cluster,
+    _files: Trips,
+    whole: String,
+    parts: Vec<String>,
+}
+
+impl Scene {
+    fn new(flags: &[&str]) -> Scene {
+        let quads = gridtide().ok(&["generate", "registry", "--count", "400", "--rate", "0.1"]);
+        let files = Trips::new(String::new());
+        let lines: Vec<&str> = quads.split_inclusive('\n').collect();
+        let part =
+            |(lines, number): (&[&str], u32)| format!("s={}", files.file(&format!("{number}.nq"), lines.concat()));
+        let parts = lines.chunks(lines.len() / 4).zip(0..).map(part).collect();
+        let flags = [&["--nest-above", "100"], flags].concat();
+        let cluster = Cluster::start(&gridtide().with_variable("GRIDTIDE_LOG", "info"), &flags);
+        for minutes in MINUTES {
+            cluster
+                .cli
+                .ok(&["query", "add", &format!("q{minutes}"), &query(minutes)]);
+        }
+        Scene {
+            cluster,
+            whole: format!("s={}", files.file("whole.nq", &quads)),
+            _files: files,
+            parts,
+        }
+    }
+
+    fn send(&self, part: usize) {
+        let end: &[&str] = if part == 3 { &["--end"] } else { &[] };
+        self.cluster
+            .cli
+            .ok(&[&["send", "--stream", &self.parts[part]], end].concat());
+    }
+
+    /// The worker of the shortest window, once that is in a nest of so many.
+    fn wait_for_nest(&self, windows: usize) -> Node {
+        wait_for("the nest", || {
+            let plan = self.cluster.cli.ok(&["query", "explain", "q5"]);
+            let is_nested = plan.contains(&format!("once for {windows} nested windows"));
+            self.cluster
+                .of_role("worker")
+                .into_iter()
+                .find(|node| is_nested && plan.contains(&node.id))
+        })
+    }
+
+    fn expected(&self, minutes: u32) -> String {
+        let name = format!("q{minutes}");
+        let expected = gridtide().ok(&[
+            "run",
+            "--stream",
+            &self.whole,
+            "--query",
+            &query(minutes),
+            "--name",
+            &name,
+        ]);
+        assert!(expected.lines().count() > 10);
+        expected
+    }
+}
+
+#[test]
+fn results_are_exact_through_deaths_and_the_removal_of_the_longest_window() {
+    let mut scene = Scene::new(&["--workers", "3", "--coordinators", "3", "--snapshot-above", "100"]);
+    let watch = |minutes: u32| {
+        scene
+            .cluster
+            .cli
+            .spawn(&["query", "watch", &format!("q{minutes}"), "--from", "start"])
+    };
+    let watchers = [20, 5].map(|minutes| (minutes, watch(minutes)));
+    scene.send(0);
+    scene.wait_for_nest(3);
+    scene.send(1);
+    let worker = scene.wait_for_nest(3);
+    scene.cluster.kill(&worker);
+    scene.send(2);
+    scene.wait_for_nest(3);
+    scene.cluster.kill(&scene.cluster.busy("coordinator"));
+    scene.wait_for_nest(3);
+    scene.cluster.cli.ok(&["query", "remove", "q40"]);
+    scene.send(3);
+    scene.wait_for_nest(2);
+    for (minutes, mut watcher) in watchers {
+        let expected = scene.expected(minutes);
+        assert_same(&watcher.wait_for_lines(expected.lines().count()), &expected);
+    }
+    assert!(!scene.cluster.log().contains("query version is gone"));
+}
+
+#[test]
+fn a_window_that_is_too_long_for_the_budget_fails_alone() {
+    let scene = Scene::new(&["--workers", "1", "--query-memory", "900KB"]);
+    scene.send(0);
+    scene.wait_for_nest(3);
+    for part in 1..4 {
+        scene.send(part);
+    }
+    assert_same(&scene.cluster.results("q5", "jsonl"), &scene.expected(5));
+    wait_for("the failure", || {
+        scene.cluster.cli.json(&["query", "show", "q40"])["failure"]
+            .is_string()
+            .then_some(())
+    });
+}
