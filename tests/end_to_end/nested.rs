@@ -109,7 +109,7 @@ fn results_are_exact_through_deaths_and_the_removal_of_the_longest_window() {
 
 #[test]
 fn a_window_that_is_too_long_for_the_budget_fails_alone() {
-    let scene = Scene::new(&["--workers", "1", "--query-memory", "900KB"]);
+    let scene = Scene::new(&["--workers", "1", "--query-memory", "2500KB"]);
     scene.send(0);
     scene.wait_for_nest(3);
     for part in 1..4 {

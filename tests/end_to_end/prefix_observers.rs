@@ -223,7 +223,7 @@ fn a_new_template_that_cannot_fill_its_window_holds_up_only_the_observer_of_its_
             "query",
             "add",
             &format!("{name}/q"),
-            &QUERY.replace("?o", &format!("?{name}")),
+            &QUERY.replace('}', &format!("FILTER(STR(?o) != '{name}') }}")),
         ]);
         observe(
             &cluster,

@@ -2,7 +2,7 @@
 
 use crate::support::{PREFIXES, events, run, seeds};
 use gridtide_local::GraphOptions;
-use gridtide_model::{EventBatch, GraphResult, MemberResult};
+use gridtide_model::{EventBatch, GraphCursor, GraphResult, MemberResult};
 use gridtide_plans::{Budget, MemberChange, MembershipUpdate, Nestable, Pause, Place, Plan, Runner, Selector, Start};
 use gridtide_testkit::graphs;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
@@ -95,8 +95,13 @@ fn random_queries_over_nested_windows_agree_with_each_alone() {
             ..Budget::default()
         };
         // A runner that starts late fills its windows in pieces.
+        let later = GraphCursor {
+            events: 12,
+            time: batch.time(11),
+            ..GraphCursor::start_of(0)
+        };
         let start = Start {
-            quiet_until: pick(rng, &[None, Some(batch.time(batch.len() / 3))]),
+            after: pick(rng, &[GraphCursor::start_of(0), later]),
             ..Start::default()
         };
         let mut runner = Runner::new(&plan, &start, budget);
