@@ -168,7 +168,7 @@ fn main() {
         Benchmark::Recovery { triples } => runtime().block_on(window::recover(&gridtide, triples)),
         Benchmark::Quads => quads::run(&gridtide, &day()),
         Benchmark::Queue => queue::run(&gridtide),
-        Benchmark::Users { users } => runtime().block_on(users::run(&gridtide, users)),
+        Benchmark::Users { users } => users::run(&gridtide, &runtime(), users),
         Benchmark::Observers => observers::run(&gridtide),
         Benchmark::Failover => failover::run(&gridtide, &day()),
         Benchmark::Balance => balance::run(&gridtide, &day()),

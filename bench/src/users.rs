@@ -5,6 +5,7 @@ use gridtide_crowd::{catch_up, client, users};
 use gridtide_peers::{Http, Receiver};
 use gridtide_testkit::{Cluster, Gridtide, wait_for};
 use std::time::{Duration, Instant};
+use tokio::runtime::Runtime;
 
 /// Observers are added in this many parts, to show whether the last cost more than the first.
 const PARTS: usize = 10;
@@ -14,23 +15,22 @@ const PAUSE: Duration = Duration::from_millis(20);
 /// The triples of one subject that the heavy queries multiply.
 const SPOKES: usize = 2000;
 
-pub async fn run(gridtide: &Gridtide, count: usize) {
+pub fn run(gridtide: &Gridtide, runtime: &Runtime, count: usize) {
     crate::observers::use_all_files();
     println!("\n  users  observer of  first tenth added, s  last tenth, s  a result for each, s  coordinator, MB");
     for (count, ending, kind) in [(count.min(2000), "news", "one query"), (count, "*", "the prefix")] {
         let (cluster, receiver) = (Cluster::start(gridtide, &[]), Receiver::start());
-        let client = client(&cluster);
-        users::add(&client, 0..count).await;
+        let client = runtime.block_on(async { client(&cluster) });
+        runtime.block_on(users::add(&client, 0..count));
         let mut seconds = Vec::new();
         for part in 0..PARTS {
             let began = Instant::now();
-            users::observe(
+            runtime.block_on(users::observe(
                 &client,
                 count * part / PARTS..count * (part + 1) / PARTS,
                 ending,
                 &receiver,
-            )
-            .await;
+            ));
             seconds.push(began.elapsed().as_secs_f64());
         }
         let http = Http(cluster.nodes[0].http.clone());
@@ -42,7 +42,7 @@ pub async fn run(gridtide: &Gridtide, count: usize) {
         let memory = largest(readings(&cluster, "coordinator", resident_mb));
         println!("{count:>7} {kind:>12} {first:>21.2} {last:>14.2} {burst:>21.2} {memory:>16.0}");
     }
-    beside_heavy_queries(gridtide).await;
+    beside_heavy_queries(gridtide, runtime);
 }
 
 /// Sends a round to the first `count` users, and returns the seconds until each has its result.
@@ -54,7 +54,7 @@ fn deliver(http: &Http, receiver: &Receiver, round: usize, count: usize) -> f64 
     receiver.latest().duration_since(began).as_secs_f64()
 }
 
-async fn beside_heavy_queries(gridtide: &Gridtide) {
+fn beside_heavy_queries(gridtide: &Gridtide, runtime: &Runtime) {
     println!("\nanother user's query        median delay, ms  slowest");
     let heavy = [
         ("none", "<urn:hub> <urn:spoke> ?x"),
@@ -66,14 +66,16 @@ async fn beside_heavy_queries(gridtide: &Gridtide) {
     ];
     for (kind, pattern) in heavy {
         let (cluster, receiver) = (Cluster::start(gridtide, &["--workers", "1"]), Receiver::start());
-        let client = client(&cluster);
-        users::add(&client, 0..1000).await;
-        users::observe(&client, 0..1, "*", &receiver).await;
-        let text = format!("SELECT (COUNT(*) AS ?n) FROM STREAM <news> [ELEMENTS 1] {{ {pattern} }}");
-        client.register("u1/heavy", &text).await.expect("the query is valid");
+        let client = runtime.block_on(async { client(&cluster) });
+        runtime.block_on(users::add(&client, 0..1000));
+        runtime.block_on(users::observe(&client, 0..1, "*", &receiver));
+        let text = format!("SELECT (COUNT(DISTINCT *) AS ?n) FROM STREAM <news> [ELEMENTS 1] {{ {pattern} }}");
+        runtime
+            .block_on(client.register("u1/heavy", &text))
+            .expect("the query is valid");
         let http = Http(cluster.nodes[0].http.clone());
         deliver(&http, &receiver, 0, 1);
-        catch_up(&client).await;
+        runtime.block_on(catch_up(&client));
         let mut delays = Vec::new();
         for round in 1..=PACED_ROUNDS {
             if round == PACED_ROUNDS / 4 {
@@ -82,10 +84,13 @@ async fn beside_heavy_queries(gridtide: &Gridtide) {
                     .collect();
                 http.post("/streams/news", spokes).message();
             }
-            tokio::time::sleep(PAUSE).await;
+            std::thread::sleep(PAUSE);
             delays.push(1000.0 * deliver(&http, &receiver, round, 1));
         }
-        let failure = client.query("u1/heavy").await.expect("it is registered").failure;
+        let failure = runtime
+            .block_on(client.query("u1/heavy"))
+            .expect("it is registered")
+            .failure;
         assert_eq!(failure.is_empty(), kind == "none", "{failure}");
         let [median, slowest] = [0.5, 1.0].map(|share| percentile(&mut delays, share));
         println!("{kind:<27} {median:>16.1} {slowest:>8.1}");

@@ -7,7 +7,24 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::hash_map::Entry;
 
-pub(crate) type Row = SmallVec<[TermId; 4]>;
+/// A row of up to this many terms needs no allocation.
+const SHORT_ROW: usize = 4;
+
+pub(crate) type Row = SmallVec<[TermId; SHORT_ROW]>;
+
+/// As `collect`, but a short row is made in place, with no call and no check for room.
+#[inline]
+pub(crate) fn row_of(terms: impl ExactSizeIterator<Item = TermId>) -> Row {
+    let len = terms.len();
+    if len > SHORT_ROW {
+        return Row::from_vec(terms.collect());
+    }
+    let mut short = [TermId::UNBOUND; SHORT_ROW];
+    for (place, term) in short.iter_mut().zip(terms) {
+        *place = term;
+    }
+    Row::from_buf_and_len(short, len)
+}
 
 /// What a short row costs in a hash table. All that a query holds is counted in rows of this size.
 pub(crate) const ROW_BYTES: usize = 96;
@@ -101,16 +118,17 @@ impl Picker {
 
     #[inline]
     pub fn pick(&self, row: &[TermId]) -> Row {
-        self.0
-            .iter()
-            .map(|column| row.get(*column).copied().unwrap_or_default())
-            .collect()
+        row_of(
+            self.0
+                .iter()
+                .map(|column| row.get(*column).copied().unwrap_or_default()),
+        )
     }
 
     /// Picks from the columns of `first` with those of `second` after them.
     #[inline]
     pub fn pick_from_both(&self, first: &[TermId], second: &[TermId]) -> Row {
         let term = |column: &usize| first.get(*column).or_else(|| second.get(column - first.len())).copied();
-        self.0.iter().map(|column| term(column).unwrap_or_default()).collect()
+        row_of(self.0.iter().map(|column| term(column).unwrap_or_default()))
     }
 }

@@ -100,6 +100,11 @@ impl GraphComputation {
                     self.script = None;
                 }
                 if let Some(job) = self.next_job(mode, shares, &epoch, supervision, capacity, context) {
+                    let windows = job.nested_groups().len();
+                    tracing::info!(
+                        "query {} starts a job for {windows} nested windows",
+                        self.query_version.name
+                    );
                     self.jobs.start(job, context.post, context.now);
                 }
             }

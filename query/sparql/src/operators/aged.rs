@@ -9,7 +9,7 @@ use crate::dictionary::TermId;
 use crate::expression::Number;
 use crate::nested_triples::Standing;
 use crate::plan::{Operation, Relation, Slot};
-use crate::rows::{Delta, Picker, consolidate};
+use crate::rows::{Delta, Picker, Row, consolidate};
 use crate::store::Triple;
 
 /// A triple pattern, or the triples' times, over nested windows.
@@ -126,7 +126,7 @@ impl Operator for Within {
     fn apply(&mut self, inputs: &mut [Delta], _: &mut Context) -> Result<Delta, Failure> {
         let in_view = inputs[0]
             .iter()
-            .filter_map(|(row, copies)| Some((self.view(row)?.into(), *copies)));
+            .filter_map(|(row, copies)| Some((Row::from_slice(self.view(row)?), *copies)));
         // A row that only grows older within the window does not change.
         Ok(consolidate(in_view.collect()))
     }

@@ -7,7 +7,7 @@ use crate::dictionary::{Marks, TermId};
 use crate::expression::{Expression, Scope};
 use crate::packed::Held;
 use crate::plan::{JoinKind, Relation, Variable, common, distinct};
-use crate::rows::{Delta, Row, consolidate};
+use crate::rows::{Delta, Row, consolidate, row_of};
 use gridtide_instants::{Archive, Kept};
 
 /// Keeps every sum of counts well within its type.
@@ -45,7 +45,7 @@ impl Merger {
                 .copied()
                 .unwrap_or_default()
         };
-        self.0.iter().map(term).collect()
+        row_of(self.0.iter().map(term))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::dictionary::{Marks, TermId};
 use crate::expression::{Expression, Scope};
 use crate::packed::Held;
 use crate::plan::{Lookup, Relation, Variable};
-use crate::rows::{Delta, Picker, Row, as_rows, consolidate};
+use crate::rows::{Delta, Picker, Row, as_rows, consolidate, row_of};
 use foldhash::HashSet;
 use gridtide_instants::{Archive, Kept, MemberIndex, Offered};
 
@@ -102,7 +102,7 @@ impl Tester {
 
     /// `row` with `variant` after it, if the variant wants it.
     fn pair(&self, row: &[TermId], variant: TermId, context: &Context) -> Result<Option<Row>, Failure> {
-        let pair: Row = row.iter().copied().chain([variant]).collect();
+        let pair = row_of((0..row.len() + 1).map(|column| row.get(column).copied().unwrap_or(variant)));
         let is_wanted = match &self.condition {
             Some(condition) => Scope::new(context, &pair, 0).holds(condition)?,
             None => true,
