@@ -4,9 +4,10 @@
 //! is *alive* for one failure timeout, *long dead* after ten, and *forgotten* after an hour.
 
 use crate::balance::Balancer;
+use crate::known_versions::KnownVersions;
 use gridtide_model::{Position, QueryId, StreamId, VersionId};
 use gridtide_node::{Delays, NodeId, Now, Tuning};
-use gridtide_proto::internal::{Heartbeat, Member, QueryVersion, SnapshotPart, StreamReport};
+use gridtide_proto::internal::{Catalogue, Heartbeat, Member, QueryVersion, SnapshotPart, StreamReport};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -35,10 +36,10 @@ pub(crate) struct Heard {
 /// The latest report on a stream.
 pub(crate) struct StreamStatus {
     pub leader: NodeId,
+    /// Its query versions have been moved to `versions`.
     pub report: StreamReport,
-    /// The report's query versions by their query, oldest first.
-    query_versions: BTreeMap<QueryId, Vec<QueryVersion>>,
-    /// When the last whole report arrived.
+    pub versions: KnownVersions,
+    /// When the last report with query versions arrived.
     at: Duration,
 }
 
@@ -56,7 +57,7 @@ impl StreamStatus {
     }
 
     pub fn query_versions_of(&self, query: QueryId) -> &[QueryVersion] {
-        self.query_versions.get(&query).map_or(&[], Vec::as_slice)
+        self.versions.of_query(query)
     }
 }
 
@@ -105,8 +106,9 @@ impl ClusterStatus {
         !self.is_alive(from, now) || heartbeat.streams.iter().any(has_changed)
     }
 
-    /// Records a heartbeat, with its reports on the streams that the node leads.
-    pub fn hear(&mut self, from: NodeId, heartbeat: Heartbeat, now: Now) {
+    /// Records a heartbeat, with its reports on the streams that the node leads. Returns the streams whose reports were of
+    /// no use, since they go on from query versions that are not known here.
+    pub fn hear(&mut self, from: NodeId, heartbeat: Heartbeat, now: Now) -> Vec<StreamId> {
         let heard = Heard {
             member: heartbeat.member.unwrap_or_default(),
             messages: heartbeat.messages,
@@ -115,33 +117,47 @@ impl ClusterStatus {
             suspected_at: self.nodes.get(&from).and_then(|earlier| earlier.suspected_at),
         };
         self.nodes.insert(from, heard);
+        let mut lacking = Vec::new();
         for report in heartbeat.streams {
             self.balancer.measure(&report.shard_load, now);
-            self.take_report(from, report, now);
+            let stream = report.stream();
+            if !self.take_report(from, report, now) {
+                lacking.push(stream);
+            }
         }
+        lacking
     }
 
-    /// Records a whole report on a stream, unless a later one is known.
-    pub fn take_report(&mut self, leader: NodeId, report: StreamReport, now: Now) {
-        if let Some(known) = self.streams.get(&report.stream())
-            && (report.term, report.index) < (known.report.term, known.report.index)
-        {
-            return;
+    /// Records a report that has query versions, unless a later one is known. False if it has only changes, to query
+    /// versions that are not known here.
+    pub fn take_report(&mut self, leader: NodeId, mut report: StreamReport, now: Now) -> bool {
+        let known = self.streams.get(&report.stream());
+        if known.is_some_and(|known| (report.term, report.index) < (known.report.term, known.report.index)) {
+            return true;
         }
-        let mut query_versions: BTreeMap<QueryId, Vec<QueryVersion>> = BTreeMap::new();
-        for query_version in &report.query_versions {
-            let query = query_version.query_id();
-            query_versions.entry(query).or_default().push(query_version.clone());
+        if report.versions_since > known.map(|known| known.versions.as_of.0) {
+            return false;
         }
-        self.streams.insert(
-            report.stream(),
-            StreamStatus {
-                leader,
-                report,
-                query_versions,
-                at: now.steady,
-            },
-        );
+        let earlier = self.streams.remove(&report.stream());
+        let mut versions = earlier.map(|earlier| earlier.versions).unwrap_or_default();
+        versions.take_from(&mut report);
+        let status = StreamStatus {
+            leader,
+            report,
+            versions,
+            at: now.steady,
+        };
+        self.streams.insert(status.report.stream(), status);
+        true
+    }
+
+    /// Leaves the query versions that the catalogue has as finished out of the leader's regular work.
+    pub fn note_finished_versions(&mut self, catalogue: &Catalogue) {
+        for stream in catalogue.streams.values() {
+            if let Some(status) = self.streams.get_mut(&stream.id()) {
+                status.versions.note_finished(stream);
+            }
+        }
     }
 
     /// Takes a report that has no query versions, if the known ones are still right: only barriers and retention change
@@ -153,7 +169,6 @@ impl ClusterStatus {
             && known.index < report.index
         {
             *known = StreamReport {
-                query_versions: std::mem::take(&mut known.query_versions),
                 stamps: std::mem::take(&mut known.stamps),
                 ..report
             };
@@ -234,7 +249,6 @@ impl ClusterStatus {
 
     /// One query version of a catalogue's entry, as its stream last reported it.
     pub fn query_version(&self, stream: StreamId, query: QueryId, id: VersionId) -> Option<&QueryVersion> {
-        let versions = self.streams.get(&stream)?.query_versions_of(query);
-        versions.iter().find(|version| version.id() == id)
+        self.streams.get(&stream)?.versions.get(query, id)
     }
 }

@@ -232,7 +232,9 @@ impl CoordinatorCore {
         if let Some(leader) = &mut self.leader {
             leader.has_news |= self.cluster_status.is_news(from, &heartbeat, now);
         }
-        self.cluster_status.hear(from, heartbeat, now);
+        for stream in self.cluster_status.hear(from, heartbeat, now) {
+            self.presence.post.send(from, Body::WholeReportWanted(stream.0));
+        }
 
         if let Some(reason) = self.reason_to_refuse(from) {
             self.presence.post.send(from, Body::Refusal(reason));

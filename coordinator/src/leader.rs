@@ -175,6 +175,7 @@ impl Leader {
             id: self.last_call_id,
             term: self.term,
             stream: pending.stream.0,
+            has_versions_of: Some(status.versions.as_of.0),
             record: kind.map(|kind| Record {
                 kind: Some(kind),
                 ..Record::default()
@@ -196,7 +197,10 @@ impl Leader {
             return;
         };
         match answer.report.take() {
-            Some(report) if call.is_fence => context.cluster_status.take_report(from, report, context.now),
+            Some(report) if call.is_fence => {
+                // The call said which query versions are known here, so the report goes on from those.
+                context.cluster_status.take_report(from, report, context.now);
+            }
             Some(report) => {
                 let delay = context.now.since(call.since);
                 context.cluster_status.publish_delays.observe(delay);

@@ -39,6 +39,7 @@ mod describe_queries;
 mod explain;
 mod graph_results;
 mod jobs;
+mod known_versions;
 mod leader;
 mod list_queries;
 mod measure;

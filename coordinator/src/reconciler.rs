@@ -8,12 +8,12 @@
 use crate::catalogue::CatalogueMachine;
 use crate::cluster_status::{ClusterStatus, StreamStatus};
 use crate::jobs::VersionCheckpoint;
+use crate::known_versions::is_finished;
 use gridtide_model::{BarrierId, Position, StreamId, VersionId};
 use gridtide_node::{NodeId, Now};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{
-    Catalogue, Checkpoint, Member, Placement, Progress, QueryVersion, Replicas, StreamEntry, StreamOrders,
-    StreamReport, View,
+    Catalogue, Checkpoint, Member, Placement, Progress, QueryVersion, Replicas, StreamEntry, StreamOrders, View,
 };
 use gridtide_proto::v1::Role;
 
@@ -168,7 +168,7 @@ pub(crate) fn progress<I: Iterator<Item = VersionCheckpoint>>(
     let mut commands = Vec::new();
     for stream in catalogue.streams.values() {
         if let Some(status) = cluster_status.streams.get(&stream.id())
-            && let Some(progress) = stream_progress(stream, &status.report, checkpoints(stream.id()))
+            && let Some(progress) = stream_progress(stream, status, checkpoints(stream.id()))
         {
             commands.push(Kind::Progress(progress));
         }
@@ -179,9 +179,10 @@ pub(crate) fn progress<I: Iterator<Item = VersionCheckpoint>>(
 /// What the catalogue has yet to record of one stream, if anything.
 fn stream_progress(
     stream: &StreamEntry,
-    report: &StreamReport,
+    status: &StreamStatus,
     checkpoints: impl Iterator<Item = VersionCheckpoint>,
 ) -> Option<Progress> {
+    let report = &status.report;
     let moved = checkpoints.filter(|present| {
         let recorded = stream.checkpoint(present.query_version);
         recorded.is_none_or(|old| supersedes(&present.checkpoint, old))
@@ -190,7 +191,7 @@ fn stream_progress(
         .checkpoints
         .keys()
         .copied()
-        .filter(|id| has_dropped(report, VersionId(*id)));
+        .filter(|id| has_dropped(status, VersionId(*id)));
     // The catalogue keeps a barrier only until it knows the barrier to be in the stream's log.
     let first_pending = stream.barriers.first().map(|barrier| barrier.index());
     let stamps = report
@@ -224,11 +225,8 @@ fn supersedes(new: &Checkpoint, old: &Checkpoint) -> bool {
 }
 
 /// Whether a stream once had this query version, and has it no longer.
-fn has_dropped(report: &StreamReport, query_version_id: VersionId) -> bool {
-    let place = report
-        .query_versions
-        .binary_search_by_key(&query_version_id, QueryVersion::id);
-    query_version_id <= report.last_query_version() && place.is_err()
+fn has_dropped(status: &StreamStatus, id: VersionId) -> bool {
+    id <= status.report.last_query_version() && !status.versions.contains(id)
 }
 
 /// What the leader of `term` tells a node, having applied its log up to `index`. An ingest node hears of all members
@@ -292,13 +290,12 @@ enum Counted {
 /// The position up to which the counted query versions of a stream all have committed checkpoints.
 fn checkpointed(stream: &StreamEntry, status: &StreamStatus, counted: Counted) -> Position {
     let mut least = status.position();
-    for query_version in &status.report.query_versions {
+    for query_version in status.versions.unfinished() {
         let checkpoint = stream.checkpoint(query_version.id()).copied().unwrap_or_default();
         let through = checkpoint.through().max(query_version.kept_after());
-        let is_cell_query_at_end =
-            query_version.graph_needs().is_none() && query_version.end_position().is_some_and(|end| through >= end);
-        let is_unfinished = !checkpoint.finished && !is_cell_query_at_end;
-        if is_unfinished && (counted == Counted::All || holds_producers_up(query_version, through)) {
+        if !is_finished(stream, query_version)
+            && (counted == Counted::All || holds_producers_up(query_version, through))
+        {
             least = least.min(through);
         }
     }

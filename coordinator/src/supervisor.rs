@@ -41,6 +41,7 @@ impl Supervisor {
 
     /// Brings computations and their jobs in line with the catalogue and the streams' reports.
     pub fn supervise(&mut self, context: &mut Context) {
+        context.cluster_status.note_finished_versions(context.catalogue);
         let mut supervision = Supervision::new(&mut self.last_job, self.leader_tag, context);
         if self.tidying.is_due(context.now, TIDYING_INTERVAL) {
             self.graphs.spread(&supervision.workers);

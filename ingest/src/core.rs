@@ -103,7 +103,7 @@ impl IngestCore {
     fn send_heartbeat(&mut self, now: Now) {
         let mut heartbeat = Heartbeat::default();
         for host in self.hosts.values_mut() {
-            if let Some(report) = host.report() {
+            if let Some(report) = host.report(now) {
                 heartbeat.streams.push(report);
             }
         }
@@ -126,6 +126,11 @@ impl Core for IngestCore {
             }
             Body::Call(call) => self.serve_call(from, call, now),
             Body::Demand(demand) => self.serve_demand(from, &demand, now),
+            Body::WholeReportWanted(stream) => {
+                if let Some(host) = self.hosts.get_mut(&StreamId(stream)) {
+                    host.ask_for_whole_report();
+                }
+            }
             Body::Cancel(job) => {
                 for host in self.hosts.values_mut() {
                     host.cancel(job);

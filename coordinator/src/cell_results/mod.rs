@@ -122,7 +122,7 @@ impl CellResults {
                 continue;
             };
             let view = View::of_query_group(registry, group.id());
-            for version in status.query_versions_of(group.id()) {
+            for version in status.versions.unfinished_of(group.id()) {
                 let wanted = Wanted {
                     name,
                     stream,

@@ -6,6 +6,7 @@ use crate::cluster_status::{ClusterStatus, StreamStatus};
 use crate::registry::Registry;
 use gridtide_model::{BarrierId, GraphCursor, Millis, SnapshotId};
 use gridtide_proto::internal::{Catalogue, Checkpoint, Opening, QueryEntry, QueryVersion, QueryVersionId, StreamEntry};
+use std::collections::BTreeSet;
 
 /// A query version in one of its query's streams.
 pub(super) struct Part<'a> {
@@ -73,6 +74,22 @@ impl<'a> Epoch<'a> {
         query_versions.iter().filter_map(move |query_version| {
             Epoch::find(query, query_version.graph_needs()?.epoch, catalogue, cluster_status)
         })
+    }
+
+    /// The query versions that are not known to have been computed to their ends, oldest first.
+    pub fn unfinished(
+        query: &'a QueryEntry,
+        catalogue: &'a Catalogue,
+        cluster_status: &'a ClusterStatus,
+    ) -> impl Iterator<Item = Epoch<'a>> {
+        let streams = query.streams.iter().filter_map(|name| catalogue.streams.get(name));
+        let statuses = streams.filter_map(|stream| cluster_status.streams.get(&stream.id()));
+        let parts = statuses.flat_map(|status| status.versions.unfinished_of(query.id()));
+        let numbers: BTreeSet<u32> = parts.filter_map(|part| Some(part.graph_needs()?.epoch)).collect();
+        let epochs = numbers
+            .into_iter()
+            .filter_map(|number| Epoch::find(query, number, catalogue, cluster_status));
+        epochs.filter(|epoch| !epoch.is_checkpointed())
     }
 
     pub fn latest(

@@ -102,10 +102,7 @@ impl GraphResults {
     /// Sees to it that each query version has a live computation until its end is checkpointed.
     fn start_live_computations(&mut self, context: &Context) {
         for (name, query) in &context.catalogue.queries {
-            for epoch in Epoch::all(query, context.catalogue, context.cluster_status) {
-                if epoch.is_checkpointed() {
-                    continue;
-                }
+            for epoch in Epoch::unfinished(query, context.catalogue, context.cluster_status) {
                 let purpose = Purpose::Live(epoch.key());
                 if self.computations.get(purpose).is_some() {
                     self.computations.note_needed(purpose, context.now);

@@ -5,6 +5,7 @@ use super::activity::Recent;
 use super::agreement::{self, Agreement};
 use super::intake::{Caller, Intake};
 use super::leases::Leases;
+use super::version_changes::VersionChanges;
 use super::walk::{CommittedLog, Tail};
 use crate::wall_clock::Doubt;
 use bytes::Bytes;
@@ -25,6 +26,9 @@ struct Leadership {
     tail: Tail,
     leases: Leases,
     shortfall: Option<Shortfall>,
+    version_changes: VersionChanges,
+    /// Set when a coordinator has asked for all query versions.
+    owes_whole_report: bool,
 }
 
 /// Something that the catalogue knows and the leader's log seems to lack.
@@ -296,6 +300,8 @@ impl Host {
                 tail: Tail::starting_after(EntryIndex(self.replica.applied())),
                 leases: Leases::new(term),
                 shortfall: None,
+                version_changes: VersionChanges::default(),
+                owes_whole_report: false,
             });
         }
     }
@@ -318,12 +324,18 @@ impl Host {
             leadership.tail.push(accepted);
         }
         for (index, outcome) in effects.answers {
-            self.answer_caller(index, outcome, post);
+            self.answer_caller(index, outcome, post, now);
         }
     }
 
     /// Answers whoever waits for the entry at `index`, if anyone does.
-    fn answer_caller(&mut self, index: EntryIndex, outcome: Result<PublishResponse, Status>, post: &mut Post) {
+    fn answer_caller(
+        &mut self,
+        index: EntryIndex,
+        outcome: Result<PublishResponse, Status>,
+        post: &mut Post,
+        now: Now,
+    ) {
         let Some(leadership) = &mut self.leadership else { return };
         let Some(caller) = leadership.intake.take_caller(index) else {
             return;
@@ -335,13 +347,18 @@ impl Host {
                 return;
             }
         };
+        let report = if caller.wants_query_versions {
+            self.describe_with_versions(caller.has_versions_of, now)
+        } else {
+            self.describe()
+        };
         let admission = &self.machine.admission;
         let soon_judged = if self.machine.mid_file { 0 } else { admission.waiting() };
         let answer = Answer {
             id: caller.id,
             term: caller.term,
             published: Some(published),
-            report: Some(self.describe(caller.wants_query_versions)),
+            report: Some(report),
             arrived: admission.arrived(),
             last_input: self.machine.last_input.0,
             soon_judged: soon_judged as u64,
@@ -363,19 +380,42 @@ impl Host {
         leases.pump(&log, post, now)
     }
 
+    /// Has the next report list all query versions.
+    pub fn ask_for_whole_report(&mut self) {
+        if let Some(leadership) = &mut self.leadership {
+            leadership.owes_whole_report = true;
+            self.has_news = true;
+        }
+    }
+
     /// What the coordinators should know of the stream, if this node leads it.
-    pub fn report(&mut self) -> Option<StreamReport> {
+    pub fn report(&mut self, now: Now) -> Option<StreamReport> {
         if !self.replica.is_leading() || !self.is_in_charge() {
             return None;
         }
-        let shard_load = self.leadership.as_mut()?.leases.take_load();
+        let leadership = self.leadership.as_mut()?;
+        let shard_load = leadership.leases.take_load();
+        let is_whole = std::mem::take(&mut leadership.owes_whole_report);
+        let had = if is_whole { None } else { Some(EntryIndex::END) };
         Some(StreamReport {
             shard_load,
-            ..self.describe(true)
+            ..self.describe_with_versions(had, now)
         })
     }
 
-    fn describe(&self, with_query_versions: bool) -> StreamReport {
+    /// A report for one who has the query versions as of the entry `had`.
+    fn describe_with_versions(&mut self, had: Option<EntryIndex>, now: Now) -> StreamReport {
+        let mut report = self.describe();
+        report.stamps.clone_from(&self.machine.timeline.stamps);
+        if let Some(Leadership { version_changes, .. }) = &mut self.leadership {
+            version_changes.update(self.machine.query_versions(), EntryIndex(report.index), now);
+            version_changes.add_to(&mut report, had);
+        }
+        report
+    }
+
+    /// A report with no query versions.
+    fn describe(&self) -> StreamReport {
         let admission = &self.machine.admission;
         let oldest = self.machine.restart_points()[0];
         StreamReport {
@@ -388,24 +428,14 @@ impl Host {
             rejected: Some(admission.rejected().into()),
             held: admission.held() as u64,
             last_barrier: self.machine.last_barrier.0,
-            query_versions: if with_query_versions {
-                self.machine.query_versions().to_vec()
-            } else {
-                Vec::new()
-            },
             voters: self.replica.voters().to_vec(),
-            stamps: if with_query_versions {
-                self.machine.timeline.stamps.clone()
-            } else {
-                Vec::new()
-            },
             log_bytes: self.machine.bytes - oldest.bytes,
             retained_after: oldest.position,
-            shard_load: Vec::new(),
             last_query_version: self.machine.timeline.last_query_version,
             tally: Some(admission.tally().into()),
             trimmed_to: self.machine.trimmed_to(),
             oldest_statics: oldest.tally.map_or(0, |tally| tally.statics),
+            ..StreamReport::default()
         }
     }
 }

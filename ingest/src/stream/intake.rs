@@ -29,6 +29,8 @@ pub(super) struct Caller {
     pub term: u64,
     pub id: u64,
     pub wants_query_versions: bool,
+    /// The entry as of which the caller has them.
+    pub has_versions_of: Option<EntryIndex>,
 }
 
 impl Caller {
@@ -39,6 +41,7 @@ impl Caller {
             term: call.term,
             id: call.id,
             wants_query_versions: matches!(kind, Some(Kind::Fence(_))),
+            has_versions_of: call.has_versions_of.map(EntryIndex),
         }
     }
 }

@@ -19,6 +19,7 @@ mod record_clock;
 mod refill;
 mod seen;
 mod timeline;
+mod version_changes;
 mod walk;
 
 pub use graph_feed::Projector;
