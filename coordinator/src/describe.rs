@@ -40,6 +40,7 @@ impl Overview<'_> {
         let owner_names = owners(self.catalogue).map(|owner| owner.name(Role::Worker));
         let delay = self.cluster_status.delay(self.now);
         v1::ClusterStatus {
+            user: String::new(),
             cluster: format!("{:016x}", self.me.cluster),
             nodes,
             streams: self.streams(),

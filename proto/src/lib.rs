@@ -18,7 +18,9 @@ pub use convert::{
 pub use node_id::NodeId;
 pub use query_versions::quiet_until;
 pub use time::{duration, duration_millis, timestamp, timestamp_from_micros, timestamp_micros, timestamp_millis};
-pub use users::{MAX_USERS_PER_CALL, USERS_GROUP_PREFIX, owner_of, places_of};
+pub use users::{
+    MAX_USERS_PER_CALL, USERS_GROUP_PREFIX, owner_of, prefixes_of_user, registered_prefix_of, tied_prefix_of,
+};
 
 #[allow(clippy::large_enum_variant)]
 mod gridtide {

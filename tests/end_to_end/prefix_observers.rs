@@ -190,6 +190,7 @@ fn one_that_retention_overtakes_says_so_and_goes_on() {
     cluster.cli.ok(&["query", "add", "a/q", QUERY]);
     receiver.answer("/a", 503);
     let id = observe(&cluster, "a/*", &receiver.url("/a"), "now");
+    let unconcerned = observe(&cluster, "b/*", &receiver.url("/b"), "now");
     let mut seconds = 0..;
     wait_for("retention", || {
         let second = seconds.next()?;
@@ -212,6 +213,7 @@ fn one_that_retention_overtakes_says_so_and_goes_on() {
     wait_for("the last result", || {
         receiver.taken("/a").pop().filter(|post| post.body.contains("last"))
     });
+    assert!(cluster.cli.json(&["connector", "show", unconcerned.trim()])["last_error"].is_null());
 }
 
 #[test]

@@ -348,3 +348,49 @@ fn a_late_joiner_can_begin_with_the_matches_in_its_window() {
         cluster.launch();
     }
 }
+
+#[test]
+fn a_user_never_comes_to_own_a_query_that_reads_what_is_not_granted() {
+    let secured = Secured::start(&[]);
+    let admin = secured.cli("admin");
+    admin.ok(&["query", "add", "ops/payroll", &query("secret")]);
+    assert_refused(
+        &admin,
+        &["user", "add", "ops"],
+        "query ops/payroll would belong to user ops",
+    );
+    let ann = secured.add_user("ann", &["--streams", "news"]);
+    assert_refused(
+        &admin,
+        &["query", "add", "ann/pay", &query("secret")],
+        "who may not read stream secret",
+    );
+    assert_eq!(ann.json(&["status"])["warnings"], json!([]));
+
+    let coordinator = &secured.cluster.of_role("coordinator")[0];
+    let reply = secured.request(coordinator, "admin", ("PUT", "/users/bob?streams=news"), &[]);
+    assert_eq!(reply.status, 400);
+    admin.ok(&["user", "remove", "a*"]);
+    assert_eq!(admin.json(&["user", "list"]), json!([]));
+}
+
+#[test]
+fn a_query_that_is_replaced_by_its_own_text_gets_its_users_new_quota() {
+    let (files, cluster) = (Trips::new(String::new()), Cluster::start(&gridtide(), &[]));
+    let cli = &cluster.cli;
+    let text = "SELECT (COUNT(DISTINCT *) AS ?n) FROM STREAM <s> [ELEMENTS 1] { <hub> <p> ?x, ?y }";
+    cli.ok(&["user", "add", "ann", "--max-time", "1ms"]);
+    cli.ok(&["query", "add", "ann/q", text]);
+    let hub = Vec::from_iter((0..300).map(|spoke| format!("<hub> <p> {spoke}"))).join(" . ");
+    send(cli, &files, "s", &[(1, &hub)], &["--end"]);
+    wait_for("the failure", || {
+        cli.json(&["query", "show", "ann/q"])["failure"]
+            .is_string()
+            .then_some(())
+    });
+
+    cli.ok(&["user", "update", "ann", "--max-time", "1m"]);
+    cli.ok(&["query", "replace", "ann/q", text]);
+    send(cli, &files, "s", &[(2, &hub)], &["--end"]);
+    assert_eq!(brief(&cli.ok(&["query", "result", "ann/q"])), ["2: 90000"]);
+}

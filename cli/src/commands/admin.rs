@@ -65,7 +65,9 @@ pub struct Status {
 impl Status {
     pub async fn run(self) -> anyhow::Result<()> {
         let status = self.server.client()?.status().await?;
-        let is_missing = |role: &Role| !status.nodes.iter().any(|node| node.role() == *role && node.alive);
+        let shows_all_nodes = status.user.is_empty();
+        let is_missing =
+            |role: &Role| shows_all_nodes && !status.nodes.iter().any(|node| node.role() == *role && node.alive);
         let missing = [Role::Ingest, Role::Worker]
             .into_iter()
             .filter(is_missing)

@@ -156,11 +156,16 @@ async fn add(
 /// A query that fits its stream. The cluster checks too, but cannot name the user's file.
 pub(super) async fn checked(client: &Client, argument: String, flags: &GraphFlags) -> anyhow::Result<QueryText> {
     let mut query = QueryText::read_all(&[argument], flags)?.remove(0);
+    // A user is not shown what is not granted, so only the cluster can tell that from what is missing.
+    let reads_statics = query.graph.as_ref().is_some_and(|plan| !plan.statics().is_empty());
+    if reads_statics && !client.status().await?.user.is_empty() {
+        return Ok(query);
+    }
     if names_columns(&query.text) {
         let (streams, tables) = tokio::try_join!(client.streams(), client.tables())?;
         query.fit(|text| fit_to_cluster(text, &streams, &tables, &put_table_remedy))?;
     }
-    if let Some(plan) = query.graph.as_ref().filter(|plan| !plan.statics().is_empty()) {
+    if reads_statics && let Some(plan) = &query.graph {
         let graphs = client.graphs().await?;
         let exists = |iri: &str| graphs.iter().any(|graph| graph.iri == iri);
         plan.check_graphs(exists, |iri| format!("first run `gridtide graph put {iri} FILE`"))

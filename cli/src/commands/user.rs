@@ -5,15 +5,15 @@ use crate::json_lines::JsonLines;
 use crate::listing;
 use anyhow::Context;
 use gridtide_client::Client;
-use gridtide_display::users::{Prefixes, UserForm, granted, max_time, user_json};
+use gridtide_display::users::{Prefixes, UserForm, granted_graphs, granted_streams, max_time, user_json};
 use gridtide_formats::output::align;
-use gridtide_language::check_user_name;
+use gridtide_language::{check_user_name, parse_stream_name};
 use gridtide_proto::v1::{self, UpdateUserRequest};
 use gridtide_proto::{MAX_REQUEST_BYTES, MAX_USERS_PER_CALL, duration};
 use indicatif::HumanCount;
 use prost::Message;
 use serde_json::json;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -92,6 +92,8 @@ enum Action {
         json: bool,
     },
     /// Change a user's quotas, grants or token
+    #[command(group(clap::ArgGroup::new("change").required(true).multiple(true)
+        .args(["max_queries", "max_time", "streams", "graphs", "new_token"])))]
     Update {
         name: String,
         #[command(flatten)]
@@ -102,6 +104,7 @@ enum Action {
     },
     /// Remove users, with their queries and observers
     Remove {
+        /// A name, or 'PREFIX*' for all that start so
         #[arg(value_name = "NAME", required = true)]
         names: Vec<String>,
     },
@@ -137,7 +140,7 @@ impl User {
                 }
             }
             Action::Remove { names } => {
-                for part in names.chunks(MAX_USERS_PER_CALL) {
+                for part in spell_out(&client, names).await?.chunks(MAX_USERS_PER_CALL) {
                     client.remove_users(part).await?;
                 }
             }
@@ -146,18 +149,34 @@ impl User {
     }
 }
 
+/// The names, with those of the users that it stands for in the place of each `PREFIX*`.
+async fn spell_out(client: &Client, patterns: Vec<String>) -> anyhow::Result<Vec<String>> {
+    let mut names = BTreeSet::new();
+    for pattern in patterns {
+        match pattern.strip_suffix('*') {
+            Some(prefix) => names.extend(client.users(prefix).await?.into_iter().map(|user| user.name)),
+            None => names.extend([pattern]),
+        }
+    }
+    Ok(names.into_iter().collect())
+}
+
 /// The users in a file, in as many lists as it takes calls to add them.
 fn read_batch(path: &Path, terms: &Terms) -> anyhow::Result<Vec<Vec<v1::User>>> {
     let mut names = HashSet::new();
     let mut parse = |line: &[u8]| {
-        let mut form: UserForm =
-            serde_json::from_slice(line).map_err(|error| format!("expected {{\"name\": …}} ({error})"))?;
+        let mut form = UserForm::parse(line)?;
         let name = form.name.take().ok_or("it has no \"name\"")?;
         check_user_name(&name)?;
         if !names.insert(name.clone()) {
             return Err(format!("user {name} is on an earlier line too"));
         }
-        Ok(terms.apply_to(form.into_user(name)?))
+        let user = terms.apply_to(form.into_user(name)?);
+        user.check_terms()?;
+        for prefix in user.streams.iter().flat_map(|grant| &grant.prefixes) {
+            parse_stream_name(prefix)?;
+        }
+        Ok(user)
     };
     let mut lines = JsonLines::open(path)?;
     let mut calls = Vec::new();
@@ -175,7 +194,7 @@ fn read_batch(path: &Path, terms: &Terms) -> anyhow::Result<Vec<Vec<v1::User>>> 
     Ok(calls)
 }
 
-/// Prints each call's tokens before the next call, so that a failure loses none.
+/// Prints each call's tokens before the next call, so that the users before a refused call have theirs.
 async fn add_all(client: &Client, calls: Vec<Vec<v1::User>>) -> anyhow::Result<()> {
     let mut done = 0;
     for users in calls {
@@ -197,15 +216,14 @@ async fn add_all(client: &Client, calls: Vec<Vec<v1::User>>) -> anyhow::Result<(
 
 fn table(users: &[v1::User]) -> Vec<String> {
     let row = |user: &v1::User| {
-        let [streams, graphs] = granted(user).map(|prefixes| prefixes.join(","));
         let count = |number: u64| HumanCount(number).to_string();
         vec![
             user.name.clone(),
             count(user.queries),
             count(user.max_queries()),
             max_time(user),
-            streams,
-            graphs,
+            granted_streams(user).join(","),
+            granted_graphs(user).map_or_else(|| "as streams".to_owned(), |prefixes| prefixes.join(",")),
         ]
     };
     let header = ["user", "queries", "max queries", "max time", "streams", "graphs"];

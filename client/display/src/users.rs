@@ -5,7 +5,7 @@ use gridtide_model::Millis;
 use gridtide_proto::v1::{Grant, User};
 use gridtide_proto::{duration, duration_millis};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// A misspelt field is refused, since leaving out a grant grants everything.
 #[derive(Default, Deserialize)]
@@ -42,6 +42,13 @@ impl From<Prefixes> for Grant {
 }
 
 impl UserForm {
+    pub fn parse(json: &[u8]) -> Result<UserForm, String> {
+        // A struct alone would also be read from a list of values.
+        let object = serde_json::from_slice::<Map<String, Value>>(json);
+        let form = object.and_then(|object| serde_json::from_value(object.into()));
+        form.map_err(|error| format!("expected a user as a JSON object ({error})"))
+    }
+
     pub fn into_user(self, name: String) -> Result<User, String> {
         let max_time = self.max_time.as_deref().map(parse_duration).transpose();
         let max_time = max_time.map_err(|problem| format!("max_time: {problem}"))?;
@@ -56,10 +63,16 @@ impl UserForm {
     }
 }
 
-/// The prefixes that a user is granted: of streams, and of static graphs and tables.
-pub fn granted(user: &User) -> [Vec<String>; 2] {
-    let prefixes = |grant: Option<&Grant>| grant.map_or_else(|| vec!["*".to_owned()], |grant| grant.prefixes.clone());
-    [prefixes(user.streams.as_ref()), prefixes(user.graph_grant())]
+/// The prefixes of the streams that a user is granted.
+pub fn granted_streams(user: &User) -> Vec<String> {
+    user.streams
+        .as_ref()
+        .map_or_else(|| vec!["*".to_owned()], |grant| grant.prefixes.clone())
+}
+
+/// None if those of the streams hold for static graphs and tables too.
+pub fn granted_graphs(user: &User) -> Option<&[String]> {
+    Some(&user.graphs.as_ref()?.prefixes)
 }
 
 pub fn max_time(user: &User) -> String {
@@ -67,9 +80,8 @@ pub fn max_time(user: &User) -> String {
 }
 
 pub fn user_json(user: &User) -> Value {
-    let [streams, graphs] = granted(user);
     json!({
         "name": user.name, "queries": user.queries, "max_queries": user.max_queries, "max_time": max_time(user),
-        "streams": streams, "graphs": graphs,
+        "streams": granted_streams(user), "graphs": granted_graphs(user),
     })
 }

@@ -7,7 +7,7 @@ use super::Api;
 use crate::catalogue::check_may_read;
 use gridtide_language::{is_preset, stream_of};
 use gridtide_plans::Recogniser;
-use gridtide_proto::places_of;
+use gridtide_proto::registered_prefix_of;
 use gridtide_proto::v1::{QueryDefinition, User};
 use gridtide_security::Caller;
 use std::collections::BTreeSet;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Access {
     /// None for a caller with a role, who may reach every name.
     user: Option<Arc<User>>,
@@ -25,7 +25,7 @@ impl Api {
     /// The access of the caller of a call with this metadata.
     pub(super) async fn access(&self, metadata: &MetadataMap) -> Result<Access, Status> {
         let Caller::User(name) = Caller::of(metadata) else {
-            return Ok(Access::default());
+            return Ok(Access { user: None });
         };
         self.look(move |overview| match overview.registry.user(&name) {
             Some(user) => Ok(Access {
@@ -54,8 +54,8 @@ impl Access {
         }
     }
 
-    /// Refuses any user. `what` is what no user may do.
-    pub fn check_is_no_user(&self, what: &str) -> Result<(), Status> {
+    /// An error if the caller is a user. `what` is what no user may do.
+    pub fn refuse_users(&self, what: &str) -> Result<(), Status> {
         self.check(|_| false, |_| format!("may not {what}"))
     }
 
@@ -73,9 +73,9 @@ impl Access {
     /// The prefix of those queries with this prefix that the caller may reach. It is an error if there can be none.
     pub fn narrow(&self, prefix: &str) -> Result<String, Status> {
         if let Some(user) = self.user() {
-            let [place, _] = places_of(&user.name);
-            if place.starts_with(prefix) {
-                return Ok(place);
+            let own = registered_prefix_of(&user.name);
+            if own.starts_with(prefix) {
+                return Ok(own);
             }
         }
         self.check_query(&format!("{prefix}*"))?;
@@ -98,8 +98,8 @@ impl Access {
             .map_err(|source| Status::permission_denied(format!("user {} may not read {source}", user.name)))
     }
 
-    /// Refuses queries that read what is not granted, or that make a stream. Returns the streams that they read.
-    pub fn check_texts(
+    /// The streams that the queries read. It is an error if one reads what is not granted, or makes a stream.
+    pub fn granted_streams_of(
         &self,
         queries: &[QueryDefinition],
         recogniser: &mut Recogniser,
@@ -116,7 +116,7 @@ impl Access {
             let (example, _) = recogniser.recognise(text).map_err(invalid)?;
             let plan = &example.plan;
             if plan.into.is_some() {
-                self.check_is_no_user("register a query that makes a stream")?;
+                self.refuse_users("register a query that makes a stream")?;
             }
             self.check_sources(&plan.streams, &plan.statics())?;
             streams.extend(plan.streams.iter().cloned());

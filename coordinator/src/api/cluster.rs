@@ -22,6 +22,7 @@ impl Cluster for Api {
                 // A client needs the coordinators in order to fail over.
                 status.nodes.retain(|node| node.role() == Role::Coordinator);
                 status.shard_owners.clear();
+                status.user.clone_from(&user.name);
                 status.streams.retain(|stream| user.may_read_stream(&stream.name));
                 status.queries = overview.registry.query_count_of(&user.name) as u64;
             }

@@ -30,10 +30,10 @@ const PATIENCE: Duration = Duration::from_secs(3);
 /// Refuses a connector that a user may not add. With the coordinators' broker, a user could write to any of its queues.
 fn check_may_add(new: &Connector, access: &Access) -> Result<(), Status> {
     if new.observer().is_none() {
-        access.check_is_no_user("add a connector other than an observer")?;
+        access.refuse_users("add a connector other than an observer")?;
     }
     if new.amqp().is_some_and(|address| address.broker.is_empty()) {
-        access.check_is_no_user("use the coordinators' broker; give a callback, or a broker of your own")?;
+        access.refuse_users("use the coordinators' broker; give a callback, or a broker of your own")?;
     }
     access.check_query(subject_of(new))
 }

@@ -88,7 +88,7 @@ impl Api {
         let access = access.clone();
         let check = move || {
             let mut recogniser = recogniser.lock().unwrap_or_else(PoisonError::into_inner);
-            let streams = access.check_texts(&queries, &mut recogniser);
+            let streams = access.granted_streams_of(&queries, &mut recogniser);
             (queries, streams)
         };
         let (queries, streams) = turns.run(check).await?;

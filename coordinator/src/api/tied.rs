@@ -13,7 +13,7 @@ use gridtide_language::check_name;
 use gridtide_proto::internal::Names;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::v1::{QueryDefinition, SubscribeRequest};
-use gridtide_proto::{MAX_QUERIES_PER_CALL, TIED_PREFIX, places_of};
+use gridtide_proto::{MAX_QUERIES_PER_CALL, TIED_PREFIX, tied_prefix_of};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,10 +36,7 @@ fn new_tied_name(given: &str, access: &Access) -> Result<String, Status> {
         format!("/{given}")
     };
     let place = match access.user() {
-        Some(user) => {
-            let [_, tied] = places_of(&user.name);
-            tied
-        }
+        Some(user) => tied_prefix_of(&user.name),
         None => TIED_PREFIX.to_owned(),
     };
     Ok(format!("{place}{:016x}{ending}", rand::random::<u64>()))

@@ -11,19 +11,15 @@ use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Names, NewUsers, UserEntry};
 use gridtide_proto::v1::users_server::Users;
 use gridtide_proto::v1::*;
-use gridtide_proto::{MAX_QUERIES_PER_CALL, MAX_USERS_PER_CALL, duration, duration_millis};
+use gridtide_proto::{MAX_QUERIES_PER_CALL, MAX_USERS_PER_CALL, duration};
 use gridtide_security::{Guard, UserDirectory, UserToken};
 use prost::Message;
 use std::collections::HashSet;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use tonic::{Code, Request, Response, Status};
 
 const DEFAULT_MAX_QUERIES: u64 = 10_000;
 const DEFAULT_MAX_TIME_MILLIS: i64 = 1000;
-const MAX_TIME_MILLIS: RangeInclusive<i64> = 1..=3_600_000;
-const MAX_PREFIXES: usize = 64;
-const MAX_PREFIX_BYTES: usize = 1024;
 /// A page of users ends once it is larger than this.
 const PAGE_BYTES: usize = 256 << 10;
 
@@ -36,40 +32,12 @@ fn check_count(users: usize) -> Result<(), Status> {
     Ok(())
 }
 
-fn check_grant(grant: &Grant) -> Result<(), String> {
-    if grant.prefixes.len() > MAX_PREFIXES {
-        return Err(format!("a grant has at most {MAX_PREFIXES} prefixes"));
-    }
-    for prefix in &grant.prefixes {
-        if prefix.is_empty() {
-            return Err("a prefix is empty; to grant everything, give *".to_owned());
-        }
-        if prefix.len() > MAX_PREFIX_BYTES {
-            return Err(format!("a prefix has at most {MAX_PREFIX_BYTES} bytes"));
-        }
-        if prefix.contains(|character: char| character.is_whitespace() || character.is_control()) {
-            return Err(format!(
-                "the prefix {prefix:?} has a space or a control character, which no name has"
-            ));
-        }
-    }
-    Ok(())
-}
-
 /// Checks what a caller says of a user, and puts the prefixes of streams in the form of their names.
 fn checked(mut user: User) -> Result<User, Status> {
     check_user_name(&user.name).map_err(|problem| Status::invalid_argument(format!("user: {problem}")))?;
     let name = user.name.clone();
     let invalid = |problem: String| Status::invalid_argument(format!("user {name}: {problem}"));
-    if user
-        .max_time
-        .is_some_and(|time| !MAX_TIME_MILLIS.contains(&duration_millis(time)))
-    {
-        return Err(invalid("the quota of time must be from 1ms to 1h".to_owned()));
-    }
-    for grant in user.streams.iter().chain(&user.graphs) {
-        check_grant(grant).map_err(invalid)?;
-    }
+    user.check_terms().map_err(invalid)?;
     for prefix in user.streams.iter_mut().flat_map(|grant| &mut grant.prefixes) {
         *prefix = parse_stream_name(prefix).map_err(invalid)?;
     }
@@ -182,7 +150,7 @@ impl Users for Api {
         let access = self.access(request.metadata()).await?;
         let name = request.into_inner().name;
         if access.user().is_some_and(|user| user.name != name) {
-            access.check_is_no_user("see other users")?;
+            access.refuse_users("see other users")?;
         }
         self.describe_user(name).await.map(Response::new)
     }

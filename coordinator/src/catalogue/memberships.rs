@@ -8,7 +8,7 @@ use super::Edit;
 use super::placing::{Place, Placing};
 use crate::registry::{Membership, RegisteredQuery, pack_text};
 use gridtide_model::{BarrierId, QueryId};
-use gridtide_proto::internal::Opening;
+use gridtide_proto::internal::{Opening, QueryEntry};
 
 /// How a new membership begins.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,12 +50,14 @@ impl Edit<'_> {
         self.registry.set(name, Some(registered), self.index);
     }
 
-    /// Gives a query another text. A text with other results is also the cure for a failure.
+    /// Gives a query another text. A text with other results, or a user's new quota, is also the cure for a failure.
     pub(super) fn replace_text(&mut self, name: &str, placing: &Placing) {
         let Some(mut registered) = self.registry.registered_query(name).cloned() else {
             return;
         };
-        if self.is_placed_as(registered.current(), placing) {
+        let quota = |entry: &QueryEntry| entry.graph.as_ref()?.quota_millis;
+        let group = &self.state.queries[&self.registry.group_of(registered.current()).name];
+        if self.is_placed_as(registered.current(), placing) && quota(group) == quota(placing.entry()) {
             // Only the spelling differs, so the membership goes on.
             let template = self.registry.template_of(registered.current());
             if let Some(membership) = registered.memberships.last_mut() {

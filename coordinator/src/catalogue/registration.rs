@@ -154,6 +154,7 @@ impl Edit<'_> {
                 .map_err(|error| invalid(name, &error))?;
 
             let entry = wanted.entry();
+            self.check_owner_may_run(name, entry)?;
             for stream in entry.streams.iter().chain(made_stream(entry)) {
                 // A tied query leaves nothing behind, not even a stream, so its streams must exist.
                 if name.starts_with(TIED_PREFIX) {
@@ -237,7 +238,7 @@ impl Edit<'_> {
         }
     }
 
-    /// Checks the quotas of the queries' owners. All the queries together would found `new_groups` query groups.
+    /// Checks the quotas of the queries' owners. All the queries together would start `new_groups` query groups.
     fn check_quotas(
         &self,
         queries: &BTreeMap<&str, Wanted>,

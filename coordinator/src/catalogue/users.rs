@@ -10,7 +10,7 @@ use tonic::Status;
 const MAX_USERS: usize = 1_000_000;
 /// How many query groups may have only one user's queries. Each holds windows of its own.
 const MAX_OWN_GROUPS: usize = 250;
-/// Users' queries found no query group past this many entries, which leaves the rest to admins.
+/// Users' queries start no new query group past this many entries, which leaves the rest to admins.
 const MAX_ENTRIES_FOR_USERS: usize = MAX_ENTRIES * 9 / 10;
 
 pub(crate) fn no_such_user(name: &str) -> Status {
@@ -39,7 +39,7 @@ fn check_may_run(user: &User, entry: &QueryEntry) -> Result<(), String> {
 }
 
 fn name_of(entry: &UserEntry) -> &str {
-    entry.user.as_ref().map_or("", |user| &user.name)
+    &entry.user.as_ref().expect("the API gives each entry its user").name
 }
 
 impl Edit<'_> {
@@ -48,6 +48,7 @@ impl Edit<'_> {
         for new in &users {
             let name = name_of(new);
             let Some(known) = self.registry.users.get(name) else {
+                self.check_nothing_is_under(name)?;
                 continue;
             };
             let is_repeat = new.request_id != 0 && known.request_id == new.request_id;
@@ -66,6 +67,40 @@ impl Edit<'_> {
             self.registry.store_user(user);
         }
         Ok(())
+    }
+
+    /// A new user must not come to own what an admin has named so.
+    fn check_nothing_is_under(&self, user: &str) -> Result<(), Status> {
+        let query = self
+            .registry
+            .queries_of(user)
+            .next()
+            .map(|name| format!("query {name}"));
+        let observer = self
+            .registry
+            .connectors
+            .of_user(user)
+            .next()
+            .map(|id| format!("observer {id}"));
+        match query.or(observer) {
+            Some(found) => Err(Status::already_exists(format!(
+                "{found} would belong to user {user}; remove it first, or choose another name"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a query whose owner is not granted what it reads, even if an admin registers it.
+    pub(super) fn check_owner_may_run(&self, query: &str, entry: &QueryEntry) -> Result<(), Status> {
+        let Some(owner) = self.registry.owner(query) else {
+            return Ok(());
+        };
+        check_may_run(owner, entry).map_err(|source| {
+            Status::failed_precondition(format!(
+                "query {query} belongs to user {}, who may not read {source}",
+                owner.name
+            ))
+        })
     }
 
     pub(super) fn update_user(&mut self, change: UserEntry) -> Result<(), Status> {
@@ -137,8 +172,8 @@ impl Edit<'_> {
         let present = self.registry.query_count_of(user);
         if (present + new) as u64 > quota {
             return Err(Status::failed_precondition(format!(
-                "user {user} has a quota of {quota} queries, and would have {}; remove some, or have an admin raise the \
-                 user's --max-queries",
+                "user {user} has a quota of {quota} queries, and would have {}, counting those of `query watch --query` until 10 s \
+                 after it ends; remove some, or have an admin raise the user's --max-queries",
                 present + new
             )));
         }
@@ -151,7 +186,7 @@ impl Edit<'_> {
         }
         if self.state.queries.len() + new > MAX_ENTRIES_FOR_USERS {
             return Err(Status::failed_precondition(format!(
-                "users' queries found no query group once a cluster has {MAX_ENTRIES_FOR_USERS}; use windows that other \
+                "users' queries start no new query group once a cluster has {MAX_ENTRIES_FOR_USERS}; use windows that other \
                  queries have"
             )));
         }

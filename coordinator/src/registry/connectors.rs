@@ -111,12 +111,11 @@ impl ConnectorIndex {
 
     /// The observers of a user's queries and prefixes.
     pub fn of_user(&self, user: &str) -> impl Iterator<Item = u64> + use<'_> {
-        let within = |place: String| {
-            let later = self.by_subject.range((Name::from(place.as_str()), 0)..);
-            later.take_while(move |(subject, _)| subject.starts_with(&place))
+        let within = |prefix: String| {
+            let later = self.by_subject.range((Name::from(prefix.as_str()), 0)..);
+            later.take_while(move |(subject, _)| subject.starts_with(&prefix))
         };
-        gridtide_proto::places_of(user)
-            .into_iter()
+        gridtide_proto::prefixes_of_user(user)
             .flat_map(within)
             .map(|(_, id)| *id)
     }
@@ -127,6 +126,10 @@ impl ConnectorIndex {
             .filter_map(|prefix| self.by_prefix.get(prefix))
             .flatten()
             .copied()
+    }
+
+    pub fn observed_prefixes(&self) -> impl Iterator<Item = &Name> {
+        self.by_prefix.keys()
     }
 
     pub fn prefix_observers(&self) -> impl Iterator<Item = u64> {

@@ -4,7 +4,7 @@ use super::{Name, Registry};
 use gridtide_model::QueryId;
 use gridtide_proto::internal::UserEntry;
 use gridtide_proto::v1::User;
-use gridtide_proto::{owner_of, places_of};
+use gridtide_proto::{owner_of, prefixes_of_user};
 use imbl::OrdMap;
 use std::sync::Arc;
 
@@ -35,8 +35,11 @@ impl Registry {
 
     /// The names of a user's queries.
     pub(crate) fn queries_of(&self, user: &str) -> impl Iterator<Item = &Name> + use<'_> {
-        let names_in = |place: String| self.names_from(&place).take_while(move |name| name.starts_with(&place));
-        places_of(user).into_iter().flat_map(names_in)
+        let names_in = |prefix: String| {
+            self.names_from(&prefix)
+                .take_while(move |name| name.starts_with(&prefix))
+        };
+        prefixes_of_user(user).flat_map(names_in)
     }
 
     /// How many query groups have only this user's queries.

@@ -12,7 +12,7 @@ fn given_user(call: &Call) -> Result<User, Refusal> {
     let form = if text.trim().is_empty() {
         UserForm::default()
     } else {
-        serde_json::from_str(&text).map_err(|error| bad_request(format!("the body is no user in JSON: {error}")))?
+        UserForm::parse(text.as_bytes()).map_err(bad_request)?
     };
     let name = call.segment(1);
     if form.name.as_ref().is_some_and(|in_body| *in_body != name) {
@@ -68,6 +68,8 @@ pub(super) async fn show(call: Call) -> Answer {
     responses((status = 200, description = "The user, with the token", content_type = "application/json")),
 )]
 pub(super) async fn put(call: Call) -> Answer {
+    // A grant in the URL must not be passed over, since a user with none may read everything.
+    call.described_parameters()?;
     let tokens = call.client().add_users(vec![given_user(&call)?]).await?;
     with_token(&call.client().user(&call.segment(1)).await?, tokens.concat())
 }

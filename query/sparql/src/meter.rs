@@ -212,7 +212,8 @@ impl Room {
             && self.allowance.is_some_and(|allowance| allowance.is_spent(now))
         {
             return Err(Failure(format!(
-                "one instant took more than its user's quota of {quota:?}; narrow the query, or have an admin raise the user's --max-time"
+                "one instant took more than its user's quota of {quota:?}; narrow the query, or have an admin raise the user's \
+                 --max-time and then give its text to `query replace`"
             )));
         }
         let time = self.budget.time;

@@ -68,7 +68,7 @@ pub struct PrefixSubscription {
     finished_readers: Vec<ReaderId>,
     /// Set if the subscription goes on when retention has taken results. It has the notices of that which are still to
     /// be sent, with the next announcement.
-    losses: Option<Vec<String>>,
+    losses: Option<Vec<SubscribeResponse>>,
 }
 
 impl PrefixSubscription {
@@ -150,10 +150,14 @@ impl PrefixSubscription {
         let followed = self.groups.remove(name).expect("a group that was refused is followed");
         self.finished_readers.push(followed.reader);
         cursor_map::announce(self.announcement.get_or_insert_default(), name, &followed.cursor, "");
-        self.losses.get_or_insert_default().push(format!(
-            "retention took results of queries that read {}; it went on with the oldest that are kept",
-            followed.group.streams.join(", ")
-        ));
+        self.losses.get_or_insert_default().push(SubscribeResponse {
+            query: name.to_owned(),
+            gap: format!(
+                "retention took results of queries that read {}; it went on with the oldest that are kept",
+                followed.group.streams.join(", ")
+            ),
+            ..SubscribeResponse::default()
+        });
         // With no members to go by, the follower begins where the group did.
         self.add_group(&followed.group, &Registry::default())
     }
@@ -303,11 +307,8 @@ impl Subscription for PrefixSubscription {
     fn next_message(&mut self, mut message: Message) -> Result<Option<Message>, Status> {
         if let Some(cursors) = self.announcement.take() {
             message.cursors = cursors;
-            for gap in self.losses.iter_mut().flat_map(std::mem::take) {
-                message.begin_part(SubscribeResponse {
-                    gap,
-                    ..SubscribeResponse::default()
-                });
+            for notice in self.losses.iter_mut().flat_map(std::mem::take) {
+                message.begin_part(notice);
             }
             return Ok(Some(message));
         }

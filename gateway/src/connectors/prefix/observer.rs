@@ -38,12 +38,12 @@ pub(in crate::connectors) async fn run(
     loop {
         let work = context.dispatcher.inboxes().next_work(progress.id());
         match work {
-            Err(has_work) => has_work.notified().await,
-            Ok(Work::Batch(batch)) => {
+            Work::Wait(has_work) => has_work.notified().await,
+            Work::Batch(batch) => {
                 Box::pin(observer.deliver(&batch.items, || {})).await;
                 context.dispatcher.inboxes().finish(progress.id());
             }
-            Ok(Work::Backlog { from, until }) => Box::pin(observer.read_backlog(from, until)).await?,
+            Work::Backlog { from, until } => Box::pin(observer.read_backlog(from, until)).await?,
         }
     }
 }
@@ -64,8 +64,9 @@ impl Observer<'_> {
                 dispatcher.inboxes().finish(self.progress.id());
                 break;
             };
-            // A waiting observer holds only this message, so a dead observer costs the cluster nothing.
-            self.deliver(&delivery.items, || reading = None).await;
+            // A failure closes the subscription, and so ends the loop. A dead observer then costs the cluster nothing.
+            let close_subscription = || reading = None;
+            self.deliver(&delivery.items, close_subscription).await;
             dispatcher
                 .inboxes()
                 .advance_backlog(self.progress.id(), &delivery.cursors);

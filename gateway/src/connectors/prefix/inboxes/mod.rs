@@ -39,8 +39,13 @@ struct Backlog {
 }
 
 pub(super) enum Work {
-    Backlog { from: Place, until: Place },
+    Backlog {
+        from: Place,
+        until: Place,
+    },
     Batch(Arc<Batch>),
+    /// There is nothing to do until this is notified.
+    Wait(Arc<Notify>),
 }
 
 #[derive(Default)]
@@ -164,15 +169,8 @@ impl Inboxes {
     fn items_by_observer(&self, items: &[Arc<Item>]) -> HashMap<u64, Vec<Arc<Item>>> {
         let mut by_observer: HashMap<u64, Vec<Arc<Item>>> = HashMap::new();
         for item in items {
-            let ids: Vec<&u64> = if item.query.is_empty() {
-                self.by_id.keys().collect()
-            } else {
-                prefixes_of(&item.query)
-                    .filter_map(|prefix| self.ids_by_prefix.get(prefix))
-                    .flatten()
-                    .collect()
-            };
-            for id in ids {
+            let observed = prefixes_of(&item.query).filter_map(|prefix| self.ids_by_prefix.get(prefix));
+            for id in observed.flatten() {
                 by_observer.entry(*id).or_default().push(item.clone());
             }
         }
@@ -227,11 +225,11 @@ impl Inboxes {
         }
     }
 
-    /// What an observer is to do next. It stays so until [`Inboxes::finish`]. With nothing to do, this gives what to wait on.
-    pub fn next_work(&mut self, id: u64) -> Result<Work, Arc<Notify>> {
+    /// What an observer is to do next. It stays so until [`Inboxes::finish`].
+    pub fn next_work(&mut self, id: u64) -> Work {
         let Some(inbox) = self.by_id.get_mut(&id) else {
             // The observer has been removed, and its task is about to be ended.
-            return Err(Arc::default());
+            return Work::Wait(Arc::default());
         };
         if inbox.backlog.is_none()
             && inbox.batches.is_empty()
@@ -241,12 +239,12 @@ impl Inboxes {
             inbox.backlog = Some(Backlog { from, until });
         }
         match (&inbox.backlog, inbox.batches.front()) {
-            (Some(backlog), _) => Ok(Work::Backlog {
+            (Some(backlog), _) => Work::Backlog {
                 from: backlog.from.place.clone(),
                 until: backlog.until.clone(),
-            }),
-            (None, Some(batch)) => Ok(Work::Batch(batch.clone())),
-            (None, None) => Err(inbox.has_work.clone()),
+            },
+            (None, Some(batch)) => Work::Batch(batch.clone()),
+            (None, None) => Work::Wait(inbox.has_work.clone()),
         }
     }
 

@@ -38,8 +38,8 @@ fn item(query: &str, number: usize, bytes: usize) -> Arc<Item> {
 /// Lets an observer deliver one message, and tells whether it had anything to do. `log` has each message's query.
 fn work_once(inboxes: &mut Inboxes, id: usize, log: &[&str], delivered: &mut Vec<usize>) -> bool {
     match inboxes.next_work(id as u64) {
-        Err(_) => return false,
-        Ok(Work::Batch(batch)) => {
+        Work::Wait(_) => return false,
+        Work::Batch(batch) => {
             delivered.extend(
                 batch
                     .items
@@ -48,10 +48,8 @@ fn work_once(inboxes: &mut Inboxes, id: usize, log: &[&str], delivered: &mut Vec
             );
             inboxes.finish(id as u64);
         }
-        Ok(Work::Backlog { from, until }) if messages_before(&from) == messages_before(&until) => {
-            inboxes.finish(id as u64)
-        }
-        Ok(Work::Backlog { from, .. }) => {
+        Work::Backlog { from, until } if messages_before(&from) == messages_before(&until) => inboxes.finish(id as u64),
+        Work::Backlog { from, .. } => {
             let number = messages_before(&from);
             if log[number].starts_with(PREFIXES[id]) {
                 delivered.push(number);
