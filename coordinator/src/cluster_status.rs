@@ -1,7 +1,7 @@
 //! What a coordinator has heard from the other nodes: which are alive, and how far each stream has come.
 //!
 //! None of it is stored, since heartbeats rebuild it in a moment. A node is judged by how long it has been silent. It
-//! is *alive* for one failure timeout, *long dead* after ten, and *forgotten* after an hour.
+//! is *alive* for one failure timeout or until its process is known to have ended, *long dead* after ten, and *forgotten* after an hour.
 
 use crate::balance::Balancer;
 use crate::known_versions::KnownVersions;
@@ -29,6 +29,8 @@ pub(crate) struct Heard {
     pub snapshots: Vec<SnapshotPart>,
     /// When the heartbeat arrived.
     at: Duration,
+    /// Set if its process has ended since.
+    is_gone: bool,
     /// When this worker last stalled a job.
     suspected_at: Option<Duration>,
 }
@@ -114,6 +116,7 @@ impl ClusterStatus {
             messages: heartbeat.messages,
             snapshots: heartbeat.snapshots,
             at: now.steady,
+            is_gone: false,
             suspected_at: self.nodes.get(&from).and_then(|earlier| earlier.suspected_at),
         };
         self.nodes.insert(from, heard);
@@ -209,7 +212,14 @@ impl ClusterStatus {
     }
 
     pub fn is_alive(&self, node: NodeId, now: Now) -> bool {
-        self.nodes.contains_key(&node) && self.silence(node, now) < self.failure_timeout
+        self.nodes.get(&node).is_some_and(|heard| !heard.is_gone) && self.silence(node, now) < self.failure_timeout
+    }
+
+    /// Counts a node as dead until its next heartbeat.
+    pub fn note_gone(&mut self, node: NodeId) {
+        if let Some(heard) = self.nodes.get_mut(&node) {
+            heard.is_gone = true;
+        }
     }
 
     /// Whether a node has been silent for so long that it is not just restarting.
@@ -242,9 +252,9 @@ impl ClusterStatus {
 
     /// A stream's status, if its leader has reported lately.
     pub fn led_stream(&self, stream: StreamId, now: Now) -> Option<&StreamStatus> {
-        self.streams
-            .get(&stream)
-            .filter(|status| now.since(status.at) < self.failure_timeout)
+        let status = self.streams.get(&stream)?;
+        let is_gone = self.nodes.get(&status.leader).is_some_and(|heard| heard.is_gone);
+        (!is_gone && now.since(status.at) < self.failure_timeout).then_some(status)
     }
 
     /// One query version of a catalogue's entry, as its stream last reported it.

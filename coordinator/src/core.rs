@@ -428,6 +428,16 @@ impl Core for CoordinatorCore {
     fn post(&mut self) -> &mut Post {
         &mut self.presence.post
     }
+
+    fn note_gone(&mut self, address: &str) {
+        for node in self.presence.post.nodes_at(address) {
+            self.replica.note_gone(node.0);
+            self.cluster_status.note_gone(node);
+        }
+        if let Some(leader) = &mut self.leader {
+            leader.has_news = true;
+        }
+    }
 }
 
 impl Watched for CoordinatorCore {

@@ -176,6 +176,14 @@ impl Core for IngestCore {
     fn post(&mut self) -> &mut Post {
         &mut self.presence.post
     }
+
+    fn note_gone(&mut self, address: &str) {
+        for node in self.presence.post.nodes_at(address) {
+            for host in self.hosts.values_mut() {
+                host.note_gone(node);
+            }
+        }
+    }
 }
 
 impl Watched for IngestCore {

@@ -109,6 +109,20 @@ fn workers_join_and_drain(trips: &Trips) {
 }
 
 #[test]
+fn a_node_whose_process_has_ended_is_replaced_without_waiting_for_the_timeout() {
+    let trips = Trips::generated(4000);
+    let mut cluster = Cluster::start(&gridtide(), &[&REPLICATED[..], &["--failure-timeout", "60s"]].concat());
+    let watchers = Watchers::start(&cluster.cli);
+    cluster.cli.ok(&["send", &trips.part(0..1000)]);
+    for (role, first) in [("worker", 1000), ("ingest", 2000), ("coordinator", 3000)] {
+        let victim = cluster.busy(role);
+        cluster.kill(&victim);
+        cluster.cli.ok(&["send", &trips.part(first..first + 1000), "--retry-for", "20s"]);
+    }
+    watchers.assert_exact(&cluster.cli, &trips);
+}
+
+#[test]
 fn a_killed_sender_continues_where_it_stopped() {
     let (clean, cluster) = (Trips::generated(40_000), Cluster::start(&gridtide(), &[]));
     let trips = Trips::new(clean.rows.replacen('\n', "\nno trip\n", 2));

@@ -37,17 +37,19 @@ impl Standings {
     pub fn follow(&mut self, result: &QueryResult) {
         match self {
             Standings::Top(rows) => rows.clone_from(&result.rows),
-            Standings::All(table) => {
-                for row in &result.rows {
-                    let key = [row.cell, row.destination];
-                    // A candidate that is no longer ranked comes with no latest trip.
-                    if row.latest == Position(0) {
-                        table.remove(&key);
-                    } else {
-                        table.insert(key, *row);
-                    }
-                }
-            }
+            Standings::All(table) => apply(table, result.rows.iter()),
+        }
+    }
+}
+
+fn apply<'a>(table: &mut BTreeMap<[Cell; 2], Candidate>, changes: impl Iterator<Item = &'a Candidate>) {
+    for row in changes {
+        let key = [row.cell, row.destination];
+        // A candidate that is no longer ranked comes with no latest trip.
+        if row.latest == Position(0) {
+            table.remove(&key);
+        } else {
+            table.insert(key, *row);
         }
     }
 }
@@ -121,19 +123,21 @@ impl CellLog {
         self.is_filled() && (self.from..=self.through).contains(&position)
     }
 
-    /// The standings at `position`, which the log must cover, as a result of the latest event that changed them.
-    pub(super) fn at(&self, position: Position) -> Arc<QueryResult> {
+    /// The standings at `position`, which the log must cover, as a result of the latest event that changed them. Of a whole
+    /// table, only the candidates whose cells are wanted are given.
+    pub(super) fn at(&self, position: Position, is_wanted: impl Fn(Cell) -> bool) -> Arc<QueryResult> {
         let latest = self.up_to(position).next_back();
-        let mut standings = self.past.standings.clone().unwrap_or(Standings::new(false));
-        if let (Some(latest), Standings::Top(_)) = (latest, &standings) {
-            return latest.clone();
-        }
-        for result in self.up_to(position) {
-            standings.follow(result);
-        }
-        let rows = match standings {
-            Standings::Top(rows) => rows,
-            Standings::All(table) => table.into_values().collect(),
+        let rows = match (&self.past.standings, latest) {
+            (Some(Standings::All(table)), _) => {
+                let wanted = table.iter().filter(|(_, row)| is_wanted(row.cell));
+                let mut table = wanted.map(|(key, row)| (*key, *row)).collect();
+                let changes = self.up_to(position).flat_map(|result| &result.rows);
+                apply(&mut table, changes.filter(|row| is_wanted(row.cell)));
+                table.into_values().collect()
+            }
+            (_, Some(latest)) => return latest.clone(),
+            (Some(Standings::Top(rows)), None) => rows.clone(),
+            (None, None) => Vec::new(),
         };
         let cause = latest.map_or(self.past.cause, |latest| latest.cause);
         Arc::new(QueryResult {

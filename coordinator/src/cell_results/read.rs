@@ -3,7 +3,7 @@
 use super::computation::CellComputation;
 use super::page::{Gap, Members, Page, PageBaseline, Read, Source};
 use super::stretch::{Stream, Stretch, Stretches};
-use super::view::Shared;
+use super::view::{Shared, View};
 use super::{CellResults, VersionKey};
 use crate::Reply;
 use crate::catalogue::Found;
@@ -284,7 +284,13 @@ impl PageStart<'_> {
 
         let mut standings = None;
         if is_first || is_shared && (read.last_view != Some(view) || skipped_to.is_some()) {
-            let at_start = computation.log.at(skipped_to.unwrap_or(position));
+            let own_bounds = match (read.since, stretch.view) {
+                (None, View::Top(_, within)) => within,
+                _ => None,
+            };
+            let grid = computation.query.grid.as_ref();
+            let is_wanted = |cell| own_bounds.is_none_or(|bounds| bounds.contains(cell, grid));
+            let at_start = computation.log.at(skipped_to.unwrap_or(position), is_wanted);
             if is_first {
                 page.baseline = Some(Box::new(self.baseline(&at_start, is_shared, computation)));
             }

@@ -79,7 +79,8 @@ impl CellFollower {
         }
         self.is_opening = false;
         self.unsent.results = page.results.into();
-        self.unsent.shared = page.shared;
+        // The rankings have what they need of the table.
+        self.unsent.shared = page.shared.map(|shared| Shared { table: None, ..shared });
         self.unsent.gap = page.gap.map(|gap| gap.notice(&self.read.query));
     }
 
@@ -90,7 +91,7 @@ impl CellFollower {
             Some(baseline) => &baseline.query,
             None => self.query.as_ref()?,
         };
-        self.rankings = Rankings::new(&table.rows, query.grid);
+        self.rankings = Rankings::within(query.within, &table.rows, query.grid);
         let top = self.rankings.watch(WATCHER_ID, query.within, query.k);
         Some(top.to_vec())
     }

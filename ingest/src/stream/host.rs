@@ -153,6 +153,10 @@ impl Host {
         }
     }
 
+    pub fn note_gone(&mut self, node: NodeId) {
+        self.replica.note_gone(node.0);
+    }
+
     pub fn step_down(&mut self) -> bool {
         self.replica.step_down()
     }

@@ -22,6 +22,10 @@ const MAX_APPEND_BYTES: u64 = 1 << 20;
 const MAX_APPENDS_IN_FLIGHT: usize = 32;
 const MAX_UNCOMMITTED_BYTES: u64 = 64 << 20;
 const MAX_APPLIED_BYTES_AT_ONCE: u64 = 4 << 20;
+/// When a leader is known to be gone, the first follower stands after this many ticks, by when the others know too.
+const TICKS_BEFORE_FIRST_STANDS: usize = 2;
+/// Each further follower waits this many ticks longer, so that votes are not split.
+const TICKS_BETWEEN_CANDIDATES: usize = 4;
 /// A learner this close to the commit index may vote without holding the group up.
 const CAUGHT_UP_ENTRIES: u64 = 64;
 
@@ -64,6 +68,8 @@ pub struct Replica {
     unsynced: Option<(u64, Vec<Message>)>,
     snapshots: SentSnapshots,
     eager_ticks: usize,
+    /// Set when the leader is known to be gone: the ticks until this replica stands, unless another leads by then.
+    stands_in: Option<usize>,
 }
 
 impl Replica {
@@ -142,6 +148,7 @@ impl Replica {
             unsynced: None,
             snapshots: SentSnapshots::new(settings.election_ticks),
             eager_ticks: 0,
+            stands_in: None,
         })
     }
 
@@ -225,10 +232,44 @@ impl Replica {
         }
         self.eager_ticks = self.eager_ticks.saturating_sub(1);
         let eager = self.eager_ticks > 0 && self.term() == FOUNDING;
-        if self.node.raft.state != StateRole::Leader && (eager || self.voters() == [self.settings.id]) {
+        let is_own_turn = self.count_down_to_standing();
+        if self.node.raft.state != StateRole::Leader && (eager || is_own_turn || self.voters() == [self.settings.id]) {
             self.campaign();
         }
         self.outbox.extend(self.snapshots.tick(&self.node));
+    }
+
+    /// Takes word that a replica's process has ended. If that one led, an election begins with no timeout. Should the word
+    /// be wrong, the others still hear the leader, and refuse their votes.
+    pub fn note_gone(&mut self, id: u64) {
+        if self.leader() != Some(id) {
+            return;
+        }
+        // A follower gives no vote while it believes in a leader.
+        self.node.raft.leader_id = raft::INVALID_ID;
+        let me = self.settings.id;
+        if self.voters().contains(&me) {
+            let before_me = self
+                .voters()
+                .iter()
+                .filter(|voter| **voter != id && **voter < me)
+                .count();
+            self.stands_in = Some(TICKS_BEFORE_FIRST_STANDS + before_me * TICKS_BETWEEN_CANDIDATES);
+        }
+    }
+
+    /// Counts a tick off `stands_in`, and tells whether it was the last.
+    fn count_down_to_standing(&mut self) -> bool {
+        let Some(ticks) = self.stands_in.take() else {
+            return false;
+        };
+        if self.leader().is_some() || !self.node.raft.promotable() {
+            return false;
+        }
+        if ticks > 1 {
+            self.stands_in = Some(ticks - 1);
+        }
+        ticks == 1
     }
 
     fn campaign(&mut self) {

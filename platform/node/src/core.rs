@@ -61,6 +61,9 @@ pub trait Core {
     /// Does a bounded piece of the work that messages and ticks have left, and tells whether there may be more.
     fn advance(&mut self, now: Now) -> Result<bool, Fault>;
     fn post(&mut self) -> &mut Post;
+    /// Takes word that the process at `address` has ended, so that the core need not wait for a timeout. The word may come
+    /// late, after that node has started again, or not at all.
+    fn note_gone(&mut self, _address: &str) {}
 }
 
 /// What an operator's tools ask of a node's main core.

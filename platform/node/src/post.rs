@@ -62,6 +62,12 @@ impl Post {
         self.book.get(&node).map(String::as_str)
     }
 
+    /// The other nodes that have, or last had, this address.
+    pub fn nodes_at(&self, address: &str) -> Vec<NodeId> {
+        let is_there = |(node, own): &(&NodeId, &String)| *own == address && **node != self.identity.id;
+        self.book.iter().filter(is_there).map(|(node, _)| *node).collect()
+    }
+
     pub fn learn(&mut self, node: NodeId, address: &str) {
         if node != self.identity.id && self.address_of(node) != Some(address) {
             self.book.insert(node, address.to_owned());

@@ -97,6 +97,8 @@ impl Region {
 #[derive(Default)]
 pub struct Rankings {
     grid: Option<Grid>,
+    /// If set, the table has only the candidates in here.
+    bounds: Option<Within>,
     table: BTreeMap<Key, Candidate>,
     regions: Vec<Region>,
     by_within: HashMap<Option<Within>, usize>,
@@ -112,6 +114,16 @@ impl Rankings {
             table: table.iter().map(|candidate| (key(candidate), *candidate)).collect(),
             ..Rankings::default()
         }
+    }
+
+    /// For watchers that all lie within `bounds`. Nothing outside is kept.
+    pub fn within(bounds: Option<Within>, table: &[Candidate], grid: Option<Grid>) -> Rankings {
+        let mut rankings = Rankings {
+            bounds,
+            ..Rankings::new(&[], grid)
+        };
+        rankings.apply(table, |_, _| {});
+        rankings
     }
 
     /// The table as it stands.
@@ -165,6 +177,12 @@ impl Rankings {
     /// `emit` each watcher's top k that now shows something else.
     pub fn apply(&mut self, changes: &[Candidate], mut emit: impl FnMut(u64, &[Candidate])) {
         for change in changes {
+            if self
+                .bounds
+                .is_some_and(|bounds| !bounds.contains(change.cell, self.grid.as_ref()))
+            {
+                continue;
+            }
             let new = Some(change).filter(|change| change.latest != Position(0));
             let old = if new.is_some() {
                 self.table.insert(key(change), *change)

@@ -59,6 +59,7 @@ pub struct World {
     /// What a query may use on a worker that starts now.
     pub budget: Budget,
     wrong_clock: Option<WrongClock>,
+    notices: Vec<GoneNotice>,
     /// With this, a node that stops says why here. Otherwise that fails the run.
     pub faults: Option<Vec<String>>,
 }
@@ -69,6 +70,13 @@ struct WrongClock {
     machine: usize,
     error: i64,
     until: u64,
+}
+
+/// Word for the machine `to`, at a time, that the process on `gone` has ended.
+struct GoneNotice {
+    at: u64,
+    to: usize,
+    gone: usize,
 }
 
 /// A request that a coordinator has yet to answer.
@@ -95,6 +103,7 @@ impl World {
             tuning,
             budget: Budget::default(),
             wrong_clock: None,
+            notices: Vec::new(),
             faults: None,
         }
     }
@@ -151,10 +160,16 @@ impl World {
         Ok(())
     }
 
-    /// Cuts a machine's power.
+    /// Cuts a machine's power. In some crashes, most of the others are soon told, and a few when it is long back.
     pub fn crash(&mut self, index: usize) {
         let restart_at = self.now + pick(&mut self.rng, &[10, 300, 1500, 7000]);
         tracing::info!("{} ms: machine {index} crashes", self.now);
+        if self.rng.random_bool(0.5) {
+            for to in (0..self.machines.len()).filter(|to| *to != index) {
+                let at = self.now + pick(&mut self.rng, &[5, 5, 20, 20, 60, 2000]);
+                self.notices.push(GoneNotice { at, to, gone: index });
+            }
+        }
         let machine = &mut self.machines[index];
         let rng = &mut self.rng;
         machine.running = None;
@@ -251,6 +266,12 @@ impl World {
         self.now += STEP;
         while let Some((index, envelope)) = self.network.next_arrival(self.now) {
             self.machines[index].backlog.push(envelope);
+        }
+        let now = self.now;
+        for notice in Vec::from_iter(self.notices.extract_if(.., |notice| notice.at <= now)) {
+            if let Some(running) = &mut self.machines[notice.to].running {
+                running.core().note_gone(&address(notice.gone));
+            }
         }
         for index in 0..self.machines.len() {
             if self.machines[index].restart_at.is_some_and(|at| at <= self.now) {

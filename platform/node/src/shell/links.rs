@@ -2,6 +2,8 @@
 //!
 //! Sending never blocks. A letter is dropped when its link is down or full, and cores recover from that as from any
 //! loss. In ordinary running, their own flow control keeps the links far from full.
+//!
+//! When a link breaks and nothing listens at its address any more, the node is told that its peer has gone.
 
 use super::{CONNECTION_WINDOW, FRAME_BYTES, STREAM_WINDOW};
 use crate::{Lane, Letter, Readings};
@@ -10,9 +12,11 @@ use gridtide_proto::internal::Envelope;
 use gridtide_proto::internal::mailbox_client::MailboxClient;
 use prost::Message;
 use std::error::Error;
+use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
+use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
@@ -31,6 +35,11 @@ const PING_TIMEOUT_BEHIND_DATA: Duration = Duration::from_secs(120);
 const RECONNECT_DELAY: Duration = Duration::from_millis(50);
 /// Credentials that were refused will not be mended at once.
 const DELAY_AFTER_REFUSAL: Duration = Duration::from_secs(3);
+/// A process that is ending may listen for a moment after its connections have broken, so it is probed this often.
+const PROBES: usize = 4;
+const PROBE_INTERVAL: Duration = Duration::from_millis(10);
+/// A host that is up refuses a connection at once. Silence proves nothing, and is left to the failure timeout.
+const PROBE_TIMEOUT: Duration = Duration::from_millis(100);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How one node connects to another: with its certificate, if it has one.
@@ -91,13 +100,16 @@ pub struct Links {
     pub(super) dialer: Dialer,
     open: Arc<DashMap<(String, Lane), Link>>,
     counts: Arc<Counts>,
+    /// Gets the addresses of peers that have gone.
+    gone: mpsc::Sender<String>,
     runtime: tokio::runtime::Handle,
 }
 
 impl Links {
-    pub(super) fn new(dialer: Dialer) -> Links {
+    pub(super) fn new(dialer: Dialer, gone: mpsc::Sender<String>) -> Links {
         Links {
             dialer,
+            gone,
             open: Arc::default(),
             counts: Arc::default(),
             runtime: tokio::runtime::Handle::current(),
@@ -119,7 +131,12 @@ impl Links {
         let (queue, letters) = mpsc::channel(MAX_QUEUED_LETTERS);
         let links = self.clone();
         self.runtime.spawn(async move {
-            if let Err(error) = links.carry(&address, lane, letters).await {
+            let was_open = Arc::new(AtomicBool::new(false));
+            if let Err(error) = links.carry(&address, lane, letters, was_open.clone()).await {
+                if lane == Lane::Control && was_open.load(Ordering::Relaxed) && refuses_connections(&address).await {
+                    // If the channel is full, the failure timeout will tell instead.
+                    let _ = links.gone.try_send(address.clone());
+                }
                 let delay = report(&address, error);
                 tokio::time::sleep(delay).await;
             }
@@ -131,18 +148,20 @@ impl Links {
         }
     }
 
-    /// Sends `letters` until the connection breaks or falls idle.
+    /// Sends `letters` until the connection breaks or falls idle. `was_open` is set when it takes the first.
     async fn carry(
         &self,
         address: &str,
         lane: Lane,
         letters: mpsc::Receiver<Queued>,
+        was_open: Arc<AtomicBool>,
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
         let counts = self.counts.clone();
         let envelopes = ReceiverStream::new(letters)
             .timeout(IDLE_TIMEOUT)
             .map_while(move |queued| {
                 let Queued { envelope, room } = queued.ok()?;
+                was_open.store(true, Ordering::Relaxed);
                 counts
                     .sent_bytes
                     .fetch_add(room.num_permits() as u64, Ordering::Relaxed);
@@ -180,6 +199,18 @@ impl Links {
     }
 }
 
+/// Whether the host at `address` says that nothing listens there.
+async fn refuses_connections(address: &str) -> bool {
+    for _ in 0..PROBES {
+        match tokio::time::timeout(PROBE_TIMEOUT, TcpStream::connect(address)).await {
+            Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => return true,
+            Ok(_) => tokio::time::sleep(PROBE_INTERVAL).await,
+            Err(_silence) => return false,
+        }
+    }
+    false
+}
+
 /// Logs why a link broke, and returns how long to wait before connecting again.
 fn report(address: &str, error: Box<dyn Error + Send + Sync>) -> Duration {
     let refusal = match error.downcast_ref::<Status>() {
@@ -204,7 +235,7 @@ mod tests {
     use gridtide_proto::internal::RaftMessage;
     use gridtide_proto::internal::envelope::Body;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    use tokio::net::{TcpListener, TcpStream};
+    use tokio::net::TcpListener;
     use tokio_stream::wrappers::TcpListenerStream;
 
     /// Passes a connection on, but holds it up once it carries much, for longer than a ping on an idle one may take.
@@ -246,7 +277,7 @@ mod tests {
             body: Some(Body::Raft(snapshot)),
             ..Envelope::default()
         };
-        let links = Links::new(Dialer(None));
+        let links = Links::new(Dialer(None), mpsc::channel(1).0);
         links.send(Letter {
             address,
             lane: Lane::Data,

@@ -14,7 +14,7 @@ pub use ports::http_beside;
 pub use runner::Handle;
 pub use turns::Turns;
 
-use crate::{Core, Fault, Identity, Readings, Setup, Tuning, Watched};
+use crate::{Core, Fault, Identity, Lane, Readings, Setup, Tuning, Watched};
 use axum::Router;
 use gridtide_proto::internal::Envelope;
 use gridtide_proto::v1::Role;
@@ -35,6 +35,7 @@ const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
 const FRAME_BYTES: u32 = 1 << 20;
 /// Anyone may send a health request, so it must be small.
+const MAX_GONE_PEERS: usize = 1024;
 const MAX_HEALTH_REQUEST_BYTES: usize = 1024;
 
 pub struct NodeOptions {
@@ -58,6 +59,8 @@ pub struct Services {
     pub overseer: Overseer,
     /// Takes the letters from other nodes.
     pub deliver: Box<dyn Fn(Envelope) + Send + Sync>,
+    /// Tells the main core that the process at an address has ended.
+    pub note_gone: Box<dyn Fn(String) + Send + Sync>,
     /// Adds what is measured outside the core.
     pub more_readings: Box<dyn Fn(&mut Readings) + Send + Sync>,
 }
@@ -65,7 +68,15 @@ pub struct Services {
 impl Services {
     /// The services of a node that is only this core.
     pub fn of<C: Core + Watched + 'static>(core: Handle<C>) -> Services {
+        let main_core = core.clone();
+        let note_gone = move |address: String| {
+            main_core.submit(Lane::Control, move |core, _| {
+                core.note_gone(&address);
+                Ok(())
+            });
+        };
         Services {
+            note_gone: Box::new(note_gone),
             grpc: Routes::default(),
             http: Router::new(),
             overseer: Overseer::of(core.clone()),
@@ -85,6 +96,8 @@ pub struct Shell {
     /// A core's thread sends the fault that stopped it here, which ends `serve`.
     fault_sender: mpsc::Sender<Fault>,
     faults: mpsc::Receiver<Fault>,
+    /// The addresses of peers whose processes have ended.
+    gone: mpsc::Receiver<String>,
     health: HealthReporter,
     _lock: File,
 }
@@ -98,11 +111,13 @@ impl Shell {
         let address = ports.advertised(&options);
         let guard = Guard::start(options.policy, ports.http_address.ip().is_loopback());
         let (fault_sender, faults) = mpsc::channel(1);
+        let (gone_sender, gone) = mpsc::channel(MAX_GONE_PEERS);
         let shell = Shell {
             identity,
             protocol: options.tuning.protocol,
             ports,
-            links: Links::new(Dialer(guard.credentials().map(Credentials::client_tls))),
+            links: Links::new(Dialer(guard.credentials().map(Credentials::client_tls)), gone_sender),
+            gone,
             guard,
             fault_sender,
             faults,
@@ -165,6 +180,11 @@ impl Shell {
         };
         let http_routes = monitor.add_to(services.http);
         tokio::spawn(servers::http(self.ports.http, http_routes, self.guard.clone()));
+        tokio::spawn(async move {
+            while let Some(address) = self.gone.recv().await {
+                (services.note_gone)(address);
+            }
+        });
         let grpc_server = tokio::spawn(servers::grpc(self.ports.grpc, grpc_routes, self.guard));
         tokio::select! {
             ended = grpc_server => Fault::Unusable(format!("the gRPC server stopped: {ended:?}")),
