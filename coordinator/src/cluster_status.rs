@@ -68,6 +68,7 @@ pub(crate) struct ClusterStatus {
     pub split_above: usize,
     /// See [`Tuning::nest_above`].
     pub nest_above: u64,
+    pub snapshot_above: u64,
     pub nodes: BTreeMap<NodeId, Heard>,
     pub streams: BTreeMap<StreamId, StreamStatus>,
     pub balancer: Balancer,
@@ -83,6 +84,7 @@ impl ClusterStatus {
             failure_timeout: tuning.failure_timeout,
             split_above: tuning.split_above,
             nest_above: tuning.nest_above,
+            snapshot_above: tuning.snapshot_above,
             nodes: BTreeMap::new(),
             streams: BTreeMap::new(),
             balancer: Balancer::new(),

@@ -34,19 +34,12 @@ impl Overview<'_> {
             None => entry.canonical.clone(),
         };
         let plan = Plan::parse(&text).map_err(unreadable)?;
-        let shares = self.sharing(membership, Some(&plan))?;
-
         let live_status = self.supervisor.graphs.live_status(entry);
         let (workers, nested_with) = live_status.map_or((Vec::new(), 0), |status| (status.workers, status.nested_with));
+        let shares = self.sharing(membership, Some(&plan), nested_with)?;
         let names: Vec<String> = workers.iter().map(|worker| worker.name(Role::Worker)).collect();
         let runs_on = if names.is_empty() {
             "no worker now".to_owned()
-        } else if nested_with > 0 {
-            format!(
-                "{}, which holds the triples once for {} nested windows",
-                names.join(", "),
-                nested_with + 1
-            )
         } else {
             names.join(", ")
         };
@@ -69,17 +62,29 @@ impl Overview<'_> {
         Ok(format!(
             "{}\nshares       {}\nshards       {} on {workers} workers",
             explain(&query),
-            self.sharing(membership, None)?,
+            self.sharing(membership, None, 0)?,
             owners.len()
         ))
     }
 
-    /// What a query has in common with the others that run. `plan` is None for a cell query.
-    fn sharing(&self, membership: Option<&Membership>, plan: Option<&Plan>) -> Result<String, Status> {
-        let lines = match membership {
+    /// What a query has in common with the others that run. `plan` is None for a cell query. `nested_with` counts the
+    /// other query groups in its nest.
+    fn sharing(
+        &self,
+        membership: Option<&Membership>,
+        plan: Option<&Plan>,
+        nested_with: usize,
+    ) -> Result<String, Status> {
+        let mut lines = match membership {
             Some(membership) => self.shared_in_group(membership, plan.is_some())?,
             None => Vec::new(),
         };
+        if nested_with > 0 {
+            lines.push(format!(
+                "its triples, which are held once for {} nested windows",
+                nested_with + 1
+            ));
+        }
         if !lines.is_empty() {
             return Ok(lines.join("\n             "));
         }

@@ -117,7 +117,9 @@ fn a_node_whose_process_has_ended_is_replaced_without_waiting_for_the_timeout() 
     for (role, first) in [("worker", 1000), ("ingest", 2000), ("coordinator", 3000)] {
         let victim = cluster.busy(role);
         cluster.kill(&victim);
-        cluster.cli.ok(&["send", &trips.part(first..first + 1000), "--retry-for", "20s"]);
+        cluster
+            .cli
+            .ok(&["send", &trips.part(first..first + 1000), "--retry-for", "20s"]);
     }
     watchers.assert_exact(&cluster.cli, &trips);
 }

@@ -1,5 +1,6 @@
 //! Windows of different lengths that one job holds.
 
+use crate::graphs::{brief, send};
 use crate::support::{Trips, assert_same, gridtide};
 use gridtide_testkit::{Cluster, Node, wait_for};
 
@@ -121,4 +122,59 @@ fn a_window_that_is_too_long_for_the_budget_fails_alone() {
             .is_string()
             .then_some(())
     });
+}
+
+#[test]
+fn a_query_that_fits_its_budget_alone_does_not_fail_for_a_longer_window_beside_it() {
+    let files = Trips::new(String::new());
+    let flags = ["--workers", "1", "--nest-above", "100", "--query-memory", "3MB"];
+    let cluster = Cluster::start(&gridtide(), &flags);
+    let cli = &cluster.cli;
+    let count = |range: &str, pattern: &str| {
+        format!("SELECT (COUNT(DISTINCT ?k) AS ?n) FROM STREAM <s> [RANGE {range} STEP 1s] {{ {pattern} }}")
+    };
+    let short = count("4s", "?a <p> ?x . ?b <p> ?x BIND(CONCAT(STR(?a), STR(?b)) AS ?k)");
+    cli.ok(&["query", "add", "long", &count("60s", "<a> ?p ?k")]);
+    cli.ok(&["query", "add", "short", &short]);
+    let second = |second: u32| {
+        let padding = (0..130).map(|n| format!("<s{second}x{n}> <q> <o{second}x{n}>"));
+        let pairs = (0..14).map(|n| format!("<s{second}y{n}> <p> <hub>"));
+        (second, Vec::from_iter(padding.chain(pairs)).join(" . "))
+    };
+    let bodies: Vec<(u32, String)> = (0..70).map(second).collect();
+    let events: Vec<(u32, &str)> = bodies.iter().map(|(second, body)| (*second, body.as_str())).collect();
+    send(cli, &files, "s", &events[..6], &[]);
+    wait_for("the nest", || {
+        cli.ok(&["query", "explain", "short"]).contains("nested").then_some(())
+    });
+    send(cli, &files, "s", &events[6..], &["--end"]);
+    let results = cli.ok(&["query", "watch", "short", "--from", "start", "--until-caught-up"]);
+    assert_eq!(brief(&results).last().unwrap(), "70: 3136");
+    let explained = cli.ok(&["query", "explain", "short"]);
+    assert!(
+        !explained.contains("nested"),
+        "it never exceeded the budget: {explained}"
+    );
+}
+
+#[test]
+fn a_large_group_that_is_paused_lets_its_nest_go() {
+    let scene = Scene::new(&["--workers", "2"]);
+    let cli = &scene.cluster.cli;
+    for number in 0..70 {
+        cli.ok(&[
+            "query",
+            "add",
+            &format!("q40/{number}"),
+            &query(40).replace("> 2", &format!("> {number}")),
+        ]);
+    }
+    scene.send(0);
+    let worker = scene.wait_for_nest(3);
+    cli.ok(&["query", "pause", "q40*"]);
+    cli.ok(&["node", "drain", &worker.id]);
+    assert!(
+        !cli.ok(&["query", "watch", "q*", "--from", "start", "--until-caught-up"])
+            .is_empty()
+    );
 }

@@ -94,6 +94,9 @@ impl ExecutionMode {
             }
             Scope::QueryGroup => registry.query_group(group_id)?,
         };
+        if group.open == 0 && group.changed_at <= reached.barrier {
+            return None;
+        }
         if group.bindings <= MAX_SEARCHED_BINDINGS {
             let mut needed = registry
                 .bindings(group_id)

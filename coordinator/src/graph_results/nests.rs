@@ -22,7 +22,7 @@ const MAX_NESTED_TEMPLATES: usize = 256;
 
 /// What the groups of a nest must agree in, as far as that is known without planning them.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Kin {
+struct NestKey {
     stream: StreamId,
     steps: Vec<i64>,
     quota_millis: Option<u64>,
@@ -66,7 +66,7 @@ fn sort_into_nests(mut candidates: Vec<Candidate>) -> Vec<Vec<NestedGroup>> {
 }
 
 /// None unless a live computation is of a running query group that has one stream and lasts.
-fn kin_of(live: &GraphComputation, context: &Context) -> Option<Kin> {
+fn nest_key_of(live: &GraphComputation, context: &Context) -> Option<NestKey> {
     let epoch = live.running_epoch(context)?;
     let graph = epoch.query.graph.as_ref()?;
     let ([part], [needs]) = (&epoch.parts[..], &graph.needs[..]) else {
@@ -77,7 +77,7 @@ fn kin_of(live: &GraphComputation, context: &Context) -> Option<Kin> {
         return None;
     }
     let first_template = group.templates.first()?;
-    Some(Kin {
+    Some(NestKey {
         stream: part.stream.id(),
         steps: needs.steps.clone(),
         quota_millis: graph.quota_millis,
@@ -88,7 +88,7 @@ fn kin_of(live: &GraphComputation, context: &Context) -> Option<Kin> {
 impl GraphResults {
     /// Tells each nest which groups it is to compute, and each group what the nests do for it.
     pub(super) fn tend_nests(&mut self, capacity: &mut Capacity, context: &mut Context) {
-        for key in self.nest_keys() {
+        for key in self.known_nests() {
             let has_failed = self.nest(key).is_some_and(|nest| nest.failure.is_some());
             if has_failed && let Some(longest) = self.computations.get_mut(Purpose::Live(key)) {
                 longest.nesting.has_outgrown_nests = true;
@@ -108,7 +108,7 @@ impl GraphResults {
         for key in Vec::from_iter(concerned.map(GraphComputation::key)) {
             self.update_nesting(key, context);
         }
-        for key in self.nest_keys() {
+        for key in self.known_nests() {
             if !self.nest(key).is_some_and(GraphComputation::has_order) && !self.is_serving(key) {
                 self.computations.remove(Purpose::Nest(key), context.post);
             }
@@ -121,7 +121,7 @@ impl GraphResults {
         self.computations.get(Purpose::Nest(key))
     }
 
-    fn nest_keys(&self) -> Vec<VersionKey> {
+    fn known_nests(&self) -> Vec<VersionKey> {
         self.computations.nests().map(GraphComputation::key).collect()
     }
 
@@ -133,24 +133,24 @@ impl GraphResults {
     }
 
     fn wanted_nests(&mut self, capacity: &mut Capacity, context: &Context) -> Vec<Vec<NestedGroup>> {
-        let is_large = |live: &GraphComputation| live.is_worth_nesting(context.cluster_status.nest_above);
+        let is_large = |live: &GraphComputation| live.is_worth_nesting(context.cluster_status);
         if !self.computations.live().any(is_large) {
             return Vec::new();
         }
-        let mut by_kin: BTreeMap<Kin, Vec<&mut GraphComputation>> = BTreeMap::new();
+        let mut by_key: BTreeMap<NestKey, Vec<&mut GraphComputation>> = BTreeMap::new();
         for live in self.computations.live_mut() {
-            if !live.nesting.has_outgrown_nests
-                && let Some(kin) = kin_of(live, context)
+            if !live.nesting.avoids_nests()
+                && let Some(key) = nest_key_of(live, context)
             {
-                by_kin.entry(kin).or_default().push(live);
+                by_key.entry(key).or_default().push(live);
             }
         }
-        by_kin.retain(|_, kin| kin.len() > 1 && kin.iter().any(|live| is_large(live)));
+        by_key.retain(|_, alike| alike.len() > 1 && alike.iter().any(|live| is_large(live)));
 
         let mut nests = Vec::new();
-        for kin in by_kin.into_values() {
+        for alike in by_key.into_values() {
             let mut candidates = Vec::new();
-            for live in kin {
+            for live in alike {
                 if let Some((group, nestable)) = live.nestable(capacity, context.registry) {
                     let is_large = is_large(live);
                     candidates.push(Candidate {
@@ -238,6 +238,9 @@ impl GraphResults {
         };
         for parcel in nest.take_report_of_nest(job, worker, report, context) {
             let key = parcel.group.key;
+            if let Some(live) = self.computations.get_mut(Purpose::Live(key)) {
+                live.note_dropped(&parcel);
+            }
             if self.tend_stopgap(key, context) {
                 self.computations.index_jobs();
             }

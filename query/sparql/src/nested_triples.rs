@@ -16,9 +16,9 @@ use gridtide_model::Millis;
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// Where the latest copy of a triple stands.
+/// How old the latest copy of a triple is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Standing {
+pub(crate) struct Recency {
     pub age: usize,
     /// Zero unless times are kept.
     pub time: Millis,
@@ -27,8 +27,8 @@ pub(crate) struct Standing {
 /// A triple that has come, grown older, come again or gone.
 pub(crate) struct Shift {
     pub triple: Triple,
-    pub before: Option<Standing>,
-    pub after: Option<Standing>,
+    pub before: Option<Recency>,
+    pub after: Option<Recency>,
 }
 
 /// One copy of a triple in the stream.
@@ -55,9 +55,9 @@ impl Occurrence {
     }
 
     /// None if it is in none of the windows that have these numbers.
-    fn standing(self, holds: &[Range<u64>]) -> Option<Standing> {
+    fn recency(self, holds: &[Range<u64>]) -> Option<Recency> {
         let age = holds.iter().position(|hold| hold.contains(&self.number))?;
-        Some(Standing { age, time: self.time })
+        Some(Recency { age, time: self.time })
     }
 }
 
@@ -88,14 +88,9 @@ impl NestedTriples {
     }
 
     /// The triples that have this predicate, or all.
-    pub fn iter(&self, predicate: Option<TermId>) -> impl Iterator<Item = (Triple, Option<Standing>)> {
+    pub fn iter(&self, predicate: Option<TermId>) -> impl Iterator<Item = (Triple, Option<Recency>)> {
         let rows = self.latest.starting_with(predicate.as_slice());
-        rows.map(|(row, held)| {
-            (
-                [row[1], row[0], row[2]],
-                Occurrence::of_held(held).standing(&self.holds),
-            )
-        })
+        rows.map(|(row, held)| ([row[1], row[0], row[2]], Occurrence::of_held(held).recency(&self.holds)))
     }
 
     /// The changes to the triples that have this predicate, or to all.
@@ -159,10 +154,10 @@ impl NestedTriples {
         Some(Occurrence::of_held(held))
     }
 
-    /// Notes where a triple stands among `holds`, with `latest` in the place of `known`.
+    /// Notes how old a triple is among `holds`, with `latest` in the place of `known`.
     fn shift(&mut self, triple: Triple, known: Option<Occurrence>, latest: Occurrence, holds: &[Range<u64>]) {
         let row = predicate_first(triple);
-        let after = latest.standing(holds);
+        let after = latest.recency(holds);
         let stays = after.is_some() && known.is_some_and(|known| known.number == latest.number);
         if !stays && let Some(known) = known {
             self.latest.add(&row, Held::copies(-known.as_held().copies));
@@ -170,7 +165,7 @@ impl NestedTriples {
         if !stays && after.is_some() {
             self.latest.add(&row, latest.as_held());
         }
-        let before = known.and_then(|known| known.standing(&self.holds));
+        let before = known.and_then(|known| known.recency(&self.holds));
         if before != after {
             let shifts = self.shifts.entry(triple[1]).or_default();
             shifts.push(Shift { triple, before, after });

@@ -4,15 +4,17 @@
 //! an evaluation only if it already has the one before, and until then needs a job of its own.
 
 use super::{Capacity, GraphComputation};
+use crate::cluster_status::ClusterStatus;
 use crate::graph_results::VersionKey;
 use crate::graph_results::epoch::Epoch;
 use crate::graph_results::execution_mode::{ExecutionMode, NestedGroup, Scope};
-use crate::graph_results::job::{GraphJob, Parcel};
+use crate::graph_results::job::{Evaluation, GraphJob, Parcel};
 use crate::jobs::{Context, Job};
 use crate::registry::Registry;
-use gridtide_model::{EntryIndex, GraphCursor, GraphResult, ResultKind, TemplateId};
+use gridtide_model::{BindingId, EntryIndex, GraphCursor, ResultKind, TemplateId};
 use gridtide_node::NodeId;
 use gridtide_plans::{Nestable, Plan};
+use std::collections::BTreeSet;
 
 /// What one job of a nest does for a group.
 #[derive(Clone)]
@@ -48,6 +50,8 @@ struct Survey {
     nestable: Option<Nestable>,
 }
 
+/// A group that is `wanted` has its own job until the nest is awaited or gives it a service. One that has a service and is not
+/// wanted is either about to finish, or is filling a job of its own.
 #[derive(Default)]
 pub(in crate::graph_results) struct Nesting {
     /// The nest that is to compute the group.
@@ -56,8 +60,11 @@ pub(in crate::graph_results) struct Nesting {
     pub is_awaited: bool,
     /// Set while a nest gives the group's results. It may be one that is no longer wanted.
     pub service: Option<NestService>,
-    /// Set once a nest with this group's window as its longest has exceeded its budget.
+    /// Set for the rest of the query version once a nest with this group's window as its longest has exceeded its budget.
     pub has_outgrown_nests: bool,
+    /// The bindings that have failed in a nest, which holds more than they would alone. Only the group's own job can tell
+    /// whether they are to blame, so the group stays out of nests while they run.
+    pub dropped: BTreeSet<BindingId>,
     survey: Option<Survey>,
 }
 
@@ -67,6 +74,10 @@ impl Nesting {
             service,
             ..Nesting::default()
         }
+    }
+
+    pub fn avoids_nests(&self) -> bool {
+        self.has_outgrown_nests || !self.dropped.is_empty()
     }
 
     pub fn serving_nest(&self) -> Option<VersionKey> {
@@ -88,11 +99,26 @@ impl GraphComputation {
         (is_sound && !entry.paused && epoch.key() == self.key()).then_some(epoch)
     }
 
-    /// Whether the group's window holds `least` triples, or is known to be large without a job that would say so.
-    pub(in crate::graph_results) fn is_worth_nesting(&self, least: u64) -> bool {
-        self.nesting.is_concerned()
-            || self.checkpoints.names_snapshot()
-            || self.jobs.iter().any(|job| job.held() >= least)
+    /// Whether the group's window holds enough triples, or is known to without a job that would say so.
+    pub(in crate::graph_results) fn is_worth_nesting(&self, status: &ClusterStatus) -> bool {
+        let has_large_snapshot = self.checkpoints.names_snapshot() && status.snapshot_above >= status.nest_above;
+        self.nesting.is_concerned() || has_large_snapshot || self.jobs.iter().any(|job| job.held() >= status.nest_above)
+    }
+
+    /// Notes the members that a nest has dropped for their failures.
+    pub(in crate::graph_results) fn note_dropped(&mut self, parcel: &Parcel) {
+        self.nesting.dropped.extend(&parcel.dropped);
+    }
+
+    /// Forgets the dropped members that have no results to come.
+    pub(super) fn forget_dropped(&mut self, registry: &Registry) {
+        let (group_id, reached) = (self.query_version.query(), self.reached());
+        let is_needed = |id: &BindingId| {
+            registry
+                .binding(group_id, *id)
+                .is_some_and(|binding| reached.needs(binding))
+        };
+        self.nesting.dropped.retain(is_needed);
     }
 
     /// None if the group cannot be in a nest, or if there is no time in this round to find out.
@@ -142,10 +168,10 @@ impl GraphComputation {
         let entry = context.catalogue.queries.get(&self.query_version.name);
         let graph = entry.and_then(|entry| entry.graph.as_ref());
         let was_resumed = graph.is_none_or(|graph| graph.resumed_epoch > self.query_version.epoch);
-        !was_resumed && !self.is_finished && self.failure.is_none()
+        !was_resumed && !self.is_finished && self.failure.is_none() && self.nesting.dropped.is_empty()
     }
 
-    /// Whether a nest that has the group so computes all that this computation is for.
+    /// Whether `nested` has every template that this computation needs, and the computation may take its results.
     pub(super) fn is_computed_by(&self, nested: &NestedGroup, context: &Context) -> bool {
         let wanted = match &self.stopgap {
             Some(_) => self
@@ -172,15 +198,8 @@ impl GraphComputation {
 
     /// Takes what follows on the log's results. A live computation keeps up to `max_bytes` of them.
     pub(in crate::graph_results) fn take_parcel(&mut self, parcel: Parcel, max_bytes: usize, context: &mut Context) {
-        if !self.is_open_to_nests(context) {
-            return;
-        }
-        let has_failure = |result: &GraphResult| result.members.iter().any(|part| !part.failure.is_empty());
-        if self.stopgap.is_some()
-            && parcel
-                .evaluations
-                .iter()
-                .any(|evaluation| has_failure(&evaluation.result))
+        if let Some(stopgap) = &self.stopgap
+            && !parcel.dropped.iter().all(|id| stopgap.dropped.contains(id))
         {
             self.nesting.service = None;
             return;
@@ -188,22 +207,18 @@ impl GraphComputation {
         let is_expected = [self.nesting.wanted, self.nesting.serving_nest()].contains(&Some(parcel.nest));
         // Only a job that begins where the log does gives the right baseline.
         let has_baseline = self.log.is_filled() || self.stands_at(parcel.after);
-        let is_usable = is_expected && has_baseline && self.is_computed_by(&parcel.group, context);
+        if !is_expected || !has_baseline || !self.is_computed_by(&parcel.group, context) {
+            return;
+        }
 
         let before = self.log.through;
-        for evaluation in parcel.evaluations {
-            let result = evaluation.result;
-            let has_previous = evaluation.previous.is_some_and(|previous| previous <= self.log.through);
-            let fits = result.cursor <= self.log.through || has_previous && result.kind != ResultKind::Baseline;
-            if is_usable && fits && !result.blanks.is_empty() {
+        for Evaluation { previous, result } in parcel.evaluations {
+            let has_previous = previous.is_some_and(|previous| previous <= self.log.through);
+            if result.cursor <= self.log.through || has_previous && result.kind != ResultKind::Baseline {
                 self.take_result(result, context);
-            } else {
-                // The nest has dropped a member that failed, so it could not serve the group later on otherwise.
-                self.take_failed_bindings(&result, self.passed, context);
             }
         }
-        let has_latest = parcel.latest.is_some_and(|latest| latest <= self.log.through);
-        if !is_usable || !has_latest {
+        if parcel.latest.is_none_or(|latest| latest > self.log.through) {
             return;
         }
         if let Some(progress) = &parcel.progress {

@@ -69,17 +69,12 @@ impl GraphComputation {
         self.drive_jobs(context);
     }
 
-    /// Notes the members that have failed in `result`. `barrier` is no later than that of the instant after the log's end.
-    pub(super) fn take_failed_bindings(&mut self, result: &GraphResult, barrier: BarrierId, context: &Context) {
+    pub(super) fn take_result(&mut self, result: GraphResult, context: &Context) {
         for part in &result.members {
             if !part.failure.is_empty() {
-                self.fail_binding(part.binding(), &part.failure, barrier, context);
+                self.fail_binding(part.binding(), &part.failure, result.barrier, context);
             }
         }
-    }
-
-    pub(super) fn take_result(&mut self, result: GraphResult, context: &Context) {
-        self.take_failed_bindings(&result, result.barrier, context);
         if self.failure.is_none() {
             self.passed = self.passed.max(result.barrier);
             self.log.push(result);

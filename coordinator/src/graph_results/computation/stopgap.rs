@@ -11,14 +11,17 @@ use crate::graph_results::reader_view::ReaderView;
 use crate::jobs::{Context, Succession};
 use crate::registry::{JournalPlace, Name, RegisteredQuery, Registry};
 use gridtide_model::{BarrierId, BindingId, QueryId};
+use std::collections::BTreeSet;
 
 /// For the reader of a prefix, at most this many changed bindings, or this many of its queries, are looked through.
 const MAX_SEARCHED: usize = 1000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Stopgap {
-    /// Every binding that the job lacks, and that has results to come, has changed since this barrier.
+    /// Every binding that the job lacks, and that has results to come, has changed since this barrier or is in `dropped`.
     since: BarrierId,
+    /// The bindings that have failed in the nest that serves the stopgap.
+    pub dropped: BTreeSet<BindingId>,
 }
 
 impl GraphComputation {
@@ -37,8 +40,9 @@ impl GraphComputation {
             std::mem::swap(&mut jobs, &mut self.jobs);
         } else {
             let group_id = self.query_version.query();
+            let has_dropped_one = !self.nesting.dropped.is_empty();
             let lacks_one = |service: &mut NestService| {
-                !ExecutionMode::has_all_for(&service.templates, &wanted, group_id, registry)
+                has_dropped_one || !ExecutionMode::has_all_for(&service.templates, &wanted, group_id, registry)
             };
             service = Some(self.nesting.service.take_if(lacks_one)?);
         }
@@ -46,7 +50,14 @@ impl GraphComputation {
             query_version: self.query_version.clone(),
             scope: self.scope.clone(),
             replay: None,
-            stopgap: Some(Stopgap { since: self.passed }),
+            stopgap: Some(Stopgap {
+                since: self.passed,
+                dropped: if service.is_some() {
+                    self.nesting.dropped.clone()
+                } else {
+                    BTreeSet::new()
+                },
+            }),
             nest: None,
             inputs: self.inputs.clone(),
             log: self.log.clone(),
@@ -80,7 +91,7 @@ impl GraphComputation {
 
     /// None unless this is a stopgap.
     pub(in crate::graph_results) fn coverage(&self) -> Option<Coverage> {
-        let since = self.stopgap?.since;
+        let Stopgap { since, dropped } = self.stopgap.clone()?;
         let mode = match &self.nesting.service {
             Some(service) => ExecutionMode::Shared(service.templates.clone()),
             None => self.script.as_ref()?.mode.clone(),
@@ -88,6 +99,7 @@ impl GraphComputation {
         Some(Coverage {
             group_id: self.query_version.query(),
             since,
+            dropped,
             mode,
         })
     }
@@ -99,12 +111,14 @@ pub struct Coverage {
     pub(crate) group_id: QueryId,
     /// See [`Stopgap`].
     since: BarrierId,
+    dropped: BTreeSet<BindingId>,
     mode: ExecutionMode,
 }
 
 impl Coverage {
     fn computes(&self, id: BindingId, registry: &Registry) -> bool {
         match &self.mode {
+            _ if self.dropped.contains(&id) => false,
             ExecutionMode::Own | ExecutionMode::Nested(_) => false,
             ExecutionMode::Alone(own) => *own == id,
             ExecutionMode::Shared(templates) => registry
@@ -121,13 +135,14 @@ impl Coverage {
         })
     }
 
-    /// The bindings that have changed since the stopgap began, among which are all that it lacks.
+    /// The bindings that have changed since the stopgap began or were dropped, among which are all that it lacks.
     fn changed_bindings(&self, registry: &Registry) -> impl Iterator<Item = BindingId> {
         let first_change = JournalPlace {
             index: self.since,
             binding: BindingId::MIN,
         };
-        registry.changes(self.group_id, first_change).map(|place| place.binding)
+        let changed = registry.changes(self.group_id, first_change).map(|place| place.binding);
+        changed.chain(self.dropped.iter().copied())
     }
 
     /// The names of the queries with `prefix` whose results the stopgap lacks.

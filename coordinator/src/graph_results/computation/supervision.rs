@@ -48,6 +48,7 @@ impl GraphComputation {
         }
 
         self.forget_recorded_failures(registry);
+        self.forget_dropped(registry);
         let group_id = self.query_version.query();
         let bindings = registry.query_group(group_id).map_or(0, |group| group.bindings);
         self.log

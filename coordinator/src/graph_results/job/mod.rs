@@ -7,7 +7,7 @@
 mod parcels;
 mod share;
 
-pub(super) use parcels::Parcel;
+pub(super) use parcels::{Evaluation, Parcel};
 
 use super::VersionKey;
 use super::epoch::Epoch;

@@ -3,10 +3,10 @@
 use super::GraphJob;
 use crate::graph_results::VersionKey;
 use crate::graph_results::execution_mode::{ExecutionMode, NestedGroup, split_member};
-use gridtide_model::{GraphCursor, GraphResult};
+use gridtide_model::{BindingId, GraphCursor, GraphResult};
 use gridtide_proto::internal::GraphProgress;
 
-/// A group's part of one of the job's results. It has no blanks if the group's window skips the instant.
+/// A group's part of one of the job's results.
 #[derive(Clone)]
 pub(in crate::graph_results) struct Evaluation {
     /// The cursor of the group's evaluation before, if the job has made one.
@@ -21,14 +21,18 @@ pub(in crate::graph_results) struct Parcel {
     pub group: NestedGroup,
     /// The job gives the results after this cursor.
     pub after: GraphCursor,
+    /// Those of the instants that the group's window does not skip.
     pub evaluations: Vec<Evaluation>,
+    /// The members that have failed, and that the job no longer computes. No evaluation has their failures.
+    pub dropped: Vec<BindingId>,
     /// The cursor of the group's latest evaluation in the job.
     pub latest: Option<GraphCursor>,
     /// None while the windows fill, and after trouble.
     pub progress: Option<GraphProgress>,
 }
 
-/// A result for each of `groups`, in the form that a job of that group alone would give.
+/// A result for each of `groups`, in the form that a job of that group alone would give. One has no blanks if its
+/// group's window skips the instant.
 fn split(mut whole: GraphResult, groups: &[NestedGroup]) -> Vec<GraphResult> {
     let members = std::mem::take(&mut whole.members);
     let mut blanks = std::mem::take(&mut whole.blanks).into_iter().peekable();
@@ -90,18 +94,21 @@ impl GraphJob {
                 group: group.clone(),
                 after: self.after(),
                 evaluations: Vec::new(),
+                dropped: Vec::new(),
                 latest: self.latest_evaluations.get(&group.key).copied(),
                 progress,
             });
         }
         for whole in results {
-            for (parcel, result) in parcels.iter_mut().zip(split(whole, self.nested_groups())) {
-                let previous = parcel.latest;
-                if !result.blanks.is_empty() {
-                    parcel.latest = Some(result.cursor);
+            for (parcel, mut result) in parcels.iter_mut().zip(split(whole, self.nested_groups())) {
+                let failed = result.members.extract_if(.., |part| !part.failure.is_empty());
+                parcel.dropped.extend(failed.map(|part| part.binding()));
+                let is_skipped = result.blanks.is_empty();
+                if !is_skipped {
+                    let previous = parcel.latest.replace(result.cursor);
                     self.latest_evaluations.insert(parcel.group.key, result.cursor);
+                    parcel.evaluations.push(Evaluation { previous, result });
                 }
-                parcel.evaluations.push(Evaluation { previous, result });
             }
         }
         parcels

@@ -83,6 +83,9 @@ fn random_queries_over_nested_windows_agree_with_each_alone() {
                 texts.push(windows[0].move_query(&text, &windows[rng.random_range(0..windows.len())]));
             }
         }
+        for text in &mut texts {
+            *text = text.replace("<w0>", pick(rng, &["<w0>", "<other>"]));
+        }
         texts.retain(|text| nestable(text).is_some());
         if texts.is_empty() {
             continue;

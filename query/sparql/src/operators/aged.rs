@@ -7,7 +7,7 @@ use crate::Failure;
 use crate::dataflow::{Context, Scanning};
 use crate::dictionary::TermId;
 use crate::expression::Number;
-use crate::nested_triples::Standing;
+use crate::nested_triples::Recency;
 use crate::plan::{Operation, Relation, Slot};
 use crate::rows::{Delta, Picker, Row, consolidate};
 use crate::store::Triple;
@@ -41,26 +41,26 @@ impl AgedScan {
         }
     }
 
-    /// Adds the row for a triple that stands so, if it has one.
+    /// Adds the row of a triple, if it fits the pattern and is recent enough.
     fn put(
         &self,
-        (triple, standing): (Triple, Option<Standing>),
+        (triple, recency): (Triple, Option<Recency>),
         copies: i64,
         context: &mut Context,
         output: &mut Delta,
     ) -> Result<(), Failure> {
-        let Some(standing) = standing.filter(|standing| standing.age < self.ages.len()) else {
+        let Some(recency) = recency.filter(|recency| recency.age < self.ages.len()) else {
             return Ok(());
         };
         let mut row = match &self.pattern {
             Some(pattern) if pattern.fits(triple) => self.output.pick(&triple),
             Some(_) => return Ok(()),
             None => {
-                let time = context.intern(&Number::whole(standing.time.0).stored())?;
+                let time = context.intern(&Number::whole(recency.time.0).stored())?;
                 self.output.pick_from_both(&triple, &[time])
             }
         };
-        row.push(self.ages[standing.age]);
+        row.push(self.ages[recency.age]);
         output.push((row, copies));
         Ok(())
     }
@@ -81,7 +81,7 @@ impl Operator for AgedScan {
                 -1
             }
         };
-        let age = |standing: Option<Standing>| Some(standing?.age);
+        let age = |recency: Option<Recency>| Some(recency?.age);
         for shift in triples.shifts(self.predicate) {
             if self.pattern.is_none() || age(shift.before) != age(shift.after) {
                 self.put((shift.triple, shift.before), -sign, context, &mut output)?;

@@ -44,7 +44,10 @@ impl Nestable {
         let reads_all = examples.iter().any(|plan| plan.reads.is_everything);
         let base = examples[0].base.as_deref();
         Some(Nestable {
-            kind: format!("{:?}", (&query.streams, &window.graph, step, query.every, base)),
+            kind: format!(
+                "{:?}",
+                (&query.streams, window.graph.is_some(), step, query.every, base)
+            ),
             range,
             predicates: (!reads_all).then_some(predicates),
         })

@@ -189,7 +189,9 @@ fn nest(templates: &mut [Template], examples: &[Arc<Plan>], constants: &mut Dict
         .collect();
     ages.sort_unstable_by_key(|age| age.0);
 
-    let mut nester = Nester::new(examples[0].graph_of(windows[0].graph.as_deref()), ages);
+    // A named window is the first named graph, whatever its name.
+    let graph = usize::from(windows[0].graph.is_some());
+    let mut nester = Nester::new(graph, ages);
     with_deep_stack(|| {
         for (template, plan) in templates.iter_mut().zip(examples) {
             let is_own = |window: &WindowClause| window.extent == plan.query.windows[0].extent;
