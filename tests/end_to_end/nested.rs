@@ -108,53 +108,55 @@ fn results_are_exact_through_deaths_and_the_removal_of_the_longest_window() {
     assert!(!scene.cluster.log().contains("query version is gone"));
 }
 
+/// Runs a long window over much padding, nested with a short one that has many pairs, under a budget. Returns the cluster
+/// once the short one has given all its results.
+fn long_beside_short(budget: &str) -> Cluster {
+    let files = Trips::new(String::new());
+    let flags = ["--workers", "1", "--nest-above", "100", "--query-memory", budget];
+    let cluster = Cluster::start(&gridtide(), &flags);
+    let cli = &cluster.cli;
+    let count = |range: &str, pattern: &str| {
+        format!("SELECT (COUNT(DISTINCT ?k) AS ?n) FROM STREAM <s> [RANGE {range} STEP 1s] {{ {pattern} }}")
+    };
+    let pairs = "?a <p> ?x . ?b <p> ?x BIND(CONCAT(STR(?a), STR(?b)) AS ?k)";
+    cli.ok(&["query", "add", "long", &count("60s", "?a ?k ?x")]);
+    cli.ok(&["query", "add", "short", &count("4s", pairs)]);
+    let event = |second: u32| {
+        let padding = (0..200).map(|n| format!("<s{second}x{n}> <q> '{second} {n:0300}'"));
+        let spokes = (0..14).map(|n| format!("<s{second}y{n}> <p> <hub>"));
+        (second, Vec::from_iter(padding.chain(spokes)).join(" . "))
+    };
+    let bodies: Vec<(u32, String)> = (0..70).map(event).collect();
+    let events: Vec<(u32, &str)> = bodies.iter().map(|(second, body)| (*second, body.as_str())).collect();
+    send(cli, &files, "s", &events[..6], &[]);
+    wait_for("the nest", || is_nested(&cluster).then_some(()));
+    for part in events[6..].chunks(4) {
+        send(cli, &files, "s", part, &[]);
+    }
+    let results = brief(&cluster.results("short", "jsonl"));
+    assert_eq!((results.len(), results[68].as_str()), (69, "69: 3136"));
+    cluster
+}
+
+fn is_nested(cluster: &Cluster) -> bool {
+    cluster.cli.ok(&["query", "explain", "short"]).contains("nested")
+}
+
 #[test]
 fn a_window_that_is_too_long_for_the_budget_fails_alone() {
-    let scene = Scene::new(&["--workers", "1", "--query-memory", "2500KB"]);
-    scene.send(0);
-    scene.wait_for_nest(3);
-    for part in 1..4 {
-        scene.send(part);
-    }
-    assert_same(&scene.cluster.results("q5", "jsonl"), &scene.expected(5));
+    let cluster = long_beside_short("4MB");
     wait_for("the failure", || {
-        scene.cluster.cli.json(&["query", "show", "q40"])["failure"]
+        cluster.cli.json(&["query", "show", "long"])["failure"]
             .is_string()
             .then_some(())
     });
 }
 
 #[test]
-fn a_query_that_fits_its_budget_alone_does_not_fail_for_a_longer_window_beside_it() {
-    let files = Trips::new(String::new());
-    let flags = ["--workers", "1", "--nest-above", "100", "--query-memory", "3MB"];
-    let cluster = Cluster::start(&gridtide(), &flags);
-    let cli = &cluster.cli;
-    let count = |range: &str, pattern: &str| {
-        format!("SELECT (COUNT(DISTINCT ?k) AS ?n) FROM STREAM <s> [RANGE {range} STEP 1s] {{ {pattern} }}")
-    };
-    let short = count("4s", "?a <p> ?x . ?b <p> ?x BIND(CONCAT(STR(?a), STR(?b)) AS ?k)");
-    cli.ok(&["query", "add", "long", &count("60s", "<a> ?p ?k")]);
-    cli.ok(&["query", "add", "short", &short]);
-    let second = |second: u32| {
-        let padding = (0..130).map(|n| format!("<s{second}x{n}> <q> <o{second}x{n}>"));
-        let pairs = (0..14).map(|n| format!("<s{second}y{n}> <p> <hub>"));
-        (second, Vec::from_iter(padding.chain(pairs)).join(" . "))
-    };
-    let bodies: Vec<(u32, String)> = (0..70).map(second).collect();
-    let events: Vec<(u32, &str)> = bodies.iter().map(|(second, body)| (*second, body.as_str())).collect();
-    send(cli, &files, "s", &events[..6], &[]);
-    wait_for("the nest", || {
-        cli.ok(&["query", "explain", "short"]).contains("nested").then_some(())
-    });
-    send(cli, &files, "s", &events[6..], &["--end"]);
-    let results = cli.ok(&["query", "watch", "short", "--from", "start", "--until-caught-up"]);
-    assert_eq!(brief(&results).last().unwrap(), "70: 3136");
-    let explained = cli.ok(&["query", "explain", "short"]);
-    assert!(
-        !explained.contains("nested"),
-        "it never exceeded the budget: {explained}"
-    );
+fn queries_that_each_fit_the_budget_do_not_fail_for_exceeding_it_together() {
+    let cluster = long_beside_short("7500KB");
+    assert_eq!(brief(&cluster.results("long", "jsonl")).len(), 69);
+    wait_for("the nest to end", || (!is_nested(&cluster)).then_some(()));
 }
 
 #[test]
