@@ -18,6 +18,8 @@ pub(crate) struct Baseline {
     parts: imbl::OrdMap<BindingId, MemberResult>,
     /// Results up to this time are passed over, because retention has taken their windows.
     kept_after: Option<Millis>,
+    /// No result before the log's start is from after this barrier.
+    passed: BarrierId,
 }
 
 /// Whether a job has filled its windows, and so has given the last evaluation before the log's start if there was one.
@@ -82,6 +84,15 @@ impl GraphLog {
         )
     }
 
+    /// A log that goes on from a checkpoint, which had passed this barrier.
+    pub(super) fn after_checkpoint(from: GraphCursor, passed: BarrierId) -> GraphLog {
+        let mut log = GraphLog::starting_at(from, None);
+        if !from.is_start() {
+            log.past.passed = passed;
+        }
+        log
+    }
+
     pub(super) fn kept_after(&self) -> Option<Millis> {
         self.past.kept_after
     }
@@ -120,13 +131,13 @@ impl GraphLog {
         }
     }
 
-    /// The latest barrier of any result before the log's start. If no job filled its windows, that is not known, and so
-    /// may be any barrier.
+    /// A barrier that no result before the log's start is from after. If no job filled its windows, that may be any. A job may
+    /// also find no evaluation though there was one, when the events that it has read all lie between two windows.
     pub(super) fn forgotten_barrier(&self) -> BarrierId {
         match &self.past.evaluation {
             Some(evaluation) => evaluation.barrier,
             None if self.past.filling == Filling::GivenUp => BarrierId::END,
-            None => BarrierId::START,
+            None => self.past.passed,
         }
     }
 
@@ -181,13 +192,11 @@ mod tests {
     use super::*;
 
     fn log_from_a_checkpoint() -> GraphLog {
-        GraphLog::starting_at(
-            GraphCursor {
-                events: 100,
-                ..GraphCursor::start_of(0)
-            },
-            None,
-        )
+        let from = GraphCursor {
+            events: 100,
+            ..GraphCursor::start_of(0)
+        };
+        GraphLog::after_checkpoint(from, BarrierId(9))
     }
 
     #[test]
@@ -199,11 +208,11 @@ mod tests {
     }
 
     #[test]
-    fn a_log_that_a_job_has_filled_lacks_only_what_came_up_to_its_baseline() {
+    fn a_log_that_a_job_has_filled_lacks_only_what_came_up_to_its_baseline_or_else_its_checkpoint() {
         let mut log = log_from_a_checkpoint();
         log.fill();
         log.close();
-        assert_eq!(log.forgotten_barrier(), BarrierId::START);
+        assert_eq!(log.forgotten_barrier(), BarrierId(9));
         log.push(GraphResult {
             cursor: log.from,
             barrier: BarrierId(7),

@@ -117,7 +117,7 @@ impl GraphComputation {
             stopgap: None,
             nest: None,
             inputs: epoch.parts.iter().map(input_of).collect(),
-            log: GraphLog::starting_at(epoch.checkpoint(), None),
+            log: GraphLog::after_checkpoint(epoch.checkpoint(), epoch.passed()),
             passed: epoch.passed(),
             is_finished: false,
             failure: None,
