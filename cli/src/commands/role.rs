@@ -32,7 +32,7 @@ pub struct TuningFlags {
     /// Producers wait while a stream is this many events ahead of its slowest query
     #[arg(long, env = "GRIDTIDE_MAX_LAG", value_name = "EVENTS", default_value_t = Tuning::default().max_lag)]
     max_lag: u64,
-    /// Split a group of graph queries over workers, with about this many sets of constants on each
+    /// Split a group of graph queries over workers only if it has more than this many sets of constants
     #[arg(long, env = "GRIDTIDE_SPLIT_ABOVE", value_name = "N", default_value = "100000")]
     split_above: NonZeroUsize,
     /// Hold windows that differ only in length together, once the longest has this many triples

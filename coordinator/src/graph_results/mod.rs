@@ -86,7 +86,12 @@ impl GraphResults {
             self.tend_stopgap(key, context);
         }
         let workers = &supervision.workers;
+        // Each worker of a split group does the work for the whole window, so a group that is no more than one worker's share
+        // of all bindings stays whole.
+        let bindings: usize = context.registry.query_groups().map(|(_, group)| group.bindings).sum();
+        let even_share = bindings.div_ceil(workers.len().max(1));
         let mut capacity = Capacity {
+            bindings_per_worker: even_share.max(context.cluster_status.split_above),
             may_partition: self.computations.live().count() <= MAX_PARTITIONED_PER_WORKER * workers.len(),
             loads: self.loads(workers),
             starts_left: STARTS_PER_ROUND,

@@ -28,8 +28,10 @@ async fn move_messages(context: &Context, connector: &Connector, progress: &Prog
                 Some(Kind::Observer(observer)) if observer.prefix().is_some() => {
                     prefix::run(context, connector, progress).await
                 }
-                Some(Kind::Observer(_) | Kind::Mirror(_)) => observer::run(context, connector, progress).await,
                 // These futures are large, and every task would be as large as the largest.
+                Some(Kind::Observer(_) | Kind::Mirror(_)) => {
+                    Box::pin(observer::run(context, connector, progress)).await
+                }
                 Some(Kind::Binding(binding)) => Box::pin(binding::run(context, connector, binding, progress)).await,
                 Some(Kind::HubSubscription(subscription)) => {
                     Box::pin(relay::run(context, connector, subscription, progress)).await
@@ -88,7 +90,7 @@ pub(super) async fn keep_going(context: &Context, connector: &Connector, progres
     }
     let lease = lease_left(connector);
     let Err(_lease_has_ended) = tokio::time::timeout(lease, work(context, connector, progress)).await;
-    while let Err(failure) = retire(&connector.id, &context.gateway.client).await {
+    while let Err(failure) = Box::pin(retire(&connector.id, &context.gateway.client)).await {
         progress.back_off(&failure).await;
     }
 }
@@ -106,5 +108,20 @@ pub(super) async fn clean_up(context: &Context, connector: &Connector, progress:
     if tokio::time::timeout(CLEANUP_PATIENCE, persist).await.is_err() {
         let name = context.name_of(connector);
         tracing::warn!("the queue and the exchange {name} could not be deleted; delete them on the broker");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn size_of_future<F>(_: impl Fn(&'static Context, &'static Connector, &'static Progress) -> F) -> usize {
+        size_of::<F>()
+    }
+
+    #[test]
+    fn a_task_is_small_since_there_may_be_one_for_each_of_many_users() {
+        let bytes = size_of_future(keep_going);
+        assert!(bytes < 4096, "{bytes}");
     }
 }

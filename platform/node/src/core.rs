@@ -84,7 +84,7 @@ pub struct Tuning {
     pub segment_bytes: u64,
     /// Producers wait while a stream is this many events ahead of its slowest query.
     pub max_lag: u64,
-    /// A group of graph queries is split over workers, with about this many sets of constants on each.
+    /// A group of graph queries is split over workers only if it has more than this many sets of constants.
     pub split_above: usize,
     /// A window that holds this many triples is held together with the shorter ones that step as it does.
     pub nest_above: u64,

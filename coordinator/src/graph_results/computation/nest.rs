@@ -91,7 +91,7 @@ impl GraphComputation {
             let mode = ExecutionMode::Nested(order.groups.clone());
             let is_outdated = self.script.as_ref().is_some_and(|script| !script.mode.serves(&mode));
             let is_time_to_change = is_outdated && order.may_change && self.jobs.has_rested(context.now);
-            let shares = self.shares_wanted(&mode, &supervision.workers, context);
+            let shares = self.shares_wanted(&mode, &supervision.workers, capacity, context.registry);
             let needs_job = is_time_to_change || self.needs_job(shares, &supervision.workers, capacity);
             let may_start = order.may_start && self.failure.is_none() && capacity.starts_left > 0;
             if needs_job && may_start && self.may_start_job(&epoch, &supervision.workers, context) {

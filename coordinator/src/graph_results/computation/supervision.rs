@@ -17,6 +17,8 @@ pub(in crate::graph_results) struct Capacity {
     pub loads: Loads,
     /// False if there are so many jobs that each is better off whole on one worker.
     pub may_partition: bool,
+    /// A query group is split over one more worker for each this many bindings.
+    pub bindings_per_worker: usize,
     /// How many more jobs may start in this round.
     pub starts_left: usize,
 }
@@ -84,7 +86,7 @@ impl GraphComputation {
             self.nesting.service = None;
         }
 
-        let shares = self.shares_wanted(&mode, &supervision.workers, context);
+        let shares = self.shares_wanted(&mode, &supervision.workers, capacity, registry);
         let needs_job = self.needs_job(shares, &supervision.workers, capacity);
         // A replay is behind anyway, and retention may have taken what its successor would read.
         if needs_job && (self.replay.is_some() || supervision.workers.is_empty()) {
@@ -153,12 +155,18 @@ impl GraphComputation {
     }
 
     /// Over how many workers the bindings of a query group should be split, each of which then holds the whole windows.
-    pub(super) fn shares_wanted(&self, mode: &ExecutionMode, workers: &[NodeId], context: &Context) -> usize {
+    pub(super) fn shares_wanted(
+        &self,
+        mode: &ExecutionMode,
+        workers: &[NodeId],
+        capacity: &Capacity,
+        registry: &Registry,
+    ) -> usize {
         let groups = mode.groups(self.query_version.query());
-        let known = groups.iter().filter_map(|(id, _)| context.registry.query_group(*id));
+        let known = groups.iter().filter_map(|(id, _)| registry.query_group(*id));
         let bindings: usize = known.map(|group| group.bindings).sum();
         bindings
-            .div_ceil(context.cluster_status.split_above)
+            .div_ceil(capacity.bindings_per_worker)
             .clamp(1, workers.len().max(1))
     }
 
