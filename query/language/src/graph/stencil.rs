@@ -1,7 +1,7 @@
 //! Reads the constants out of a text that is like a known one, at a small part of the cost of parsing it.
 
 use super::tokens::{Kind, Token, tokenise};
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 const MAX_VALUE_BYTES: usize = 200;
@@ -82,11 +82,12 @@ fn marked_tokens(text: &str) -> impl Iterator<Item = (Token<'_>, bool)> {
     })
 }
 
-/// A hash that is equal for all texts that one stencil may fit.
+/// A hash that is equal for all texts that one stencil may fit. Texts that agree in it differ only in IRIs, literals and
+/// their names, so their results have the same form and columns.
 pub fn silhouette(text: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
     for (token, _) in marked_tokens(text).filter(|(token, is_name)| !is_name && Filling::of(token).is_none()) {
-        hasher.write(token.text.as_bytes());
+        token.text.hash(&mut hasher);
     }
     hasher.finish()
 }
