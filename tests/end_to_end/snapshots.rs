@@ -2,6 +2,7 @@
 
 use crate::support::{Trips, assert_same, gridtide, quads, text};
 use gridtide_testkit::{Cluster, Node, wait_for};
+use std::time::Duration;
 
 const QUERY: &str = "PREFIX org: <http://www.w3.org/ns/org#> SELECT ISTREAM ?org (COUNT(?person) AS ?n) \
     FROM STREAM <s> [RANGE 2d STEP 1m] { ?org org:hasMember ?person } GROUP BY ?org HAVING(COUNT(?person) > 2)";
@@ -20,6 +21,12 @@ fn snapshots(node: &Node) -> Vec<String> {
         .filter(|path| path.contains("about-"))
         .map(|path| path.replace("about-", "state-"))
         .collect()
+}
+
+/// Kills a worker once the others' heartbeats have told the coordinator of the copies that are on their disks.
+fn kill_after_heartbeats(cluster: &mut Cluster, worker: &Node) {
+    std::thread::sleep(Duration::from_secs(1));
+    cluster.kill(worker);
 }
 
 /// The worker that runs the query, once it and one other have one snapshot each.
@@ -47,7 +54,8 @@ fn a_query_goes_on_from_a_snapshot_when_its_worker_dies_and_from_the_log_when_th
     let mut watcher = cluster.cli.spawn(&["query", "watch", "q", "--from", "start"]);
 
     cluster.cli.ok(&["send", "--stream", &parts[0]]);
-    cluster.kill(&settled_worker(&cluster));
+    let worker = settled_worker(&cluster);
+    kill_after_heartbeats(&mut cluster, &worker);
     wait_for("the snapshot to be used", || {
         cluster.log().contains("continues from a snapshot").then_some(())
     });
@@ -61,7 +69,7 @@ fn a_query_goes_on_from_a_snapshot_when_its_worker_dies_and_from_the_log_when_th
         .iter()
         .flat_map(snapshots)
         .for_each(|state| std::fs::write(state, "damaged").unwrap());
-    cluster.kill(&worker);
+    kill_after_heartbeats(&mut cluster, &worker);
     cluster.cli.ok(&["send", "--stream", &parts[2], "--end"]);
     let whole = format!("s={}", files.file("whole.nq", &quads));
     let expected = gridtide().ok(&["run", "--stream", &whole, "--query", QUERY, "--name", "q"]);
@@ -183,7 +191,7 @@ fn cell_queries_go_on_from_the_snapshots_of_all_workers_when_one_dies() {
     });
 
     let victim = cluster.of_role("worker")[0].clone();
-    cluster.kill(&victim);
+    kill_after_heartbeats(&mut cluster, &victim);
     cluster.cli.ok(&["send", &trips.part(6000..12_000), "--end"]);
     for (mut watcher, (name, query)) in watchers.into_iter().zip(queries) {
         let expected = trips.results(name, query);
