@@ -4,11 +4,20 @@ use crate::StorageError;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 type Result<T> = std::result::Result<T, StorageError>;
+
+/// Freeing a larger file takes long, so it is left to a thread of its own.
+const QUICKLY_FREED_BYTES: u64 = 64 << 20;
+
+/// A file that no longer changes. It can be read even after it has been removed.
+pub trait OpenFile: Send + Sync {
+    fn size(&self) -> u64;
+    fn read(&self, range: Range<u64>) -> Result<Vec<u8>>;
+}
 
 /// A folder of files. Every operation but `append` and `overwrite` is durable when it returns.
 pub trait Disk: Send + Sync {
@@ -18,6 +27,7 @@ pub trait Disk: Send + Sync {
     fn list(&self) -> Result<Vec<String>>;
     fn read(&self, name: &str) -> Result<Vec<u8>>;
     fn read_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>>;
+    fn open(&self, name: &str) -> Result<Arc<dyn OpenFile>>;
     /// Makes or replaces a file, all at once. Threads may do so together for names that differ before their first `-`.
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()>;
     fn append(&self, name: &str, bytes: &[u8]) -> Result<()>;
@@ -34,6 +44,57 @@ pub trait Disk: Send + Sync {
         StorageError::Damaged {
             path: self.path(name),
             problem: problem.to_owned(),
+        }
+    }
+}
+
+struct RealFile {
+    /// None only while it is dropped.
+    file: Option<File>,
+    size: u64,
+    path: String,
+}
+
+impl RealFile {
+    fn open(path: &Path) -> io::Result<RealFile> {
+        let file = File::open(path)?;
+        Ok(RealFile {
+            size: file.metadata()?.len(),
+            file: Some(file),
+            path: path.display().to_string(),
+        })
+    }
+}
+
+impl OpenFile for RealFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let file = self.file.as_ref().expect("the file is open until it is dropped");
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        match file.read_exact_at(&mut bytes, range.start) {
+            Ok(()) => Ok(bytes),
+            Err(cause) => Err(StorageError::Io {
+                action: "read",
+                path: self.path.clone(),
+                cause,
+            }),
+        }
+    }
+}
+
+impl Drop for RealFile {
+    /// The system frees a removed file when it is closed for the last time.
+    fn drop(&mut self) {
+        let is_removed = |file: &File| file.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
+        if let Some(file) = self.file.take()
+            && self.size > QUICKLY_FREED_BYTES
+            && is_removed(&file)
+        {
+            // If no thread can be had, the file is closed on this one.
+            let _ = std::thread::Builder::new().spawn(move || drop(file));
         }
     }
 }
@@ -78,10 +139,11 @@ impl Disk for Folder {
     }
 
     fn read_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
-        self.attempt("read", name, |path| {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            File::open(path)?.read_exact_at(&mut bytes, range.start).map(|()| bytes)
-        })
+        self.open(name)?.read(range)
+    }
+
+    fn open(&self, name: &str) -> Result<Arc<dyn OpenFile>> {
+        Ok(Arc::new(self.attempt("read", name, RealFile::open)?))
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
@@ -124,6 +186,7 @@ impl Disk for Folder {
     fn remove(&self, name: &str) -> Result<()> {
         self.attempt("remove", name, |path| {
             if !path.is_dir() {
+                let _freed_when_closed = RealFile::open(path)?;
                 fs::remove_file(path)?;
                 return self.sync_names();
             }

@@ -19,6 +19,20 @@ pub enum StorageError {
     Newer { path: String, found: u32, known: u32 },
 }
 
+impl StorageError {
+    /// The message without its remedy, as a part of another error's.
+    pub fn cause(&self) -> String {
+        match self {
+            StorageError::Damaged { path, problem } => format!("{path} is unreadable: {problem}"),
+            other => other.to_string(),
+        }
+    }
+}
+
+/// What a thread unwinds with when it cannot read state that it has no way to do without. It holds the message of a
+/// [`StorageError`].
+pub struct Unreadable(pub String);
+
 fn remedy(cause: &io::Error) -> &'static str {
     match cause.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {

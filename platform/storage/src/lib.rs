@@ -8,6 +8,6 @@ mod error;
 pub mod file_format;
 mod memory_disk;
 
-pub use disk::{Disk, Folder};
-pub use error::StorageError;
+pub use disk::{Disk, Folder, OpenFile};
+pub use error::{StorageError, Unreadable};
 pub use memory_disk::MemoryDisk;

@@ -1,6 +1,6 @@
 //! A disk in memory that can lose power and fill up, for tests and simulation.
 
-use crate::{Disk, StorageError};
+use crate::{Disk, OpenFile, StorageError};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::ops::Range;
@@ -20,6 +20,36 @@ struct File {
 struct Volume {
     files: BTreeMap<String, File>,
     writes_left: Option<u32>,
+}
+
+/// The bytes that a file had when it was opened.
+struct OpenedBytes {
+    bytes: Vec<u8>,
+    path: String,
+}
+
+impl OpenFile for OpenedBytes {
+    fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        read_within(&self.bytes, range, &self.path)
+    }
+}
+
+fn read_within(bytes: &[u8], range: Range<u64>, path: &str) -> Result<Vec<u8>> {
+    let part = bytes.get(range.start as usize..range.end as usize);
+    part.map(<[u8]>::to_vec)
+        .ok_or_else(|| error(path, ErrorKind::UnexpectedEof))
+}
+
+fn error(path: &str, kind: ErrorKind) -> StorageError {
+    StorageError::Io {
+        action: "use",
+        path: path.to_owned(),
+        cause: kind.into(),
+    }
 }
 
 /// Clones share their files.
@@ -66,20 +96,12 @@ impl MemoryDisk {
         self.volume.lock().expect("no holder of the lock panics")
     }
 
-    fn error(&self, name: &str, kind: ErrorKind) -> StorageError {
-        StorageError::Io {
-            action: "use",
-            path: self.path(name),
-            cause: kind.into(),
-        }
-    }
-
     fn for_writing(&self, name: &str) -> Result<MutexGuard<'_, Volume>> {
         let mut volume = self.volume();
         if let Some(left) = &mut volume.writes_left {
             *left = left
                 .checked_sub(1)
-                .ok_or_else(|| self.error(name, ErrorKind::StorageFull))?;
+                .ok_or_else(|| error(&self.path(name), ErrorKind::StorageFull))?;
         }
         Ok(volume)
     }
@@ -89,7 +111,7 @@ impl MemoryDisk {
             .files
             .get_mut(&self.path(name))
             .map(work)
-            .ok_or_else(|| self.error(name, ErrorKind::NotFound))
+            .ok_or_else(|| error(&self.path(name), ErrorKind::NotFound))
     }
 }
 
@@ -112,9 +134,15 @@ impl Disk for MemoryDisk {
     }
 
     fn read_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
-        let range = range.start as usize..range.end as usize;
-        let bytes = self.with_file(self.volume(), name, |file| file.bytes.get(range).map(<[u8]>::to_vec))?;
-        bytes.ok_or_else(|| self.error(name, ErrorKind::UnexpectedEof))
+        let path = self.path(name);
+        self.with_file(self.volume(), name, |file| read_within(&file.bytes, range, &path))?
+    }
+
+    fn open(&self, name: &str) -> Result<Arc<dyn OpenFile>> {
+        Ok(Arc::new(OpenedBytes {
+            bytes: self.read(name)?,
+            path: self.path(name),
+        }))
     }
 
     fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {

@@ -1,0 +1,135 @@
+//! Writes a run, in the layout that `run` describes.
+
+use crate::block::push_entry;
+use crate::filter::{Filter, KeyHash};
+use crate::map::stem_of;
+use crate::run::{RUN_KIND, RunInfo, pack_offsets, push_frame};
+use crate::{Result, Sizes, StemLength};
+use gridtide_storage::Disk;
+use gridtide_storage::file_format::{HEADER_LEN, header};
+
+/// The file is synced whenever it has grown by this much. One large sync at its end would hold up those of the Raft log.
+const SYNC_BYTES: u64 = 16 << 20;
+
+pub(crate) struct RunWriter<'a> {
+    disk: &'a dyn Disk,
+    sizes: Sizes,
+    stem_length: StemLength,
+    /// Its `bytes` are those that the file has so far.
+    info: RunInfo,
+    synced_bytes: u64,
+    /// The frames of the present section.
+    unwritten: Vec<u8>,
+    block: Vec<u8>,
+    last_key: Vec<u8>,
+    /// The index of the present section, and how many blocks it lists.
+    index: Vec<u8>,
+    blocks: usize,
+    /// The hashes of the keys and the stems in the present section.
+    hashes: Vec<KeyHash>,
+    directory: Vec<u8>,
+}
+
+impl<'a> RunWriter<'a> {
+    pub fn new(disk: &'a dyn Disk, name: String, sizes: Sizes, stem_length: StemLength) -> RunWriter<'a> {
+        RunWriter {
+            disk,
+            sizes,
+            stem_length,
+            info: RunInfo {
+                name,
+                bytes: HEADER_LEN as u64,
+                ..RunInfo::default()
+            },
+            synced_bytes: 0,
+            unwritten: Vec::new(),
+            block: Vec::new(),
+            last_key: Vec::new(),
+            index: Vec::new(),
+            blocks: 0,
+            hashes: Vec::new(),
+            directory: Vec::new(),
+        }
+    }
+
+    /// Adds an entry whose key is after all so far. None is a removal.
+    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        if self.info.entries == 0 {
+            self.disk.write(&self.info.name, &header(RUN_KIND))?;
+        }
+        self.info.entries += 1;
+        self.info.removals += u64::from(value.is_none());
+        push_entry(&mut self.block, key, value);
+        if let Some(stem) = stem_of(key, self.stem_length)
+            && (self.hashes.is_empty() || !self.last_key.starts_with(stem))
+        {
+            self.hashes.push(KeyHash::of(stem));
+        }
+        self.hashes.push(KeyHash::of(key));
+        key.clone_into(&mut self.last_key);
+        if self.block.len() >= self.sizes.block_bytes {
+            self.end_block();
+        }
+        if self.blocks >= self.sizes.section_blocks {
+            self.end_section();
+            self.write_out()?;
+        }
+        Ok(())
+    }
+
+    /// Makes the file durable. None if the run has no entry, and so no file.
+    pub fn finish(mut self) -> Result<Option<RunInfo>> {
+        if self.info.entries == 0 {
+            return Ok(None);
+        }
+        if !self.block.is_empty() {
+            self.end_block();
+        }
+        if self.blocks > 0 {
+            self.end_section();
+        }
+        let directory_start = self.end();
+        push_frame(&mut self.unwritten, &self.directory);
+        self.unwritten.extend(pack_offsets(&[directory_start]));
+        self.write_out()?;
+        self.disk.sync(&self.info.name)?;
+        Ok(Some(self.info))
+    }
+
+    /// The offset of the next frame.
+    fn end(&self) -> u64 {
+        self.info.bytes + self.unwritten.len() as u64
+    }
+
+    fn end_block(&mut self) {
+        let start = self.end();
+        push_frame(&mut self.unwritten, &self.block);
+        let offsets = pack_offsets(&[start, self.end()]);
+        push_entry(&mut self.index, &self.last_key, Some(&offsets));
+        self.block.clear();
+        self.blocks += 1;
+    }
+
+    fn end_section(&mut self) {
+        let index_start = self.end();
+        push_frame(&mut self.unwritten, &self.index);
+        let filter_start = self.end();
+        push_frame(&mut self.unwritten, Filter::of(&self.hashes).bytes());
+        let offsets = pack_offsets(&[index_start, filter_start, self.end()]);
+        push_entry(&mut self.directory, &self.last_key, Some(&offsets));
+        self.index.clear();
+        self.hashes.clear();
+        self.blocks = 0;
+    }
+
+    fn write_out(&mut self) -> Result<()> {
+        self.disk.append(&self.info.name, &self.unwritten)?;
+        self.info.bytes = self.end();
+        self.unwritten.clear();
+        if self.info.bytes - self.synced_bytes >= SYNC_BYTES {
+            self.disk.sync(&self.info.name)?;
+            self.synced_bytes = self.info.bytes;
+        }
+        Ok(())
+    }
+}
