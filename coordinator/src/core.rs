@@ -66,12 +66,10 @@ pub struct CoordinatorCore {
 impl CoordinatorCore {
     /// Recovers the catalogue from the node's folder.
     pub fn open(setup: Setup) -> Result<CoordinatorCore, Fault> {
-        let mut catalogue = CatalogueMachine::new(replica_settings(&setup).segment_bytes);
-        let replica = Replica::open(
-            LogFolder::new(&setup.disk, FOLDER),
-            replica_settings(&setup),
-            &mut catalogue,
-        )?;
+        let folder = LogFolder::new(&setup.disk, FOLDER);
+        let settings = replica_settings(&setup);
+        let mut catalogue = CatalogueMachine::new(folder.disk()?, setup.boot, settings.segment_bytes);
+        let replica = Replica::open(folder, settings, &mut catalogue)?;
         let presence = Presence::new(&setup);
         let cluster_status = ClusterStatus::new(setup.tuning);
         let mut core = CoordinatorCore {
@@ -87,6 +85,7 @@ impl CoordinatorCore {
         if core.setup.identity.cluster == 0 && !core.replica.log().is_blank() {
             core.found()?;
         }
+        core.tidy_runs()?;
         Ok(core)
     }
 
@@ -289,6 +288,12 @@ impl CoordinatorCore {
         self.presence.post.send(to, Body::View(view));
     }
 
+    /// Merges the registry's runs, and deletes those that are no longer needed.
+    fn tidy_runs(&mut self) -> Result<(), StorageError> {
+        let in_use = self.catalogue.tidy_runs()?;
+        self.replica.sweep_attachments(&self.catalogue, in_use)
+    }
+
     /// Keeps `leader` in step with the replica: each term in which the replica leads gets a new one.
     fn follow_leadership(&mut self) {
         let leading_term = self.replica.is_leading().then(|| self.replica.term());
@@ -343,15 +348,18 @@ pub fn read_catalogue(folder: &Arc<dyn Disk>) -> Result<Option<StoredCatalogue>,
     if !folder.list()?.iter().any(|name| name == FOLDER) {
         return Ok(None);
     }
-    let log = LogStore::read(LogFolder::new(folder, FOLDER), u64::MAX)?;
+    let folder = LogFolder::new(folder, FOLDER);
+    let log = LogStore::read(folder.clone(), u64::MAX)?;
     if log.is_blank() {
         return Ok(None);
     }
-    let mut catalogue = CatalogueMachine::new(u64::MAX);
+    // This machine takes no snapshot, so it writes nothing.
+    let mut catalogue = CatalogueMachine::new(folder.disk()?, 0, u64::MAX);
     let (mut index, state) = log.state_before(log.last_index())?;
     catalogue
         .restore(index, state)
         .map_err(|problem| log.damaged(&problem))?;
+    catalogue.registry.disk_map().verify()?;
     while index < log.last_index() {
         for (entry, data) in log.records(index + 1, log.last_index() + 1, SEGMENT_BYTES)? {
             index = entry;
@@ -410,6 +418,7 @@ impl Core for CoordinatorCore {
         if self.presence.heartbeat_is_due(now) {
             self.presence.send_heartbeat(Heartbeat::default(), now);
             self.cluster_status.forget_the_long_silent(now);
+            self.tidy_runs()?;
         }
         Ok(())
     }
@@ -419,7 +428,8 @@ impl Core for CoordinatorCore {
         let worked = self.replica.advance(&mut self.catalogue)?;
         self.presence.post.send_raft(RAFT_GROUP, self.replica.take_messages());
         let [older_snapshot, _] = self.catalogue.snapshots;
-        self.replica.compact(older_snapshot)?;
+        let needed_after = self.replica.needed_by_followers().unwrap_or(u64::MAX);
+        self.replica.compact(older_snapshot.min(needed_after))?;
         self.follow_leadership();
         self.pass_on_outcomes(now);
         Ok(worked)

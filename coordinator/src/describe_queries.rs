@@ -208,7 +208,7 @@ impl Overview<'_> {
     pub fn query(&self, name: &str) -> Result<v1::Query, Status> {
         let query = match find_query(self.catalogue, self.registry, name)? {
             Found::Own(entry) => self.describe_entry(entry),
-            Found::Member(registered, group_entry) => self.describe_member(registered, group_entry),
+            Found::Member(registered, group_entry) => self.describe_member(&registered, group_entry),
         };
         Ok(v1::Query {
             name: name.to_owned(),
@@ -239,7 +239,7 @@ impl Overview<'_> {
     pub fn groups(&self, prefix: &str) -> Vec<Group> {
         let mut groups = Vec::new();
         for (id, query_group) in self.registry.query_groups() {
-            if self.registry.members(id, prefix).next().is_some() {
+            if prefix.is_empty() || self.registry.members(id, prefix).next().is_some() {
                 groups.push(self.group(&query_group.name, &self.catalogue.queries[&query_group.name]));
             }
         }
@@ -296,7 +296,7 @@ impl Overview<'_> {
                 .graphs
                 .caught_up(found.entry(), entries, self.catalogue, self.cluster_status)
         };
-        let Found::Member(registered, _) = found else {
+        let Found::Member(registered, _) = &found else {
             return Ok(reached());
         };
         let membership = registered.current();

@@ -16,7 +16,7 @@ use tonic::Status;
 impl Overview<'_> {
     pub fn explain(&self, name: &str) -> Result<String, Status> {
         let found = find_query(self.catalogue, self.registry, name)?;
-        let membership = match found {
+        let membership = match &found {
             Found::Member(registered, _) => Some(registered.current()),
             Found::Own(_) => None,
         };

@@ -50,7 +50,7 @@ pub mod subscription;
 mod supervisor;
 
 pub use crate::core::{CoordinatorCore, StoredCatalogue, read_catalogue};
-pub use catalogue::enrol;
+pub use catalogue::{abbreviated, enrol};
 pub use describe::Overview;
 pub use describe_queries::Group;
 pub use graph_results::{GraphPage, GraphRead, Since};

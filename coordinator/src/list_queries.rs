@@ -1,6 +1,7 @@
 //! A page of the queries. Its cost depends on the number of query groups, and not on the number of queries.
 
 use crate::Overview;
+use crate::registry::Name;
 use gridtide_language::sql::is_sql;
 use gridtide_proto::internal::QueryEntry;
 use gridtide_proto::v1::{ListQueriesRequest, ListQueriesResponse, QueryKind};
@@ -27,16 +28,16 @@ fn is_wanted(request: &ListQueriesRequest, entry: &QueryEntry, text: &str) -> bo
 }
 
 /// The first names in order, of all that are offered.
-struct FirstNames<'a> {
-    names: BTreeSet<&'a str>,
+struct FirstNames {
+    names: BTreeSet<Name>,
     wanted: usize,
 }
 
-impl<'a> FirstNames<'a> {
+impl FirstNames {
     /// `names` must be in order.
-    fn offer(&mut self, names: impl Iterator<Item = &'a str>) {
+    fn offer(&mut self, names: impl Iterator<Item = Name>) {
         for name in names {
-            self.names.insert(name);
+            self.names.insert(name.clone());
             if self.names.len() > self.wanted && self.names.pop_last() == Some(name) {
                 return;
             }
@@ -55,7 +56,7 @@ impl Overview<'_> {
         let mut bytes = 0;
         // The name after the page's last is the next page's token.
         for name in self.first_names(request, page_size + 1) {
-            let Ok(query) = self.query(name) else { continue };
+            let Ok(query) = self.query(&name) else { continue };
             if page.queries.len() == page_size || bytes > MAX_PAGE_BYTES {
                 page.next_page_token = query.name;
                 break;
@@ -66,9 +67,9 @@ impl Overview<'_> {
         page
     }
 
-    fn first_names<'a>(&'a self, request: &'a ListQueriesRequest, wanted: usize) -> BTreeSet<&'a str> {
+    fn first_names(&self, request: &ListQueriesRequest, wanted: usize) -> BTreeSet<Name> {
         let first = request.page_token.as_str().max(&request.prefix);
-        let has_prefix = |name: &&str| name.starts_with(&request.prefix);
+        let has_prefix = |name: &Name| name.starts_with(&request.prefix);
         let mut found = FirstNames {
             names: BTreeSet::new(),
             wanted,
@@ -76,11 +77,10 @@ impl Overview<'_> {
         let own_entries = self
             .own_entries(first)
             .filter(|(_, entry)| is_wanted(request, entry, &entry.text));
-        found.offer(own_entries.map(|(name, _)| name.as_str()).take_while(has_prefix));
+        found.offer(own_entries.map(|(name, _)| name.as_str().into()).take_while(has_prefix));
 
         if request.kind() == QueryKind::Unspecified && request.stream.is_empty() && request.most_per_group == 0 {
-            let members = self.registry.names_from(first).map(AsRef::as_ref);
-            found.offer(members.take_while(has_prefix));
+            found.offer(self.registry.names(&request.prefix, first));
             return found.names;
         }
         let most_per_group = match request.most_per_group {
@@ -93,8 +93,8 @@ impl Overview<'_> {
                 continue;
             }
             let members = self.registry.members_from(id, &request.prefix, first);
-            let current = members.filter(|(_, registered)| registered.current().query_group == id);
-            found.offer(current.map(|(name, _)| name.as_ref()).take(most_per_group));
+            let current = members.filter(|member| member.is_current);
+            found.offer(current.map(|member| member.name).take(most_per_group));
         }
         found.names
     }

@@ -38,8 +38,8 @@ impl Overview<'_> {
             open += group.open;
         }
         let stopped = self.registry.len() - open;
-        count(QueryState::Failed, self.registry.failed);
-        count(QueryState::Paused, stopped - self.registry.failed);
+        count(QueryState::Failed, self.registry.counts.failed as usize);
+        count(QueryState::Paused, stopped - self.registry.counts.failed as usize);
         for (_, entry) in self.own_entries("") {
             count(self.describe_entry(entry).state(), 1);
         }

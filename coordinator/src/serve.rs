@@ -12,7 +12,7 @@ pub struct Limits {
     pub subscriber_timeout: Duration,
     pub max_subscriptions: usize,
     pub max_queries: u64,
-    /// The memory that the registered queries may take on each coordinator, as estimated.
+    /// The memory that the registered queries may take on one coordinator and all workers, as estimated.
     pub max_query_bytes: u64,
 }
 

@@ -11,7 +11,7 @@ use crate::stream::{Stream, Stretch};
 use gridtide_cells::CellQuery;
 use gridtide_consensus::{LogFolder, LogStore};
 use gridtide_coordinator::StoredCatalogue;
-use gridtide_coordinator::registry::{Membership, Registry};
+use gridtide_coordinator::registry::{Membership, Name, Registry};
 use gridtide_formats::output::Sink;
 use gridtide_ingest::stream::FOLDER_PREFIX;
 use gridtide_language::parse_query;
@@ -116,23 +116,21 @@ impl Recording {
 
     /// The names of the queries that are registered, in the order in which they were.
     pub fn query_names(&self) -> Vec<String> {
-        let mut by_id: BTreeMap<QueryId, &str> = BTreeMap::new();
+        let mut by_id: BTreeMap<QueryId, Name> = BTreeMap::new();
         for query in self.logged_queries() {
             // A query group's name begins with a star.
             if !query.name.starts_with('*') {
-                by_id.insert(query.id(), &query.name);
+                by_id.insert(query.id(), query.name.as_str().into());
             }
         }
-        for name in self.registry.names_from("") {
-            if let Some(registered) = self.registry.registered_query(name) {
-                by_id.insert(registered.id, name);
-            }
+        for name in self.registry.names("", "") {
+            by_id.insert(self.registry.indexed_query(&name).id, name);
         }
         let mut seen = BTreeSet::new();
         let mut names = Vec::new();
         for name in by_id.into_values() {
-            if seen.insert(name) {
-                names.push(name.to_owned());
+            if seen.insert(name.clone()) {
+                names.push(name.to_string());
             }
         }
         names
@@ -293,11 +291,12 @@ impl Recording {
         let Some(parts) = self.parts_of(&plan, standing.id(), epoch) else {
             return Ok(());
         };
+        let binding = membership.map(|membership| self.registry.binding_of(membership));
         graph_query::compute(
             target.name,
             &plan,
             &parts,
-            membership.map(|membership| (membership, self.registry.binding_of(membership))),
+            membership.zip(binding.as_ref()),
             target.number,
             target.options,
             target.sink,

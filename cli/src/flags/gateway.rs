@@ -24,10 +24,10 @@ pub struct GatewayFlags {
     #[arg(long, env = "GRIDTIDE_MAX_SUBSCRIPTIONS", value_name = "N", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     max_subscriptions: u32,
     /// How many queries may be registered
-    #[arg(long, env = "GRIDTIDE_MAX_QUERIES", value_name = "N", default_value_t = 2_000_000)]
+    #[arg(long, env = "GRIDTIDE_MAX_QUERIES", value_name = "N", default_value_t = 100_000_000)]
     max_queries: u64,
-    /// How much memory they may take on each coordinator
-    #[arg(long, env = "GRIDTIDE_MAX_QUERIES_MEMORY", value_name = "SIZE", default_value = "1GB", value_parser = gridtide_language::parse_size)]
+    /// How much memory they may take on one coordinator and all workers together
+    #[arg(long, env = "GRIDTIDE_MAX_QUERIES_MEMORY", value_name = "SIZE", default_value = "16GB", value_parser = gridtide_language::parse_size)]
     max_queries_memory: u64,
     #[command(flatten)]
     pub map: MapFlags,

@@ -121,6 +121,7 @@ struct Api {
     /// Reads the texts of tied queries. Reading may take long, so tying and registering do not share one lock.
     tied_recogniser: Arc<Mutex<Recogniser>>,
     plans: Plans,
+    parsed_examples: Arc<warnings::ParsedExamples>,
     /// For each query that makes a stream, by its id: the cursor up to which its results have been published.
     derived: Arc<DashMap<QueryId, GraphCursor>>,
 }
@@ -139,6 +140,7 @@ pub(crate) fn services(core: Handle<CoordinatorCore>, shell: &Shell, limits: Lim
         tying: Arc::default(),
         recogniser: Arc::default(),
         plans: Plans::default(),
+        parsed_examples: Arc::default(),
         tied_recogniser: Arc::default(),
         turns: Arc::new(AllTurns::new()),
         derived: Arc::default(),

@@ -8,7 +8,7 @@ use super::access::Access;
 use super::convert::first_time;
 use super::subscribe::Responses;
 use super::subscribe_all::AllResponses;
-use crate::catalogue::{check_count, enrol, find_stream};
+use crate::catalogue::{abbreviated, check_count, enrol, find_stream};
 use gridtide_model::Millis;
 use gridtide_node::shell::Turns;
 use gridtide_plans::Recogniser;
@@ -18,7 +18,7 @@ use gridtide_proto::internal::{Enrolment, Names};
 use gridtide_proto::v1::queries_server::Queries;
 use gridtide_proto::v1::*;
 use std::sync::{Arc, Mutex, PoisonError};
-use tonic::{Request, Response, Status};
+use tonic::{Code, Request, Response, Status};
 
 /// Why queries are being enrolled.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,25 +53,32 @@ impl Api {
             .await?;
         let queries = self.fit_to_columns(queries).await?;
         let registry = self.look(|overview| Ok(overview.registry.clone())).await?;
-        let parse = move || {
-            let mut recogniser = recogniser.lock().unwrap_or_else(PoisonError::into_inner);
-            enrol(queries, is_tied, &registry, &mut recogniser)
+        let limits = self.limits;
+        let parse = move || -> Result<(Enrolment, Enrolment), Status> {
+            let parsed = {
+                let mut recogniser = recogniser.lock().unwrap_or_else(PoisonError::into_inner);
+                enrol(queries, is_tied, &registry, &mut recogniser)?
+            };
+            let enrolment = Enrolment {
+                replaces: purpose == Enrolling::Replace,
+                since: if let Enrolling::Backtest(since) = purpose {
+                    Some(since.0)
+                } else {
+                    None
+                },
+                include_existing: purpose == Enrolling::IncludeExisting,
+                max_queries: Some(limits.max_queries),
+                max_memory: Some(limits.max_query_bytes),
+                ..parsed
+            };
+            Ok((abbreviated(&enrolment, &registry), enrolment))
         };
-        let parsed = turns.run(parse).await??;
-        let enrolment = Enrolment {
-            replaces: purpose == Enrolling::Replace,
-            since: if let Enrolling::Backtest(since) = purpose {
-                Some(since.0)
-            } else {
-                None
-            },
-            include_existing: purpose == Enrolling::IncludeExisting,
-            max_queries: Some(self.limits.max_queries),
-            max_bytes: Some(self.limits.max_query_bytes),
-            ..parsed
-        };
+        let (short, full) = turns.run(parse).await??;
         let _tying = if is_tied { Some(self.tying.read().await) } else { None };
-        self.change(Kind::Enrol(enrolment)).await
+        match self.change(Kind::Enrol(short)).await {
+            Err(status) if status.code() == Code::Aborted => self.change(Kind::Enrol(full)).await,
+            outcome => outcome,
+        }
     }
 
     /// Refuses a user's queries if they read what is not granted, or a stream that naming it would bring into being.

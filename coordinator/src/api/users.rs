@@ -105,7 +105,10 @@ impl Api {
                 return Err(no_such_user(unknown));
             }
             let queries = users.iter().flat_map(|user| registry.queries_of(user));
-            let names: Vec<String> = queries.take(MAX_QUERIES_PER_CALL).map(ToString::to_string).collect();
+            let names: Vec<String> = queries
+                .take(MAX_QUERIES_PER_CALL)
+                .map(|name| name.to_string())
+                .collect();
             if names.len() < MAX_QUERIES_PER_CALL {
                 return Ok(());
             }

@@ -1,7 +1,7 @@
 //! The warnings of registered queries.
 //!
 //! Queries of one template differ only in constants that no warning depends on. So a call about thousands of queries
-//! parses one text for each template, and does that away from the core's thread.
+//! parses at most one text for each template, and does that away from the core's thread.
 
 use super::Api;
 use super::served_streams::unfed_warning;
@@ -12,12 +12,15 @@ use gridtide_language::{QueryError, is_preset, minute_warnings, parse_query};
 use gridtide_model::Settings;
 use gridtide_plans::{Plan, StreamFacts, Trimmed, cell_warnings};
 use gridtide_rdf::statics::StaticGraph;
+use quick_cache::sync::Cache;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use tonic::Status;
 
 /// How many different warnings the answer to a change has.
 const MAX_WARNINGS: usize = 100;
+const MAX_KEPT_EXAMPLES: usize = 8192;
+const MAX_KEPT_EXAMPLE_BYTES: usize = 4096;
 
 /// The queries of a call that a warning is about.
 #[derive(Clone, Copy)]
@@ -54,9 +57,36 @@ impl Findings {
     }
 }
 
+#[derive(Clone)]
 enum Parsed {
-    Cell(Box<CellQuery>),
+    Cell(Arc<CellQuery>),
     Graph(Arc<Plan>),
+}
+
+/// The examples that earlier calls have parsed, by their texts.
+pub(super) struct ParsedExamples(Cache<String, Parsed>);
+
+impl Default for ParsedExamples {
+    fn default() -> ParsedExamples {
+        ParsedExamples(Cache::new(MAX_KEPT_EXAMPLES))
+    }
+}
+
+impl ParsedExamples {
+    fn parse(&self, text: &str) -> Result<Parsed, QueryError> {
+        if let Some(known) = self.0.get(text) {
+            return Ok(known);
+        }
+        let parsed = if is_preset(text) {
+            Parsed::Cell(parse_query(text)?.into())
+        } else {
+            Parsed::Graph(Plan::parse(text)?)
+        };
+        if text.len() <= MAX_KEPT_EXAMPLE_BYTES {
+            self.0.insert(text.to_owned(), parsed.clone());
+        }
+        Ok(parsed)
+    }
 }
 
 /// One parsed text, which stands for all the call's queries of its template.
@@ -66,14 +96,9 @@ struct Template {
 }
 
 impl Template {
-    fn new(text: &str, first: usize) -> Result<Template, QueryError> {
-        let parsed = if is_preset(text) {
-            Parsed::Cell(parse_query(text)?.into())
-        } else {
-            Parsed::Graph(Plan::parse(text)?)
-        };
+    fn new(text: &str, first: usize, examples: &ParsedExamples) -> Result<Template, QueryError> {
         Ok(Template {
-            parsed,
+            parsed: examples.parse(text)?,
             subjects: Subjects { first, count: 1 },
         })
     }
@@ -182,6 +207,7 @@ fn read_texts(
     names: &[String],
     registry: &Registry,
     makers: &BTreeMap<String, String>,
+    examples: &ParsedExamples,
 ) -> Result<(Vec<Template>, Findings), Status> {
     let mut templates: Vec<Template> = Vec::new();
     let mut findings = Findings::default();
@@ -192,7 +218,7 @@ fn read_texts(
         let alone = Subjects { first: index, count: 1 };
         if let Some(text) = makers.get(name) {
             findings.add(minute_warnings(text), alone);
-            templates.push(Template::new(text, index).map_err(unreadable)?);
+            templates.push(Template::new(text, index, examples).map_err(unreadable)?);
         } else if let Some(registered) = registry.registered_query(name) {
             let membership = registered.current();
             findings.add(minute_warnings(&registry.text(membership)), alone);
@@ -202,7 +228,7 @@ fn read_texts(
                 .or_insert(templates.len());
             match templates.get_mut(place) {
                 Some(template) => template.subjects.count += 1,
-                None => templates.push(Template::new(&template.example, index).map_err(unreadable)?),
+                None => templates.push(Template::new(&template.example, index, examples).map_err(unreadable)?),
             }
         }
     }
@@ -244,7 +270,8 @@ impl Api {
         let wanted = names.clone();
         let texts = move |overview: Overview| Ok((overview.registry.clone(), maker_texts(&overview, &wanted)));
         let (registry, makers) = self.look(texts).await?;
-        let parse = move || read_texts(&names, &registry, &makers);
+        let examples = self.parsed_examples.clone();
+        let parse = move || read_texts(&names, &registry, &makers, &examples);
         let (templates, mut findings) = self.turns.reviewing.run(parse).await??;
 
         let streams = templates.iter().flat_map(Template::streams).cloned().collect();

@@ -5,7 +5,7 @@
 use super::Outcome;
 use super::find::{Found, lookup};
 use super::streams::{IfUsed, Intent};
-use crate::registry::Registry;
+use crate::registry::{Name, Registry};
 use gridtide_model::{BarrierId, Millis, QueryId, StreamId};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Barrier, Catalogue, QueryEntry, StreamEntry};
@@ -97,12 +97,12 @@ impl<'a> Edit<'a> {
 
     /// The name of a user's query that an entry stands for now. A query group may have only former members, and so
     /// none.
-    pub fn user_of<'b>(&'b self, entry_name: &'b str, entry: &QueryEntry) -> Option<&'b str> {
+    pub fn user_of(&self, entry_name: &str, entry: &QueryEntry) -> Option<Name> {
         if !entry.is_query_group {
-            return Some(entry_name);
+            return Some(entry_name.into());
         }
-        let (name, _) = self.registry.current_members(entry.id()).next()?;
-        Some(name)
+        let member = self.registry.members(entry.id(), "").find(|member| member.is_current)?;
+        Some(member.name)
     }
 
     /// Gives out the next id. Queries and query groups share one series.

@@ -9,7 +9,7 @@ use crate::registry::{Binding, Registry, pack_text};
 use gridtide_language::{QueryError, check_name, is_preset, stream_of};
 use gridtide_plans::{Example, Recogniser};
 use gridtide_proto::MAX_QUERIES_PER_CALL;
-use gridtide_proto::internal::{Enrolment, Entrant, TemplateSpec};
+use gridtide_proto::internal::{Enrolment, Entrant, KnownTemplate, TemplateSpec};
 use gridtide_proto::v1::QueryDefinition;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -55,6 +55,30 @@ pub fn enrol(
         queries: entrants,
         ..Enrolment::default()
     })
+}
+
+/// The same enrolment, with the ids of the templates that `registry` has in place of their keys and examples, which may be
+/// most of its size. Should one of those templates go first, the command is refused as `Aborted`.
+pub fn abbreviated(enrolment: &Enrolment, registry: &Registry) -> Enrolment {
+    // These queries may get groups of their own, which are made from the templates in full.
+    if enrolment.since.is_some() || enrolment.include_existing {
+        return enrolment.clone();
+    }
+    let abbreviate = |spec: &TemplateSpec| match registry.find_template(&spec.query_group_key, &spec.key) {
+        Some((group_id, template)) if *template.example == *spec.example => TemplateSpec {
+            known: Some(KnownTemplate {
+                query_group: group_id.0,
+                id: template.id.0,
+            }),
+            ..TemplateSpec::default()
+        },
+        _ => spec.clone(),
+    };
+    Enrolment {
+        templates: enrolment.templates.iter().map(abbreviate).collect(),
+        queries: enrolment.queries.clone(),
+        ..*enrolment
+    }
 }
 
 /// Gathers the templates of one enrolment while its queries are parsed.
@@ -160,5 +184,6 @@ fn template_of(example: &Example, pool: Pool, registry: &Registry) -> TemplateSp
         example: example_text,
         entry: Some(entry),
         emits_new_rows: plan.emits_new_rows(),
+        known: None,
     }
 }

@@ -91,9 +91,8 @@ impl Edit<'_> {
         };
         let running: Vec<(Name, BindingId)> = self
             .registry
-            .current_members(group_id)
-            .filter(|(_, registered)| registered.current().is_open())
-            .map(|(name, registered)| (name.clone(), registered.current().binding))
+            .members(group_id, "")
+            .filter_map(|member| Some((member.name, member.running_binding?)))
             .collect();
         for (name, binding_id) in running {
             self.cut_memberships(&name, group_id, binding_id, &cut);
@@ -112,11 +111,7 @@ impl Edit<'_> {
             return;
         }
 
-        let names: Vec<Name> = self
-            .registry
-            .members_of_binding(group_id, binding_id, &Name::default())
-            .map(|(name, _)| name.clone())
-            .collect();
+        let names: Vec<Name> = self.registry.members_of_binding(group_id, binding_id, "", "").collect();
         for name in &names {
             self.cut_memberships(name, group_id, binding_id, &cut);
         }
@@ -125,7 +120,7 @@ impl Edit<'_> {
 
     /// Closes and cuts short each of a query's memberships on one binding that a failure hits.
     fn cut_memberships(&mut self, name: &str, group_id: QueryId, binding_id: BindingId, cut: &Cut) {
-        let Some(mut registered) = self.registry.registered_query(name).cloned() else {
+        let Some(mut registered) = self.registry.registered_query(name) else {
             return;
         };
         let last_cursor = cut.last().unwrap_or_default();

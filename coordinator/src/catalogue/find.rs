@@ -9,17 +9,16 @@ use gridtide_proto::internal::{Catalogue, QueryEntry, StreamEntry};
 use tonic::Status;
 
 /// A user's query.
-#[derive(Clone, Copy)]
 pub(crate) enum Found<'a> {
     /// A query that has an entry of its own.
     Own(&'a QueryEntry),
     /// A query in the registry, with the entry of its present query group.
-    Member(&'a RegisteredQuery, &'a QueryEntry),
+    Member(RegisteredQuery, &'a QueryEntry),
 }
 
 impl<'a> Found<'a> {
     /// The entry under which streams and jobs know the query.
-    pub fn entry(self) -> &'a QueryEntry {
+    pub fn entry(&self) -> &'a QueryEntry {
         match self {
             Found::Own(entry) | Found::Member(_, entry) => entry,
         }
@@ -27,7 +26,7 @@ impl<'a> Found<'a> {
 }
 
 /// The query with this name. A query group is no user's query, so its name finds nothing.
-pub(super) fn lookup<'a>(state: &'a Catalogue, registry: &'a Registry, name: &str) -> Option<Found<'a>> {
+pub(super) fn lookup<'a>(state: &'a Catalogue, registry: &Registry, name: &str) -> Option<Found<'a>> {
     if let Some(registered) = registry.registered_query(name) {
         let group = registry.group_of(registered.current());
         return Some(Found::Member(registered, &state.queries[&group.name]));
@@ -36,16 +35,14 @@ pub(super) fn lookup<'a>(state: &'a Catalogue, registry: &'a Registry, name: &st
     (!entry.is_query_group).then_some(Found::Own(entry))
 }
 
-pub(crate) fn find_query<'a>(state: &'a Catalogue, registry: &'a Registry, name: &str) -> Result<Found<'a>, Status> {
+pub(crate) fn find_query<'a>(state: &'a Catalogue, registry: &Registry, name: &str) -> Result<Found<'a>, Status> {
     lookup(state, registry, name)
         .ok_or_else(|| Status::not_found(format!("there is no query {name:?}; `gridtide query list` shows them")))
 }
 
 /// The names of the queries that are tied to their subscriptions, in order.
-pub(crate) fn tied_names(registry: &Registry) -> impl Iterator<Item = &Name> {
-    registry
-        .names_from(TIED_PREFIX)
-        .take_while(|name| name.starts_with(TIED_PREFIX))
+pub(crate) fn tied_names(registry: &Registry) -> impl Iterator<Item = Name> {
+    registry.names(TIED_PREFIX, "")
 }
 
 pub(crate) fn find_stream<'a>(state: &'a Catalogue, name: &str) -> Result<&'a StreamEntry, Status> {

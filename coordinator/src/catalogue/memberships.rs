@@ -19,10 +19,10 @@ enum Start {
 }
 
 impl Edit<'_> {
-    /// Registers a query as a running member of its query group.
+    /// Registers a new query as a running member of its query group.
     pub(super) fn enter_group(&mut self, name: &str, placing: &Placing) {
-        let place = self.place(placing);
-        self.add_membership(name, place, Start::Running);
+        let place = self.place(placing, self.index);
+        self.add_membership(name, None, place, Start::Running);
     }
 
     /// Resumes a query, with a new membership in the place of its last.
@@ -33,15 +33,16 @@ impl Edit<'_> {
         let last = registered.current();
         let place = Place {
             group_id: last.query_group,
+            template_id: last.template,
             binding_id: last.binding,
             packed_text: last.text.clone(),
         };
-        self.add_membership(name, place, Start::Running);
+        self.add_membership(name, Some(&registered), place, Start::Running);
     }
 
     /// Pauses a query, by closing its open membership.
     pub(super) fn leave_group(&mut self, name: &str) {
-        let Some(mut registered) = self.registry.registered_query(name).cloned() else {
+        let Some(mut registered) = self.registry.registered_query(name) else {
             return;
         };
         for membership in &mut registered.memberships {
@@ -52,7 +53,7 @@ impl Edit<'_> {
 
     /// Gives a query another text. A text with other results, or a user's new quota, is also the cure for a failure.
     pub(super) fn replace_text(&mut self, name: &str, placing: &Placing) {
-        let Some(mut registered) = self.registry.registered_query(name).cloned() else {
+        let Some(mut registered) = self.registry.registered_query(name) else {
             return;
         };
         let quota = |entry: &QueryEntry| entry.graph.as_ref()?.quota_millis;
@@ -66,27 +67,31 @@ impl Edit<'_> {
             self.registry.set(name, Some(registered), self.index);
         } else {
             let should_run = registered.current().is_open() || registered.failure().is_some();
-            let start = if should_run { Start::Running } else { Start::Paused };
-            let place = self.place(placing);
-            self.add_membership(name, place, start);
+            let (start, starts_at) = if should_run {
+                (Start::Running, self.index)
+            } else {
+                (Start::Paused, BarrierId::START)
+            };
+            let place = self.place(placing, starts_at);
+            self.add_membership(name, Some(&registered), place, start);
         }
     }
 
     /// Removes a query with all its memberships.
     pub(super) fn unregister(&mut self, name: &str) {
-        let Some(registered) = self.registry.registered_query(name).cloned() else {
+        let Some(registered) = self.registry.registered_query(name) else {
             return;
         };
         self.note_left_groups(&registered);
         if registered.current().is_open() {
             self.touch(registered.current().query_group);
         }
-        self.registry.set(name, None, self.index);
+        self.registry.replace(name, Some(&registered), None, self.index);
     }
 
-    /// Ends a query's last membership and begins another at `place`. A query that is new gets its id here.
-    fn add_membership(&mut self, name: &str, place: Place, start: Start) {
-        let mut registered = match self.registry.registered_query(name) {
+    /// Ends a query's last membership and begins another at `place`. A query that is not `known` gets its id here.
+    fn add_membership(&mut self, name: &str, known: Option<&RegisteredQuery>, place: Place, start: Start) {
+        let mut registered = match known {
             Some(known) => known.clone(),
             None => RegisteredQuery {
                 id: self.new_query_id(),
@@ -112,6 +117,7 @@ impl Edit<'_> {
         };
         registered.memberships.push(Membership {
             query_group: place.group_id,
+            template: place.template_id,
             binding: place.binding_id,
             text: place.packed_text,
             // A backtest has all the results of its query group, which is its alone.
@@ -125,7 +131,7 @@ impl Edit<'_> {
             own_epoch,
             cut: None,
         });
-        self.registry.set(name, Some(registered), self.index);
+        self.registry.replace(name, known, Some(registered), self.index);
     }
 
     /// Ends a membership at this command's barrier, unless it has ended already.

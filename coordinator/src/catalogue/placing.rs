@@ -5,17 +5,15 @@
 
 use super::Edit;
 use super::pool::Pool;
-use crate::registry::{Binding, MAX_TEMPLATES_IN_GROUP, Membership, pack_text, unpack_text};
+use crate::registry::{Binding, Growth, MAX_TEMPLATES_IN_GROUP, Membership, pack_text, unpack_text};
+use bytes::Bytes;
 use gridtide_cells::CellQuery;
 use gridtide_language::{QueryError, canonical_text, parse_query_for};
-use gridtide_model::{BarrierId, BindingId, QueryId};
+use gridtide_model::{BarrierId, BindingId, QueryId, TemplateId};
 use gridtide_proto::internal::{QueryEntry, TemplateSpec};
 use gridtide_proto::v1::StreamSettings;
 use std::collections::BTreeSet;
 use std::rc::Rc;
-
-/// The memory that a query with a binding of its own takes, besides its text and constants.
-const QUERY_BYTES: usize = 512;
 
 /// In a query group's key, this comes before what makes it a backtest's alone. A name has no `*`.
 const ISOLATED: &str = "\n*backtest ";
@@ -24,24 +22,25 @@ const ISOLATED: &str = "\n*backtest ";
 pub(super) struct Placing {
     pub template: Rc<TemplateSpec>,
     /// The query's text, packed by the example in `template`.
-    pub packed_text: Vec<u8>,
+    pub packed_text: Bytes,
     /// The constants of the query's binding. See [`Binding::pack`].
-    pub constants: Vec<u8>,
+    pub constants: Bytes,
 }
 
 /// A binding that the registry has, and the text of a query on it.
 pub(super) struct Place {
     pub group_id: QueryId,
+    pub template_id: TemplateId,
     pub binding_id: BindingId,
     /// The query's text, packed by the example of the registry's template.
-    pub packed_text: Box<[u8]>,
+    pub packed_text: Bytes,
 }
 
 /// An estimate of what some placings would add to the registry. It may be one query group short for a key whose group is
 /// nearly full. It must stay so: logged commands were accepted by this estimate, and a replay has to accept them too.
 pub(super) struct Cost {
     pub query_groups: usize,
-    pub bytes: usize,
+    pub growth: Growth,
 }
 
 impl Placing {
@@ -64,7 +63,9 @@ impl Placing {
         if !self.template.emits_new_rows {
             return;
         }
-        Binding::add_opening(&mut self.constants, barrier);
+        let mut constants = self.constants.to_vec();
+        Binding::add_opening(&mut constants, barrier);
+        self.constants = constants.into();
         // A query that has no template cannot be in one group with another binding.
         if self.template.key.is_empty() {
             self.isolate(name, barrier);
@@ -92,8 +93,8 @@ pub(super) fn place_cells(text: &str, pool: Pool, settings: &StreamSettings) -> 
         within: None,
         ..query.clone()
     });
-    let packed_text = pack_text(text, &example);
-    let constants = Binding::of_cells(&query);
+    let packed_text = pack_text(text, &example).into();
+    let constants = Binding::of_cells(&query).into();
     let entry = QueryEntry {
         canonical: example.clone(),
         streams: vec![query.stream],
@@ -104,7 +105,7 @@ pub(super) fn place_cells(text: &str, pool: Pool, settings: &StreamSettings) -> 
         key: String::new(),
         example,
         entry: Some(entry),
-        emits_new_rows: false,
+        ..TemplateSpec::default()
     };
     Ok(Placing {
         template: Rc::new(template),
@@ -131,11 +132,13 @@ impl Edit<'_> {
     }
 
     pub(super) fn cost_of<'a>(&self, placings: impl Iterator<Item = &'a Placing>) -> Cost {
-        let mut bytes = 0;
+        let mut growth = Growth::default();
         let mut seen_specs = BTreeSet::new();
         let mut new_templates = BTreeSet::new();
         for placing in placings {
-            bytes += QUERY_BYTES + placing.packed_text.len() + placing.constants.len();
+            growth.queries += 1;
+            growth.text_bytes += placing.packed_text.len() as u64;
+            growth.constant_bytes += placing.constants.len() as u64;
 
             // Many placings share one spec, which is looked up only once.
             let spec = &placing.template;
@@ -144,7 +147,7 @@ impl Edit<'_> {
                 continue;
             }
             if new_templates.insert((&spec.query_group_key, &spec.key)) {
-                bytes += spec.query_group_key.len() + spec.key.len() + spec.example.len();
+                growth.template_bytes += (spec.query_group_key.len() + spec.key.len() + spec.example.len()) as u64;
             }
         }
 
@@ -157,44 +160,43 @@ impl Edit<'_> {
         let other_templates = new_templates.len() - group_keys.len();
         Cost {
             query_groups: keys_without_room + other_templates / MAX_TEMPLATES_IN_GROUP,
-            bytes,
+            growth,
         }
     }
 
-    /// Finds a query's group, template and binding, and makes those that the registry lacks.
-    pub(super) fn place(&mut self, placing: &Placing) -> Place {
+    /// Finds a query's group, template and binding, and makes those that the registry lacks. `starts_at` is where a new
+    /// binding stands in the journal.
+    pub(super) fn place(&mut self, placing: &Placing, starts_at: BarrierId) -> Place {
         let spec = &placing.template;
-        let Some((group_id, template)) = self.registry.find_template(&spec.query_group_key, &spec.key) else {
-            return self.place_under_new_template(placing);
+        let mut packed_text = placing.packed_text.clone();
+        let (group_id, template_id) = match self.registry.find_template(&spec.query_group_key, &spec.key) {
+            Some((group_id, template)) => {
+                // The enrolment may have been made before the registry had this template, and so with another example.
+                if *template.example != *spec.example {
+                    packed_text = pack_text(&placing.full_text(), &template.example).into();
+                }
+                (group_id, template.id)
+            }
+            None => self.create_template(spec),
         };
-        // The enrolment may have been made before the registry had this template, and so with another example.
-        let packed_text = if *template.example == *spec.example {
-            placing.packed_text.clone()
-        } else {
-            pack_text(&placing.full_text(), &template.example)
-        };
-        let template_id = template.id;
-        let binding_id = self.registry.binding_for(group_id, template_id, &placing.constants);
+        let binding_id = self
+            .registry
+            .binding_for(group_id, template_id, &placing.constants, starts_at);
         Place {
             group_id,
+            template_id,
             binding_id,
-            packed_text: packed_text.into(),
+            packed_text,
         }
     }
 
-    fn place_under_new_template(&mut self, placing: &Placing) -> Place {
-        let spec = &placing.template;
+    /// Makes a template, and a query group for it if none has room.
+    fn create_template(&mut self, spec: &TemplateSpec) -> (QueryId, TemplateId) {
         let group_id = match self.registry.query_group_with_room(&spec.query_group_key) {
             Some(group_id) => group_id,
             None => self.create_query_group(spec),
         };
-        let template_id = self.registry.add_template(group_id, &spec.key, &spec.example);
-        let binding_id = self.registry.binding_for(group_id, template_id, &placing.constants);
-        Place {
-            group_id,
-            binding_id,
-            packed_text: placing.packed_text.clone().into(),
-        }
+        (group_id, self.registry.add_template(group_id, &spec.key, &spec.example))
     }
 
     /// Makes a query group and returns its id. The group is paused until its first member starts it, in epoch 0.

@@ -11,7 +11,7 @@ use super::pool::Pool;
 use super::{Edit, Found, Outcome, find_query, find_stream, graph_queries, made_stream};
 use crate::registry::try_unpack_text;
 use gridtide_language::{QueryError, is_preset, stream_of};
-use gridtide_model::Millis;
+use gridtide_model::{Millis, QueryId, TemplateId};
 use gridtide_plans::Recogniser;
 use gridtide_proto::TIED_PREFIX;
 use gridtide_proto::internal::{Definitions, Enrolment, Entrant, Opening, QueryEntry, TemplateSpec};
@@ -80,10 +80,16 @@ impl Edit<'_> {
     /// Adds queries. A query that exists already, and does the same, is left alone, so that a call can be repeated.
     pub(super) fn register(&mut self, enrolment: &Enrolment) -> Outcome {
         let Checked { mut queries, streams } = self.check_enrolment(enrolment)?;
+        let mut repeated = Vec::new();
         for (name, wanted) in &queries {
-            self.check_name_is_available(name, wanted)?;
+            if let Some(known) = self.lookup(name) {
+                self.check_is_repeat(name, &known, wanted)?;
+                repeated.push(*name);
+            }
         }
-        queries.retain(|name, _| self.lookup(name).is_none());
+        for name in repeated {
+            queries.remove(name);
+        }
         self.since = enrolment.since.map(Millis);
         for (name, wanted) in &mut queries {
             match wanted {
@@ -143,7 +149,8 @@ impl Edit<'_> {
     }
 
     fn check_enrolment<'a>(&self, enrolment: &'a Enrolment) -> Result<Checked<'a>, Status> {
-        let templates: Vec<_> = enrolment.templates.iter().cloned().map(Rc::new).collect();
+        let templates = enrolment.templates.iter().map(|spec| self.spelt_out(spec).map(Rc::new));
+        let templates: Vec<_> = templates.collect::<Result<_, _>>()?;
         let mut queries: BTreeMap<&str, Wanted> = BTreeMap::new();
         let mut streams = BTreeSet::new();
         for entrant in &enrolment.queries {
@@ -183,13 +190,30 @@ impl Edit<'_> {
         Ok(Checked { queries, streams })
     }
 
+    /// A template of an enrolment in full. See [`abbreviated`](super::abbreviated).
+    fn spelt_out(&self, spec: &TemplateSpec) -> Result<TemplateSpec, Status> {
+        let Some(known) = spec.known else {
+            return Ok(spec.clone());
+        };
+        let gone = || Status::aborted("a template went while the queries were on their way");
+        let group = self.registry.query_group(QueryId(known.query_group)).ok_or_else(gone)?;
+        let template = group.find_template(TemplateId(known.id)).ok_or_else(gone)?;
+        Ok(TemplateSpec {
+            query_group_key: group.key.to_string(),
+            key: template.key.to_string(),
+            example: template.example.to_string(),
+            entry: Some(self.state.queries[&group.name].clone()),
+            ..TemplateSpec::default()
+        })
+    }
+
     /// Finishes the part of parsing that depends on the catalogue: its static graphs and its streams' settings.
     fn wanted(&self, entrant: &Entrant, templates: &[Rc<TemplateSpec>]) -> Result<Wanted, QueryError> {
         if let Some(template) = entrant.template.and_then(|number| templates.get(number as usize)) {
             let placing = Placing {
                 template: template.clone(),
-                packed_text: entrant.packed_text.to_vec(),
-                constants: entrant.constants.to_vec(),
+                packed_text: entrant.packed_text.clone(),
+                constants: entrant.constants.clone(),
             };
             let is_missing = |iri: &String| !self.state.graphs.contains_key(iri);
             let graph = placing.entry().graph.as_ref();
@@ -212,10 +236,7 @@ impl Edit<'_> {
     }
 
     /// Refuses a name that a different query has.
-    fn check_name_is_available(&self, name: &str, wanted: &Wanted) -> Result<(), Status> {
-        let Some(known) = self.lookup(name) else {
-            return Ok(());
-        };
+    fn check_is_repeat(&self, name: &str, known: &Found, wanted: &Wanted) -> Result<(), Status> {
         if self.is_same(known, wanted) {
             return Ok(());
         }
@@ -230,7 +251,7 @@ impl Edit<'_> {
     }
 
     /// Whether a known query does what `wanted` would, and gives the same columns.
-    fn is_same(&self, known: Found, wanted: &Wanted) -> bool {
+    fn is_same(&self, known: &Found, wanted: &Wanted) -> bool {
         match (known, wanted) {
             (Found::Own(known), Wanted::Maker(entry)) => known.canonical == entry.canonical,
             (Found::Member(registered, _), Wanted::Member(placing)) => self.is_placed_as(registered.current(), placing),
@@ -295,11 +316,16 @@ impl Edit<'_> {
                 "the cluster's --max-queries is {max_queries}; {advice}"
             )));
         }
-        let max_bytes = enrolment.max_bytes.unwrap_or(u64::MAX);
-        if cost.bytes > 0 && (self.registry.bytes + cost.bytes) as u64 > max_bytes / divisor {
+        let (max_memory, memory) = match enrolment.max_bytes {
+            Some(max_bytes) => (max_bytes, self.registry.released_memory_after(&cost.growth)),
+            None => (
+                enrolment.max_memory.unwrap_or(u64::MAX),
+                self.registry.memory_after(&cost.growth),
+            ),
+        };
+        if cost.growth.queries > 0 && memory > max_memory / divisor {
             return Err(Status::failed_precondition(format!(
-                "the queries would take more than the cluster's --max-queries-memory of {} bytes; {advice}",
-                enrolment.max_bytes()
+                "the queries would take more than the cluster's --max-queries-memory of {max_memory} bytes; {advice}"
             )));
         }
         if is_tied && cost.query_groups > 0 && self.state.queries.len() >= MAX_ENTRIES / 2 {

@@ -107,16 +107,18 @@ impl Edit<'_> {
         let cell_groups = entries.filter(|entry| entry.graph.is_none() && entry.streams == [stream]);
         let mut replanned = Vec::new();
         for group in cell_groups {
-            for (name, registered) in self.registry.current_members(group.id()) {
+            for member in self.registry.members(group.id(), "").filter(|member| member.is_current) {
+                let name = member.name;
+                let registered = self.registry.indexed_query(&name);
                 let text = self.registry.text(registered.current());
-                let placing = place_cells(&text, Pool::of(name, self.registry), settings).map_err(|error| {
+                let placing = place_cells(&text, Pool::of(&name, self.registry), settings).map_err(|error| {
                     Status::failed_precondition(format!(
                         "query {name} must first be replaced or removed: {}",
                         error.problem
                     ))
                 })?;
                 if !self.is_placed_as(registered.current(), &placing) {
-                    replanned.push((name.clone(), placing));
+                    replanned.push((name, placing));
                 }
             }
         }
@@ -168,7 +170,7 @@ impl Edit<'_> {
         };
         let tied_readers: Vec<String> = tied_names(self.registry)
             .filter(|query| reads_stream(query))
-            .map(Name::to_string)
+            .map(|name| name.to_string())
             .collect();
         // Removing queries also removes the streams that are leaving, which must not lead back here.
         if let Some(stream) = self.state.streams.get_mut(name) {
@@ -207,7 +209,7 @@ impl Edit<'_> {
             .iter()
             .filter(|(name, entry)| uses_stream(entry) && !name.starts_with(TIED_PREFIX))
             .find_map(|(name, entry)| self.user_of(name, entry))
-            .map(str::to_owned)
+            .map(|name| name.to_string())
     }
 
     /// Sets the ingest nodes that should hold a stream's log. The first nodes that a stream gets also begin its log.

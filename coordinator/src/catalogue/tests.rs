@@ -1,6 +1,6 @@
 //! Scripts of commands for the catalogue's state machine, and what holds after each.
 
-use super::{CatalogueMachine, Outcome};
+use super::{CatalogueMachine, Outcome, abbreviated, enrol};
 use crate::registry::RegisteredQuery;
 use gridtide_consensus::StateMachine;
 use gridtide_model::{BarrierId, BindingId, QueryId};
@@ -8,6 +8,8 @@ use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Command, Definitions, Member, Names, QueryEntry};
 use gridtide_proto::v1::QueryDefinition;
 use prost::Message;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
 use tonic::Code;
 
 const OPEN: u64 = BarrierId::END.0;
@@ -30,7 +32,7 @@ impl Script {
         outcome
     }
 
-    fn query(&self, name: &str) -> &RegisteredQuery {
+    fn query(&self, name: &str) -> RegisteredQuery {
         self.machine.registry.registered_query(name).unwrap()
     }
 
@@ -46,7 +48,7 @@ impl Script {
 
     /// The barriers at which each of a query's memberships begins and ends.
     fn memberships(&self, name: &str) -> Vec<(u64, u64)> {
-        let memberships = self.query(name).memberships.iter();
+        let memberships = self.query(name).memberships.into_iter();
         memberships
             .map(|membership| (membership.from.0, membership.until.0))
             .collect()
@@ -193,7 +195,7 @@ fn a_query_group_and_a_released_stream_go_with_their_last_query() {
     script.apply(remove("b")).unwrap();
     assert!(script.machine.state.streams.is_empty());
     assert!(script.machine.state.queries.is_empty());
-    assert_eq!(script.machine.registry.bytes, 0);
+    assert_eq!(script.machine.registry.memory_after(&Default::default()), 0);
 }
 
 #[test]
@@ -211,27 +213,84 @@ fn a_forgotten_node_may_come_back_and_an_expelled_one_may_not() {
     assert_eq!(Vec::from_iter(script.machine.state.members.keys()), [&1]);
 }
 
-#[test]
-fn a_restored_catalogue_goes_on_like_the_original() {
-    let mut original = Script::default();
-    original
-        .apply(register(&[("a", "areas(k=3)"), ("b", GRAPH_QUERY)]))
-        .unwrap();
-    original.apply(replace("b", LONGER_GRAPH_QUERY)).unwrap();
-    original.apply(pause("a")).unwrap();
+/// All that a catalogue holds.
+fn contents(machine: &CatalogueMachine) -> impl PartialEq + std::fmt::Debug + use<> {
+    let records = machine
+        .registry
+        .disk_map()
+        .scan(&[], &[], |key, value| (key.to_vec(), value));
+    (machine.state.clone(), machine.registry.save(), Vec::from_iter(records))
+}
 
-    let mut restored = Script {
-        last_index: original.last_index,
-        ..Script::default()
+/// A command for some of 40 queries: cell queries, and graph queries with two windows.
+fn random_command(rng: &mut Pcg64) -> Kind {
+    let number = rng.random_range(0..40);
+    let name = format!("q{number}");
+    let constant = rng.random_range(1..5);
+    let text = match number % 3 {
+        0 => format!("areas(k={constant})"),
+        _ => [GRAPH_QUERY, LONGER_GRAPH_QUERY][rng.random_range(0..2)].replace("e:1", &format!("e:{constant}")),
     };
-    let snapshot = original.machine.snapshot();
-    restored.machine.restore(original.last_index, snapshot.into()).unwrap();
-    assert_eq!(restored.machine.state, original.machine.state);
-    assert_eq!(restored.text("b"), LONGER_GRAPH_QUERY);
-
-    for command in [resume("a"), register(&[("c", "areas(k=5)")]), remove("b")] {
-        original.apply(command.clone()).unwrap();
-        restored.apply(command).unwrap();
+    match rng.random_range(0..6) {
+        0 => pause(&name),
+        1 => resume(&name),
+        2 => remove(&name),
+        3 => replace(&name, &text),
+        _ => register(&[(&name, &text)]),
     }
-    assert_eq!(restored.machine.snapshot(), original.machine.snapshot());
+}
+
+#[test]
+fn a_catalogue_that_is_saved_and_restored_goes_on_like_one_that_is_not() {
+    let rng = &mut Pcg64::seed_from_u64(1);
+    let mut plain = Script::default();
+    let mut restored = Script::default();
+    let mut accepted = 0;
+    for _ in 0..1000 {
+        let command = random_command(rng);
+        let is_accepted = plain.apply(command.clone()).is_ok();
+        assert_eq!(restored.apply(command).is_ok(), is_accepted);
+        accepted += usize::from(is_accepted);
+        if rng.random_bool(0.1) {
+            let snapshot = (restored.machine.snapshot().finish)().unwrap();
+            if rng.random() {
+                restored.machine.restore(restored.last_index, snapshot.into()).unwrap();
+            }
+            restored.machine.tidy_runs().unwrap();
+            assert_eq!(contents(&restored.machine), contents(&plain.machine));
+        }
+    }
+    assert!(accepted > 400 && restored.machine.registry.disk_map().disk_bytes() > 0);
+
+    // The last query takes the last record with it.
+    let names = Vec::from_iter(restored.machine.registry.names("", "").map(|name| name.to_string()));
+    restored.apply(Kind::Remove(Names { names })).unwrap();
+    assert_eq!(
+        restored.machine.registry.disk_map().scan(&[], &[], |_, _| ()).count(),
+        0
+    );
+    assert_eq!(restored.machine.registry.counts, Default::default());
+}
+
+#[test]
+fn an_abbreviated_enrolment_does_the_same_unless_its_template_has_gone() {
+    let mut scripts = [Script::default(), Script::default()];
+    for script in &mut scripts {
+        script.apply(register(&[("a", GRAPH_QUERY)])).unwrap();
+    }
+    let [one, other] = &mut scripts;
+    let query = QueryDefinition {
+        name: "b".to_owned(),
+        text: GRAPH_QUERY.replace("e:1", "e:2"),
+    };
+    let full = enrol(vec![query], false, &one.machine.registry, &mut Default::default()).unwrap();
+    let short = abbreviated(&full, &one.machine.registry);
+    assert!(short.encoded_len() < full.encoded_len() / 2);
+    one.apply(Kind::Enrol(full)).unwrap();
+    other.apply(Kind::Enrol(short.clone())).unwrap();
+    assert_eq!(contents(&one.machine), contents(&other.machine));
+
+    other.apply(remove("a")).unwrap();
+    other.apply(remove("b")).unwrap();
+    assert_eq!(other.apply(Kind::Enrol(short)).unwrap_err().code(), Code::Aborted);
 }

@@ -139,7 +139,7 @@ impl Edit<'_> {
     /// Refuses grants under which a user would go on getting results from what is not granted.
     fn check_queries_stay_granted(&self, user: &User) -> Result<(), Status> {
         for query in self.registry.queries_of(&user.name) {
-            let Some(found) = self.lookup(query) else { continue };
+            let Some(found) = self.lookup(&query) else { continue };
             check_may_run(user, found.entry()).map_err(|source| {
                 Status::failed_precondition(format!(
                     "query {query} reads {source}, which would not be granted; remove it first"
@@ -155,7 +155,7 @@ impl Edit<'_> {
             return Err(no_such_user(unknown));
         }
         let queries = names.iter().flat_map(|name| self.registry.queries_of(name));
-        let queries: Vec<String> = queries.map(ToString::to_string).collect();
+        let queries: Vec<String> = queries.map(|name| name.to_string()).collect();
         self.remove_queries(&queries)?;
         for name in names {
             let observers: Vec<u64> = self.registry.connectors.of_user(name).collect();

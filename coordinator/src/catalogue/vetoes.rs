@@ -28,14 +28,14 @@ pub(crate) fn can_be_vetoed(command: &Kind) -> bool {
 
 /// The tied queries to remove before `command`. If it would be refused even then, this gives that refusal.
 pub(crate) fn vetoing_queries(state: &Catalogue, registry: &Registry, command: Kind) -> Result<Vec<String>, Status> {
-    let is_in_the_way = |name: &&Name| match &command {
+    let is_in_the_way = |name: &Name| match &command {
         Kind::CreateStream(change) | Kind::UpdateStream(change) => is_unfit(name, change, state, registry),
         Kind::ChangeGraphs(changes) => reads_changed_graph(name, changes, state, registry),
         _ => false,
     };
     let names: Vec<String> = tied_names(registry)
         .filter(is_in_the_way)
-        .map(Name::to_string)
+        .map(|name| name.to_string())
         .collect();
 
     // Both commands are tried on a copy, so that no query is removed for a change that then fails.

@@ -68,7 +68,7 @@ impl CellResults {
             return Err(removed(&read.query));
         }
         let stream = Stream { entry, status };
-        let (query_id, stretches) = match found {
+        let (query_id, stretches) = match &found {
             Found::Member(registered, _) => (registered.id, Stretches::of_query(registered, registry, stream)),
             Found::Own(group) => {
                 let since = read.since.unwrap_or(BarrierId::START);
@@ -82,7 +82,7 @@ impl CellResults {
             return Ok(None);
         };
         if opening.stretch.is_none()
-            && let Found::Member(registered, _) = found
+            && let Found::Member(registered, _) = &found
             && let Some(reason) = registered.failure()
         {
             return Err(has_failed(&read.query, reason));

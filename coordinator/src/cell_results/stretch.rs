@@ -71,7 +71,7 @@ impl<'a> Stretches<'a> {
             if stream.status.report.last_barrier() < needed {
                 return all;
             }
-            let view = View::of_binding(registry.binding_of(membership));
+            let view = View::of_binding(&registry.binding_of(membership));
             let Some(own) = between(barriers, membership.query_group, view, registry, stream) else {
                 return all;
             };

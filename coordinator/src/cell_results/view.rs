@@ -20,7 +20,7 @@ impl View {
     }
 
     /// The least view that serves all of these bindings. None if there are none.
-    pub fn of_bindings<'a>(mut bindings: impl Iterator<Item = &'a Binding>) -> Option<View> {
+    pub fn of_bindings(mut bindings: impl Iterator<Item = Binding>) -> Option<View> {
         let (mut largest_k, within) = bindings.next()?.cells();
         for binding in bindings {
             let (k, own_rectangle) = binding.cells();

@@ -3,7 +3,7 @@
 //! Queries of a group that have the same template and constants are one *binding* of the registry, and are computed once.
 
 use super::VersionKey;
-use crate::registry::{Binding, Name, Registry};
+use crate::registry::{Binding, Registry};
 use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, MemberResult, QueryId, TemplateId, VersionId};
 
 /// A query group with more bindings than this is not searched for a lone one that still runs.
@@ -38,7 +38,10 @@ impl NestedGroup {
     /// Whether each of the group's bindings has a [`nested_member`].
     pub fn can_number_members(&self, registry: &Registry) -> bool {
         let (_, largest) = split_member(u32::MAX);
-        registry.bindings_from(self.key.query, largest.next()).next().is_none()
+        registry
+            .binding_ids_from(self.key.query, largest.next())
+            .next()
+            .is_none()
     }
 }
 
@@ -204,11 +207,9 @@ impl ExecutionMode {
 
 /// The text of any one query that is, or was, in a binding.
 pub(super) fn text_of_binding(group_id: QueryId, binding: BindingId, registry: &Registry) -> Option<String> {
-    let no_prefix = Name::default();
-    let mut memberships = registry
-        .members_of_binding(group_id, binding, &no_prefix)
-        .flat_map(|(_, query)| &query.memberships);
+    let name = registry.members_of_binding(group_id, binding, "", "").next()?;
+    let mut memberships = registry.indexed_query(&name).memberships.into_iter();
     let membership =
         memberships.find(|membership| membership.query_group == group_id && membership.binding == binding)?;
-    Some(registry.text(membership))
+    Some(registry.text(&membership))
 }

@@ -4,7 +4,7 @@
 //! next page only once the worker has the last.
 
 use super::execution_mode::{Reached, nested_member, text_of_binding};
-use crate::registry::{JournalPlace, Registry};
+use crate::registry::{Binding, JournalPlace, Registry};
 use gridtide_model::{BarrierId, BindingId, QueryId, TemplateId};
 use gridtide_node::Now;
 use gridtide_plans::{Likeness, Recogniser};
@@ -81,6 +81,8 @@ pub(super) struct MembershipSender {
     places: BTreeMap<QueryId, JournalPlace>,
     /// With the last page, the worker has every change up to this index of the catalogue.
     as_of: Option<BarrierId>,
+    /// The journals have been found to have nothing after `places`, as of this index of the catalogue.
+    read_through: Option<BarrierId>,
     pages_sent: u64,
     /// The last page, until the worker has it.
     unacknowledged: Option<SentPage>,
@@ -126,9 +128,22 @@ impl MembershipSender {
         self.places.get(&group.group_id).copied().unwrap_or_default()
     }
 
-    fn has_changes(&self, members: &Members) -> bool {
-        let first_change = |group: &GroupMembers| members.registry.changes(group.group_id, self.place(group)).next();
-        members.groups.iter().any(|group| first_change(group).is_some())
+    fn has_changes(&mut self, members: &Members) -> bool {
+        let has_change = |group: &GroupMembers| {
+            let registered = members.registry.query_group(group.group_id);
+            let may_have_one = registered.is_some_and(|known| Some(known.journal_changed_at) > self.read_through);
+            may_have_one
+                && members
+                    .registry
+                    .changes(group.group_id, self.place(group))
+                    .next()
+                    .is_some()
+        };
+        let has_changes = members.groups.iter().any(has_change);
+        if !has_changes {
+            self.read_through = Some(members.index);
+        }
+        has_changes
     }
 
     /// A binding as the worker is to have it, but for its number, and what that counts as on a page. None if the job is
@@ -136,12 +151,11 @@ impl MembershipSender {
     fn change_for(
         &mut self,
         id: BindingId,
+        binding: Option<Binding>,
         group: &GroupMembers,
         registry: &Registry,
     ) -> Option<(MemberChange, usize)> {
-        let binding = registry
-            .binding(group.group_id, id)
-            .filter(|binding| group.reached.needs(binding))?;
+        let binding = binding.filter(|binding| group.reached.needs(binding))?;
         let number = group
             .templates
             .iter()
@@ -176,7 +190,7 @@ impl MembershipSender {
         let mut bytes = 0;
         for group in &members.groups {
             let mut last_place = self.place(group);
-            for place in members.registry.changes(group.group_id, last_place) {
+            for (place, binding) in members.registry.changes(group.group_id, last_place) {
                 if bindings >= PAGE_BINDINGS || bytes >= PAGE_BYTES {
                     break;
                 }
@@ -187,7 +201,9 @@ impl MembershipSender {
                     && let Some(member) = group.member(id)
                 {
                     // A change with no template says that the member is gone.
-                    let (change, size) = self.change_for(id, group, members.registry).unwrap_or_default();
+                    let (change, size) = self
+                        .change_for(id, binding, group, members.registry)
+                        .unwrap_or_default();
                     entries.push(MemberChange { member, ..change });
                     bytes += size;
                 }

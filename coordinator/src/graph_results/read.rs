@@ -82,7 +82,7 @@ impl GraphResults {
             Lookup::Unknown => return Ok(None),
         };
         let after = view.in_entry(view.after);
-        if let Some(cut) = view.failure
+        if let Some(cut) = &view.failure
             && cut.last() <= Some(after)
         {
             return Err(has_failed(&read.query, &cut.reason));
@@ -94,7 +94,7 @@ impl GraphResults {
         if view.after.is_start() && read.has_ended_at(view.after) {
             // The query has had no instant. Its text tells a reader of the current result that it is not paused.
             let wants_text = read.wants_current && !view.is_whole_group();
-            let text = wants_text.then(|| match view.membership {
+            let text = wants_text.then(|| match &view.membership {
                 Some(membership) => context.registry.text(membership),
                 None => view.entry.text.clone(),
             });
@@ -318,7 +318,7 @@ impl PageStart<'_> {
     /// Adds what comes before the results: the query's text, and the evaluation at `from` if that was asked for.
     fn introduce(&self, page: &mut GraphPage, log: &GraphLog, from: GraphCursor) {
         if self.is_first() {
-            page.text = Some(match self.view.membership {
+            page.text = Some(match &self.view.membership {
                 Some(membership) => self.registry.text(membership),
                 None => self.epoch.text().to_owned(),
             });
@@ -328,7 +328,7 @@ impl PageStart<'_> {
             && let Some(evaluation) = self.evaluation(log, from)
         {
             page.lacks_current = !self.view.is_in(&evaluation, self.registry);
-            page.current = self.view.part(&evaluation, self.registry);
+            page.current = self.view.part(&evaluation);
         }
     }
 
@@ -346,6 +346,7 @@ impl PageStart<'_> {
             let has_left_group = self
                 .view
                 .membership
+                .as_ref()
                 .is_some_and(|membership| computation.passed >= membership.until);
             is_at_end |= computation.is_finished || has_left_group;
             page.passed = page.passed.max(computation.passed);
@@ -399,10 +400,15 @@ impl PageStart<'_> {
 
     /// The reader's own part of a result, unless it has none or no use for it.
     fn wanted_part(&self, result: &Arc<GraphResult>) -> Option<Arc<GraphResult>> {
-        if self.view.membership.is_some_and(|membership| !membership.has(result)) {
+        if self
+            .view
+            .membership
+            .as_ref()
+            .is_some_and(|membership| !membership.has(result))
+        {
             return None;
         }
-        let part = self.view.part(result, self.registry)?;
+        let part = self.view.part(result)?;
         let is_no_result = part.kind == ResultKind::Baseline && result.kind != ResultKind::Baseline;
         let is_skipped = is_no_result || self.read.skips_quiet && part.kind == ResultKind::Quiet;
         (!is_skipped).then_some(part)
@@ -415,6 +421,7 @@ impl PageStart<'_> {
         let goes_on = self
             .view
             .failure
+            .as_ref()
             .is_none_or(|failure| failure.last().is_some_and(fails_later));
         if filled.is_at_end && goes_on {
             self.move_to_next_epoch(&mut page);

@@ -10,7 +10,7 @@ use crate::catalogue::{Found, cut_of, next_epoch};
 use crate::cluster_status::ClusterStatus;
 use crate::jobs::{readable_query, removed, too_old};
 use crate::registry::{Membership, RegisteredQuery, Registry};
-use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, MemberResult, QueryId};
+use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, MemberResult, QueryId, TemplateId};
 use gridtide_proto::internal::{Catalogue, Cut, GraphEntry, Opening, QueryEntry};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,17 +27,17 @@ pub(super) struct ReaderView<'a> {
     pub name: &'a str,
     pub scope: Scope,
     /// Set if the reader's query is a member of the entry's group.
-    pub membership: Option<&'a Membership>,
+    pub membership: Option<Membership>,
     /// Nothing from before this barrier is wanted.
     pub since: BarrierId,
     /// Where the reader stands, by its own query's epochs.
     pub after: GraphCursor,
     /// The failure that ends the query's results until it is resumed or replaced.
-    pub failure: Option<&'a Cut>,
+    pub failure: Option<Cut>,
 }
 
 pub(super) enum Lookup<'a> {
-    Of(ReaderView<'a>),
+    Of(Box<ReaderView<'a>>),
     /// The query is paused, and the reader stands at an epoch that has not begun.
     Paused {
         query_id: QueryId,
@@ -60,7 +60,7 @@ impl<'a> ReaderView<'a> {
         };
         match found {
             Found::Own(entry) => Ok(ReaderView::of_entry(read, entry, graph, catalogue, cluster_status)),
-            Found::Member(query, _) => ReaderView::of_member(read, query, catalogue, registry, cluster_status),
+            Found::Member(query, _) => ReaderView::of_member(read, &query, catalogue, registry, cluster_status),
         }
     }
 
@@ -95,11 +95,11 @@ impl<'a> ReaderView<'a> {
         // The readers of a whole group and of a made stream wait for the query to be resumed.
         let is_told_of_failure = !graph.failure.is_empty() && !read.is_publisher && !entry.is_query_group;
         let failure = if is_told_of_failure {
-            cut_of(graph, graph.epoch)
+            cut_of(graph, graph.epoch).cloned()
         } else {
             None
         };
-        Lookup::Of(ReaderView {
+        Lookup::Of(Box::new(ReaderView {
             id: entry.id(),
             entry,
             name: &read.query,
@@ -108,13 +108,13 @@ impl<'a> ReaderView<'a> {
             since: since.barrier,
             after,
             failure,
-        })
+        }))
     }
 
     /// For a reader that names a member of query groups.
     fn of_member(
         read: &GraphRead,
-        query: &'a RegisteredQuery,
+        query: &RegisteredQuery,
         catalogue: &'a Catalogue,
         registry: &'a Registry,
         cluster_status: &ClusterStatus,
@@ -157,20 +157,20 @@ impl<'a> ReaderView<'a> {
         };
         let (name, entry) = group_of(membership);
         let failure = if std::ptr::eq(membership, current) {
-            current.cut.as_deref()
+            current.cut.as_deref().cloned()
         } else {
             None
         };
-        Ok(Lookup::Of(ReaderView {
+        Ok(Lookup::Of(Box::new(ReaderView {
             id: query.id,
             entry,
             name,
             scope: Scope::Binding(membership.binding),
-            membership: Some(membership),
+            membership: Some(membership.clone()),
             since: membership.from,
             after,
             failure,
-        }))
+        })))
     }
 
     /// Whether the reader names a query group, and not one query.
@@ -184,19 +184,23 @@ impl<'a> ReaderView<'a> {
 
     /// The reader's cursor for one of the entry's.
     pub fn own(&self, cursor: GraphCursor) -> GraphCursor {
-        self.membership.map_or(cursor, |membership| membership.own(cursor))
+        self.membership
+            .as_ref()
+            .map_or(cursor, |membership| membership.own(cursor))
     }
 
     /// The entry's cursor for one of the reader's.
     pub fn in_entry(&self, cursor: GraphCursor) -> GraphCursor {
         self.membership
+            .as_ref()
             .map_or(cursor, |membership| membership.in_query_group(cursor))
     }
 
     /// What cuts one of the entry's epochs short for this reader, if anything does.
-    pub fn cut(&self, epoch: u32) -> Option<&'a Cut> {
+    pub fn cut(&self, epoch: u32) -> Option<&Cut> {
         let own = self
             .membership
+            .as_ref()
             .and_then(|membership| membership.cut.as_deref())
             .filter(|cut| cut.last().is_some_and(|last| last.epoch <= epoch));
         own.or(cut_of(self.graph(), epoch))
@@ -208,7 +212,7 @@ impl<'a> ReaderView<'a> {
             return None;
         }
         let query_version = epoch.parts[0].query_version;
-        match self.membership {
+        match &self.membership {
             Some(membership) => (membership.own_epoch == self.after.epoch).then_some(membership.from),
             None => query_version
                 .graph_needs()
@@ -224,13 +228,8 @@ impl<'a> ReaderView<'a> {
             return Some([id].into());
         }
         let mut members = registry.members(self.entry.id(), prefix);
-        let memberships = members
-            .by_ref()
-            .take(MAX_LISTED_MEMBERS)
-            .map(|(_, query)| query.current());
-        let running =
-            memberships.filter(|membership| membership.is_open() && membership.query_group == self.entry.id());
-        let bindings = running.map(|membership| membership.binding).collect();
+        let listed = members.by_ref().take(MAX_LISTED_MEMBERS);
+        let bindings = listed.filter_map(|member| member.running_binding).collect();
         members.next().is_none().then_some(bindings)
     }
 
@@ -252,11 +251,11 @@ impl<'a> ReaderView<'a> {
     }
 
     /// The reader's part of one of the entry's results. None if the job did not compute the reader's binding.
-    pub fn part(&self, result: &Arc<GraphResult>, registry: &Registry) -> Option<Arc<GraphResult>> {
-        let Some(membership) = self.membership else {
+    pub fn part(&self, result: &Arc<GraphResult>) -> Option<Arc<GraphResult>> {
+        let Some(membership) = &self.membership else {
             return Some(result.clone());
         };
-        let part = part_of(result, membership.query_group, membership.binding, registry)?;
+        let part = find_part(result, membership.binding, || Some(membership.template))?;
         Some(Arc::new(membership.own_result(result, part)))
     }
 }
@@ -268,10 +267,19 @@ pub(crate) fn part_of<'a>(
     binding: BindingId,
     registry: &Registry,
 ) -> Option<&'a MemberResult> {
+    find_part(result, binding, || Some(registry.binding(group_id, binding)?.template))
+}
+
+/// A binding's own part of a result, or else the blank of its template, which is looked up only then.
+fn find_part(
+    result: &GraphResult,
+    binding: BindingId,
+    template: impl FnOnce() -> Option<TemplateId>,
+) -> Option<&MemberResult> {
     if let Ok(index) = result.members.binary_search_by_key(&binding, MemberResult::binding) {
         return Some(&result.members[index]);
     }
-    let template = registry.binding(group_id, binding)?.template;
+    let template = template()?;
     result.blanks.iter().find(|blank| blank.template() == template)
 }
 

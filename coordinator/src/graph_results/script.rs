@@ -1,7 +1,7 @@
 //! What the jobs of one computation run.
 
 use super::execution_mode::ExecutionMode;
-use crate::registry::{Binding, Registry};
+use crate::registry::Registry;
 use gridtide_model::{BarrierId, QueryId};
 use gridtide_plans::Plan;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ impl Script {
         let is_shared = mode.is_shared();
         let mut plans = Vec::new();
         let opens_at = match mode {
-            ExecutionMode::Alone(id) => registry.binding(group_id, id).and_then(Binding::opening),
+            ExecutionMode::Alone(id) => registry.binding(group_id, id).and_then(|binding| binding.opening()),
             _ => None,
         };
         let mut hash = opens_at.map_or(u64::from(is_shared), |barrier| barrier.0);

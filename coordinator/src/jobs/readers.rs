@@ -108,7 +108,7 @@ impl<R, P> Readers<R, P> {
 /// not given the results of a later query of the same name.
 pub(crate) fn readable_query<'a>(
     catalogue: &'a Catalogue,
-    registry: &'a Registry,
+    registry: &Registry,
     name: &str,
     may_be_query_group: bool,
     known_id: Option<QueryId>,

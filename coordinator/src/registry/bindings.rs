@@ -4,15 +4,15 @@
 //! query starts, when its last one stops, or when it goes. The journal lists each query group's bindings in order of their
 //! last change, and the leader reads on in it to tell workers what is new.
 
-use super::{BindingHash, Membership, QueryGroup, Registry};
+use super::keys::{Key, Parts, Table};
+use super::{Membership, QueryGroup, Registry};
+use bytes::Bytes;
 use gridtide_cells::{Cell, CellQuery, Circle, Rectangle, Within};
 use gridtide_model::{BarrierId, BindingId, GraphCursor, QueryId, TemplateId};
 use gridtide_proto::internal::Cut;
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// The memory that a binding takes besides its constants.
-const BINDING_BYTES: usize = 160;
 /// A query group's journal is cleared once more bindings have gone than this, and than the group still has.
 const MIN_KEPT_DEPARTURES: usize = 1024;
 /// A graph query's last constant is the barrier at which its binding opens, if it begins with this byte. No text does.
@@ -23,7 +23,7 @@ pub struct Binding {
     /// The id of the binding's template, within its query group.
     pub template: TemplateId,
     /// The constants, as [`Binding::pack`] joins them.
-    pub constants: Arc<[u8]>,
+    pub constants: Bytes,
     /// How many open memberships the binding has.
     pub open: u32,
     /// The index of the command by which `open` last became 0 or left 0.
@@ -128,9 +128,9 @@ impl Binding {
 #[derive(Clone, Default)]
 pub(super) struct Departures {
     /// How many bindings have gone since the journal was last cleared.
-    count: usize,
+    pub count: usize,
     /// The command that last cleared the journal.
-    cleared_at: BarrierId,
+    pub cleared_at: BarrierId,
 }
 
 impl QueryGroup {
@@ -168,102 +168,167 @@ pub(super) enum Transition {
     Closes,
 }
 
-fn hash_binding(group_id: QueryId, template_id: TemplateId, constants: &[u8]) -> BindingHash {
-    xxh3_64_with_seed(constants, (group_id.0 << 24) ^ u64::from(template_id.0))
+fn hash_key(group_id: QueryId, template_id: TemplateId, constants: &[u8]) -> Key {
+    let hash = xxh3_64_with_seed(constants, (group_id.0 << 24) ^ u64::from(template_id.0));
+    Key::of(Table::BindingHashes).number(hash)
+}
+
+fn binding_key(group_id: QueryId, binding_id: BindingId) -> Key {
+    Key::of_group(Table::Bindings, group_id).binding(binding_id)
+}
+
+fn journal_key(group_id: QueryId, index: BarrierId, binding_id: BindingId) -> Key {
+    Key::of_group(Table::Journal, group_id)
+        .barrier(index)
+        .binding(binding_id)
 }
 
 impl Registry {
-    pub fn binding(&self, group_id: QueryId, binding_id: BindingId) -> Option<&Binding> {
-        self.bindings.get(&(group_id, binding_id))
+    pub fn binding(&self, group_id: QueryId, binding_id: BindingId) -> Option<Binding> {
+        let changed_at = self.records.0.get(&binding_key(group_id, binding_id))?;
+        Some(self.journaled_binding(group_id, binding_id, &changed_at))
+    }
+
+    pub fn has_binding(&self, group_id: QueryId, binding_id: BindingId) -> bool {
+        self.records.0.get(&binding_key(group_id, binding_id)).is_some()
+    }
+
+    /// The binding whose record in [`Table::Bindings`] has this value.
+    fn journaled_binding(&self, group_id: QueryId, binding_id: BindingId, changed_at: &[u8]) -> Binding {
+        let changed_at = Parts(changed_at).barrier();
+        let record = self.records.0.get(&journal_key(group_id, changed_at, binding_id));
+        Binding::from_record(record.expect("the journal has every binding"), changed_at)
     }
 
     /// A query group's bindings, in order of id.
-    pub fn bindings(&self, group_id: QueryId) -> impl Iterator<Item = (BindingId, &Binding)> {
-        self.bindings_from(group_id, BindingId::MIN)
+    pub fn bindings(&self, group_id: QueryId) -> impl Iterator<Item = (BindingId, Binding)> {
+        let group = Key::of_group(Table::Bindings, group_id);
+        self.records.scan(&group, &group, &group, move |mut parts, changed_at| {
+            let binding_id = parts.binding();
+            (binding_id, self.journaled_binding(group_id, binding_id, &changed_at))
+        })
     }
 
-    /// A query group's bindings, from the id `first` on.
-    pub fn bindings_from(&self, group_id: QueryId, first: BindingId) -> impl Iterator<Item = (BindingId, &Binding)> {
-        self.bindings
-            .range((group_id, first)..=(group_id, BindingId::MAX))
-            .map(|((_, binding_id), binding)| (*binding_id, binding))
+    /// The ids of a query group's bindings, from `first` on.
+    pub fn binding_ids_from(&self, group_id: QueryId, first: BindingId) -> impl Iterator<Item = BindingId> {
+        let group = Key::of_group(Table::Bindings, group_id);
+        let first = binding_key(group_id, first);
+        self.records
+            .scan(&group, &group, &first, |mut parts, _| parts.binding())
     }
 
-    /// The places in a query group's journal that come after this one.
-    pub fn changes(&self, group_id: QueryId, after: JournalPlace) -> impl Iterator<Item = JournalPlace> {
-        self.journal
-            .range((group_id, after.index, after.binding)..=(group_id, BarrierId::END, BindingId::MAX))
-            .map(|&(_, index, binding)| JournalPlace { index, binding })
-            .filter(move |place| *place != after)
-    }
-
-    pub(crate) fn find_binding(
+    /// The places in a query group's journal that come after this one, each with its binding unless that has gone.
+    pub fn changes(
         &self,
         group_id: QueryId,
-        template_id: TemplateId,
-        constants: &[u8],
-    ) -> Option<BindingId> {
-        let hash = hash_binding(group_id, template_id, constants);
+        after: JournalPlace,
+    ) -> impl Iterator<Item = (JournalPlace, Option<Binding>)> {
+        self.journal_from(group_id, after)
+            .filter(move |(place, _)| *place != after)
+    }
+
+    fn journal_from(
+        &self,
+        group_id: QueryId,
+        first: JournalPlace,
+    ) -> impl Iterator<Item = (JournalPlace, Option<Binding>)> {
+        let group = Key::of_group(Table::Journal, group_id);
+        let first = journal_key(group_id, first.index, first.binding);
+        self.records.scan(&group, &group, &first, |mut parts, record| {
+            let index = parts.barrier();
+            let place = JournalPlace {
+                index,
+                binding: parts.binding(),
+            };
+            // A binding has a template, so its record is never empty.
+            let has_gone = record.is_empty();
+            (place, (!has_gone).then(|| Binding::from_record(record, index)))
+        })
+    }
+
+    fn find_binding(&self, group_id: QueryId, template_id: TemplateId, constants: &[u8]) -> Option<BindingId> {
         // Hashes can collide, even between query groups.
         let is_match = |binding_id: &BindingId| {
             let binding = self.binding(group_id, *binding_id);
             binding.is_some_and(|binding| binding.template == template_id && *binding.constants == *constants)
         };
-        self.bindings_by_hash
-            .range((hash, BindingId::MIN)..=(hash, BindingId::MAX))
-            .map(|(_, binding_id)| *binding_id)
-            .find(is_match)
+        let hash = hash_key(group_id, template_id, constants);
+        let mut with_hash = self.records.scan(&hash, &hash, &hash, |mut parts, _| parts.binding());
+        with_hash.find(is_match)
     }
 
-    /// The binding with these constants, which is made if there is none.
-    pub(crate) fn binding_for(&mut self, group_id: QueryId, template_id: TemplateId, constants: &[u8]) -> BindingId {
+    /// The binding with these constants. If there is none it is made, and stands in the journal at `changed_at`.
+    pub(crate) fn binding_for(
+        &mut self,
+        group_id: QueryId,
+        template_id: TemplateId,
+        constants: &Bytes,
+        changed_at: BarrierId,
+    ) -> BindingId {
         if let Some(binding_id) = self.find_binding(group_id, template_id, constants) {
             return binding_id;
         }
         let binding_id = self.new_binding_id(group_id);
         let binding = Binding {
             template: template_id,
-            constants: constants.into(),
+            constants: constants.clone(),
+            changed_at,
             ..Binding::default()
         };
-        self.insert_binding(group_id, binding_id, binding);
+        self.insert_binding(group_id, binding_id, &binding);
         binding_id
     }
 
     /// Gives out a query group's next binding id. Ids wrap around, and then pass over the bindings that are still there.
     fn new_binding_id(&mut self, group_id: QueryId) -> BindingId {
         let mut binding_id = self.query_groups[&group_id].last_binding.next();
-        while self.binding(group_id, binding_id).is_some() {
+        while self.has_binding(group_id, binding_id) {
             binding_id = binding_id.next();
         }
         self.query_group_mut(group_id).last_binding = binding_id;
         binding_id
     }
 
-    pub(super) fn insert_binding(&mut self, group_id: QueryId, binding_id: BindingId, binding: Binding) {
+    pub(super) fn insert_binding(&mut self, group_id: QueryId, binding_id: BindingId, binding: &Binding) {
         self.query_group_mut(group_id).count_new_binding(binding.template);
-        self.bytes += BINDING_BYTES + binding.constants.len();
-        let hash = hash_binding(group_id, binding.template, &binding.constants);
-        self.bindings_by_hash.insert((hash, binding_id));
-        self.journal.insert((group_id, binding.changed_at, binding_id));
-        self.bindings.insert((group_id, binding_id), binding);
+        self.counts.bindings += 1;
+        self.counts.binding_bytes += binding.constants.len() as u64;
+        let hash = hash_key(group_id, binding.template, &binding.constants);
+        self.records.0.insert(&hash.binding(binding_id), Bytes::new());
+        self.write_binding(group_id, binding_id, binding, None);
+    }
+
+    /// Stores a binding, which the journal has had at the barrier `before` unless it is new.
+    fn write_binding(&mut self, group_id: QueryId, id: BindingId, binding: &Binding, before: Option<BarrierId>) {
+        let records = &mut self.records.0;
+        if before != Some(binding.changed_at) {
+            if let Some(before) = before {
+                records.remove(&journal_key(group_id, before, id));
+            }
+            records.insert(&binding_key(group_id, id), binding.changed_at.0.to_be_bytes().to_vec());
+        }
+        records.insert(&journal_key(group_id, binding.changed_at, id), binding.to_record());
     }
 
     /// Removes a binding, and its template if that has no other. The journal records that the binding went at `index`.
     pub(super) fn drop_binding(&mut self, group_id: QueryId, binding_id: BindingId, index: BarrierId) {
-        let Some(binding) = self.bindings.remove(&(group_id, binding_id)) else {
+        let Some(binding) = self.binding(group_id, binding_id) else {
             return;
         };
-        let hash = hash_binding(group_id, binding.template, &binding.constants);
-        self.bindings_by_hash.remove(&(hash, binding_id));
-        self.journal.remove(&(group_id, binding.changed_at, binding_id));
-        self.journal.insert((group_id, index, binding_id));
+        let records = &mut self.records.0;
+        records.remove(&binding_key(group_id, binding_id));
+        records.remove(&hash_key(group_id, binding.template, &binding.constants).binding(binding_id));
+        records.remove(&journal_key(group_id, binding.changed_at, binding_id));
+        records.insert(&journal_key(group_id, index, binding_id), Bytes::new());
+        self.counts.bindings -= 1;
+        self.counts.binding_bytes -= binding.constants.len() as u64;
 
         let group = self.query_group_mut(group_id);
         group.count_dropped_binding(binding.template);
+        group.journal_changed_at = group.journal_changed_at.max(index);
         let template_bytes = group.drop_unused_templates();
         let clear_until = group.note_departure(index);
-        self.bytes -= BINDING_BYTES + binding.constants.len() + template_bytes;
+        self.template_bytes -= template_bytes;
         if let Some(until) = clear_until {
             self.clear_journal(group_id, until);
         }
@@ -271,49 +336,46 @@ impl Registry {
 
     /// Clears a query group's journal of the bindings that went at or before `until`.
     fn clear_journal(&mut self, group_id: QueryId, until: BarrierId) {
-        let departed: Vec<_> = self
-            .journal
-            .range((group_id, BarrierId::START, BindingId::MIN)..=(group_id, until, BindingId::MAX))
-            .filter(|(_, _, binding_id)| self.binding(group_id, *binding_id).is_none())
-            .copied()
+        let departed: Vec<JournalPlace> = self
+            .journal_from(group_id, JournalPlace::default())
+            .take_while(|(place, _)| place.index <= until)
+            .filter_map(|(place, binding)| binding.is_none().then_some(place))
             .collect();
         for place in departed {
-            self.journal.remove(&place);
+            self.records
+                .0
+                .remove(&journal_key(group_id, place.index, place.binding));
         }
     }
 
     /// Counts a membership that the command at `index` opens or closes, in its query group and its binding.
     pub(super) fn count_transition(&mut self, membership: &Membership, transition: Transition, index: BarrierId) {
-        let group_id = membership.query_group;
-        let binding_id = membership.binding;
         let step: i8 = match transition {
             Transition::Opens => 1,
             Transition::Closes => -1,
         };
-
-        let group = self.query_group_mut(group_id);
+        let group = self.query_group_mut(membership.query_group);
         group.open = group.open.saturating_add_signed(step.into());
         group.changed_at = group.changed_at.max(index);
+        group.journal_changed_at = group.journal_changed_at.max(index);
 
-        let binding = self
-            .bindings
-            .get_mut(&(group_id, binding_id))
-            .expect("a membership has a binding");
+        let mut binding = self.binding_of(membership);
+        let before = binding.changed_at;
         binding.open = binding.open.saturating_add_signed(step.into());
         let binding_starts_or_stops = match transition {
             Transition::Opens => binding.open == 1,
             Transition::Closes => binding.open == 0,
         };
         if binding_starts_or_stops {
-            self.journal.remove(&(group_id, binding.changed_at, binding_id));
-            self.journal.insert((group_id, index, binding_id));
             binding.changed_at = index;
         }
+        self.write_binding(membership.query_group, membership.binding, &binding, Some(before));
     }
 
     pub(crate) fn note_failure(&mut self, group_id: QueryId, binding_id: BindingId, cut: &Cut) {
-        if let Some(binding) = self.bindings.get_mut(&(group_id, binding_id)) {
+        if let Some(mut binding) = self.binding(group_id, binding_id) {
             binding.failed_after = cut.last().map(Arc::new);
+            self.write_binding(group_id, binding_id, &binding, Some(binding.changed_at));
         }
     }
 }
@@ -350,20 +412,22 @@ mod tests {
         let first_template = registry.add_template(group_id, "first", "example");
         let second_template = registry.add_template(group_id, "second", "example");
 
-        assert_eq!(registry.binding_for(group_id, first_template, b"a"), BindingId(1));
-        assert_eq!(registry.binding_for(group_id, second_template, b"a"), BindingId(2));
-        assert_eq!(registry.binding_for(group_id, first_template, b"a"), BindingId(1));
+        for (template, id) in [(first_template, 1), (second_template, 2), (first_template, 1)] {
+            let found = registry.binding_for(group_id, template, &"a".into(), BarrierId::START);
+            assert_eq!(found, BindingId(id));
+        }
 
         registry.drop_binding(group_id, BindingId(1), BarrierId(30));
         assert!(registry.find_template("key", "first").is_none());
+        let changes = registry.changes(group_id, JournalPlace::default());
         assert_eq!(
-            registry.changes(group_id, JournalPlace::default()).collect::<Vec<_>>(),
-            [place(0, 2), place(30, 1)]
+            Vec::from_iter(changes.map(|(place, binding)| (place, binding.is_some()))),
+            [(place(0, 2), true), (place(30, 1), false)]
         );
 
         registry.drop_binding(group_id, BindingId(2), BarrierId(31));
         assert!(registry.drop_query_group_if_empty(group_id));
-        assert_eq!(registry.changes(group_id, JournalPlace::default()).count(), 0);
-        assert_eq!(registry.bytes, 0);
+        assert_eq!(registry.disk_map().scan(&[], &[], |_, _| ()).count(), 0);
+        assert_eq!(registry.memory_after(&Default::default()), 0);
     }
 }

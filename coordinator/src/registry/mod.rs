@@ -8,12 +8,16 @@
 //! A binding lasts as long as it has a membership, and a template or a query group as long as it has a binding. The catalogue
 //! decides what changes; the registry stores that, and keeps its indexes and counts in step.
 //!
-//! The maps are persistent, so a copy costs nothing. Snapshots and subscriptions read their copies on other threads.
+//! Queries, bindings and their indexes are *records* on disk, whose tables `keys` lists. Query groups, templates, stamps and
+//! users are in memory. A copy of the registry costs nothing, so snapshots and subscriptions read theirs on other threads.
 
 mod bindings;
 mod connectors;
+mod keys;
 mod members;
+mod memory;
 mod query_groups;
+mod records;
 mod registered;
 mod stamps;
 mod stored;
@@ -22,93 +26,89 @@ mod users;
 
 pub use bindings::{Binding, JournalPlace};
 pub(crate) use connectors::{ConnectorIndex, is_light, subject_of};
+pub(crate) use keys::stem_length;
+pub use members::GroupMember;
+pub(crate) use memory::Growth;
 pub(crate) use query_groups::MAX_TEMPLATES_IN_GROUP;
 pub use query_groups::{QueryGroup, Template};
 pub use registered::{Membership, RegisteredQuery};
 pub(crate) use text::{pack_text, try_unpack_text, unpack_text};
 pub(crate) use users::Users;
 
-use gridtide_model::{BarrierId, BindingId, QueryId, StreamId};
-use gridtide_proto::internal::Stamp;
+use gridtide_kv::DiskMap;
+use gridtide_model::{BarrierId, QueryId, StreamId};
+use gridtide_proto::internal::{RegistryCounts, Stamp};
 use imbl::{OrdMap, OrdSet};
+use keys::{Key, Table};
+use records::Records;
 use std::sync::Arc;
 
-/// A query's name. The indexes share one copy of it.
+/// A query's name.
 pub type Name = Arc<str>;
 
-/// A hash of a binding's query group, template and constants.
-type BindingHash = u64;
-
-/// Most keys are tuples that begin with a query group or a stream, so that all it has is one range of the map.
 #[derive(Clone, Default)]
 pub struct Registry {
-    registered_queries: OrdMap<Name, Arc<RegisteredQuery>>,
+    records: Records,
+    pub counts: RegistryCounts,
     query_groups: OrdMap<QueryId, Arc<QueryGroup>>,
-    bindings: OrdMap<(QueryId, BindingId), Binding>,
     /// Where barriers stand in their streams. One stamp stands for all barriers up to the next stamp.
     stamps: OrdMap<(StreamId, BarrierId), Stamp>,
     /// The barrier up to which each stream's stamps are known.
     stamped: OrdMap<StreamId, BarrierId>,
     pub(crate) users: Users,
+    /// How many queries each user has.
+    queries_by_user: imbl::HashMap<Name, usize>,
 
     // The fields below are not stored. They are worked out from those above when a snapshot is loaded.
     /// The query groups by their keys. A key has several groups if its templates are too many for one.
     groups_by_key: OrdSet<(Arc<str>, QueryId)>,
-    bindings_by_hash: OrdSet<(BindingHash, BindingId)>,
-    /// Each query group's bindings in the order in which they last changed, with some that have gone. Membership updates
-    /// are read from here.
-    journal: OrdSet<(QueryId, BarrierId, BindingId)>,
-    /// The queries that have a membership, open or closed, on each binding.
-    members_of_binding: OrdMap<(QueryId, BindingId, Name), Arc<RegisteredQuery>>,
-    /// The queries that have a membership, open or closed, in each query group.
-    members_of_group: OrdSet<(QueryId, Name)>,
-    /// The running queries that have been replaced or resumed, by the barrier at which that last happened.
-    revisions: OrdSet<(QueryId, BarrierId, Name)>,
-    /// The memberships that a failure cut short, by the barrier that closed them.
-    cuts: OrdSet<(QueryId, BarrierId, Name)>,
-    /// How many queries each user has.
-    queries_by_user: imbl::HashMap<Name, usize>,
+    /// The size of the groups' keys, and of their templates' keys and examples.
+    template_bytes: usize,
     /// This is worked out from the catalogue's connectors.
     pub(crate) connectors: ConnectorIndex,
-    /// An estimate of the registry's memory.
-    pub bytes: usize,
-    /// How many queries a failure has stopped.
-    pub failed: usize,
-    /// How many queries are tied to their subscriptions.
-    pub tied: usize,
 }
 
 impl Registry {
     /// The number of queries.
     pub fn len(&self) -> usize {
-        self.registered_queries.len()
+        self.counts.queries as usize
     }
 
     pub fn is_empty(&self) -> bool {
-        self.registered_queries.is_empty()
+        self.len() == 0
     }
 
-    pub fn registered_query(&self, name: &str) -> Option<&RegisteredQuery> {
-        self.registered_queries.get(name).map(AsRef::as_ref)
+    /// The map that holds the records.
+    pub(crate) fn disk_map(&self) -> &DiskMap {
+        &self.records.0
     }
 
-    /// The queries' names in order, from `first` on.
-    pub fn names_from(&self, first: &str) -> impl Iterator<Item = &Name> + use<'_> {
-        self.registered_queries
-            .range::<_, Name>(Name::from(first)..)
-            .map(|(name, _)| name)
+    pub(crate) fn disk_map_mut(&mut self) -> &mut DiskMap {
+        &mut self.records.0
+    }
+
+    pub fn registered_query(&self, name: &str) -> Option<RegisteredQuery> {
+        let record = self.records.0.get(&Key::of(Table::Queries).name(name))?;
+        Some(RegisteredQuery::from_record(record))
+    }
+
+    /// The queries' names that begin with `prefix`, in order, from `first` on.
+    pub fn names(&self, prefix: &str, first: &str) -> impl Iterator<Item = Name> + use<'_> {
+        let records = self.records.names(Key::of(Table::Queries), prefix, first);
+        records.map(|(name, _)| name)
     }
 
     pub fn group_of(&self, membership: &Membership) -> &QueryGroup {
         &self.query_groups[&membership.query_group]
     }
 
-    pub fn binding_of(&self, membership: &Membership) -> &Binding {
-        &self.bindings[&(membership.query_group, membership.binding)]
+    pub fn binding_of(&self, membership: &Membership) -> Binding {
+        let binding = self.binding(membership.query_group, membership.binding);
+        binding.expect("a membership has a binding")
     }
 
     pub fn template_of(&self, membership: &Membership) -> &Template {
-        self.group_of(membership).template(self.binding_of(membership).template)
+        self.group_of(membership).template(membership.template)
     }
 
     /// A membership's text, as the user wrote it.

@@ -23,7 +23,7 @@ pub struct Template {
 }
 
 impl Template {
-    /// What the template adds to [`Registry::bytes`].
+    /// What the template adds to the registry's `template_bytes`.
     pub(super) fn bytes(&self) -> usize {
         self.key.len() + self.example.len()
     }
@@ -33,7 +33,7 @@ impl Template {
 pub struct QueryGroup {
     /// The name of the group's entry in the catalogue.
     pub name: String,
-    pub(super) key: Arc<str>,
+    pub(crate) key: Arc<str>,
     pub templates: Vec<Template>,
     /// The ids that were last given out in this group.
     pub(super) last_template: TemplateId,
@@ -44,14 +44,18 @@ pub struct QueryGroup {
     pub open: usize,
     /// The index of the last command that opened or closed a membership. The group's streams have a barrier for it.
     pub changed_at: BarrierId,
+    /// The index of the last command that opened or closed a membership, or dropped a binding.
+    pub journal_changed_at: BarrierId,
     pub(super) departures: Departures,
 }
 
 impl QueryGroup {
+    pub fn find_template(&self, id: TemplateId) -> Option<&Template> {
+        self.templates.iter().find(|template| template.id == id)
+    }
+
     pub fn template(&self, id: TemplateId) -> &Template {
-        self.templates
-            .iter()
-            .find(|template| template.id == id)
+        self.find_template(id)
             .expect("a binding's template lasts as long as the binding")
     }
 
@@ -126,14 +130,14 @@ impl Registry {
             key: key.into(),
             ..QueryGroup::default()
         };
-        self.bytes += key.len();
+        self.template_bytes += key.len();
         self.groups_by_key.insert((key.into(), group_id));
         self.query_groups.insert(group_id, Arc::new(group));
     }
 
     /// Adds a template with no rows to a query group, and returns its id.
     pub(crate) fn add_template(&mut self, group_id: QueryId, key: &str, example: &str) -> TemplateId {
-        self.bytes += key.len() + example.len();
+        self.template_bytes += key.len() + example.len();
         let group = self.query_group_mut(group_id);
         group.last_template.0 += 1;
         group.templates.push(Template {
@@ -151,7 +155,7 @@ impl Registry {
             return false;
         };
         let template_bytes: usize = group.templates.iter().map(Template::bytes).sum();
-        self.bytes -= group.key.len() + template_bytes;
+        self.template_bytes -= group.key.len() + template_bytes;
         self.groups_by_key.remove(&(group.key.clone(), group_id));
         self.query_groups.remove(&group_id);
         true

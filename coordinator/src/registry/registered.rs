@@ -3,19 +3,21 @@
 //! A query's results are those of its query groups that fall in its memberships. A group numbers its epochs for itself,
 //! while a graph query counts its own from 0 through all its memberships. A membership translates between the two.
 
-use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, MemberResult, QueryId};
+use bytes::Bytes;
+use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, MemberResult, QueryId, TemplateId};
 use gridtide_proto::internal::Cut;
 use std::ops::Range;
 
 /// A stretch over which a query runs with one text, in one query group.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Membership {
     /// The id of the query group.
     pub query_group: QueryId,
-    /// The id, within that group, of the binding that has the query's constants.
+    /// The ids, within that group, of the query's template and of the binding that has its constants.
+    pub template: TemplateId,
     pub binding: BindingId,
     /// The query's text, compressed against its template's example. [`Registry::text`](super::Registry::text) unpacks it.
-    pub text: Box<[u8]>,
+    pub text: Bytes,
     /// The barrier at which the membership begins.
     pub from: BarrierId,
     /// The barrier at which the membership ends, or [`BarrierId::END`] while it is open. It equals `from` for a text
@@ -87,7 +89,7 @@ impl Membership {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RegisteredQuery {
     pub id: QueryId,
     /// Oldest first, and never empty. The last has the query's present text, and only the last can be open.

@@ -34,33 +34,37 @@ impl Registry {
     }
 
     /// The names of a user's queries.
-    pub(crate) fn queries_of(&self, user: &str) -> impl Iterator<Item = &Name> + use<'_> {
-        let names_in = |prefix: String| {
-            self.names_from(&prefix)
-                .take_while(move |name| name.starts_with(&prefix))
-        };
-        prefixes_of_user(user).flat_map(names_in)
+    pub(crate) fn queries_of(&self, user: &str) -> impl Iterator<Item = Name> + use<'_> {
+        prefixes_of_user(user).flat_map(|prefix| self.names(&prefix, ""))
     }
 
     /// How many query groups have only this user's queries.
     pub(crate) fn own_group_count_of(&self, user: &str) -> usize {
+        let prefixes: Vec<String> = prefixes_of_user(user).collect();
         let is_own = |group_id: &&QueryId| {
-            let next_group = QueryId(group_id.0 + 1);
-            let mut members = self
-                .members_of_group
-                .range((**group_id, Name::default())..(next_group, Name::default()));
+            let Some(first) = self.members(**group_id, "").next() else {
+                return true;
+            };
             // A group's members are in order of name, and all are tied or none is.
-            let ends = [members.next(), members.next_back()];
-            ends.into_iter().flatten().all(|(_, name)| owner_of(name) == Some(user))
+            let prefix = prefixes.iter().find(|prefix| first.name.starts_with(*prefix));
+            prefix.is_some_and(|prefix| {
+                let past_prefix = format!("{prefix}{}", char::MAX);
+                self.members_from(**group_id, "", &past_prefix).next().is_none()
+            })
         };
         self.query_groups.keys().filter(is_own).count()
     }
 
     /// Adds a user, or overwrites one.
     pub(crate) fn store_user(&mut self, entry: UserEntry) {
+        self.store_user_with(entry, None);
+    }
+
+    /// As [`Registry::store_user`], for a user whose number of queries may be known.
+    pub(super) fn store_user_with(&mut self, entry: UserEntry, queries: Option<usize>) {
         let name = Name::from(entry.user.as_ref().map_or("", |user| &user.name));
         if self.users.insert(name.clone(), Arc::new(entry)).is_none() {
-            let count = self.queries_of(&name).count();
+            let count = queries.unwrap_or_else(|| self.queries_of(&name).count());
             self.queries_by_user.insert(name, count);
         }
     }

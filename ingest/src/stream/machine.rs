@@ -6,7 +6,7 @@ use super::seen::SeenKeys;
 use super::timeline;
 use bytes::Bytes;
 use foldhash::HashSet;
-use gridtide_consensus::StateMachine;
+use gridtide_consensus::{SnapshotWork, StateMachine};
 use gridtide_model::{Admission, BarrierId, EntryIndex, EventBatch, Millis, Position, Settings, Tally};
 use gridtide_proto::internal::record::Kind;
 use gridtide_proto::internal::{Barrier, Batch, InputEnd, QueryVersion, Record, RestartPoint, StreamState, Timeline};
@@ -430,7 +430,7 @@ impl StateMachine for StreamMachine {
         Ok(restart_point)
     }
 
-    fn snapshot(&self) -> Vec<u8> {
+    fn snapshot(&mut self) -> SnapshotWork {
         let state = StreamState {
             name: self.name.clone(),
             settings: Some(self.settings().clone().into()),
@@ -446,7 +446,7 @@ impl StateMachine for StreamMachine {
             last_input: self.last_input.0,
             event_keys: self.seen.order.iter().copied().collect(),
         };
-        state.encode_to_vec()
+        SnapshotWork::done(state.encode_to_vec())
     }
 
     fn restore(&mut self, index: u64, state: Bytes) -> Result<(), String> {

@@ -38,7 +38,7 @@ impl LogFolder {
     }
 
     /// Makes the folder if there is none.
-    pub(crate) fn disk(&self) -> Result<Arc<dyn Disk>> {
+    pub fn disk(&self) -> Result<Arc<dyn Disk>> {
         self.node.subfolder(&self.name)
     }
 

@@ -104,7 +104,7 @@ fn awaits_snapshot(node: &RawNode<RaftStorage>, follower: u64) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Replica, ReplicaSettings, StateMachine};
+    use crate::{ATTACHMENT_PREFIX, Attachment, LogFolder, Replica, ReplicaSettings, SnapshotWork, StateMachine};
     use bytes::Bytes;
     use gridtide_storage::MemoryDisk;
     use std::collections::VecDeque;
@@ -112,37 +112,63 @@ mod tests {
 
     const ELECTION_TICKS: usize = 10;
     const STATE: &[u8] = &[7; 10_000];
+    const ATTACHED_BYTES: usize = 20_000;
 
-    struct Blob(Bytes);
+    struct Blob {
+        state: Bytes,
+        attachments: Vec<Attachment>,
+    }
 
     impl StateMachine for Blob {
         fn apply(&mut self, _: u64, _: Bytes) -> Result<bool, String> {
             Ok(false)
         }
 
-        fn snapshot(&self) -> Vec<u8> {
-            self.0.to_vec()
+        fn snapshot(&mut self) -> SnapshotWork {
+            SnapshotWork::done(self.state.to_vec())
         }
 
         fn restore(&mut self, _: u64, state: Bytes) -> Result<(), String> {
-            self.0 = state;
+            self.state = state;
             Ok(())
+        }
+
+        fn attachments_of(&self, _: &Bytes) -> Result<Vec<Attachment>, String> {
+            Ok(self.attachments.clone())
         }
     }
 
+    fn contents(attachment: usize) -> Vec<u8> {
+        (0..ATTACHED_BYTES)
+            .map(|place| (place % 251 + attachment) as u8)
+            .collect()
+    }
+
     /// Has a blank replica join a leader. A snapshot takes `transit_ticks` and holds up the bulk lane behind it, unless
-    /// it is among the first `lost`. Returns how many were sent until the newcomer voted.
-    fn snapshots_sent(transit_ticks: usize, lost: usize) -> usize {
+    /// it is among the first `lost`. Every third piece of an attachment is lost too. Returns how many snapshots were sent
+    /// until the newcomer voted.
+    fn snapshots_sent(transit_ticks: usize, lost: usize, attachments: usize) -> usize {
         let settings = |id| ReplicaSettings {
             id,
             election_ticks: ELECTION_TICKS,
-            segment_bytes: 1 << 20,
+            segment_bytes: 500,
             seed: 1,
         };
-        let mut state = Blob(Bytes::from_static(STATE));
-        let mut copy = Blob(Bytes::new());
-        let mut leader = Replica::found(blank_folder(), settings(1), &[1], &mut state).unwrap();
-        let mut newcomer = Replica::open(blank_folder(), settings(2), &mut copy).unwrap();
+        let [own_folder, new_folder] = [blank_folder(), blank_folder()];
+        let attachment = |number: usize| {
+            let name = format!("{ATTACHMENT_PREFIX}{number}");
+            own_folder.disk().unwrap().write(&name, &contents(number)).unwrap();
+            let bytes = ATTACHED_BYTES as u64;
+            Attachment { name, bytes }
+        };
+        let attachments: Vec<Attachment> = (0..attachments).map(attachment).collect();
+        let [mut state, mut copy] = [STATE, &[]].map(|state| Blob {
+            state: Bytes::from_static(state),
+            attachments: attachments.clone(),
+        });
+        let mut leader = Replica::found(own_folder, settings(1), &[1], &mut state).unwrap();
+        let mut newcomer = Replica::open(new_folder.clone(), settings(2), &mut copy).unwrap();
+        let mut pieces = 0;
         // Each message with the tick before which it cannot arrive.
         let mut bulk_lane: VecDeque<(usize, Bytes)> = VecDeque::new();
         let mut sent = 0;
@@ -154,6 +180,11 @@ mod tests {
             for message in leader.take_messages() {
                 let is_snapshot = message.bytes.len() > STATE.len();
                 sent += usize::from(is_snapshot);
+                let is_piece = !is_snapshot && message.bytes.len() > 1000;
+                pieces += usize::from(is_piece);
+                if is_piece && pieces % 3 == 0 {
+                    continue;
+                }
                 if !message.is_bulk {
                     newcomer.step(&message.bytes).unwrap();
                 } else if !is_snapshot {
@@ -166,29 +197,38 @@ mod tests {
                 newcomer.step(&bytes).unwrap();
             }
             while newcomer.advance(&mut copy).unwrap() {}
+            newcomer.sweep_attachments(&copy, Vec::new()).unwrap();
             for message in newcomer.take_messages() {
                 leader.step(&message.bytes).unwrap();
             }
             if newcomer.voters() == [1, 2] {
-                assert_eq!(copy.0, STATE);
+                assert_eq!(copy.state, STATE);
+                for (number, attachment) in attachments.iter().enumerate() {
+                    assert!(new_folder.disk().unwrap().read(&attachment.name).unwrap() == contents(number));
+                }
                 return sent;
             }
         }
         panic!("the newcomer never caught up");
     }
 
-    fn blank_folder() -> crate::LogFolder {
-        crate::LogFolder::new(&(Arc::new(MemoryDisk::default()) as _), "log")
+    fn blank_folder() -> LogFolder {
+        LogFolder::new(&(Arc::new(MemoryDisk::default()) as _), "log")
     }
 
     #[test]
     fn a_slow_snapshot_is_sent_once() {
-        assert_eq!(snapshots_sent(30 * ELECTION_TICKS, 0), 1);
+        assert_eq!(snapshots_sent(30 * ELECTION_TICKS, 0, 0), 1);
     }
 
     #[test]
     fn a_lost_snapshot_is_sent_again() {
-        assert_eq!(snapshots_sent(0, 3), 4);
-        assert_eq!(snapshots_sent(30 * ELECTION_TICKS, 1), 2);
+        assert_eq!(snapshots_sent(0, 3, 0), 4);
+        assert_eq!(snapshots_sent(30 * ELECTION_TICKS, 1, 0), 2);
+    }
+
+    #[test]
+    fn a_snapshot_is_sent_once_however_long_its_attachments_take() {
+        assert_eq!(snapshots_sent(0, 0, 3), 1);
     }
 }

@@ -5,12 +5,13 @@
 //! | `meta` | Term, vote, a commit index, the base and the generation |
 //! | `snapshot-G-I` | The state and the group's members after entry I |
 //! | `log-G-I` | The entries from I on |
+//! | `attached.…` | The [attachments](crate::attachments) that snapshots name |
 //!
 //! The base is the oldest snapshot that counts; the log holds every entry after it. A snapshot from the leader starts
 //! a new generation G. Writing `meta` is what makes either change happen, so a crash leaves only files to sweep up.
 
-use crate::LogFolder;
 use crate::segment::Segment;
+use crate::{LogFolder, SnapshotWork};
 use bytes::Bytes;
 use gridtide_storage::file_format::{Kind, read_whole, write_whole};
 use gridtide_storage::{Disk, StorageError};
@@ -176,7 +177,7 @@ impl LogStore {
         Ok(())
     }
 
-    fn disk(&self) -> &dyn Disk {
+    pub(crate) fn disk(&self) -> &dyn Disk {
         self.disk.as_ref()
     }
 
@@ -384,31 +385,33 @@ impl LogStore {
         })
     }
 
-    /// Stores the state after entry `index`.
-    pub(crate) fn save_snapshot(&mut self, index: u64, term: u64, members: ConfState, state: Vec<u8>) -> Result<()> {
-        self.sync()?;
-        self.finish_snapshot(true)?;
-        self.write_snapshot(&new_snapshot(index, term, members, state))?;
-        self.snapshots.push(index);
-        Ok(())
-    }
-
-    /// Stores the state on another thread. The snapshot counts once written, and is skipped while the last is under way.
-    pub(crate) fn save_snapshot_aside(
+    /// Stores the state after entry `index`. The snapshot counts once it is written, which slow work is on another thread.
+    /// `begin` is called when the last snapshot has been written.
+    pub(crate) fn save_snapshot(
         &mut self,
         index: u64,
         term: u64,
         members: ConfState,
-        make: Box<dyn FnOnce() -> Vec<u8> + Send>,
+        begin: impl FnOnce() -> SnapshotWork,
     ) -> Result<()> {
         self.sync()?;
-        self.finish_snapshot(false)?;
+        self.finish_snapshot(true)?;
+        let SnapshotWork { finish, is_slow } = begin();
         let disk = self.disk.clone();
         let name = self.name("snapshot", index);
-        let write = move || write_snapshot(disk.as_ref(), &name, &new_snapshot(index, term, members, make()));
-        self.unfinished
-            .get_or_insert_with(|| (index, std::thread::spawn(write)));
+        let write = move || write_snapshot(disk.as_ref(), &name, &new_snapshot(index, term, members, finish()?));
+        if is_slow {
+            self.unfinished = Some((index, std::thread::spawn(write)));
+            return Ok(());
+        }
+        write()?;
+        self.snapshots.push(index);
         Ok(())
+    }
+
+    /// The indexes of the snapshots. None while another is being written.
+    pub(crate) fn settled_snapshots(&self) -> Option<&[u64]> {
+        self.unfinished.is_none().then_some(&self.snapshots)
     }
 
     fn finish_snapshot(&mut self, waits: bool) -> Result<()> {

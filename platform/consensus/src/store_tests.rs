@@ -66,7 +66,9 @@ fn what_was_synced_survives_a_crash_at_any_step() {
                     0 => store.sync().inspect(|()| durable = written.len()),
                     1 if store.last_index() > store.latest_snapshot() => {
                         let index = store.last_index();
-                        store.save_snapshot(index, store.term(index).unwrap(), ConfState::default(), vec![])
+                        store.save_snapshot(index, store.term(index).unwrap(), ConfState::default(), || {
+                            SnapshotWork::done(vec![])
+                        })
                     }
                     2 => store.compact(rng.random_range(0..=store.last_index())),
                     _ => {

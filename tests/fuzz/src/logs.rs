@@ -138,8 +138,9 @@ fn check_batch(packed: &[u8]) -> bool {
     };
     let mut machine = StreamMachine::new("a");
     machine.apply(2, record(packed, 0).into()).expect("the record is sound");
+    let state = (machine.snapshot().finish)().expect("a stream's snapshot writes no file");
     StreamMachine::new("a")
-        .restore(2, machine.snapshot().into())
+        .restore(2, state.into())
         .expect("a snapshot can be restored");
     let mut admission = gridtide_model::Admission::new(machine.settings());
     admission.admit_derived(

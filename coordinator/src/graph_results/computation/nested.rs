@@ -116,7 +116,7 @@ impl GraphComputation {
         let is_needed = |id: &BindingId| {
             registry
                 .binding(group_id, *id)
-                .is_some_and(|binding| reached.needs(binding))
+                .is_some_and(|binding| reached.needs(&binding))
         };
         self.nesting.dropped.retain(is_needed);
     }

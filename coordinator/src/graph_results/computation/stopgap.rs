@@ -9,7 +9,7 @@ use super::{GraphComputation, Nesting};
 use crate::graph_results::execution_mode::ExecutionMode;
 use crate::graph_results::reader_view::ReaderView;
 use crate::jobs::{Context, Succession};
-use crate::registry::{JournalPlace, Name, RegisteredQuery, Registry};
+use crate::registry::{JournalPlace, Name, Registry};
 use gridtide_model::{BarrierId, BindingId, QueryId};
 use std::collections::BTreeSet;
 
@@ -127,8 +127,8 @@ impl Coverage {
         }
     }
 
-    fn lacks(&self, query: &RegisteredQuery, registry: &Registry) -> bool {
-        query.memberships.iter().any(|membership| {
+    fn lacks(&self, query: &str, registry: &Registry) -> bool {
+        registry.indexed_query(query).memberships.iter().any(|membership| {
             membership.query_group == self.group_id
                 && membership.until > self.since
                 && !self.computes(membership.binding, registry)
@@ -141,26 +141,23 @@ impl Coverage {
             index: self.since,
             binding: BindingId::MIN,
         };
-        let changed = registry.changes(self.group_id, first_change).map(|place| place.binding);
+        let changed = registry
+            .changes(self.group_id, first_change)
+            .map(|(place, _)| place.binding);
         changed.chain(self.dropped.iter().copied())
     }
 
     /// The names of the queries with `prefix` whose results the stopgap lacks.
-    pub(crate) fn lacked_queries<'a>(
-        &'a self,
-        prefix: &'a Name,
-        registry: &'a Registry,
-    ) -> impl Iterator<Item = &'a Name> {
+    pub(crate) fn lacked_queries<'a>(&'a self, prefix: &'a Name, registry: &'a Registry) -> impl Iterator<Item = Name> {
         self.changed_bindings(registry)
             .filter(|id| !self.computes(*id, registry))
-            .flat_map(|id| registry.members_of_binding(self.group_id, id, prefix))
-            .filter(|(_, query)| self.lacks(query, registry))
-            .map(|(name, _)| name)
+            .flat_map(|id| registry.members_of_binding(self.group_id, id, prefix, ""))
+            .filter(|name| self.lacks(name, registry))
     }
 
     /// Whether the stopgap computes all that a reader wants. The reader of a whole group wants the queries with `prefix`.
     pub(in crate::graph_results) fn covers(&self, view: &ReaderView, prefix: &Name, registry: &Registry) -> bool {
-        if let Some(membership) = view.membership {
+        if let Some(membership) = &view.membership {
             return self.computes(membership.binding, registry);
         }
         if self.changed_bindings(registry).nth(MAX_SEARCHED).is_none() {
@@ -170,7 +167,7 @@ impl Coverage {
         let lacks_one = members
             .by_ref()
             .take(MAX_SEARCHED)
-            .any(|(_, query)| self.lacks(query, registry));
+            .any(|member| self.lacks(&member.name, registry));
         !lacks_one && members.next().is_none()
     }
 }

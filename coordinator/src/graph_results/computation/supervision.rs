@@ -53,8 +53,7 @@ impl GraphComputation {
         self.forget_dropped(registry);
         let group_id = self.query_version.query();
         let bindings = registry.query_group(group_id).map_or(0, |group| group.bindings);
-        self.log
-            .forget_parts(bindings, |id| registry.binding(group_id, id).is_some());
+        self.log.forget_parts(bindings, |id| registry.has_binding(group_id, id));
         self.note_passed_barriers(registry);
         self.choose_checkpoint_snapshot(&supervision.snapshots);
         let mode = self.update_mode(registry, context.post);

@@ -56,12 +56,12 @@ impl Filling<'_> {
     ) -> Result<(), Stop> {
         let first = next.clone().unwrap_or_default();
         for (name, membership) in registry.failures_from(query_group, first.into_key()) {
-            *next = Some(Mark::at(membership.until, name));
+            *next = Some(Mark::at(membership.until, &name));
             let Some(cut) = membership.cut.as_deref().filter(|cut| has_reached(cut)) else {
                 break;
             };
-            if options.wants(name, registry) {
-                self.give_gap(name, format!("query {name} has failed: {}", cut.reason))?;
+            if options.wants(&name, registry) {
+                self.give_gap(&name, format!("query {name} has failed: {}", cut.reason))?;
             }
             *next = Some(Mark::past(membership.until));
         }

@@ -6,11 +6,14 @@ use super::graph_group::GraphGroupFollower;
 use super::lone_query::LoneQuery;
 use super::order::{Point, Progress};
 use crate::cell_results::Read;
-use crate::registry::{Membership, Name, Registry};
+use crate::registry::{GroupMember, Name, Registry};
 use crate::subscription::{AnyPage, AnyRead, Cursor, Message, Need, Plans};
 use crate::{GraphRead, Group, ReaderId, Since};
 use gridtide_model::{GraphCursor, Position, QueryId};
 use tonic::Status;
+
+/// A subscriber with more queries than this in a group reads that group from its beginning.
+const MAX_SEARCHED_MEMBERS: usize = 20_000;
 
 /// What is the same for all groups of one subscription.
 #[derive(Clone)]
@@ -109,20 +112,19 @@ pub(super) fn follower(
 }
 
 /// The point before which nothing of a query group is read. A subscriber with a cursor needs no other limit. One
-/// without begins where the first query with the prefix came.
+/// without begins where the first query with the prefix came, if that is quickly found.
 fn first_wanted<C>(cursor: &GroupCursor<C>, query_group: QueryId, prefix: &str, registry: &Registry) -> Since {
     if cursor.after.is_some() {
         return Since::default();
     }
-    let start_of = |membership: &Membership| Since {
-        barrier: membership.from,
-        epoch: membership.epochs.start,
+    let start_of = |member: GroupMember| Since {
+        barrier: member.first_barrier,
+        epoch: member.first_epoch,
     };
-    registry
-        .members(query_group, prefix)
-        .flat_map(|(_, registered)| &registered.memberships)
-        .filter(|membership| membership.query_group == query_group)
-        .map(start_of)
-        .min()
-        .unwrap_or_default()
+    let mut members = registry.members(query_group, prefix);
+    let first = members.by_ref().take(MAX_SEARCHED_MEMBERS).map(start_of).min();
+    match members.next() {
+        None => first.unwrap_or_default(),
+        Some(_) => Since::default(),
+    }
 }

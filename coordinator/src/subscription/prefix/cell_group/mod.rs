@@ -129,7 +129,7 @@ impl CellGroupFollower {
         self.shared = page.shared;
         if let (Some(gap), Some(members)) = (&page.gap, &page.members) {
             let missing = queries_missing(gap, members, &self.options);
-            self.gaps = missing.map(|name| (name.clone(), gap.notice(name))).collect();
+            self.gaps = missing.map(|name| (name.clone(), gap.notice(&name))).collect();
         }
         self.members = page.members;
     }

@@ -133,7 +133,7 @@ fn a_gap_is_told_to_the_queries_that_ran_in_it_and_a_failure_once_to_those_that_
     let mut queries = queries();
     let mut follower = follower(&mut queries, "");
     fill(&mut follower, roomy(), Need::Page);
-    let mut failed = queries.registry().registered_query("p/b").unwrap().clone();
+    let mut failed = queries.registry().registered_query("p/b").unwrap();
     failed.memberships[0].until = BarrierId(2);
     failed.memberships[0].cut = Some(Box::new(Cut::default()));
     queries.registry().set("p/b", Some(failed), BarrierId(2));

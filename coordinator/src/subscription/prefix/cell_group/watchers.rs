@@ -94,21 +94,15 @@ fn last_position(members: &Members, membership: &Membership) -> Position {
     event_at(members, membership.until).map_or(Position::END, |event| event.position)
 }
 
-fn wanted_members<'a>(
-    members: &'a Members,
-    options: &'a Options,
-) -> impl Iterator<Item = (&'a Name, &'a RegisteredQuery)> {
+fn wanted_members<'a>(members: &'a Members, options: &'a Options) -> impl Iterator<Item = (Name, RegisteredQuery)> {
     let all = members.registry.members(members.query_group, &options.prefix);
-    all.filter(|(name, _)| options.wants(name, &members.registry))
+    let wanted = all.filter(|member| options.wants(&member.name, &members.registry));
+    wanted.map(|member| (member.name.clone(), members.registry.indexed_query(&member.name)))
 }
 
 /// The wanted queries that lack results in a gap, although the failure did not stop them. They had been paused,
 /// replaced or reset before it was found.
-pub(super) fn queries_missing<'a>(
-    gap: &Gap,
-    members: &'a Members,
-    options: &'a Options,
-) -> impl Iterator<Item = &'a Name> {
+pub(super) fn queries_missing<'a>(gap: &Gap, members: &'a Members, options: &'a Options) -> impl Iterator<Item = Name> {
     let is_hit = move |membership: &Membership| {
         let start = event_at(members, membership.from).map_or(Position::END, |event| event.position);
         let end = last_position(members, membership).min(gap.end.unwrap_or(Position::END));
@@ -190,7 +184,7 @@ impl Watchers {
                 if membership.query_group != members.query_group {
                     continue;
                 }
-                let Some(mut watcher) = Watcher::new(name, registered, membership, members) else {
+                let Some(mut watcher) = Watcher::new(&name, &registered, membership, members) else {
                     continue;
                 };
                 let index = self.all.len();

@@ -6,7 +6,7 @@
 use super::GraphGroupFollower;
 use super::recipients::Member;
 use crate::graph_results::evaluated_part;
-use crate::registry::Registry;
+use crate::registry::{Membership, Name, Registry};
 use crate::subscription::Need;
 use crate::subscription::follower::Stop;
 use crate::subscription::graph_rules::{NOT_RETAINED, clears_old_rows, is_worth_opening_with, missing_current};
@@ -55,12 +55,12 @@ impl GraphGroupFollower {
         };
         if let Some(evaluation) = self.evaluated()? {
             let prefix = self.options.prefix.clone();
-            for (name, registered) in registry.members_from(self.id, &prefix, &opening.name) {
-                let member = Member::current(name, registered, registry);
-                let membership = member.membership;
-                let is_running = membership.query_group == self.id && membership.is_open();
-                if is_running && membership.from <= opening.barrier {
-                    self.cursor.opening = Some(Mark::at(opening.barrier, name));
+            let members = registry.members_from(self.id, &prefix, &opening.name);
+            for running in members.filter(|member| member.running_binding.is_some()) {
+                let registered = registry.indexed_query(&running.name);
+                let member = Member::current(&running.name, &registered, registry);
+                if member.membership.from <= opening.barrier {
+                    self.cursor.opening = Some(Mark::at(opening.barrier, member.name));
                     self.open_with(member, &evaluation, filling)?;
                 }
             }
@@ -94,16 +94,17 @@ impl GraphGroupFollower {
         }
         let passed = self.passed;
         let first = self.cursor.next_revision.clone().unwrap_or_default();
+        let has_begun = |membership: &Membership| membership.from <= passed && membership.epochs.start <= through.epoch;
         let mut revisions = registry
             .revisions_from(self.id, first.into_key())
-            .map(|(name, registered)| Member::current(name, registered, registry))
-            .take_while(|member| member.membership.from <= passed && member.membership.epochs.start <= through.epoch);
-        while let Some(member) = revisions.next() {
+            .take_while(|(_, registered)| has_begun(registered.current()));
+        while let Some((name, registered)) = revisions.next() {
+            let member = Member::current(&name, &registered, registry);
             let membership = member.membership;
             self.cursor.next_revision = Some(Mark::at(membership.from, member.name));
             if self.is_owed_current(member)? {
                 if !self.has_evaluation_of(membership.binding) {
-                    self.ask_for_evaluation(membership.binding, revisions);
+                    self.ask_for_evaluation(membership.binding, revisions.map(|(name, _)| name));
                     return Err(Stop::For(Need::Page));
                 }
                 self.give_current(member, through, filling)?;
@@ -122,8 +123,8 @@ impl GraphGroupFollower {
     }
 
     /// Makes the next request one for the evaluation: of `binding` alone, unless many `later` revisions need theirs too.
-    fn ask_for_evaluation<'a>(&mut self, binding: BindingId, later: impl Iterator<Item = Member<'a>>) {
-        let wanted = later.filter(|member| self.has_prefix(member.name));
+    fn ask_for_evaluation(&mut self, binding: BindingId, later: impl Iterator<Item = Name>) {
+        let wanted = later.filter(|name| self.has_prefix(name));
         let are_few = wanted.take(MAX_LONE_REVISIONS).count() < MAX_LONE_REVISIONS;
         self.read.ask_for_current();
         self.read.current_binding = are_few.then_some(binding);

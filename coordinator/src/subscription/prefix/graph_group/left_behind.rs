@@ -32,7 +32,7 @@ impl LeftBehind {
             let no_prefix = Name::default();
             let lacked = coverage.lacked_queries(&no_prefix, registry);
             let observers: BTreeSet<u64> = lacked
-                .flat_map(|name| registry.connectors.prefix_observers_of(name))
+                .flat_map(|name| Vec::from_iter(registry.connectors.prefix_observers_of(&name)))
                 .collect();
             self.observers = Vec::from_iter(observers);
             self.basis = basis;

@@ -30,7 +30,7 @@ use std::sync::Arc;
 use tonic::Status;
 
 /// Up to this many responses take less time than stepping off the network's thread does.
-const QUICK_PARTS: usize = 500;
+const QUICK_PARTS: usize = 100;
 
 pub(super) struct GraphGroupFollower {
     /// The query group.
@@ -143,11 +143,7 @@ impl GraphGroupFollower {
             return Ok(());
         };
         let bindings: Box<dyn Iterator<Item = BindingId>> = if self.reaches_all_bindings(result) {
-            Box::new(
-                registry
-                    .bindings_from(self.id, first.binding)
-                    .map(|(binding, _)| binding),
-            )
+            Box::new(registry.binding_ids_from(self.id, first.binding))
         } else {
             let given = result.members.partition_point(|part| part.binding() < first.binding);
             Box::new(result.members[given..].iter().map(MemberResult::binding))
@@ -179,22 +175,23 @@ impl GraphGroupFollower {
         let has_result = |membership: &&Membership| {
             membership.query_group == id && membership.binding == binding && membership.has(result)
         };
-        for (name, registered) in registry.members_of_binding_from(id, binding, &self.options.prefix, first_name) {
+        for name in registry.members_of_binding(id, binding, &self.options.prefix, first_name) {
+            if !self.options.wants(&name, registry) {
+                continue;
+            }
+            let registered = registry.indexed_query(&name);
             let Some(membership) = registered.memberships.iter().find(has_result) else {
                 continue;
             };
-            if !self.options.wants(name, registry) {
-                continue;
-            }
             let member = Member {
-                name,
-                registered,
+                name: &name,
+                registered: &registered,
                 membership,
                 registry,
             };
             let own = membership.own_result(result, part);
             if let Err(stop) = self.recipients.give(member, own, filling) {
-                self.cursor.split_at(result.cursor, binding, name);
+                self.cursor.split_at(result.cursor, binding, &name);
                 return Err(stop);
             }
         }

@@ -142,7 +142,7 @@ fn a_revision_whose_evaluation_cannot_be_recomputed_leaves_a_gap() {
 fn a_failure_is_told_once_and_only_under_the_prefix() {
     let mut queries = queries();
     for name in ["other", "p/b"] {
-        let mut failed = queries.registry().registered_query(name).unwrap().clone();
+        let mut failed = queries.registry().registered_query(name).unwrap();
         failed.memberships[0].until = LAST_BARRIER;
         failed.memberships[0].cut = Some(Box::new(Cut::default()));
         queries.registry().set(name, Some(failed), LAST_BARRIER);

@@ -4,15 +4,20 @@
 //! [`Replica::advance`] until that returns false, sending [`Replica::take_messages`] after each call. Writing and
 //! syncing are separate calls, so that followers write while their leader syncs.
 
+mod snapshots;
+
+use crate::attachments::Arrival;
 use crate::raft_storage::RaftStorage;
 use crate::sent_snapshots::SentSnapshots;
 use crate::store::new_snapshot;
-use crate::{LogFolder, LogStore};
+use crate::wire::{Incoming, Outgoing};
+use crate::{LogFolder, LogStore, StateMachine};
 use bytes::Bytes;
 use gridtide_storage::StorageError;
 use protobuf::Message as _;
 use raft::eraftpb::{ConfChange, ConfChangeType, ConfState, Entry, EntryType, Message, MessageType};
 use raft::{RawNode, StateRole};
+use std::collections::BTreeMap;
 
 type Result<T> = std::result::Result<T, StorageError>;
 
@@ -29,19 +34,6 @@ const TICKS_BETWEEN_CANDIDATES: usize = 4;
 /// A learner this close to the commit index may vote without holding the group up.
 const CAUGHT_UP_ENTRIES: u64 = 64;
 
-/// What a log's entries are applied to. It must decide by nothing but them.
-pub trait StateMachine {
-    /// Applies a committed entry, and tells whether to take a snapshot after it. Raft's own entries are not passed.
-    fn apply(&mut self, index: u64, data: Bytes) -> std::result::Result<bool, String>;
-    fn snapshot(&self) -> Vec<u8>;
-    /// The making of a snapshot as work for another thread, if it would take too long on this one.
-    fn slow_snapshot(&self) -> Option<Box<dyn FnOnce() -> Vec<u8> + Send>> {
-        None
-    }
-    /// Replaces the state by a snapshot that was taken after entry `index`.
-    fn restore(&mut self, index: u64, state: Bytes) -> std::result::Result<(), String>;
-}
-
 #[derive(Clone, Copy)]
 pub struct ReplicaSettings {
     pub id: u64,
@@ -50,14 +42,6 @@ pub struct ReplicaSettings {
     pub segment_bytes: u64,
     /// Spreads election timeouts.
     pub seed: u64,
-}
-
-/// A message for another replica's [`Replica::step`].
-pub struct Outgoing {
-    pub to: u64,
-    pub bytes: Bytes,
-    /// The message carries entries or a snapshot, so heartbeats should not queue behind it.
-    pub is_bulk: bool,
 }
 
 pub struct Replica {
@@ -70,6 +54,17 @@ pub struct Replica {
     eager_ticks: usize,
     /// Set when the leader is known to be gone: the ticks until this replica stands, unless another leads by then.
     stands_in: Option<usize>,
+    /// A snapshot from the leader whose attachments have yet to be looked up.
+    sent_snapshot: Option<Message>,
+    arrival: Option<Arrival>,
+    /// The requests for pieces of attachments, and the answers to such.
+    pieces_outbox: Vec<Outgoing>,
+    /// By the index of each snapshot in the log that has been looked at, the names of its attachments.
+    attached: BTreeMap<u64, Vec<String>>,
+    /// The attachments that the last sweep left. None before the first.
+    swept_to: Option<Vec<String>>,
+    /// By replica, the ticks since it was last heard from.
+    silences: BTreeMap<u64, usize>,
 }
 
 impl Replica {
@@ -93,7 +88,8 @@ impl Replica {
                 voters: voters.to_vec(),
                 ..ConfState::default()
             };
-            log.install(&new_snapshot(FOUNDING, FOUNDING, members, machine.snapshot()))?;
+            let state = (machine.snapshot().finish)()?;
+            log.install(&new_snapshot(FOUNDING, FOUNDING, members, state))?;
         }
         let mut replica = Replica::start(log, settings, machine)?;
         if is_new && voters.first() == Some(&settings.id) {
@@ -149,6 +145,12 @@ impl Replica {
             snapshots: SentSnapshots::new(settings.election_ticks),
             eager_ticks: 0,
             stands_in: None,
+            sent_snapshot: None,
+            arrival: None,
+            pieces_outbox: Vec::new(),
+            attached: BTreeMap::new(),
+            swept_to: None,
+            silences: BTreeMap::new(),
         })
     }
 
@@ -191,13 +193,18 @@ impl Replica {
     }
 
     pub fn step(&mut self, bytes: &Bytes) -> Result<()> {
-        let message = match Message::parse_from_carllerche_bytes(bytes) {
-            Ok(message) => message,
-            Err(error) => {
-                tracing::warn!("a message from another replica is unreadable, and counts as lost: {error}");
-                return Ok(());
+        match Incoming::parse(bytes) {
+            Ok(Incoming::Raft(message)) => self.step_raft(*message),
+            Ok(Incoming::PieceRequest(request)) => self.send_piece(request),
+            Ok(Incoming::Piece(piece)) => self.take_piece(&piece),
+            Err(problem) => {
+                tracing::warn!("a message from another replica is unreadable, and counts as lost: {problem}");
+                Ok(())
             }
-        };
+        }
+    }
+
+    fn step_raft(&mut self, message: Message) -> Result<()> {
         let last_index = self.node.raft.raft_log.last_index();
         if message.msg_type == MessageType::MsgHeartbeat && message.term >= self.term() && message.commit > last_index {
             return Err(self.log().damaged(&format!(
@@ -205,7 +212,11 @@ impl Replica {
                 message.commit
             )));
         }
+        self.silences.insert(message.from, 0);
         self.snapshots.hear(&message, &mut self.node);
+        let Some(message) = self.hold_back_snapshot(message) else {
+            return Ok(());
+        };
         // Only messages from strangers, or not meant for the network, are refused.
         let _ = self.node.step(message);
         self.take_fault()
@@ -237,6 +248,7 @@ impl Replica {
             self.campaign();
         }
         self.outbox.extend(self.snapshots.tick(&self.node));
+        self.tick_transfers();
     }
 
     /// Takes word that a replica's process has ended. If that one led, an election begins with no timeout. Should the word
@@ -370,6 +382,7 @@ impl Replica {
             self.outbox.extend(messages);
             return self.take_fault().map(|()| true);
         }
+        self.fetch_attachments(machine)?;
         if !self.node.has_ready() {
             return self.take_fault().map(|()| false);
         }
@@ -384,6 +397,7 @@ impl Replica {
             let state = ready.snapshot().data.clone();
             store.log.install(ready.snapshot())?;
             store.members = metadata.get_conf_state().clone();
+            self.attached.clear();
             machine
                 .restore(metadata.index, state)
                 .map_err(|problem| store.log.damaged(&problem))?;
@@ -430,14 +444,10 @@ impl Replica {
                 .map_err(|problem| unreadable(self.log(), problem))?
         {
             let store = self.node.mut_store();
-            match machine.slow_snapshot() {
-                Some(make) => store
-                    .log
-                    .save_snapshot_aside(entry.index, entry.term, store.members.clone(), make)?,
-                None => store
-                    .log
-                    .save_snapshot(entry.index, entry.term, store.members.clone(), machine.snapshot())?,
-            }
+            let members = store.members.clone();
+            store
+                .log
+                .save_snapshot(entry.index, entry.term, members, || machine.snapshot())?;
         }
         Ok(())
     }
@@ -448,14 +458,8 @@ impl Replica {
     }
 
     pub fn take_messages(&mut self) -> impl Iterator<Item = Outgoing> {
-        self.outbox.drain(..).map(|message| Outgoing {
-            to: message.to,
-            is_bulk: matches!(message.msg_type, MessageType::MsgAppend | MessageType::MsgSnapshot),
-            bytes: message
-                .write_to_bytes()
-                .expect("a message has no required fields")
-                .into(),
-        })
+        let of_raft = self.outbox.drain(..).map(|message| Outgoing::raft(&message));
+        of_raft.chain(self.pieces_outbox.drain(..))
     }
 
     fn take_fault(&self) -> Result<()> {
