@@ -14,12 +14,13 @@ const PUBLIC: [&str; 9] = [
     "gridtide/v1/tables.proto",
     "gridtide/v1/users.proto",
 ];
-const INTERNAL: [&str; 8] = [
+const INTERNAL: [&str; 9] = [
     "gridtide/cluster/v1/catalogue.proto",
     "gridtide/cluster/v1/connector_store.proto",
     "gridtide/cluster/v1/founding.proto",
     "gridtide/cluster/v1/graph_jobs.proto",
     "gridtide/cluster/v1/messages.proto",
+    "gridtide/cluster/v1/owners.proto",
     "gridtide/cluster/v1/registry.proto",
     "gridtide/cluster/v1/snapshots.proto",
     "gridtide/cluster/v1/stream_log.proto",
@@ -58,6 +59,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .bytes(".gridtide")
         .btree_map(".gridtide")
         .type_attribute("JobId", "#[derive(PartialOrd, Ord)]")
+        .type_attribute("CopyKey", "#[derive(PartialOrd, Ord)]")
         .compile_fds_with_config(all, config)?;
     Ok(())
 }

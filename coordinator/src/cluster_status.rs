@@ -7,8 +7,10 @@ use crate::balance::Balancer;
 use crate::known_versions::KnownVersions;
 use gridtide_model::{Position, QueryId, StreamId, VersionId};
 use gridtide_node::{Delays, NodeId, Now, Tuning};
-use gridtide_proto::internal::{Catalogue, Heartbeat, Member, QueryVersion, SnapshotPart, StreamReport};
-use std::collections::BTreeMap;
+use gridtide_proto::internal::{
+    Catalogue, EntryStatus, Heartbeat, Member, OwnerReport, QueryVersion, SnapshotPart, StreamReport,
+};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// A node's copy of a log is made anew elsewhere after this many failure timeouts of silence.
@@ -27,6 +29,8 @@ pub(crate) struct Heard {
     pub messages: u64,
     /// The snapshots that a worker holds.
     pub snapshots: Vec<SnapshotPart>,
+    /// From a coordinator that has a session.
+    pub owner: Option<OwnerReport>,
     /// When the heartbeat arrived.
     at: Duration,
     /// Set if its process has ended since.
@@ -101,13 +105,17 @@ impl ClusterStatus {
     }
 
     /// Whether a heartbeat that is yet to be recorded should not wait for the leader's next upkeep: its node was not
-    /// alive, or one of its streams has a new term or barrier.
+    /// alive, has begun or ended a session, or one of its streams has a new term or barrier.
     pub fn is_news(&self, from: NodeId, heartbeat: &Heartbeat, now: Now) -> bool {
         let has_changed = |report: &StreamReport| {
             let known = self.streams.get(&report.stream()).map(|status| &status.report);
             known.is_none_or(|known| known.term != report.term || known.last_barrier != report.last_barrier)
         };
-        !self.is_alive(from, now) || heartbeat.streams.iter().any(has_changed)
+        let session_of = |report: &Option<OwnerReport>| report.as_ref().map(|report| report.session);
+        let known_session = self.nodes.get(&from).and_then(|heard| session_of(&heard.owner));
+        !self.is_alive(from, now)
+            || known_session != session_of(&heartbeat.owner)
+            || heartbeat.streams.iter().any(has_changed)
     }
 
     /// Records a heartbeat, with its reports on the streams that the node leads. Returns the streams whose reports were of
@@ -117,6 +125,7 @@ impl ClusterStatus {
             member: heartbeat.member.unwrap_or_default(),
             messages: heartbeat.messages,
             snapshots: heartbeat.snapshots,
+            owner: heartbeat.owner,
             at: now.steady,
             is_gone: false,
             suspected_at: self.nodes.get(&from).and_then(|earlier| earlier.suspected_at),
@@ -217,6 +226,28 @@ impl ClusterStatus {
         self.nodes.get(&node).is_some_and(|heard| !heard.is_gone) && self.silence(node, now) < self.failure_timeout
     }
 
+    /// The latest reports of the coordinators that are alive and have sessions, in order of id.
+    pub fn owners(&self, now: Now) -> impl Iterator<Item = (NodeId, &OwnerReport)> {
+        let reports = self
+            .nodes
+            .iter()
+            .filter_map(|(node, heard)| Some((*node, heard.owner.as_ref()?)));
+        reports.filter(move |(node, _)| self.is_alive(*node, now))
+    }
+
+    /// What a coordinator that is alive last reported of an entry.
+    pub fn entry_status(&self, coordinator: NodeId, entry: QueryId, now: Now) -> Option<&EntryStatus> {
+        self.last_entry_status(coordinator, entry)
+            .filter(|_| self.is_alive(coordinator, now))
+    }
+
+    /// As [`ClusterStatus::entry_status`], also for a coordinator that has died since.
+    pub fn last_entry_status(&self, coordinator: NodeId, entry: QueryId) -> Option<&EntryStatus> {
+        let entries = &self.nodes.get(&coordinator)?.owner.as_ref()?.entries;
+        let place = entries.binary_search_by_key(&entry.0, |status| status.query).ok()?;
+        Some(&entries[place])
+    }
+
     /// Counts a node as dead until its next heartbeat.
     pub fn note_gone(&mut self, node: NodeId) {
         if let Some(heard) = self.nodes.get_mut(&node) {
@@ -247,9 +278,20 @@ impl ClusterStatus {
         }
     }
 
-    pub fn is_suspect(&self, worker: NodeId, now: Now) -> bool {
-        let suspected_at = self.nodes.get(&worker).and_then(|heard| heard.suspected_at);
-        suspected_at.is_some_and(|at| now.since(at) < SUSPICION_TIMEOUTS * self.failure_timeout)
+    /// The workers that have stalled a job of this coordinator lately.
+    pub fn own_suspects(&self, now: Now) -> impl Iterator<Item = NodeId> {
+        let is_recent = move |at: Duration| now.since(at) < SUSPICION_TIMEOUTS * self.failure_timeout;
+        let suspects = self
+            .nodes
+            .iter()
+            .filter(move |(_, heard)| heard.suspected_at.is_some_and(is_recent));
+        suspects.map(|(worker, _)| *worker)
+    }
+
+    /// The workers that have stalled a job of any coordinator lately.
+    pub fn suspects(&self, now: Now) -> BTreeSet<NodeId> {
+        let reported = self.owners(now).flat_map(|(_, report)| &report.suspects);
+        reported.copied().map(NodeId).chain(self.own_suspects(now)).collect()
     }
 
     /// A stream's status, if its leader has reported lately.

@@ -1,40 +1,49 @@
 //! The coordinator's core: the state machine that owns all the other parts, and hands each message to its part.
 //!
-//! Every coordinator steps its replica of the catalogue and records the heartbeats that it hears. While that replica
-//! leads, the core also has a [`Leader`], which takes the requests and runs the jobs. A request that finds no `Leader`
-//! has its reply dropped, which tells the caller to try again.
+//! Every coordinator steps its replica of the catalogue and records the heartbeats that it hears. While that replica is up to
+//! date the core has a [`Session`], which runs jobs and takes requests, and while it leads, a [`Leader`] too, which takes
+//! commands. A request that finds neither has its reply dropped, which tells the caller to try again.
 
 use crate::catalogue::CatalogueMachine;
 use crate::cell_results::{Page, Read};
 use crate::cluster_status::ClusterStatus;
 use crate::describe::Overview;
 use crate::graph_results::{GraphPage, GraphRead};
+use crate::held_messages::{HeldMessages, needed_index};
 use crate::jobs::Context;
 use crate::leader::Leader;
-use crate::registry::{Registry, Users};
+use crate::polls::{Polled, Polls};
+use crate::registry::Users;
+use crate::session::Session;
 use crate::{ReaderId, Reply, reconciler};
-use gridtide_consensus::{LogFolder, LogStore, Replica, StateMachine};
+use gridtide_consensus::{LogFolder, Replica};
 use gridtide_model::BarrierId;
 use gridtide_node::{Core, Fault, HEARTBEAT, NodeId, Now, Post, Presence, Readings, Setup, Watched, protocol_conflict};
 use gridtide_proto::internal::envelope::Body;
-use gridtide_proto::internal::{self, Answer, Catalogue, Envelope, Heartbeat, Member, View, command, record};
+use gridtide_proto::internal::{self, Answer, Envelope, Heartbeat, Member, Poll, View, command, record};
 use gridtide_proto::v1::Role;
-use gridtide_storage::{Disk, StorageError};
-use std::sync::Arc;
+use gridtide_storage::StorageError;
+use std::collections::BTreeSet;
+use std::time::Duration;
 use tonic::Status;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The folder of the catalogue's log, within the node's folder.
-const FOLDER: &str = "catalogue";
+pub(crate) const FOLDER: &str = "catalogue";
 /// The catalogue's number among Raft groups. Streams have the others.
 const RAFT_GROUP: u64 = 0;
 /// The catalogue's entries are small, and are kept only back to its last snapshot but one.
-const SEGMENT_BYTES: u64 = 256 << 10;
+pub(crate) const SEGMENT_BYTES: u64 = 256 << 10;
 /// A replica this close to the leader counts as up to date.
 const CAUGHT_UP_ENTRIES: u64 = 64;
 /// After this many heartbeats without a view, the last leader is no longer taken to lead.
 const LEADER_SILENCE_HEARTBEATS: u32 = 5;
+/// A session ends after this many failure timeouts without a leader, which is more than an election takes.
+const LEADERLESS_TIMEOUTS: u32 = 2;
+/// It also ends when its copy of the catalogue has been behind for this many.
+const BEHIND_TIMEOUTS: u32 = 5;
 
-/// Who serves the public API.
+/// Who takes commands.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Lead {
     /// This coordinator leads.
@@ -59,8 +68,26 @@ pub struct CoordinatorCore {
     cluster_status: ClusterStatus,
     /// Set while this coordinator leads.
     leader: Option<Leader>,
+    /// Set while this coordinator's copy of the catalogue is up to date.
+    session: Option<Session>,
+    /// How many sessions it has begun.
+    sessions: u64,
+    /// When the copy was last seen to be up to date.
+    up_to_date_at: Duration,
+    held: HeldMessages,
+    /// Without a session no message is held back. One begins only when the catalogue has been applied up to this index,
+    /// and so is not behind what those messages told.
+    needed_for_session: u64,
+    polls: Polls,
     /// The coordinator that sent the last view.
     last_leader: Option<NodeId>,
+}
+
+/// The parts of a core that has a session.
+struct Parts<'a> {
+    session: &'a mut Session,
+    leader: Option<&'a mut Leader>,
+    replica: &'a mut Replica,
 }
 
 impl CoordinatorCore {
@@ -73,12 +100,18 @@ impl CoordinatorCore {
         let presence = Presence::new(&setup);
         let cluster_status = ClusterStatus::new(setup.tuning);
         let mut core = CoordinatorCore {
+            polls: Polls::new(setup.boot),
             setup,
             presence,
             replica,
             catalogue,
             cluster_status,
             leader: None,
+            session: None,
+            sessions: 0,
+            up_to_date_at: Duration::ZERO,
+            held: HeldMessages::default(),
+            needed_for_session: 0,
             last_leader: None,
         };
         // A log without a cluster id means that the process stopped halfway through founding.
@@ -122,6 +155,11 @@ impl CoordinatorCore {
         }
     }
 
+    /// Whether this coordinator can serve publishers and subscribers itself.
+    pub(crate) fn has_session(&self) -> bool {
+        self.session.is_some()
+    }
+
     /// The users, as this coordinator's replica has them.
     pub(crate) fn users(&self) -> &Users {
         &self.catalogue.registry.users
@@ -147,75 +185,169 @@ impl CoordinatorCore {
         }
     }
 
-    /// Runs `work` if this coordinator leads. Otherwise its reply is dropped, which tells the caller to try again.
-    fn as_leader(&mut self, now: Now, work: impl FnOnce(&mut Leader, &mut Replica, &mut Context)) {
+    /// Runs `work` if this coordinator has a session. Otherwise its reply is dropped, which tells the caller to try again.
+    fn with_parts(&mut self, now: Now, work: impl FnOnce(Parts, &mut Context)) {
+        let Some(session) = &mut self.session else { return };
+        let mut context = Context {
+            catalogue: &self.catalogue.state,
+            registry: &self.catalogue.registry,
+            index: BarrierId(self.replica.applied()),
+            cluster_status: &mut self.cluster_status,
+            post: &mut self.presence.post,
+            now,
+        };
+        let parts = Parts {
+            session,
+            leader: self.leader.as_mut(),
+            replica: &mut self.replica,
+        };
+        work(parts, &mut context);
+    }
+
+    fn in_session(&mut self, now: Now, work: impl FnOnce(&mut Session, &mut Context)) {
+        self.with_parts(now, |parts, context| work(parts.session, context));
+    }
+
+    /// Commits a command, and replies once it has taken effect. Only the leader does.
+    pub fn change(&mut self, command: command::Kind, reply: Reply<()>, _: Now) {
         if let Some(leader) = &mut self.leader {
-            let mut context = Context {
-                catalogue: &self.catalogue.state,
-                registry: &self.catalogue.registry,
-                index: BarrierId(self.replica.applied()),
-                cluster_status: &mut self.cluster_status,
-                post: &mut self.presence.post,
-                now,
-            };
-            work(leader, &mut self.replica, &mut context);
+            leader.propose(command, reply, &mut self.replica);
         }
     }
 
-    /// Commits a command, and replies once it has taken effect.
-    pub fn change(&mut self, command: command::Kind, reply: Reply<()>, now: Now) {
-        self.as_leader(now, |leader, replica, _| leader.propose(command, reply, replica));
+    /// Replies when this coordinator knows what the others knew just now. See [`crate::polls`].
+    pub fn refresh(&mut self, reply: Reply<()>, now: Now) {
+        self.polls.add(reply);
+        self.advance_polls(now);
     }
 
     /// Appends a batch or a fence to a stream's log.
     pub fn append(&mut self, stream: &str, record: record::Kind, reply: Reply<Answer>, now: Now) {
-        self.as_leader(now, |leader, _, context| {
-            leader.call(stream, Some(record), reply, context)
-        });
+        self.call(stream, Some(record), reply, now);
     }
 
     /// Asks a stream's leader for the stream's activity.
     pub(crate) fn activity(&mut self, stream: &str, reply: Reply<Answer>, now: Now) {
-        self.as_leader(now, |leader, _, context| leader.call(stream, None, reply, context));
+        self.call(stream, None, reply, now);
+    }
+
+    fn call(&mut self, stream: &str, record: Option<record::Kind>, reply: Reply<Answer>, now: Now) {
+        let term = self.replica.term();
+        self.in_session(now, |session, context| {
+            session.calls.call(stream, record, term, reply, context)
+        });
     }
 
     /// Replies with the next page of a cell query's results.
     pub fn read(&mut self, read: Read, reply: Reply<Page>, now: Now) {
-        self.as_leader(now, |leader, _, context| {
-            leader.supervisor.cells.read(read, reply, context)
+        self.in_session(now, |session, context| {
+            session.supervisor.cells.read(read, reply, context)
         });
     }
 
     /// Replies with the next page of a graph query's results.
     pub fn read_graph(&mut self, read: GraphRead, reply: Reply<GraphPage>, now: Now) {
-        self.as_leader(now, |leader, _, context| {
-            leader.supervisor.graphs.read(read, reply, context)
+        self.in_session(now, |session, context| {
+            session.supervisor.graphs.read(read, reply, context)
         });
     }
 
     /// Ends the replay of a reader that has left, if it had one.
     pub(crate) fn forget_reader(&mut self, reader: ReaderId, now: Now) {
-        self.as_leader(now, |leader, _, context| {
-            leader.supervisor.forget_reader(reader, context.post);
+        self.in_session(now, |session, context| {
+            session.supervisor.forget_reader(reader, context.post)
         });
     }
 
-    /// What this coordinator knows of the cluster. Fails unless it leads.
+    /// What this coordinator knows of the cluster. Fails unless it has a session.
     pub fn overview(&self, now: Now) -> Result<Overview<'_>, Status> {
-        let leader = self
-            .leader
-            .as_ref()
-            .ok_or_else(|| Status::unavailable("the leader changed; try again"))?;
+        let session = self.session.as_ref();
+        let session =
+            session.ok_or_else(|| Status::unavailable("this coordinator has lost touch with the leader; try again"))?;
         Ok(Overview {
             me: self.presence.post.identity(),
-            term: leader.term,
+            session: session.id,
+            is_leading: self.leader.is_some(),
+            index: BarrierId(self.replica.applied()),
             catalogue: &self.catalogue.state,
             registry: &self.catalogue.registry,
             cluster_status: &self.cluster_status,
-            supervisor: &leader.supervisor,
+            supervisor: &session.supervisor,
             voters: self.replica.voters(),
             now,
         })
+    }
+
+    /// Hands a message to the part that it is for.
+    fn take_message(&mut self, envelope: Envelope, now: Now) -> Result<(), Fault> {
+        let needed = needed_index(&envelope);
+        let Some((from, body)) = self.presence.open(envelope, now)? else {
+            return Ok(());
+        };
+        if self.session.is_none() {
+            self.needed_for_session = self.needed_for_session.max(needed);
+        }
+        match body {
+            Body::Heartbeat(heartbeat) => self.hear(from, heartbeat, now),
+            Body::View(_) => self.last_leader = Some(from),
+            Body::Raft(raft) if raft.group == RAFT_GROUP => {
+                self.replica.step(&raft.message)?;
+                self.follow_replica(now);
+            }
+            Body::Poll(poll) => self.answer_poll(from, poll, now),
+            Body::PollAnswer(number) if needed <= self.replica.applied() => self.polls.take_answer(from, number),
+            body => self.in_session(now, |session, context| session.receive(from, body, context)),
+        }
+        Ok(())
+    }
+
+    fn answer_poll(&mut self, from: NodeId, poll: Poll, now: Now) {
+        if poll.wants_heartbeat {
+            self.send_heartbeat(now);
+        } else if self.leader.is_none() {
+            return;
+        }
+        let answer = Body::PollAnswer(poll.number);
+        self.presence.post.send_as_of(from, answer, self.replica.applied());
+    }
+
+    fn advance_polls(&mut self, now: Now) {
+        if self.polls.is_idle() {
+            return;
+        }
+        let polled = if self.leader.is_some() {
+            let me = self.presence.post.identity().id;
+            let owners = self.cluster_status.owners(now).map(|(owner, _)| owner);
+            let mut reporters = BTreeSet::from_iter(owners.filter(|owner| *owner != me));
+            // All batches pass through a coordinator that is alone, so it knows the streams' counts anyway.
+            if !reporters.is_empty() {
+                let streams = self.cluster_status.streams.keys();
+                let led = streams.filter_map(|stream| self.cluster_status.led_stream(*stream, now));
+                reporters.extend(led.map(|stream| stream.leader));
+            }
+            Polled::Reporters(reporters)
+        } else {
+            Polled::Leader(self.replica.leader().map(NodeId))
+        };
+        self.polls.advance(&polled, &mut self.presence.post, now);
+    }
+
+    fn send_heartbeat(&mut self, now: Now) {
+        let mut heartbeat = Heartbeat::default();
+        self.with_parts(now, |parts, context| {
+            heartbeat.owner = Some(parts.session.supervisor.report(parts.leader.is_some(), context));
+        });
+        self.presence.send_heartbeat(heartbeat, now);
+    }
+
+    /// Has the leader and the session do their upkeep without waiting.
+    fn note_news(&mut self) {
+        if let Some(leader) = &mut self.leader {
+            leader.has_news = true;
+        }
+        if let Some(session) = &mut self.session {
+            session.has_news = true;
+        }
     }
 
     /// Records a node's heartbeat and answers it.
@@ -228,8 +360,8 @@ impl CoordinatorCore {
             }
             return;
         }
-        if let Some(leader) = &mut self.leader {
-            leader.has_news |= self.cluster_status.is_news(from, &heartbeat, now);
+        if self.cluster_status.is_news(from, &heartbeat, now) {
+            self.note_news();
         }
         for stream in self.cluster_status.hear(from, heartbeat, now) {
             self.presence.post.send(from, Body::WholeReportWanted(stream.0));
@@ -238,7 +370,7 @@ impl CoordinatorCore {
         if let Some(reason) = self.reason_to_refuse(from) {
             self.presence.post.send(from, Body::Refusal(reason));
         } else if self.leader.is_some() {
-            self.send_view(&member);
+            self.send_view(&member, now);
         } else if is_lost {
             self.send_coordinators(from);
         }
@@ -270,10 +402,10 @@ impl CoordinatorCore {
     }
 
     /// Sends a node its view of the cluster, if this coordinator leads.
-    fn send_view(&mut self, to: &Member) {
+    fn send_view(&mut self, to: &Member, now: Now) {
         if let Some(leader) = &self.leader {
             let applied = BarrierId(self.replica.applied());
-            let view = reconciler::view(&self.catalogue, &self.cluster_status, to, leader.term, applied);
+            let view = reconciler::view(&self.catalogue, &self.cluster_status, to, leader.term, applied, now);
             self.presence.post.send(to.id(), Body::View(view));
         }
     }
@@ -294,18 +426,63 @@ impl CoordinatorCore {
         self.replica.sweep_attachments(&self.catalogue, in_use)
     }
 
-    /// Keeps `leader` in step with the replica: each term in which the replica leads gets a new one.
-    fn follow_leadership(&mut self) {
+    /// Keeps `leader` and `session` in step with the replica. Each term in which the replica leads gets a new leader.
+    fn follow_replica(&mut self, now: Now) {
         let leading_term = self.replica.is_leading().then(|| self.replica.term());
         if let Some(former) = self.leader.take_if(|leader| Some(leader.term) != leading_term) {
             tracing::info!("no longer leads the cluster");
-            former.supervisor.stop(&mut self.presence.post);
+            // A leader gives up within its term when it no longer hears from a majority.
+            if former.term == self.replica.term() {
+                self.end_session();
+            }
         }
         if let Some(term) = leading_term
             && self.leader.is_none()
         {
             tracing::info!("leads the cluster in term {term}");
-            self.leader = Some(Leader::new(term, self.setup.boot));
+            self.leader = Some(Leader::new(term, now));
+        }
+
+        let is_up_to_date = self.leader.is_some() || self.follows_a_leader(now);
+        if is_up_to_date {
+            self.up_to_date_at = now.steady;
+        }
+        let timeout = self.setup.tuning.failure_timeout;
+        if self.session.is_none() {
+            let knows_enough = self.leader.is_some() || self.replica.applied() >= self.needed_for_session;
+            if is_up_to_date && knows_enough {
+                self.begin_session(now);
+            }
+        } else if self.leader.is_none()
+            && (self.presence.silence(now) > LEADERLESS_TIMEOUTS * timeout
+                || now.since(self.up_to_date_at) > BEHIND_TIMEOUTS * timeout)
+        {
+            self.end_session();
+        }
+    }
+
+    /// Whether another coordinator leads, and this one's copy of the catalogue is close behind that one's.
+    fn follows_a_leader(&self, now: Now) -> bool {
+        let has_leader =
+            self.replica.leader().is_some() && self.presence.silence(now) < self.setup.tuning.failure_timeout;
+        has_leader && self.last_leader.is_some() && !self.is_behind()
+    }
+
+    fn is_behind(&self) -> bool {
+        self.replica.log().is_blank() || self.replica.applied() + CAUGHT_UP_ENTRIES < self.presence.leader_index()
+    }
+
+    fn begin_session(&mut self, now: Now) {
+        self.sessions += 1;
+        let id = xxh3_64_with_seed(&self.sessions.to_le_bytes(), self.setup.boot);
+        self.session = Some(Session::new(id));
+        self.send_heartbeat(now);
+    }
+
+    fn end_session(&mut self) {
+        if let Some(session) = self.session.take() {
+            tracing::info!("no longer runs jobs, until it is in touch with a leader again");
+            session.supervisor.stop(&mut self.presence.post);
         }
     }
 
@@ -317,62 +494,23 @@ impl CoordinatorCore {
         if is_news {
             self.presence.hear_of(self.catalogue.state.members.values());
         }
-        self.as_leader(now, |leader, _, context| {
-            leader.has_news |= is_news;
-            for (index, outcome) in outcomes {
-                leader.applied(index, outcome, context);
+        self.with_parts(now, |parts, context| {
+            if let Some(leader) = parts.leader {
+                for (index, outcome) in outcomes {
+                    leader.applied(index, outcome, context);
+                }
             }
         });
         if is_news {
+            self.note_news();
             let ingest_nodes: Vec<Member> = reconciler::members(&self.catalogue.state, Role::Ingest)
                 .cloned()
                 .collect();
             for member in ingest_nodes {
-                self.send_view(&member);
+                self.send_view(&member, now);
             }
         }
     }
-}
-
-/// What a coordinator's folder holds after the last entry in its log.
-#[derive(Default)]
-pub struct StoredCatalogue {
-    /// The index of that entry.
-    pub index: BarrierId,
-    pub catalogue: Catalogue,
-    pub registry: Registry,
-}
-
-/// Reads the folder of a coordinator, running or not. None if the folder holds no catalogue, as with the other roles.
-pub fn read_catalogue(folder: &Arc<dyn Disk>) -> Result<Option<StoredCatalogue>, StorageError> {
-    if !folder.list()?.iter().any(|name| name == FOLDER) {
-        return Ok(None);
-    }
-    let folder = LogFolder::new(folder, FOLDER);
-    let log = LogStore::read(folder.clone(), u64::MAX)?;
-    if log.is_blank() {
-        return Ok(None);
-    }
-    // This machine takes no snapshot, so it writes nothing.
-    let mut catalogue = CatalogueMachine::new(folder.disk()?, 0, u64::MAX);
-    let (mut index, state) = log.state_before(log.last_index())?;
-    catalogue
-        .restore(index, state)
-        .map_err(|problem| log.damaged(&problem))?;
-    catalogue.registry.disk_map().verify()?;
-    while index < log.last_index() {
-        for (entry, data) in log.records(index + 1, log.last_index() + 1, SEGMENT_BYTES)? {
-            index = entry;
-            if !data.is_empty() {
-                catalogue.apply(entry, data).map_err(|problem| log.damaged(&problem))?;
-            }
-        }
-    }
-    Ok(Some(StoredCatalogue {
-        index: BarrierId(index),
-        catalogue: catalogue.state,
-        registry: catalogue.registry,
-    }))
 }
 
 fn replica_settings(setup: &Setup) -> gridtide_consensus::ReplicaSettings {
@@ -384,39 +522,22 @@ fn replica_settings(setup: &Setup) -> gridtide_consensus::ReplicaSettings {
 
 impl Core for CoordinatorCore {
     fn receive(&mut self, envelope: Envelope, now: Now) -> Result<(), Fault> {
-        let Some((from, body)) = self.presence.open(envelope, now)? else {
-            return Ok(());
-        };
-        match body {
-            Body::Heartbeat(heartbeat) => self.hear(from, heartbeat, now),
-            Body::View(_) => self.last_leader = Some(from),
-            Body::Raft(raft) if raft.group == RAFT_GROUP => {
-                self.replica.step(&raft.message)?;
-                self.follow_leadership();
-            }
-            Body::Answer(answer) => self.as_leader(now, |leader, _, context| leader.answered(from, answer, context)),
-            Body::RoundDone(done) => self.as_leader(now, |leader, _, context| {
-                leader.supervisor.cells.round_done(from, done, context)
-            }),
-            Body::GraphReport(report) => self.as_leader(now, |leader, _, context| {
-                leader.supervisor.graphs.report(from, report, context)
-            }),
-            Body::Broken(broken) => {
-                let job = broken.job.unwrap_or_default();
-                self.as_leader(now, |leader, _, context| {
-                    leader.supervisor.broken(job, &broken.reason, context);
-                });
-            }
-            _ => {}
+        // A leader must answer even a node whose stream is ahead of the catalogue, as after a restore from the wrong backup.
+        let is_for_leader = self.leader.is_some() && matches!(envelope.body, Some(Body::Heartbeat(_)));
+        if self.session.is_none() || is_for_leader || !self.presence.post.is_for_me(&envelope) {
+            return self.take_message(envelope, now);
         }
-        Ok(())
+        match self.held.hold(envelope, self.replica.applied()) {
+            Some(envelope) => self.take_message(envelope, now),
+            None => Ok(()),
+        }
     }
 
     fn tick(&mut self, now: Now) -> Result<(), Fault> {
         self.replica.tick();
-        self.follow_leadership();
+        self.follow_replica(now);
         if self.presence.heartbeat_is_due(now) {
-            self.presence.send_heartbeat(Heartbeat::default(), now);
+            self.send_heartbeat(now);
             self.cluster_status.forget_the_long_silent(now);
             self.tidy_runs()?;
         }
@@ -424,15 +545,34 @@ impl Core for CoordinatorCore {
     }
 
     fn advance(&mut self, now: Now) -> Result<bool, Fault> {
-        self.as_leader(now, Leader::advance);
+        self.with_parts(now, |parts, context| {
+            let is_leading = parts.leader.is_some();
+            if let Some(leader) = parts.leader {
+                leader.advance(parts.replica, &mut parts.session.supervisor, context);
+            }
+            parts.session.advance(is_leading, context);
+        });
         let worked = self.replica.advance(&mut self.catalogue)?;
         self.presence.post.send_raft(RAFT_GROUP, self.replica.take_messages());
         let [older_snapshot, _] = self.catalogue.snapshots;
         let needed_after = self.replica.needed_by_followers().unwrap_or(u64::MAX);
         self.replica.compact(older_snapshot.min(needed_after))?;
-        self.follow_leadership();
+        self.follow_replica(now);
         self.pass_on_outcomes(now);
-        Ok(worked)
+
+        // Once the session has ended, the messages that it held no longer have anything to wait for.
+        let applied = if self.session.is_some() {
+            self.replica.applied()
+        } else {
+            u64::MAX
+        };
+        let released = self.held.release(applied);
+        let has_released = !released.is_empty();
+        for envelope in released {
+            self.take_message(envelope, now)?;
+        }
+        self.advance_polls(now);
+        Ok(worked || has_released)
     }
 
     fn post(&mut self) -> &mut Post {
@@ -444,18 +584,14 @@ impl Core for CoordinatorCore {
             self.replica.note_gone(node.0);
             self.cluster_status.note_gone(node);
         }
-        if let Some(leader) = &mut self.leader {
-            leader.has_news = true;
-        }
+        self.note_news();
     }
 }
 
 impl Watched for CoordinatorCore {
     fn readiness(&self, now: Now) -> Result<(), String> {
         self.presence.readiness(now)?;
-        let is_behind =
-            self.replica.log().is_blank() || self.replica.applied() + CAUGHT_UP_ENTRIES < self.presence.leader_index();
-        if is_behind {
+        if self.is_behind() {
             Err("its copy of the catalogue is catching up".to_owned())
         } else {
             Ok(())

@@ -1,4 +1,4 @@
-//! The leader's [`Overview`], and the nodes and streams as the public API shows them.
+//! A coordinator's [`Overview`], and the nodes and streams as the public API shows them.
 //!
 //! An answer joins what the catalogue records with what heartbeats and jobs report. `describe_queries`, `explain` and
 //! `measure` add the overview's other methods.
@@ -8,17 +8,23 @@ use crate::cluster_status::ClusterStatus;
 use crate::reconciler::{available, owners};
 use crate::registry::Registry;
 use crate::supervisor::Supervisor;
-use gridtide_model::Millis;
+use gridtide_model::{BarrierId, Millis};
 use gridtide_node::{Identity, NodeId, Now};
-use gridtide_proto::internal::{Catalogue, Member, QueryEntry, StreamEntry};
+use gridtide_proto::internal::{Catalogue, Member, Ownership, QueryEntry, StreamEntry};
 use gridtide_proto::timestamp;
 use gridtide_proto::v1::{self, Role};
+use std::collections::BTreeMap;
+use std::time::Duration;
 use tonic::Status;
 
-/// What the leader knows at one moment.
+/// What a coordinator knows at one moment. Only the leader's overview shows nodes rightly.
 pub struct Overview<'a> {
     pub(crate) me: Identity,
-    pub term: u64,
+    /// The id of its session.
+    pub session: u64,
+    pub is_leading: bool,
+    /// The index of the last command that it has applied.
+    pub index: BarrierId,
     pub(crate) catalogue: &'a Catalogue,
     pub registry: &'a Registry,
     pub(crate) cluster_status: &'a ClusterStatus,
@@ -38,7 +44,14 @@ impl Overview<'_> {
             .collect();
         nodes.sort_by_key(|node| node.role);
         let owner_names = owners(self.catalogue).map(|owner| owner.name(Role::Worker));
-        let delay = self.cluster_status.delay(self.now);
+        let reported = self
+            .cluster_status
+            .owners(self.now)
+            .filter_map(|(_, report)| report.delay_micros);
+        let delay = reported
+            .map(Duration::from_micros)
+            .chain(self.cluster_status.delay(self.now))
+            .max();
         v1::ClusterStatus {
             user: String::new(),
             cluster: format!("{:016x}", self.me.cluster),
@@ -66,7 +79,7 @@ impl Overview<'_> {
         };
         let shards = owners(self.catalogue).filter(|owner| *owner == id).count() as u32;
         let voter = self.voters.contains(&id.0) || streams().any(holds);
-        let has_duties = || shards > 0 || voter || self.supervisor.uses(id);
+        let has_duties = || shards > 0 || voter || self.runs_jobs(id);
         v1::Node {
             id: id.name(member.role()),
             role: member.role,
@@ -81,6 +94,29 @@ impl Overview<'_> {
             version: member.version.clone(),
             protocol: member.protocol,
         }
+    }
+
+    /// Whether a worker has a task in any coordinator's job, or a coordinator owns an entry or runs connectors.
+    fn runs_jobs(&self, node: NodeId) -> bool {
+        let mut loads = self
+            .cluster_status
+            .owners(self.now)
+            .flat_map(|(_, report)| &report.loads);
+        let mut hosts = self.catalogue.connector_hosts.iter();
+        self.supervisor.workers().any(|worker| worker == node)
+            || loads.any(|load| load.worker == node.0)
+            || self.entries_owned_by(node) > 0
+            || hosts.any(|hosts| hosts.since.contains_key(&node.0))
+    }
+
+    /// By the id of an entry.
+    pub fn ownerships(&self) -> &BTreeMap<u64, Ownership> {
+        &self.catalogue.ownerships
+    }
+
+    pub(crate) fn entries_owned_by(&self, coordinator: NodeId) -> usize {
+        let ownerships = self.catalogue.ownerships.values();
+        ownerships.filter(|ownership| ownership.owner() == coordinator).count()
     }
 
     /// The ingest nodes that hold a stream's log, as far as is known.

@@ -6,10 +6,11 @@
 
 use crate::Overview;
 use crate::catalogue::{Found, cut_of, find_query, made_stream, next_epoch};
+use crate::graph_results::caught_up;
 use crate::registry::{Membership, RegisteredQuery};
 use gridtide_model::{BarrierId, EntryIndex, GraphCursor, Position, QueryId, format_cursor};
 use gridtide_proto::MIRROR_PREFIX;
-use gridtide_proto::internal::{GraphEntry, QueryEntry};
+use gridtide_proto::internal::{EntryStatus, GraphEntry, LiveStatus, QueryEntry};
 use gridtide_proto::v1::{self, QueryState};
 use std::ops::Bound;
 use tonic::Status;
@@ -48,6 +49,45 @@ pub(crate) struct CellProgress {
 }
 
 impl Overview<'_> {
+    pub(crate) fn owns(&self, entry: QueryId) -> bool {
+        self.catalogue.owner_of(entry) == Some(self.me.id)
+    }
+
+    /// What another coordinator last reported of an entry that it owns.
+    fn reported_status(&self, entry: QueryId) -> Option<&EntryStatus> {
+        self.cluster_status
+            .entry_status(self.catalogue.owner_of(entry)?, entry, self.now)
+    }
+
+    /// How far an entry's owner has come with its live computation. That of a graph query is of its latest query version.
+    pub(crate) fn live_status(&self, entry: &QueryEntry) -> Option<LiveStatus> {
+        if !self.owns(entry.id()) {
+            let is_latest = |live: &LiveStatus| {
+                entry
+                    .graph
+                    .as_ref()
+                    .is_none_or(|graph| live.version == u64::from(graph.epoch))
+            };
+            self.reported_status(entry.id())?.live.clone().filter(is_latest)
+        } else if entry.graph.is_some() {
+            self.supervisor.graphs.live_status(entry)
+        } else {
+            self.supervisor
+                .cells
+                .status(entry, self.catalogue, self.cluster_status)
+                .live
+        }
+    }
+
+    /// The cursor up to which the stream that a query makes has that query's results.
+    pub(crate) fn published(&self, maker: QueryId) -> Option<GraphCursor> {
+        if self.owns(maker) {
+            self.supervisor.graphs.published(maker)
+        } else {
+            self.reported_status(maker)?.published.map(Into::into)
+        }
+    }
+
     /// The position of the latest event in the stream that a group of cell queries reads.
     fn cell_stream_position(&self, entry: &QueryEntry) -> Position {
         let stream = &self.catalogue.streams[&entry.streams[0]];
@@ -75,8 +115,8 @@ impl Overview<'_> {
         let checkpointed = stream
             .checkpoint(query_version.id())
             .map_or(query_version.kept_after(), |checkpoint| checkpoint.through());
-        let live = self.supervisor.cells.progress(stream.id(), query_version.id());
-        let through = live.map_or(checkpointed, |live| live.through);
+        let live = self.live_status(entry).filter(|live| live.version == query_version.id);
+        let through = live.as_ref().map_or(checkpointed, |live| live.through().position());
         let is_running = live.is_some_and(|live| live.is_running);
         CellProgress {
             through,
@@ -92,12 +132,12 @@ impl Overview<'_> {
     /// How many events of each of its streams a graph query has still to read. A lag that is not known is 0.
     pub(crate) fn graph_lags(&self, entry: &QueryEntry) -> Vec<u64> {
         let mut lags = vec![0; entry.streams.len()];
-        if let Some(live_status) = self.supervisor.graphs.live_status(entry)
+        if let Some(live_status) = self.live_status(entry)
             && !entry.paused
         {
             for (place, name) in entry.streams.iter().enumerate() {
                 if let Some(status) = self.cluster_status.streams.get(&self.catalogue.streams[name].id()) {
-                    lags[place] = status.position().events_since(live_status.positions[place]);
+                    lags[place] = status.position().events_since(Position(live_status.positions[place]));
                 }
             }
         }
@@ -125,7 +165,7 @@ impl Overview<'_> {
     }
 
     fn describe_graph_entry(&self, entry: &QueryEntry, graph: &GraphEntry) -> v1::Query {
-        let live_status = self.supervisor.graphs.live_status(entry);
+        let live_status = self.live_status(entry);
         let lag = self.graph_lags(entry).iter().sum();
         let has_failed = !graph.failure.is_empty();
         let state = if has_failed {
@@ -142,7 +182,7 @@ impl Overview<'_> {
         } else if entry.paused {
             GraphCursor::start_of(next_epoch(graph))
         } else if let Some(live_status) = &live_status {
-            live_status.through
+            live_status.through()
         } else {
             GraphCursor::start_of(graph.epoch)
         };
@@ -151,7 +191,7 @@ impl Overview<'_> {
             _ => String::new(),
         };
         let waits_for = match live_status.and_then(|live_status| live_status.waits_for) {
-            Some(place) if lag > 0 && entry.streams.len() > 1 => entry.streams[place].clone(),
+            Some(place) if lag > 0 && entry.streams.len() > 1 => entry.streams[place as usize].clone(),
             _ => String::new(),
         };
         v1::Query {
@@ -237,9 +277,15 @@ impl Overview<'_> {
 
     /// The entries that run the queries with this prefix: first the query groups, then the queries' own entries.
     pub fn groups(&self, prefix: &str) -> Vec<Group> {
+        self.groups_changed_since(prefix, BarrierId::START)
+    }
+
+    /// As [`Overview::groups`], without the query groups in which no query has started or stopped from this command on.
+    pub fn groups_changed_since(&self, prefix: &str, first: BarrierId) -> Vec<Group> {
         let mut groups = Vec::new();
         for (id, query_group) in self.registry.query_groups() {
-            if prefix.is_empty() || self.registry.members(id, prefix).next().is_some() {
+            let has_prefix = || prefix.is_empty() || self.registry.members(id, prefix).next().is_some();
+            if query_group.changed_at >= first && has_prefix() {
                 groups.push(self.group(&query_group.name, &self.catalogue.queries[&query_group.name]));
             }
         }
@@ -291,10 +337,15 @@ impl Overview<'_> {
         if found.entry().graph.is_none() {
             return Err(Status::not_found(format!("query {name} has been removed")));
         }
+        let entry = found.entry();
         let reached = || {
-            self.supervisor
-                .graphs
-                .caught_up(found.entry(), entries, self.catalogue, self.cluster_status)
+            caught_up(
+                entry,
+                self.live_status(entry),
+                entries,
+                self.catalogue,
+                self.cluster_status,
+            )
         };
         let Found::Member(registered, _) = &found else {
             return Ok(reached());

@@ -34,10 +34,14 @@ impl Overview<'_> {
             None => entry.canonical.clone(),
         };
         let plan = Plan::parse(&text).map_err(unreadable)?;
-        let live_status = self.supervisor.graphs.live_status(entry);
-        let (workers, nested_with) = live_status.map_or((Vec::new(), 0), |status| (status.workers, status.nested_with));
+        let live_status = self.live_status(entry);
+        let (workers, nested_with) =
+            live_status.map_or((Vec::new(), 0), |status| (status.workers, status.nested_with as usize));
         let shares = self.sharing(membership, Some(&plan), nested_with)?;
-        let names: Vec<String> = workers.iter().map(|worker| worker.name(Role::Worker)).collect();
+        let names: Vec<String> = workers
+            .iter()
+            .map(|worker| NodeId(*worker).name(Role::Worker))
+            .collect();
         let runs_on = if names.is_empty() {
             "no worker now".to_owned()
         } else {

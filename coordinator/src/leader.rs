@@ -1,32 +1,28 @@
 //! What a coordinator does while it leads.
 //!
-//! It proposes callers' commands, and answers each once its barriers are in their streams. It passes batches and fences
-//! on to the streams' leaders. And once a heartbeat, or sooner when there is news, it does its *upkeep*: it runs the
-//! reconciler, supervises the jobs, and gives up on requests that have waited too long.
+//! It proposes callers' commands, and answers each once its barriers are in their streams. And once a heartbeat, or sooner
+//! when there is news, it does its *upkeep*: it runs the reconciler, divides the work among the coordinators, and records
+//! the checkpoints and the failures that those report. No event and no result passes through here.
 //!
 //! All of this state is dropped when the term ends. That drops the replies too, which tells callers to try again.
 
-use crate::catalogue::{Outcome, find_stream};
-use crate::cluster_status::StreamStatus;
+use crate::assignment::Assigner;
+use crate::catalogue::Outcome;
 use crate::jobs::Context;
-use crate::reconciler;
+use crate::stream_calls::{STREAM_TIMEOUT, leaderless};
 use crate::supervisor::Supervisor;
+use crate::{graph_results, reconciler};
 use gridtide_consensus::Replica;
 use gridtide_model::{BarrierId, StreamId};
-use gridtide_node::{HEARTBEAT, NodeId, Timer};
+use gridtide_node::{HEARTBEAT, Now, Timer};
+use gridtide_proto::internal::Command;
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::internal::envelope::Body;
-use gridtide_proto::internal::{Answer, Call, Command, Record, record};
+use gridtide_proto::v1::Role;
 use prost::Message;
 use std::collections::BTreeMap;
 use std::time::Duration;
 use tokio::sync::oneshot;
-use tonic::{Code, Status};
-
-/// How long a caller waits for a stream's leader before it is told to try again.
-const STREAM_TIMEOUT: Duration = Duration::from_secs(5);
-/// How many calls to streams' leaders may be under way at once.
-const MAX_CALLS: usize = 8192;
+use tonic::Status;
 
 /// Where the answer to a request goes.
 pub type Reply<T> = oneshot::Sender<Result<T, Status>>;
@@ -70,27 +66,13 @@ impl AwaitedBarrier {
     }
 }
 
-/// A call that a stream's leader has yet to answer.
-struct PendingCall {
-    stream: StreamId,
-    /// The term of the stream's leader that got the call. No later leader will answer it.
-    stream_term: u64,
-    is_fence: bool,
-    /// When the call was sent.
-    since: Duration,
-    reply: Reply<Answer>,
-}
-
 /// A coordinator's state for one term in which it leads.
 pub(crate) struct Leader {
     pub term: u64,
-    pub supervisor: Supervisor,
+    assigner: Assigner,
     /// The callers whose commands have yet to be applied, by the command's index in the log.
     proposed: BTreeMap<BarrierId, Reply<()>>,
     pending_changes: Vec<PendingChange>,
-    /// The calls under way, by id.
-    calls: BTreeMap<u64, PendingCall>,
-    last_call_id: u64,
     /// The log index of the reconciler's last command. The reconciler looks again only when that has been applied.
     last_reconciler_index: BarrierId,
     upkeep: Timer,
@@ -99,14 +81,12 @@ pub(crate) struct Leader {
 }
 
 impl Leader {
-    pub fn new(term: u64, boot: u64) -> Leader {
+    pub fn new(term: u64, now: Now) -> Leader {
         Leader {
             term,
-            supervisor: Supervisor::new(term, boot),
+            assigner: Assigner::new(now.steady),
             proposed: BTreeMap::new(),
             pending_changes: Vec::new(),
-            calls: BTreeMap::new(),
-            last_call_id: 0,
             last_reconciler_index: BarrierId::START,
             upkeep: Timer::default(),
             has_news: true,
@@ -147,105 +127,37 @@ impl Leader {
         }
     }
 
-    /// Passes a batch or a fence to the leader of a stream, or with neither, asks for its activity.
-    pub fn call(&mut self, stream: &str, kind: Option<record::Kind>, reply: Reply<Answer>, context: &mut Context) {
-        let status = match find_led_stream(stream, context) {
-            Ok(status) => status,
-            Err(refusal) => {
-                refuse(reply, refusal);
-                return;
-            }
-        };
-        if self.calls.len() >= MAX_CALLS {
-            refuse(
-                reply,
-                Status::resource_exhausted("too many batches are under way; send again"),
-            );
-            return;
-        }
-        self.last_call_id += 1;
-        let pending = PendingCall {
-            stream: status.report.stream(),
-            stream_term: status.report.term,
-            is_fence: matches!(kind, Some(record::Kind::Fence(_))),
-            since: context.now.steady,
-            reply,
-        };
-        let call = Call {
-            id: self.last_call_id,
-            term: self.term,
-            stream: pending.stream.0,
-            has_versions_of: Some(status.versions.as_of.0),
-            record: kind.map(|kind| Record {
-                kind: Some(kind),
-                ..Record::default()
-            }),
-        };
-        let stream_leader = status.leader;
-        context.post.send(stream_leader, Body::Call(call));
-        self.calls.insert(self.last_call_id, pending);
-    }
-
-    /// Passes the answer of a stream's leader on to its caller. The report in it is recorded first, so that the
-    /// caller's next request sees the stream at least as it was then.
-    pub fn answered(&mut self, from: NodeId, mut answer: Answer, context: &mut Context) {
-        // Call ids begin anew in each term.
-        if answer.term != self.term {
-            return;
-        }
-        let Some(call) = self.calls.remove(&answer.id) else {
-            return;
-        };
-        match answer.report.take() {
-            Some(report) if call.is_fence => {
-                // The call said which query versions are known here, so the report goes on from those.
-                context.cluster_status.take_report(from, report, context.now);
-            }
-            Some(report) => {
-                let delay = context.now.since(call.since);
-                context.cluster_status.publish_delays.observe(delay);
-                context.cluster_status.take_counts(report);
-            }
-            None => {}
-        }
-        let outcome = match Code::from(answer.code) {
-            Code::Ok => Ok(answer),
-            code => Err(Status::new(code, answer.error)),
-        };
-        let _ = call.reply.send(outcome);
-    }
-
-    /// Does the upkeep if it is due or there is news, and serves the readers that wait for results.
-    pub fn advance(&mut self, replica: &mut Replica, context: &mut Context) {
+    /// Does the upkeep if it is due or there is news. `supervisor` is this coordinator's own.
+    pub fn advance(&mut self, replica: &mut Replica, supervisor: &mut Supervisor, context: &mut Context) {
         let is_due = self.upkeep.is_due(context.now, HEARTBEAT);
         let has_news = std::mem::take(&mut self.has_news);
         if has_news || is_due {
-            self.reconcile(replica, context);
-            self.supervisor.supervise(context);
+            self.reconcile(replica, supervisor, context);
             self.settle_pending_changes(context);
-            self.fail_hopeless_calls(context);
         }
-        self.supervisor.serve_readers(context);
     }
 
     /// Proposes the commands that bring the catalogue up to date, and tells Raft which coordinators should vote.
-    fn reconcile(&mut self, replica: &mut Replica, context: &mut Context) {
+    fn reconcile(&mut self, replica: &mut Replica, supervisor: &mut Supervisor, context: &mut Context) {
         if BarrierId(replica.applied()) < self.last_reconciler_index {
             return;
         }
         let catalogue = context.catalogue;
-        let cluster_status = &mut *context.cluster_status;
-
-        let arrangements = reconciler::arrangements(catalogue, cluster_status, context.now);
-        self.supervisor.graphs.settle(catalogue);
-        let progress = reconciler::progress(catalogue, cluster_status, |stream| self.supervisor.checkpoints(stream));
-        let job_commands = self.supervisor.commands(catalogue, cluster_status);
-        for command in arrangements.into_iter().chain(progress).chain(job_commands) {
+        let mut commands = reconciler::arrangements(catalogue, context.cluster_status, context.now);
+        commands.extend(reported_commands(supervisor, context));
+        commands.extend(graph_results::due_commands(catalogue, context.cluster_status));
+        // An entry's new owner must find the last failures of its former one in the log.
+        commands.extend(self.assigner.commands(context));
+        for command in commands {
             if let Some(index) = replica.propose(encode(command)) {
                 self.last_reconciler_index = BarrierId(index);
             }
         }
-        replica.reconcile(&reconciler::wanted_voters(catalogue, cluster_status, context.now));
+
+        let voters = reconciler::wanted_voters(catalogue, context.cluster_status, context.now);
+        let coordinators = reconciler::members(catalogue, Role::Coordinator).map(|member| member.id);
+        let non_voters: Vec<u64> = coordinators.filter(|id| !voters.contains(id)).collect();
+        replica.reconcile_with_learners(&voters, &non_voters);
     }
 
     /// Answers the callers whose commands are now in effect, or have waited too long for a stream.
@@ -265,21 +177,24 @@ impl Leader {
             }
         }
     }
+}
 
-    /// Fails the calls that have waited too long, or whose stream has lost the leader that got them.
-    fn fail_hopeless_calls(&mut self, context: &Context) {
-        let is_hopeless = |_: &u64, call: &mut PendingCall| {
-            let status = context.cluster_status.led_stream(call.stream, context.now);
-            let has_same_leader = status.is_some_and(|status| status.report.term == call.stream_term);
-            !has_same_leader || context.now.since(call.since) > STREAM_TIMEOUT
-        };
-        for (_, call) in self.calls.extract_if(.., is_hopeless) {
-            refuse(
-                call.reply,
-                Status::unavailable("the stream's leader did not answer; try again"),
-            );
+/// The commands that record how far the owners' results have come, and what has failed there.
+fn reported_commands(supervisor: &mut Supervisor, context: &mut Context) -> Vec<Kind> {
+    let mut checkpoints = supervisor.moved_checkpoints(context);
+    let mut failures = supervisor.failures(context);
+    let me = context.post.identity().id;
+    for (_, heard) in context.cluster_status.nodes.iter_mut().filter(|(node, _)| **node != me) {
+        // An older report may be about an entry that has another owner by now, who may have given later results.
+        let report = heard.owner.as_mut();
+        if let Some(report) = report.filter(|report| report.as_of >= context.catalogue.last_change_of_owner) {
+            checkpoints.append(&mut report.checkpoints);
+            failures.extend(report.failures.drain(..).filter_map(|command| command.kind));
         }
     }
+    let mut commands = reconciler::progress(context.catalogue, context.cluster_status, &checkpoints);
+    commands.extend(failures);
+    commands
 }
 
 /// A command as an entry of the catalogue's log.
@@ -288,19 +203,6 @@ fn encode(command: Kind) -> Vec<u8> {
 }
 
 /// Answers with an error, unless the caller has left.
-fn refuse<T>(reply: Reply<T>, status: Status) {
+pub(crate) fn refuse<T>(reply: Reply<T>, status: Status) {
     let _ = reply.send(Err(status));
-}
-
-/// The status of the stream with this name. Fails if there is no such stream, or if it has no leader.
-fn find_led_stream<'a>(name: &str, context: &'a Context) -> Result<&'a StreamStatus, Status> {
-    let entry = find_stream(context.catalogue, name)?;
-    let status = context.cluster_status.led_stream(entry.id(), context.now);
-    status.ok_or_else(|| leaderless(name))
-}
-
-fn leaderless(stream: &str) -> Status {
-    Status::unavailable(format!(
-        "no ingest node leads stream {stream}; most of those that hold it must be running (see `gridtide status`)"
-    ))
 }

@@ -1,4 +1,4 @@
-//! The metrics of the cluster as a whole, which only the leader has.
+//! The metrics of the cluster as a whole, which only the leader gives, and of one coordinator's part in it.
 //!
 //! Queries are counted by state. No metric has a series for each query, since there may be millions.
 
@@ -11,6 +11,12 @@ use std::collections::BTreeMap;
 
 impl Overview<'_> {
     pub(crate) fn measure(&self, readings: &mut Readings) {
+        let owned = self.entries_owned_by(self.me.id);
+        let help = "The query groups, and the queries that make streams, whose results this coordinator merges.";
+        readings.add("owned_query_groups", help, &[], owned as f64);
+        if !self.is_leading {
+            return;
+        }
         let status = self.status();
         readings.add(
             "placement_epoch",

@@ -7,15 +7,16 @@
 
 use crate::catalogue::CatalogueMachine;
 use crate::cluster_status::{ClusterStatus, StreamStatus};
-use crate::jobs::VersionCheckpoint;
 use crate::known_versions::is_finished;
-use gridtide_model::{BarrierId, Position, StreamId, VersionId};
+use gridtide_model::{BarrierId, Position, VersionId};
 use gridtide_node::{NodeId, Now};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{
-    Catalogue, Checkpoint, Member, Placement, Progress, QueryVersion, Replicas, StreamEntry, StreamOrders, View,
+    Catalogue, Checkpoint, Member, MovedCheckpoint, Placement, Progress, QueryVersion, Replicas, StreamEntry,
+    StreamOrders, View,
 };
 use gridtide_proto::v1::Role;
+use std::collections::BTreeMap;
 
 pub(crate) const MAX_MEMBERS: usize = 1024;
 /// How many copies of a log are kept, where there are that many nodes.
@@ -89,8 +90,9 @@ fn needs_admission(catalogue: &Catalogue, member: &Member) -> bool {
 /// The workers that should own shards. Suspects are left out, unless there are no others.
 fn wanted_workers(catalogue: &Catalogue, cluster_status: &ClusterStatus, now: Now) -> Vec<NodeId> {
     let mut workers = available(catalogue, cluster_status, Role::Worker, now);
-    if workers.iter().any(|worker| !cluster_status.is_suspect(*worker, now)) {
-        workers.retain(|worker| !cluster_status.is_suspect(*worker, now));
+    let suspects = cluster_status.suspects(now);
+    if workers.iter().any(|worker| !suspects.contains(worker)) {
+        workers.retain(|worker| !suspects.contains(worker));
     }
     workers
 }
@@ -150,25 +152,28 @@ fn spare_ingest_nodes(
 /// The coordinators that should vote, as Raft takes them. One that is long dead gives up its vote only if enough others
 /// are there.
 pub(crate) fn wanted_voters(catalogue: &Catalogue, cluster_status: &ClusterStatus, now: Now) -> Vec<u64> {
-    let can_spare = available(catalogue, cluster_status, Role::Coordinator, now).len() >= REPLICAS;
+    let candidates =
+        || members(catalogue, Role::Coordinator).filter(|member| !member.draining && !member.is_non_voting);
+    let alive = candidates().filter(|member| cluster_status.is_alive(member.id(), now));
+    let can_spare = alive.count() >= REPLICAS;
     let is_replaced = |member: &Member| can_spare && cluster_status.is_long_dead(member.id(), now);
-    members(catalogue, Role::Coordinator)
-        .filter(|member| !member.draining && !is_replaced(member))
+    candidates()
+        .filter(|member| !is_replaced(member))
         .map(|member| member.id)
         .collect()
 }
 
-/// Commands that record which barriers have reached their streams, and how far results have come.
-/// `checkpoints` gives, for a stream's id, the present checkpoint of each of its query versions.
-pub(crate) fn progress<I: Iterator<Item = VersionCheckpoint>>(
-    catalogue: &Catalogue,
-    cluster_status: &ClusterStatus,
-    checkpoints: impl Fn(StreamId) -> I,
-) -> Vec<Kind> {
+/// Commands that record which barriers have reached their streams, and the checkpoints that owners have reported.
+pub(crate) fn progress(catalogue: &Catalogue, cluster_status: &ClusterStatus, moved: &[MovedCheckpoint]) -> Vec<Kind> {
+    let mut by_stream: BTreeMap<u64, Vec<&MovedCheckpoint>> = BTreeMap::new();
+    for checkpoint in moved {
+        by_stream.entry(checkpoint.stream).or_default().push(checkpoint);
+    }
     let mut commands = Vec::new();
     for stream in catalogue.streams.values() {
+        let moved = by_stream.remove(&stream.id).unwrap_or_default();
         if let Some(status) = cluster_status.streams.get(&stream.id())
-            && let Some(progress) = stream_progress(stream, status, checkpoints(stream.id()))
+            && let Some(progress) = stream_progress(stream, status, moved)
         {
             commands.push(Kind::Progress(progress));
         }
@@ -176,17 +181,20 @@ pub(crate) fn progress<I: Iterator<Item = VersionCheckpoint>>(
     commands
 }
 
+/// Whether the catalogue lacks this checkpoint of a query version.
+pub(crate) fn has_moved(stream: &StreamEntry, query_version: VersionId, checkpoint: &Checkpoint) -> bool {
+    let recorded = stream.checkpoint(query_version);
+    recorded.is_none_or(|old| supersedes(checkpoint, old))
+}
+
 /// What the catalogue has yet to record of one stream, if anything.
-fn stream_progress(
-    stream: &StreamEntry,
-    status: &StreamStatus,
-    checkpoints: impl Iterator<Item = VersionCheckpoint>,
-) -> Option<Progress> {
+fn stream_progress(stream: &StreamEntry, status: &StreamStatus, reported: Vec<&MovedCheckpoint>) -> Option<Progress> {
     let report = &status.report;
-    let moved = checkpoints.filter(|present| {
-        let recorded = stream.checkpoint(present.query_version);
-        recorded.is_none_or(|old| supersedes(&present.checkpoint, old))
-    });
+    // The catalogue may have moved on since an owner made its report.
+    let moved = reported
+        .into_iter()
+        .filter_map(|moved| Some((moved.query_version, moved.checkpoint?)))
+        .filter(|(id, checkpoint)| has_moved(stream, VersionId(*id), checkpoint));
     let forgotten = stream
         .checkpoints
         .keys()
@@ -201,7 +209,7 @@ fn stream_progress(
     let progress = Progress {
         stream: stream.id,
         barrier: report.last_barrier,
-        checkpoints: moved.map(|moved| (moved.query_version.0, moved.checkpoint)).collect(),
+        checkpoints: moved.collect(),
         forgotten: forgotten.collect(),
         stamps: stamps.copied().collect(),
         retained_after: report.retained_after,
@@ -237,6 +245,7 @@ pub(crate) fn view(
     to: &Member,
     term: u64,
     index: BarrierId,
+    now: Now,
 ) -> View {
     let catalogue = &machine.state;
     let is_ingest = to.role() == Role::Ingest;
@@ -253,6 +262,7 @@ pub(crate) fn view(
         members: catalogue.members.values().filter(is_needed).cloned().collect(),
         streams,
         last_stream: catalogue.last_stream,
+        sessions: cluster_status.owners(now).map(|(_, report)| report.session).collect(),
     }
 }
 

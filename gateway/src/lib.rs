@@ -1,7 +1,7 @@
 //! The edge of a cluster, served by every coordinator. It reaches the cluster by gRPC, as any client does.
 //!
 //! `http` answers the C-SPARQL server's and RabbitHub's routes. `connectors` push results to callbacks and brokers and
-//! draw events from queues; only the leading coordinator's gateway runs them.
+//! draw events from queues; each gateway runs its share of them.
 
 mod broker;
 mod callbacks;

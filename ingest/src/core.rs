@@ -15,6 +15,8 @@ pub struct IngestCore {
     hosts: BTreeMap<StreamId, Host>,
     hand_overs: Timer,
     clock: WallClock,
+    /// The coordinators' sessions in the latest view.
+    sessions: Vec<u64>,
 }
 
 impl IngestCore {
@@ -26,6 +28,7 @@ impl IngestCore {
             hosts: BTreeMap::new(),
             hand_overs: Timer::default(),
             clock: WallClock::default(),
+            sessions: Vec::new(),
         };
         for name in core.setup.disk.list()? {
             if let Some(id) = name.strip_prefix(FOLDER_PREFIX).and_then(|id| id.parse().ok()) {
@@ -70,8 +73,13 @@ impl IngestCore {
                 self.open_host(orders.clone())?;
             }
         }
+        self.sessions.retain(|session| !view.sessions.contains(session));
+        let ended = std::mem::replace(&mut self.sessions, view.sessions.clone());
         for host in self.hosts.values_mut() {
             host.obey(&view, now)?;
+            for session in &ended {
+                host.end_session(*session);
+            }
         }
         Ok(())
     }
@@ -86,7 +94,7 @@ impl IngestCore {
     }
 
     fn serve_demand(&mut self, from: NodeId, demand: &Demand, now: Now) {
-        let Some(job) = demand.job.filter(|job| job.term >= self.presence.leader_term()) else {
+        let Some(job) = demand.job else {
             return;
         };
         let post = &mut self.presence.post;
@@ -126,6 +134,10 @@ impl Core for IngestCore {
             }
             Body::Call(call) => self.serve_call(from, call, now),
             Body::Demand(demand) => self.serve_demand(from, &demand, now),
+            Body::Poll(poll) => {
+                self.send_heartbeat(now);
+                self.presence.post.send(from, Body::PollAnswer(poll.number));
+            }
             Body::WholeReportWanted(stream) => {
                 if let Some(host) = self.hosts.get_mut(&StreamId(stream)) {
                     host.ask_for_whole_report();
@@ -144,7 +156,7 @@ impl Core for IngestCore {
     fn tick(&mut self, now: Now) -> Result<(), Fault> {
         let now = self.clock.correct(now);
         for host in self.hosts.values_mut() {
-            host.tick(self.presence.leader_term(), self.clock.doubt(), now);
+            host.tick(self.clock.doubt(), now);
         }
         if self.presence.heartbeat_is_due(now) {
             self.send_heartbeat(now);

@@ -6,6 +6,7 @@ mod connectors;
 mod convert;
 mod getters;
 mod node_id;
+mod owners;
 mod query_versions;
 mod time;
 mod users;

@@ -144,6 +144,7 @@ impl<T: Task> Core for Tasks<T> {
             return Ok(());
         }
         self.post.speak_for(envelope.cluster);
+        self.post.note_catalogue_index(envelope.catalogue_index);
         if let Some(Body::Cancel(job)) = &envelope.body {
             self.running.remove(job);
             return Ok(());

@@ -202,6 +202,9 @@ impl NodeFlags {
 pub struct Coordinator {
     #[command(flatten)]
     pub node: NodeFlags,
+    /// Own queries and serve clients, but take no part in elections or in committing changes
+    #[arg(long, env = "GRIDTIDE_NON_VOTING", help_heading = "Coordinator")]
+    non_voting: bool,
     #[command(flatten)]
     gateway: GatewayFlags,
 }
@@ -216,7 +219,8 @@ impl Coordinator {
             map,
             ..
         } = self.gateway;
-        let start = |shell: &Shell, setup: Setup| {
+        let start = |shell: &Shell, mut setup: Setup| {
+            setup.is_non_voting = self.non_voting;
             let options = gridtide_gateway::Options {
                 address: setup.address.clone(),
                 guard: shell.guard(),

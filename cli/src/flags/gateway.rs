@@ -20,7 +20,7 @@ pub struct GatewayFlags {
     /// Cut off a subscriber that takes nothing for this long
     #[arg(long, env = "GRIDTIDE_SUBSCRIBER_TIMEOUT", value_name = "D", default_value = "30s", value_parser = duration)]
     subscriber_timeout: Duration,
-    /// How many subscriptions the cluster serves at once
+    /// How many subscriptions a coordinator serves at once
     #[arg(long, env = "GRIDTIDE_MAX_SUBSCRIPTIONS", value_name = "N", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     max_subscriptions: u32,
     /// How many queries may be registered

@@ -94,8 +94,8 @@ impl Api {
             return Ok(());
         };
         let end = self.catch_up(maker.name.clone()).await?;
-        let is_published = || self.derived.get(&maker.id).is_some_and(|published| *published >= end);
-        while !is_published() {
+        let id = maker.id;
+        while self.look(move |overview| Ok(overview.published(id))).await? < Some(end) {
             let still_makes_it = find_maker().await?.is_some_and(|present| present.id == maker.id);
             if !still_makes_it {
                 break;

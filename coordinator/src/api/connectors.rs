@@ -14,13 +14,16 @@ use gridtide_model::{GraphCursor, format_cursor, parse_cursor};
 use gridtide_node::TICK;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::connector_store_server::ConnectorStore;
-use gridtide_proto::internal::{Cursors, FirstPrefixObserver, GatewayOrders, GatewayReport, ObserveRequest};
+use gridtide_proto::internal::{
+    ConnectorEntry, ConnectorHosts, Cursors, FirstPrefixObserver, GatewayOrders, GatewayReport, ObserveRequest,
+};
 use gridtide_proto::v1::*;
 use gridtide_proto::{FROM_START, MIRROR_PREFIX, SHARED_CHECKPOINT, stored_checkpoint};
 use prost::Message;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use tonic::{Request, Response, Status};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// A page of connectors ends once it is larger than this.
 const PAGE_BYTES: usize = 1 << 20;
@@ -238,19 +241,16 @@ impl ConnectorStore for Api {
     }
 
     async fn exchange(&self, request: Request<GatewayReport>) -> Result<Response<GatewayOrders>, Status> {
-        let GatewayReport {
-            address,
-            term,
-            version,
-            news,
-        } = request.into_inner();
+        let mut report = request.into_inner();
+        let news = report.news.take();
+        let followed = (report.term, report.hosts_version);
         let orders = self
-            .look(move |overview| Ok(gateway_orders(&overview, &address, term, version)))
+            .look(move |overview| Ok(gateway_orders(&overview, &report)))
             .await?;
-        // Only news from a gateway that follows this term's orders is recorded. Term 0 means no orders.
+        // A gateway that follows older orders may report on connectors that another runs by now. Term 0 means no orders.
         if let Some(news) = news
-            && term != 0
-            && term == orders.term
+            && orders.term != 0
+            && followed == (orders.term, orders.hosts_version)
         {
             self.change(Kind::RecordConnectors(news)).await?;
         }
@@ -274,33 +274,58 @@ fn cursors_of_all_groups(overview: &Overview) -> Cursors {
     cursors
 }
 
-/// The orders for the gateway of the coordinator at `address`, which now follows those of this term and version. Only
-/// the leader's own gateway gets any, and the connectors that it has already are left out.
-fn gateway_orders(overview: &Overview, address: &str, term: u64, version: u64) -> GatewayOrders {
-    let catalogue = overview.catalogue;
-    let me = catalogue.member(overview.me.id);
-    if me.is_none_or(|me| me.address != address) {
-        return GatewayOrders::default();
+/// The coordinator that runs a connector. When a host comes or goes, only its own connectors move.
+fn host_of(id: u64, entry: &ConnectorEntry, hosts: &ConnectorHosts) -> Option<u64> {
+    let connector = entry.connector.as_ref()?;
+    if connector.observed_prefix().is_some() {
+        return Some(hosts.for_prefixes);
     }
+    // The observers of one query share a subscription.
+    let key = match connector.observer() {
+        Some(observer) => xxh3_64(observer.query.as_bytes()),
+        None => id,
+    };
+    let draw = |host: &u64| xxh3_64_with_seed(&key.to_le_bytes(), *host);
+    hosts.since.keys().copied().max_by_key(draw)
+}
+
+/// The orders for a gateway. The connectors that it has already are left out.
+fn gateway_orders(overview: &Overview, report: &GatewayReport) -> GatewayOrders {
+    let catalogue = overview.catalogue;
+    let Some(hosts) = &catalogue.connector_hosts else {
+        return GatewayOrders::default();
+    };
+    let is_there = |host: u64| {
+        catalogue
+            .members
+            .get(&host)
+            .is_some_and(|member| member.address == report.address)
+    };
+    let Some((&host, &since)) = hosts.since.iter().find(|(host, _)| is_there(**host)) else {
+        return GatewayOrders::default();
+    };
     let mut orders = GatewayOrders {
-        term: overview.term,
+        term: since,
         version: catalogue.connectors_version,
+        hosts_version: hosts.version,
         cluster: format!("{:016x}", overview.me.cluster),
         ..GatewayOrders::default()
     };
-    match overview.registry.connectors.changed_since(version) {
-        Some(changed) if term == overview.term => {
-            for id in changed {
-                if let Some(entry) = catalogue.connectors.get(&id) {
-                    orders.connectors.insert(id, entry.clone());
-                } else {
-                    orders.removed.push(id);
-                }
-            }
-        }
+    let has_same_share = (report.term, report.hosts_version) == (since, hosts.version);
+    let ids = match overview.registry.connectors.changed_since(report.version) {
+        Some(changed) if has_same_share => Vec::from_iter(changed),
         _ => {
             orders.is_whole = true;
-            orders.connectors = catalogue.connectors.clone();
+            catalogue.connectors.keys().copied().collect()
+        }
+    };
+    for id in ids {
+        match catalogue.connectors.get(&id) {
+            Some(entry) if host_of(id, entry, hosts) == Some(host) => {
+                orders.connectors.insert(id, entry.clone());
+            }
+            Some(_) => {}
+            None => orders.removed.push(id),
         }
     }
     add_checkpoints(&mut orders, overview);

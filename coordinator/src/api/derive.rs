@@ -1,7 +1,7 @@
 //! Publishes the results of queries that make streams.
 //!
-//! The leader does it as any client would: it reads the results from a cursor, and leaves that cursor with each batch
-//! as its bookmark. After a failure, or under a new leader, it asks the stream for the bookmark and goes on from there.
+//! The owner does it as any client would: it reads the results from a cursor, and leaves that cursor with each batch
+//! as its bookmark. After a failure, or under a new owner, it asks the stream for the bookmark and goes on from there.
 
 use super::Api;
 use super::outlet::ReaderGuard;
@@ -54,21 +54,18 @@ impl Bookmark {
 }
 
 impl Api {
-    /// Keeps one task going for each query that makes a stream, while this coordinator leads.
+    /// Keeps one task going for each query that makes a stream and that this coordinator owns.
     pub(super) async fn derive_streams(self) {
         let mut tasks: BTreeMap<QueryId, JoinHandle<()>> = BTreeMap::new();
         loop {
-            // A coordinator that does not lead finds no makers, and so ends all its tasks.
+            // A coordinator that has no session finds no makers, and so ends all its tasks.
             let makers: Vec<Maker> = self
-                .look(|overview| Ok(overview.makers().collect()))
+                .look(|overview| Ok(overview.makers().filter(|maker| overview.owns(maker.id)).collect()))
                 .await
                 .unwrap_or_default();
             let is_gone = |id: QueryId| makers.iter().all(|maker| maker.id != id);
-            for (id, task) in tasks.extract_if(.., |id, task| task.is_finished() || is_gone(*id)) {
+            for (_, task) in tasks.extract_if(.., |id, task| task.is_finished() || is_gone(*id)) {
                 task.abort();
-                if is_gone(id) {
-                    self.derived.remove(&id);
-                }
             }
             for maker in makers {
                 if let Entry::Vacant(place) = tasks.entry(maker.id) {
@@ -121,7 +118,6 @@ impl Api {
                 done = self.publish_results(&maker.stream, &producer, results, done).await?;
             }
             read.turn(&page);
-            self.derived.insert(maker.id, page.through);
         }
     }
 

@@ -1,19 +1,19 @@
 //! The public gRPC services. They check and convert requests, and leave every decision to the core.
 //!
 //! One type, [`Api`], implements them all. It reaches the core's thread in three main ways: [`Api::look`] reads what
-//! the leader knows, [`Api::change`] commits a command to the catalogue, and [`Api::append`] adds to a stream's log.
+//! the coordinator knows, [`Api::change`] commits a command to the catalogue, and [`Api::append`] adds to a stream's log.
 //! Long work, such as parsing, is done away from that thread, in [`Turns`].
 //!
 //! | Modules | Hold |
 //! |---|---|
 //! | `cluster`, `streams`, `queries`, `graphs`, `tables`, `users`, `connectors`, `founding` | One service each |
 //! | `access` | What of all that a user may reach |
-//! | `forward` | Passing calls on to the leader |
+//! | `forward`, `leading` | Passing calls and commands on to the leader |
 //! | `publish`, `convert`, `rows` | A batch's way from a request to its stream |
 //! | `served_streams`, `fit`, `warnings` | What happens to a query's text before and after it is registered |
 //! | `subscribe`, `subscribe_all`, `observe`, `subscription_loop`, `outlet` | The tasks that serve subscribers and observers |
 //! | `catch_up` | Waiting until a query has the results of all that is acknowledged |
-//! | `derive`, `tied` | The leader's background tasks, which publish made streams and remove tied queries |
+//! | `derive`, `tied` | The background tasks that publish made streams and remove tied queries |
 
 mod access;
 mod catch_up;
@@ -25,6 +25,7 @@ mod fit;
 mod forward;
 mod founding;
 mod graphs;
+mod leading;
 mod observe;
 mod outlet;
 mod publish;
@@ -43,22 +44,22 @@ mod warnings;
 use crate::catalogue::can_be_vetoed;
 use crate::subscription::Plans;
 use crate::{CoordinatorCore, Limits, Overview};
-use dashmap::DashMap;
+use dashmap::{DashMap, DashSet};
 use forward::Forwarder;
-use gridtide_model::{GraphCursor, QueryId};
 use gridtide_node::Readings;
 use gridtide_node::shell::{Dialer, Handle, Services, Shell, Turns};
 use gridtide_plans::Recogniser;
 use gridtide_proto::internal::connector_store_server::ConnectorStoreServer;
 use gridtide_proto::internal::founding_server::FoundingServer;
-use gridtide_proto::internal::{Answer, command, record};
+use gridtide_proto::internal::leading_server::LeadingServer;
+use gridtide_proto::internal::{Answer, Command, command, record};
 use gridtide_proto::v1::cluster_server::ClusterServer;
 use gridtide_proto::v1::graphs_server::GraphsServer;
 use gridtide_proto::v1::queries_server::QueriesServer;
 use gridtide_proto::v1::streams_server::StreamsServer;
 use gridtide_proto::v1::tables_server::TablesServer;
 use gridtide_proto::v1::users_server::UsersServer;
-use gridtide_proto::{MAX_REQUEST_BYTES, MAX_TABLE_REQUEST_BYTES, PUBLIC_DESCRIPTORS};
+use gridtide_proto::{MAX_REQUEST_BYTES, MAX_TABLE_REQUEST_BYTES, PUBLIC_DESCRIPTORS, TIED_PREFIX};
 use std::sync::{Arc, Mutex};
 use tokio::sync::{RwLock, Semaphore};
 use tonic::service::Routes;
@@ -106,6 +107,7 @@ impl AllTurns {
 struct Api {
     core: Handle<CoordinatorCore>,
     dialer: Dialer,
+    forwarder: Forwarder,
     limits: Limits,
     /// One permit for each further subscription that this coordinator may serve.
     subscriptions: Arc<Semaphore>,
@@ -113,7 +115,9 @@ struct Api {
     users_subscriptions: Arc<DashMap<String, Arc<Semaphore>>>,
     /// The subscribers' holds on tied queries, by the query's name.
     holds: Arc<DashMap<String, tied::Hold>>,
-    /// Shared while a tied query is registered, and held alone while tied queries give way to a change.
+    /// On the leader: the tied queries that other coordinators have said are held there, since the last sweep.
+    held_elsewhere: Arc<DashSet<String>>,
+    /// On the leader: shared while a tied query is registered, and held alone while tied queries give way to a change.
     tying: Arc<RwLock<()>>,
     turns: Arc<AllTurns>,
     /// Reads the texts of queries as they are registered.
@@ -122,8 +126,6 @@ struct Api {
     tied_recogniser: Arc<Mutex<Recogniser>>,
     plans: Plans,
     parsed_examples: Arc<warnings::ParsedExamples>,
-    /// For each query that makes a stream, by its id: the cursor up to which its results have been published.
-    derived: Arc<DashMap<QueryId, GraphCursor>>,
 }
 
 /// Builds the services, and starts the background tasks that they rely on.
@@ -136,14 +138,15 @@ pub(crate) fn services(core: Handle<CoordinatorCore>, shell: &Shell, limits: Lim
         limits,
         subscriptions: subscriptions.clone(),
         users_subscriptions: Arc::default(),
+        forwarder: forwarder.clone(),
         holds: Arc::default(),
+        held_elsewhere: Arc::default(),
         tying: Arc::default(),
         recogniser: Arc::default(),
         plans: Plans::default(),
         parsed_examples: Arc::default(),
         tied_recogniser: Arc::default(),
         turns: Arc::new(AllTurns::new()),
-        derived: Arc::default(),
     };
     tokio::spawn(api.clone().derive_streams());
     users::keep_guard_informed(core.clone(), shell.guard());
@@ -164,7 +167,7 @@ pub(crate) fn services(core: Handle<CoordinatorCore>, shell: &Shell, limits: Lim
     }
 }
 
-/// Every service forwards to the leader, except founding and reflection, which each coordinator answers itself.
+/// The forwarder decides where each call is served, except for founding and reflection, which each coordinator answers itself.
 fn routes(api: Api, forwarder: &Forwarder) -> Routes {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -178,6 +181,7 @@ fn routes(api: Api, forwarder: &Forwarder) -> Routes {
     let users = UsersServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
     let cluster = ClusterServer::new(api.clone());
     let connectors = ConnectorStoreServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let leading = LeadingServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
     let invariant = "the descriptors were compiled with this build";
     Routes::new(forwarder.wrap(queries))
         .add_service(forwarder.wrap(streams))
@@ -186,14 +190,34 @@ fn routes(api: Api, forwarder: &Forwarder) -> Routes {
         .add_service(forwarder.wrap(users))
         .add_service(forwarder.wrap(cluster))
         .add_service(forwarder.wrap(connectors))
+        .add_service(forwarder.wrap(leading))
         .add_service(FoundingServer::new(api))
         .add_service(reflection().build_v1().expect(invariant))
         .add_service(reflection().build_v1alpha().expect(invariant))
 }
 
 impl Api {
-    /// Commits a command, and waits until it is in effect. Tied queries that stand in its way are removed.
+    /// Has the leader commit a command, and waits until it is in effect and this coordinator knows it.
     async fn change(&self, command: command::Kind) -> Result<(), Status> {
+        let Some(mut leader) = self.forwarder.other_leader().await? else {
+            return self.change_here(command).await;
+        };
+        let outcome = leader.change(Command { kind: Some(command) }).await;
+        outcome.map_err(forward::as_passing)?;
+        self.core.ask(|core, reply, now| core.refresh(reply, now)).await
+    }
+
+    /// Commits a command as the leader, and waits until it is in effect. Tied queries that stand in its way are removed.
+    async fn change_here(&self, command: command::Kind) -> Result<(), Status> {
+        if let command::Kind::Enrol(enrolment) = &command
+            && enrolment
+                .queries
+                .iter()
+                .any(|query| query.name.starts_with(TIED_PREFIX))
+        {
+            let _tying = self.tying.read().await;
+            return self.commit(command).await;
+        }
         if !can_be_vetoed(&command) {
             return self.commit(command).await;
         }
@@ -210,7 +234,7 @@ impl Api {
             .await
     }
 
-    /// Runs `at` on the core's thread, so `at` must be quick. Fails if this coordinator does not lead.
+    /// Runs `at` on the core's thread, so `at` must be quick. Fails if this coordinator has no session.
     async fn look<T: Send + 'static>(
         &self,
         at: impl FnOnce(Overview) -> Result<T, Status> + Send + 'static,

@@ -26,7 +26,7 @@ impl Api {
             let first_reader = ReaderId(rand::random());
             let plans = api.plans.clone();
             let subscription =
-                PrefixSubscription::for_observers(request, &listing.groups, listing.term, first_reader, plans)?;
+                PrefixSubscription::for_observers(request, &listing.groups, listing.index, first_reader, plans)?;
             let subscriber = PrefixSubscriber::begin(subscription, &listing)?;
             let is_packed = true;
             api.run_subscription(subscriber, is_packed, None, &outlet).await

@@ -63,7 +63,7 @@ impl Api {
         places.push(take(&self.subscriptions).map_err(|_| {
             let most = self.limits.max_subscriptions;
             Status::resource_exhausted(format!(
-                "the cluster has its {most} subscriptions; try again, or raise --max-subscriptions"
+                "this coordinator has its {most} subscriptions; try again, use another, or raise --max-subscriptions"
             ))
         })?);
         Ok(places)

@@ -74,7 +74,6 @@ impl Api {
             Ok((abbreviated(&enrolment, &registry), enrolment))
         };
         let (short, full) = turns.run(parse).await??;
-        let _tying = if is_tied { Some(self.tying.read().await) } else { None };
         match self.change(Kind::Enrol(short)).await {
             Err(status) if status.code() == Code::Aborted => self.change(Kind::Enrol(full)).await,
             outcome => outcome,

@@ -139,7 +139,7 @@ impl Api {
         let after = GraphCursor::given(&request.after)?;
         let name = request.query.clone();
         let described = self.look(move |overview| overview.query(&name)).await?;
-        // A cursor beyond the query's may still be good, since a new leader's job starts again from a checkpoint.
+        // A cursor beyond the query's may still be good, since a new owner's job starts again from a checkpoint.
         let is_ahead = after > GraphCursor::parse(&described.cursor);
         let mut now = None;
         if begins_now(request) || request.until_caught_up || is_ahead {

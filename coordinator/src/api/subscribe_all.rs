@@ -13,6 +13,7 @@ use crate::registry::Registry;
 use crate::subscription::{Message, PrefixSubscription, Subscription};
 use crate::{Group, ReaderId};
 use futures_util::stream::BoxStream;
+use gridtide_model::BarrierId;
 use gridtide_proto::v1::{Start, SubscribeAllRequest, SubscribeAllResponse};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -24,27 +25,30 @@ const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) type AllResponses = BoxStream<'static, Result<SubscribeAllResponse, Status>>;
 
-/// The groups that run the queries with a prefix, with the leader's registry and term at the same moment.
+/// The groups that run the queries with a prefix, with the registry and the catalogue's index at the same moment.
 pub(super) struct Listing {
     pub groups: Vec<Group>,
     pub registry: Registry,
-    pub term: u64,
+    pub index: BarrierId,
 }
 
 pub(super) struct PrefixSubscriber {
     subscription: PrefixSubscription,
     /// None if the subscription is to end, and so follows only the groups that existed at the start.
     next_search: Option<Instant>,
+    /// The index of the catalogue at the last search.
+    searched: BarrierId,
 }
 
 impl PrefixSubscriber {
     /// Begins to follow the groups of `listing`.
     pub fn begin(mut subscription: PrefixSubscription, listing: &Listing) -> Result<PrefixSubscriber, Status> {
-        block_in_place(|| subscription.follow(&listing.groups, &listing.registry))?;
+        block_in_place(|| subscription.follow(&listing.groups, &listing.registry, listing.index))?;
         let next_search = (!subscription.is_to_end()).then(|| Instant::now() + SEARCH_INTERVAL);
         Ok(PrefixSubscriber {
             subscription,
             next_search,
+            searched: listing.index,
         })
     }
 }
@@ -72,9 +76,15 @@ impl Subscriber for PrefixSubscriber {
     }
 
     async fn search(&mut self, api: &Api) -> Result<(), Status> {
-        let Listing { groups, registry, .. } = api.list_groups(self.subscription.prefix()).await?;
+        let prefix = self.subscription.prefix();
+        let Listing {
+            groups,
+            registry,
+            index,
+        } = api.list_groups_since(prefix, self.searched.next()).await?;
+        self.searched = index;
         if self.subscription.finds_news_in(&groups) {
-            block_in_place(|| self.subscription.follow(&groups, &registry))?;
+            block_in_place(|| self.subscription.follow(&groups, &registry, index))?;
         }
         self.next_search = Some(Instant::now() + SEARCH_INTERVAL);
         Ok(())
@@ -103,12 +113,17 @@ impl Api {
     }
 
     pub(super) async fn list_groups(&self, prefix: &str) -> Result<Listing, Status> {
+        self.list_groups_since(prefix, BarrierId::START).await
+    }
+
+    /// Leaves out the query groups that have not changed from the command `first` on.
+    async fn list_groups_since(&self, prefix: &str, first: BarrierId) -> Result<Listing, Status> {
         let prefix = prefix.to_owned();
         self.look(move |overview| {
             Ok(Listing {
-                groups: overview.groups(&prefix),
+                groups: overview.groups_changed_since(&prefix, first),
                 registry: overview.registry.clone(),
-                term: overview.term,
+                index: overview.index,
             })
         })
         .await
@@ -125,7 +140,7 @@ impl Api {
         };
         let first_reader = ReaderId(rand::random());
         let plans = self.plans.clone();
-        let subscription = PrefixSubscription::new(request, &listing.groups, listing.term, now, first_reader, plans);
+        let subscription = PrefixSubscription::new(request, &listing.groups, listing.index, now, first_reader, plans);
         PrefixSubscriber::begin(subscription, &listing)
     }
 }

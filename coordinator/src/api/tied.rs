@@ -1,7 +1,7 @@
 //! Tied queries, which last only while someone subscribes to them.
 //!
-//! The catalogue stores them like any other query, so they outlive a change of leader. Who holds them is known only to
-//! the leader. A new leader therefore gives subscribers the same time to come back as it gives one that lost its
+//! The catalogue stores them like any other query, so they outlive a change of leader. Each coordinator tells the leader
+//! which of them its subscribers hold. A new leader therefore gives subscribers the same time to come back as it gives one that lost its
 //! connection.
 
 use super::Api;
@@ -92,17 +92,25 @@ impl Api {
         self.commit(command).await
     }
 
-    /// Removes the tied queries that nobody holds, while this coordinator leads.
+    /// While this coordinator leads, removes the tied queries that nobody holds. Otherwise it says which are held here.
     pub(super) async fn sweep_tied_queries(self) {
         let mut unheld: BTreeMap<String, u32> = BTreeMap::new();
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            let registry = self
-                .look(|overview| Ok(overview.registry.clone()))
-                .await
-                .unwrap_or_default();
-            unheld = self.count_unheld(&registry, &unheld);
             self.holds.retain(|_, hold| Arc::strong_count(hold) > 1);
+            let leaders_registry = self.look(|overview| Ok(overview.is_leading.then(|| overview.registry.clone())));
+            let Ok(Some(registry)) = leaders_registry.await else {
+                unheld.clear();
+                if let Err(status) = self.report_holds().await {
+                    tracing::debug!(
+                        "the leader has not heard which tied queries are held: {}",
+                        status.message()
+                    );
+                }
+                continue;
+            };
+            unheld = self.count_unheld(&registry, &unheld);
+            self.held_elsewhere.clear();
             let names: Vec<String> = unheld
                 .iter()
                 .filter(|(_, sweeps)| **sweeps >= GRACE_SWEEPS)
@@ -117,13 +125,24 @@ impl Api {
         }
     }
 
+    async fn report_holds(&self) -> Result<(), Status> {
+        let names: Vec<String> = self.holds.iter().map(|hold| hold.key().clone()).collect();
+        for names in names.chunks(MAX_QUERIES_PER_CALL) {
+            if let Some(mut leader) = self.forwarder.other_leader().await? {
+                let told = tokio::time::timeout(SWEEP_INTERVAL, leader.hold(Names { names: names.to_vec() }));
+                told.await.map_err(|_| Status::unavailable("it did not answer"))??;
+            }
+        }
+        Ok(())
+    }
+
     /// For each tied query that nobody holds now, how many sweeps in a row have found it so. `before` is the last
     /// count.
     fn count_unheld(&self, registry: &Registry, before: &BTreeMap<String, u32>) -> BTreeMap<String, u32> {
         let mut unheld = BTreeMap::new();
         for name in tied_names(registry) {
             let name = name.to_string();
-            if !self.holds.contains_key(&name) {
+            if !self.holds.contains_key(&name) && !self.held_elsewhere.contains(&name) {
                 let sweeps = before.get(&name).unwrap_or(&0) + 1;
                 unheld.insert(name, sweeps);
             }

@@ -86,6 +86,8 @@ impl<'a> Edit<'a> {
             Kind::Drain(id) => self.drain_node(id),
             Kind::Expel(id) => self.expel_node(id),
             Kind::Forget(id) => self.forget_node(id),
+            Kind::Own(ownerships) => self.own(ownerships),
+            Kind::HostConnectors(coordinators) => self.host_connectors(coordinators),
             Kind::Place(placement) => self.place_shards(placement.owners),
         }
         Ok(BTreeSet::new())

@@ -113,6 +113,7 @@ impl Edit<'_> {
         let Some(entry) = self.state.queries.remove(name) else {
             return;
         };
+        self.state.ownerships.remove(&entry.id);
         for stream in &entry.streams {
             self.barrier(stream).remove.push(entry.id);
         }

@@ -19,6 +19,7 @@ mod machine;
 mod memberships;
 mod nodes;
 mod observer_checkpoints;
+mod ownerships;
 mod placing;
 mod pool;
 mod queries;

@@ -1,5 +1,6 @@
 //! Keeps the results of one query version of a cell query coming, through one job after another.
 
+use super::copy::Results;
 use super::job::CellJob;
 use super::log::CellLog;
 use super::view::View;
@@ -7,7 +8,7 @@ use crate::cluster_status::StreamStatus;
 use crate::jobs::{Computation, Context, Snapshot, Snapshots, Subject, Succession, Supervision, Trouble};
 use gridtide_cells::CellQuery;
 use gridtide_language::{canonical_text, parse_query};
-use gridtide_model::{GraphCursor, Position, QueryId, SnapshotId, StreamId, VersionId, format_cursor};
+use gridtide_model::{GraphCursor, Position, QueryId, SnapshotId, StreamId, format_cursor};
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::{Checkpoint, Cut, JobId, JobPlan, Placement, QueryVersion, RoundDone};
 use std::sync::Arc;
@@ -15,25 +16,19 @@ use xxhash_rust::xxh3::xxh3_64;
 
 /// A replay stops reading while this many rows wait for its reader.
 const REPLAY_ROWS: usize = 32 * 1024;
-/// The most rows in a log of [`View::Changes`]. A new reader goes through the whole log to find the standings.
-const MAX_CHANGE_ROWS: usize = 256 * 1024;
 
 pub(crate) struct CellComputation {
     /// The name and the id of the query group.
     pub(super) name: String,
     group_id: QueryId,
     stream: StreamId,
-    pub(super) query_version: VersionId,
     /// The position at which the query version ends or has failed, once that is known.
     end: Option<Position>,
     /// The position after which retention keeps what the results are computed from.
     kept_after: Position,
-    /// The query group's query, without the view's `k` and rectangle.
-    pub(super) query: Arc<CellQuery>,
-    pub(super) view: View,
     /// A hash of all that decides what the workers hold. A snapshot serves only a computation with the same.
     pub(super) script: u64,
-    pub(super) log: CellLog,
+    pub(super) results: Results,
     /// Why the computation can go no further than its log.
     pub(super) failure: Option<String>,
     is_replay: bool,
@@ -63,13 +58,15 @@ impl CellComputation {
             name: name.to_owned(),
             group_id: stored.id(),
             stream,
-            query_version: version.id(),
             end: version.end_position(),
             kept_after: version.kept_after(),
-            query: Arc::new(query),
-            view,
             script: xxh3_64(canonical_text(&held).as_bytes()),
-            log: CellLog::starting_at(from),
+            results: Results {
+                query_version: version.id(),
+                query: Arc::new(query),
+                view,
+                log: CellLog::starting_at(from),
+            },
             failure: None,
             is_replay: false,
             jobs: Succession::new(name),
@@ -85,16 +82,16 @@ impl CellComputation {
         }
     }
 
-    /// Where a new leader could go on. None until a job has filled its windows.
+    /// Where a new owner could go on. None until a job has filled its windows.
     pub(super) fn checkpoint(&self) -> Option<Checkpoint> {
-        self.log.is_filled().then(|| self.continuation())
+        self.results.log.is_filled().then(|| self.continuation())
     }
 
     /// Where another computation would go on from this one.
     pub(super) fn continuation(&self) -> Checkpoint {
         Checkpoint {
             snapshot: self.snapshot.map_or(0, |snapshot| snapshot.0),
-            ..self.log.end()
+            ..self.results.log.end()
         }
     }
 
@@ -104,7 +101,7 @@ impl CellComputation {
         if !self.follow_query_version(context) {
             return false;
         }
-        let is_finished = self.log.is_filled() && self.end.is_some_and(|end| self.log.through >= end);
+        let is_finished = self.results.log.is_filled() && self.end.is_some_and(|end| self.results.log.through >= end);
         if is_finished || self.failure.is_some() {
             self.jobs.stop(context.post);
             return true;
@@ -125,9 +122,10 @@ impl CellComputation {
         let Some(group) = group.filter(|group| group.id() == self.group_id) else {
             return false;
         };
-        let Some(version) = context
-            .cluster_status
-            .query_version(self.stream, self.group_id, self.query_version)
+        let Some(version) =
+            context
+                .cluster_status
+                .query_version(self.stream, self.group_id, self.results.query_version)
         else {
             return false;
         };
@@ -140,14 +138,18 @@ impl CellComputation {
     fn subject(&self) -> Subject {
         Subject {
             query: self.group_id,
-            version: self.query_version.0,
+            version: self.results.query_version.0,
         }
     }
 
     /// The latest snapshot that a job could begin from, unless retention has taken events that follow it.
     fn best_snapshot<'a>(&self, snapshots: &'a Snapshots) -> Option<&'a Snapshot> {
         // Snapshots of both kinds of query are ordered by a `GraphCursor`, of which a cell query uses only the position.
-        let best = snapshots.best(self.subject(), self.script, GraphCursor::at_position(self.log.through));
+        let best = snapshots.best(
+            self.subject(),
+            self.script,
+            GraphCursor::at_position(self.results.log.through),
+        );
         best.filter(|snapshot| snapshot.cursor.position() >= self.kept_after)
     }
 
@@ -184,19 +186,19 @@ impl CellComputation {
         now: Now,
     ) -> CellJob {
         let id = supervision.new_job_id();
-        let query = self.view.apply(&self.query);
+        let query = self.results.view.apply(&self.results.query);
         let workers = &supervision.workers;
         let index_of = |owner: NodeId| workers.partition_point(|worker| *worker < owner) as u32;
         let mut plan = JobPlan {
             stream: self.stream.0,
-            query_version: self.query_version.0,
-            after: self.log.through.0,
+            query_version: self.results.query_version.0,
+            after: self.results.log.through.0,
             until: self.end.map(|end| end.0),
             workers: workers.iter().map(|worker| worker.0).collect(),
             owners: placement.owners().map(index_of).collect(),
             queries: vec![canonical_text(&query)],
             // A shared job reports every change, and not only its top k.
-            is_shared: self.view == View::Changes,
+            is_shared: self.results.view == View::Changes,
             ..JobPlan::default()
         };
         if self.jobs.may_use_snapshot()
@@ -219,7 +221,7 @@ impl CellComputation {
 
     /// Lets the jobs go on, unless this is a replay whose reader is slow.
     pub(super) fn demand(&mut self, post: &mut Post, now: Now) {
-        let is_held_back = self.is_replay && self.log.weight() > REPLAY_ROWS;
+        let is_held_back = self.is_replay && self.results.log.weight() > REPLAY_ROWS;
         self.jobs.demand(is_held_back, post, now);
     }
 
@@ -236,9 +238,9 @@ impl CellComputation {
         let Some(job) = self.jobs.get_mut(id) else {
             return false;
         };
-        let before = self.log.through;
-        let was_filled = self.log.is_filled();
-        match job.round_done(worker, done, &mut self.log, context.now) {
+        let before = self.results.log.through;
+        let was_filled = self.results.log.is_filled();
+        match job.round_done(worker, done, &mut self.results.log, context.now) {
             Ok(true) => {}
             Ok(false) => return false,
             Err(Trouble::Broken(reason)) => {
@@ -256,24 +258,25 @@ impl CellComputation {
                 return true;
             }
         }
-        let has_gone_on = self.log.through > before;
+        let has_gone_on = self.results.log.through > before;
         self.jobs.note_report(id, has_gone_on, context.now);
         self.jobs
-            .hand_over_if_level(self.log.through, context.post, context.now);
+            .hand_over_if_level(self.results.log.through, context.post, context.now);
         if !self.is_replay {
-            let max_rows = match self.view {
-                View::Changes => max_rows.min(MAX_CHANGE_ROWS),
-                View::Top(..) => max_rows,
-            };
-            self.log.make_way_for_new(before, max_rows, context);
+            let max_rows = self.results.view.kept_rows(max_rows);
+            self.results.log.make_way_for_new(before, max_rows, context);
         }
         self.demand(context.post, context.now);
-        has_gone_on || self.log.is_filled() != was_filled
+        has_gone_on || self.results.log.is_filled() != was_filled
     }
 }
 
 impl Computation for CellComputation {
     type Job = CellJob;
+
+    fn entry(&self) -> QueryId {
+        self.group_id
+    }
 
     fn jobs(&self) -> &Succession<CellJob> {
         &self.jobs

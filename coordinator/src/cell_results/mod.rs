@@ -4,6 +4,7 @@
 //! the queries that differ only in `k` and `within`. A reader makes its own query's results of the group's.
 
 mod computation;
+mod copy;
 mod job;
 mod log;
 mod page;
@@ -17,14 +18,19 @@ pub use view::Shared;
 pub(crate) use view::View;
 
 use crate::cluster_status::ClusterStatus;
-use crate::jobs::{Computation, Computations, Context, Purpose, Readers, SnapshotNeed, Supervision, VersionCheckpoint};
+use crate::jobs::{
+    Computation, Computations, Context, Copies, Purpose, Readers, Requests, SnapshotNeed, Supervision,
+    VersionCheckpoint,
+};
+use crate::known_versions::is_finished;
 use crate::registry::Registry;
 use computation::CellComputation;
+use copy::Results;
 use gridtide_model::{BarrierId, GraphCursor, Position, QueryId, StreamId, VersionId};
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{
-    Catalogue, CellFailure, Checkpoint, Cut, QueryEntry, QueryVersion, RoundDone, StreamEntry,
+    Catalogue, CellFailure, Checkpoint, Cut, EntryStatus, LiveStatus, QueryEntry, QueryVersion, RoundDone, StreamEntry,
 };
 
 /// The rows that all live computations together keep in memory: about 40 MB.
@@ -68,17 +74,10 @@ struct Impasse {
     reason: String,
 }
 
-/// How far the live computation of a query version has come.
-#[derive(Clone, Copy)]
-pub(crate) struct LiveProgress {
-    /// The position up to which the results are complete.
-    pub through: Position,
-    /// Whether a job is going on from there.
-    pub is_running: bool,
-}
-
 pub(crate) struct CellResults {
     pub computations: Computations<VersionKey, CellComputation>,
+    copies: Copies<Results>,
+    pub requests: Requests,
     readers: Readers<Read, Page>,
     /// The failures that the last round of supervision found.
     failed: Vec<Failed>,
@@ -88,6 +87,8 @@ impl CellResults {
     pub fn new() -> CellResults {
         CellResults {
             computations: Computations::new(),
+            copies: Copies::default(),
+            requests: Requests::default(),
             readers: Readers::default(),
             failed: Vec::new(),
         }
@@ -95,28 +96,31 @@ impl CellResults {
 
     /// Brings computations and their jobs in line with the catalogue and the streams' reports.
     pub fn supervise(&mut self, supervision: &mut Supervision, context: &mut Context) {
+        self.computations.drop_others_entries(context);
         self.start_live_computations(context);
         self.computations.retain(context, |computation, context| {
             computation.supervise(supervision, context)
         });
         self.computations.index_jobs();
+        self.copies.supervise(context);
+        self.requests.wake_all();
         self.readers.wake_all();
     }
 
     fn start_live_computations(&mut self, context: &mut Context) {
         self.failed.clear();
-        let Context {
-            catalogue,
-            registry,
-            cluster_status,
-            post,
-            now,
-            ..
-        } = context;
+        let catalogue = context.catalogue;
         for (name, group) in &catalogue.queries {
-            if group.graph.is_some() {
+            if group.graph.is_some() || !context.computes(group.id()) {
                 continue;
             }
+            let Context {
+                registry,
+                cluster_status,
+                post,
+                now,
+                ..
+            } = context;
             let stream = &catalogue.streams[&group.streams[0]];
             let Some(status) = cluster_status.streams.get(&stream.id()) else {
                 continue;
@@ -157,12 +161,12 @@ impl CellResults {
         if let Some(known) = self.computations.get(purpose) {
             if let Some(reason) = &known.failure {
                 return Err(Impasse {
-                    position: known.log.through,
+                    position: known.results.log.through,
                     reason: reason.clone(),
                 });
             }
             // A query version that has ended keeps its view. A reader that this does not serve gets a replay.
-            if version.end.is_some() || view.is_none_or(|view| known.view == view) {
+            if version.end.is_some() || view.is_none_or(|view| known.results.view == view) {
                 return Ok(());
             }
         }
@@ -192,45 +196,64 @@ impl CellResults {
         Ok(())
     }
 
-    /// Takes a worker's answer to one round of a job.
-    pub fn round_done(&mut self, worker: NodeId, done: RoundDone, context: &mut Context) {
+    /// Takes a worker's answer to one round of a job. Returns the id of the job's query group.
+    pub fn round_done(&mut self, worker: NodeId, done: RoundDone, context: &mut Context) -> Option<QueryId> {
         let max_rows = self.computations.share_of(LIVE_ROWS);
-        if let Some(job) = done.job
-            && let Some(computation) = self.computations.of_job(job)
-            && computation.round_done(job, worker, done, max_rows, context)
-        {
+        let job = done.job?;
+        let computation = self.computations.of_job(job)?;
+        if computation.round_done(job, worker, done, max_rows, context) {
             self.readers.wake(&computation.name);
+            self.requests.wake(computation.entry());
         }
+        Some(computation.entry())
     }
 
-    /// The commands that record what has failed.
-    pub fn commands(&self, catalogue: &Catalogue, cluster_status: &ClusterStatus) -> Vec<Kind> {
-        let failures = self
-            .failed
-            .iter()
-            .filter_map(|failed| failed.unrecorded(catalogue, cluster_status));
+    /// The commands that record what has failed, of the entries that this coordinator owns.
+    pub fn failures(&self, context: &Context) -> Vec<Kind> {
+        let owned = self.failed.iter().filter(|failed| context.owns(failed.group_id));
+        let failures = owned.filter_map(|failed| failed.unrecorded(context.catalogue, context.cluster_status));
         failures.map(Kind::FailCells).collect()
     }
 
-    /// Where a new leader could continue each query version of a stream.
+    /// Where a new owner could continue each query version of a stream.
     pub fn checkpoints(&self, stream: StreamId) -> impl Iterator<Item = VersionCheckpoint> {
         let key = |query_version| VersionKey { stream, query_version };
         let live = self.computations.live_within(key(VersionId::MIN)..=key(VersionId::MAX));
         live.filter_map(|computation| {
             Some(VersionCheckpoint {
-                query_version: computation.query_version,
+                query: computation.entry(),
+                query_version: computation.results.query_version,
                 checkpoint: computation.checkpoint()?,
             })
         })
     }
 
-    /// None until a job of the query version has filled its windows.
-    pub fn progress(&self, stream: StreamId, query_version: VersionId) -> Option<LiveProgress> {
-        let computation = self.computations.get(VersionKey::live(stream, query_version))?;
-        Some(LiveProgress {
-            through: computation.checkpoint()?.through(),
-            is_running: computation.jobs().serving().is_some(),
-        })
+    /// How far this coordinator has come with a query group.
+    pub fn status(&self, group: &QueryEntry, catalogue: &Catalogue, cluster_status: &ClusterStatus) -> EntryStatus {
+        let mut status = EntryStatus::default();
+        let stream = &catalogue.streams[&group.streams[0]];
+        let Some(reported) = cluster_status.streams.get(&stream.id()) else {
+            return status;
+        };
+        let live = |version: &QueryVersion| self.computations.get(VersionKey::live(stream.id(), version.id()));
+        let latest = reported.query_versions_of(group.id()).last().and_then(live);
+        status.live = latest
+            .filter(|latest| latest.results.log.is_filled())
+            .map(|latest| LiveStatus {
+                version: latest.results.query_version.0,
+                through: Some(GraphCursor::at_position(latest.results.log.through).into()),
+                is_running: latest.jobs().serving().is_some(),
+                ..LiveStatus::default()
+            });
+        let is_level = |version: &QueryVersion| {
+            let checkpoint = stream.checkpoint(version.id()).copied().unwrap_or_default();
+            let log = live(version).map(|live| &live.results.log);
+            is_finished(stream, version)
+                || log.is_some_and(|log| log.is_filled() && log.through >= checkpoint.through())
+        };
+        status.is_level = reported.versions.unfinished_of(group.id()).all(is_level);
+        status.has_failed = self.failed.iter().any(|failed| failed.group_id == group.id());
+        status
     }
 
     /// What one query version of a query group needs of its snapshots.

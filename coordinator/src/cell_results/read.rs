@@ -1,6 +1,7 @@
 //! Makes the next page for a reader of a cell query, from the live computation or from a replay.
 
 use super::computation::CellComputation;
+use super::copy::Results;
 use super::page::{Gap, Members, Page, PageBaseline, Read, Source};
 use super::stretch::{Stream, Stretch, Stretches};
 use super::view::{Shared, View};
@@ -8,11 +9,14 @@ use super::{CellResults, VersionKey};
 use crate::Reply;
 use crate::catalogue::Found;
 use crate::cluster_status::StreamStatus;
+use crate::jobs::Asker;
 use crate::jobs::{Attempt, Computation, Context, cannot_recompute, has_failed, readable_query, removed, too_old};
+use crate::known_versions::is_finished;
 use crate::registry::Registry;
 use gridtide_cells::QueryResult;
 use gridtide_model::{BarrierId, Position, QueryId, Revision, StreamId, format_cursor};
 use gridtide_node::{Now, Post};
+use gridtide_proto::internal::CopyKey;
 use gridtide_proto::internal::{Cause, Checkpoint};
 use std::sync::Arc;
 use tonic::Status;
@@ -53,6 +57,7 @@ impl CellResults {
         let mut readers = std::mem::take(&mut self.readers);
         readers.serve(context.now, |read, attempt| self.next_page(read, attempt, context));
         self.readers = readers;
+        self.serve_copies(context);
     }
 
     /// None if the reader is to go on waiting.
@@ -113,11 +118,26 @@ impl CellResults {
                 stretch,
                 position: opening.position,
             };
-            let computation = self.computation_for(&start, context.post, context.now)?;
-            let Some(computation) = computation.filter(|found| found.log.covers(start.position)) else {
+            let is_owned = context.catalogue.owner_of(stretch.group_id) == Some(context.post.identity().id);
+            if !is_owned
+                && self.awaits_copy(
+                    &start,
+                    registry,
+                    &mut Asker {
+                        catalogue: context.catalogue,
+                        index: context.index,
+                        post: context.post,
+                        now: context.now,
+                    },
+                )
+            {
+                return Ok(None);
+            }
+            let results = self.results_for(&start, is_owned, context.post, context.now)?;
+            let Some(results) = results.filter(|found| found.log.covers(start.position)) else {
                 return Ok(None);
             };
-            start.fill(&mut page, computation);
+            start.fill(&mut page, results);
             limit = limit.into_iter().chain(stretch.end).chain([stretch.known_until]).min();
             has_news |= !page.results.is_empty();
         }
@@ -133,29 +153,54 @@ impl CellResults {
         Ok((is_first || has_news || shows_progress).then_some(page))
     }
 
-    /// The live computation if it still has the results that the page begins with, and otherwise the reader's replay.
-    fn computation_for(
+    /// Keeps the copy that a reader of another coordinator's group would read. Tells whether the reader is to wait for it to
+    /// begin, or to get the view that the owner is about to choose.
+    fn awaits_copy(&mut self, start: &PageStart, registry: &Registry, asker: &mut Asker) -> bool {
+        let key = start.copy_key();
+        let version = start.stretch.query_version;
+        if self.copies.get(key).is_none() && is_finished(start.stream.entry, version) {
+            return false;
+        }
+        self.copies.want(key, start.group_name, asker);
+        let Some((copy, _)) = self.copies.get(key) else {
+            return true;
+        };
+        let is_outdated =
+            || View::of_query_group(registry, start.stretch.group_id).is_some_and(|view| view != copy.view);
+        !copy.view.serves(start.stretch.view) && version.end.is_none() && is_outdated()
+    }
+
+    /// The live computation's results or the copy of them, if they still have the reader's next.
+    fn live_results(&self, start: &PageStart, is_owned: bool) -> Option<&Results> {
+        let results = if is_owned {
+            let live = VersionKey::live(start.stream.entry.id(), start.stretch.query_version.id());
+            &self.computations.get(live)?.results
+        } else {
+            self.copies.get(start.copy_key())?.0
+        };
+        start.is_served_by(results).then_some(results)
+    }
+
+    /// The live results if they still have those that the page begins with, and otherwise those of the reader's replay.
+    fn results_for(
         &mut self,
         start: &PageStart,
+        is_owned: bool,
         post: &mut Post,
         now: Now,
-    ) -> Result<Option<&CellComputation>, Status> {
+    ) -> Result<Option<&Results>, Status> {
         let Read { query, reader, .. } = start.read;
         let version = start.stretch.query_version;
-        let live = VersionKey::live(start.stream.entry.id(), version.id());
-        if self
-            .computations
-            .get(live)
-            .is_some_and(|found| start.is_served_by(found))
-        {
+        if self.live_results(start, is_owned).is_some() {
             self.computations.forget_reader(*reader, post);
-            return Ok(self.computations.get(live));
+            return Ok(self.live_results(start, is_owned));
         }
 
         let is_retained = start.position >= version.kept_after();
         let too_old = || too_old(query, format_cursor(start.position));
         // A replay that its reader has left behind may need what retention has taken since, and would then never go on.
-        let is_usable = |found: &CellComputation| start.is_served_by(found) && found.log.through >= start.position;
+        let is_usable =
+            |found: &CellComputation| start.is_served_by(&found.results) && found.results.log.through >= start.position;
         let new_replay = |room: Result<(), Status>| {
             if !is_retained {
                 return Err(too_old());
@@ -166,7 +211,7 @@ impl CellResults {
         let replay = self
             .computations
             .replay_for(*reader, is_usable, new_replay, post, now)?;
-        if replay.log.through <= start.position {
+        if replay.results.log.through <= start.position {
             // A reader that asks again may find workers with more room.
             if let Some(reason) = replay.failure.take() {
                 return Err(cannot_recompute(query, format_cursor(start.position), &reason));
@@ -175,9 +220,9 @@ impl CellResults {
                 return Err(too_old());
             }
         }
-        replay.log.forget_through(start.position);
+        replay.results.log.forget_through(start.position);
         replay.demand(post, now);
-        Ok(Some(replay))
+        Ok(Some(&replay.results))
     }
 }
 
@@ -231,10 +276,18 @@ impl<'a> Opening<'a> {
 }
 
 impl PageStart<'_> {
-    fn is_served_by(&self, computation: &CellComputation) -> bool {
-        computation.query_version == self.stretch.query_version.id()
-            && computation.log.from <= self.position
-            && computation.view.serves(self.stretch.view)
+    fn copy_key(&self) -> CopyKey {
+        CopyKey {
+            query: self.stretch.group_id.0,
+            version: self.stretch.query_version.id,
+            is_stopgap: false,
+        }
+    }
+
+    fn is_served_by(&self, results: &Results) -> bool {
+        results.query_version == self.stretch.query_version.id()
+            && results.log.from <= self.position
+            && results.view.serves(self.stretch.view)
     }
 
     fn new_replay(&self) -> Result<CellComputation, Status> {
@@ -265,8 +318,8 @@ impl PageStart<'_> {
         }
     }
 
-    /// Fills a page from a computation whose log covers its start. The caller cuts it short where the stretch ends.
-    fn fill(&self, page: &mut Page, computation: &CellComputation) {
+    /// Fills a page from results whose log covers its start. The caller cuts it short where the stretch ends.
+    fn fill(&self, page: &mut Page, results: &Results) {
         let PageStart {
             read,
             stretch,
@@ -276,10 +329,10 @@ impl PageStart<'_> {
         page.source.query_version = Some(stretch.query_version.id());
         page.source.membership = Some(stretch.membership);
         let is_first = read.last_page != Some(page.source);
-        let view = computation.view;
+        let view = results.view;
         let is_shared = view != stretch.view || read.since.is_some();
 
-        (page.results, page.through) = computation.log.page_after(position, PAGE_ROWS);
+        (page.results, page.through) = results.log.page_after(position, PAGE_ROWS);
         let skipped_to = self.skip_results_before_backtest(page);
 
         let mut standings = None;
@@ -288,11 +341,11 @@ impl PageStart<'_> {
                 (None, View::Top(_, within)) => within,
                 _ => None,
             };
-            let grid = computation.query.grid.as_ref();
+            let grid = results.query.grid.as_ref();
             let is_wanted = |cell| own_bounds.is_none_or(|bounds| bounds.contains(cell, grid));
-            let at_start = computation.log.at(skipped_to.unwrap_or(position), is_wanted);
+            let at_start = results.log.at(skipped_to.unwrap_or(position), is_wanted);
             if is_first {
-                page.baseline = Some(Box::new(self.baseline(&at_start, is_shared, computation)));
+                page.baseline = Some(Box::new(self.baseline(&at_start, is_shared, results)));
             }
             standings = Some(at_start);
         }
@@ -317,7 +370,7 @@ impl PageStart<'_> {
         Some(last_early.cause.position)
     }
 
-    fn baseline(&self, standings: &QueryResult, is_shared: bool, computation: &CellComputation) -> PageBaseline {
+    fn baseline(&self, standings: &QueryResult, is_shared: bool, results: &Results) -> PageBaseline {
         // The group's last result may be from before the query joined it.
         let first_event = self.stretch.start;
         let cause = if standings.cause.position < first_event.position {
@@ -327,7 +380,7 @@ impl PageStart<'_> {
         };
         let rows = if is_shared { Vec::new() } else { standings.rows.clone() };
         PageBaseline {
-            query: Arc::new(self.stretch.view.apply(&computation.query)),
+            query: Arc::new(self.stretch.view.apply(&results.query)),
             settings: self.stream.entry.settings.clone().unwrap_or_default(),
             before: Arc::new(QueryResult {
                 cause,

@@ -5,6 +5,9 @@ use gridtide_cells::{CellQuery, QueryResult, Rankings, Within};
 use gridtide_model::QueryId;
 use std::sync::Arc;
 
+/// The most rows in a log of [`View::Changes`]. A new reader goes through the whole log to find the standings.
+const MAX_CHANGE_ROWS: usize = 256 * 1024;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum View {
     /// Each worker's own top k of one rectangle, which serves any smaller k too.
@@ -50,6 +53,14 @@ impl View {
         match (self, other) {
             (View::Top(most, within), View::Top(k, own)) => within == own && k <= most,
             (own, _) => own == View::Changes,
+        }
+    }
+
+    /// How many rows a log of this view keeps, if it may keep `max_rows`.
+    pub fn kept_rows(self, max_rows: usize) -> usize {
+        match self {
+            View::Changes => max_rows.min(MAX_CHANGE_ROWS),
+            View::Top(..) => max_rows,
         }
     }
 

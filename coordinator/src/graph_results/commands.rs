@@ -5,21 +5,30 @@ use super::GraphResults;
 use super::epoch::Epoch;
 use crate::catalogue::{dependants, outdated_versions};
 use crate::cluster_status::ClusterStatus;
+use crate::jobs::Context;
 use gridtide_model::BarrierId;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Catalogue, Outdated, QueryEntry};
 
 impl GraphResults {
-    /// The commands that are due now, for the leader to propose.
-    pub fn commands(&self, catalogue: &Catalogue, cluster_status: &ClusterStatus) -> Vec<Kind> {
+    /// The commands that record what has failed, of the entries that this coordinator owns.
+    pub fn failures(&self, context: &Context) -> Vec<Kind> {
         let mut commands = Vec::new();
         for computation in self.computations.live() {
-            computation.record_failures(&mut commands);
+            if context.owns(computation.query_version.query()) {
+                computation.record_failures(&mut commands);
+            }
         }
-        rejoin_reopened_streams(catalogue, cluster_status, &mut commands);
-        forget_unneeded_versions(catalogue, cluster_status, &mut commands);
         commands
     }
+}
+
+/// The commands that are due for graph queries whoever owns them, for the leader to propose.
+pub(crate) fn due_commands(catalogue: &Catalogue, cluster_status: &ClusterStatus) -> Vec<Kind> {
+    let mut commands = Vec::new();
+    rejoin_reopened_streams(catalogue, cluster_status, &mut commands);
+    forget_unneeded_versions(catalogue, cluster_status, &mut commands);
+    commands
 }
 
 /// A query over several streams stops waiting for one whose input has ended. If events come there after all, it takes a

@@ -2,6 +2,7 @@
 
 use crate::jobs::{Logged, ResultLog};
 use gridtide_model::{BarrierId, BindingId, GraphCursor, GraphResult, MemberResult, Millis, ResultKind};
+use gridtide_proto::internal::GraphBaseline;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -91,6 +92,39 @@ impl GraphLog {
             log.past.passed = passed;
         }
         log
+    }
+
+    /// What a copy of this live log begins with.
+    pub(super) fn baseline(&self) -> GraphBaseline {
+        let past = &self.past;
+        GraphBaseline {
+            from: Some(self.from.into()),
+            has_given_up: past.filling == Filling::GivenUp,
+            evaluation: past.evaluation.as_deref().cloned().map(Into::into),
+            parts: past.parts.values().cloned().map(Into::into).collect(),
+            passed: past.passed.0,
+            coverage: None,
+        }
+    }
+
+    /// A copy of a live log, without its results yet.
+    pub(super) fn from_baseline(baseline: GraphBaseline, is_filled: bool) -> GraphLog {
+        let filling = if baseline.has_given_up {
+            Filling::GivenUp
+        } else if is_filled {
+            Filling::Done
+        } else {
+            Filling::Awaited
+        };
+        let parts = baseline.parts.into_iter().map(MemberResult::from);
+        let past = Baseline {
+            filling,
+            evaluation: baseline.evaluation.map(|evaluation| Arc::new(evaluation.into())),
+            parts: parts.map(|part| (part.binding(), part)).collect(),
+            kept_after: None,
+            passed: BarrierId(baseline.passed),
+        };
+        ResultLog::new(baseline.from.unwrap_or_default().into(), past)
     }
 
     pub(super) fn kept_after(&self) -> Option<Millis> {

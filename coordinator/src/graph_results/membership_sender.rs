@@ -12,7 +12,8 @@ use gridtide_proto::internal::{JobId, MemberChange, MembershipUpdate};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const PAGE_BINDINGS: usize = 8192;
+/// Hundreds of groups may each make a page in one round of supervision, on the core's thread.
+const PAGE_BINDINGS: usize = 2048;
 const PAGE_BYTES: usize = 1 << 20;
 /// Finding constants anew may take a parse, so such a binding counts as this much of a page.
 const OUTDATED_BINDING_BYTES: usize = 1024;

@@ -5,6 +5,7 @@
 
 mod commands;
 mod computation;
+mod copy;
 mod epoch;
 mod execution_mode;
 mod job;
@@ -15,28 +16,32 @@ mod page;
 mod read;
 mod reader_view;
 mod script;
-mod spread;
 
+pub(crate) use commands::due_commands;
 pub use computation::Coverage;
 pub use page::{GraphPage, GraphRead, Since};
 pub(crate) use reader_view::{evaluated_part, part_of};
 
 use crate::catalogue::{made_stream, next_epoch};
 use crate::cluster_status::ClusterStatus;
-use crate::jobs::{Computation, Computations, Context, Purpose, Readers, SnapshotNeed, Supervision, VersionCheckpoint};
+use crate::jobs::{
+    Computation, Computations, Context, Copies, Purpose, Readers, Requests, SnapshotNeed, Supervision,
+    VersionCheckpoint,
+};
+use crate::spread::{Cost, Loads, Movable, Overload};
 use computation::{Capacity, GraphComputation};
+use copy::LogCopy;
 use epoch::Epoch;
-use gridtide_model::{EntryIndex, GraphCursor, Position, QueryId, StreamId};
+use gridtide_model::{EntryIndex, GraphCursor, QueryId, StreamId};
 use gridtide_node::NodeId;
-use gridtide_proto::internal::{Catalogue, GraphReport, QueryEntry};
-use spread::{Loads, Movable, Overload};
+use gridtide_proto::internal::{Catalogue, EntryStatus, GraphReport, LiveStatus, QueryEntry, WorkerLoad};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What all live computations together keep in memory.
 const LIVE_BYTES: usize = 64 << 20;
 /// Planning a job takes time on the core's thread, so only so many start in one round of supervision.
 const STARTS_PER_ROUND: usize = 128;
-/// With more live computations than this for each worker, each is better off whole on one worker than in pieces on all.
+/// With more running entries than this for each worker, each is better off whole on one worker than in pieces on all.
 const MAX_PARTITIONED_PER_WORKER: usize = 16;
 
 /// Names a query version of a graph query.
@@ -47,22 +52,10 @@ pub(crate) struct VersionKey {
     epoch: u32,
 }
 
-/// How far the live computation of a query has come.
-pub(crate) struct LiveStatus {
-    pub through: GraphCursor,
-    /// The position that it has read up to, in each of the query's streams.
-    pub positions: Vec<Position>,
-    /// A job has filled its windows and is going on.
-    pub is_running: bool,
-    /// The index of the stream that the job needs more of.
-    pub waits_for: Option<usize>,
-    pub workers: Vec<NodeId>,
-    /// How many other query groups are in its nest.
-    pub nested_with: usize,
-}
-
 pub(crate) struct GraphResults {
     pub computations: Computations<VersionKey, GraphComputation>,
+    copies: Copies<LogCopy>,
+    pub requests: Requests,
     readers: Readers<GraphRead, GraphPage>,
     /// By the id of a query that makes a stream: the cursor up to which that stream has the query's results.
     published: BTreeMap<QueryId, GraphCursor>,
@@ -73,6 +66,8 @@ impl GraphResults {
     pub fn new() -> GraphResults {
         GraphResults {
             computations: Computations::new(),
+            copies: Copies::default(),
+            requests: Requests::default(),
             readers: Readers::default(),
             published: BTreeMap::new(),
             overload: Overload::default(),
@@ -81,6 +76,7 @@ impl GraphResults {
 
     /// Brings computations and their jobs in line with the catalogue and the streams' reports.
     pub fn supervise(&mut self, supervision: &mut Supervision, context: &mut Context) {
+        self.computations.drop_others_entries(context);
         self.start_live_computations(context);
         for key in Vec::from_iter(self.computations.live().map(GraphComputation::key)) {
             self.tend_stopgap(key, context);
@@ -90,10 +86,12 @@ impl GraphResults {
         // of all bindings stays whole.
         let bindings: usize = context.registry.query_groups().map(|(_, group)| group.bindings).sum();
         let even_share = bindings.div_ceil(workers.len().max(1));
+        let entries = context.catalogue.queries.values();
+        let running = entries.filter(|entry| entry.graph.is_some() && !entry.paused).count();
         let mut capacity = Capacity {
             bindings_per_worker: even_share.max(context.cluster_status.split_above),
-            may_partition: self.computations.live().count() <= MAX_PARTITIONED_PER_WORKER * workers.len(),
-            loads: self.loads(workers),
+            may_partition: running <= MAX_PARTITIONED_PER_WORKER * workers.len(),
+            loads: self.loads(workers, context),
             starts_left: STARTS_PER_ROUND,
         };
         self.tend_nests(&mut capacity, context);
@@ -101,12 +99,17 @@ impl GraphResults {
             computation.supervise(supervision, &mut capacity, context)
         });
         self.computations.index_jobs();
+        self.copies.supervise(context);
+        self.requests.wake_all();
         self.readers.wake_all();
     }
 
     /// Sees to it that each query version has a live computation until its end is checkpointed.
     fn start_live_computations(&mut self, context: &Context) {
         for (name, query) in &context.catalogue.queries {
+            if !context.computes(query.id()) {
+                continue;
+            }
             for epoch in Epoch::unfinished(query, context.catalogue, context.cluster_status) {
                 let purpose = Purpose::Live(epoch.key());
                 if self.computations.get(purpose).is_some() {
@@ -160,18 +163,43 @@ impl GraphResults {
         }
     }
 
-    fn loads(&self, workers: &[NodeId]) -> Loads {
+    /// The cost of each of this coordinator's jobs on each of its workers, but for those that are on all workers.
+    fn placed_costs(&self) -> impl Iterator<Item = (NodeId, Cost)> + Clone {
         let costs_of = |computation| GraphComputation::placed_on(computation).map(|worker| (worker, computation.cost));
-        Loads::new(workers, self.computations.all().flat_map(costs_of))
+        self.computations.all().flat_map(costs_of)
+    }
+
+    /// Adds this coordinator's jobs to the loads of their workers.
+    pub fn add_loads(&self, loads: &mut BTreeMap<NodeId, WorkerLoad>) {
+        for (worker, cost) in self.placed_costs() {
+            let load = loads.entry(worker).or_default();
+            load.jobs += 1;
+            load.work += cost.work;
+            load.bytes += cost.bytes;
+        }
+    }
+
+    /// What the jobs of all coordinators take of these workers.
+    fn loads(&self, workers: &[NodeId], context: &Context) -> Loads {
+        let others = Vec::from_iter(context.other_owners());
+        let of_others = others.iter().flat_map(|(_, report)| &report.loads);
+        let costs = of_others
+            .filter(|load| load.jobs > 0)
+            .map(|load| (NodeId(load.worker), Cost::of_several(load.work, load.bytes, load.jobs)));
+        Loads::new(workers, self.placed_costs().chain(costs)).in_turn(context.rank_among_owners())
     }
 
     /// Moves jobs from a worker that has had too much for a while to idler ones.
-    pub fn spread(&mut self, workers: &[NodeId]) {
+    pub fn spread(&mut self, workers: &[NodeId], context: &Context) {
         for computation in self.computations.all_mut() {
             computation.measure();
         }
-        let loads = self.loads(workers);
-        if !self.overload.has_lasted(loads.overloaded()) {
+        let loads = self.loads(workers, context);
+        // Coordinators that moved their jobs at the same time would overshoot, so each waits for another number of rounds.
+        if !self
+            .overload
+            .has_lasted(loads.overloaded(), context.rank_among_owners())
+        {
             return;
         }
         let mut movable = Vec::new();
@@ -185,7 +213,7 @@ impl GraphResults {
             {
                 movable.push(Movable {
                     job: purpose,
-                    worker,
+                    node: worker,
                     cost: computation.cost,
                 });
             }
@@ -197,24 +225,24 @@ impl GraphResults {
         }
     }
 
-    /// Takes a worker's report on a job.
-    pub fn report(&mut self, worker: NodeId, report: GraphReport, context: &mut Context) {
+    /// Takes a worker's report on a job. Returns the id of the job's entry.
+    pub fn report(&mut self, worker: NodeId, report: GraphReport, context: &mut Context) -> Option<QueryId> {
         let max_bytes = self.computations.share_of(LIVE_BYTES);
-        let Some(job) = report.job else { return };
-        let Some(computation) = self.computations.of_job(job) else {
-            return;
-        };
+        let job = report.job?;
+        let computation = self.computations.of_job(job)?;
         let key = computation.key();
         if computation.is_nest() {
-            return self.report_of_nest((key, job), worker, report, max_bytes, context);
+            self.report_of_nest((key, job), worker, report, max_bytes, context);
+            return Some(key.query);
         }
         if self.tend_stopgap(key, context) {
             self.computations.index_jobs();
         }
-        if let Some(computation) = self.computations.of_job(job) {
-            computation.report(job, worker, report, max_bytes, context);
-            self.readers.wake(&computation.query_version.name);
-        }
+        let computation = self.computations.of_job(job)?;
+        computation.report(job, worker, report, max_bytes, context);
+        self.readers.wake(&computation.query_version.name);
+        self.requests.wake(key.query);
+        Some(key.query)
     }
 
     /// Lets checkpoints follow the results, but not past what a made stream has yet to be given.
@@ -228,7 +256,7 @@ impl GraphResults {
         }
     }
 
-    /// Where a new leader could continue each query version of a stream.
+    /// Where a new owner could continue each query version of a stream.
     pub fn checkpoints(&self, stream: StreamId) -> impl Iterator<Item = VersionCheckpoint> {
         self.computations
             .live()
@@ -248,22 +276,47 @@ impl GraphResults {
         self.latest(query).map(GraphComputation::live_status)
     }
 
-    /// The cursor that a query has reached, once it has made all it can of each stream's log up to these entries.
-    pub fn caught_up(
-        &self,
-        query: &QueryEntry,
-        entries: &[EntryIndex],
-        catalogue: &Catalogue,
-        cluster_status: &ClusterStatus,
-    ) -> Option<GraphCursor> {
-        if query.paused {
-            return Some(GraphCursor::start_of(next_epoch(query.graph.as_ref()?)));
-        }
-        if Epoch::latest(query, catalogue, cluster_status)?.is_reopened() {
-            // The events since an end of input are for a query version that is still to begin.
-            return None;
-        }
-        let computation = self.latest(query)?;
-        computation.has_read(entries).then_some(computation.log.through)
+    /// The cursor up to which the stream that a query makes has its results.
+    pub fn published(&self, query: QueryId) -> Option<GraphCursor> {
+        self.published.get(&query).copied()
     }
+
+    /// How far this coordinator has come with an entry.
+    pub fn status(&self, query: &QueryEntry, context: &Context) -> EntryStatus {
+        let latest = self.latest(query);
+        let mut status = EntryStatus {
+            live: latest.map(GraphComputation::live_status),
+            nest_key: latest.map_or(0, |live| nests::hashed_nest_key(live, context)),
+            is_large: latest.is_some_and(|live| live.is_worth_nesting(context.cluster_status)),
+            is_level: Epoch::are_all_known(query, context.catalogue, context.cluster_status),
+            published: self.published(query.id()).map(Into::into),
+            ..EntryStatus::default()
+        };
+        for epoch in Epoch::unfinished(query, context.catalogue, context.cluster_status) {
+            let live = self.computations.get(Purpose::Live(epoch.key()));
+            status.is_level &= live.is_some_and(|live| live.log.is_filled() && live.log.through >= epoch.checkpoint());
+            status.has_failed |= live.is_some_and(|live| live.failure.is_some() || live.horizon().is_some());
+        }
+        status
+    }
+}
+
+/// The cursor that a query has reached, once it has made all it can of each stream's log up to these entries. `live` is the
+/// status of its latest query version.
+pub(crate) fn caught_up(
+    query: &QueryEntry,
+    live: Option<LiveStatus>,
+    entries: &[EntryIndex],
+    catalogue: &Catalogue,
+    cluster_status: &ClusterStatus,
+) -> Option<GraphCursor> {
+    if query.paused {
+        return Some(GraphCursor::start_of(next_epoch(query.graph.as_ref()?)));
+    }
+    if Epoch::latest(query, catalogue, cluster_status)?.is_reopened() {
+        // The events since an end of input are for a query version that is still to begin.
+        return None;
+    }
+    let live = live?;
+    live.has_read(entries).then(|| live.through())
 }

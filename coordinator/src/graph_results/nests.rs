@@ -14,6 +14,8 @@ use gridtide_plans::Nestable;
 use gridtide_proto::internal::{GraphReport, JobId};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 
 /// A nest has no window that is over this many times shorter than its longest. Such a window would save little, and
 /// would wait long for the nest to be filled after a failure.
@@ -21,7 +23,7 @@ const MAX_RANGE_RATIO: i64 = 16;
 const MAX_NESTED_TEMPLATES: usize = 256;
 
 /// What the groups of a nest must agree in, as far as that is known without planning them.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct NestKey {
     stream: StreamId,
     steps: Vec<i64>,
@@ -83,6 +85,11 @@ fn nest_key_of(live: &GraphComputation, context: &Context) -> Option<NestKey> {
         quota_millis: graph.quota_millis,
         apart: graph.runs_apart.then(|| first_template.key.to_string()),
     })
+}
+
+/// A hash of what the groups of a nest agree in, by which the leader gives them one owner. 0 if the group is never nested.
+pub(super) fn hashed_nest_key(live: &GraphComputation, context: &Context) -> u64 {
+    nest_key_of(live, context).map_or(0, |key| Xxh3DefaultBuilder.hash_one(key))
 }
 
 impl GraphResults {
@@ -250,6 +257,7 @@ impl GraphResults {
             if let Some(live) = self.computations.get_mut(Purpose::Live(key)) {
                 live.take_parcel(parcel, max_bytes, context);
                 self.readers.wake(&live.query_version.name);
+                self.requests.wake(key.query);
             }
             self.update_nesting(key, context);
         }

@@ -2,16 +2,17 @@
 //!
 //! A page stays within one epoch. The last page of an epoch moves the reader's cursor to the start of the next.
 
-use super::GraphResults;
 use super::computation::{Coverage, GraphComputation, Replay};
+use super::copy::Results;
 use super::epoch::Epoch;
 use super::execution_mode::Scope;
 use super::log::{GraphLog, OVERHEAD_BYTES};
 use super::page::{GraphPage, GraphRead};
 use super::reader_view::{Lookup, ReaderView};
+use super::{GraphResults, VersionKey};
 use crate::Reply;
 use crate::catalogue::next_epoch;
-use crate::jobs::{Attempt, Context, Purpose, cannot_recompute, gap_notice, has_failed, too_old};
+use crate::jobs::{Asker, Attempt, Context, Purpose, cannot_recompute, gap_notice, has_failed, too_old};
 use crate::registry::Registry;
 use gridtide_model::{BarrierId, GraphCursor, GraphResult, MemberResult, Millis, ResultKind};
 use gridtide_node::{Now, Post};
@@ -31,6 +32,15 @@ struct PageStart<'a> {
     registry: &'a Registry,
     /// The reader's cursor, as the catalogue's entry numbers its epochs.
     after: GraphCursor,
+}
+
+/// What a reader's next page is made from.
+struct Source<'a> {
+    results: Results<'a>,
+    /// Set if the results are a stopgap's.
+    coverage: Option<Coverage>,
+    /// The cursor to read after.
+    from: GraphCursor,
 }
 
 /// What has been found out while a page was filled.
@@ -67,6 +77,7 @@ impl GraphResults {
             Ok(Some(page))
         });
         self.readers = readers;
+        self.serve_copies(context);
     }
 
     /// None if the reader is to go on waiting.
@@ -126,57 +137,103 @@ impl GraphResults {
             };
             return Ok(start.conclude(page, filled, attempt));
         }
-        let Some((computation, from)) = self.computation_for(&start, context.post, context.now)? else {
+        let is_owned = context.catalogue.owner_of(view.entry.id()) == Some(context.post.identity().id);
+        if !is_owned {
+            let mut asker = Asker {
+                catalogue: context.catalogue,
+                index: context.index,
+                post: context.post,
+                now: context.now,
+            };
+            self.keep_copies(&start, &mut asker);
+        }
+        let Some(source) = self.source_for(&start, is_owned, context.post, context.now)? else {
             return Ok(None);
         };
-        let log = &computation.log;
+        let Source {
+            results,
+            coverage,
+            from,
+        } = source;
+        let log = results.log;
         let is_filling = !log.is_filled() && log.through <= from;
-        let is_behind_reader = log.through < from && !computation.is_finished;
+        let is_behind_reader = log.through < from && !results.is_finished;
         if is_filling || is_behind_reader {
             return Ok(None);
         }
         if read.takes_any_stopgap {
-            page.coverage = computation.coverage();
+            page.coverage = coverage;
         }
         start.introduce(&mut page, log, from);
         if read.wants_current && view.is_whole_group() {
             return Ok(Some(page));
         }
-        let filled = start.fill(&mut page, computation, from);
+        let filled = start.fill(&mut page, results, from);
         Ok(start.conclude(page, filled, attempt))
     }
 
-    /// The live computation or its stopgap if that still has what the reader lacks, and otherwise the reader's replay. With it comes the
-    /// cursor to read after. None while it is not known whether the live computation will serve.
-    fn computation_for(
+    /// Keeps the copies that a reader of another coordinator's entry may read.
+    fn keep_copies(&mut self, start: &PageStart, asker: &mut Asker) {
+        let key = start.epoch.key();
+        let live = self.copies.get(key.of_copy(false)).map(|(_, place)| place);
+        if live.is_some() || !start.epoch.is_checkpointed() {
+            self.copies.want(key.of_copy(false), start.view.name, asker);
+        }
+        if live.is_some_and(|live| live.has_stopgap) {
+            self.copies.want(key.of_copy(true), start.view.name, asker);
+        }
+    }
+
+    /// The results of a query version's live computation or its stopgap, here or in a copy, with a stopgap's coverage.
+    fn shared_results(
+        &self,
+        key: VersionKey,
+        is_stopgap: bool,
+        is_owned: bool,
+    ) -> Option<(Results<'_>, Option<Coverage>)> {
+        if !is_owned {
+            let (_, live) = self.copies.get(key.of_copy(false))?;
+            return self
+                .copied(key.of_copy(is_stopgap))
+                .filter(|_| live.has_stopgap || !is_stopgap);
+        }
+        let purpose = if is_stopgap {
+            Purpose::Stopgap(key)
+        } else {
+            Purpose::Live(key)
+        };
+        let computation = self.computations.get(purpose)?;
+        Some((Results::of(computation), computation.coverage()))
+    }
+
+    /// The live results or those of their stopgap if they still have what the reader lacks, and otherwise those of the reader's
+    /// replay. None while it is not known whether the live results will serve.
+    fn source_for(
         &mut self,
         start: &PageStart,
+        is_owned: bool,
         post: &mut Post,
         now: Now,
-    ) -> Result<Option<(&GraphComputation, GraphCursor)>, Status> {
-        let live = Purpose::Live(start.epoch.key());
+    ) -> Result<Option<Source<'_>>, Status> {
+        let key = start.epoch.key();
         let reader = start.read.reader;
-        let stopgap = Purpose::Stopgap(start.epoch.key());
-        let serves = |found: &&GraphComputation| {
-            let suffices = |coverage: Coverage| {
-                start.read.takes_any_stopgap || coverage.covers(start.view, &start.read.prefix, start.registry)
-            };
-            start.is_served_by_live(&found.log) && found.coverage().is_some_and(suffices)
-        };
-        if let Some(found) = self.computations.get(stopgap).filter(serves) {
-            let from = start.after.max(found.log.from);
-            self.computations.forget_reader(reader, post);
-            return Ok(self.computations.get(stopgap).map(|found| (found, from)));
-        }
-        match self.computations.get(live).map(|found| &found.log) {
+        let stopgap = self.shared_results(key, true, is_owned);
+        let takes_stopgap =
+            stopgap.is_some_and(|(results, coverage)| start.is_served_by_stopgap(results.log, coverage));
+        let takes_live = match self.shared_results(key, false, is_owned) {
+            _ if takes_stopgap => false,
             None if !start.epoch.is_checkpointed() => return Ok(None),
-            Some(log) if start.awaits_baseline_of(log) => return Ok(None),
-            Some(log) if start.is_served_by_live(log) => {
-                let from = start.after.max(log.from);
-                self.computations.forget_reader(reader, post);
-                return Ok(self.computations.get(live).map(|found| (found, from)));
-            }
-            _ => {}
+            Some((live, _)) if start.awaits_baseline_of(live.log) => return Ok(None),
+            live => live.is_some_and(|(live, _)| start.is_served_by_live(live.log)),
+        };
+        if takes_stopgap || takes_live {
+            self.computations.forget_reader(reader, post);
+            let shared = self.shared_results(key, takes_stopgap, is_owned);
+            return Ok(shared.map(|(results, coverage)| Source {
+                results,
+                coverage,
+                from: start.after.max(results.log.from),
+            }));
         }
 
         let new_replay = |room: Result<(), Status>| {
@@ -194,7 +251,11 @@ impl GraphResults {
         start.check_replay_can_go_on(replay)?;
         replay.log.forget_through(start.after);
         replay.demand(post, now);
-        Ok(Some((replay, start.after)))
+        Ok(Some(Source {
+            results: Results::of(replay),
+            coverage: None,
+            from: start.after,
+        }))
     }
 }
 
@@ -231,6 +292,13 @@ impl PageStart<'_> {
     /// Only its baseline shows whether that is so.
     fn awaits_baseline_of(&self, log: &GraphLog) -> bool {
         !log.is_filled() && log.from > self.after && self.view.since > self.epoch.barrier()
+    }
+
+    fn is_served_by_stopgap(&self, log: &GraphLog, coverage: Option<Coverage>) -> bool {
+        let suffices = |coverage: Coverage| {
+            self.read.takes_any_stopgap || coverage.covers(self.view, &self.read.prefix, self.registry)
+        };
+        self.is_served_by_live(log) && coverage.is_some_and(suffices)
     }
 
     fn is_served_by_live(&self, log: &GraphLog) -> bool {
@@ -333,10 +401,10 @@ impl PageStart<'_> {
     }
 
     /// Adds the reader's results after `from`, and moves the page's cursor past them.
-    fn fill(&self, page: &mut GraphPage, computation: &GraphComputation, from: GraphCursor) -> Filled {
-        let log = &computation.log;
+    fn fill(&self, page: &mut GraphPage, results: Results, from: GraphCursor) -> Filled {
+        let log = results.log;
         let last = self.last_before_cut();
-        let limit = last.into_iter().chain(computation.horizon()).min();
+        let limit = last.into_iter().chain(results.horizon).min();
         let through = self.add_results(page, log, from, limit);
         page.through = self.view.own(through).max(self.view.after);
 
@@ -347,9 +415,9 @@ impl PageStart<'_> {
                 .view
                 .membership
                 .as_ref()
-                .is_some_and(|membership| computation.passed >= membership.until);
-            is_at_end |= computation.is_finished || has_left_group;
-            page.passed = page.passed.max(computation.passed);
+                .is_some_and(|membership| results.passed >= membership.until);
+            is_at_end |= results.is_finished || has_left_group;
+            page.passed = page.passed.max(results.passed);
         }
         let has_results = !page.results.is_empty() || !page.shared.is_empty();
         // A reader that has only passed over other members' results is to come back for more at once.

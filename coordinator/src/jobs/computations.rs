@@ -2,6 +2,7 @@
 
 use super::{Context, Job, Succession};
 use crate::ReaderId;
+use gridtide_model::QueryId;
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::JobId;
 use std::collections::BTreeMap;
@@ -31,6 +32,9 @@ pub(crate) enum Purpose<K> {
 /// Keeps the results of one query version coming.
 pub(crate) trait Computation {
     type Job: Job;
+
+    /// The id of the catalogue's entry.
+    fn entry(&self) -> QueryId;
 
     fn jobs(&self) -> &Succession<Self::Job>;
 
@@ -136,6 +140,17 @@ impl<K: Copy + Ord, C: Computation> Computations<K, C> {
         );
     }
 
+    /// Stops and removes all but the replays of the entries that this coordinator no longer computes.
+    pub fn drop_others_entries(&mut self, context: &mut Context) {
+        self.entries.retain(|purpose, entry| {
+            if matches!(purpose, Purpose::Replay { .. }) || context.computes(entry.computation.entry()) {
+                return true;
+            }
+            entry.computation.jobs_mut().stop(context.post);
+            false
+        });
+    }
+
     /// Stops a computation and takes it out.
     pub fn remove(&mut self, purpose: Purpose<K>, post: &mut Post) -> Option<C> {
         let mut computation = self.entries.remove(&purpose)?.computation;
@@ -208,10 +223,10 @@ impl<K: Copy + Ord, C: Computation> Computations<K, C> {
         }
     }
 
-    /// Whether any job runs on this worker.
-    pub fn uses(&self, worker: NodeId) -> bool {
+    /// The workers of each job.
+    pub fn workers(&self) -> impl Iterator<Item = NodeId> {
         let jobs = self.all().flat_map(|computation| computation.jobs().iter());
-        jobs.flat_map(Job::workers).any(|used| used == worker)
+        jobs.flat_map(Job::workers)
     }
 
     /// Cancels every job.

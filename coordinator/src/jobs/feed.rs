@@ -13,10 +13,18 @@ use std::time::Duration;
 const REMINDER_INTERVAL: Duration = Duration::from_millis(300);
 
 /// Decides when a node is told a value again: once the value has changed, or was last said a while ago.
-#[derive(Default)]
 pub(crate) struct Reminder<T> {
     last_said: Option<T>,
     said_at: Duration,
+}
+
+impl<T> Default for Reminder<T> {
+    fn default() -> Reminder<T> {
+        Reminder {
+            last_said: None,
+            said_at: Duration::ZERO,
+        }
+    }
 }
 
 impl<T: PartialEq> Reminder<T> {

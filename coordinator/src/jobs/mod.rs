@@ -1,4 +1,4 @@
-//! How the leader keeps results coming, whatever the kind of query.
+//! How a coordinator keeps results coming, whatever the kind of query.
 //!
 //! Results are never stored. They follow from the streams' logs, so whatever is lost or no longer in memory is computed
 //! again, with the same cursors.
@@ -8,6 +8,8 @@
 //! - A [`Computation`] runs a [`Succession`] of jobs, and keeps the latest results in a [`ResultLog`].
 //! - Each query version has a *live* computation, which serves all readers that keep up. A reader that is further back
 //!   gets a *replay* of its own until it has caught up. [`Computations`] holds both.
+//! - Only the coordinator that *owns* an entry runs its live computations. Any other that has readers for it keeps one of its
+//!   [`Copies`] of their logs. Replays run where their readers are.
 //! - A reader asks for one page at a time, and waits among the [`Readers`] until there is one. Nothing is pushed, so a
 //!   slow reader holds nothing up.
 //!
@@ -15,6 +17,7 @@
 //! [`crate::supervisor`] holds both.
 
 mod computations;
+mod copies;
 mod feed;
 mod readers;
 mod result_log;
@@ -24,8 +27,9 @@ mod succession;
 mod supervision;
 
 pub(crate) use computations::{Computation, Computations, Purpose};
+pub(crate) use copies::{Answer, Asker, Copies, Requests};
 pub(crate) use feed::{Feed, Pace, Reminder};
-use gridtide_model::{BarrierId, VersionId};
+use gridtide_model::{BarrierId, QueryId, VersionId};
 pub use readers::ReaderId;
 pub(crate) use readers::{
     Attempt, Readers, cannot_recompute, gap_notice, has_failed, readable_query, removed, too_old,
@@ -38,10 +42,10 @@ pub(crate) use supervision::Supervision;
 
 use crate::cluster_status::ClusterStatus;
 use crate::registry::Registry;
-use gridtide_node::{Now, Post};
-use gridtide_proto::internal::{Catalogue, Checkpoint};
+use gridtide_node::{NodeId, Now, Post};
+use gridtide_proto::internal::{Catalogue, Checkpoint, OwnerReport};
 
-/// What the leader knows, and its means of sending, for one step.
+/// What a coordinator knows, and its means of sending, for one step.
 pub(crate) struct Context<'a> {
     pub catalogue: &'a Catalogue,
     pub registry: &'a Registry,
@@ -52,8 +56,36 @@ pub(crate) struct Context<'a> {
     pub now: Now,
 }
 
-/// Where a new leader could continue one query version of a stream.
+impl Context<'_> {
+    /// Whether this coordinator owns an entry.
+    pub fn owns(&self, entry: QueryId) -> bool {
+        self.catalogue.owner_of(entry) == Some(self.post.identity().id)
+    }
+
+    /// The latest reports of the other coordinators that have sessions.
+    pub fn other_owners(&self) -> impl Iterator<Item = (NodeId, &OwnerReport)> {
+        let me = self.post.identity().id;
+        self.cluster_status
+            .owners(self.now)
+            .filter(move |(owner, _)| *owner != me)
+    }
+
+    /// How many of those have lower ids than this coordinator.
+    pub fn rank_among_owners(&self) -> usize {
+        let me = self.post.identity().id;
+        self.other_owners().filter(|(owner, _)| *owner < me).count()
+    }
+
+    /// Whether this coordinator is to run an entry's live computations, as its owner or its successor.
+    pub fn computes(&self, entry: QueryId) -> bool {
+        self.owns(entry) || self.catalogue.successor_of(entry) == Some(self.post.identity().id)
+    }
+}
+
+/// Where a new owner could continue one query version of a stream.
 pub(crate) struct VersionCheckpoint {
+    /// The id of the catalogue's entry.
+    pub query: QueryId,
     pub query_version: VersionId,
     pub checkpoint: Checkpoint,
 }

@@ -60,7 +60,7 @@ impl<R: Logged> ResultLog<R> {
     }
 
     /// Forgets the oldest results until the rest weigh at most `max_weight`, but none after `limit`.
-    fn shrink_to(&mut self, max_weight: usize, limit: R::Cursor) {
+    pub fn shrink_to(&mut self, max_weight: usize, limit: R::Cursor) {
         while self.weight > max_weight
             && let Some(oldest) = self.results.pop_front_if(|oldest| oldest.cursor() <= limit)
         {

@@ -85,7 +85,7 @@ mod tests {
 
     fn job(number: u64) -> JobId {
         JobId {
-            term: 1,
+            session: 1,
             number,
             runs_apart: false,
         }

@@ -1,7 +1,7 @@
 //! Which workers hold snapshots of long windows, as their heartbeats say, and which should.
 //!
 //! Workers keep their snapshots when the other nodes are restored from a backup, and the streams may then go on with
-//! other events. So a leader trusts only the snapshots that its own jobs took, and those that a checkpoint in its
+//! other events. So a coordinator trusts only the snapshots that its own jobs took, and those that a checkpoint in its
 //! catalogue names.
 
 use crate::cluster_status::ClusterStatus;
@@ -46,6 +46,8 @@ pub(crate) struct Copies {
 struct HeldPart {
     holder: NodeId,
     id: PartId,
+    /// The id of the catalogue's entry.
+    query: QueryId,
 }
 
 /// What a query version needs of its snapshots.
@@ -54,7 +56,7 @@ pub(crate) enum SnapshotNeed {
     Unknown,
     /// The query version is over, so all its snapshots can go.
     None,
-    /// A snapshot of this script from which a new leader could continue at this checkpoint.
+    /// A snapshot of this script from which a new owner could continue at this checkpoint.
     From { script: u64, checkpoint: GraphCursor },
 }
 
@@ -71,7 +73,7 @@ pub(crate) struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(leader_tag: u64, catalogue: &Catalogue, cluster_status: &ClusterStatus, now: Now) -> Snapshots {
+    pub fn new(session: u64, catalogue: &Catalogue, cluster_status: &ClusterStatus, now: Now) -> Snapshots {
         let checkpoints = catalogue
             .streams
             .values()
@@ -86,12 +88,13 @@ impl Snapshots {
                 continue;
             }
             for part in &heard.snapshots {
-                if part.leader_tag == leader_tag || all.recorded.contains(&part.snapshot()) {
+                if part.leader_tag == session || all.recorded.contains(&part.snapshot()) {
                     all.add(part, *node, &heard.member.address);
                 } else {
                     all.untrusted.push(HeldPart {
                         holder: *node,
                         id: part.id(),
+                        query: part.query(),
                     });
                 }
             }
@@ -144,13 +147,23 @@ impl Snapshots {
     }
 
     /// What each worker is to fetch and discard. The best snapshot of each query version is copied to others of
-    /// `workers`, and only then are the older ones discarded.
-    pub fn orders(&self, workers: &[NodeId], need_of: impl Fn(Subject) -> SnapshotNeed) -> Orders {
+    /// `workers`, and only then are the older ones discarded. The snapshots of an entry that `is_in_charge_of` denies are
+    /// another coordinator's business.
+    pub fn orders(
+        &self,
+        workers: &[NodeId],
+        is_in_charge_of: impl Fn(QueryId) -> bool,
+        need_of: impl Fn(Subject) -> SnapshotNeed,
+    ) -> Orders {
         let mut orders = Orders::new();
-        for part in &self.untrusted {
+        for part in self.untrusted.iter().filter(|part| is_in_charge_of(part.query)) {
             orders.entry(part.holder).or_default().discard.push(part.id.0);
         }
-        for (subject, all) in &self.by_subject {
+        for (subject, all) in self
+            .by_subject
+            .iter()
+            .filter(|(subject, _)| is_in_charge_of(subject.query))
+        {
             match need_of(*subject) {
                 SnapshotNeed::Unknown => {}
                 SnapshotNeed::None => discard(all.iter(), &mut orders),
@@ -162,7 +175,7 @@ impl Snapshots {
                         outdated_before = Some(best.cursor);
                     }
                     let is_spent = |snapshot: &&Snapshot| {
-                        // Until a checkpoint names a newer snapshot, a new leader would need the one that it names now.
+                        // Until a checkpoint names a newer snapshot, a new owner would need the one that it names now.
                         let is_outdated =
                             Some(snapshot.cursor) < outdated_before && !self.recorded.contains(&snapshot.id);
                         snapshot.script != script || is_outdated
@@ -234,7 +247,7 @@ mod tests {
             script: 0,
             checkpoint: GraphCursor::at_position(Position(99)),
         };
-        let orders = all.orders(&[NodeId(1), NodeId(2)], need);
+        let orders = all.orders(&[NodeId(1), NodeId(2)], |_| true, need);
         let fetched = orders.values().flat_map(|orders| &orders.fetch);
         let discarded = orders.values().flat_map(|orders| orders.discard.clone());
         (

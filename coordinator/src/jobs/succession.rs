@@ -310,7 +310,7 @@ mod tests {
 
     fn id(number: u64) -> JobId {
         JobId {
-            term: 1,
+            session: 1,
             number,
             runs_apart: false,
         }

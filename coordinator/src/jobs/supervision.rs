@@ -9,22 +9,19 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(crate) struct Supervision<'a> {
     last_job: &'a mut JobId,
-    /// Marks the snapshots that this leader's jobs take. See [`Snapshots`].
-    leader_tag: u64,
     /// The workers that are alive and own shards, in order of id. One that drains owns none.
     pub workers: Vec<NodeId>,
     pub snapshots: Snapshots,
 }
 
 impl<'a> Supervision<'a> {
-    pub fn new(last_job: &'a mut JobId, leader_tag: u64, context: &Context) -> Supervision<'a> {
+    pub fn new(last_job: &'a mut JobId, context: &Context) -> Supervision<'a> {
         let mut workers: BTreeSet<NodeId> = owners(context.catalogue).collect();
         workers.retain(|worker| context.cluster_status.is_alive(*worker, context.now));
         Supervision {
-            last_job,
-            leader_tag,
             workers: workers.into_iter().collect(),
-            snapshots: Snapshots::new(leader_tag, context.catalogue, context.cluster_status, context.now),
+            snapshots: Snapshots::new(last_job.session, context.catalogue, context.cluster_status, context.now),
+            last_job,
         }
     }
 
@@ -37,12 +34,12 @@ impl<'a> Supervision<'a> {
     /// `snapshot`.
     pub fn snapshot_template(&self, job: JobId, subject: Subject, script: u64, parts: usize) -> SnapshotPart {
         SnapshotPart {
-            snapshot: xxh3_64_with_seed(&job.number.to_le_bytes(), self.leader_tag),
+            snapshot: xxh3_64_with_seed(&job.number.to_le_bytes(), job.session),
             parts: parts as u32,
             query: subject.query.0,
             version: subject.version,
             script,
-            leader_tag: self.leader_tag,
+            leader_tag: job.session,
             ..SnapshotPart::default()
         }
     }

@@ -1,4 +1,4 @@
-//! While its coordinator leads, keeps a task going for each connector, and has the catalogue record how they fare.
+//! Keeps a task going for each connector that this coordinator is to run, and has the catalogue record how they fare.
 
 use super::context::Context;
 use super::progress::Progress;
@@ -38,9 +38,10 @@ fn without_status(entry: &ConnectorEntry) -> ConnectorEntry {
 
 #[derive(Default)]
 struct Supervisor {
-    /// The term and the version of the orders that the tasks carry out.
+    /// The term and the versions of the orders that the tasks carry out.
     term: u64,
     version: u64,
+    hosts_version: u64,
     context: Option<Arc<Context>>,
     tasks: BTreeMap<u64, Task>,
     /// The removed connectors whose tasks clean up after them.
@@ -67,7 +68,10 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
         match tokio::time::timeout(LEASE, exchange(&client, &report)).await {
             Ok(Ok(orders)) => {
                 heard_at = Instant::now();
-                supervisor.reporter.mark_recorded(report.news.unwrap_or_default());
+                // The catalogue passes over news that was given under other hosts.
+                if orders.hosts_version == report.hosts_version {
+                    supervisor.reporter.mark_recorded(report.news.unwrap_or_default());
+                }
                 supervisor.carry_out(orders, &gateway).await;
             }
             _ if heard_at.elapsed() >= LEASE => {
@@ -109,6 +113,7 @@ impl Supervisor {
             address: address.to_owned(),
             term: self.term,
             version: self.version,
+            hosts_version: self.hosts_version,
             news: has_news.then_some(news),
         }
     }
@@ -116,12 +121,13 @@ impl Supervisor {
     /// Stops and starts tasks so that they match the orders.
     async fn carry_out(&mut self, mut orders: GatewayOrders, gateway: &Arc<Gateway>) {
         let is_new_term = orders.term != self.term;
-        if !is_new_term && orders.version == self.version {
+        if !is_new_term && (orders.version, orders.hosts_version) == (self.version, self.hosts_version) {
             return;
         }
         self.stop(self.outdated(&orders, is_new_term)).await;
         self.term = orders.term;
         self.version = orders.version;
+        self.hosts_version = orders.hosts_version;
         if is_new_term {
             self.context = None;
             self.reporter = Reporter::default();

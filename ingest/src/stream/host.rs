@@ -245,7 +245,7 @@ impl Host {
     }
 
     /// `coordinator_term` is the term of the latest leading coordinator. The jobs of earlier terms end here.
-    pub fn tick(&mut self, coordinator_term: u64, doubt: Doubt, now: Now) {
+    pub fn tick(&mut self, doubt: Doubt, now: Now) {
         self.replica.tick();
         self.replica.reconcile(&self.orders.replicas);
         let is_in_charge = self.is_in_charge();
@@ -254,7 +254,14 @@ impl Host {
             if is_in_charge {
                 intake.tick(self.orders.needed_position(), &mut self.replica, &self.machine, now);
             }
-            leases.expire(coordinator_term, now);
+            leases.expire(now);
+        }
+    }
+
+    /// Ends the feeds of a coordinator's session that is over.
+    pub fn end_session(&mut self, session: u64) {
+        if let Some(leadership) = &mut self.leadership {
+            leadership.leases.end_session(session);
         }
     }
 
@@ -277,6 +284,7 @@ impl Host {
             }
         }
         let replica_worked = self.replica.advance(&mut self.machine)?;
+        post.note_catalogue_index(self.machine.last_barrier.0);
         post.send_raft(self.id.0, self.replica.take_messages());
         self.pass_on_effects(post, now);
         self.replica.compact(self.machine.restart_points()[0].index)?;

@@ -83,10 +83,14 @@ impl Leases {
         self.by_job.remove(&job);
     }
 
-    /// Ends the feeds whose demand has lapsed, and the feeds of jobs from a term before `coordinator_term`.
-    pub fn expire(&mut self, coordinator_term: u64, now: Now) {
+    /// Ends the feeds whose demand has lapsed.
+    pub fn expire(&mut self, now: Now) {
         self.by_job
-            .retain(|job, lease| job.term >= coordinator_term && now.since(lease.last_demand_at) < DEMAND_LAPSES_AFTER);
+            .retain(|_, lease| now.since(lease.last_demand_at) < DEMAND_LAPSES_AFTER);
+    }
+
+    pub fn end_session(&mut self, session: u64) {
+        self.by_job.retain(|job, _| job.session != session);
     }
 
     /// Gives each feed a turn, and tells whether any got further.

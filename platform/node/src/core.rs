@@ -118,6 +118,8 @@ pub struct Setup {
     pub seeds: Vec<String>,
     /// A random number, different for each start, and the core's only source of chance.
     pub boot: u64,
+    /// For a coordinator: it has a copy of the catalogue, but no vote.
+    pub is_non_voting: bool,
     pub tuning: Tuning,
 }
 
@@ -130,6 +132,7 @@ impl Setup {
             address: format!("node-{}", id.0),
             seeds: Vec::new(),
             boot: 0,
+            is_non_voting: false,
             tuning: Tuning::default(),
         }
     }

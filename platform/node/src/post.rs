@@ -18,6 +18,7 @@ impl Lane {
         match body {
             Body::Call(_) | Body::Round(_) | Body::RoundDone(_) | Body::SnapshotPiece(_) => Lane::Data,
             Body::GraphRound(_) | Body::GraphReport(_) | Body::Statics(_) | Body::MembershipUpdate(_) => Lane::Data,
+            Body::CopyPiece(_) => Lane::Data,
             Body::Raft(raft) if raft.is_bulk => Lane::Data,
             _ => Lane::Control,
         }
@@ -34,6 +35,8 @@ pub struct Post {
     pub(crate) identity: Identity,
     pub(crate) protocol: u32,
     address: String,
+    /// What is sent from now on may follow from the catalogue's commands up to this index.
+    catalogue_index: u64,
     book: BTreeMap<NodeId, String>,
     outbox: Vec<Letter>,
 }
@@ -45,6 +48,7 @@ impl Post {
             identity: setup.identity,
             protocol: setup.tuning.protocol,
             address: setup.address.clone(),
+            catalogue_index: 0,
             book,
             outbox: Vec::new(),
         }
@@ -95,6 +99,19 @@ impl Post {
         }
     }
 
+    /// Notes that this node has been affected by the catalogue's commands up to `index`. A coordinator takes its later
+    /// messages only when it has applied those commands too.
+    pub fn note_catalogue_index(&mut self, index: u64) {
+        self.catalogue_index = self.catalogue_index.max(index);
+    }
+
+    /// Sends a message that another coordinator takes only when it has applied the catalogue up to `index`.
+    pub fn send_as_of(&mut self, to: NodeId, body: Body, index: u64) {
+        let usual = std::mem::replace(&mut self.catalogue_index, index);
+        self.send(to, body);
+        self.catalogue_index = usual;
+    }
+
     pub fn send_to_address(&mut self, address: String, to: Option<NodeId>, body: Body) {
         let lane = Lane::of(&body);
         let envelope = Envelope {
@@ -103,6 +120,7 @@ impl Post {
             from: self.identity.id.0,
             from_address: self.address.clone(),
             to: to.map_or(0, |node| node.0),
+            catalogue_index: self.catalogue_index,
             body: Some(body),
         };
         self.outbox.push(Letter {

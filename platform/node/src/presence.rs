@@ -26,6 +26,7 @@ pub struct Presence {
     pub post: Post,
     disk: Arc<dyn Disk>,
     boot: u64,
+    is_non_voting: bool,
     failure_timeout: Duration,
     seeds: BTreeSet<String>,
     coordinators: Vec<NodeId>,
@@ -44,6 +45,7 @@ impl Presence {
             post: Post::new(setup),
             disk: setup.disk.clone(),
             boot: setup.boot,
+            is_non_voting: setup.is_non_voting,
             failure_timeout: setup.tuning.failure_timeout,
             seeds: setup.seeds.iter().cloned().collect(),
             coordinators: Vec::new(),
@@ -113,6 +115,7 @@ impl Presence {
             draining: false,
             version: VERSION.to_owned(),
             protocol: self.post.protocol,
+            is_non_voting: self.is_non_voting,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use crate::world::World;
 use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{Ownership, Ownerships};
 use gridtide_proto::v1::Role;
 use gridtide_storage::MemoryDisk;
 use gridtide_testkit::random::{RngExt, pick};
@@ -62,7 +63,11 @@ impl Chaos {
                 world.network.loss = pick(&mut world.rng, &[0.0, 0.01, 0.1]);
                 world.network.disorder = pick(&mut world.rng, &[0.0, 0.01, 0.1]);
             }
-            14 if machines < 13 => world.add(pick(&mut world.rng.clone(), &[Role::Worker, Role::Worker, role])),
+            14 if machines < 13 => {
+                world.add(pick(&mut world.rng.clone(), &[Role::Worker, Role::Worker, role]));
+                world.machines[machines].is_non_voting = role == Role::Coordinator && world.rng.random();
+            }
+            19 if world.rng.random() => hand_something_over(world),
             15 | 16 if role == Role::Worker || self.can_spare.contains(&role) => {
                 self.take_away(world, victim, choice == 15)
             }
@@ -87,6 +92,21 @@ impl Chaos {
         } else if role != Role::Worker || world.of_role(role)[0] != victim {
             world.ask(|core, reply, now| core.change(Kind::Drain(id), reply, now));
         }
+    }
+}
+
+/// Has some coordinator take over some entry, as the leader would to even out their load.
+fn hand_something_over(world: &mut World) {
+    let successor = pick(&mut world.rng.clone(), &world.of_role(Role::Coordinator));
+    let successor = world.machines[successor].id.0;
+    let ownerships = world.look(|overview| Vec::from_iter(overview.ownerships().clone()));
+    let Some(ownerships) = ownerships.filter(|ownerships| !ownerships.is_empty()) else {
+        return;
+    };
+    let (entry, ownership) = pick(&mut world.rng, &ownerships);
+    if ownership.owner != successor {
+        let by_entry = [(entry, Ownership { successor, ..ownership })].into();
+        world.ask(|core, reply, now| core.change(Kind::Own(Ownerships { by_entry }), reply, now));
     }
 }
 

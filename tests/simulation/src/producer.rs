@@ -1,6 +1,6 @@
 //! A producer, which behaves as the Rust client does.
 
-use crate::world::{Pending, World};
+use crate::world::{Pending, Server, World};
 use gridtide_model::{Event, EventBatch};
 use gridtide_proto::internal::{Answer, Batch, record};
 use gridtide_proto::v1::Boundary;
@@ -28,6 +28,7 @@ pub struct Producer {
     sent: usize,
     ends_often: bool,
     in_flight: VecDeque<SentBatch>,
+    server: Option<Server>,
     next_at: u64,
     /// The stream's position when the last trip was acknowledged.
     pub final_position: Option<u64>,
@@ -54,6 +55,7 @@ impl Producer {
             sent: 0,
             ends_often: false,
             in_flight: VecDeque::new(),
+            server: None,
             next_at: 0,
             final_position: None,
         }
@@ -119,8 +121,12 @@ impl Producer {
             .into(),
             ..Batch::default()
         };
-        let pending = world.ask(|core, reply, now| core.append(self.stream, record::Kind::Batch(batch), reply, now));
-        if let Some(answer) = pending {
+        self.server = world.connect(self.server);
+        if let Some(server) = self.server {
+            let batch = record::Kind::Batch(batch);
+            let answer = world.ask_on(server.machine, |core, reply, now| {
+                core.append(self.stream, batch, reply, now)
+            });
             self.in_flight.push_back(SentBatch {
                 end,
                 may_overtake: start > self.acknowledged,

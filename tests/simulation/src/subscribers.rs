@@ -3,7 +3,7 @@
 
 use crate::founding::{complete, new_observer_of_all};
 use crate::transcript::Transcript;
-use crate::world::{Pending, World};
+use crate::world::{Pending, Server, World};
 use gridtide_coordinator::cell_results::Page;
 use gridtide_coordinator::subscription::{
     AnyPage, AnyRead, CellFollower, Follower, GraphFollower, Message, PageRequest, Plans, PrefixSubscription,
@@ -26,18 +26,17 @@ enum PendingPage {
 }
 
 impl PendingPage {
-    fn ask(read: AnyRead, world: &mut World) -> Option<PendingPage> {
+    fn ask(read: AnyRead, server: Server, world: &mut World) -> PendingPage {
+        let machine = server.machine;
         match read {
-            AnyRead::Cells(read) => world
-                .ask(|core, reply, now| core.read(read, reply, now))
-                .map(Self::Cells),
-            AnyRead::Graph(read) => world
-                .ask(|core, reply, now| core.read_graph(read, reply, now))
-                .map(Self::Graph),
+            AnyRead::Cells(read) => Self::Cells(world.ask_on(machine, |core, reply, now| core.read(read, reply, now))),
+            AnyRead::Graph(read) => {
+                Self::Graph(world.ask_on(machine, |core, reply, now| core.read_graph(read, reply, now)))
+            }
         }
     }
 
-    /// A call waits for as long as its leader leads. The end of that is noticed after a while.
+    /// A call waits for as long as its coordinator has a session. The end of that is noticed after a while.
     fn poll(&mut self, now: u64) -> Option<Result<AnyPage, Status>> {
         match self {
             PendingPage::Cells(pending) => pending.poll(now).map(|answer| answer.map(AnyPage::Cells)),
@@ -49,16 +48,16 @@ impl PendingPage {
 /// A request that has had no answer yet.
 struct OpenRequest {
     request: PageRequest,
-    /// None until a leader has been found to send the request to.
+    /// None until the request has been sent.
     pending: Option<PendingPage>,
 }
 
 impl OpenRequest {
     /// Sends the request unless it is under way, and returns the answer if there is one. Polling after an answer sends
     /// the request again.
-    fn poll(&mut self, world: &mut World) -> Option<Result<AnyPage, Status>> {
+    fn poll(&mut self, server: Server, world: &mut World) -> Option<Result<AnyPage, Status>> {
         if self.pending.is_none() {
-            self.pending = PendingPage::ask(self.request.read.clone(), world);
+            self.pending = Some(PendingPage::ask(self.request.read.clone(), server, world));
         }
         let answer = self.pending.as_mut()?.poll(world.now)?;
         self.pending = None;
@@ -68,13 +67,15 @@ impl OpenRequest {
 
 /// One call of either kind of subscriber. It does in steps what the coordinator's loop does by waiting.
 struct Call<S> {
+    server: Server,
     subscription: S,
     open_requests: Vec<OpenRequest>,
 }
 
 impl<S: Subscription> Call<S> {
-    fn new(subscription: S) -> Call<S> {
+    fn new(subscription: S, server: Server) -> Call<S> {
         let mut call = Call {
+            server,
             subscription,
             open_requests: Vec::new(),
         };
@@ -94,8 +95,11 @@ impl<S: Subscription> Call<S> {
         world: &mut World,
         mut accepts: impl FnMut(&Result<AnyPage, Status>, &mut World) -> bool,
     ) -> Result<(), Status> {
+        if !world.serves(self.server) {
+            return Err(Status::unavailable("the connection has broken"));
+        }
         for mut open in std::mem::take(&mut self.open_requests) {
-            if let Some(answer) = open.poll(world)
+            if let Some(answer) = open.poll(self.server, world)
                 && accepts(&answer, world)
             {
                 self.subscription.take(open.request.name, answer)?;
@@ -127,6 +131,8 @@ enum Connection {
 struct Habits {
     /// One id for all the subscriber's calls, so that a replay is not begun again for each.
     reader: ReaderId,
+    /// The coordinator of its last call.
+    server: Option<Server>,
     next_at: u64,
     is_slow: bool,
     /// A small one cuts pages, and single results of a query group, into many messages.
@@ -140,12 +146,18 @@ impl Habits {
     fn new(world: &mut World) -> Habits {
         Habits {
             reader: ReaderId(world.rng.random()),
+            server: None,
             next_at: world.now + pick(&mut world.rng, &[0, 0, 9000, 17_000]),
             is_slow: world.rng.random_bool(0.3),
             message_bytes: pick(&mut world.rng, &[700, 3000, 1 << 20]),
             restlessness: pick(&mut world.rng, &[0.0, 0.005, 0.03]),
             plans: Plans::default(),
         }
+    }
+
+    fn connect(&mut self, world: &mut World) -> Option<Server> {
+        self.server = world.connect(self.server);
+        self.server
     }
 
     fn message(&self) -> Message {
@@ -235,7 +247,8 @@ impl Subscriber {
         }
     }
 
-    fn connect(&self) -> Call<QuerySubscription> {
+    fn connect(&mut self, world: &mut World) -> Option<Call<QuerySubscription>> {
+        let server = self.state.habits.connect(world)?;
         let SubscriberState { request, habits, .. } = &self.state;
         let follower: Box<dyn Follower> = if self.state.is_graph {
             let follower = GraphFollower::new(request, habits.reader, None, habits.plans.clone());
@@ -244,7 +257,10 @@ impl Subscriber {
             let follower = CellFollower::new(request, habits.reader, None);
             Box::new(follower.expect("the request is valid"))
         };
-        Call::new(QuerySubscription::new(&request.query, habits.reader, follower))
+        Some(Call::new(
+            QuerySubscription::new(&request.query, habits.reader, follower),
+            server,
+        ))
     }
 
     pub fn step(&mut self, world: &mut World) {
@@ -252,7 +268,9 @@ impl Subscriber {
         if world.now < self.state.habits.next_at || has_ended {
             return;
         }
-        let mut call = self.call.take().unwrap_or_else(|| self.connect());
+        let Some(mut call) = self.call.take().or_else(|| self.connect(world)) else {
+            return;
+        };
         match self.read(&mut call, world) {
             Ok(Connection::Kept) => self.call = Some(call),
             Ok(Connection::Dropped) => {}
@@ -392,24 +410,24 @@ impl PrefixSubscriber {
         }
     }
 
-    /// Gives the call the groups that there are now, after connecting if need be. With no leader, the call ends.
+    /// Gives the call the groups that there are now, after connecting if need be. The call ends with its coordinator's session.
     fn search(&mut self, world: &mut World) {
-        let listing = world.look(|overview| (overview.groups(""), overview.registry.clone(), overview.term));
-        let Some((groups, registry, term)) = listing else {
+        let server = match &self.call {
+            Some(call) => Some(call.server).filter(|server| world.serves(*server)),
+            None => self.habits.connect(world),
+        };
+        let Some((server, overview)) = server.and_then(|server| Some((server, world.overview(server.machine)?))) else {
             self.call = None;
             return;
         };
+        let groups = overview.groups("");
+        let index = overview.index;
         let call = self.call.get_or_insert_with(|| {
             let Habits { reader, plans, .. } = self.habits.clone();
             if !self.is_observer || std::mem::take(&mut self.is_left_behind) {
-                return Call::new(PrefixSubscription::new(
-                    &self.request,
-                    &groups,
-                    term,
-                    BTreeMap::new(),
-                    reader,
-                    plans,
-                ));
+                let subscription =
+                    PrefixSubscription::new(&self.request, &groups, index, BTreeMap::new(), reader, plans);
+                return Call::new(subscription, server);
             }
             let request = ObserveRequest {
                 after: Some(Cursors {
@@ -417,16 +435,17 @@ impl PrefixSubscriber {
                 }),
                 backlog: None,
             };
-            Call::new(PrefixSubscription::for_observers(request, &groups, term, reader, plans).expect("it has no end"))
+            let subscription = PrefixSubscription::for_observers(request, &groups, index, reader, plans);
+            Call::new(subscription.expect("it has no end"), server)
         });
-        let followed = call.subscription.follow(&groups, &registry);
+        let followed = call.subscription.follow(&groups, overview.registry, index);
         followed.expect("the subscriber's cursors are valid");
         self.next_search = world.now + SEARCH_INTERVAL;
     }
 
     /// Takes the pages that have come, and their messages.
     fn read(&mut self, call: &mut Call<PrefixSubscription>, world: &mut World) -> Result<Connection, Status> {
-        // A group may have nothing to say for long. Asking again finds out whether the leader is still there.
+        // A group may have nothing to say for long. Asking again finds out whether the coordinator is still there.
         call.take_answers(world, |answer, world| {
             let is_unanswered = matches!(answer, Err(status) if status.code() == Code::Unavailable);
             let asks_again = is_unanswered && world.rng.random_bool(0.8);

@@ -19,6 +19,8 @@ use tonic::Status;
 
 /// Milliseconds.
 const STEP: u64 = 5;
+/// The chance that a client that connects again tries another coordinator.
+const CHANGE_OF_SERVER: f64 = 0.1;
 const WRONG_CLOCK_MILLIS: u64 = 3000;
 /// Later than any trip: the start of 2030.
 pub const EPOCH_MILLIS: i64 = 1_893_456_000_000;
@@ -30,6 +32,7 @@ enum Running {
 
 pub struct Machine {
     pub role: Role,
+    pub is_non_voting: bool,
     pub id: NodeId,
     pub disk: MemoryDisk,
     running: Option<Running>,
@@ -79,6 +82,13 @@ struct GoneNotice {
     gone: usize,
 }
 
+/// The coordinator that a client is connected to.
+#[derive(Clone, Copy)]
+pub struct Server {
+    pub machine: usize,
+    session: u64,
+}
+
 /// A request that a coordinator has yet to answer.
 pub struct Pending<T>(oneshot::Receiver<Result<T, Status>>, u64);
 
@@ -114,6 +124,7 @@ impl World {
         let (backlog, steady) = Default::default();
         self.machines.push(Machine {
             role,
+            is_non_voting: false,
             id: NodeId(0),
             disk,
             running: None,
@@ -142,6 +153,7 @@ impl World {
             address: address(index),
             seeds,
             boot: self.rng.random(),
+            is_non_voting: machine.is_non_voting,
             tuning: self.tuning,
         };
         machine.id = identity.id;
@@ -301,26 +313,50 @@ impl World {
         });
     }
 
+    /// What the coordinator on a machine sees, if it has a session and is not frozen.
+    pub fn overview(&self, index: usize) -> Option<Overview<'_>> {
+        let machine = &self.machines[index];
+        match &machine.running {
+            Some(Running::Coordinator(core)) if machine.frozen_until <= self.now => {
+                core.overview(self.time_on(index)).ok()
+            }
+            _ => None,
+        }
+    }
+
+    fn pick_coordinator(&mut self, is_wanted: impl Fn(&Overview) -> bool) -> Option<usize> {
+        let is_candidate = |index: &usize| self.overview(*index).is_some_and(|overview| is_wanted(&overview));
+        let candidates: Vec<usize> = (0..self.machines.len()).filter(is_candidate).collect();
+        (!candidates.is_empty()).then(|| pick(&mut self.rng, &candidates))
+    }
+
     /// One of the coordinators that believe that they lead. It may be wrong.
     pub fn leader(&mut self) -> Option<usize> {
-        let believes = |index: &usize| match &self.machines[*index].running {
-            Some(Running::Coordinator(core)) => {
-                self.machines[*index].frozen_until <= self.now && core.overview(Now::default()).is_ok()
-            }
-            _ => false,
-        };
-        let believers: Vec<usize> = (0..self.machines.len()).filter(believes).collect();
-        (!believers.is_empty()).then(|| pick(&mut self.rng, &believers))
+        self.pick_coordinator(|overview| overview.is_leading)
+    }
+
+    /// A session of any coordinator: mostly the `usual` one, while that lasts.
+    pub fn connect(&mut self, usual: Option<Server>) -> Option<Server> {
+        if let Some(usual) = usual
+            && self.serves(usual)
+            && !self.rng.random_bool(CHANGE_OF_SERVER)
+        {
+            return Some(usual);
+        }
+        let machine = self.pick_coordinator(|_| true)?;
+        let session = self.overview(machine)?.session;
+        Some(Server { machine, session })
+    }
+
+    pub fn serves(&self, server: Server) -> bool {
+        self.overview(server.machine)
+            .is_some_and(|overview| overview.session == server.session)
     }
 
     /// What a leader sees, if there is one.
     pub fn look<T>(&mut self, at: impl FnOnce(&Overview) -> T) -> Option<T> {
         let index = self.leader()?;
-        let Some(Running::Coordinator(core)) = &self.machines[index].running else {
-            return None;
-        };
-        let overview = core.overview(self.time_on(index)).ok()?;
-        Some(at(&overview))
+        Some(at(&self.overview(index)?))
     }
 
     pub fn status(&mut self) -> Option<ClusterStatus> {
@@ -346,14 +382,20 @@ impl World {
 
     /// Makes a request of a leader, if there is one.
     pub fn ask<T>(&mut self, request: impl FnOnce(&mut CoordinatorCore, Reply<T>, Now)) -> Option<Pending<T>> {
-        let (index, (reply, answer)) = (self.leader()?, oneshot::channel());
+        let leader = self.leader()?;
+        Some(self.ask_on(leader, request))
+    }
+
+    /// Makes a request of the coordinator on a machine.
+    pub fn ask_on<T>(&mut self, index: usize, request: impl FnOnce(&mut CoordinatorCore, Reply<T>, Now)) -> Pending<T> {
+        let (reply, answer) = oneshot::channel();
         self.drive(index, |running, now| {
             if let Running::Coordinator(core) = running {
                 request(core, reply, now);
             }
             Ok(())
         });
-        Some(Pending(answer, self.now))
+        Pending(answer, self.now)
     }
 }
 

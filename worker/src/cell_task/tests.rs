@@ -53,7 +53,7 @@ impl Script {
     /// Returns the answer, or why the job is broken. The tasks then do all the work that they can.
     fn send(&mut self, job: u64, round: Round) -> Result<RoundDone, String> {
         let job = Some(JobId {
-            term: 1,
+            session: 1,
             number: job,
             runs_apart: false,
         });

@@ -1,4 +1,4 @@
-//! Where a new leader could go on with a live computation.
+//! Where a new owner could go on with a live computation.
 //!
 //! A checkpoint lets retention take the events before it. So for a query that makes a stream, the checkpoint must not
 //! pass a result until that stream has it.
@@ -43,7 +43,7 @@ impl Checkpoints {
 impl GraphComputation {
     /// Moves the checkpoint on, as far as results are safe from being needed again.
     pub(in crate::graph_results) fn settle(&mut self, is_safe: impl Fn(GraphCursor) -> bool) {
-        // A new leader must come upon a failure again if the catalogue has not recorded it.
+        // A new owner must come upon a failure again if the catalogue has not recorded it.
         let may_mark = self.log.is_filled() && self.failed_bindings.is_empty();
         let present = may_mark.then(|| Mark {
             reached: self.reached(),
@@ -85,6 +85,7 @@ impl GraphComputation {
             snapshot: self.checkpoints.snapshot.map_or(0, |snapshot| snapshot.0),
         };
         Some(VersionCheckpoint {
+            query: self.query_version.query(),
             query_version: self.inputs[index].query_version,
             checkpoint,
         })

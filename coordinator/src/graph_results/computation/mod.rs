@@ -1,7 +1,7 @@
 //! Keeps the results of one query version of a graph query coming, through one job after another.
 //!
 //! [`supervision`] starts the jobs, [`reports`] takes in their results and failures, and [`checkpoints`] says where a new
-//! leader could go on. [`stopgap`] keeps an old job going while a new template fills its windows. [`nest`] computes
+//! owner could go on. [`stopgap`] keeps an old job going while a new template fills its windows. [`nest`] computes
 //! several query groups in one job, and [`nested`] is such a group's side of that.
 
 mod checkpoints;
@@ -17,19 +17,19 @@ pub(super) use nest::NestOrder;
 pub(super) use nested::Nesting;
 pub(super) use supervision::Capacity;
 
+use super::VersionKey;
 use super::epoch::{Epoch, Part};
 use super::execution_mode::{ExecutionMode, Reached, Scope};
 use super::job::GraphJob;
 use super::log::GraphLog;
 use super::script::Script;
-use super::spread::Cost;
-use super::{LiveStatus, VersionKey};
 use crate::jobs::{Computation, Context, Job, Subject, Succession};
 use crate::registry::Registry;
+use crate::spread::{Cost, smoothed};
 use checkpoints::Checkpoints;
-use gridtide_model::{BarrierId, BindingId, EntryIndex, GraphCursor, Millis, Position, StreamId, VersionId};
+use gridtide_model::{BarrierId, BindingId, EntryIndex, GraphCursor, Millis, Position, QueryId, StreamId, VersionId};
 use gridtide_node::{NodeId, Now, Post};
-use gridtide_proto::internal::QueryVersionId;
+use gridtide_proto::internal::{GraphProgress, LiveStatus, QueryVersionId, SourceProgress};
 use nest::Nest;
 use reports::BindingFailure;
 use std::collections::BTreeMap;
@@ -37,8 +37,6 @@ use stopgap::Stopgap;
 
 /// A replay stops while this much waits for its reader.
 const REPLAY_BYTES: usize = 1 << 20;
-/// How much the latest measurement counts in a job's smoothed work.
-const SMOOTHING: f64 = 0.25;
 
 /// Which results of a query version the reader of a replay wants.
 #[derive(Clone, Copy)]
@@ -218,9 +216,7 @@ impl GraphComputation {
         let Some(mut latest) = self.jobs.iter_mut().next_back().and_then(GraphJob::take_cost) else {
             return;
         };
-        if self.cost.work != 0.0 {
-            latest.work = (1.0 - SMOOTHING) * self.cost.work + SMOOTHING * latest.work;
-        }
+        latest.work = smoothed(self.cost.work, latest.work);
         self.cost = latest;
     }
 
@@ -275,24 +271,42 @@ impl GraphComputation {
         let job = self.jobs.serving().or(self.jobs.newest());
         let progress = job.and_then(GraphJob::progress);
         let service = self.nesting.service.as_ref();
+        let (workers, shares) = match service {
+            Some(service) => {
+                let source = SourceProgress {
+                    index: service.read.0,
+                    ..SourceProgress::default()
+                };
+                let progress = GraphProgress {
+                    sources: vec![source],
+                    ..GraphProgress::default()
+                };
+                (service.workers.clone(), vec![progress])
+            }
+            None => (
+                job.into_iter().flat_map(GraphJob::workers).collect(),
+                job.map(GraphJob::progress_of_shares).unwrap_or_default(),
+            ),
+        };
         LiveStatus {
-            through: self.log.through,
-            positions: self.positions(),
+            version: self.query_version.epoch.into(),
+            through: Some(self.log.through.into()),
             is_running: self.is_served(),
-            waits_for: progress
-                .and_then(|progress| progress.waits_for)
-                .map(|source| source as usize),
-            workers: match service {
-                Some(service) => service.workers.clone(),
-                None => job.into_iter().flat_map(GraphJob::workers).collect(),
-            },
-            nested_with: service.map_or(0, |service| service.other_groups),
+            positions: self.inputs.iter().map(|input| input.position.0).collect(),
+            waits_for: progress.and_then(|progress| progress.waits_for),
+            workers: workers.iter().map(|worker| worker.0).collect(),
+            nested_with: service.map_or(0, |service| service.other_groups as u32),
+            shares,
         }
     }
 }
 
 impl Computation for GraphComputation {
     type Job = GraphJob;
+
+    fn entry(&self) -> QueryId {
+        self.query_version.query()
+    }
 
     fn jobs(&self) -> &Succession<GraphJob> {
         &self.jobs

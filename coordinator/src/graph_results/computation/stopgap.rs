@@ -10,7 +10,8 @@ use crate::graph_results::execution_mode::ExecutionMode;
 use crate::graph_results::reader_view::ReaderView;
 use crate::jobs::{Context, Succession};
 use crate::registry::{JournalPlace, Name, Registry};
-use gridtide_model::{BarrierId, BindingId, QueryId};
+use gridtide_model::{BarrierId, BindingId, QueryId, TemplateId};
+use gridtide_proto::internal::StopgapCoverage;
 use std::collections::BTreeSet;
 
 /// For the reader of a prefix, at most this many changed bindings, or this many of its queries, are looked through.
@@ -116,6 +117,33 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    pub(in crate::graph_results) fn to_message(&self) -> StopgapCoverage {
+        let mut message = StopgapCoverage {
+            since: self.since.0,
+            dropped: self.dropped.iter().map(|id| id.0).collect(),
+            ..StopgapCoverage::default()
+        };
+        match &self.mode {
+            ExecutionMode::Own | ExecutionMode::Nested(_) => {}
+            ExecutionMode::Alone(id) => message.binding = Some(id.0),
+            ExecutionMode::Shared(templates) => message.templates = templates.iter().map(|id| id.0).collect(),
+        }
+        message
+    }
+
+    pub(in crate::graph_results) fn from_message(message: StopgapCoverage, group_id: QueryId) -> Coverage {
+        let mode = match message.binding {
+            Some(id) => ExecutionMode::Alone(BindingId(id)),
+            None => ExecutionMode::Shared(message.templates.into_iter().map(TemplateId).collect()),
+        };
+        Coverage {
+            group_id,
+            since: BarrierId(message.since),
+            dropped: message.dropped.into_iter().map(BindingId).collect(),
+            mode,
+        }
+    }
+
     fn computes(&self, id: BindingId, registry: &Registry) -> bool {
         match &self.mode {
             _ if self.dropped.contains(&id) => false,

@@ -14,8 +14,8 @@ use super::epoch::Epoch;
 use super::execution_mode::{ExecutionMode, Reached};
 use super::membership_sender::{GroupMembers, Members};
 use super::script::Script;
-use super::spread::Cost;
 use crate::jobs::{Context, Feed, Job, Pace, Trouble};
+use crate::spread::Cost;
 use gridtide_model::{BarrierId, EntryIndex, GraphCursor, GraphResult, Millis, QueryId};
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_plans::{Budget, Gatherer, take_instant};
@@ -137,6 +137,13 @@ impl GraphJob {
     /// Whether the job has made all it can of each stream's log up to these entries.
     pub(super) fn has_read(&self, entries: &[EntryIndex]) -> bool {
         self.progress().is_some() && self.shares.iter().all(|share| share.has_read(entries))
+    }
+
+    /// How far each worker has come. Empty until all have filled their windows.
+    pub(super) fn progress_of_shares(&self) -> Vec<GraphProgress> {
+        let shares = self.shares.iter().map(|share| share.progress.clone());
+        let all: Option<Vec<GraphProgress>> = shares.collect();
+        all.filter(|_| self.progress().is_some()).unwrap_or_default()
     }
 
     /// What each worker has done since the last call, on average. Filling windows does not count.

@@ -155,14 +155,9 @@ impl Share {
 
     /// Whether the worker has made all it can of each stream's log up to these entries.
     pub fn has_read(&self, entries: &[EntryIndex]) -> bool {
-        let Some(progress) = &self.progress else { return false };
-        let sources = progress.sources.iter().zip(entries);
-        let mut reached = sources.map(|(source, entry)| source.index() >= *entry);
-        // While it waits for more of one stream, it can do nothing with the rest of the others.
-        let is_starved = progress
-            .waits_for
-            .is_some_and(|source| reached.clone().nth(source as usize) == Some(true));
-        is_starved || reached.all(|is_reached| is_reached)
+        self.progress
+            .as_ref()
+            .is_some_and(|progress| progress.has_read(entries))
     }
 
     /// How many rounds of the feed of one stream the worker has used up. None until it is ready for them.

@@ -9,6 +9,7 @@
 
 use super::cursor;
 use crate::Group;
+use gridtide_model::BarrierId;
 use gridtide_proto::v1::{Start, SubscribeAllRequest};
 use std::collections::BTreeMap;
 
@@ -17,8 +18,8 @@ pub(super) type CursorMap = BTreeMap<String, String>;
 /// The key by which a subscription that resumes is known to be live, and so still gets a current result when a query is
 /// replaced or resumed. No group has such a name.
 const LIVE_KEY: &str = "*live";
-/// The key of the latest Raft term whose leader has served the subscriber.
-const TERM_KEY: &str = "*term";
+/// The key of an index of the catalogue by which all groups that the subscriber has cursors for had been made.
+const INDEX_KEY: &str = "*index";
 /// What follows a group's name in the key of its steps.
 const STEPS_SUFFIX: &str = " steps";
 /// Two for each group that a cluster can have. Of the keys that a subscriber gives, this many are checked for being
@@ -55,22 +56,30 @@ pub(super) fn first_cursors(
     cursors
 }
 
+/// Whether the subscriber has been served from a newer catalogue than that at `index`. A group that this coordinator does
+/// not know may then be newer than its catalogue, and not gone.
+pub(super) fn is_ahead_of(request: &SubscribeAllRequest, index: BarrierId) -> bool {
+    first_index(request, index) > index
+}
+
+/// Records that the groups which are followed were listed at this index of the catalogue.
+pub(super) fn announce_index(cursors: &mut CursorMap, index: BarrierId) {
+    cursors.insert(INDEX_KEY.to_owned(), index.to_string());
+}
+
 /// The cursors of a call's first message: where each group begins, and the removal of every other key that was given.
-/// `term` is this leader's.
+/// The groups were listed at `index`.
 pub(super) fn first_announcement(
     request: &SubscribeAllRequest,
     first_cursors: &BTreeMap<String, String>,
-    term: u64,
+    index: BarrierId,
 ) -> CursorMap {
     let mut cursors = CursorMap::new();
-    // A deposed leader may go on serving for a moment. A group that it does not know may be newer than it, not gone.
-    let latest_term = request.after.get(TERM_KEY).and_then(|term| term.parse::<u64>().ok());
-    let is_deposed = latest_term > Some(term);
-    if !is_deposed {
+    if !is_ahead_of(request, index) {
         for key in request.after.keys().take(MAX_CURSORS) {
             cursors.insert(key.clone(), String::new());
         }
-        cursors.insert(TERM_KEY.to_owned(), term.to_string());
+        announce_index(&mut cursors, index);
     }
     for (group, cursor) in first_cursors {
         announce(&mut cursors, group, "", cursor);
@@ -79,6 +88,12 @@ pub(super) fn first_announcement(
         cursors.insert(LIVE_KEY.to_owned(), "yes".to_owned());
     }
     cursors
+}
+
+/// The index of the catalogue that the subscriber's cursors are good for, once it has had the first announcement.
+pub(super) fn first_index(request: &SubscribeAllRequest, index: BarrierId) -> BarrierId {
+    let given = request.after.get(INDEX_KEY).and_then(|index| index.parse().ok());
+    index.max(BarrierId(given.unwrap_or(0)))
 }
 
 /// A group's cursor, with its steps, among those that a subscriber has given.

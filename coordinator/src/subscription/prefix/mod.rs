@@ -25,7 +25,7 @@ use super::{AnyPage, Message, Need, PageRequest, Plans, Subscription};
 use crate::registry::Registry;
 use crate::{Group, ReaderId};
 use cursor_map::CursorMap;
-use gridtide_model::QueryId;
+use gridtide_model::{BarrierId, QueryId};
 use gridtide_proto::internal::ObserveRequest;
 use gridtide_proto::v1::{Start, SubscribeAllRequest, SubscribeResponse};
 use group::{GroupFollower, Options};
@@ -51,6 +51,10 @@ pub struct PrefixSubscription {
     ends: Option<BTreeMap<String, String>>,
     /// By group, the cursor to begin after. An entry goes when its group is followed.
     first_cursors: BTreeMap<String, String>,
+    /// The cursors that the subscriber gave, if it may have some for groups that were not known here yet.
+    given_cursors: CursorMap,
+    /// The index of the catalogue that the subscriber has been told.
+    announced_index: BarrierId,
     /// The id that was last given to a group's reader.
     last_reader: ReaderId,
     /// The followed groups, by name.
@@ -73,17 +77,17 @@ pub struct PrefixSubscription {
 
 impl PrefixSubscription {
     /// `now` has the cursors of `groups` when the call began, if the request needs those. Readers' ids are counted from
-    /// `first_reader`. `term` is that of the leader which listed `groups`.
+    /// `first_reader`. `index` is that of the catalogue from which `groups` were listed.
     pub fn new(
         request: &SubscribeAllRequest,
         groups: &[Group],
-        term: u64,
+        index: BarrierId,
         now: BTreeMap<String, String>,
         first_reader: ReaderId,
         plans: Plans,
     ) -> PrefixSubscription {
         let first_cursors = cursor_map::first_cursors(request, groups, &now);
-        let announcement = cursor_map::first_announcement(request, &first_cursors, term);
+        let announcement = cursor_map::first_announcement(request, &first_cursors, index);
         PrefixSubscription {
             options: Options {
                 prefix: request.prefix.as_str().into(),
@@ -94,6 +98,12 @@ impl PrefixSubscription {
             },
             ends: request.until_caught_up.then_some(now),
             first_cursors,
+            given_cursors: if cursor_map::is_ahead_of(request, index) {
+                request.after.clone()
+            } else {
+                CursorMap::new()
+            },
+            announced_index: cursor_map::first_index(request, index),
             last_reader: first_reader,
             groups: BTreeMap::new(),
             progress: Progress::new(),
@@ -110,7 +120,7 @@ impl PrefixSubscription {
     pub fn for_observers(
         request: ObserveRequest,
         groups: &[Group],
-        term: u64,
+        index: BarrierId,
         first_reader: ReaderId,
         plans: Plans,
     ) -> Result<PrefixSubscription, Status> {
@@ -131,7 +141,7 @@ impl PrefixSubscription {
             until_caught_up: is_backlog,
             ..SubscribeAllRequest::default()
         };
-        let mut subscription = PrefixSubscription::new(&history, groups, term, ends, first_reader, plans);
+        let mut subscription = PrefixSubscription::new(&history, groups, index, ends, first_reader, plans);
         subscription.options.only_observed = !is_backlog;
         subscription.losses = Some(Vec::new());
         Ok(subscription)
@@ -168,12 +178,22 @@ impl PrefixSubscription {
         has_new_group || !self.waiting.is_empty()
     }
 
-    /// Begins to follow the groups that are new to the subscription. `groups` must be all that there are now.
-    pub fn follow(&mut self, groups: &[Group], registry: &Registry) -> Result<(), Status> {
+    /// Begins to follow the groups that are new to the subscription. With those that it has been given before, `groups` must be
+    /// all that the catalogue has at `index`.
+    pub fn follow(&mut self, groups: &[Group], registry: &Registry, index: BarrierId) -> Result<(), Status> {
         for group in groups {
             let is_gone_by_end = self.ends.as_ref().is_some_and(|ends| !ends.contains_key(&group.name));
             if !self.groups.contains_key(&group.name) && !is_gone_by_end {
+                if let Some(given) = cursor_map::find(&self.given_cursors, &group.name) {
+                    self.first_cursors.entry(group.name.clone()).or_insert(given);
+                    self.given_cursors
+                        .retain(|key, _| key.split(' ').next() != Some(&group.name));
+                }
                 self.add_group(group, registry)?;
+                if index > self.announced_index {
+                    cursor_map::announce_index(self.announcement.get_or_insert_default(), index);
+                    self.announced_index = index;
+                }
             }
         }
         // A query group that is waited for and still not followed has lost the queries that waited.

@@ -8,7 +8,7 @@ use gridtide_model::{Position, format_cursor};
 use gridtide_proto::v1::Start;
 
 const GROUP: &str = "*family/1";
-const TERM: u64 = 4;
+const INDEX: gridtide_model::BarrierId = gridtide_model::BarrierId(4);
 const FIRST_READER: ReaderId = ReaderId(10);
 
 /// A subscription to one query group, which stands at position 5.
@@ -16,8 +16,8 @@ fn subscription(request: &SubscribeAllRequest) -> PrefixSubscription {
     let mut queries = Queries::of(&[("a", "routes(k=1)")]);
     let groups = [queries.group_of("a")];
     let now = BTreeMap::from([(GROUP.to_owned(), format_cursor(Position(5)))]);
-    let mut subscription = PrefixSubscription::new(request, &groups, TERM, now, FIRST_READER, Plans::default());
-    subscription.follow(&groups, queries.registry()).unwrap();
+    let mut subscription = PrefixSubscription::new(request, &groups, INDEX, now, FIRST_READER, Plans::default());
+    subscription.follow(&groups, queries.registry(), INDEX).unwrap();
     subscription
 }
 
@@ -49,7 +49,7 @@ fn the_first_message_says_where_each_group_begins() {
             "*family/1=0000000000000005",
             "*family/1 steps=opening:1:",
             "*live=yes",
-            "*term=4"
+            "*index=4"
         ]
     );
 }
@@ -63,7 +63,7 @@ fn a_resumed_subscription_stays_live_and_drops_the_cursors_of_groups_that_are_go
     let mut subscription = subscription(&request);
     assert_eq!(
         next_cursors(&mut subscription),
-        ["*family/1=0000000000000003", "*family/9=", "*live=yes", "*term=4"]
+        ["*family/1=0000000000000003", "*family/9=", "*live=yes", "*index=4"]
     );
     let read = only_request(&mut subscription).read;
     assert!(matches!(read, AnyRead::Cells(read) if read.after == Some(Position(3))));
@@ -74,7 +74,7 @@ fn a_deposed_leader_leaves_the_cursors_of_groups_that_it_does_not_know() {
     let mut request = request(Start::Oldest);
     request.after.insert(GROUP.to_owned(), format_cursor(Position(3)));
     request.after.insert("*family/9".to_owned(), format_cursor(Position(4)));
-    request.after.insert("*term".to_owned(), (TERM + 1).to_string());
+    request.after.insert("*index".to_owned(), (INDEX.0 + 1).to_string());
     assert_eq!(
         next_cursors(&mut subscription(&request)),
         ["*family/1=0000000000000003"]

@@ -293,15 +293,22 @@ impl Replica {
     /// On the leader, takes one step towards having exactly `wanted` as voters. A newcomer first catches up as a
     /// learner, and nobody leaves before all newcomers vote.
     pub fn reconcile(&mut self, wanted: &[u64]) {
+        self.reconcile_with_learners(wanted, &[]);
+    }
+
+    /// As [`Replica::reconcile`], for a group that also has `non_voters`, which stay learners.
+    pub fn reconcile_with_learners(&mut self, wanted: &[u64], non_voters: &[u64]) {
         if !self.is_leading() || self.node.raft.has_pending_conf() || wanted.is_empty() {
             return;
         }
         let ConfState { voters, learners, .. } = &self.node.store().members;
         let me = self.settings.id;
         let missing = || wanted.iter().filter(|id| !voters.contains(id));
-        let (change_type, node_id) = if let Some(id) = learners.iter().find(|id| !wanted.contains(id)) {
+        let is_unwanted = |id: &&u64| !wanted.contains(id) && !non_voters.contains(id);
+        let is_stranger = |id: &&u64| !voters.contains(id) && !learners.contains(id);
+        let (change_type, node_id) = if let Some(id) = learners.iter().find(is_unwanted) {
             (ConfChangeType::RemoveNode, *id)
-        } else if let Some(id) = missing().find(|id| !learners.contains(id)) {
+        } else if let Some(id) = wanted.iter().chain(non_voters).find(is_stranger) {
             (ConfChangeType::AddLearnerNode, *id)
         } else if let Some(id) = missing().find(|id| self.is_caught_up(**id)) {
             (ConfChangeType::AddNode, *id)

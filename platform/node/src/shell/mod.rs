@@ -132,6 +132,7 @@ impl Shell {
             address,
             seeds: options.join,
             boot: rand::random(),
+            is_non_voting: false,
             tuning: options.tuning,
         };
         Ok((shell, setup))
