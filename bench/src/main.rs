@@ -13,6 +13,7 @@ mod many;
 mod nested;
 mod newcomer;
 mod observers;
+mod owners;
 mod plot;
 mod quads;
 mod queue;
@@ -25,6 +26,7 @@ mod sql;
 mod throughput;
 mod tree;
 mod users;
+mod watchlists;
 mod weather;
 mod window;
 mod year;
@@ -77,6 +79,10 @@ enum Benchmark {
     },
     /// Up to a million graph queries: registration, memory, delay and restart
     Many(many::Flags),
+    /// 65 million queries of 50,000 users over 26 streams: registration, memory, an hour of input, and a restart
+    Watchlists(watchlists::Flags),
+    /// Each of three coordinators' share of the work, for queries that share nothing and for 13,000 drivers
+    Owners,
     /// What each shape of graph query costs, against the plainest
     Shapes,
     /// A thousand and a million SQL queries that each watch a circle, with few results and with many
@@ -158,6 +164,8 @@ fn main() {
         Benchmark::Fences(flags) => fences::run(&flags, &gridtide, &day()),
         Benchmark::Graphs(flags) => graphs::run(&flags),
         Benchmark::Many(flags) => many::run(&flags, &gridtide),
+        Benchmark::Watchlists(flags) => runtime().block_on(watchlists::run(&flags, &gridtide)),
+        Benchmark::Owners => runtime().block_on(owners::run(&gridtide, &day())),
         Benchmark::Drivers => drivers::run(&gridtide, &day()),
         Benchmark::Spread => spread::run(&gridtide),
         Benchmark::Window { triples } => window::run(triples),

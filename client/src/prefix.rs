@@ -5,6 +5,7 @@ use crate::connection::Attempts;
 use crate::{Client, Error};
 use gridtide_proto::v1::queries_client::QueriesClient;
 use gridtide_proto::v1::{Start, SubscribeAllRequest, SubscribeAllResponse, SubscribeResponse};
+use std::collections::BTreeMap;
 use tonic::Status;
 
 /// The results of all queries whose names have a prefix, with no gap and no repeat.
@@ -29,6 +30,12 @@ impl Client {
 }
 
 impl PrefixSubscription {
+    /// The cursors, by query group, after the results that have been returned. A later subscription whose request has
+    /// them as `after` continues from here.
+    pub fn cursors(&self) -> &BTreeMap<String, String> {
+        &self.request.after
+    }
+
     /// The next results, of which there may be none, or None once it has caught up as asked. It may be cancelled and
     /// called again.
     pub async fn next(&mut self) -> Result<Option<Vec<SubscribeResponse>>, Error> {

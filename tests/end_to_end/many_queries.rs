@@ -3,6 +3,7 @@
 use crate::support::{Feed, Trips, assert_same, gridtide};
 use gridtide_crowd::registry::Feeder;
 use gridtide_crowd::shapes::{Register, SHAPES};
+use gridtide_crowd::watchlists::{Audience, Watchlists};
 use gridtide_crowd::{alone, catch_up, client, drivers, essence, register, request};
 use gridtide_display::deliver_all;
 use gridtide_model::GraphResult;
@@ -32,6 +33,47 @@ fn graph_queries_give_what_they_give_alone_through_the_death_of_a_worker_and_of_
 #[ignore = "takes long"]
 fn many_graph_queries_give_what_they_give_alone_through_the_death_of_a_worker_and_of_the_leader() {
     graph_queries_survive(size(20_000), 1000);
+}
+
+#[test]
+#[ignore = "takes long"]
+fn users_watchlists_outlast_the_leader_and_reach_a_new_coordinator() {
+    let watchlists = Watchlists {
+        users: size(50_000) / gridtide_crowd::watchlists::QUERIES_OF_USER,
+        register: Register { companies: 5000 },
+    };
+    let streams = watchlists.streams(60);
+    let mut cluster = Cluster::start(&gridtide(), &["--coordinators", "3", "--failure-timeout", "5s"]);
+    let (runtime, own) = (tokio::runtime::Runtime::new().unwrap(), client(&cluster));
+    let mut audience = runtime.block_on(async {
+        watchlists.set_up(&own).await;
+        watchlists.register(&own, 0..watchlists.queries()).await;
+        Audience::subscribe(watchlists, &own).await
+    });
+    let mut feeder = Feeder::new(&own, &streams);
+    runtime.block_on(audience.listen_during(feeder.feed(0..20)));
+    cluster.kill(&cluster.busy("coordinator"));
+    runtime.block_on(audience.listen_during(feeder.feed(20..40)));
+
+    let newcomer = cluster.add("coordinator", std::path::Path::new("newcomer"));
+    cluster.wait_until(&newcomer, |listed| listed["voter"] == true);
+    runtime.block_on(async {
+        audience.listen_during(feeder.feed(40..60)).await;
+        audience.hear_the_rest(&own).await;
+    });
+    assert!(audience.check_sample(100, &streams) >= 50);
+
+    // A subscriber's own coordinator finds the query, so this shows that the newcomer has the registry.
+    let through_newcomer = cluster.cli.with_server(&newcomer.address);
+    let last = watchlists.query(watchlists.queries() - 1).name;
+    let watch = ["query", "watch", &last, "--from", "start", "--until-caught-up"];
+    assert_eq!(through_newcomer.ok(&watch), cluster.cli.ok(&watch));
+    let files = std::fs::read_dir(newcomer.data.join("catalogue")).unwrap();
+    assert!(
+        files
+            .flatten()
+            .any(|file| file.file_name().to_string_lossy().starts_with("attached."))
+    );
 }
 
 /// Registers `count` queries, and checks `checked` of them.

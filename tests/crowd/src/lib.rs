@@ -5,6 +5,7 @@ pub mod drivers;
 pub mod registry;
 pub mod shapes;
 pub mod users;
+pub mod watchlists;
 
 pub use alone::{alone, essence};
 

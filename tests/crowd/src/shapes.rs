@@ -16,7 +16,7 @@ const PREFIXES: &str = "PREFIX org: <http://www.w3.org/ns/org#> PREFIX reg: <urn
 const FIRST_SECOND: i64 = 1_704_110_400;
 const LONGEST_LIST: usize = 20;
 
-const WINDOWS: [&str; 8] = [
+pub const WINDOWS: [&str; 8] = [
     "RANGE 5s STEP 5s",
     "RANGE 10s STEP 1s",
     "RANGE 30s STEP 5s",
@@ -144,28 +144,46 @@ impl Register {
 
     /// A query about the company, the person and the list with this number.
     pub fn text(self, shape: usize, window: usize, about: usize) -> String {
-        let mut rng = Pcg64::seed_from_u64(about as u64);
+        self.text_on(STREAM, shape, window, about)
+    }
+
+    /// As [`Register::text`], over any stream.
+    pub fn text_on(self, stream: &str, shape: usize, window: usize, about: usize) -> String {
+        let (_, head, body) = SHAPES[shape];
+        let window = WINDOWS[window];
+        let mut own = format!("{head} FROM STREAM <{stream}> [{window}] {body}");
+        let mut fill = |word: &str, value: &dyn Fn() -> String| {
+            if own.contains(word) {
+                own = own.replace(word, &value());
+            }
+        };
+        fill("COMPANY", &|| company(about) + ">");
+        fill("PERSON", &|| person(about) + ">");
+        fill("LIST", &|| self.list(about).join(" "));
+        fill("COMMAS", &|| self.list(about).join(", "));
+        fill("NUMBER", &|| (about + 1).to_string());
+        [PREFIXES, " REGISTER ISTREAM <q> AS ", &own].concat()
+    }
+
+    /// The IRIs of a company and of some others.
+    fn list(self, first: usize) -> Vec<String> {
+        let mut rng = Pcg64::seed_from_u64(first as u64);
         let others = (0..rng.random_range(0..LONGEST_LIST)).map(|_| rng.random_range(0..self.companies));
-        let list: Vec<String> = [about]
+        [first]
             .into_iter()
             .chain(others)
             .map(|number| company(number) + ">")
-            .collect();
-        let (_, head, body) = SHAPES[shape];
-        format!(
-            "{PREFIXES} REGISTER ISTREAM <q> AS {head} FROM STREAM <{STREAM}> [{}] {body}",
-            WINDOWS[window]
-        )
-        .replace("COMPANY", &list[0])
-        .replace("PERSON", &(person(about) + ">"))
-        .replace("LIST", &list.join(" "))
-        .replace("COMMAS", &list.join(", "))
-        .replace("NUMBER", &(about + 1).to_string())
+            .collect()
     }
 
     /// An event a second, each with this many changes.
     pub fn stream(self, seconds: usize, changes: usize) -> Stream {
-        let mut rng = Pcg64::seed_from_u64(1);
+        self.named_stream(STREAM, 1, seconds, changes)
+    }
+
+    /// As [`Register::stream`], with other changes for each seed.
+    pub fn named_stream(self, name: &str, seed: u64, seconds: usize, changes: usize) -> Stream {
+        let mut rng = Pcg64::seed_from_u64(seed);
         let mut events = Vec::new();
         for second in FIRST_SECOND..FIRST_SECOND + seconds as i64 {
             let mut graph = GraphWriter::default();
@@ -180,7 +198,7 @@ impl Register {
             let event = event_of(&graph, Some(Millis::seconds(second)), &mut Default::default());
             events.push(event.expect("the event is small"));
         }
-        Stream::new(STREAM, events.into_iter().collect(), 1)
+        Stream::new(name, events.into_iter().collect(), 1)
     }
 
     /// The predicates and objects of one change to a company.
