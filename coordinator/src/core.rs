@@ -152,6 +152,7 @@ impl CoordinatorCore {
             address: self.setup.address.clone(),
             cluster: me.cluster,
             seeds: self.presence.seeds().cloned().collect(),
+            is_non_voting: self.setup.is_non_voting,
         }
     }
 

@@ -152,6 +152,15 @@ impl Overview<'_> {
                 member.role().name()
             )));
         }
+        let can_take_the_vote = |candidate: &NodeId| {
+            let other = self.catalogue.member(*candidate).filter(|other| other.id != member.id);
+            other.is_some_and(|other| !other.is_non_voting)
+        };
+        if !candidates.iter().any(can_take_the_vote) {
+            return Err(Status::failed_precondition(format!(
+                "no other coordinator could take over the vote of {name}; start one without --non-voting first"
+            )));
+        }
         Ok(member.id())
     }
 

@@ -1,12 +1,16 @@
 //! Founding a cluster by hand, and changing its nodes.
 
 use crate::support::{Trips, Watchers, gridtide, text};
-use gridtide_testkit::{Cluster, Process, wait_for};
+use gridtide_testkit::{Cluster, Gridtide, Process, wait_for};
 use std::path::Path;
 
 fn start(role: &str, data: &Path, join: &[&str]) -> (Process, String) {
+    start_with(&gridtide(), role, data, join)
+}
+
+fn start_with(cli: &Gridtide, role: &str, data: &Path, join: &[&str]) -> (Process, String) {
     let join: Vec<&str> = join.iter().flat_map(|address| ["--join", *address]).collect();
-    let process = gridtide().spawn(&[&[role, "--data", &text(data), "--listen", "127.0.0.1:0"], &join[..]].concat());
+    let process = cli.spawn(&[&[role, "--data", &text(data), "--listen", "127.0.0.1:0"], &join[..]].concat());
     let address = wait_for("it to listen", || {
         Some(
             process
@@ -63,6 +67,23 @@ fn nodes_wait_for_init_and_an_emptied_coordinator_founds_no_second_cluster() {
             .fails(1, &["init", "--server", &five, "--retry-for", "0"])
             .contains("all must be running")
     );
+}
+
+#[test]
+fn only_a_coordinator_that_votes_founds_a_cluster() {
+    let folder = tempfile::tempdir().unwrap();
+    let non_voting = gridtide().with_variable("GRIDTIDE_NON_VOTING", "true");
+    let (_first, one) = start_with(&non_voting, "coordinator", &folder.path().join("c1"), &[]);
+    let refusal = gridtide().fails(1, &["init", "--server", &one]);
+    assert!(refusal.contains("needs one that votes"), "{refusal}");
+
+    let (_second, two) = start("coordinator", &folder.path().join("c2"), &[&one]);
+    let (_, said) = gridtide().spawn(&["init", "--server", &two]).end_with(0);
+    assert!(said.contains("is founded. Voting coordinators: 1"), "{said}");
+    wait_for("the one without a vote to join", || {
+        let status = gridtide().with_server(&one).json(&["status"]);
+        (status["nodes"].as_array()?.len() == 2).then_some(())
+    });
 }
 
 #[test]

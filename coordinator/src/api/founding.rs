@@ -1,7 +1,7 @@
 //! Founding a cluster, exactly once.
 //!
 //! Init first asks every coordinator that any of them has been told to join. If one is in a cluster, the rest join
-//! that. Only if all answer and none is, the one with the lowest id founds it. So a coordinator that has lost its
+//! that. Only if all answer and none is, the voter with the lowest id founds it. So a coordinator that has lost its
 //! folder cannot start a second cluster, and two Inits at once choose the same founder.
 
 use super::Api;
@@ -27,6 +27,10 @@ struct Peer {
 impl Peer {
     fn is_in_a_cluster(&self) -> bool {
         self.identity.cluster != 0
+    }
+
+    fn is_voting(&self) -> bool {
+        !self.identity.is_non_voting
     }
 }
 
@@ -91,8 +95,13 @@ impl Api {
         // A coordinator that is in the cluster comes before any that is not, and then the lowest id.
         let founder = peers
             .values()
+            .filter(|peer| peer.is_in_a_cluster() || peer.is_voting())
             .min_by_key(|peer| (!peer.is_in_a_cluster(), peer.identity.id()));
-        let founder = &founder.expect("someone has answered").identity;
+        let Some(Peer { identity: founder, .. }) = founder else {
+            return Err(Status::failed_precondition(
+                "all of these coordinators have --non-voting, and a cluster needs one that votes",
+            ));
+        };
         let request = FoundRequest {
             founder: founder.id,
             founder_address: founder.address.clone(),
@@ -104,7 +113,7 @@ impl Api {
         }
         Ok(InitResponse {
             founded: clusters.is_empty(),
-            coordinators: peers.len() as u32,
+            coordinators: peers.values().filter(|peer| peer.is_voting()).count() as u32,
         })
     }
 }

@@ -20,6 +20,8 @@ mod network;
 mod oracle;
 #[cfg(test)]
 mod overtaken_replays;
+#[cfg(test)]
+mod owners;
 mod producer;
 mod scenario;
 #[cfg(test)]
