@@ -9,6 +9,7 @@ use super::{Membership, Name, RegisteredQuery, Registry};
 use bytes::Bytes;
 use gridtide_model::{BarrierId, BindingId, QueryId};
 use gridtide_proto::TIED_PREFIX;
+use smallvec::SmallVec;
 
 /// How many memberships a query keeps. Cursors in a membership that is forgotten are too old.
 const MAX_MEMBERSHIPS: usize = 64;
@@ -123,8 +124,20 @@ impl Registry {
         }
         self.count_transitions(old, new.as_ref(), index);
         self.write_query(name, old, new.as_ref());
+        self.note_change(name, old.into_iter().chain(&new), index);
         if let Some(old) = old {
             self.drop_deserted_bindings(old, index);
+        }
+    }
+
+    /// Notes a change in every query group in which the query has a membership, before it or after.
+    fn note_change<'a>(&mut self, name: &str, states: impl Iterator<Item = &'a RegisteredQuery>, index: BarrierId) {
+        let memberships = states.flat_map(|registered| &registered.memberships);
+        let mut groups: SmallVec<[QueryId; 4]> = memberships.map(|membership| membership.query_group).collect();
+        groups.sort_unstable();
+        groups.dedup();
+        for group_id in groups {
+            self.query_group_mut(group_id).recent_changes.note(index, name);
         }
     }
 

@@ -17,6 +17,7 @@ mod keys;
 mod members;
 mod memory;
 mod query_groups;
+mod recent_changes;
 mod records;
 mod registered;
 mod stamps;

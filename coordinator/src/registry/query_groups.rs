@@ -5,6 +5,7 @@
 
 use super::Registry;
 use super::bindings::Departures;
+use super::recent_changes::RecentChanges;
 use gridtide_model::{BarrierId, BindingId, QueryId, TemplateId};
 use std::sync::Arc;
 
@@ -47,6 +48,7 @@ pub struct QueryGroup {
     /// The index of the last command that opened or closed a membership, or dropped a binding.
     pub journal_changed_at: BarrierId,
     pub(super) departures: Departures,
+    pub recent_changes: RecentChanges,
 }
 
 impl QueryGroup {

@@ -5,6 +5,7 @@
 //! names, and loading makes records of those.
 
 use super::bindings::Departures;
+use super::recent_changes::RecentChanges;
 use super::records::Records;
 use super::{Binding, QueryGroup, RegisteredQuery, Registry, Template, try_unpack_text};
 use bytes::Bytes;
@@ -105,6 +106,7 @@ impl Registry {
         group.open = stored.open as usize;
         group.changed_at = BarrierId(stored.changed_at);
         group.journal_changed_at = BarrierId(stored.journal_changed_at.max(stored.changed_at));
+        group.recent_changes = RecentChanges::after(group.journal_changed_at);
         group.departures = Departures {
             count: stored.departures as usize,
             cleared_at: BarrierId(stored.journal_cleared_at),

@@ -164,12 +164,14 @@ impl Queries {
         self.apply(Kind::Replace(definitions(&[(name, text)])));
     }
 
-    fn apply(&mut self, kind: Kind) {
+    /// Pauses, resumes or removes a query, or does any other command. Returns its barrier.
+    pub fn apply(&mut self, kind: Kind) -> BarrierId {
         self.last_barrier += 1;
         let command = Command { kind: Some(kind) }.encode_to_vec();
         self.machine.apply(self.last_barrier, command.into()).unwrap();
         let (_, outcome) = self.machine.outcomes.pop().unwrap();
         outcome.unwrap();
+        BarrierId(self.last_barrier)
     }
 
     pub fn registry(&mut self) -> &mut Registry {

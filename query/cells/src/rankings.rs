@@ -4,6 +4,8 @@
 
 use crate::{Candidate, Cell, Grid, Rectangle, Within};
 use gridtide_model::Position;
+use slab::Slab;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 /// The side of a tile of the spatial index, in cells.
@@ -20,9 +22,19 @@ fn key(candidate: &Candidate) -> Key {
     (candidate.cell, candidate.destination)
 }
 
+/// The tiles of the spatial index that a region is on. None if they are too many, so that it hears of every change.
+fn tiles_of(within: Option<Within>) -> Option<impl Iterator<Item = (u16, u16)>> {
+    let Rectangle { north_west, south_east } = within?.rectangle;
+    let columns = north_west.x() / TILE..=south_east.x() / TILE;
+    let rows = north_west.y() / TILE..=south_east.y() / TILE;
+    let are_few = columns.len() * rows.len() <= MAX_TILES;
+    are_few.then(|| columns.flat_map(move |x| rows.clone().map(move |y| (x, y))))
+}
+
+#[derive(Default)]
 struct Region {
     within: Option<Within>,
-    /// Each with its k, the greatest first.
+    /// Each one's k and id. The greatest k is first, and those with the same k are in order of id.
     watchers: Vec<(usize, u64)>,
     /// The region's best candidates, in order.
     best: Vec<Candidate>,
@@ -36,6 +48,12 @@ struct Region {
 impl Region {
     fn k(&self) -> usize {
         self.watchers.first().map_or(0, |(k, _)| *k)
+    }
+
+    /// Where a watcher is in `watchers`, or would be.
+    fn place_of(&self, id: u64, k: usize) -> Result<usize, usize> {
+        self.watchers
+            .binary_search_by_key(&(Reverse(k), id), |(k, id)| (Reverse(*k), *id))
     }
 
     /// Tells whether its best have changed.
@@ -100,7 +118,7 @@ pub struct Rankings {
     /// If set, the table has only the candidates in here.
     bounds: Option<Within>,
     table: BTreeMap<Key, Candidate>,
-    regions: Vec<Region>,
+    regions: Slab<Region>,
     by_within: HashMap<Option<Within>, usize>,
     tiles: HashMap<(u16, u16), Vec<usize>>,
     wide: Vec<usize>,
@@ -133,38 +151,56 @@ impl Rankings {
 
     /// From now on, tells `id` of changes to this top k. Returns it as it stands.
     pub fn watch(&mut self, id: u64, within: Option<Within>, k: usize) -> &[Candidate] {
-        let index = *self.by_within.entry(within).or_insert_with(|| {
-            let tiles = within.map(|within| {
-                let Rectangle { north_west, south_east } = within.rectangle;
-                (
-                    north_west.x() / TILE..=south_east.x() / TILE,
-                    north_west.y() / TILE..=south_east.y() / TILE,
-                )
-            });
-            match tiles.filter(|(xs, ys)| xs.len() * ys.len() <= MAX_TILES) {
-                None => self.wide.push(self.regions.len()),
-                Some((xs, ys)) => xs
-                    .flat_map(|x| ys.clone().map(move |y| (x, y)))
-                    .for_each(|tile| self.tiles.entry(tile).or_default().push(self.regions.len())),
-            }
-            let (watchers, best, shown) = Default::default();
-            self.regions.push(Region {
-                within,
-                watchers,
-                best,
-                is_whole: false,
-                shown,
-                is_touched: false,
-            });
-            self.regions.len() - 1
-        });
+        let index = match self.by_within.get(&within) {
+            Some(index) => *index,
+            None => self.add_region(within),
+        };
         let region = &mut self.regions[index];
-        region
-            .watchers
-            .insert(region.watchers.partition_point(|(other, _)| *other >= k), (k, id));
+        let place = region.place_of(id, k).expect_err("an id is watched once");
+        region.watchers.insert(place, (k, id));
         region.refill(&self.table, self.grid.as_ref());
         region.show();
         &region.shown[..region.shown.len().min(k)]
+    }
+
+    /// Undoes [`Rankings::watch`] with the same arguments.
+    pub fn unwatch(&mut self, id: u64, within: Option<Within>, k: usize) {
+        let region = &mut self.regions[self.by_within[&within]];
+        let place = region.place_of(id, k).expect("the id is watched");
+        region.watchers.remove(place);
+        region.trim();
+        region.show();
+        if region.watchers.is_empty() {
+            self.remove_region(within);
+        }
+    }
+
+    fn add_region(&mut self, within: Option<Within>) -> usize {
+        let index = self.regions.insert(Region {
+            within,
+            ..Region::default()
+        });
+        self.by_within.insert(within, index);
+        match tiles_of(within) {
+            None => self.wide.push(index),
+            Some(tiles) => tiles.for_each(|tile| self.tiles.entry(tile).or_default().push(index)),
+        }
+        index
+    }
+
+    fn remove_region(&mut self, within: Option<Within>) {
+        let index = self.by_within.remove(&within).expect("the region is watched");
+        self.regions.remove(index);
+        let Some(tiles) = tiles_of(within) else {
+            return self.wide.retain(|other| *other != index);
+        };
+        for tile in tiles {
+            let on_tile = self.tiles.entry(tile).or_default();
+            on_tile.retain(|other| *other != index);
+            if on_tile.is_empty() {
+                self.tiles.remove(&tile);
+            }
+        }
     }
 
     /// A top k that is watched, as it stands.
@@ -243,7 +279,7 @@ mod tests {
             let grid = Grid::new(Territory::NEW_YORK, 500).unwrap();
             let mut rankings = Rankings::new(&[], Some(grid));
             let mut table = BTreeMap::new();
-            let mut watchers: Vec<(Option<Within>, usize, Vec<Candidate>)> = Vec::new();
+            let mut watchers: BTreeMap<u64, (Option<Within>, usize, Vec<Candidate>)> = BTreeMap::new();
             let top = |table: &BTreeMap<Key, Candidate>, within: Option<Within>, k: usize| {
                 let mut all: Vec<_> = table
                     .values()
@@ -272,7 +308,11 @@ mod tests {
                         _ => Some(rectangle.into()),
                     };
                     let k = rng.random_range(1..5);
-                    watchers.push((within, k, rankings.watch(watchers.len() as u64, within, k).to_vec()));
+                    watchers.insert(event, (within, k, rankings.watch(event, within, k).to_vec()));
+                }
+                let leaver = 1 + 50 * rng.random_range(0..1000);
+                if let Some((within, k, _)) = watchers.remove(&leaver) {
+                    rankings.unwatch(leaver, within, k);
                 }
                 let change = |number: u64| {
                     let cell = Cell::square(rng.random_range(4..14), rng.random_range(4..14));
@@ -290,15 +330,12 @@ mod tests {
                     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.looks_like(b))
                 };
                 rankings.apply(&changes, |id, rows| {
-                    assert!(
-                        !looks_same(rows, &watchers[id as usize].2),
-                        "seed {seed}: a result repeats"
-                    );
-                    watchers[id as usize].2 = rows.to_vec();
+                    assert!(!looks_same(rows, &watchers[&id].2), "seed {seed}: a result repeats");
+                    watchers.get_mut(&id).unwrap().2 = rows.to_vec();
                 });
                 assert!(
                     watchers
-                        .iter()
+                        .values()
                         .all(|(within, k, shown)| looks_same(shown, &top(&table, *within, *k))),
                     "seed {seed}"
                 );

@@ -17,7 +17,7 @@ use crate::subscription::bounds::text_or_empty;
 use crate::subscription::follower::Stop;
 use crate::subscription::{AnyPage, AnyRead, Message, Need, convert};
 use gridtide_cells::{Candidate, CellQuery, QueryResult};
-use gridtide_model::{BindingId, Cause, Position};
+use gridtide_model::{BarrierId, BindingId, Cause, Position};
 use gridtide_proto::internal::Cut;
 use gridtide_proto::v1::{Baseline, StreamSettings, SubscribeResponse};
 use std::collections::VecDeque;
@@ -114,7 +114,7 @@ impl CellGroupFollower {
                 settings: baseline.settings,
             });
             // With no watcher left, every query gets a baseline again.
-            self.watchers.all.clear();
+            self.watchers = Watchers::default();
         }
         if let (Some(shared), Some(members)) = (&page.shared, &page.members) {
             let next_revision = self.cursor.next_revision.clone().unwrap_or_default();
@@ -170,9 +170,10 @@ impl CellGroupFollower {
         let Some(opening) = self.cursor.opening.clone() else {
             return Ok(());
         };
-        let first = self.watchers.all.partition_point(|watcher| watcher.name < opening.name);
-        for index in first..self.watchers.all.len() {
-            let watcher = &self.watchers.all[index];
+        let mut next = self.watchers.first_from(&opening.name, BarrierId::START);
+        while let Some(index) = next {
+            let watcher = &self.watchers[index];
+            next = self.watchers.first_from(&watcher.name, watcher.key.barrier.next());
             let is_running = watcher.key.barrier <= opening.barrier && Some(watcher.end) > self.cursor.after;
             if is_running && !self.watchers.top(index).is_empty() {
                 self.cursor.opening = Some(Mark::at(opening.barrier, &watcher.name));
@@ -186,7 +187,7 @@ impl CellGroupFollower {
     /// Gives the current results of the revisions that have begun by the cursor.
     fn give_revisions(&mut self, filling: &mut Filling) -> Result<(), Stop> {
         while let Some(&index) = self.watchers.revisions.front() {
-            let watcher = &self.watchers.all[index];
+            let watcher = &self.watchers[index];
             let has_begun = Some(watcher.start.position) <= self.cursor.after;
             if !has_begun {
                 break;
@@ -216,7 +217,7 @@ impl CellGroupFollower {
         let cause = self.latest.cause;
         while let Some(&index) = self.watchers.due.front() {
             if let Err(stop) = self.give(index, cause, filling) {
-                let name = &self.watchers.all[index].name;
+                let name = &self.watchers[index].name;
                 self.cursor.split_at(cause.position, BindingId::MIN, name);
                 return Err(stop);
             }
@@ -228,20 +229,20 @@ impl CellGroupFollower {
     /// Gives a watcher its top k as it stands, though no event has changed it. The query group's latest result may be
     /// from before the membership, and the query's result must not be.
     fn give_current(&mut self, index: usize, filling: &mut Filling) -> Result<(), Stop> {
-        let start = self.watchers.all[index].start;
+        let start = self.watchers[index].start;
         let cause = std::cmp::max_by_key(self.latest.cause, start, |cause| cause.position);
         self.give(index, cause, filling)
     }
 
     /// Gives a watcher its top k as the result of `cause`.
     fn give(&mut self, index: usize, cause: Cause, filling: &mut Filling) -> Result<(), Stop> {
-        filling.check_order(&self.watchers.all[index].departures)?;
+        filling.check_order(&self.watchers[index].departures)?;
         filling.check_room()?;
         let group_query = self
             .group_query
             .as_ref()
             .expect("the first page with results has a baseline");
-        let watcher = &mut self.watchers.all[index];
+        let watcher = &mut self.watchers[index];
         let part = part_for(watcher, group_query, filling.message, self.messages);
         let result = QueryResult {
             cause,
@@ -301,7 +302,7 @@ impl GroupFollower for CellGroupFollower {
             return Point::Start;
         };
         // The cursor may be past a revision whose current result is still to be given.
-        match self.watchers.revisions.front().map(|index| &self.watchers.all[*index]) {
+        match self.watchers.revisions.front().map(|index| &self.watchers[*index]) {
             Some(due) if due.start.position <= after => Point::Position {
                 position: due.start.position,
                 barrier: due.key.barrier,

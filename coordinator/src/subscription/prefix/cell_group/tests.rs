@@ -1,10 +1,14 @@
 //! Pages of a group of cell queries, and the messages that its follower makes of them.
 
 use super::*;
+use crate::catalogue::tests::definitions;
 use crate::cell_results::{Gap, View};
 use crate::subscription::fixtures::{Queries, cramped, first_cell_page, lines, ranking, roomy};
-use gridtide_model::{BarrierId, StreamId};
-use gridtide_proto::internal::{self, Stamp};
+use gridtide_model::StreamId;
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::{self, Names, Stamp};
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
 
 const STREAM: StreamId = StreamId(1);
 
@@ -21,17 +25,20 @@ fn members(queries: &mut Queries) -> Members {
     }
 }
 
-/// A follower that has taken one page. Before it, routes had 6 and 4 trips. One with 5 comes at position 2, and one
-/// with 7 at position 4. Barrier 1 is before all events, and barrier 2 after position 3.
-fn follower(queries: &mut Queries, cursor: &str) -> CellGroupFollower {
-    let stamp = |barrier, position| Stamp {
+fn stamp(barrier: u64, position: u64) -> Stamp {
+    Stamp {
         barrier,
         latest: Some(internal::Cause {
             position,
             ..internal::Cause::default()
         }),
         ..Stamp::default()
-    };
+    }
+}
+
+/// A follower that has taken one page. Before it, routes had 6 and 4 trips. One with 5 comes at position 2, and one
+/// with 7 at position 4. Barrier 1 is before all events, and barrier 2 after position 3.
+fn follower(queries: &mut Queries, cursor: &str) -> CellGroupFollower {
     queries
         .registry()
         .add_stamps(STREAM, &[stamp(1, 0), stamp(2, 3)], BarrierId(2), Position::START);
@@ -152,5 +159,69 @@ fn a_gap_is_told_to_the_queries_that_ran_in_it_and_a_failure_once_to_those_that_
         };
         follower.take(Ok(page.into())).unwrap();
         assert_eq!(fill(&mut follower, roomy(), Need::Page), expected);
+    }
+}
+
+/// All that the watchers' results depend on, in order, and then the revisions that are due.
+fn describe(watchers: &Watchers) -> Vec<String> {
+    let after = |index: &usize| watchers.first_from(&watchers[*index].name, watchers[*index].key.barrier.next());
+    let in_order = std::iter::successors(watchers.first_from(&"".into(), BarrierId::START), after);
+    let describe_one = |index: usize| {
+        let watcher = &watchers[index];
+        let stretch = (watcher.start.position, watcher.end, watcher.departures.len());
+        format!("{:?} {stretch:?} {:?}", watcher.mark(), watchers.top(index))
+    };
+    let revisions = watchers.revisions.iter().copied();
+    in_order.chain(revisions).map(describe_one).collect()
+}
+
+/// Registers, replaces, pauses, resumes or removes one of a few queries.
+fn change_some_query(queries: &mut Queries, rng: &mut Pcg64) -> BarrierId {
+    let name = format!("{}/{}", ["p", "q"][rng.random_range(0..2)], rng.random_range(0..5));
+    let window = ["30m", "30m", "1m"][rng.random_range(0..3)];
+    let text = format!("routes(k={}, window={window})", rng.random_range(1..4));
+    let definitions = definitions(&[(&name, &text)]);
+    let known = queries.registry().registered_query(&name);
+    let names = Names { names: vec![name] };
+    queries.apply(match (known, rng.random_range(0..4)) {
+        (None, _) => Kind::Register(definitions),
+        (Some(_), 0) => Kind::Remove(names),
+        (Some(known), 1) if known.current().is_open() => Kind::Pause(names),
+        (Some(_), 1) => Kind::Resume(names),
+        (Some(_), _) => Kind::Replace(definitions),
+    })
+}
+
+#[test]
+fn watchers_that_follow_each_change_are_as_those_made_at_once() {
+    let shared = |table| Shared {
+        view: View::Changes,
+        table,
+    };
+    let options = Options::of_prefix("p/");
+    for seed in 0..30 {
+        let rng = &mut Pcg64::seed_from_u64(seed);
+        let mut queries = queries();
+        let with_table = shared(Some(ranking(1, &[6, 4, 2])));
+        let mut following = Watchers::default();
+        following.update(&with_table, None, &members(&mut queries), &options, &Mark::default());
+        let mut unplaced = Vec::new();
+        for _ in 0..60 {
+            let barrier = change_some_query(&mut queries, rng);
+            unplaced.push(stamp(barrier.0, 2 * barrier.0));
+            let placed: Vec<Stamp> = unplaced.drain(..rng.random_range(0..=unplaced.len())).collect();
+            if let Some(last) = placed.last() {
+                let registry = queries.registry();
+                registry.add_stamps(STREAM, &placed, last.barrier(), Position::START);
+            }
+            if rng.random_bool(0.3) {
+                continue;
+            }
+            let members = members(&mut queries);
+            following.update(&shared(None), None, &members, &options, &Mark::default());
+            let mut fresh = Watchers::default();
+            fresh.update(&with_table, None, &members, &options, &Mark::default());
+            assert_eq!(describe(&following), describe(&fresh), "seed {seed}");
+        }
     }
 }

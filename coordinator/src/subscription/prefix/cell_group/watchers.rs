@@ -1,6 +1,6 @@
 //! The rankings of one group of cell queries, with a *watcher* for each membership of a query that has the prefix.
 //!
-//! The watchers are made anew whenever the query group's members change, from the registry that a page brings.
+//! When a query changes, its watchers are made anew from the registry that a page brings.
 
 use crate::cell_results::{Gap, Members, Shared, cause_of};
 use crate::registry::{Membership, Name, RegisteredQuery};
@@ -9,7 +9,9 @@ use crate::subscription::prefix::group::Options;
 use crate::subscription::prefix::order::{Departure, Point, departures_before};
 use gridtide_cells::{Candidate, Grid, QueryResult, Rankings, Within};
 use gridtide_model::{BarrierId, Cause, Position, QueryId};
-use std::collections::{HashSet, VecDeque};
+use slab::Slab;
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::ops::{Index, IndexMut};
 
 /// Tells one membership from all others, across the times that the watchers are made.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -79,6 +81,11 @@ impl Watcher {
         Mark::at(self.key.barrier, &self.name)
     }
 
+    /// The watcher's key, if the subscriber has its baseline.
+    fn key_if_introduced(&self) -> Option<WatcherKey> {
+        self.baseline.is_none().then_some(self.key)
+    }
+
     fn runs_at(&self, position: Position) -> bool {
         self.start.position < position && position <= self.end
     }
@@ -136,23 +143,46 @@ impl Version {
                 .then_some(members.registry.connectors.prefixes_version),
         }
     }
+
+    /// The queries whose watchers may differ in a later version. None if any may. A change counts until its barrier has been
+    /// placed.
+    fn changes_until(self, later: Version, members: &Members) -> Option<BTreeSet<Name>> {
+        let group = members.registry.query_group(members.query_group)?;
+        let names = group.recent_changes.since(self.placed)?;
+        (self.observers == later.observers).then(|| names.cloned().collect())
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Watchers {
     rankings: Rankings,
-    /// In order of name. A watcher's index is its id in the rankings.
-    pub all: Vec<Watcher>,
-    /// The indexes of the watchers that are due a current result for their revision, in order of barrier.
+    /// A watcher's index is its id in the rankings.
+    all: Slab<Watcher>,
+    /// The indexes of the watchers by name and barrier.
+    in_order: BTreeMap<(Name, BarrierId), usize>,
+    /// The indexes of the watchers that are due a current result for their revision, in order of barrier and name.
     pub revisions: VecDeque<usize>,
-    /// The indexes of the watchers that are still due the result of the latest event, in order.
+    /// The indexes of the watchers that are still due the result of the latest event, in order of name.
     pub due: VecDeque<usize>,
     version: Option<Version>,
 }
 
+impl Index<usize> for Watchers {
+    type Output = Watcher;
+
+    fn index(&self, index: usize) -> &Watcher {
+        &self.all[index]
+    }
+}
+
+impl IndexMut<usize> for Watchers {
+    fn index_mut(&mut self, index: usize) -> &mut Watcher {
+        &mut self.all[index]
+    }
+}
+
 impl Watchers {
-    /// Makes the watchers anew if a page brings new candidates, or if the members have changed. The subscriber has the
-    /// current results of the revisions before `next_revision`.
+    /// Brings the watchers up to a page. The subscriber has the current results of the revisions before `next_revision`.
     pub fn update(
         &mut self,
         shared: &Shared,
@@ -161,53 +191,92 @@ impl Watchers {
         options: &Options,
         next_revision: &Mark,
     ) {
-        let version = Some(Version::of(members, options));
-        if let Some(table) = &shared.table {
-            self.rankings = Rankings::new(&table.rows, grid);
-        } else if version != self.version {
-            let table: Vec<Candidate> = self.rankings.candidates().copied().collect();
-            self.rankings = Rankings::new(&table, grid);
-        } else {
+        let version = Version::of(members, options);
+        let earlier = self.version.replace(version);
+        if shared.table.is_none() && earlier == Some(version) {
             return;
         }
-        self.version = version;
-        self.watch_members(members, options, next_revision);
-    }
-
-    /// Replaces the watchers. The rankings must be new, with no watchers yet.
-    fn watch_members(&mut self, members: &Members, options: &Options, next_revision: &Mark) {
-        let introduced = self.introduced();
-        self.all.clear();
-        let mut revisions = Vec::new();
-        for (name, registered) in wanted_members(members, options) {
-            for (number, membership) in registered.memberships.iter().enumerate() {
-                if membership.query_group != members.query_group {
-                    continue;
+        let changed = earlier.filter(|_| shared.table.is_none());
+        let changed = changed.and_then(|earlier| earlier.changes_until(version, members));
+        let mut introduced = HashSet::new();
+        if let Some(names) = changed {
+            self.remove_queries(&names, &mut introduced);
+            let registry = &members.registry;
+            for name in names.into_iter().filter(|name| options.wants(name, registry)) {
+                if let Some(registered) = registry.registered_query(&name) {
+                    self.watch_query(&name, &registered, members, options, &introduced);
                 }
-                let Some(mut watcher) = Watcher::new(&name, &registered, membership, members) else {
-                    continue;
-                };
-                let index = self.all.len();
-                let top = self.rankings.watch(index as u64, watcher.within, watcher.k);
-                if !introduced.contains(&watcher.key) {
-                    watcher.baseline = Some(top.to_vec());
-                }
-                let is_revision = number > 0 && watcher.start.position < watcher.end;
-                if options.is_live && is_revision && watcher.mark() >= *next_revision {
-                    revisions.push(index);
-                }
-                self.all.push(watcher);
+            }
+        } else {
+            self.remove_all(shared, grid, &mut introduced);
+            for (name, registered) in wanted_members(members, options) {
+                self.watch_query(&name, &registered, members, options, &introduced);
             }
         }
-        // The sort is stable, so the revisions at one barrier stay in order of name.
-        revisions.sort_by_key(|index| self.all[*index].key.barrier);
-        self.revisions = revisions.into();
+        self.revisions.retain(|index| self.all[*index].mark() >= *next_revision);
+        let revisions = self.revisions.make_contiguous();
+        revisions.sort_by_cached_key(|index| self.all[*index].mark());
     }
 
-    /// The memberships whose baselines the subscriber has.
-    fn introduced(&self) -> HashSet<WatcherKey> {
-        let introduced = self.all.iter().filter(|watcher| watcher.baseline.is_none());
-        introduced.map(|watcher| watcher.key).collect()
+    /// Removes all watchers, and ranks the page's table if it has one. Adds to `introduced` the memberships whose baselines
+    /// the subscriber has.
+    fn remove_all(&mut self, shared: &Shared, grid: Option<Grid>, introduced: &mut HashSet<WatcherKey>) {
+        self.rankings = match &shared.table {
+            Some(table) => Rankings::new(&table.rows, grid),
+            None => Rankings::new(&Vec::from_iter(self.rankings.candidates().copied()), grid),
+        };
+        introduced.extend(self.all.drain().filter_map(|watcher| watcher.key_if_introduced()));
+        self.in_order.clear();
+        self.revisions.clear();
+    }
+
+    /// As [`Watchers::remove_all`], for the watchers of some queries.
+    fn remove_queries(&mut self, names: &BTreeSet<Name>, introduced: &mut HashSet<WatcherKey>) {
+        self.revisions.retain(|index| !names.contains(&self.all[*index].name));
+        for name in names {
+            let of_query = (name.clone(), BarrierId::START)..=(name.clone(), BarrierId::END);
+            for (_, index) in self.in_order.extract_if(of_query, |_, _| true) {
+                let watcher = self.all.remove(index);
+                self.rankings.unwatch(index as u64, watcher.within, watcher.k);
+                introduced.extend(watcher.key_if_introduced());
+            }
+        }
+    }
+
+    /// Adds a watcher for each of a query's memberships in the query group.
+    fn watch_query(
+        &mut self,
+        name: &Name,
+        registered: &RegisteredQuery,
+        members: &Members,
+        options: &Options,
+        introduced: &HashSet<WatcherKey>,
+    ) {
+        for (number, membership) in registered.memberships.iter().enumerate() {
+            if membership.query_group != members.query_group {
+                continue;
+            }
+            let Some(mut watcher) = Watcher::new(name, registered, membership, members) else {
+                continue;
+            };
+            let index = self.all.vacant_key();
+            let top = self.rankings.watch(index as u64, watcher.within, watcher.k);
+            if !introduced.contains(&watcher.key) {
+                watcher.baseline = Some(top.to_vec());
+            }
+            let is_revision = number > 0 && watcher.start.position < watcher.end;
+            if options.is_live && is_revision {
+                self.revisions.push_back(index);
+            }
+            self.in_order.insert((name.clone(), membership.from), index);
+            self.all.insert(watcher);
+        }
+    }
+
+    /// The first watcher in order of name and barrier, from these on.
+    pub fn first_from(&self, name: &Name, barrier: BarrierId) -> Option<usize> {
+        let mut later = self.in_order.range((name.clone(), barrier)..);
+        later.next().map(|(_, index)| *index)
     }
 
     /// A watcher's top k as it stands.
@@ -229,6 +298,8 @@ impl Watchers {
                 top.clone_into(baseline);
             }
         });
-        self.due.make_contiguous().sort_unstable();
+        // Only one membership of a query runs at a position.
+        let due = self.due.make_contiguous();
+        due.sort_unstable_by_key(|index| &self.all[*index].name);
     }
 }
