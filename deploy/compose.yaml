@@ -36,6 +36,8 @@ x-coordinator: &coordinator
     GRIDTIDE_BROKER:
     GRIDTIDE_ALLOW_DESTINATION:
     GRIDTIDE_PUBLIC_URL:
+    GRIDTIDE_MAX_QUERIES:
+    GRIDTIDE_MAX_QUERIES_MEMORY:
 
 x-ingest: &ingest
   <<: *node
@@ -66,6 +68,14 @@ services:
     hostname: coordinator-3
     volumes: ["coordinator-3:/data", *credentials]
     ports: ["${GRIDTIDE_BIND:-127.0.0.1}:7422:7420", "${GRIDTIDE_BIND:-127.0.0.1}:8177:8175"]
+
+  # More coordinators to merge results and run connectors: `up -d --scale non-voting=N`.
+  non-voting:
+    <<: *coordinator
+    command: [coordinator, --non-voting]
+    volumes: [/data, *credentials]
+    deploy:
+      replicas: 0
 
   ingest-1:
     <<: *ingest

@@ -7,6 +7,7 @@ services:
   coordinator-1: *sealed
   coordinator-2: *sealed
   coordinator-3: *sealed
+  non-voting: *sealed
   ingest-1: *sealed
   ingest-2: *sealed
   ingest-3: *sealed

@@ -10,6 +10,7 @@ coordinator:
   nodeSelector: {disk: ssd}
   tolerations: [{key: dedicated, operator: Exists}]
   env: [{name: GRIDTIDE_BROKER, valueFrom: {secretKeyRef: {name: broker, key: url}}}]
+nonVoting: {replicas: 1}
 ingest:
   replicas: 1
   affinity:

@@ -20,6 +20,8 @@ logFormat: json
 stopTimeoutSeconds: 20
 # For every node, as in a container's `env`. Every flag is a GRIDTIDE_… variable.
 env: []
+# Registrations past this are refused. Every coordinator's volume needs 400 bytes for each, so grow those first.
+maxQueries: 5000000
 
 # Each role also takes nodeSelector, tolerations, affinity, topologySpreadConstraints, priorityClassName and
 # podAnnotations. Without an affinity, its pods prefer different machines.
@@ -31,6 +33,17 @@ coordinator:
     className: ""
   resources:
     requests: {cpu: 250m, memory: 256Mi}
+  env: []
+
+# More coordinators, which merge results and serve clients but do not vote.
+nonVoting:
+  replicas: 0
+  storage:
+    size: 2Gi
+    className: ""
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+  # In addition to coordinator.env.
   env: []
 
 ingest:

@@ -14,6 +14,11 @@
 {{- end -}}
 {{- end }}
 
+{{/* The components that have a stateful set, with a space between them. `--reuse-values` may leave nonVoting out. */}}
+{{- define "gridtide.components" -}}
+coordinator ingest worker{{ if (.Values.nonVoting).replicas }} non-voting{{ end }}
+{{- end }}
+
 {{- define "gridtide.selector" -}}
 app.kubernetes.io/name: gridtide
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

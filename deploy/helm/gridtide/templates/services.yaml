@@ -14,7 +14,7 @@ spec:
   type: {{ .Values.service.type }}
   selector:
     {{- include "gridtide.selector" . | nindent 4 }}
-    app.kubernetes.io/component: coordinator
+    gridtide/role: coordinator
   ports:
     - {name: grpc, port: 7420, targetPort: grpc}
     - {name: http, port: 8175, targetPort: http}

@@ -1,14 +1,16 @@
-{{- range $role := list "coordinator" "ingest" "worker" }}
-{{- $values := index $.Values $role }}
+{{- range $component := splitList " " (include "gridtide.components" .) }}
+{{- $isNonVoting := eq $component "non-voting" }}
+{{- $role := ternary "coordinator" $component $isNonVoting }}
+{{- $values := index $.Values (ternary "nonVoting" $component $isNonVoting) }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  name: {{ include "gridtide.name" $ }}-{{ $role }}
+  name: {{ include "gridtide.name" $ }}-{{ $component }}
   namespace: {{ $.Release.Namespace | quote }}
   labels:
     {{- include "gridtide.labels" $ | nindent 4 }}
-    app.kubernetes.io/component: {{ $role }}
+    app.kubernetes.io/component: {{ $component }}
 spec:
   replicas: {{ $values.replicas }}
   serviceName: {{ include "gridtide.name" $ }}-nodes
@@ -18,13 +20,14 @@ spec:
   selector:
     matchLabels:
       {{- include "gridtide.selector" $ | nindent 6 }}
-      app.kubernetes.io/component: {{ $role }}
+      app.kubernetes.io/component: {{ $component }}
   template:
     metadata:
       labels:
         {{- include "gridtide.selector" $ | nindent 8 }}
-        app.kubernetes.io/component: {{ $role }}
+        app.kubernetes.io/component: {{ $component }}
         gridtide/node: "true"
+        gridtide/role: {{ $role }}
       {{- with $values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -46,12 +49,12 @@ spec:
                 labelSelector:
                   matchLabels:
                     {{- include "gridtide.selector" $ | nindent 20 }}
-                    app.kubernetes.io/component: {{ $role }}
+                    app.kubernetes.io/component: {{ $component }}
       {{- end }}
       containers:
         - name: gridtide
           {{- include "gridtide.container" $ | nindent 10 }}
-          args: [{{ $role }}]
+          args: [{{ $role }}{{ if $isNonVoting }}, --non-voting{{ end }}]
           env:
             - name: POD_NAME
               valueFrom:
@@ -76,7 +79,11 @@ spec:
             - name: GRIDTIDE_STOP_TIMEOUT
               value: {{ $.Values.stopTimeoutSeconds }}s
             {{- include "gridtide.credentialsVariable" $ | nindent 12 }}
-            {{- with concat $.Values.env $values.env }}
+            {{- if and (eq $role "coordinator") $.Values.maxQueries }}
+            - name: GRIDTIDE_MAX_QUERIES
+              value: {{ int64 $.Values.maxQueries | quote }}
+            {{- end }}
+            {{- with concat $.Values.env (ternary $.Values.coordinator.env list $isNonVoting) ($values.env | default list) }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
