@@ -64,9 +64,12 @@ impl Agreement {
         ))
     }
 
-    /// Whether the latest view has been checked against all of the log.
-    pub fn is_current(&self, machine: &StreamMachine) -> bool {
-        self.view_index.is_some_and(|index| index >= machine.last_barrier)
+    /// Whether the latest view, which had these orders, knows all that is in the log. The log may have been applied further
+    /// since that view was checked.
+    pub fn is_current(&self, orders: &StreamOrders, machine: &StreamMachine) -> bool {
+        let barrier = machine.last_barrier;
+        let is_known = barrier == BarrierId::START || has_barrier(orders, machine);
+        is_known && self.view_index.is_some_and(|index| index >= barrier)
     }
 }
 

@@ -121,7 +121,7 @@ impl Host {
     fn is_in_charge(&self) -> bool {
         let is_sound = |leadership: &Leadership| leadership.shortfall.is_none();
         self.leadership.as_ref().is_some_and(is_sound)
-            && self.agreement.is_current(&self.machine)
+            && self.agreement.is_current(&self.orders, &self.machine)
             && agreement::shortfall(&self.orders, &self.machine).is_none()
     }
 

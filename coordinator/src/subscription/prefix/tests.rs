@@ -48,8 +48,8 @@ fn the_first_message_says_where_each_group_begins() {
         [
             "*family/1=0000000000000005",
             "*family/1 steps=opening:1:",
-            "*live=yes",
-            "*index=4"
+            "*index=4",
+            "*live=yes"
         ]
     );
 }
@@ -63,7 +63,7 @@ fn a_resumed_subscription_stays_live_and_drops_the_cursors_of_groups_that_are_go
     let mut subscription = subscription(&request);
     assert_eq!(
         next_cursors(&mut subscription),
-        ["*family/1=0000000000000003", "*family/9=", "*live=yes", "*index=4"]
+        ["*family/1=0000000000000003", "*family/9=", "*index=4", "*live=yes"]
     );
     let read = only_request(&mut subscription).read;
     assert!(matches!(read, AnyRead::Cells(read) if read.after == Some(Position(3))));
