@@ -5,9 +5,10 @@
 
 use super::execution_mode::{Reached, nested_member, text_of_binding};
 use crate::registry::{Binding, JournalPlace, Registry};
+use bytes::Bytes;
 use gridtide_model::{BarrierId, BindingId, QueryId, TemplateId};
 use gridtide_node::Now;
-use gridtide_plans::{Likeness, Recogniser};
+use gridtide_plans::{Constants, Likeness, Recogniser};
 use gridtide_proto::internal::{JobId, MemberChange, MembershipUpdate};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -171,9 +172,9 @@ impl MembershipSender {
                 .or_insert_with(|| Outdated::new(&template.example));
             let text = text_of_binding(group.group_id, id, registry)?;
             // An empty constant fits no template, so the worker fails that member alone.
-            outdated.constants_of(&text).unwrap_or_else(|| vec![String::new()])
+            Constants::pack(&outdated.constants_of(&text).unwrap_or_else(|| vec![String::new()])).0
         } else {
-            binding.texts()
+            Bytes::from_owner(binding.constants.clone())
         };
         let change = MemberChange {
             template: Some((group.first_template + number) as u32),

@@ -17,6 +17,9 @@ pub struct Budget {
     pub quota: Option<Duration>,
     /// A table with this many rows is packed, which takes a fifth of the memory and more time. No result depends on it.
     pub packs_from: usize,
+    /// Once a group of graph queries has this many members, further ones are dormant while no triple concerns them. As
+    /// many again stay awake after their triples have left. No result depends on it.
+    pub sleeps_from: usize,
 }
 
 impl Default for Budget {
@@ -32,6 +35,7 @@ impl Budget {
             time,
             quota: None,
             packs_from: 1 << 17,
+            sleeps_from: 256,
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod archive;
 mod budget;
+mod constants;
 mod evaluator;
 mod inboxes;
 mod member_index;
@@ -19,6 +20,7 @@ mod window;
 
 pub use archive::{Archive, Collection, Kept, SNAPSHOT_FORMAT};
 pub use budget::{Budget, Failure, MAX_RESULT_ROWS, check_result_bytes, guarded};
+pub use constants::Constants;
 pub use evaluator::Evaluator;
 pub use inboxes::{Inbox, take_instant};
 pub use member_index::{MemberIndex, Offered, Wanted, combinations};

@@ -1,6 +1,6 @@
 //! How a runner hears who the members of its query group are.
 
-use crate::Failure;
+use crate::{Archive, Constants, Failure, Kept};
 use foldhash::HashMap;
 use gridtide_model::MemberResult;
 use std::collections::BTreeSet;
@@ -19,7 +19,7 @@ pub struct MemberChange {
     pub member: u32,
     /// An index into the query group's examples. None if the member is gone.
     pub template: Option<u32>,
-    pub constants: Vec<String>,
+    pub constants: Constants,
     /// The member has no part in the instants from this barrier on.
     pub leaves_at: Option<u64>,
     /// Makes the member an *opener*: its first instant from this barrier on gives all its rows, as if it had had none.
@@ -94,6 +94,12 @@ impl Openings {
 
     pub fn cancel(&mut self, id: u32) {
         self.waiting.remove(&id);
+    }
+
+    /// Keeps only how far the instants have come, so that a member that has opened is not taken for an opener again.
+    /// Those that still wait are named again after a snapshot.
+    pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.reached)
     }
 
     /// Takes out the openers that begin at an instant after this barrier.

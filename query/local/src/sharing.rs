@@ -1,7 +1,7 @@
 //! Sorts the graph queries of one process into query groups, and fans a query group's results out to its queries.
 
 use gridtide_model::{GraphResult, MemberResult, ResultKind};
-use gridtide_plans::{Failure, MemberChange, MembershipUpdate, Plan};
+use gridtide_plans::{Constants, Failure, MemberChange, MembershipUpdate, Plan};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -65,7 +65,7 @@ impl QueryGroup {
         let entry = |((template, constants), member): ((usize, Vec<String>), u32)| MemberChange {
             member,
             template: Some(template as u32),
-            constants,
+            constants: Constants::pack(&constants),
             leaves_at: None,
             opens_at: None,
         };

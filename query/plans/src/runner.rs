@@ -115,6 +115,14 @@ impl Runner {
         any!(self, runner => runner.evaluator.supply(version, graphs))
     }
 
+    /// How many members of a query group are held only as packed records, because no triple concerns them.
+    pub fn dormant_members(&self) -> usize {
+        match self {
+            Runner::Graph(runner) => runner.evaluator.dormant_members(),
+            Runner::Sql(_) | Runner::SqlGroup(_) | Runner::Crossings(_) => 0,
+        }
+    }
+
     /// How many RDF terms the runner holds.
     pub fn terms(&self) -> usize {
         match self {

@@ -87,7 +87,7 @@ impl GraphEvaluator {
     pub fn take_membership_update(&mut self, update: MembershipUpdate) -> Result<(), Failure> {
         match &mut self.output {
             Output::Members(members) => {
-                members.take_membership_update(update, &mut self.flow.dictionary);
+                members.take_membership_update(update, &mut self.flow);
                 Ok(())
             }
             _ => Err(Failure("only a query group has members".to_owned())),
@@ -107,6 +107,22 @@ impl GraphEvaluator {
     /// How many terms the evaluator holds.
     pub fn terms(&self) -> usize {
         self.flow.dictionary.len()
+    }
+
+    /// How many members of a query group are held only as packed records.
+    pub fn dormant_members(&self) -> usize {
+        match &self.output {
+            Output::Members(members) => members.dormant(),
+            Output::Results(_) | Output::Changes => 0,
+        }
+    }
+
+    /// The memory that the packed records of a query group's members take.
+    fn record_bytes(&self) -> usize {
+        match &self.output {
+            Output::Members(members) => members.record_bytes(),
+            Output::Results(_) | Output::Changes => 0,
+        }
     }
 
     /// Moves the tables towards an instant, by at most `piece` triples of each window.
@@ -152,7 +168,7 @@ impl Evaluator for GraphEvaluator {
 
     fn awaited_for(&mut self, instant: &Instant) -> Option<Pause> {
         if let Output::Members(members) = &mut self.output
-            && !members.reach(instant.barrier, &mut self.flow.dictionary)
+            && !members.reach(instant.barrier, &mut self.flow)
         {
             return Some(Pause::MembershipUpdate(instant.barrier));
         }
@@ -239,7 +255,8 @@ impl Evaluator for GraphEvaluator {
                 Output::Members(members) => members.mark(marks),
             }
         });
-        self.flow.check_memory()
+        self.flow.check_memory()?;
+        self.flow.meter.check_bytes(self.record_bytes())
     }
 
     fn work(&self) -> u64 {
@@ -249,13 +266,13 @@ impl Evaluator for GraphEvaluator {
     fn size(&self, schedule: &Schedule<Triples>) -> WindowSize {
         let numbers = || schedule.sources.iter().map(|source| source.items.numbers());
         let members = match &self.output {
-            Output::Members(members) => members.rows() + members.len() / 2,
+            Output::Members(members) => members.rows() + members.awake() / 2,
             Output::Results(_) | Output::Changes => 0,
         };
         WindowSize {
             held: numbers().map(|numbers| numbers.end - numbers.start).sum(),
             taken: numbers().map(|numbers| numbers.end).sum(),
-            bytes: (self.flow.rows() + members) * ROW_BYTES + self.flow.dictionary.bytes(),
+            bytes: (self.flow.rows() + members) * ROW_BYTES + self.flow.dictionary.bytes() + self.record_bytes(),
         }
     }
 

@@ -66,6 +66,10 @@ impl Meter {
         self.budget.packs_from
     }
 
+    pub fn sleeps_from(&self) -> usize {
+        self.budget.sleeps_from
+    }
+
     pub fn begin_instant(&self) {
         self.began.set(None);
         self.has_forgiven.set(false);

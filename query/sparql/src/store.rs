@@ -181,6 +181,40 @@ impl Store {
         &self.graphs[graph]
     }
 
+    /// The triples that are held, each once for every graph that has it.
+    pub fn triples(&self) -> impl Iterator<Item = Triple> {
+        let in_tables = self.graphs.iter().flatten().flat_map(|(predicate, table)| {
+            let pairs = table.counts.pairs();
+            pairs.map(|[subject, object]| [subject, *predicate, object])
+        });
+        let nested = self.nested.iter().flat_map(|nested| nested.iter(None));
+        in_tables.chain(nested.map(|(triple, _)| triple))
+    }
+
+    /// What the present changes have added to [`Store::triples`].
+    pub fn inserted(&self) -> impl Iterator<Item = Triple> {
+        self.changed_by(1)
+    }
+
+    /// What the present changes have taken from [`Store::triples`].
+    pub fn removed(&self) -> impl Iterator<Item = Triple> {
+        self.changed_by(-1)
+    }
+
+    fn changed_by(&self, sign: i64) -> impl Iterator<Item = Triple> {
+        let in_tables = self.changed.iter().flat_map(|&(graph, predicate)| {
+            let changes = self.graphs[graph][&predicate].changes.iter();
+            changes.map(move |&([subject, object], change)| ([subject, predicate, object], change))
+        });
+        let shifts = self.nested.iter().flat_map(|nested| nested.shifts(None));
+        let nested = shifts.map(|shift| {
+            let change = i64::from(shift.after.is_some()) - i64::from(shift.before.is_some());
+            (shift.triple, change)
+        });
+        let changes = in_tables.chain(nested);
+        changes.filter_map(move |(triple, change)| (change == sign).then_some(triple))
+    }
+
     /// Inserts one copy of a triple, or removes one.
     #[inline]
     pub fn change(&mut self, graph: usize, [subject, predicate, object]: Triple, is_inserted: bool) {

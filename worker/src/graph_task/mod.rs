@@ -6,7 +6,7 @@ mod snapshots;
 use crate::tasks::{ABANDONED_AFTER, Coordinator, Resources, Task};
 use gridtide_model::{GraphCursor, Millis};
 use gridtide_node::{Now, Post};
-use gridtide_plans::{Budget, Failure, MemberChange, Pause, Plan, Runner, Start};
+use gridtide_plans::{Budget, Constants, Failure, MemberChange, Pause, Plan, Runner, Start};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{
     Assignment, Envelope, GraphPlan, GraphProgress, GraphReport, GraphRound, JobId, MembershipUpdate, SourceProgress,
@@ -68,7 +68,7 @@ fn members_of(update: MembershipUpdate) -> gridtide_plans::MembershipUpdate {
     let entries = update.entries.into_iter().map(|entry| MemberChange {
         member: entry.member,
         template: entry.template,
-        constants: entry.constants,
+        constants: Constants(entry.constants),
         leaves_at: entry.leaves_at,
         opens_at: entry.opens_at,
     });

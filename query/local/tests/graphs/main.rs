@@ -7,6 +7,7 @@ mod nested;
 mod openers;
 mod query_groups;
 mod random;
+mod sleepers;
 mod snapshots;
 mod sql;
 mod sql_groups;

@@ -1,38 +1,14 @@
 //! Queries over nested windows give what each gives alone, and hold their triples once.
 
-use crate::support::{PREFIXES, events, run, seeds};
+use crate::support::{PREFIXES, events, group_of, run, seeds};
 use gridtide_local::GraphOptions;
 use gridtide_model::{EventBatch, GraphCursor, GraphResult, MemberResult};
 use gridtide_plans::{Budget, MemberChange, MembershipUpdate, Nestable, Pause, Place, Plan, Runner, Selector, Start};
 use gridtide_testkit::graphs;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
-use std::sync::Arc;
 
 fn nestable(text: &str) -> Option<Nestable> {
     Plan::nestable(&[Plan::parse(text).unwrap()])
-}
-
-/// The plan for all of `texts`, and each of them as a member.
-fn nest(texts: &[String]) -> (Arc<Plan>, Vec<MemberChange>) {
-    let mut keys = Vec::new();
-    let mut examples = Vec::new();
-    let mut members = Vec::new();
-    for (text, member) in texts.iter().zip(0..) {
-        let plan = Plan::parse(text).unwrap();
-        let likeness = plan.likeness().unwrap();
-        let key = (likeness.query_group, likeness.template);
-        if !keys.contains(&key) {
-            keys.push(key.clone());
-            examples.push(plan);
-        }
-        members.push(MemberChange {
-            member,
-            template: keys.iter().position(|known| *known == key).map(|number| number as u32),
-            constants: likeness.constants,
-            ..MemberChange::default()
-        });
-    }
-    (Plan::of_group(&examples), members)
 }
 
 /// Has these members join, and then gives the runner some rows of `batch`.
@@ -90,11 +66,12 @@ fn random_queries_over_nested_windows_agree_with_each_alone() {
         if texts.is_empty() {
             continue;
         }
-        let (plan, members) = nest(&texts);
+        let (plan, members) = group_of(&texts);
         let joins: Vec<usize> = texts.iter().map(|_| pick(rng, &[0, 0, 3, 15])).collect();
         let batch: EventBatch = graphs::events(rng, 40).iter().map(graphs::packed).collect();
         let budget = Budget {
             packs_from: pick(rng, &[2, 1000]),
+            sleeps_from: pick(rng, &[0, 1000]),
             ..Budget::default()
         };
         // A runner that starts late fills its windows in pieces.
@@ -169,7 +146,7 @@ fn eight_windows_take_little_more_than_the_longest() {
     ] {
         let bytes = |ranges: std::ops::RangeInclusive<u32>| {
             let text = |range| format!("{PREFIXES} SELECT * FROM STREAM <s> [RANGE {range}s STEP 1s] {{ {pattern} }}");
-            let (plan, members) = nest(&Vec::from_iter(ranges.map(text)));
+            let (plan, members) = group_of(&Vec::from_iter(ranges.map(text)));
             let mut runner = Runner::new(&plan, &Start::default(), Budget::default());
             feed(
                 &mut runner,

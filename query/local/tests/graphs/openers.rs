@@ -4,7 +4,7 @@ use crate::support::{group, seeds, show_table, statics};
 use gridtide_cells::table::table_key;
 use gridtide_local::StaticGraphs;
 use gridtide_model::{EventBatch, GraphCursor, GraphResult, ResultKind, Settings, Tally};
-use gridtide_plans::{Budget, MemberChange, MembershipUpdate, Pause, Place, Plan, Runner, Selector, Start};
+use gridtide_plans::{Budget, Constants, MemberChange, MembershipUpdate, Pause, Place, Plan, Runner, Selector, Start};
 use gridtide_rdf::statics::StaticGraph;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng};
 use gridtide_testkit::{graphs, sql};
@@ -62,7 +62,7 @@ impl Input {
         let member = |member, opens_at| MemberChange {
             member,
             template: Some(0),
-            constants: constants.clone(),
+            constants: Constants::pack(&constants),
             leaves_at: None,
             opens_at,
         };

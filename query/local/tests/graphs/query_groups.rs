@@ -3,7 +3,9 @@
 use crate::support::{PREFIXES, events, group, run, seeds, show, statics};
 use gridtide_local::GraphOptions;
 use gridtide_model::{EventBatch, GraphResult, Position};
-use gridtide_plans::{Budget, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, Runner, Selector, Start};
+use gridtide_plans::{
+    Budget, Constants, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, Runner, Selector, Start,
+};
 use gridtide_testkit::graphs;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
 use std::collections::BTreeSet;
@@ -105,6 +107,7 @@ fn random_query_groups_agree_with_each_query_alone() {
         };
         let budget = Budget {
             packs_from: pick(rng, &[2, 1000]),
+            sleeps_from: pick(rng, &[0, 1000]),
             ..Budget::default()
         };
         let texts: Vec<&str> = queries.iter().map(String::as_str).collect();
@@ -171,7 +174,7 @@ fn a_member_that_joins_late_gives_what_it_would_have_all_along() {
                 MemberChange {
                     member: id,
                     template: Some(template as u32),
-                    constants,
+                    constants: Constants::pack(&constants),
                     leaves_at: None,
                     opens_at: None,
                 },
@@ -186,6 +189,7 @@ fn a_member_that_joins_late_gives_what_it_would_have_all_along() {
             &Start::default(),
             Budget {
                 packs_from: pick(rng, &[2, 1000]),
+                sleeps_from: pick(rng, &[0, 1000]),
                 ..Budget::default()
             },
         );
@@ -311,7 +315,10 @@ fn the_other_templates_go_on_unchanged_when_one_is_expelled() {
         queries.insert(place, bomb);
         let options = GraphOptions {
             statics: statics(rng),
-            budget: Budget::new(3_000_000, Duration::from_secs(60)),
+            budget: Budget {
+                sleeps_from: pick(rng, &[0, 1000]),
+                ..Budget::new(3_000_000, Duration::from_secs(60))
+            },
             ..GraphOptions::default()
         };
         let batches = [("a", graphs::events(rng, 25).iter().map(graphs::packed).collect())];

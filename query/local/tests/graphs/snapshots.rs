@@ -4,8 +4,8 @@ use crate::support::{group, seeds, statics};
 use gridtide_local::StaticGraphs;
 use gridtide_model::{EventBatch, GraphCursor, GraphResult, Position, Tally};
 use gridtide_plans::{
-    Budget, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, Rests, Runner, SNAPSHOT_FORMAT, Selector,
-    Start,
+    Budget, Constants, Likeness, MemberChange, MembershipUpdate, Pause, Place, Plan, Rests, Runner, SNAPSHOT_FORMAT,
+    Selector, Start,
 };
 use gridtide_proto::internal;
 use gridtide_testkit::graphs;
@@ -42,6 +42,7 @@ impl Case {
             .collect();
         let budget = Budget {
             packs_from: pick(rng, &[2, 1000]),
+            sleeps_from: pick(rng, &[0, 1000]),
             ..Budget::default()
         };
         Case {
@@ -93,7 +94,7 @@ impl Case {
                         .keys()
                         .position(|template| **template == own.template)
                         .map(|template| template as u32),
-                    constants: own.constants.clone(),
+                    constants: Constants::pack(&own.constants),
                     leaves_at: None,
                     opens_at: None,
                 });

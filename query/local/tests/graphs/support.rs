@@ -2,12 +2,13 @@ use gridtide_formats::rdf::{read_events, read_graph};
 use gridtide_language::Zone;
 use gridtide_local::{GraphOptions, Network, Query, StaticGraphs};
 use gridtide_model::{Admission, EventBatch, GraphResult, Settings};
-use gridtide_plans::{Failure, Place, Plan};
+use gridtide_plans::{Constants, Failure, MemberChange, Place, Plan};
 use gridtide_rdf::statics::{self, StaticGraph};
 use gridtide_rdf::{RdfDocument, RdfFormat, Table, Term};
 use gridtide_testkit::random::{Pcg64, RngExt};
 use gridtide_testkit::{Collector, graphs};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub const PREFIXES: &str =
     "PREFIX : <http://e/> PREFIX xsd: <http://www.w3.org/2001/XMLSchema#> PREFIX gt: <urn:gridtide:fn#>
@@ -130,6 +131,29 @@ pub fn group(rng: &mut Pcg64, streams: &[&str]) -> Vec<String> {
         }
     }
     queries
+}
+
+/// The plan for all of `texts`, and each of them as a member.
+pub fn group_of(texts: &[String]) -> (Arc<Plan>, Vec<MemberChange>) {
+    let mut keys = Vec::new();
+    let mut examples = Vec::new();
+    let mut members = Vec::new();
+    for (text, member) in texts.iter().zip(0..) {
+        let plan = Plan::parse(text).unwrap();
+        let likeness = plan.likeness().unwrap();
+        let key = (likeness.query_group, likeness.template);
+        if !keys.contains(&key) {
+            keys.push(key.clone());
+            examples.push(plan);
+        }
+        members.push(MemberChange {
+            member,
+            template: keys.iter().position(|known| *known == key).map(|number| number as u32),
+            constants: Constants::pack(&likeness.constants),
+            ..MemberChange::default()
+        });
+    }
+    (Plan::of_group(&examples), members)
 }
 
 pub fn statics(rng: &mut Pcg64) -> StaticGraphs {

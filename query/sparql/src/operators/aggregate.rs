@@ -237,6 +237,11 @@ impl Accumulator {
     }
 }
 
+/// The value of an aggregate over no rows.
+pub(crate) fn aggregate_of_nothing(aggregate: &Aggregate, context: &mut Context) -> Result<TermId, Failure> {
+    Accumulator::new(aggregate).value(aggregate, context)
+}
+
 /// The mean of two terms. None if either is not a number, or their sum is too large.
 fn halfway(below: TermId, above: TermId, context: &Context) -> Option<Number> {
     let number = |term: TermId| Number::of(Term::of(context.dictionary.text(term)));

@@ -15,6 +15,7 @@ mod top;
 mod variant_index;
 
 pub(crate) use aged::Within;
+pub(crate) use aggregate::aggregate_of_nothing;
 pub(crate) use side::{HeldRows, Side};
 
 use crate::Failure;

@@ -1,5 +1,6 @@
 //! What is to be computed for a query, and where.
 
+mod anchors;
 mod correlated;
 mod dependent;
 mod exists;
@@ -7,6 +8,7 @@ mod explain;
 mod expressions;
 mod forms;
 mod growth;
+mod having;
 mod hidden_joins;
 mod joins;
 mod lookup;
@@ -19,8 +21,11 @@ mod patterns;
 mod query_group;
 mod relation;
 
+pub(crate) use anchors::{Anchoring, End, Site};
+pub(crate) use having::Having;
 pub(crate) use lookup::{Key, Lookup, Wish};
 pub use nesting::Nestable;
+pub(crate) use parameters::Arguments;
 pub(crate) use query_group::Template;
 pub use query_group::{Likeness, QueryGroupPlan};
 pub(crate) use relation::{

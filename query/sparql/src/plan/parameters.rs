@@ -10,6 +10,7 @@ use crate::expression::{Expression, Function};
 use crate::outside::argument;
 use crate::variant;
 use gridtide_rdf::Term;
+use smallvec::SmallVec;
 use sparopt::algebra::{Expression as Library, Function as LibraryFunction};
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -58,23 +59,48 @@ pub(super) fn spell_out(arguments: &[Argument]) -> Vec<String> {
     constants
 }
 
-/// The value of each parameter, from what [`spell_out`] gave. None if that was for other parameters.
-pub(crate) fn values_of(kinds: &[Kind], mut constants: &[String]) -> Option<Vec<String>> {
-    let mut values = Vec::with_capacity(kinds.len() + 1);
-    for kind in kinds {
-        let first = constants.split_off_first().filter(|first| !first.is_empty())?;
-        values.push(match kind {
-            Kind::Term => first.clone(),
-            Kind::List { width } => {
-                let length = first
-                    .parse()
-                    .ok()
-                    .filter(|length: &usize| length.is_multiple_of(*width))?;
-                variant::pack(constants.split_off(..length)?)
-            }
-        });
+/// A member's constants, sorted by the parameters of its template.
+pub(crate) struct Arguments<'a> {
+    kinds: &'a [Kind],
+    /// For each parameter, its one term or the cells of its list.
+    terms: SmallVec<[&'a [&'a str]; 8]>,
+}
+
+impl<'a> Arguments<'a> {
+    /// Reads what [`spell_out`] gave. None if that was for other parameters.
+    pub(super) fn read(kinds: &'a [Kind], mut constants: &'a [&'a str]) -> Option<Arguments<'a>> {
+        let mut terms = SmallVec::new();
+        for kind in kinds {
+            let first = constants.split_off_first().filter(|first| !first.is_empty())?;
+            terms.push(match kind {
+                Kind::Term => std::slice::from_ref(first),
+                Kind::List { width } => {
+                    let length = first
+                        .parse()
+                        .ok()
+                        .filter(|length: &usize| length.is_multiple_of(*width))?;
+                    constants.split_off(..length)?
+                }
+            });
+        }
+        constants.is_empty().then_some(Arguments { kinds, terms })
     }
-    constants.is_empty().then_some(values)
+
+    pub fn terms(&self) -> &[&'a [&'a str]] {
+        &self.terms
+    }
+
+    /// The value of a parameter, as a variant has it.
+    pub fn value(&self, parameter: usize) -> Cow<'a, str> {
+        match self.kinds[parameter] {
+            Kind::Term => self.terms[parameter][0].into(),
+            Kind::List { .. } => variant::pack(self.terms[parameter]).into(),
+        }
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = Cow<'a, str>> {
+        (0..self.kinds.len()).map(|parameter| self.value(parameter))
+    }
 }
 
 /// A plan whose expressions have parameters in the places of its constants.

@@ -2,7 +2,7 @@
 
 use super::dependent::{self, Pieces};
 use super::nesting::Nester;
-use super::parameters::{Argument, Kind, Parameterised, parameterise, spell_out, values_of};
+use super::parameters::{Argument, Arguments, Kind, Parameterised, parameterise, spell_out};
 use super::{Form, Operation, Plan, Reads, Relation};
 use crate::circuit::Circuit;
 use crate::dictionary::{Dictionary, TermId};
@@ -145,9 +145,9 @@ fn renumbered(term: TermId, example: &Plan, constants: &mut Dictionary) -> TermI
 }
 
 impl Template {
-    /// The value of each parameter. None if the constants are not those of a query of this template.
-    pub fn values_of(&self, constants: &[String]) -> Option<Vec<String>> {
-        values_of(&self.parameters, constants)
+    /// None if the constants are not those of a query of this template.
+    pub fn arguments_of<'a>(&'a self, constants: &'a [&'a str]) -> Option<Arguments<'a>> {
+        Arguments::read(&self.parameters, constants)
     }
 
     /// The template of `plan`, as the one with this `number` in its query group. `constants` is the group's dictionary.
@@ -158,6 +158,9 @@ impl Template {
             let mut pieces = dependent::plan(example, &plan.constants, number);
             for piece in [&mut pieces.core, &mut pieces.tail] {
                 piece.renumber(&mut |term| renumbered(term, plan, constants));
+            }
+            for anchor in pieces.anchoring.iter_mut().flat_map(|own| &mut own.anchors) {
+                anchor.site.predicate = anchor.site.predicate.map(|term| renumbered(term, plan, constants));
             }
             pieces
         });

@@ -3,17 +3,22 @@
 //! The members begin in one [`Subgroup`], which has one budget. Those whose operators exceed it, or exceed their quotas,
 //! are split in two new subgroups, which are built from the tables. So a member fails only when it is alone in its
 //! subgroup or has spent its own quota, as it would have with no query group.
+//!
+//! In a large group, most members are in no subgroup most of the time. See [`sleepers`].
 
+mod sleepers;
 mod subgroup;
 mod tail;
 
 use crate::dataflow::Dataflow;
 use crate::dictionary::{Dictionary, Marks, TermId};
+use crate::plan::Arguments;
 use crate::{Failure, QueryGroupPlan, variant};
 use foldhash::HashSet;
 use gridtide_instants::{Archive, Departures, Instant, Kept, MemberChange, MembershipUpdate, Openings, keep};
 use gridtide_model::{BarrierId, GraphCursor, GraphResult, MemberResult, ResultKind};
 use serde::{Deserialize, Serialize};
+use sleepers::{Candidate, Sleepers};
 use std::sync::Arc;
 use subgroup::{Expelled, Moment, Subgroup};
 use tail::Tail;
@@ -41,9 +46,20 @@ impl Member {
     }
 }
 
+/// How a member comes to be admitted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arrival {
+    Newcomer,
+    /// An opener may have a result of its own even with no rows, such as a count of 0, so it begins awake.
+    Opener,
+    /// The member is in a subgroup that was loaded from a snapshot.
+    FromSnapshot,
+}
+
 pub(crate) struct Members {
     query_group: Arc<QueryGroupPlan>,
     subgroups: Vec<Subgroup>,
+    sleepers: Sleepers,
     /// The index of the catalogue up to which the members are known.
     as_of: Option<u64>,
     departures: Departures,
@@ -74,6 +90,7 @@ impl Members {
         Members {
             query_group: query_group.clone(),
             subgroups: Vec::new(),
+            sleepers: Sleepers::new(query_group),
             as_of: None,
             departures: Departures::default(),
             openings: Openings::default(),
@@ -89,10 +106,12 @@ impl Members {
         }
     }
 
-    pub fn take_membership_update(&mut self, update: MembershipUpdate, dictionary: &mut Dictionary) {
+    pub fn take_membership_update(&mut self, update: MembershipUpdate, flow: &mut Dataflow) {
         self.as_of = self.as_of.max(update.as_of);
+        flow.meter.begin_instant();
+        let query_group = self.query_group.clone();
         for change in update.entries {
-            self.take_change(change, dictionary);
+            self.take_change(change, &query_group, flow);
         }
         if update.as_of.is_some() {
             for id in std::mem::take(&mut self.unconfirmed) {
@@ -101,9 +120,9 @@ impl Members {
         }
     }
 
-    fn take_change(&mut self, change: MemberChange, dictionary: &mut Dictionary) {
+    fn take_change(&mut self, change: MemberChange, query_group: &QueryGroupPlan, flow: &mut Dataflow) {
         let id = change.member;
-        self.unconfirmed.remove(&id);
+        let is_from_snapshot = self.unconfirmed.remove(&id);
         self.departures.cancel(id);
         if change.template.is_none() {
             self.remove(id);
@@ -113,30 +132,87 @@ impl Members {
             self.departures.schedule(id, barrier);
         }
         if self.subgroups.iter().any(|subgroup| subgroup.members.contains_key(&id)) {
-            return;
-        }
-        if let Some(change) = self.openings.hold_back(change) {
-            self.admit(change, dictionary);
+            if is_from_snapshot {
+                self.admit(&change, Arrival::FromSnapshot, query_group, flow);
+            }
+        } else if !self.sleepers.has(id)
+            && let Some(change) = self.openings.hold_back(change)
+        {
+            self.admit(&change, Arrival::Newcomer, query_group, flow);
         }
     }
 
-    fn admit(&mut self, change: MemberChange, dictionary: &mut Dictionary) {
+    /// Makes a member a sleeper if it can be one, and puts it in a subgroup unless it is dormant or already in one.
+    fn admit(&mut self, change: &MemberChange, arrival: Arrival, query_group: &QueryGroupPlan, flow: &mut Dataflow) {
         let id = change.member;
         let template = change.template.unwrap_or(u32::MAX) as usize;
-        let planned = self.query_group.templates.get(template);
-        let Some(mut values) = planned.and_then(|planned| planned.values_of(&change.constants)) else {
+        let constants = change.constants.texts();
+        let planned = query_group.templates.get(template).zip(constants.as_deref());
+        let fitting = planned.and_then(|(planned, constants)| Some((constants, planned.arguments_of(constants)?)));
+        let Some((constants, arguments)) = fitting else {
+            self.remove(id);
             self.failures.push(Failure::misfit().of_member(id));
             return;
         };
-        values.push(format!("{id} {}", self.joined));
+        let candidate = Candidate {
+            id,
+            template,
+            constants,
+            arguments,
+            stays_awake: arrival != Arrival::Newcomer,
+        };
+        let is_dormant = self.enrol(&candidate, flow);
+        if !is_dormant && arrival != Arrival::FromSnapshot {
+            self.join(id, template, &candidate.arguments, &mut flow.dictionary);
+        }
+    }
+
+    /// Makes a member a sleeper if the query group is large enough for that to pay. Tells whether it is dormant.
+    fn enrol(&mut self, candidate: &Candidate, flow: &mut Dataflow) -> bool {
+        if self.awake() + self.dormant() < flow.meter.sleeps_from() {
+            return false;
+        }
+        let template = candidate.template;
+        let had_sleepers = self.sleepers.sizes()[template] > 0;
+        let is_dormant = self.sleepers.enrol(candidate, flow);
+        let is_first = !had_sleepers && self.sleepers.sizes()[template] > 0;
+        if is_first && !self.subgroups.iter().any(|own| own.hosted().contains(&template)) {
+            self.subgroup_for(template).host(template);
+        }
+        is_dormant
+    }
+
+    /// Gives a member its variant, and puts it in a subgroup.
+    fn join(&mut self, id: u32, template: usize, arguments: &Arguments, dictionary: &mut Dictionary) {
+        let mut values = Vec::from_iter(arguments.values());
+        values.push(format!("{id} {}", self.joined).into());
         self.joined += 1;
         let variant = dictionary.intern(&variant::pack(&values));
-        self.add(Member { id, template, variant });
+        self.subgroup_for(template).add(Member { id, template, variant });
+    }
+
+    /// Puts in subgroups the dormant members that the tables' changes concern.
+    fn wake(&mut self, flow: &mut Dataflow) {
+        let query_group = self.query_group.clone();
+        for woken in self.sleepers.wake(flow) {
+            let constants = Vec::from_iter(woken.constants.iter().map(String::as_str));
+            let arguments = query_group.templates[woken.template].arguments_of(&constants);
+            let arguments = arguments.expect("a sleeper fits its template");
+            self.join(woken.id, woken.template, &arguments, &mut flow.dictionary);
+        }
+    }
+
+    /// Takes out of their subgroups the sleepers that have long had nothing to do.
+    fn put_to_sleep(&mut self, spared: usize) {
+        let has_tail = |id: u32| self.subgroups.iter().any(|subgroup| subgroup.has_tail(id));
+        for id in self.sleepers.put_to_sleep(spared, has_tail) {
+            self.leave_subgroup(id);
+        }
     }
 
     /// Tells whether it is known which members take part in an instant after this barrier. If so, admits the openers
     /// among them, and removes the others.
-    pub fn reach(&mut self, barrier: u64, dictionary: &mut Dictionary) -> bool {
+    pub fn reach(&mut self, barrier: u64, flow: &mut Dataflow) -> bool {
         if self.as_of < Some(barrier) {
             return false;
         }
@@ -145,27 +221,48 @@ impl Members {
         }
         for change in self.openings.take_due(barrier) {
             self.openers.insert(change.member);
-            self.admit(change, dictionary);
+            self.admit(&change, Arrival::Opener, &self.query_group.clone(), flow);
         }
         true
     }
 
-    pub fn len(&self) -> usize {
+    /// How many members are in subgroups.
+    pub fn awake(&self) -> usize {
         self.subgroups.iter().map(|subgroup| subgroup.members.len()).sum()
     }
 
-    /// Adds a member to the largest subgroup that takes it and has yet to step, or else to a new one.
-    fn add(&mut self, member: Member) {
-        let unstepped = self.subgroups.iter_mut().skip(self.stepped);
-        let fitting = unstepped.filter(|subgroup| subgroup.takes(member.template));
-        match fitting.max_by_key(|subgroup| subgroup.members.len()) {
-            Some(subgroup) => subgroup.add(member),
-            None => self.subgroups.push(Subgroup::new(&self.query_group, vec![member])),
+    pub fn dormant(&self) -> usize {
+        self.sleepers.dormant()
+    }
+
+    /// The memory that the sleepers' records and indexes take.
+    pub fn record_bytes(&self) -> usize {
+        self.sleepers.bytes()
+    }
+
+    /// The largest subgroup that takes a template and has yet to step, or else a new one.
+    fn subgroup_for(&mut self, template: usize) -> &mut Subgroup {
+        let unstepped = self.stepped..self.subgroups.len();
+        let fitting = unstepped.filter(|place| self.subgroups[*place].takes(template));
+        match fitting.max_by_key(|place| self.subgroups[*place].members.len()) {
+            Some(place) => &mut self.subgroups[place],
+            None => self.new_subgroup(),
         }
+    }
+
+    fn new_subgroup(&mut self) -> &mut Subgroup {
+        let place = self.subgroups.len();
+        self.subgroups.push(Subgroup::new(&self.query_group, Vec::new()));
+        &mut self.subgroups[place]
     }
 
     fn remove(&mut self, id: u32) {
         self.openings.cancel(id);
+        self.sleepers.remove(id);
+        self.leave_subgroup(id);
+    }
+
+    fn leave_subgroup(&mut self, id: u32) {
         for subgroup in &mut self.subgroups {
             subgroup.remove(id);
         }
@@ -179,14 +276,19 @@ impl Members {
     /// Passes the tables' changes through the subgroups, and tells whether all have had them. After a subgroup has
     /// expelled members it returns false, and the next call goes on.
     pub fn step(&mut self, flow: &mut Dataflow, cursor: GraphCursor) -> bool {
+        if !self.is_stepping() {
+            self.wake(flow);
+        }
         while let Some(subgroup) = self.subgroups.get_mut(self.stepped) {
             let moment = Moment {
                 cursor,
                 previous: self.stepped_at.unwrap_or(cursor),
                 has_past: self.has_past,
                 openers: &self.openers,
+                sleepers: self.sleepers.sizes(),
             };
-            let has_one_member = subgroup.members.len() == 1;
+            let has_one_member = subgroup.members.len() == 1 && subgroup.hosted().is_empty();
+            let builds_bare_core = subgroup.builds_bare_core();
             flow.meter.begin_instant();
             let all_expelled = subgroup.step(flow, moment);
             self.stepped += 1;
@@ -195,10 +297,12 @@ impl Members {
             }
             self.splits += 1;
             for expelled in all_expelled {
+                self.rehost_or_fail(&expelled, builds_bare_core);
                 self.split_or_fail(expelled, has_one_member);
             }
             return false;
         }
+        self.sleepers.note_removals(flow);
         flow.store.forget_changes();
         self.stepped_at = Some(cursor);
         self.stepped = 0;
@@ -206,13 +310,28 @@ impl Members {
         true
     }
 
+    /// Gives a template whose core has failed in its host a new host of its own. A core that has failed even so, with no
+    /// member, would fail for each member alone, so its dormant members fail.
+    fn rehost_or_fail(&mut self, expelled: &Expelled, was_bare: bool) {
+        let Some(template) = expelled.unhosted else { return };
+        if !was_bare {
+            self.new_subgroup().host(template);
+            return;
+        }
+        for id in self.sleepers.remove_template(template) {
+            self.failures.push(expelled.failure.of_member(id));
+        }
+    }
+
     /// Puts expelled members in two new subgroups, unless one alone is to blame, or there is no time to find out.
     fn split_or_fail(&mut self, expelled: Expelled, was_alone: bool) {
         let mut members = expelled.members;
         let is_to_blame = members.len() == 1 && (was_alone || expelled.are_over_quota);
         if is_to_blame || self.splits > MAX_SPLITS_PER_INSTANT {
-            self.failures
-                .extend(members.iter().map(|member| expelled.failure.of_member(member.id)));
+            for member in members {
+                self.sleepers.remove(member.id);
+                self.failures.push(expelled.failure.of_member(member.id));
+            }
             return;
         }
         members.sort_unstable_by_key(|member| (member.template, member.id));
@@ -252,10 +371,18 @@ impl Members {
                     .push(blank.emit(number as u32, is_wanted, &flow.dictionary));
             }
         }
+        let failed_earlier = result.members.len();
         for subgroup in &mut self.subgroups {
             subgroup.emit(is_wanted, &flow.dictionary, &mut result);
         }
-        self.subgroups.retain(|subgroup| !subgroup.members.is_empty());
+        for own in &result.members[failed_earlier..] {
+            if !own.failure.is_empty() {
+                self.sleepers.remove(own.member);
+            }
+        }
+        self.put_to_sleep(flow.meter.sleeps_from());
+        self.subgroups
+            .retain_mut(|subgroup| subgroup.release_templates(self.sleepers.sizes()));
         result.members.sort_unstable_by_key(|own| own.member);
         self.has_past = true;
         self.openers.clear();
@@ -268,6 +395,7 @@ impl Members {
 
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {
         keep!(archive, self.has_past, self.joined, self.stepped_at);
+        self.openings.archive(archive)?;
         let count = archive.exchange(self.subgroups.len())?;
         self.subgroups
             .resize_with(count, || Subgroup::new(&self.query_group, Vec::new()));

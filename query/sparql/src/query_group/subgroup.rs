@@ -2,6 +2,9 @@
 //! rows goes to the tail of the member that it names.
 //!
 //! When a core or a tail fails, its members are *expelled*, and the others go on.
+//!
+//! A template that has [sleepers](super::sleepers) has one subgroup for its *host*. The host runs the template's core even
+//! while it has no member of it, so that a sleeper can wake without a core being built from the tables.
 
 use super::Member;
 use super::tail::Tail;
@@ -48,6 +51,8 @@ pub(super) struct Subgroup {
     turnover: HashMap<usize, Delta>,
     /// The templates that the subgroup runs, in the order of the circuit's roots.
     templates: Vec<usize>,
+    /// Those of `templates` whose host this subgroup is.
+    hosted: Vec<usize>,
     /// How many members each template has.
     sizes: HashMap<usize, usize>,
     /// The operators of all the cores. None until the first step.
@@ -65,6 +70,8 @@ pub(super) struct Moment<'a> {
     pub has_past: bool,
     /// The members whose first instant this is, and that asked for all their rows in it.
     pub openers: &'a HashSet<u32>,
+    /// How many sleepers each template has.
+    pub sleepers: &'a [usize],
 }
 
 impl Moment<'_> {
@@ -80,6 +87,8 @@ pub(super) struct Expelled {
     pub failure: Failure,
     /// The members have used up their own quotas, so no other is to blame.
     pub are_over_quota: bool,
+    /// The template whose core has failed, if the subgroup was its host.
+    pub unhosted: Option<usize>,
 }
 
 impl Subgroup {
@@ -89,6 +98,7 @@ impl Subgroup {
             members: HashMap::default(),
             turnover: HashMap::default(),
             templates: Vec::new(),
+            hosted: Vec::new(),
             sizes: HashMap::default(),
             circuit: None,
             tails: Tails::default(),
@@ -104,10 +114,49 @@ impl Subgroup {
         self.circuit.is_none() || self.templates.contains(&template)
     }
 
-    pub fn add(&mut self, member: Member) {
-        if !self.templates.contains(&member.template) {
-            self.templates.push(member.template);
+    fn run_template(&mut self, template: usize) {
+        if !self.templates.contains(&template) {
+            self.templates.push(template);
         }
+    }
+
+    /// Makes this subgroup the host of a template that it takes.
+    pub fn host(&mut self, template: usize) {
+        self.run_template(template);
+        self.hosted.push(template);
+    }
+
+    pub fn hosted(&self) -> &[usize] {
+        &self.hosted
+    }
+
+    /// Stops hosting the templates that have no sleepers, and tells whether the subgroup is still of use.
+    pub fn release_templates(&mut self, sleepers: &[usize]) -> bool {
+        self.hosted.retain(|template| sleepers[*template] > 0);
+        !self.members.is_empty() || !self.hosted.is_empty()
+    }
+
+    /// Whether the next step does nothing but build one core, for no member.
+    pub fn builds_bare_core(&self) -> bool {
+        self.circuit.is_none() && self.members.is_empty() && self.templates.len() == 1
+    }
+
+    pub fn has_tail(&self, id: u32) -> bool {
+        self.tails.by_member.contains_key(&id)
+    }
+
+    /// How many queries' quotas a template's core may use. A host works for the dormant members too.
+    fn queries_of(&self, template: usize, moment: Moment) -> usize {
+        let members = self.sizes.get(&template).copied().unwrap_or(0);
+        if self.hosted.contains(&template) {
+            members.max(moment.sleepers[template])
+        } else {
+            members
+        }
+    }
+
+    pub fn add(&mut self, member: Member) {
+        self.run_template(member.template);
         self.note_turnover(&member, 1);
         *self.sizes.entry(member.template).or_default() += 1;
         self.members.insert(member.id, member);
@@ -160,7 +209,7 @@ impl Subgroup {
         let sizes: Vec<usize> = self
             .templates
             .iter()
-            .map(|template| self.sizes.get(template).copied().unwrap_or(0))
+            .map(|template| self.queries_of(*template, moment))
             .collect();
         let circuit = self
             .circuit
@@ -203,7 +252,9 @@ impl Subgroup {
                 members: ids.into_iter().filter_map(|id| self.remove(id)).collect(),
                 failure: overrun.failure.clone(),
                 are_over_quota: overrun.spent_by == Some(root),
+                unhosted: self.hosted.contains(&template).then_some(template),
             });
+            self.hosted.retain(|hosted| *hosted != template);
             self.turnover.remove(&template);
         }
         let mut circuit = circuit_of(&self.templates, &self.query_group);
@@ -232,6 +283,7 @@ impl Subgroup {
                 members: Vec::from_iter(self.remove(id)),
                 failure,
                 are_over_quota: context.meter.is_over_quota(),
+                unhosted: None,
             };
             context.meter.forgive();
             match &mut unlucky {

@@ -11,7 +11,7 @@ use crate::selector::write_key;
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use gridtide_cells::expression::{Environment, Value};
-use gridtide_instants::{Budget, Failure, MemberIndex};
+use gridtide_instants::{Budget, Constants, Failure, MemberIndex};
 use gridtide_language::graph::Emission;
 use gridtide_model::{GraphResult, MemberResult, ResultKind};
 use std::collections::BTreeMap;
@@ -160,14 +160,14 @@ impl Members {
     /// Adds members. `events` are those that the others have had, each with its copies.
     pub fn admit<'a>(
         &mut self,
-        arrivals: BTreeMap<u32, Vec<String>>,
+        arrivals: BTreeMap<u32, Constants>,
         first_rows: FirstRows,
         events: impl Iterator<Item = (&'a [u8], i64)>,
         environments: &mut Environments,
     ) {
         let mut ids = Vec::with_capacity(arrivals.len());
         for (id, constants) in arrivals {
-            let Some(arguments) = self.template.arguments_of(&constants) else {
+            let Some(arguments) = constants.texts().and_then(|texts| self.template.arguments_of(&texts)) else {
                 self.failures.push(Failure::misfit().of_member(id));
                 continue;
             };

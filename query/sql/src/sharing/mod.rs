@@ -19,7 +19,8 @@ use crate::tables::Statics;
 use foldhash::HashMap;
 use gridtide_cells::expression::Environment;
 use gridtide_instants::{
-    Archive, Budget, Departures, Evaluator, Failure, Instant, Kept, MembershipUpdate, Openings, Pause, Schedule, Start,
+    Archive, Budget, Constants, Departures, Evaluator, Failure, Instant, Kept, MembershipUpdate, Openings, Pause,
+    Schedule, Start,
 };
 use gridtide_model::{BarrierId, GraphResult, WindowSize};
 use members::{Environments, FirstRows, Members};
@@ -38,9 +39,9 @@ pub struct SqlGroupEvaluator {
     /// The index of the catalogue up to which the members are known.
     as_of: Option<u64>,
     /// The constants of the members that join at the next step.
-    arrivals: BTreeMap<u32, Vec<String>>,
+    arrivals: BTreeMap<u32, Constants>,
     /// The same for those that give all their rows then.
-    openers: BTreeMap<u32, Vec<String>>,
+    openers: BTreeMap<u32, Constants>,
     openings: Openings,
     departures: Departures,
     /// Set from an instant's first step until its result.
@@ -107,7 +108,7 @@ impl SqlGroupEvaluator {
         self.members.remove(id, &mut self.scans.environment.environment);
     }
 
-    fn admit(&mut self, arrivals: BTreeMap<u32, Vec<String>>, first_rows: FirstRows) {
+    fn admit(&mut self, arrivals: BTreeMap<u32, Constants>, first_rows: FirstRows) {
         if arrivals.is_empty() {
             return;
         }

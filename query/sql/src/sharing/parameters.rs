@@ -162,8 +162,8 @@ impl Parameters {
 }
 
 /// Reads what [`Parameters::spell_out`] gave. None if that was for other kinds.
-pub(super) fn read_arguments(kinds: &[Kind], mut constants: &[String]) -> Option<Arc<[Argument]>> {
-    let value = |kind: Kind, text: &String| match kind {
+pub(super) fn read_arguments(kinds: &[Kind], mut constants: &[&str]) -> Option<Arc<[Argument]>> {
+    let value = |kind: Kind, text: &str| match kind {
         Kind::Number | Kind::Numbers => Decimal::parse(text.as_bytes()).map(Value::Number),
         _ => Some(Value::Text(text.into())),
     };

@@ -142,7 +142,7 @@ impl SqlTemplate {
     }
 
     /// None if the constants are not those of a query of this template.
-    pub(super) fn arguments_of(&self, constants: &[String]) -> Option<Arc<[Argument]>> {
+    pub(super) fn arguments_of(&self, constants: &[&str]) -> Option<Arc<[Argument]>> {
         read_arguments(&self.parameters.kinds, constants)
     }
 

@@ -9,6 +9,7 @@
 mod joins;
 mod scopes;
 
+use super::anchors::{Anchoring, anchoring_of};
 use super::joins::filtered;
 use super::parameters::{Argument, Parameterised};
 use super::relation::{Operation, Relation, Slice, Slot, Variable, distinct};
@@ -75,6 +76,8 @@ pub(crate) struct Pieces {
     pub core: Relation,
     /// What a member does with its own rows, and only while it has any. It has no parameters.
     pub tail: Relation,
+    /// What the tables must have for `core` to have a row for a member. None if nothing is known.
+    pub anchoring: Option<Anchoring>,
 }
 
 /// `template` is the number of the template in its query group.
@@ -91,6 +94,7 @@ pub(super) fn plan(example: Parameterised, terms: &Dictionary, template: usize) 
     };
     let read_by_tail = place.variables.clone();
     let core = std::mem::replace(place, reported);
+    let anchoring = anchoring_of(&core, terms, &example.arguments);
 
     let mut planner = Planner {
         terms,
@@ -108,7 +112,7 @@ pub(super) fn plan(example: Parameterised, terms: &Dictionary, template: usize) 
     }
     .project(&columns);
     core.prune(&columns);
-    Pieces { core, tail }
+    Pieces { core, tail, anchoring }
 }
 
 /// How far down the chain of `whole` the core begins. An aggregate without GROUP BY has a row even for a member that
