@@ -1,6 +1,6 @@
 //! No result of a query group depends on whether its members sleep.
 
-use crate::support::{PREFIXES, events, group, group_of, run, seeds, show, statics};
+use crate::support::{PREFIXES, events, group, group_of, run, seeds, show, show_table, statics};
 use gridtide_local::{GraphOptions, StaticGraphs};
 use gridtide_model::{EventBatch, GraphCursor, GraphResult, Position, Tally};
 use gridtide_plans::{
@@ -334,6 +334,13 @@ fn memory_follows_the_window_and_the_members_that_are_left() {
     assert!(runner.size().bytes < bytes / 20, "{}", runner.size().bytes);
 }
 
+fn tight_budget(sleeps_from: usize) -> Budget {
+    Budget {
+        sleeps_from,
+        ..Budget::new(5_000_000, Duration::from_secs(60))
+    }
+}
+
 /// The numbers of the queries that fail. Every query's results must be those that it has when no member sleeps.
 fn failing(patterns: &[&str], stream: &[(i64, &str)]) -> Vec<usize> {
     let text = |pattern| format!("{PREFIXES} SELECT ISTREAM * FROM STREAM <s> [RANGE 2s STEP 1s] {{ {pattern} }}");
@@ -341,10 +348,7 @@ fn failing(patterns: &[&str], stream: &[(i64, &str)]) -> Vec<usize> {
     let texts = Vec::from_iter(texts.iter().map(String::as_str));
     let [with_sleepers, plain] = [0, NEVER].map(|sleeps_from| {
         let options = GraphOptions {
-            budget: Budget {
-                sleeps_from,
-                ..Budget::new(5_000_000, Duration::from_secs(60))
-            },
+            budget: tight_budget(sleeps_from),
             ..GraphOptions::default()
         };
         let mut outcome = run(&texts, &[("s", events(stream))], options);
@@ -379,4 +383,30 @@ fn dormant_members_fail_with_a_part_that_they_all_share() {
     let patterns = [":a :q ?o", &format!(":a :q ?o {shared}"), &format!(":b :q ?o {shared}")];
     let stream = [(0, ":a :q 1 ."), (5, &hub()), (10, ":a :q 2 . :b :q 3 .")];
     assert_eq!(failing(&patterns, &stream), [1, 2]);
+}
+
+#[test]
+fn the_first_sleeper_may_come_during_the_step_that_takes_its_anchor_away() {
+    let shapes = ["SELECT * FROM { ?s :p ?x , ?y , ?z }", "SELECT * FROM { :a :p ?x }"];
+    let texts = shapes.map(|shape| text_of(shape, "DSTREAM", "FROM STREAM <s> [RANGE 1s STEP 1s]"));
+    let (plan, members) = group_of(&texts);
+    let stream = events(&[(0, ":a :p 1 ."), (1, &hub()), (2, ":b :p 1 ."), (3, ":b :p 2 .")]);
+    let mut runner = Runner::new(&plan, &Start::default(), tight_budget(0));
+    let mut selector = Selector::new(&plan, 0, 1);
+    tell(&mut runner, members[..1].to_vec());
+    for row in 0..stream.len() {
+        offer(&mut runner, &mut selector, &stream, row);
+    }
+    // The step in which the first member explodes is broken off by a pause.
+    let mut results = Vec::new();
+    assert_eq!(runner.run(&mut results), Ok(Pause::Busy));
+    assert_eq!(results.len(), 1);
+    tell(&mut runner, members[1..].to_vec());
+    while runner.run(&mut results).unwrap() == Pause::Busy {}
+
+    let [exploded, newcomer, ..] = &results[1].members[..] else {
+        panic!("{results:?}");
+    };
+    assert!(exploded.failure.contains("budget"), "{exploded:?}");
+    assert_eq!((newcomer.member, show_table(&newcomer.table).as_str()), (1, "1"));
 }

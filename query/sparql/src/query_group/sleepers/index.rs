@@ -21,6 +21,8 @@ pub(super) struct AnchorIndex {
     /// The number of the first link in each bucket. There is a bucket for every one or two links.
     buckets: Vec<u32>,
     links: Vec<Link>,
+    /// How many links, from the first, are in their buckets.
+    chained: usize,
 }
 
 impl AnchorIndex {
@@ -44,27 +46,24 @@ impl AnchorIndex {
             record,
             next: NO_LINK,
         });
+    }
+
+    /// Puts the new links in their buckets. Doing that for many at once lets their cache misses overlap.
+    fn chain_new_links(&mut self) {
         if self.links.len() > 2 * self.buckets.len() {
-            self.chain_all();
-        } else {
-            self.chain(self.links.len() - 1);
+            self.buckets = vec![NO_LINK; self.links.len().div_ceil(2).next_power_of_two()];
+            self.chained = 0;
         }
-    }
-
-    fn chain(&mut self, link: usize) {
-        let bucket = self.bucket_of(self.links[link].key);
-        self.links[link].next = self.buckets[bucket];
-        self.buckets[bucket] = link as u32;
-    }
-
-    fn chain_all(&mut self) {
-        self.buckets = vec![NO_LINK; self.links.len().div_ceil(2).next_power_of_two()];
-        for link in 0..self.links.len() {
-            self.chain(link);
+        for link in self.chained..self.links.len() {
+            let bucket = self.bucket_of(self.links[link].key);
+            self.links[link].next = self.buckets[bucket];
+            self.buckets[bucket] = link as u32;
         }
+        self.chained = self.links.len();
     }
 
-    pub fn find(&self, key: AnchorKey) -> impl Iterator<Item = RecordId> {
+    pub fn find(&mut self, key: AnchorKey) -> impl Iterator<Item = RecordId> {
+        self.chain_new_links();
         let link = |number: &u32| self.links.get(*number as usize);
         let first = self.buckets.get(self.bucket_of(key)).and_then(link);
         let chain = std::iter::successors(first, move |previous| link(&previous.next));
@@ -77,8 +76,11 @@ impl AnchorIndex {
             let record = new_id(link.record)?;
             Some(Link { record, ..*link })
         };
-        self.links = self.links.iter().filter_map(renumbered).collect();
-        self.links.shrink_to_fit();
-        self.chain_all();
+        let mut links: Vec<Link> = self.links.iter().filter_map(renumbered).collect();
+        links.shrink_to_fit();
+        *self = AnchorIndex {
+            links,
+            ..AnchorIndex::default()
+        };
     }
 }

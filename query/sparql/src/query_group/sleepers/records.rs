@@ -1,6 +1,7 @@
-//! Members as packed records: 12 bytes each, a place in an index by id, and their constants in one buffer.
+//! Members as packed records: 12 bytes each, and their constants in one buffer.
 //!
 //! A term's namespace is held once for all members, and a constant that a member repeats is held once for that member.
+//! Members mostly come in the order of their ids. For as long as they do, a binary search finds them and no index is kept.
 
 use super::make_room;
 use foldhash::fast::RandomState;
@@ -95,7 +96,11 @@ impl Namespaces {
 #[derive(Default)]
 pub(super) struct Records {
     records: Vec<Record>,
-    /// The records of the members that have not gone.
+    /// How many records, from the first, are in ascending order of their members.
+    ordered: usize,
+    /// How many records are of members that have gone.
+    gone: usize,
+    /// The records after the ordered ones, but for those of members that have gone.
     by_member: HashTable<RecordId>,
     hasher: RandomState,
     constants: Vec<u8>,
@@ -105,7 +110,7 @@ pub(super) struct Records {
 impl Records {
     /// How many members have not gone.
     pub fn len(&self) -> usize {
-        self.by_member.len()
+        self.records.len() - self.gone
     }
 
     pub fn bytes(&self) -> usize {
@@ -122,6 +127,20 @@ impl Records {
     }
 
     pub fn find(&self, member: u32) -> Option<RecordId> {
+        self.find_ordered(member).or_else(|| self.find_indexed(member))
+    }
+
+    fn find_ordered(&self, member: u32) -> Option<RecordId> {
+        let ordered = &self.records[..self.ordered];
+        // A newcomer is mostly above all, and so needs no search.
+        if ordered.last()?.member < member {
+            return None;
+        }
+        let place = ordered.binary_search_by_key(&member, |record| record.member).ok()?;
+        (ordered[place].state != State::Gone).then_some(RecordId(place as u32))
+    }
+
+    fn find_indexed(&self, member: u32) -> Option<RecordId> {
         let is_own = |id: &RecordId| self.get(*id).member == member;
         self.by_member.find(self.hasher.hash_one(member), is_own).copied()
     }
@@ -133,16 +152,16 @@ impl Records {
 
     /// Adds a member that has no record. None if a record's numbers cannot say where it is or what its template is.
     pub fn add(&mut self, member: u32, template: usize, constants: &[&str], state: State) -> Option<RecordId> {
-        let id = RecordId(self.records.len().try_into().ok()?);
+        if self.records.len() >= u32::MAX as usize {
+            return None;
+        }
         let record = Record {
             member,
             start: self.constants.len().try_into().ok()?,
             template: template.try_into().ok()?,
             state,
         };
-        make_room(&mut self.records, 1);
-        self.records.push(record);
-        self.index(id);
+        let id = self.push(record);
         for (position, constant) in constants.iter().enumerate() {
             let earlier = &constants[..position.min(MAX_COMPARED)];
             let stored = match earlier.iter().position(|other| other == constant) {
@@ -150,22 +169,36 @@ impl Records {
                 None => self.namespaces.shorten(constant),
             };
             make_room(&mut self.constants, size_of::<Stored>() + constant.len());
-            let buffer = std::mem::take(&mut self.constants);
-            self.constants = postcard::to_extend(&stored, buffer).expect("a vector takes any bytes");
+            postcard::to_io(&stored, &mut self.constants).expect("a vector takes any bytes");
         }
         Some(id)
     }
 
-    fn index(&mut self, id: RecordId) {
-        let hash = |id: &RecordId| self.hasher.hash_one(self.records[id.0 as usize].member);
-        self.by_member.insert_unique(hash(&id), id, hash);
+    fn push(&mut self, record: Record) -> RecordId {
+        let id = RecordId(self.records.len() as u32);
+        let follows_last = self.records.last().is_none_or(|last| last.member < record.member);
+        let is_ordered = follows_last && self.ordered == self.records.len();
+        make_room(&mut self.records, 1);
+        self.records.push(record);
+        if is_ordered {
+            self.ordered += 1;
+        } else {
+            let hash = |id: &RecordId| self.hasher.hash_one(self.records[id.0 as usize].member);
+            self.by_member.insert_unique(hash(&id), id, hash);
+        }
+        id
     }
 
     /// Marks a member as gone, and returns its record as it was.
     pub fn remove(&mut self, member: u32) -> Option<Record> {
-        let is_own = |id: &RecordId| self.records[id.0 as usize].member == member;
-        let entry = self.by_member.find_entry(self.hasher.hash_one(member), is_own).ok()?;
-        let (id, _) = entry.remove();
+        let id = self.find(member)?;
+        if let Ok(entry) = self
+            .by_member
+            .find_entry(self.hasher.hash_one(member), |own| *own == id)
+        {
+            entry.remove();
+        }
+        self.gone += 1;
         let record = self.get(id);
         self.set_state(id, State::Gone);
         Some(record)
@@ -196,15 +229,13 @@ impl Records {
 
     /// Whether over a third of the records are of members that have gone.
     pub fn is_littered(&self) -> bool {
-        let gone = self.records.len() - self.len();
-        gone >= LEAST_CLEARED && gone > self.len() / 2
+        self.gone >= LEAST_CLEARED && self.gone > self.len() / 2
     }
 
     /// Drops the records of the members that have gone. Returns a function from each record's old number to its new one.
     pub fn clear_out(&mut self) -> impl Fn(RecordId) -> Option<RecordId> + use<> {
         let mut kept = Records {
             records: Vec::with_capacity(self.len()),
-            by_member: HashTable::with_capacity(self.len()),
             namespaces: std::mem::take(&mut self.namespaces),
             ..Records::default()
         };
@@ -214,11 +245,9 @@ impl Records {
                 new_ids.push(None);
                 continue;
             }
-            let id = RecordId(kept.records.len() as u32);
             let start = kept.constants.len() as u32;
-            kept.records.push(Record { start, ..*record });
+            let id = kept.push(Record { start, ..*record });
             kept.constants.extend_from_slice(self.stored_constants(old_id));
-            kept.index(id);
             new_ids.push(Some(id));
         }
         kept.constants.shrink_to_fit();
@@ -252,8 +281,8 @@ mod tests {
         let mut records = Records::default();
         let mut plain: BTreeMap<u32, (usize, Vec<String>)> = BTreeMap::new();
         let mut clearings = 0;
-        for _ in 0..20_000 {
-            let member = rng.random_range(0..200);
+        for turn in 0..20_000 {
+            let member = if turn < 150 { turn } else { rng.random_range(0..200) };
             if let Some((template, constants)) = plain.remove(&member) {
                 let id = records.find(member).unwrap();
                 assert_eq!(records.constants(id)[..], constants);
