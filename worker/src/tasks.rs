@@ -121,12 +121,16 @@ impl<T: Task> Tasks<T> {
         }
     }
 
-    /// Advances the next task in turn that has something to do. Returns its job, and whether it can go on.
+    /// Advances the next task in turn that has something to do, and credit to report it. Returns its job, and whether it
+    /// can go on.
     fn advance_next(&mut self, now: Now) -> Option<(JobId, Result<(), String>)> {
         let after_last_run = (Excluded(self.last_run), Unbounded);
         let up_to_last_run = (Unbounded, Included(self.last_run));
         for jobs in [after_last_run, up_to_last_run] {
             for (job, task) in self.running.range_mut(jobs) {
+                if !self.post.has_credit_at(&task.coordinator().address) {
+                    continue;
+                }
                 match task.advance(&mut self.post, now) {
                     Ok(false) => {}
                     Ok(true) => return Some((*job, Ok(()))),

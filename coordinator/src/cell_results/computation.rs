@@ -21,7 +21,7 @@ pub(crate) struct CellComputation {
     /// The name and the id of the query group.
     pub(super) name: String,
     group_id: QueryId,
-    stream: StreamId,
+    pub(super) stream: StreamId,
     /// The position at which the query version ends or has failed, once that is known.
     end: Option<Position>,
     /// The position after which retention keeps what the results are computed from.

@@ -1,6 +1,7 @@
 //! One attempt at computing a query version of a cell query: a feed on the stream's leader, an operator on each worker,
 //! and a merger here.
 
+use super::headway::Headway;
 use super::log::{CellLog, Standings};
 use crate::cluster_status::StreamStatus;
 use crate::jobs::{Feed, Job, Pace, Trouble};
@@ -39,6 +40,8 @@ pub(crate) struct CellJob {
     merged: u64,
     frontier: Position,
     last_merge_at: Duration,
+    /// Of the job's own rounds, and as of the last round of supervision, of all jobs on its stream.
+    pub(super) headway: Headway,
     /// How many snapshots the feed has been asked for.
     snapshots_asked: u64,
 }
@@ -65,6 +68,7 @@ impl CellJob {
             merged: 0,
             frontier: Position::START,
             last_merge_at: now.steady,
+            headway: Headway::default(),
             snapshots_asked: 0,
         }
     }
@@ -113,6 +117,7 @@ impl CellJob {
         self.merged += 1;
         self.frontier = frontier.position();
         self.last_merge_at = now.steady;
+        self.headway.include(Headway::of_round(&frontier, now));
         log.through = log.through.max(frontier.position());
 
         let is_filled = !self.is_restoring && frontier.position() >= self.feed.plan.after();
@@ -163,7 +168,7 @@ impl Job for CellJob {
     }
 
     fn stall(&self, patience: Duration, now: Now) -> Option<Vec<NodeId>> {
-        if now.since(self.last_merge_at) <= patience {
+        if now.since(self.last_merge_at) <= patience || self.headway.excuses(self.last_merge_at, patience, now) {
             return None;
         }
         // If no worker has answered, it may be the feed that is silent.

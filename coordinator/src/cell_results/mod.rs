@@ -5,6 +5,7 @@
 
 mod computation;
 mod copy;
+mod headway;
 mod job;
 mod log;
 mod page;
@@ -32,6 +33,8 @@ use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{
     Catalogue, CellFailure, Checkpoint, Cut, EntryStatus, LiveStatus, QueryEntry, QueryVersion, RoundDone, StreamEntry,
 };
+use headway::Headway;
+use std::collections::BTreeMap;
 
 /// The rows that all live computations together keep in memory: about 40 MB.
 const LIVE_ROWS: usize = 1 << 20;
@@ -98,6 +101,7 @@ impl CellResults {
     pub fn supervise(&mut self, supervision: &mut Supervision, context: &mut Context) {
         self.computations.drop_others_entries(context);
         self.start_live_computations(context);
+        self.share_headway();
         self.computations.retain(context, |computation, context| {
             computation.supervise(supervision, context)
         });
@@ -105,6 +109,23 @@ impl CellResults {
         self.copies.supervise(context);
         self.requests.wake_all();
         self.readers.wake_all();
+    }
+
+    /// Tells each job how far the rounds of all jobs on its stream have come.
+    fn share_headway(&mut self) {
+        let mut by_stream: BTreeMap<StreamId, Headway> = BTreeMap::new();
+        for computation in self.computations.all() {
+            let headway = by_stream.entry(computation.stream).or_default();
+            for job in computation.jobs().iter() {
+                headway.include(job.headway);
+            }
+        }
+        for computation in self.computations.all_mut() {
+            let headway = by_stream[&computation.stream];
+            for job in computation.jobs_mut().iter_mut() {
+                job.headway = headway;
+            }
+        }
     }
 
     fn start_live_computations(&mut self, context: &mut Context) {

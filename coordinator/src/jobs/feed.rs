@@ -90,6 +90,7 @@ impl Feed {
             merged: pace.merged,
             paused: pace.paused,
             snapshots: pace.snapshots,
+            sent_at_millis: now.steady.as_millis() as u64,
             plan,
         };
         post.send(self.leader, Body::Demand(demand));

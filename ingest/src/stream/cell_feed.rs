@@ -3,13 +3,13 @@
 //! A feed starts far enough back in the log to fill its query's windows, and reads on at the pace at which the
 //! coordinator merges.
 
-use super::feed::{Feed, KEEP_ALIVE, ROUNDS_IN_FLIGHT};
+use super::feed::{Feed, KEEP_ALIVE, Pumped, ROUNDS_IN_FLIGHT};
 use super::walk::{CommittedLog, Stop, Walk};
 use super::{Accepted, StreamMachine, refill};
 use gridtide_cells::{Router, SHARDS, Update};
 use gridtide_language::parse_query;
 use gridtide_model::{FeedId, Millis, Position, VersionId};
-use gridtide_node::{NodeId, Now, Post};
+use gridtide_node::{NodeId, Now};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{CellPlan, Demand, Frontier, JobId, JobPlan, QueryVersion, Round, SnapshotSource};
 use std::collections::VecDeque;
@@ -31,6 +31,7 @@ pub(super) struct CellFeed {
     id: FeedId,
     job: JobId,
     coordinator: NodeId,
+    coordinator_address: String,
     workers: Vec<NodeId>,
     query_version: VersionId,
     /// The feed ends here, if its query version does not end before.
@@ -53,6 +54,8 @@ pub(super) struct CellFeed {
     /// The number of trips in each round that is not merged yet.
     in_flight: VecDeque<usize>,
     snapshots_asked: u64,
+    /// When the latest demand was sent, by the coordinator's clock.
+    demanded_at_millis: u64,
     paused: bool,
     finished: bool,
     last_round_at: Option<Duration>,
@@ -64,6 +67,7 @@ impl CellFeed {
         job: JobId,
         plan: &JobPlan,
         coordinator: NodeId,
+        coordinator_address: &str,
         query_version: &QueryVersion,
         machine: &StreamMachine,
     ) -> Result<CellFeed, String> {
@@ -82,6 +86,7 @@ impl CellFeed {
             id,
             job,
             coordinator,
+            coordinator_address: coordinator_address.to_owned(),
             workers: plan.workers().collect(),
             query_version: plan.query_version(),
             until: plan.last_position().unwrap_or(Position::END),
@@ -99,6 +104,7 @@ impl CellFeed {
             rounds_sent: 0,
             in_flight: VecDeque::new(),
             snapshots_asked: 0,
+            demanded_at_millis: 0,
             // Workers must have restored their snapshots before they get any event.
             paused: plan.resumes_after.is_some(),
             finished: false,
@@ -133,6 +139,11 @@ impl Feed for CellFeed {
         self.in_flight.drain(..self.in_flight.len().saturating_sub(unmerged));
         self.paused = demand.paused;
         self.snapshots_asked = self.snapshots_asked.max(demand.snapshots);
+        self.demanded_at_millis = self.demanded_at_millis.max(demand.sent_at_millis);
+    }
+
+    fn workers(&self) -> &[NodeId] {
+        &self.workers
     }
 
     fn take_load(&mut self) -> [u64; SHARDS] {
@@ -143,31 +154,32 @@ impl Feed for CellFeed {
         self.in_flight.iter().sum()
     }
 
-    fn pump(&mut self, log: &CommittedLog, may_read: bool, post: &mut Post, now: Now) -> Result<bool, Stop> {
-        if self.finished || self.in_flight.len() >= ROUNDS_IN_FLIGHT {
-            return Ok(false);
+    fn appetite(&self, log: &CommittedLog) -> Option<usize> {
+        let has_unread = self.current.is_some() || self.walk.index < log.applied;
+        if !self.may_send() || self.paused || !has_unread {
+            return None;
         }
-        let keep_alive = self.last_round_at.is_none_or(|last| now.since(last) >= KEEP_ALIVE);
-        let may_read = may_read && !self.paused && (self.current.is_some() || self.walk.index < log.applied);
-        if !may_read && !keep_alive {
-            return Ok(false);
+        Some(self.walk.backlog(self.current.as_ref(), self.trips_per_round, log))
+    }
+
+    fn pump(&mut self, log: &CommittedLog, reads: bool, now: Now) -> Result<Pumped, Stop> {
+        let keep_alive = self.may_send() && self.last_round_at.is_none_or(|last| now.since(last) >= KEEP_ALIVE);
+        if !reads && !keep_alive {
+            return Ok(Pumped::default());
         }
         let version_end = log.query_version(self.query_version)?.end_position();
         let end = version_end.unwrap_or(Position::END).min(self.until);
         let frontier_before = self.frontier;
         let available = log.machine.position().events_since(self.frontier) as usize;
-        let expected_trips = if may_read {
-            available.min(self.trips_per_round)
-        } else {
-            0
-        };
-        let mut round = self.router.new_round(expected_trips);
-        let filled = if may_read {
-            self.fill(&mut round, log, end)?
+        let expected_trips = if reads { available.min(self.trips_per_round) } else { 0 };
+        let mut updates = self.router.new_round(expected_trips);
+        let filled = if reads {
+            self.fill(&mut updates, log, end)?
         } else {
             Filled::default()
         };
         self.finished = self.frontier >= end && !self.paused;
+        let mut round = Vec::new();
         if keep_alive || self.finished || self.frontier > frontier_before {
             let frontier = Frontier {
                 position: self.frontier.0,
@@ -175,16 +187,24 @@ impl Feed for CellFeed {
                 finished: self.finished,
                 feed: self.id.0,
                 snapshots: self.snapshots_asked,
+                demanded_at_millis: self.demanded_at_millis,
             };
-            self.send(round, frontier, post);
+            round = self.next_round(updates, frontier);
             self.in_flight.push_back(filled.trips);
             self.last_round_at = Some(now.steady);
         }
-        Ok(may_read)
+        Ok(Pumped {
+            round,
+            has_got_further: reads,
+        })
     }
 }
 
 impl CellFeed {
+    fn may_send(&self) -> bool {
+        !self.finished && self.in_flight.len() < ROUNDS_IN_FLIGHT
+    }
+
     /// Routes the next events up to `end` into `round`.
     fn fill(&mut self, round: &mut [Vec<Update>], log: &CommittedLog, end: Position) -> Result<Filled, Stop> {
         let mut routed = 0;
@@ -223,23 +243,21 @@ impl CellFeed {
         })
     }
 
-    fn send(&mut self, round: Vec<Vec<Update>>, frontier: Frontier, post: &mut Post) {
-        let header = Round {
-            job: Some(self.job),
-            number: self.rounds_sent,
-            coordinator: self.coordinator.0,
-            coordinator_address: post.address_of(self.coordinator).unwrap_or_default().to_owned(),
-            frontier: Some(frontier),
-            ..Round::default()
-        };
-        for (worker, updates) in self.workers.iter().zip(round) {
-            let share = Round {
+    /// The message of the next round for each worker.
+    fn next_round(&mut self, updates: Vec<Vec<Update>>, frontier: Frontier) -> Vec<Body> {
+        let mut messages = Vec::with_capacity(updates.len());
+        for updates in updates {
+            messages.push(Body::Round(Round {
+                job: Some(self.job),
+                number: self.rounds_sent,
+                coordinator: self.coordinator.0,
+                coordinator_address: self.coordinator_address.clone(),
                 plan: self.unsent_plans.pop_front(),
                 updates: Update::pack(&updates).into(),
-                ..header.clone()
-            };
-            post.send(*worker, Body::Round(share));
+                frontier: Some(frontier),
+            }));
         }
         self.rounds_sent += 1;
+        messages
     }
 }

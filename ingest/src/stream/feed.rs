@@ -2,8 +2,9 @@
 
 use super::walk::{CommittedLog, Stop};
 use gridtide_cells::SHARDS;
-use gridtide_node::{Now, Post};
+use gridtide_node::{NodeId, Now};
 use gridtide_proto::internal::Demand;
+use gridtide_proto::internal::envelope::Body;
 use std::time::Duration;
 
 /// A feed sends at most this many rounds that the coordinator has not merged.
@@ -11,12 +12,26 @@ pub(super) const ROUNDS_IN_FLIGHT: usize = 4;
 /// A job with nothing to say sends an empty round this often, so that a lost round is noticed.
 pub(super) const KEEP_ALIVE: Duration = Duration::from_millis(250);
 
+/// What came of a feed's turn.
+#[derive(Default)]
+pub(super) struct Pumped {
+    /// A message for each of the feed's workers, or none if no round was due.
+    pub round: Vec<Body>,
+    pub has_got_further: bool,
+}
+
 pub(super) trait Feed: Send {
     /// Takes the coordinator's latest word on how far the job has come.
     fn renew(&mut self, demand: &Demand);
 
-    /// Sends the next round if one is due, with events only if `may_read`. Tells whether it got any further.
-    fn pump(&mut self, log: &CommittedLog, may_read: bool, post: &mut Post, now: Now) -> Result<bool, Stop>;
+    fn workers(&self) -> &[NodeId];
+
+    /// About how much the next round would read, counted in trips. None if the feed has nothing to read, or must wait
+    /// for its coordinator.
+    fn appetite(&self, log: &CommittedLog) -> Option<usize>;
+
+    /// Makes the next round if one is due. It has events only if `reads`, which needs the feed to have an appetite.
+    fn pump(&mut self, log: &CommittedLog, reads: bool, now: Now) -> Result<Pumped, Stop>;
 
     /// The trips in the rounds that are not merged yet. A graph query's rounds are bounded by their bytes instead.
     fn trips_in_flight(&self) -> usize {

@@ -1,10 +1,10 @@
 //! The feed of a graph query, which sends the projected batches of one stream.
 
-use super::feed::{Feed, KEEP_ALIVE, ROUNDS_IN_FLIGHT};
+use super::feed::{Feed, KEEP_ALIVE, Pumped, ROUNDS_IN_FLIGHT};
 use super::walk::{CommittedLog, Stop, Walk};
 use super::{Accepted, StreamMachine, refill};
 use gridtide_model::{EntryIndex, EventBatch, FeedId, Position, Settings, Tally, VersionId};
-use gridtide_node::{NodeId, Now, Post, Timer};
+use gridtide_node::{NodeId, Now, Timer};
 use gridtide_plans::{Place, Plan, Selector};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Demand, GraphRound, JobId, JobPlan, QueryVersion, RestartPoint};
@@ -18,6 +18,8 @@ const STEP_EVENTS: usize = 1024;
 const STEP_BYTES: usize = 1 << 20;
 const MAX_STEPS_PER_ROUND: usize = 1024;
 const MAX_READ_PER_ROUND: usize = 4 << 20;
+/// A full round counts as this many trips, like the largest of a cell query.
+const FULL_ROUND_TRIPS: usize = 8192;
 
 /// Turns a stream's entries into one query version's projected batches.
 pub struct Projector {
@@ -292,9 +294,21 @@ impl Feed for GraphFeed {
         self.merged = self.merged.max(demand.merged);
     }
 
-    fn pump(&mut self, log: &CommittedLog, may_read: bool, post: &mut Post, now: Now) -> Result<bool, Stop> {
+    fn workers(&self) -> &[NodeId] {
+        &self.workers
+    }
+
+    fn appetite(&self, log: &CommittedLog) -> Option<usize> {
         let has_room = !self.header.finished && self.header.number < self.merged + ROUNDS_IN_FLIGHT as u64;
-        let reads = may_read && has_room && (self.header.index() < log.applied || self.header.number == 0);
+        let has_unread = self.header.index() < log.applied || self.header.number == 0;
+        if !has_room || !has_unread {
+            return None;
+        }
+        let open = self.current.as_ref().map(|open| &open.entry);
+        Some(self.walk.backlog(open, FULL_ROUND_TRIPS, log))
+    }
+
+    fn pump(&mut self, log: &CommittedLog, reads: bool, now: Now) -> Result<Pumped, Stop> {
         let mut shares = vec![Vec::new(); self.workers.len()];
         if reads {
             let query_version = match &self.nest {
@@ -308,19 +322,22 @@ impl Feed for GraphFeed {
         }
         let has_batches = !shares[0].is_empty();
         let has_just_finished = reads && self.header.finished;
+        let mut round = Vec::new();
         if has_batches || has_just_finished || self.keep_alive.is_due(now, KEEP_ALIVE) {
-            for (worker, share) in self.workers.iter().zip(shares) {
-                let round = GraphRound {
+            for share in shares {
+                round.push(Body::GraphRound(GraphRound {
                     projected_batches: share.into_iter().map(Into::into).collect(),
                     ..self.header
-                };
-                post.send(*worker, Body::GraphRound(round));
+                }));
             }
             // An empty round does not use up its number.
             if has_batches {
                 self.header.number += 1;
             }
         }
-        Ok(reads && (has_batches || self.header.index() < log.applied))
+        Ok(Pumped {
+            round,
+            has_got_further: reads && (has_batches || self.header.index() < log.applied),
+        })
     }
 }

@@ -1,8 +1,12 @@
 //! The feeds that a stream's leader runs: one for each job, for as long as the job's coordinator demands it.
+//!
+//! The feeds take turns in *steps*. The rounds of one step leave together, and so reach each worker as one message.
+//! A feed reads only with credit from both sides: the links to its workers must not be congested, and its coordinator
+//! must not be too far behind with merging. Without credit it still sends the empty rounds that keep its job alive.
 
 use super::StreamMachine;
 use super::cell_feed::CellFeed;
-use super::feed::Feed;
+use super::feed::{Feed, Pumped};
 use super::graph_feed::GraphFeed;
 use super::walk::{CommittedLog, Stop};
 use gridtide_cells::SHARDS;
@@ -11,13 +15,16 @@ use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Broken, Demand, JobId, JobPlan};
 use gridtide_storage::StorageError;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
-/// Bounds the memory that rounds take in the network and on workers, however many jobs there are.
+/// Bounds the memory that the rounds of one coordinator's jobs take in the network and on workers, however many there are.
 const MAX_TRIPS_IN_FLIGHT: usize = 512 * 1024;
-/// After this many rounds, Raft and producers get a turn.
-const ROUNDS_PER_STEP: usize = 8;
+/// After the feeds have read this much, Raft and producers get a turn.
+const TRIPS_PER_STEP: usize = 64 * 1024;
+/// A round costs about as much as this many trips, besides those that it has.
+const TRIPS_PER_EMPTY_ROUND: usize = 32;
 /// A coordinator renews its demands several times a second.
 const DEMAND_LAPSES_AFTER: Duration = Duration::from_secs(10);
 
@@ -25,6 +32,28 @@ struct Lease {
     feed: Box<dyn Feed>,
     coordinator: NodeId,
     last_demand_at: Duration,
+}
+
+impl Lease {
+    fn send(&self, pumped: Pumped, post: &mut Post) {
+        for (worker, message) in self.feed.workers().iter().zip(pumped.round) {
+            post.send(*worker, message);
+        }
+    }
+}
+
+/// The feeds that read in one step.
+#[derive(Default)]
+struct Step {
+    readers: BTreeSet<JobId>,
+    /// About how much they will read.
+    trips: usize,
+}
+
+impl Step {
+    fn is_full(&self) -> bool {
+        self.trips >= TRIPS_PER_STEP
+    }
 }
 
 /// The feeds of one term of a stream's leader.
@@ -65,7 +94,8 @@ impl Leases {
         let Some(plan) = &demand.plan else { return false };
         self.feeds_started = self.feeds_started.wrapping_add(1);
         let id = FeedId(self.term << 32 | u64::from(self.feeds_started));
-        match start_feed(id, job, plan, coordinator, machine) {
+        let address = post.address_of(coordinator).unwrap_or_default();
+        match start_feed(id, job, plan, coordinator, address, machine) {
             Ok(feed) => {
                 let lease = Lease {
                     feed,
@@ -93,37 +123,61 @@ impl Leases {
         self.by_job.retain(|job, _| job.session != session);
     }
 
-    /// Gives each feed a turn, and tells whether any got further.
+    /// Takes one step, and tells whether there may be more to do.
     pub fn pump(&mut self, log: &CommittedLog, post: &mut Post, now: Now) -> Result<bool, StorageError> {
-        let mut in_flight: usize = self.by_job.values().map(|lease| lease.feed.trips_in_flight()).sum();
-        let mut rounds = 0;
-        for job in self.jobs_in_turn() {
-            let Lease { feed, coordinator, .. } = self.by_job.get_mut(&job).expect("it was just listed");
-            in_flight -= feed.trips_in_flight();
-            let may_read = rounds < ROUNDS_PER_STEP && in_flight < MAX_TRIPS_IN_FLIGHT;
-            let outcome = feed.pump(log, may_read, post, now);
-            in_flight += feed.trips_in_flight();
+        let step = self.plan_step(log, post);
+        let mut outcomes = Vec::with_capacity(self.by_job.len());
+        for (job, lease) in &mut self.by_job {
+            outcomes.push(lease.feed.pump(log, step.readers.contains(job), now));
+        }
+
+        let mut has_got_further = false;
+        let mut broken = Vec::new();
+        for ((job, lease), outcome) in self.by_job.iter().zip(outcomes) {
             match outcome {
-                Ok(false) => {}
-                Ok(true) => {
-                    rounds += 1;
-                    self.last_fed = job;
+                Ok(pumped) => {
+                    has_got_further |= pumped.has_got_further;
+                    lease.send(pumped, post);
                 }
                 Err(Stop::Fault(fault)) => return Err(fault),
                 Err(Stop::Broken(reason)) => {
-                    post.send(*coordinator, Body::Broken(Broken { job: Some(job), reason }));
-                    self.by_job.remove(&job);
+                    let job = Some(*job);
+                    post.send(lease.coordinator, Body::Broken(Broken { job, reason }));
+                    broken.extend(job);
                 }
             }
         }
-        Ok(rounds > 0)
+        for job in broken {
+            self.by_job.remove(&job);
+        }
+        Ok(has_got_further || step.is_full())
     }
 
-    fn jobs_in_turn(&self) -> Vec<JobId> {
-        let mut jobs: Vec<JobId> = self.by_job.keys().copied().collect();
-        let served = jobs.partition_point(|job| *job <= self.last_fed);
-        jobs.rotate_left(served);
-        jobs
+    /// Chooses the next feeds in turn that have something to read, and credit for it.
+    fn plan_step(&mut self, log: &CommittedLog, post: &Post) -> Step {
+        let mut in_flight: BTreeMap<NodeId, usize> = BTreeMap::new();
+        for lease in self.by_job.values() {
+            *in_flight.entry(lease.coordinator).or_default() += lease.feed.trips_in_flight();
+        }
+        let mut step = Step::default();
+        let not_yet_fed = self.by_job.range((Excluded(self.last_fed), Unbounded));
+        for (job, lease) in not_yet_fed.chain(self.by_job.range(..=self.last_fed)) {
+            if step.is_full() {
+                break;
+            }
+            let Some(trips) = lease.feed.appetite(log) else {
+                continue;
+            };
+            let in_flight = in_flight.entry(lease.coordinator).or_default();
+            let has_links = lease.feed.workers().iter().all(|worker| post.has_credit(*worker));
+            if has_links && *in_flight < MAX_TRIPS_IN_FLIGHT {
+                *in_flight += trips;
+                step.trips += trips + TRIPS_PER_EMPTY_ROUND;
+                step.readers.insert(*job);
+                self.last_fed = *job;
+            }
+        }
+        step
     }
 
     /// The updates that all feeds have sent for each shard since the last call.
@@ -143,6 +197,7 @@ fn start_feed(
     job: JobId,
     plan: &JobPlan,
     coordinator: NodeId,
+    coordinator_address: &str,
     machine: &StreamMachine,
 ) -> Result<Box<dyn Feed>, String> {
     let version = machine
@@ -152,6 +207,6 @@ fn start_feed(
         .ok_or("its query version is gone")?;
     Ok(match version.graph_needs() {
         Some(_) => Box::new(GraphFeed::start(id, job, plan, version, machine)?),
-        None => Box::new(CellFeed::start(id, job, plan, coordinator, version, machine)?),
+        None => Box::new(CellFeed::start(id, job, plan, coordinator, coordinator_address, version, machine)?),
     })
 }

@@ -21,9 +21,15 @@ fn weight(accepted: &Accepted) -> usize {
 pub(super) struct Tail {
     /// The tail has the events of every entry after this index.
     after: EntryIndex,
-    entries: VecDeque<Accepted>,
-    /// The total `weight` of `entries`.
-    trips: usize,
+    entries: VecDeque<TailEntry>,
+    /// The total `weight` of all entries that the tail has ever had.
+    total_weight: usize,
+}
+
+struct TailEntry {
+    accepted: Accepted,
+    /// The tail's `total_weight` before this entry.
+    weight_before: usize,
 }
 
 impl Tail {
@@ -35,13 +41,26 @@ impl Tail {
     }
 
     pub fn push(&mut self, accepted: Accepted) {
-        self.trips += weight(&accepted);
-        self.entries.push_back(accepted);
-        while self.trips > TAIL_TRIPS || self.entries.len() > TAIL_ENTRIES {
+        let weight_before = self.total_weight;
+        self.total_weight += weight(&accepted);
+        self.entries.push_back(TailEntry {
+            accepted,
+            weight_before,
+        });
+        while self.weight_from(self.entries.front()) > TAIL_TRIPS || self.entries.len() > TAIL_ENTRIES {
             let oldest = self.entries.pop_front().expect("the tail is over its limit");
-            self.after = oldest.index;
-            self.trips -= weight(&oldest);
+            self.after = oldest.accepted.index;
         }
+    }
+
+    fn first_after(&self, index: EntryIndex) -> Option<&TailEntry> {
+        let passed = self.entries.partition_point(|entry| entry.accepted.index <= index);
+        self.entries.get(passed)
+    }
+
+    /// The weight of an entry and all that follow it.
+    fn weight_from(&self, entry: Option<&TailEntry>) -> usize {
+        entry.map_or(0, |entry| self.total_weight - entry.weight_before)
     }
 }
 
@@ -86,6 +105,16 @@ impl Walk {
         Walk { index, reader: None }
     }
 
+    /// About how much is left to read, counted in trips, up to `most`. `open` is the last entry taken, unless the feed is
+    /// done with it.
+    pub fn backlog(&self, open: Option<&Accepted>, most: usize, log: &CommittedLog) -> usize {
+        if self.index < log.tail.after {
+            return most;
+        }
+        let untaken = log.tail.weight_from(log.tail.first_after(self.index));
+        most.min(untaken + open.map_or(0, weight))
+    }
+
     /// Moves on by at least one entry, and returns its events if it has any that this feed has not had.
     pub fn next_entry(&mut self, log: &CommittedLog) -> Result<Option<Accepted>, Stop> {
         if self.index >= log.tail.after {
@@ -96,9 +125,7 @@ impl Walk {
     }
 
     fn next_from_tail(&mut self, log: &CommittedLog) -> Option<Accepted> {
-        let entries = &log.tail.entries;
-        let taken = entries.partition_point(|entry| entry.index <= self.index);
-        let next = entries.get(taken).cloned();
+        let next = log.tail.first_after(self.index).map(|entry| entry.accepted.clone());
         self.index = next.as_ref().map_or(log.applied, |entry| entry.index);
         self.reader = None;
         next

@@ -57,6 +57,13 @@ impl Timer {
 /// A role as a state machine. The caller sends what is in [`Core::post`] after every call.
 pub trait Core {
     fn receive(&mut self, envelope: Envelope, now: Now) -> Result<(), Fault>;
+    /// Receives the letters that have come as one message.
+    fn receive_all(&mut self, envelopes: Vec<Envelope>, now: Now) -> Result<(), Fault> {
+        for envelope in envelopes {
+            self.receive(envelope, now)?;
+        }
+        Ok(())
+    }
     fn tick(&mut self, now: Now) -> Result<(), Fault>;
     /// Does a bounded piece of the work that messages and ticks have left, and tells whether there may be more.
     fn advance(&mut self, now: Now) -> Result<bool, Fault>;

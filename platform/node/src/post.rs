@@ -1,10 +1,13 @@
-//! A core's outgoing messages, and its book of addresses.
+//! A core's outgoing messages, its book of addresses, and its credit with the nodes that it sends data to.
+//!
+//! Sending never blocks. Instead, whoever carries the letters tells the post which links are *congested*, and the core
+//! makes no more data for those until they have drained.
 
 use crate::{Identity, NodeId, Setup, protocol};
 use gridtide_consensus::Outgoing;
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Envelope, RaftMessage};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Each lane has its own connection and queues, so that heartbeats and votes never wait behind data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +42,8 @@ pub struct Post {
     catalogue_index: u64,
     book: BTreeMap<NodeId, String>,
     outbox: Vec<Letter>,
+    /// The addresses for which too much data is waiting to be sent.
+    congested: BTreeSet<String>,
 }
 
 impl Post {
@@ -51,6 +56,7 @@ impl Post {
             catalogue_index: 0,
             book,
             outbox: Vec::new(),
+            congested: BTreeSet::new(),
         }
     }
 
@@ -149,12 +155,46 @@ impl Post {
         }
     }
 
-    /// Sends what `other` has to send.
+    /// Whether the link to `node` can take more data. Small messages that keep a job alive need no credit.
+    pub fn has_credit(&self, node: NodeId) -> bool {
+        self.congested.is_empty() || self.address_of(node).is_none_or(|address| self.has_credit_at(address))
+    }
+
+    pub fn has_credit_at(&self, address: &str) -> bool {
+        !self.congested.contains(address)
+    }
+
+    /// Sends what `other` has to send, and tells it which links are congested.
     pub fn take_over(&mut self, other: &mut Post) {
         self.outbox.append(&mut other.outbox);
+        other.congested.clone_from(&self.congested);
     }
 
     pub fn take(&mut self) -> impl Iterator<Item = Letter> {
         self.outbox.drain(..)
     }
+
+    /// Gives `carrier` the letters for each link together, and learns from it which links are congested.
+    pub fn flush(&mut self, carrier: &mut impl Carrier) {
+        let mut by_link: BTreeMap<(String, Lane), Vec<Envelope>> = BTreeMap::new();
+        for letter in self.take() {
+            let link = (letter.address, letter.lane);
+            by_link.entry(link).or_default().push(letter.envelope);
+        }
+        for ((address, lane), envelopes) in by_link {
+            carrier.carry(&address, lane, envelopes);
+            if lane == Lane::Data {
+                self.congested.insert(address);
+            }
+        }
+        self.congested.retain(|address| carrier.is_congested(address));
+    }
+}
+
+/// What takes a core's letters to other nodes: its shell's connections, or a simulated network.
+pub trait Carrier {
+    fn carry(&mut self, address: &str, lane: Lane, envelopes: Vec<Envelope>);
+
+    /// Whether so much data is waiting for `address` that no more should be made.
+    fn is_congested(&self, address: &str) -> bool;
 }

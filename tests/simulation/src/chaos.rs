@@ -62,6 +62,7 @@ impl Chaos {
             12 | 13 => {
                 world.network.loss = pick(&mut world.rng, &[0.0, 0.01, 0.1]);
                 world.network.disorder = pick(&mut world.rng, &[0.0, 0.01, 0.1]);
+                world.network.is_narrow = world.rng.random_bool(0.5);
             }
             14 if machines < 13 => {
                 world.add(pick(&mut world.rng.clone(), &[Role::Worker, Role::Worker, role]));

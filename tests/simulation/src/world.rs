@@ -1,9 +1,9 @@
 //! Machines, each with a disk and perhaps a running core, and the passing of time.
 
-use crate::network::{Network, address};
+use crate::network::{Network, Port, address};
 use gridtide_coordinator::{CoordinatorCore, Overview, Reply};
 use gridtide_ingest::IngestCore;
-use gridtide_node::{Core, Fault, Identity, NodeId, Now, Setup, TICK, Tuning};
+use gridtide_node::{Core, Fault, Identity, NodeId, Now, Setup, TICK, Tuning, unbundle};
 use gridtide_plans::Budget;
 use gridtide_proto::internal::Envelope;
 use gridtide_proto::v1::{ClusterStatus, Role};
@@ -243,11 +243,12 @@ impl World {
         let mut outcome = work(running, now).map(|()| true);
         for step in 0.. {
             assert!(step < 100_000, "machine {index} spins");
-            running
-                .core()
-                .post()
-                .take()
-                .for_each(|letter| self.network.send(index, letter, self.now, &mut self.rng));
+            running.core().post().flush(&mut Port {
+                network: &mut self.network,
+                machine: index,
+                now: self.now,
+                rng: &mut self.rng,
+            });
             // Now and then, more messages come in before the work is done.
             if !matches!(outcome, Ok(true)) || self.rng.random_bool(0.1) {
                 break;
@@ -295,7 +296,7 @@ impl World {
             }
             self.machines[index].steady += Duration::from_millis(STEP);
             for envelope in std::mem::take(&mut self.machines[index].backlog) {
-                self.drive(index, |running, now| running.core().receive(envelope, now));
+                self.drive(index, |running, now| running.core().receive_all(unbundle(envelope), now));
             }
             if self.machines[index].steady.as_millis().is_multiple_of(TICK.as_millis()) {
                 self.drive(index, |running, now| running.core().tick(now));

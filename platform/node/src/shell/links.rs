@@ -1,13 +1,15 @@
 //! Outgoing connections: one for each address and lane, made when first needed.
 //!
-//! Sending never blocks. A letter is dropped when its link is down or full, and cores recover from that as from any
-//! loss. In ordinary running, their own flow control keeps the links far from full.
+//! Sending never blocks. A receiver that is behind stops reading, HTTP/2's flow control then fills the link's queue, and
+//! the link counts as congested long before that is full. Letters are dropped only when their link is down, or when its
+//! receiver takes nothing at all for long. Cores recover from that as from any loss.
 //!
 //! When a link breaks and nothing listens at its address any more, the node is told that its peer has gone.
 
 use super::{CONNECTION_WINDOW, FRAME_BYTES, STREAM_WINDOW};
-use crate::{Lane, Letter, Readings};
+use crate::{Carrier, Lane, Readings, bundle};
 use dashmap::DashMap;
+use futures_util::{Stream, StreamExt, stream};
 use gridtide_proto::internal::Envelope;
 use gridtide_proto::internal::mailbox_client::MailboxClient;
 use prost::Message;
@@ -18,16 +20,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio_stream::StreamExt;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Status};
 
 /// A snapshot of the catalogue travels as one envelope.
 pub(super) const MAX_ENVELOPE_BYTES: usize = 1 << 30;
-/// The room in a link's queue. A letter that is larger than this takes all of the room.
+/// The room in a link's queue. Letters that are larger than this take all of the room.
 const MAX_QUEUED_BYTES: usize = 256 << 20;
-const MAX_QUEUED_LETTERS: usize = 16_384;
+/// A link with this much in its queue is congested. The rest of the room is for what needs no credit, and for what cores
+/// make in the step before they hear of it.
+const CONGESTED_BYTES: usize = 8 << 20;
+/// Up to this many items of a link's queue are bundled together, if they are waiting already.
+const MAX_ITEMS_BUNDLED: usize = 64;
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
 /// On a connection that carries data, a ping waits behind megabytes, which take minutes over a slow link.
@@ -67,26 +71,46 @@ impl Dialer {
     }
 }
 
-/// An envelope in a link's queue, with the room that it takes there: a permit for each byte.
+/// The memory that envelopes take while they wait in a queue.
+pub(super) fn queued_bytes(envelopes: &[Envelope]) -> usize {
+    size_of_val(envelopes) + envelopes.iter().map(Envelope::encoded_len).sum::<usize>()
+}
+
+/// Envelopes in a link's queue, with the room that they take there: a permit for each byte.
 struct Queued {
-    envelope: Envelope,
-    room: OwnedSemaphorePermit,
+    envelopes: Vec<Envelope>,
+    _room: OwnedSemaphorePermit,
 }
 
 struct Link {
-    queue: mpsc::Sender<Queued>,
+    /// Its limit is `room`.
+    queue: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
 }
 
 impl Link {
-    /// Queues `envelope`, and tells whether there was room for it.
-    fn try_queue(&self, envelope: Envelope) -> bool {
-        let bytes = envelope.encoded_len().min(MAX_QUEUED_BYTES) as u32;
+    /// Queues `envelopes`, and tells whether there was room for them.
+    fn try_queue(&self, envelopes: Vec<Envelope>) -> bool {
+        let bytes = queued_bytes(&envelopes).min(MAX_QUEUED_BYTES) as u32;
         let Ok(room) = self.room.clone().try_acquire_many_owned(bytes) else {
             return false;
         };
-        self.queue.try_send(Queued { envelope, room }).is_ok()
+        self.queue.send(Queued { envelopes, _room: room }).is_ok()
     }
+
+    fn is_congested(&self) -> bool {
+        MAX_QUEUED_BYTES - self.room.available_permits() >= CONGESTED_BYTES
+    }
+}
+
+/// The envelopes of a link's queue in bundles, until the link falls idle.
+fn bundles(queue: mpsc::UnboundedReceiver<Queued>) -> impl Stream<Item = Envelope> {
+    let waiting = stream::unfold(queue, async |mut queue| {
+        let mut items = Vec::new();
+        let received = tokio::time::timeout(IDLE_TIMEOUT, queue.recv_many(&mut items, MAX_ITEMS_BUNDLED)).await;
+        matches!(received, Ok(1..)).then_some((items, queue))
+    });
+    waiting.flat_map(|items| stream::iter(bundle(items.into_iter().flat_map(|item| item.envelopes))))
 }
 
 #[derive(Default)]
@@ -116,23 +140,13 @@ impl Links {
         }
     }
 
-    pub(super) fn send(&self, letter: Letter) {
-        let link = self
-            .open
-            .entry((letter.address.clone(), letter.lane))
-            .or_insert_with(|| self.connect(letter.address, letter.lane));
-        if !link.try_queue(letter.envelope) {
-            self.counts.dropped.fetch_add(1, Ordering::Relaxed);
-        }
-    }
-
     /// Starts the task that carries a new link's letters. That task removes the link when its connection has ended.
     fn connect(&self, address: String, lane: Lane) -> Link {
-        let (queue, letters) = mpsc::channel(MAX_QUEUED_LETTERS);
+        let (queue, letters) = mpsc::unbounded_channel();
         let links = self.clone();
         self.runtime.spawn(async move {
             let was_open = Arc::new(AtomicBool::new(false));
-            if let Err(error) = links.carry(&address, lane, letters, was_open.clone()).await {
+            if let Err(error) = links.transmit(&address, lane, letters, was_open.clone()).await {
                 if lane == Lane::Control && was_open.load(Ordering::Relaxed) && refuses_connections(&address).await {
                     // If the channel is full, the failure timeout will tell instead.
                     let _ = links.gone.try_send(address.clone());
@@ -149,24 +163,19 @@ impl Links {
     }
 
     /// Sends `letters` until the connection breaks or falls idle. `was_open` is set when it takes the first.
-    async fn carry(
+    async fn transmit(
         &self,
         address: &str,
         lane: Lane,
-        letters: mpsc::Receiver<Queued>,
+        letters: mpsc::UnboundedReceiver<Queued>,
         was_open: Arc<AtomicBool>,
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
         let counts = self.counts.clone();
-        let envelopes = ReceiverStream::new(letters)
-            .timeout(IDLE_TIMEOUT)
-            .map_while(move |queued| {
-                let Queued { envelope, room } = queued.ok()?;
-                was_open.store(true, Ordering::Relaxed);
-                counts
-                    .sent_bytes
-                    .fetch_add(room.num_permits() as u64, Ordering::Relaxed);
-                Some(envelope)
-            });
+        let envelopes = bundles(letters).inspect(move |envelope| {
+            was_open.store(true, Ordering::Relaxed);
+            let bytes = envelope.encoded_len() as u64;
+            counts.sent_bytes.fetch_add(bytes, Ordering::Relaxed);
+        });
         let mut prompt = MailboxClient::new(self.dialer.channel(address)?);
         if lane == Lane::Control {
             prompt.deliver(envelopes).await?;
@@ -176,7 +185,7 @@ impl Links {
         let mut patient = MailboxClient::new(self.dialer.channel_with_timeout(address, PING_TIMEOUT_BEHIND_DATA)?);
         tokio::select! {
             ended = patient.deliver(envelopes) => ended?,
-            ended = prompt.deliver(tokio_stream::pending()) => ended?,
+            ended = prompt.deliver(stream::pending()) => ended?,
         };
         Ok(())
     }
@@ -196,6 +205,24 @@ impl Links {
             &[],
             dropped as f64,
         );
+    }
+}
+
+impl Carrier for Links {
+    fn carry(&mut self, address: &str, lane: Lane, envelopes: Vec<Envelope>) {
+        let count = envelopes.len() as u64;
+        let link = self
+            .open
+            .entry((address.to_owned(), lane))
+            .or_insert_with(|| self.connect(address.to_owned(), lane));
+        if !link.try_queue(envelopes) {
+            self.counts.dropped.fetch_add(count, Ordering::Relaxed);
+        }
+    }
+
+    fn is_congested(&self, address: &str) -> bool {
+        let link = self.open.get(&(address.to_owned(), Lane::Data));
+        link.is_some_and(|link| link.is_congested())
     }
 }
 
@@ -232,8 +259,8 @@ fn report(address: &str, error: Box<dyn Error + Send + Sync>) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use gridtide_proto::internal::RaftMessage;
     use gridtide_proto::internal::envelope::Body;
+    use gridtide_proto::internal::{RaftMessage, Round};
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpListener;
     use tokio_stream::wrappers::TcpListenerStream;
@@ -253,13 +280,55 @@ mod tests {
         Ok(())
     }
 
+    /// Starts a peer. It reads no further message while one waits in the channel that is returned.
+    async fn start_peer() -> (std::net::SocketAddr, mpsc::Receiver<Vec<Envelope>>) {
+        let peer = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = peer.local_addr().unwrap();
+        let (slot, delivered) = mpsc::channel(1);
+        let mailbox = super::super::mailbox::service(Box::new(move |envelopes| {
+            let slot = slot.clone();
+            Box::pin(async move { slot.send(envelopes).await.unwrap() })
+        }));
+        tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(mailbox, TcpListenerStream::new(peer)));
+        (address, delivered)
+    }
+
+    #[tokio::test]
+    async fn a_receiver_that_is_behind_congests_the_link_and_loses_nothing() {
+        let (address, mut delivered) = start_peer().await;
+        let address = address.to_string();
+        let round = |number: u64| Envelope {
+            body: Some(Body::Round(Round {
+                number,
+                updates: vec![7; 300].into(),
+                ..Round::default()
+            })),
+            ..Envelope::default()
+        };
+        let mut links = Links::new(Dialer(None), mpsc::channel(1).0);
+        let mut sent = 0;
+        while !links.is_congested(&address) || sent < 50_000 {
+            links.carry(&address, Lane::Data, (sent..sent + 100).map(round).collect());
+            sent += 100;
+            tokio::task::yield_now().await;
+        }
+
+        let mut received = 0;
+        while received < sent {
+            let arrived = tokio::time::timeout(Duration::from_secs(60), delivered.recv()).await;
+            let envelopes = arrived.expect("letters were lost").unwrap();
+            assert!(envelopes.len() > 1, "the rounds are not bundled");
+            for envelope in envelopes {
+                assert_eq!(envelope, round(received));
+                received += 1;
+            }
+        }
+        assert!(!links.is_congested(&address));
+    }
+
     #[tokio::test]
     async fn a_large_letter_arrives_over_a_link_that_is_too_slow_for_pings() {
-        let peer = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let peer_address = peer.local_addr().unwrap();
-        let (slot, mut delivered) = mpsc::unbounded_channel();
-        let mailbox = super::super::mailbox::service(move |envelope| slot.send(envelope).unwrap());
-        tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(mailbox, TcpListenerStream::new(peer)));
+        let (peer_address, mut delivered) = start_peer().await;
         let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = proxy.local_addr().unwrap().to_string();
         tokio::spawn(async move {
@@ -277,13 +346,9 @@ mod tests {
             body: Some(Body::Raft(snapshot)),
             ..Envelope::default()
         };
-        let links = Links::new(Dialer(None), mpsc::channel(1).0);
-        links.send(Letter {
-            address,
-            lane: Lane::Data,
-            envelope: envelope.clone(),
-        });
+        let mut links = Links::new(Dialer(None), mpsc::channel(1).0);
+        links.carry(&address, Lane::Data, vec![envelope.clone()]);
         let arrived = tokio::time::timeout(Duration::from_secs(60), delivered.recv()).await;
-        assert!(arrived.expect("the letter was lost") == Some(envelope));
+        assert!(arrived.expect("the letter was lost") == Some(vec![envelope]));
     }
 }

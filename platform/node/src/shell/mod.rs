@@ -9,6 +9,7 @@ mod servers;
 mod turns;
 
 pub use links::{Dialer, Links};
+pub use mailbox::Deliver;
 pub use monitor::{LIVENESS_PATH, MONITOR_ROUTES, Overseer, READINESS_PATH};
 pub use ports::http_beside;
 pub use runner::Handle;
@@ -16,7 +17,6 @@ pub use turns::Turns;
 
 use crate::{Core, Fault, Identity, Lane, Readings, Setup, Tuning, Watched};
 use axum::Router;
-use gridtide_proto::internal::Envelope;
 use gridtide_proto::v1::Role;
 use gridtide_security::{Credentials, Guard, Policy};
 use gridtide_storage::Folder;
@@ -58,7 +58,7 @@ pub struct Services {
     pub http: Router,
     pub overseer: Overseer,
     /// Takes the letters from other nodes.
-    pub deliver: Box<dyn Fn(Envelope) + Send + Sync>,
+    pub deliver: Deliver,
     /// Tells the main core that the process at an address has ended.
     pub note_gone: Box<dyn Fn(String) + Send + Sync>,
     /// Adds what is measured outside the core.
@@ -80,7 +80,7 @@ impl Services {
             grpc: Routes::default(),
             http: Router::new(),
             overseer: Overseer::of(core.clone()),
-            deliver: Box::new(move |envelope| core.deliver(envelope)),
+            deliver: Box::new(move |envelopes| Box::pin(core.deliver(envelopes))),
             more_readings: Box::new(|_| {}),
         }
     }

@@ -1,16 +1,20 @@
 //! The thread that runs a core.
 
 use super::Links;
+use super::links::queued_bytes;
 use crate::{Core, Fault, Lane, Now, TICK};
-use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
+use crossbeam_channel::{Receiver, Sender, select_biased, unbounded};
 use gridtide_model::wall_micros;
 use gridtide_proto::internal::Envelope;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tonic::Status;
 
-const MAX_QUEUED: usize = 16_384;
+/// The room in each lane's queue: for requests, and for other nodes' letters. Larger letters take all of their room.
+const MAX_REQUESTS: usize = 16_384;
+const MAX_LETTER_BYTES: usize = 256 << 20;
 /// A longer gap between two steps means that the process was not running.
 const LONGEST_STEP: Duration = Duration::from_millis(100);
 /// How long one turn takes in messages before the core gets to act on them.
@@ -18,10 +22,40 @@ const LONGEST_INTAKE: Duration = Duration::from_millis(5);
 
 type Work<C> = Box<dyn FnOnce(&mut C, Now) -> Result<(), Fault> + Send>;
 
+/// Work in a queue, with the room that it takes there.
+struct Queued<C> {
+    work: Work<C>,
+    _room: OwnedSemaphorePermit,
+}
+
+/// One lane's way into a core. Requests and letters have room of their own, so that neither crowds the other out.
+struct Queue<C> {
+    sender: Sender<Queued<C>>,
+    room_for_requests: Arc<Semaphore>,
+    room_for_letters: Arc<Semaphore>,
+}
+
+impl<C> Queue<C> {
+    fn new() -> (Arc<Queue<C>>, Receiver<Queued<C>>) {
+        let (sender, receiver) = unbounded();
+        let queue = Queue {
+            sender,
+            room_for_requests: Arc::new(Semaphore::new(MAX_REQUESTS)),
+            room_for_letters: Arc::new(Semaphore::new(MAX_LETTER_BYTES)),
+        };
+        (Arc::new(queue), receiver)
+    }
+
+    /// False if the core has stopped.
+    fn push(&self, work: Work<C>, room: OwnedSemaphorePermit) -> bool {
+        self.sender.send(Queued { work, _room: room }).is_ok()
+    }
+}
+
 /// The way to a running core. The core stops when the last handle is dropped.
 pub struct Handle<C> {
-    control: Sender<Work<C>>,
-    data: Sender<Work<C>>,
+    control: Arc<Queue<C>>,
+    data: Arc<Queue<C>>,
 }
 
 impl<C> Clone for Handle<C> {
@@ -34,19 +68,33 @@ impl<C> Clone for Handle<C> {
 }
 
 impl<C: Core> Handle<C> {
-    /// Passes on a letter, or drops it if the core is too far behind.
-    pub fn deliver(&self, envelope: Envelope) {
-        let lane = envelope.body.as_ref().map_or(Lane::Control, Lane::of);
-        self.submit(lane, move |core, now| core.receive(envelope, now));
+    fn queue(&self, lane: Lane) -> &Arc<Queue<C>> {
+        match lane {
+            Lane::Control => &self.control,
+            Lane::Data => &self.data,
+        }
+    }
+
+    /// Passes on letters of one lane. While the core is too far behind, this waits, which holds their sender back.
+    pub fn deliver(&self, envelopes: Vec<Envelope>) -> impl Future<Output = ()> + Send + use<C> {
+        let first_body = envelopes.first().and_then(|envelope| envelope.body.as_ref());
+        let queue = self.queue(first_body.map_or(Lane::Control, Lane::of)).clone();
+        async move {
+            let bytes = queued_bytes(&envelopes).min(MAX_LETTER_BYTES) as u32;
+            let room = queue.room_for_letters.clone().acquire_many_owned(bytes).await;
+            let work = move |core: &mut C, now| core.receive_all(envelopes, now);
+            // A core that has stopped takes its node with it, so its letters no longer matter.
+            queue.push(Box::new(work), room.expect("the semaphore is never closed"));
+        }
     }
 
     /// Queues `work` for the core's thread, and tells whether there was room.
     pub fn submit(&self, lane: Lane, work: impl FnOnce(&mut C, Now) -> Result<(), Fault> + Send + 'static) -> bool {
-        let queue = match lane {
-            Lane::Control => &self.control,
-            Lane::Data => &self.data,
+        let queue = self.queue(lane);
+        let Ok(room) = queue.room_for_requests.clone().try_acquire_owned() else {
+            return false;
         };
-        queue.try_send(Box::new(work)).is_ok()
+        queue.push(Box::new(work), room)
     }
 
     /// Queues `work` at once, and waits for the reply that it or a later step of the core gives.
@@ -62,7 +110,7 @@ impl<C: Core> Handle<C> {
         async move {
             if !queued {
                 return Err(Status::resource_exhausted(format!(
-                    "{MAX_QUEUED} requests are waiting; try again"
+                    "{MAX_REQUESTS} requests are waiting; try again"
                 )));
             }
             answer
@@ -102,10 +150,10 @@ pub(super) fn spawn<C: Core + Send + 'static>(
     links: Links,
     faults: mpsc::Sender<Fault>,
 ) -> Handle<C> {
-    let (control, urgent) = bounded(MAX_QUEUED);
-    let (data, bulk) = bounded(MAX_QUEUED);
+    let (control, urgent) = Queue::new();
+    let (data, bulk) = Queue::new();
     let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
-        let fault = match catch_unwind(AssertUnwindSafe(|| run(core, &links, &urgent, &bulk))) {
+        let fault = match catch_unwind(AssertUnwindSafe(|| run(core, links, &urgent, &bulk))) {
             Ok(Ok(())) => return,
             Ok(Err(fault)) => fault,
             Err(_) => Fault::Unusable("an internal error stopped this node; start it again".into()),
@@ -117,14 +165,8 @@ pub(super) fn spawn<C: Core + Send + 'static>(
     Handle { control, data }
 }
 
-fn flush<C: Core>(core: &mut C, links: &Links) {
-    for letter in core.post().take() {
-        links.send(letter);
-    }
-}
-
 /// Ticks the core, advances it and gives it what has come, in turn, until it fails or its last handle is dropped.
-fn run<C: Core>(mut core: C, links: &Links, urgent: &Receiver<Work<C>>, bulk: &Receiver<Work<C>>) -> Result<(), Fault> {
+fn run<C: Core>(mut core: C, mut links: Links, urgent: &Receiver<Queued<C>>, bulk: &Receiver<Queued<C>>) -> Result<(), Fault> {
     let mut clock = Clock {
         steady: Duration::ZERO,
         last_read: Instant::now(),
@@ -137,7 +179,7 @@ fn run<C: Core>(mut core: C, links: &Links, urgent: &Receiver<Work<C>>, bulk: &R
             next_tick = Instant::now() + TICK;
         }
         let busy = core.advance(clock.now())?;
-        flush(&mut core, links);
+        core.post().flush(&mut links);
 
         let mut wait = if busy {
             Duration::ZERO
@@ -147,15 +189,16 @@ fn run<C: Core>(mut core: C, links: &Links, urgent: &Receiver<Work<C>>, bulk: &R
         let mut intake_began = None;
         while intake_began.is_none_or(|began: Instant| began.elapsed() < LONGEST_INTAKE) {
             let received = select_biased! {
-                recv(urgent) -> work => work,
-                recv(bulk) -> work => work,
+                recv(urgent) -> queued => queued,
+                recv(bulk) -> queued => queued,
                 default(wait) => break,
             };
-            let Ok(work) = received else { return Ok(()) };
+            let Ok(queued) = received else { return Ok(()) };
             intake_began.get_or_insert_with(Instant::now);
-            work(&mut core, clock.now())?;
-            flush(&mut core, links);
+            (queued.work)(&mut core, clock.now())?;
             wait = Duration::ZERO;
         }
+        // The answers to all that was waiting go out together, and before the core's next step, which may be long.
+        core.post().flush(&mut links);
     }
 }
