@@ -240,7 +240,7 @@ impl CellComputation {
         };
         let before = self.results.log.through;
         let was_filled = self.results.log.is_filled();
-        match job.round_done(worker, done, &mut self.results.log, context.now) {
+        match job.round_done(worker, done, &mut self.results.log, context.post, context.now) {
             Ok(true) => {}
             Ok(false) => return false,
             Err(Trouble::Broken(reason)) => {

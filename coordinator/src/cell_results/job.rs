@@ -5,16 +5,19 @@ use super::headway::Headway;
 use super::log::{CellLog, Standings};
 use crate::cluster_status::StreamStatus;
 use crate::jobs::{Feed, Job, Pace, Trouble};
-use gridtide_cells::{Candidate, Change, Merger, QueryResult};
+use gridtide_cells::{Candidate, Change, Floor, Merger, QueryResult};
 use gridtide_model::{FeedId, Position};
 use gridtide_node::{NodeId, Now, Post};
-use gridtide_proto::internal::{Frontier, JobId, JobPlan, RoundDone};
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::{Frontier, JobId, JobPlan, Recall, RoundDone};
 use std::collections::VecDeque;
 use std::time::Duration;
 
 /// One worker's answer to a round.
 struct Answer {
-    changes: Vec<Change>,
+    frontier: Frontier,
+    /// None once they have been taken to be merged. If that fails, the round is recalled, and this awaits the answer.
+    changes: Option<Vec<Change>>,
     is_restoring: bool,
     wants_snapshot: bool,
 }
@@ -29,9 +32,13 @@ pub(crate) struct CellJob {
     feed_id: Option<FeedId>,
     /// In order of id.
     workers: Vec<NodeId>,
-    /// For each worker, its answers to the rounds that another worker has not answered yet.
+    /// For each worker, its answers to the rounds that are not merged yet.
     inboxes: Vec<VecDeque<Answer>>,
     merger: Merger,
+    /// The top k sank below the floor in the next round to be merged, so the workers have been asked for all of it.
+    is_recalling: bool,
+    /// The floor that the feed is to send with its rounds.
+    floor: Floor,
     /// A worker has yet to restore its snapshots, so the feed must send no events.
     is_restoring: bool,
     /// The standings so far, until the job has read enough to give the results that it was started for.
@@ -62,6 +69,8 @@ impl CellJob {
             workers: plan.workers().collect(),
             inboxes: plan.workers.iter().map(|_| VecDeque::new()).collect(),
             merger: Merger::new(k),
+            is_recalling: false,
+            floor: Floor::NONE,
             is_restoring: plan.resumes_after.is_some(),
             filling: Some(Standings::new(plan.is_shared)),
             feed: Feed::new(id, stream, plan),
@@ -73,47 +82,108 @@ impl CellJob {
         }
     }
 
-    /// Takes a worker's answer to a round, and merges the round into `log` once every worker has answered it. Tells
-    /// whether it did.
+    /// Takes a worker's answer to a round, and merges into `log` the rounds that every worker has answered. Tells whether
+    /// it merged any.
     pub(super) fn round_done(
         &mut self,
         worker: NodeId,
         done: RoundDone,
         log: &mut CellLog,
+        post: &mut Post,
         now: Now,
     ) -> Result<bool, Trouble> {
         let Ok(slot) = self.workers.binary_search(&worker) else {
             return Ok(false);
         };
+        if done.is_whole {
+            self.take_recalled(slot, &done)?;
+        } else {
+            self.take_answer(slot, done)?;
+        }
+        let merged_before = self.merged;
+        while self.inboxes.iter().all(has_next_changes) {
+            match self.merge_next_round() {
+                Some(results) => self.finish_round(results, log, now),
+                None => self.recall(post),
+            }
+        }
+        Ok(self.merged > merged_before)
+    }
+
+    fn take_answer(&mut self, slot: usize, done: RoundDone) -> Result<(), Trouble> {
         let frontier = done.frontier.unwrap_or_default();
         let expected_number = self.merged + self.inboxes[slot].len() as u64;
         let feed_id = *self.feed_id.get_or_insert(frontier.feed());
         if done.number != expected_number || frontier.feed() != feed_id {
-            return Err(Trouble::Broken(format!("round {} came out of turn", done.number)));
+            return Err(out_of_turn(&done));
         }
         if !done.failure.is_empty() {
             return Err(Trouble::Failed(done.failure));
         }
-        let changes = Change::unpack(&done.changes)
-            .map_err(|error| Trouble::Broken(format!("a worker's changes are unreadable: {error}")))?;
         self.inboxes[slot].push_back(Answer {
-            changes,
+            frontier,
+            changes: Some(changes_in(&done)?),
             is_restoring: done.is_restoring,
             wants_snapshot: done.wants_snapshot,
         });
-        if self.inboxes.iter().any(VecDeque::is_empty) {
-            return Ok(false);
-        }
-        self.merge_round(frontier, log, now);
-        Ok(true)
+        Ok(())
     }
 
-    fn merge_round(&mut self, frontier: Frontier, log: &mut CellLog, now: Now) {
+    fn take_recalled(&mut self, slot: usize, done: &RoundDone) -> Result<(), Trouble> {
+        match self.inboxes[slot].front_mut() {
+            Some(answer) if self.is_recalling && done.number == self.merged => {
+                answer.changes = Some(changes_in(done)?);
+                Ok(())
+            }
+            _ => Err(out_of_turn(done)),
+        }
+    }
+
+    /// The results of the next round, whose changes every worker must have given. None if the floor was too high for it.
+    fn merge_next_round(&mut self) -> Option<Vec<QueryResult>> {
+        let mut frontier = Frontier::default();
+        let mut changes = Vec::new();
+        for answer in self.inboxes.iter_mut().filter_map(VecDeque::front_mut) {
+            frontier = answer.frontier;
+            changes.extend(answer.changes.take().unwrap_or_default());
+        }
+        let read_at_micros = frontier.read_at_micros;
+        if self.feed.plan.is_shared {
+            Some(group_by_event(changes, read_at_micros))
+        } else if std::mem::take(&mut self.is_recalling) {
+            Some(self.merger.merge_whole(changes, read_at_micros))
+        } else {
+            self.merger.merge_above(Floor(frontier.floor), changes, read_at_micros)
+        }
+    }
+
+    fn recall(&mut self, post: &mut Post) {
+        self.is_recalling = true;
+        let recall = Recall {
+            job: Some(self.id),
+            number: self.merged,
+        };
+        for worker in &self.workers {
+            post.send(*worker, Body::Recall(recall));
+        }
+    }
+
+    /// Logs the results of the next round, and moves past it.
+    fn finish_round(&mut self, results: Vec<QueryResult>, log: &mut CellLog, now: Now) {
         let answers: Vec<Answer> = self.inboxes.iter_mut().filter_map(VecDeque::pop_front).collect();
+        let frontier = answers[0].frontier;
         self.is_restoring = answers.iter().any(|answer| answer.is_restoring);
         let wants_snapshot = answers.iter().any(|answer| answer.wants_snapshot);
-        let changes = answers.into_iter().flat_map(|answer| answer.changes).collect();
-        self.merge_changes(changes, frontier.read_at_micros, log);
+        for result in results {
+            match &mut self.filling {
+                Some(so_far) if result.cause.position <= self.feed.plan.after() => so_far.follow(&result),
+                _ => log.push(result),
+            }
+        }
+        // A worker that restores a snapshot changes its shortlist between rounds, so it could not answer a recall.
+        if !self.is_restoring {
+            self.floor = self.merger.suggested_floor();
+        }
         self.merged += 1;
         self.frontier = frontier.position();
         self.last_merge_at = now.steady;
@@ -130,19 +200,20 @@ impl CellJob {
             self.snapshots_asked += 1;
         }
     }
+}
 
-    fn merge_changes(&mut self, changes: Vec<Change>, read_at_micros: i64, log: &mut CellLog) {
-        let wanted_after = self.feed.plan.after();
-        let take = |result: &QueryResult| match &mut self.filling {
-            Some(so_far) if result.cause.position <= wanted_after => so_far.follow(result),
-            _ => log.push(result),
-        };
-        if self.feed.plan.is_shared {
-            group_by_event(changes, read_at_micros, take);
-        } else {
-            self.merger.merge(changes, read_at_micros, take);
-        }
-    }
+/// Whether a worker has given its changes for the next round to be merged.
+fn has_next_changes(inbox: &VecDeque<Answer>) -> bool {
+    inbox.front().is_some_and(|answer| answer.changes.is_some())
+}
+
+fn changes_in(done: &RoundDone) -> Result<Vec<Change>, Trouble> {
+    Change::unpack(&done.changes)
+        .map_err(|error| Trouble::Broken(format!("a worker's changes are unreadable: {error}")))
+}
+
+fn out_of_turn(done: &RoundDone) -> Trouble {
+    Trouble::Broken(format!("round {} came out of turn", done.number))
 }
 
 impl Job for CellJob {
@@ -171,11 +242,14 @@ impl Job for CellJob {
         if now.since(self.last_merge_at) <= patience || self.headway.excuses(self.last_merge_at, patience, now) {
             return None;
         }
-        // If no worker has answered, it may be the feed that is silent.
-        if self.inboxes.iter().all(VecDeque::is_empty) {
+        // If no worker has answered, it may be the feed that is silent, or this node that is not heard.
+        if !self.inboxes.iter().any(has_next_changes) {
             return Some(Vec::new());
         }
-        let silent = self.workers().zip(&self.inboxes).filter(|(_, inbox)| inbox.is_empty());
+        let silent = self
+            .workers()
+            .zip(&self.inboxes)
+            .filter(|(_, inbox)| !has_next_changes(inbox));
         Some(silent.map(|(worker, _)| worker).collect())
     }
 
@@ -184,14 +258,15 @@ impl Job for CellJob {
             merged: self.merged,
             paused: is_held_back || self.is_restoring,
             snapshots: self.snapshots_asked,
+            floor: self.floor,
         };
         self.feed.demand(pace, self.feed_id.is_some(), post, now);
     }
 }
 
-/// Gives `take` one result for each event, with the candidates that the event changed. A candidate that is no longer
+/// One result for each event, with the candidates that the event changed. A candidate that is no longer
 /// ranked has no latest trip.
-fn group_by_event(mut round: Vec<Change>, read_at_micros: i64, mut take: impl FnMut(&QueryResult)) {
+fn group_by_event(mut round: Vec<Change>, read_at_micros: i64) -> Vec<QueryResult> {
     let row_of = |change: &Change| {
         let latest = if change.enters {
             change.candidate.latest
@@ -204,12 +279,11 @@ fn group_by_event(mut round: Vec<Change>, read_at_micros: i64, mut take: impl Fn
         }
     };
     round.sort_by_key(|change| change.cause.position);
-    for changes in round.chunk_by(|a, b| a.cause.position == b.cause.position) {
-        let rows = changes.iter().map(row_of).collect();
-        take(&QueryResult {
-            cause: changes[0].cause,
-            read_at_micros,
-            rows,
-        });
-    }
+    let result_of = |changes: &[Change]| QueryResult {
+        cause: changes[0].cause,
+        read_at_micros,
+        rows: changes.iter().map(row_of).collect(),
+    };
+    let events = round.chunk_by(|a, b| a.cause.position == b.cause.position);
+    events.map(result_of).collect()
 }

@@ -112,9 +112,9 @@ impl CellLog {
     }
 
     /// Adds a result, unless another job has got there first.
-    pub(super) fn push(&mut self, result: &QueryResult) {
+    pub(super) fn push(&mut self, result: QueryResult) {
         if result.cause.position > self.through {
-            self.append(result.clone());
+            self.append(result);
         }
     }
 

@@ -10,7 +10,7 @@ const MAX_CHANGE_ROWS: usize = 256 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum View {
-    /// Each worker's own top k of one rectangle, which serves any smaller k too.
+    /// The best candidates of one rectangle, and so its top k, which serves any smaller k too.
     Top(usize, Option<Within>),
     /// Each candidate that changes, once. With several rectangles that is far less than the top k of each.
     Changes,

@@ -4,6 +4,7 @@
 //! coming. So one message starts a feed, keeps it alive and holds it back.
 
 use crate::cluster_status::{ClusterStatus, StreamStatus};
+use gridtide_cells::Floor;
 use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Demand, JobId, JobPlan};
@@ -49,6 +50,8 @@ pub(crate) struct Pace {
     pub paused: bool,
     /// For a cell query: how many snapshots have been asked for.
     pub snapshots: u64,
+    /// For a cell query: the floor for the next rounds.
+    pub floor: Floor,
 }
 
 pub(crate) struct Feed {
@@ -90,6 +93,7 @@ impl Feed {
             merged: pace.merged,
             paused: pace.paused,
             snapshots: pace.snapshots,
+            floor: pace.floor.0,
             sent_at_millis: now.steady.as_millis() as u64,
             plan,
         };

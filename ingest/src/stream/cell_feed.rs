@@ -3,13 +3,14 @@
 //! A feed starts far enough back in the log to fill its query's windows, and reads on at the pace at which the
 //! coordinator merges.
 
-use super::feed::{Feed, KEEP_ALIVE, Pumped, ROUNDS_IN_FLIGHT};
+use super::feed::{Coordinator, Feed, KEEP_ALIVE, Pumped};
+use super::locator::{Locator, Locators};
 use super::walk::{CommittedLog, Stop, Walk};
 use super::{Accepted, StreamMachine, refill};
 use gridtide_cells::{Router, SHARDS, Update};
 use gridtide_language::parse_query;
 use gridtide_model::{FeedId, Millis, Position, VersionId};
-use gridtide_node::{NodeId, Now};
+use gridtide_node::{NodeId, Now, ROUNDS_IN_FLIGHT};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{CellPlan, Demand, Frontier, JobId, JobPlan, QueryVersion, Round, SnapshotSource};
 use std::collections::VecDeque;
@@ -30,14 +31,14 @@ struct Filled {
 pub(super) struct CellFeed {
     id: FeedId,
     job: JobId,
-    coordinator: NodeId,
-    coordinator_address: String,
+    coordinator: Coordinator,
     workers: Vec<NodeId>,
     query_version: VersionId,
     /// The feed ends here, if its query version does not end before.
     until: Position,
     /// One for each worker, until round 0 has carried them.
     unsent_plans: VecDeque<CellPlan>,
+    locator: Locator,
     router: Router,
     trips_per_round: usize,
     /// Events from before this time are passed over, because they have left the windows where results are wanted.
@@ -54,8 +55,9 @@ pub(super) struct CellFeed {
     /// The number of trips in each round that is not merged yet.
     in_flight: VecDeque<usize>,
     snapshots_asked: u64,
-    /// When the latest demand was sent, by the coordinator's clock.
+    /// When the latest demand was sent, by the coordinator's clock, and the floor in it.
     demanded_at_millis: u64,
+    floor: u64,
     paused: bool,
     finished: bool,
     last_round_at: Option<Duration>,
@@ -66,10 +68,10 @@ impl CellFeed {
         id: FeedId,
         job: JobId,
         plan: &JobPlan,
-        coordinator: NodeId,
-        coordinator_address: &str,
+        coordinator: Coordinator,
         query_version: &QueryVersion,
         machine: &StreamMachine,
+        locators: &mut Locators,
     ) -> Result<CellFeed, String> {
         let query = parse_query(&plan.queries.concat()).map_err(|error| error.to_string())?;
         let points = machine.restart_points();
@@ -86,13 +88,13 @@ impl CellFeed {
             id,
             job,
             coordinator,
-            coordinator_address: coordinator_address.to_owned(),
             workers: plan.workers().collect(),
             query_version: plan.query_version(),
             until: plan.last_position().unwrap_or(Position::END),
             unsent_plans: (0..plan.workers.len())
                 .map(|worker| plan_for(worker, plan, &owners))
                 .collect(),
+            locator: locators.of(query.grid),
             router: Router::new(&query, owners, plan.workers.len()).resuming_after(restored_through),
             trips_per_round: query.trips_per_round(),
             skip_before: refill.skip_before,
@@ -105,6 +107,7 @@ impl CellFeed {
             in_flight: VecDeque::new(),
             snapshots_asked: 0,
             demanded_at_millis: 0,
+            floor: 0,
             // Workers must have restored their snapshots before they get any event.
             paused: plan.resumes_after.is_some(),
             finished: false,
@@ -139,7 +142,10 @@ impl Feed for CellFeed {
         self.in_flight.drain(..self.in_flight.len().saturating_sub(unmerged));
         self.paused = demand.paused;
         self.snapshots_asked = self.snapshots_asked.max(demand.snapshots);
-        self.demanded_at_millis = self.demanded_at_millis.max(demand.sent_at_millis);
+        if demand.sent_at_millis >= self.demanded_at_millis {
+            self.demanded_at_millis = demand.sent_at_millis;
+            self.floor = demand.floor;
+        }
     }
 
     fn workers(&self) -> &[NodeId] {
@@ -188,6 +194,7 @@ impl Feed for CellFeed {
                 feed: self.id.0,
                 snapshots: self.snapshots_asked,
                 demanded_at_millis: self.demanded_at_millis,
+                floor: self.floor,
             };
             round = self.next_round(updates, frontier);
             self.in_flight.push_back(filled.trips);
@@ -230,7 +237,11 @@ impl CellFeed {
             let skippable = (self.skips_through.events_since(accepted.after) as usize).clamp(done, last);
             let first = done + times[done..skippable].partition_point(|time| Millis(*time) < self.skip_before);
             let rows = first..last.min(first + self.trips_per_round - routed);
-            self.router.route(&accepted.events, accepted.after, rows.clone(), round);
+            if !rows.is_empty() {
+                let ends = self.locator.locate(&accepted, rows.clone());
+                self.router
+                    .route_located(&accepted.events, accepted.after, rows.clone(), &ends, round);
+            }
             routed += rows.len();
             skipped += first - done;
             read_at_micros.get_or_insert(accepted.read_at_micros);
@@ -250,8 +261,8 @@ impl CellFeed {
             messages.push(Body::Round(Round {
                 job: Some(self.job),
                 number: self.rounds_sent,
-                coordinator: self.coordinator.0,
-                coordinator_address: self.coordinator_address.clone(),
+                coordinator: self.coordinator.id.0,
+                coordinator_address: self.coordinator.address.clone(),
                 plan: self.unsent_plans.pop_front(),
                 updates: Update::pack(&updates).into(),
                 frontier: Some(frontier),

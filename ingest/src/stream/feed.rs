@@ -7,10 +7,15 @@ use gridtide_proto::internal::Demand;
 use gridtide_proto::internal::envelope::Body;
 use std::time::Duration;
 
-/// A feed sends at most this many rounds that the coordinator has not merged.
-pub(super) const ROUNDS_IN_FLIGHT: usize = 4;
 /// A job with nothing to say sends an empty round this often, so that a lost round is noticed.
 pub(super) const KEEP_ALIVE: Duration = Duration::from_millis(250);
+
+/// The coordinator that demands a feed.
+#[derive(Clone)]
+pub(super) struct Coordinator {
+    pub id: NodeId,
+    pub address: String,
+}
 
 /// What came of a feed's turn.
 #[derive(Default)]

@@ -1,10 +1,10 @@
 //! The feed of a graph query, which sends the projected batches of one stream.
 
-use super::feed::{Feed, KEEP_ALIVE, Pumped, ROUNDS_IN_FLIGHT};
+use super::feed::{Feed, KEEP_ALIVE, Pumped};
 use super::walk::{CommittedLog, Stop, Walk};
 use super::{Accepted, StreamMachine, refill};
 use gridtide_model::{EntryIndex, EventBatch, FeedId, Position, Settings, Tally, VersionId};
-use gridtide_node::{NodeId, Now, Timer};
+use gridtide_node::{NodeId, Now, ROUNDS_IN_FLIGHT, Timer};
 use gridtide_plans::{Place, Plan, Selector};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Demand, GraphRound, JobId, JobPlan, QueryVersion, RestartPoint};

@@ -3,11 +3,15 @@
 //! The feeds take turns in *steps*. The rounds of one step leave together, and so reach each worker as one message.
 //! A feed reads only with credit from both sides: the links to its workers must not be congested, and its coordinator
 //! must not be too far behind with merging. Without credit it still sends the empty rounds that keep its job alive.
+//!
+//! The feeds of a large step read on all processor cores at once. They change nothing that another feed's rounds depend
+//! on, and their rounds are sent in a fixed order, so the messages are the same as on one thread.
 
 use super::StreamMachine;
 use super::cell_feed::CellFeed;
-use super::feed::{Feed, Pumped};
+use super::feed::{Coordinator, Feed, Pumped};
 use super::graph_feed::GraphFeed;
+use super::locator::Locators;
 use super::walk::{CommittedLog, Stop};
 use gridtide_cells::SHARDS;
 use gridtide_model::FeedId;
@@ -15,6 +19,7 @@ use gridtide_node::{NodeId, Now, Post};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Broken, Demand, JobId, JobPlan};
 use gridtide_storage::StorageError;
+use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
@@ -25,6 +30,8 @@ const MAX_TRIPS_IN_FLIGHT: usize = 512 * 1024;
 const TRIPS_PER_STEP: usize = 64 * 1024;
 /// A round costs about as much as this many trips, besides those that it has.
 const TRIPS_PER_EMPTY_ROUND: usize = 32;
+/// A smaller step is not worth waking other threads for.
+const LEAST_TRIPS_IN_PARALLEL: usize = 4096;
 /// A coordinator renews its demands several times a second.
 const DEMAND_LAPSES_AFTER: Duration = Duration::from_secs(10);
 
@@ -64,6 +71,7 @@ pub(super) struct Leases {
     by_job: BTreeMap<JobId, Lease>,
     /// Feeds take turns, starting after this job's.
     last_fed: JobId,
+    locators: Locators,
 }
 
 impl Leases {
@@ -73,6 +81,7 @@ impl Leases {
             feeds_started: 0,
             by_job: BTreeMap::new(),
             last_fed: JobId::default(),
+            locators: Locators::default(),
         }
     }
 
@@ -94,8 +103,11 @@ impl Leases {
         let Some(plan) = &demand.plan else { return false };
         self.feeds_started = self.feeds_started.wrapping_add(1);
         let id = FeedId(self.term << 32 | u64::from(self.feeds_started));
-        let address = post.address_of(coordinator).unwrap_or_default();
-        match start_feed(id, job, plan, coordinator, address, machine) {
+        let demander = Coordinator {
+            id: coordinator,
+            address: post.address_of(coordinator).unwrap_or_default().to_owned(),
+        };
+        match start_feed(id, job, plan, demander, machine, &mut self.locators) {
             Ok(feed) => {
                 let lease = Lease {
                     feed,
@@ -126,14 +138,28 @@ impl Leases {
     /// Takes one step, and tells whether there may be more to do.
     pub fn pump(&mut self, log: &CommittedLog, post: &mut Post, now: Now) -> Result<bool, StorageError> {
         let step = self.plan_step(log, post);
-        let mut outcomes = Vec::with_capacity(self.by_job.len());
+        let mut turns = Vec::new();
+        let mut readers = Vec::new();
         for (job, lease) in &mut self.by_job {
-            outcomes.push(lease.feed.pump(log, step.readers.contains(job), now));
+            if step.readers.contains(job) {
+                readers.push((*job, lease));
+                continue;
+            }
+            let outcome = lease.feed.pump(log, false, now);
+            if !outcome.as_ref().is_ok_and(|pumped| pumped.round.is_empty()) {
+                turns.push((*job, outcome));
+            }
+        }
+        let read = |(job, lease): (JobId, &mut Lease)| (job, lease.feed.pump(log, true, now));
+        if readers.len() > 1 && step.trips >= LEAST_TRIPS_IN_PARALLEL {
+            turns.par_extend(readers.into_par_iter().map(read));
+        } else {
+            turns.extend(readers.into_iter().map(read));
         }
 
         let mut has_got_further = false;
-        let mut broken = Vec::new();
-        for ((job, lease), outcome) in self.by_job.iter().zip(outcomes) {
+        for (job, outcome) in turns {
+            let lease = &self.by_job[&job];
             match outcome {
                 Ok(pumped) => {
                     has_got_further |= pumped.has_got_further;
@@ -141,14 +167,10 @@ impl Leases {
                 }
                 Err(Stop::Fault(fault)) => return Err(fault),
                 Err(Stop::Broken(reason)) => {
-                    let job = Some(*job);
-                    post.send(lease.coordinator, Body::Broken(Broken { job, reason }));
-                    broken.extend(job);
+                    post.send(lease.coordinator, Body::Broken(Broken { job: Some(job), reason }));
+                    self.by_job.remove(&job);
                 }
             }
-        }
-        for job in broken {
-            self.by_job.remove(&job);
         }
         Ok(has_got_further || step.is_full())
     }
@@ -196,9 +218,9 @@ fn start_feed(
     id: FeedId,
     job: JobId,
     plan: &JobPlan,
-    coordinator: NodeId,
-    coordinator_address: &str,
+    coordinator: Coordinator,
     machine: &StreamMachine,
+    locators: &mut Locators,
 ) -> Result<Box<dyn Feed>, String> {
     let version = machine
         .query_versions()
@@ -207,6 +229,6 @@ fn start_feed(
         .ok_or("its query version is gone")?;
     Ok(match version.graph_needs() {
         Some(_) => Box::new(GraphFeed::start(id, job, plan, version, machine)?),
-        None => Box::new(CellFeed::start(id, job, plan, coordinator, coordinator_address, version, machine)?),
+        None => Box::new(CellFeed::start(id, job, plan, coordinator, version, machine, locators)?),
     })
 }

@@ -12,6 +12,7 @@ mod graph_feed;
 mod host;
 mod intake;
 mod leases;
+mod locator;
 mod machine;
 mod producers;
 mod reader;

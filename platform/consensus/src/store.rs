@@ -17,9 +17,8 @@ use gridtide_storage::file_format::{Kind, read_whole, write_whole};
 use gridtide_storage::{Disk, StorageError};
 use protobuf::Message;
 use raft::eraftpb::{ConfState, Entry, EntryType, HardState, Snapshot};
-use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 
 type Result<T> = std::result::Result<T, StorageError>;
@@ -61,12 +60,17 @@ pub struct LogStore {
     closed: Vec<u64>,
     open: Option<Segment>,
     unsynced: bool,
-    loaded: RefCell<VecDeque<Segment>>,
+    loaded: Mutex<VecDeque<Segment>>,
     recent: VecDeque<Entry>,
     recent_bytes: usize,
 }
 
 impl LogStore {
+    /// The closed segments that are in memory. Several threads may read a log at once.
+    fn loaded(&self) -> MutexGuard<'_, VecDeque<Segment>> {
+        self.loaded.lock().expect("a panic in any reader stops the node")
+    }
+
     /// Opens a log without changing it. An empty folder is a log that has yet to get its first snapshot.
     pub fn read(folder: LogFolder, segment_bytes: u64) -> Result<LogStore> {
         // The watermark is read first, since the log may be growing.
@@ -102,7 +106,7 @@ impl LogStore {
             open: None,
             unsynced: false,
             unfinished: None,
-            loaded: RefCell::default(),
+            loaded: Mutex::default(),
             recent: VecDeque::new(),
             recent_bytes: 0,
         };
@@ -267,7 +271,7 @@ impl LogStore {
             return read(open);
         }
         let first = self.closed[self.closed.partition_point(|first| *first <= index) - 1];
-        let mut loaded = self.loaded.borrow_mut();
+        let mut loaded = self.loaded();
         let segment = match loaded.iter().position(|segment| segment.first() == first) {
             Some(place) => loaded.remove(place).expect("it was just found"),
             None => Segment::load(self.disk(), self.name("log", first), first, ALL_SYNCED)?,
@@ -320,8 +324,8 @@ impl LogStore {
             let next = Segment::create(self.disk(), self.name("log", first), first)?;
             if let Some(full) = self.open.replace(next) {
                 self.closed.push(full.first());
-                self.loaded.get_mut().truncate(LOADED_SEGMENTS - 1);
-                self.loaded.get_mut().push_front(full);
+                self.loaded().truncate(LOADED_SEGMENTS - 1);
+                self.loaded().push_front(full);
             }
         }
         self.unsynced = true;
@@ -350,7 +354,7 @@ impl LogStore {
     }
 
     fn forget_cached(&mut self) {
-        self.loaded.get_mut().clear();
+        self.loaded().clear();
         self.recent.clear();
         self.recent_bytes = 0;
     }

@@ -83,6 +83,7 @@ fn take_job_message(envelope: &mut Envelope) -> Option<JobBody> {
         Body::Assignment(assignment) => Some(JobBody::Assignment(assignment)),
         Body::GraphRound(round) => Some(JobBody::GraphRound(round)),
         Body::GraphReport(report) => Some(JobBody::GraphReport(report)),
+        Body::Recall(recall) => Some(JobBody::Recall(recall)),
         other => {
             envelope.body = Some(other);
             None
@@ -100,6 +101,7 @@ fn body_of(message: JobBody) -> Body {
         JobBody::Assignment(assignment) => Body::Assignment(assignment),
         JobBody::GraphRound(round) => Body::GraphRound(round),
         JobBody::GraphReport(report) => Body::GraphReport(report),
+        JobBody::Recall(recall) => Body::Recall(recall),
     }
 }
 

@@ -13,6 +13,8 @@ use std::time::Duration;
 pub const TICK: Duration = Duration::from_millis(25);
 /// The time between a node's heartbeats.
 pub const HEARTBEAT: Duration = Duration::from_millis(100);
+/// A feed sends at most this many rounds that its coordinator has not merged. So a worker need remember no more.
+pub const ROUNDS_IN_FLIGHT: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {

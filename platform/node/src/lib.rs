@@ -13,7 +13,7 @@ mod protocol;
 mod readings;
 pub mod shell;
 
-pub use crate::core::{Core, HEARTBEAT, Now, Setup, TICK, Timer, Tuning, Watched};
+pub use crate::core::{Core, HEARTBEAT, Now, ROUNDS_IN_FLIGHT, Setup, TICK, Timer, Tuning, Watched};
 pub use bundle::{bundle, unbundle};
 pub use error::Fault;
 pub use gridtide_proto::NodeId;

@@ -142,7 +142,7 @@ impl Table for Areas {
                     self.change(slot, ranking, |area| area.empty_taxis -= 1);
                 }
             }
-            Action::Advance { .. } | Action::Route { .. } => {}
+            Action::Expire | Action::Route { .. } => {}
         }
     }
 

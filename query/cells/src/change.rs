@@ -4,7 +4,7 @@ use crate::{Candidate, Cell};
 use gridtide_model::columns::{DecodeError, Reader, put_column, put_len};
 use gridtide_model::{Cause, Millis, Position};
 
-/// A candidate enters or leaves a worker's top k. Of the changes with one cause, those that leave come first.
+/// A candidate enters or leaves a worker's shortlist. One whose figures change leaves with the old and enters with the new.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Change {
     pub cause: Cause,

@@ -3,6 +3,7 @@
 //! 1. On ingest, a [`Router`] turns each event into [`Update`]s for the workers that own its cells.
 //! 2. On a worker, an [`Operator`] keeps the windows, and answers with [`Change`]s to its own best [`Candidate`]s.
 //! 3. On the coordinator, a [`Merger`] ranks all workers' candidates in a [`RangeTree`] and makes each [`QueryResult`].
+//!    It suggests a [`Floor`], below which the workers of a cluster do not report.
 //!
 //! The range tree, [`Halves`] and [`expression`] serve the SQL of `gridtide-sql` too, and so do static [`table`]s and
 //! their [`regions`].
@@ -13,7 +14,9 @@ mod candidate;
 mod cell;
 mod change;
 mod double_sum;
+mod ends;
 pub mod expression;
+mod floor;
 mod grid;
 mod halves;
 mod median;
@@ -28,11 +31,13 @@ mod result;
 mod router;
 mod routes;
 mod shard;
+mod shortlist;
 mod slots;
 mod snapshot;
 mod sweep;
 pub mod table;
 mod taxis;
+mod timetable;
 mod update;
 mod warm;
 mod window;
@@ -42,6 +47,8 @@ pub use candidate::Candidate;
 pub use cell::Cell;
 pub use change::Change;
 pub use double_sum::DoubleSum;
+pub use ends::{Ends, locate_ends};
+pub use floor::{Floor, RoundRecord};
 pub use grid::{Grid, Territory};
 pub use halves::Halves;
 pub use median::RunningMedian;

@@ -35,11 +35,10 @@ enum Tables {
     Areas(Areas),
 }
 
-/// Turns a query's updates for one worker into changes to that worker's top k.
+/// Turns a query's updates for one worker into changes to that worker's shortlist, which has its top k.
 pub struct Operator {
     tables: Tables,
     ranking: Ranking,
-    clock: Millis,
 }
 
 impl Operator {
@@ -55,11 +54,10 @@ impl Operator {
         Operator {
             tables,
             ranking: Ranking::new(query.k),
-            clock: Millis::NEVER,
         }
     }
 
-    /// An operator that reports the new figures of every candidate that changes, in place of its top k.
+    /// An operator that reports the new figures of every candidate that changes, in place of its best.
     pub fn of_all_changes(query: &CellQuery) -> Operator {
         Operator {
             ranking: Ranking::of_all_changes(),
@@ -70,9 +68,14 @@ impl Operator {
     /// Applies the next updates, which must include all or none of each event's.
     pub fn process(&mut self, updates: &[Update]) -> Vec<Change> {
         match &mut self.tables {
-            Tables::Routes(routes) => process(routes, &mut self.ranking, &mut self.clock, updates),
-            Tables::Areas(areas) => process(areas, &mut self.ranking, &mut self.clock, updates),
+            Tables::Routes(routes) => process(routes, &mut self.ranking, updates),
+            Tables::Areas(areas) => process(areas, &mut self.ranking, updates),
         }
+    }
+
+    /// The candidates that the changes so far add up to, in no order. Empty for an operator of all changes.
+    pub fn shortlist(&self) -> Vec<Candidate> {
+        self.ranking.shortlist()
     }
 
     /// How many trips the windows hold, and the memory that they and the tables take.
@@ -111,12 +114,11 @@ impl Operator {
 }
 
 fn restore(table: &mut impl Table, ranking: &mut Ranking, chunk: Chunk, is_own: impl Fn(Shard) -> bool) -> Vec<Change> {
-    let mut changes = Vec::new();
     match chunk {
         Chunk::Totals(mut totals) => {
             totals.retain(|total| is_own(Shard::of(total.cell)));
             table.restore_totals(&totals, ranking);
-            ranking.report(Cause::default(), table.capacity(), table.candidates(), &mut changes);
+            ranking.end_event(Cause::default(), table.capacity(), table.candidates());
         }
         Chunk::Window(mut expiries) => {
             expiries.retain(|expiry| is_own(Shard::of(expiry.cell)));
@@ -125,31 +127,26 @@ fn restore(table: &mut impl Table, ranking: &mut Ranking, chunk: Chunk, is_own: 
             }
         }
     }
-    changes
+    ranking.take_changes()
 }
 
-fn process(table: &mut impl Table, ranking: &mut Ranking, clock: &mut Millis, updates: &[Update]) -> Vec<Change> {
-    let mut changes = Vec::new();
+fn process(table: &mut impl Table, ranking: &mut Ranking, updates: &[Update]) -> Vec<Change> {
     table.warm(updates.len());
     for (index, update) in updates.iter().enumerate() {
-        let position = update.position();
-        let action = update.action();
-        if let Action::Advance { time } = action {
-            *clock = time;
-            table.expire(time, ranking);
-        } else {
-            table.apply(action, position, *clock, ranking);
+        let cause = update.cause();
+        match update.action() {
+            Action::Expire => table.expire(cause.time, ranking),
+            action => table.apply(action, cause.position, cause.time, ranking),
         }
-        if ranking.is_touched() && updates.get(index + 1).is_none_or(|next| next.position() != position) {
-            let cause = Cause {
-                position,
-                pickup: update.pickup,
-                time: *clock,
-            };
-            ranking.report(cause, table.capacity(), table.candidates(), &mut changes);
+        if ranking.is_touched()
+            && updates
+                .get(index + 1)
+                .is_none_or(|next| next.position() != cause.position)
+        {
+            ranking.end_event(cause, table.capacity(), table.candidates());
         }
     }
-    changes
+    ranking.take_changes()
 }
 
 #[cfg(test)]
@@ -170,9 +167,16 @@ mod tests {
         }
     }
 
-    /// Each action is an event of its own.
-    fn updates(actions: impl IntoIterator<Item = Action>) -> Vec<Update> {
-        let update = |(action, position): (Action, u64)| Update::new(Position(position), Millis(0), action);
+    /// Each action is an event of its own, at the time that goes with it.
+    fn updates(actions: impl IntoIterator<Item = (i64, Action)>) -> Vec<Update> {
+        let update = |((time, action), position): ((i64, Action), u64)| {
+            let cause = Cause {
+                position: Position(position),
+                pickup: Millis(0),
+                time: Millis(time),
+            };
+            Update::new(cause, action)
+        };
         actions.into_iter().zip(1..).map(update).collect()
     }
 
@@ -184,13 +188,8 @@ mod tests {
             from: Cell(1),
             to: Cell(number % 3),
         };
-        let advance = |time: i64| [Action::Advance { time: Millis(time) }];
-        let actions = advance(0)
-            .into_iter()
-            .chain((0..5000).map(trip))
-            .chain(advance(5))
-            .chain([trip(0)]);
-        let all = updates(actions.chain(advance(11)));
+        let old_trips = (0..5000).map(|number| (0, trip(number)));
+        let all = updates(old_trips.chain([(5, trip(0)), (11, Action::Expire)]));
         let (last, earlier) = all.split_last().unwrap();
         operator.process(earlier);
         let changes = operator.process(&[*last]);
@@ -209,7 +208,8 @@ mod tests {
         }));
         let arrive = Action::Arrive { cell: Cell(1) };
         let trips_of_second_taxi = (1..10_000).flat_map(|arrival| [arrive, Action::Leave { arrival }]);
-        operator.process(&updates([arrive].into_iter().chain(trips_of_second_taxi)));
+        let actions = [arrive].into_iter().chain(trips_of_second_taxi);
+        operator.process(&updates(actions.map(|action| (0, action))));
         assert!(operator.size().bytes < 1000);
     }
 }

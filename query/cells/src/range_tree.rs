@@ -84,6 +84,13 @@ impl<T: Ord + Clone> RangeTree<T> {
         true
     }
 
+    pub fn clear(&mut self) {
+        self.bounds.clear();
+        self.nodes.truncate(1);
+        self.nodes[0].clear();
+        self.len = 0;
+    }
+
     /// Drops the lowest nodes for as long as `keep` entries remain. Returns the least entry left, if any went.
     pub fn shed_below(&mut self, keep: usize) -> Option<T> {
         let mut dropped = 0;

@@ -1,16 +1,18 @@
-//! A worker's own top k for one query.
+//! Finds a worker's best candidates for one query.
 //!
-//! Most routes and areas never come near the top, so only those at or above a floor are kept in the range tree; a
-//! change to any other costs one comparison. The floor rises when the tree grows, and falls when fewer than k are left
-//! above it. Finding the new floor looks at every candidate, but then lasts for a fixed share of that many changes.
+//! Most routes and areas never come near the top, and a change to one of those costs one comparison. The best are on a
+//! [`Shortlist`], which is trimmed when it grows and refilled when fewer than k are left. Refilling looks at every
+//! candidate. Where there are many, it keeps the next best in a range tree as a reserve, and so lasts for a fixed share
+//! of that many changes.
 
-use crate::{Candidate, Cell, Change, RangeTree};
+use crate::shortlist::{LOWEST, Shortlist};
+use crate::{Candidate, Change, RangeTree};
 use gridtide_model::{Cause, Position};
 
-/// One candidate in this many is kept in the tree.
-const TREE_SHARE: usize = 256;
-/// Below every candidate.
-const NO_FLOOR: Candidate = Candidate::route(Cell(0), Cell(0), 0, Position(0));
+/// One candidate in this many is kept in the reserve.
+const RESERVE_SHARE: usize = 256;
+/// A shortlist is trimmed and refilled to k and a slack, which is k too, but at least this.
+const LEAST_SLACK: usize = 8;
 
 /// A route with no trips and an area with no profit have no latest trip. An area with no empty taxi has no score.
 #[inline(always)]
@@ -56,36 +58,38 @@ impl Changed {
     }
 }
 
+/// For a worker that is to report every candidate that changes, in place of its best.
+#[derive(Default)]
+struct AllChanges {
+    of_event: Changed,
+    changes: Vec<Change>,
+}
+
 pub(crate) struct Ranking {
     k: usize,
-    tree: RangeTree<Candidate>,
-    floor: Candidate,
-    /// The top k as the coordinator has it, best first.
-    reported: Vec<Candidate>,
-    previous: Vec<Candidate>,
+    shortlist: Shortlist,
+    /// The ranked candidates from `threshold` up that are not on the shortlist.
+    reserve: RangeTree<Candidate>,
+    threshold: Candidate,
     is_touched: bool,
-    top_changed: bool,
-    /// If it is to report every candidate that changes, in place of its top k: those of the present event.
-    changed: Option<Changed>,
+    all_changes: Option<AllChanges>,
 }
 
 impl Ranking {
     pub fn new(k: usize) -> Ranking {
         Ranking {
             k,
-            tree: RangeTree::default(),
-            floor: NO_FLOOR,
+            shortlist: Shortlist::new(),
+            reserve: RangeTree::default(),
+            threshold: LOWEST,
             is_touched: false,
-            reported: Vec::new(),
-            previous: Vec::new(),
-            top_changed: false,
-            changed: None,
+            all_changes: None,
         }
     }
 
     pub fn of_all_changes() -> Ranking {
         Ranking {
-            changed: Some(Changed::default()),
+            all_changes: Some(AllChanges::default()),
             ..Ranking::new(1)
         }
     }
@@ -94,107 +98,184 @@ impl Ranking {
     #[inline(always)]
     pub fn update(&mut self, old: Candidate, new: Candidate) {
         // One branch that is seldom taken costs far less than several that cannot be predicted.
-        if self.is_in_tree(&old) | self.is_in_tree(&new) {
-            self.update_tree(old, new);
+        if self.is_kept(&old) | self.is_kept(&new) {
+            self.update_kept(old, new);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn update_tree(&mut self, old: Candidate, new: Candidate) {
+    fn update_kept(&mut self, old: Candidate, new: Candidate) {
         self.is_touched = true;
-        if let Some(changed) = &mut self.changed {
-            return changed.push(new);
+        if let Some(all_changes) = &mut self.all_changes {
+            return all_changes.of_event.push(new);
         }
-        if self.is_in_tree(&old) {
-            self.tree.remove(&old);
-            self.top_changed |= self.reaches_top(&old);
+        if self.is_on_shortlist(&old) {
+            self.shortlist.remove(old);
+        } else if self.is_kept(&old) {
+            self.reserve.remove(&old);
         }
-        if self.is_in_tree(&new) {
-            self.tree.insert(new);
-            self.top_changed |= self.reaches_top(&new);
+        if self.is_on_shortlist(&new) {
+            self.shortlist.insert(new);
+        } else if self.is_kept(&new) {
+            self.reserve.insert(new);
         }
+    }
+
+    /// Whether a candidate belongs on the shortlist or in the reserve.
+    #[inline(always)]
+    fn is_kept(&self, candidate: &Candidate) -> bool {
+        is_ranked(candidate) & candidate.is_at_least(&self.threshold)
     }
 
     #[inline(always)]
-    fn is_in_tree(&self, candidate: &Candidate) -> bool {
-        is_ranked(candidate) & candidate.is_at_least(&self.floor)
+    fn is_on_shortlist(&self, candidate: &Candidate) -> bool {
+        is_ranked(candidate) & candidate.is_at_least(&self.shortlist.threshold)
     }
 
-    fn reaches_top(&self, candidate: &Candidate) -> bool {
-        self.reported.get(self.k - 1).is_none_or(|last| candidate >= last)
-    }
-
-    /// Whether [`Ranking::report`] may have anything to do.
+    /// Whether [`Ranking::end_event`] has anything to do.
     #[inline]
     pub fn is_touched(&self) -> bool {
         self.is_touched
     }
 
-    /// Reports how the top k differs after a whole event. `all` gives every candidate, at a cost of `count` steps.
-    pub fn report(
-        &mut self,
-        cause: Cause,
-        count: usize,
-        all: impl Iterator<Item = Candidate>,
-        changes: &mut Vec<Change>,
-    ) {
+    /// Follows the last update of an event. `all` gives every candidate, at a cost of `count` steps.
+    pub fn end_event(&mut self, cause: Cause, count: usize, all: impl Iterator<Item = Candidate>) {
         self.is_touched = false;
-        if let Some(changed) = &mut self.changed {
-            return changes.extend(changed.drain().map(|candidate| Change {
+        if let Some(AllChanges { of_event, changes }) = &mut self.all_changes {
+            return changes.extend(of_event.drain().map(|candidate| Change {
                 cause,
                 enters: is_ranked(&candidate),
                 candidate,
             }));
         }
-        let depth = (2 * self.k).max(count / TREE_SHARE);
-        if self.tree.len() > 2 * depth {
-            self.floor = self.tree.shed_below(depth).unwrap_or(self.floor);
-        }
-        if std::mem::take(&mut self.top_changed) {
-            if self.tree.len() < self.k && self.floor != NO_FLOOR {
-                self.lower_floor(
-                    all.filter(|candidate| is_ranked(candidate) & !self.is_in_tree(candidate))
-                        .collect(),
-                    depth,
-                );
-            }
-            self.report_differences(cause, changes);
-        }
-    }
-
-    fn lower_floor(&mut self, mut below: Vec<Candidate>, depth: usize) {
-        self.floor = if below.len() > depth {
-            *below.select_nth_unstable_by(depth - 1, |a, b| b.cmp(a)).1
+        let slack = self.k.max(LEAST_SLACK);
+        // A reserve that is no larger than the slack would cost more than it saves.
+        let reserve_size = if count / RESERVE_SHARE > slack {
+            count / RESERVE_SHARE
         } else {
-            NO_FLOOR
+            0
         };
-        for candidate in below.into_iter().take(depth) {
-            self.tree.insert(candidate);
+        if self.shortlist.len() > self.k + 2 * slack {
+            self.trim_shortlist(self.k + slack, reserve_size);
+        } else if self.shortlist.len() < self.k && self.shortlist.threshold != LOWEST {
+            self.refill_shortlist(self.k + slack, reserve_size, all);
+        }
+        if self.reserve.len() > 2 * reserve_size {
+            self.trim_reserve(reserve_size);
+        }
+        self.shortlist.end_event(cause);
+    }
+
+    fn trim_shortlist(&mut self, size: usize, reserve_size: usize) {
+        let dropped = self.shortlist.trim(size);
+        if reserve_size == 0 {
+            return self.trim_reserve(0);
+        }
+        for candidate in dropped {
+            self.reserve.insert(candidate);
         }
     }
 
-    fn report_differences(&mut self, cause: Cause, changes: &mut Vec<Change>) {
-        std::mem::swap(&mut self.previous, &mut self.reported);
-        self.reported.clear();
-        self.reported.extend(self.tree.descending().take(self.k));
-        for (enters, these, those) in [
-            (false, &self.previous, &self.reported),
-            (true, &self.reported, &self.previous),
-        ] {
-            let mut those = those.iter().peekable();
-            for candidate in these {
-                while those.next_if(|other| *other > candidate).is_some() {}
-                if those
-                    .next_if(|other| *other == candidate && other.looks_like(candidate))
-                    .is_none()
-                {
-                    changes.push(Change {
-                        cause,
-                        enters,
-                        candidate: *candidate,
-                    });
+    fn trim_reserve(&mut self, size: usize) {
+        if size == 0 {
+            self.reserve.clear();
+            self.threshold = self.shortlist.threshold;
+        } else if let Some(least) = self.reserve.shed_below(size) {
+            self.threshold = least;
+        }
+    }
+
+    fn refill_shortlist(&mut self, size: usize, reserve_size: usize, all: impl Iterator<Item = Candidate>) {
+        let lacking = size - self.shortlist.len();
+        if self.reserve.len() < lacking && self.threshold != LOWEST {
+            let below = all.filter(|candidate| is_ranked(candidate) & !self.is_kept(candidate));
+            self.refill_reserve(below.collect(), lacking + reserve_size - self.reserve.len());
+        }
+        let next_best: Vec<Candidate> = self.reserve.descending().take(lacking).copied().collect();
+        self.shortlist.threshold = next_best.get(lacking - 1).copied().unwrap_or(LOWEST);
+        for candidate in next_best {
+            self.reserve.remove(&candidate);
+            self.shortlist.insert(candidate);
+        }
+    }
+
+    /// Lowers the threshold so that the best `count` of the candidates `below` it are kept.
+    fn refill_reserve(&mut self, mut below: Vec<Candidate>, count: usize) {
+        self.threshold = if below.len() > count {
+            *below.select_nth_unstable_by(count - 1, |a, b| b.cmp(a)).1
+        } else {
+            LOWEST
+        };
+        for candidate in below.into_iter().take(count) {
+            self.reserve.insert(candidate);
+        }
+    }
+
+    /// The members of the shortlist, in an order that differs from run to run.
+    pub fn shortlist(&self) -> Vec<Candidate> {
+        self.shortlist.members()
+    }
+
+    /// The changes of the events that have ended since the last call.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        match &mut self.all_changes {
+            Some(all_changes) => std::mem::take(&mut all_changes.changes),
+            None => self.shortlist.take_changes(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Cell;
+    use rand::{RngExt, SeedableRng};
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn the_changes_add_up_to_the_best_candidates_with_a_reserve_and_without() {
+        for seed in 0..24 {
+            let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
+            let k = [1, 3, 20][seed as usize % 3];
+            let route = |index: usize, trips: u64, latest: u64| {
+                Candidate::route(Cell(index as u64), Cell(0), trips, Position(latest * trips.min(1)))
+            };
+            let mut table: Vec<Candidate> = (0..300).map(|index| route(index, 0, 0)).collect();
+            let mut ranking = Ranking::new(k);
+            let mut reported = BTreeSet::new();
+            let mut latest = 0;
+            for event in 0..600 {
+                // The table fills and drains in turn, and the cost of a walk over it changes as it goes.
+                let most_trips = if event / 150 % 2 == 0 { 50 } else { 1 };
+                let count = [300, 10_000][(event / 100 + seed as usize) % 2];
+                for _ in 0..if rng.random_bool(0.02) { 2000 } else { 3 } {
+                    latest += 1;
+                    let index = rng.random_range(0..table.len());
+                    let new = route(index, rng.random_range(0..most_trips), latest);
+                    ranking.update(table[index], new);
+                    table[index] = new;
                 }
+                ranking.end_event(Cause::default(), count, table.iter().copied());
+
+                let changes = ranking.take_changes();
+                assert!(
+                    changes.len() < 1000,
+                    "seed {seed}: changes that undo each other are kept"
+                );
+                for change in changes {
+                    let is_news = if change.enters {
+                        reported.insert(change.candidate)
+                    } else {
+                        reported.remove(&change.candidate)
+                    };
+                    assert!(is_news, "seed {seed}, event {event}");
+                }
+                let ranked: BTreeSet<Candidate> = table.iter().copied().filter(is_ranked).collect();
+                let sizes = k.min(ranked.len())..=k + 2 * k.max(LEAST_SLACK);
+                assert!(sizes.contains(&reported.len()), "seed {seed}, event {event}");
+                let best = ranked.iter().rev().take(reported.len());
+                assert!(best.eq(reported.iter().rev()), "seed {seed}, event {event}");
             }
         }
     }

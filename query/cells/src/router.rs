@@ -1,12 +1,15 @@
 //! From accepted trips to updates for the workers that own their cells.
 //!
 //! A trip touches up to three cells: its route or profit goes to its pickup cell, its taxi becomes empty in the
-//! dropoff cell, and that taxi stops being empty wherever it was. Every worker also hears when the clock moves.
+//! dropoff cell, and that taxi stops being empty wherever it was. A worker also hears when the clock moves, if
+//! something of its own expires with that.
 
 use crate::expression::FilterState;
 use crate::taxis::{Stand, Taxis};
-use crate::{Action, Cell, CellQuery, Measure, SHARDS, Shard, Update};
-use gridtide_model::{Cents, EventBatch, MISSING, Millis, Number, Point, Position, Text, Trip, Trips};
+use crate::timetable::{Timetable, Workers};
+use crate::{Action, Cell, CellQuery, Ends, Measure, SHARDS, Shard, Update, locate_ends};
+use gridtide_model::{Cause, Cents, EventBatch, MISSING, Millis, Number, Position, Text, Trip, Trips, Window};
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// Routes one query's trips, under one placement. Its workers must start with it and get all that it produces.
@@ -15,9 +18,14 @@ pub struct Router {
     filter: Option<FilterState>,
     owners: [usize; SHARDS],
     clock: Millis,
+    /// Of the routes or profits, and of the empty taxis.
+    trip_times: Timetable,
+    taxi_times: Timetable,
     taxis: Taxis,
     /// The workers have the trips up to here from snapshots, and lack only the taxis of those trips.
     restored_through: Position,
+    /// Set until `trip_times` knows of the trips in those snapshots.
+    lacks_restored_times: bool,
     /// How many arrivals each worker has been sent.
     arrivals: Vec<u64>,
     load: [u64; SHARDS],
@@ -27,13 +35,29 @@ impl Router {
     /// `owners` gives each shard's worker, from 0 and below `workers`.
     pub fn new(query: &CellQuery, owners: [usize; SHARDS], workers: usize) -> Router {
         let territory = query.grid.map(|grid| grid.territory());
+        let (Measure::Trips { window: trip_window }
+        | Measure::Profit {
+            profit_window: trip_window,
+        }
+        | Measure::Profitability {
+            profit_window: trip_window,
+            ..
+        }) = query.measure;
+        // Unlike a trip, a taxi stops counting when it is exactly as old as its window.
+        let taxi_window = match query.taxi_window() {
+            Some(Window::Last(length)) => Window::Last(length - Millis(1)),
+            Some(Window::All) | None => Window::All,
+        };
         Router {
             query: query.clone(),
             filter: query.filter.as_ref().map(|filter| FilterState::new(filter, territory)),
             owners,
             clock: Millis::NEVER,
+            trip_times: Timetable::new(trip_window),
+            taxi_times: Timetable::new(taxi_window),
             taxis: Taxis::default(),
             restored_through: Position(0),
+            lacks_restored_times: false,
             arrivals: vec![0; workers],
             load: [0; SHARDS],
         }
@@ -43,6 +67,7 @@ impl Router {
     pub fn resuming_after(self, position: Position) -> Router {
         Router {
             restored_through: position,
+            lacks_restored_times: position > Position(0),
             ..self
         }
     }
@@ -55,33 +80,45 @@ impl Router {
     /// An empty list of updates for each worker, with room for about `trips` trips.
     pub fn new_round(&self, trips: usize) -> Vec<Vec<Update>> {
         let per_trip = if self.query.taxi_window().is_some() { 3 } else { 1 };
-        let room = trips * per_trip / self.arrivals.len() + trips / 2;
+        let room = trips * per_trip / self.arrivals.len() + trips / 4;
         self.arrivals.iter().map(|_| Vec::with_capacity(room)).collect()
     }
 
     /// Adds the updates for `rows` of `events` to each worker's list. Row 0 of `events` has the position after `after`.
     pub fn route(&mut self, events: &EventBatch, after: Position, rows: Range<usize>, round: &mut [Vec<Update>]) {
+        let ends = locate_ends(self.query.grid.as_ref(), events, rows.clone());
+        self.route_located(events, after, rows, &ends, round);
+    }
+
+    /// Like [`Router::route`], for a caller that has the `ends` of those rows in this router's grid.
+    pub fn route_located(
+        &mut self,
+        events: &EventBatch,
+        after: Position,
+        rows: Range<usize>,
+        ends: &[Ends],
+        round: &mut [Vec<Update>],
+    ) {
         let trips = &Trips::of(events);
-        // Three short loops let the processor work on many trips at once, where one long one would wait on each.
-        let mut ends = self.locate(trips, rows.clone());
+        // Short loops let the processor work on many trips at once, where one long one would wait on each.
+        let mut ends = Cow::Borrowed(ends);
         if let Some(filter) = &mut self.filter {
-            filter.apply(events, rows.clone(), &mut ends);
+            filter.apply(events, rows.clone(), ends.to_mut());
         }
         let moves = self.move_taxis(trips, rows.clone(), &ends);
         let [pickups, times, fares, tips] = [Number::PickupTime, Number::DropoffTime, Number::Fare, Number::Tip]
             .map(|column| &trips.numbers(column)[rows.clone()]);
-        for (index, ends) in ends.into_iter().enumerate() {
+        for (index, ends) in ends.iter().enumerate() {
             let time = Millis(times[index]);
             let position = after.after(rows.start + index + 1);
             let pickup = Trip::pickup_or(pickups[index], time);
-            let update = |action: Action| Update::new(position, pickup, action);
+            let cause = Cause { position, pickup, time };
+            let update = |action: Action| Update::new(cause, action);
             if time != self.clock {
-                self.clock = time;
-                for updates in round.iter_mut() {
-                    updates.push(update(Action::Advance { time }));
-                }
+                let due = self.move_clock(cause);
+                due.for_each(round.len(), |worker| round[worker].push(update(Action::Expire)));
             }
-            let Some((from, to)) = ends else { continue };
+            let Some((from, to)) = *ends else { continue };
             let at_pickup = match self.query.measure {
                 Measure::Trips { .. } => Some(Action::Route { from, to }),
                 Measure::Profitability { .. } | Measure::Profit { .. } => {
@@ -93,6 +130,7 @@ impl Router {
                 && self.is_ranked(from)
             {
                 self.send(Shard::of(from), update(action), round);
+                self.trip_times.latest.insert(self.owner(Shard::of(from)));
             }
             if let Some(left) = moves.get(index) {
                 if let Some(left) = left {
@@ -106,38 +144,32 @@ impl Router {
                 }
                 if self.is_ranked(to) {
                     self.send(Shard::of(to), update(Action::Arrive { cell: to }), round);
+                    self.taxi_times.latest.insert(self.owner(Shard::of(to)));
                 }
             }
         }
     }
 
-    /// The cells in which each trip starts and ends, unless one is outside.
-    fn locate(&self, trips: &Trips, rows: Range<usize>) -> Vec<Option<(Cell, Cell)>> {
-        use Number::*;
-        let pairs = |first: Number, second: Number| {
-            trips.numbers(first)[rows.clone()]
-                .iter()
-                .zip(&trips.numbers(second)[rows.clone()])
-        };
-        let Some(grid) = &self.query.grid else {
-            return pairs(PickupZone, DropoffZone)
-                .map(|(from, to)| Cell::of_zone(*from).zip(Cell::of_zone(*to)))
-                .collect();
-        };
-        let cell = |(&longitude, &latitude): (&i64, &i64)| grid.locate(Point { longitude, latitude });
-        pairs(PickupLongitude, PickupLatitude)
-            .zip(pairs(DropoffLongitude, DropoffLatitude))
-            .map(|(from, to)| cell(from).zip(cell(to)))
-            .collect()
+    /// Sets the clock to an event's time, and returns the workers on which something may expire with that.
+    #[inline]
+    fn move_clock(&mut self, event: Cause) -> Workers {
+        let before = std::mem::replace(&mut self.clock, event.time);
+        if self.lacks_restored_times && event.position > self.restored_through {
+            self.lacks_restored_times = false;
+            self.trip_times.assume_items_through(event.time);
+        }
+        let mut due = self.trip_times.advance(before, event.time);
+        due.include(self.taxi_times.advance(before, event.time));
+        due
     }
 
     /// For each trip, where its taxi stops being empty. Nothing at all if the query does not count taxis.
-    fn move_taxis(&mut self, trips: &Trips, rows: Range<usize>, ends: &[Option<(Cell, Cell)>]) -> Vec<Option<Stand>> {
+    fn move_taxis(&mut self, trips: &Trips, rows: Range<usize>, ends: &[Ends]) -> Vec<Option<Stand>> {
         let Some(empty_window) = self.query.taxi_window() else {
             return Vec::new();
         };
         self.taxis.warm(rows.len());
-        let relocate = |(row, ends): (usize, &Option<(Cell, Cell)>)| {
+        let relocate = |(row, ends): (usize, &Ends)| {
             let (time, (_, to)) = (trips.events().time(row), (*ends)?);
             let stand = self.is_ranked(to).then(|| self.next_stand(Shard::of(to), time));
             self.taxis
@@ -154,9 +186,14 @@ impl Router {
     }
 
     #[inline]
+    fn owner(&self, shard: Shard) -> usize {
+        self.owners[shard.index()]
+    }
+
+    #[inline]
     fn send(&mut self, shard: Shard, update: Update, round: &mut [Vec<Update>]) {
         self.load[shard.index()] += 1;
-        round[self.owners[shard.index()]].push(update);
+        round[self.owner(shard)].push(update);
     }
 
     #[inline]

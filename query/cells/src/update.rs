@@ -2,14 +2,12 @@
 
 use crate::Cell;
 use gridtide_model::columns::{DecodeError, Reader, put_len};
-use gridtide_model::{Cents, Millis, Position};
+use gridtide_model::{Cause, Cents, Millis, Position};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// The stream's clock moves to `time`. Every worker hears of it, since its windows expire on others' events.
-    Advance {
-        time: Millis,
-    },
+    /// The stream's clock has moved so far that something in the worker's windows may have expired.
+    Expire,
     Route {
         from: Cell,
         to: Cell,
@@ -31,33 +29,36 @@ pub enum Action {
 /// One effect of an event on one worker. Its action is held flat, so that encoding takes no branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Update {
-    /// The event's position, with the kind of action in the lowest [`KIND_BITS`]. So two updates fit a cache line.
+    /// The event's position, with the kind of action in the lowest [`KIND_BITS`].
     position_and_kind: u64,
-    /// The event's pickup time, which a result names. Its dropoff time is the clock.
-    pub pickup: Millis,
+    /// The event's pickup time, which a result names.
+    pickup: Millis,
+    /// The event's time, which is the stream's clock.
+    time: Millis,
     cell: Cell,
     value: i64,
 }
 
 const KIND_BITS: u32 = 3;
 const KIND_MASK: u64 = (1 << KIND_BITS) - 1;
-const RECORD_BYTES: usize = 24;
-/// In place of a pickup that is too far from the first one's. Such pickups follow the records.
+const RECORD_BYTES: usize = 28;
+/// In place of a time that is too far from the first event's. Such times follow the records.
 const FAR: i32 = i32::MIN;
 
 impl Update {
     #[inline(always)]
-    pub fn new(position: Position, pickup: Millis, action: Action) -> Update {
+    pub fn new(cause: Cause, action: Action) -> Update {
         let (kind, cell, value) = match action {
-            Action::Advance { time } => (0, Cell::default(), time.0),
+            Action::Expire => (0, Cell::default(), 0),
             Action::Route { from, to } => (1, from, to.0 as i64),
             Action::Profit { cell, profit } => (2, cell, profit.0),
             Action::Arrive { cell } => (3, cell, 0),
             Action::Leave { arrival } => (4, Cell::default(), arrival as i64),
         };
         Update {
-            position_and_kind: position.0 << KIND_BITS | kind,
-            pickup,
+            position_and_kind: cause.position.0 << KIND_BITS | kind,
+            pickup: cause.pickup,
+            time: cause.time,
             cell,
             value,
         }
@@ -70,10 +71,19 @@ impl Update {
     }
 
     #[inline(always)]
+    pub fn cause(&self) -> Cause {
+        Cause {
+            position: self.position(),
+            pickup: self.pickup,
+            time: self.time,
+        }
+    }
+
+    #[inline(always)]
     pub fn action(&self) -> Action {
         let Update { cell, value, .. } = *self;
         match self.position_and_kind & KIND_MASK {
-            0 => Action::Advance { time: Millis(value) },
+            0 => Action::Expire,
             1 => Action::Route {
                 from: cell,
                 to: Cell(value as u64),
@@ -87,30 +97,34 @@ impl Update {
         }
     }
 
-    /// Encodes one round's updates as records of one size, with positions and pickups counted from the first one's.
+    /// Encodes one round's updates as records of one size, with positions and times counted from the first one's.
     pub fn pack(updates: &[Update]) -> Vec<u8> {
         let base = updates.first().map_or(0, |first| first.position_and_kind & !KIND_MASK);
-        let first_pickup = updates.first().map_or(0, |first| first.pickup.0);
+        let first_time = updates.first().map_or(0, |first| first.time.0);
         let mut out = Vec::with_capacity((updates.len() + 1) * RECORD_BYTES);
         put_len(&mut out, updates.len());
         out.extend(base.to_le_bytes());
-        out.extend(first_pickup.to_le_bytes());
+        out.extend(first_time.to_le_bytes());
 
-        let mut far_pickups = Vec::new();
+        let mut far_times = Vec::new();
+        let mut pack_time = |time: Millis| {
+            let later = i32::try_from(time.0.wrapping_sub(first_time)).unwrap_or(FAR);
+            if later == FAR {
+                far_times.extend(time.0.to_le_bytes());
+            }
+            later.to_le_bytes()
+        };
         let start = out.len();
         out.resize(start + updates.len() * RECORD_BYTES, 0);
         for (record, update) in out[start..].as_chunks_mut::<RECORD_BYTES>().0.iter_mut().zip(updates) {
             let head = u32::try_from(update.position_and_kind - base).expect("a round is short");
-            let later = i32::try_from(update.pickup.0.wrapping_sub(first_pickup)).unwrap_or(FAR);
-            if later == FAR {
-                far_pickups.extend(update.pickup.0.to_le_bytes());
-            }
             record[..4].copy_from_slice(&head.to_le_bytes());
-            record[4..8].copy_from_slice(&later.to_le_bytes());
-            record[8..16].copy_from_slice(&update.cell.0.to_le_bytes());
-            record[16..].copy_from_slice(&update.value.to_le_bytes());
+            record[4..8].copy_from_slice(&pack_time(update.pickup));
+            record[8..12].copy_from_slice(&pack_time(update.time));
+            record[12..20].copy_from_slice(&update.cell.0.to_le_bytes());
+            record[20..].copy_from_slice(&update.value.to_le_bytes());
         }
-        out.extend(far_pickups);
+        out.extend(far_times);
         out
     }
 
@@ -118,20 +132,21 @@ impl Update {
         let mut reader = Reader(bytes);
         let rows = reader.row_count()?;
         let base = u64::from_le_bytes(reader.array()?);
-        let first_pickup = i64::from_le_bytes(reader.array()?);
+        let first_time = i64::from_le_bytes(reader.array()?);
         let records = reader.bytes(rows * RECORD_BYTES)?;
 
+        let mut unpack_time = |later: [u8; 4]| match i32::from_le_bytes(later) {
+            FAR => reader.array().map(i64::from_le_bytes),
+            later => Ok(first_time.wrapping_add(later.into())),
+        };
         let mut updates = Vec::with_capacity(rows);
         for record in records.as_chunks::<RECORD_BYTES>().0 {
-            let pickup = match i32::from_le_bytes(field(record, 4)) {
-                FAR => i64::from_le_bytes(reader.array()?),
-                later => first_pickup.wrapping_add(later.into()),
-            };
             updates.push(Update {
                 position_and_kind: base.wrapping_add(u32::from_le_bytes(field(record, 0)).into()),
-                pickup: Millis(pickup),
-                cell: Cell(u64::from_le_bytes(field(record, 8))),
-                value: i64::from_le_bytes(field(record, 16)),
+                pickup: Millis(unpack_time(field(record, 4))?),
+                time: Millis(unpack_time(field(record, 8))?),
+                cell: Cell(u64::from_le_bytes(field(record, 12))),
+                value: i64::from_le_bytes(field(record, 20)),
             });
         }
         reader.finish()?;
@@ -149,12 +164,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn wide_cells_and_pickups_near_and_far_come_back() {
+    fn wide_cells_and_times_near_and_far_come_back() {
         let pickups = [5, 6, -7, i64::MIN, 5 + i64::from(FAR), 1 << 40, 5];
         let update = |(number, pickup): (u64, i64)| {
             Update::new(
-                Position(9 + number),
-                Millis(pickup),
+                Cause {
+                    position: Position(9 + number),
+                    pickup: Millis(pickup),
+                    time: Millis(5 + ((number as i64) << 29)),
+                },
                 Action::Route {
                     from: Cell(number << 40),
                     to: Cell(u64::MAX - number),

@@ -1,6 +1,6 @@
 //! The whole pipeline against the definition of its queries.
 
-use gridtide_cells::{CellQuery, Change, Merger, Operator, QueryResult, Router, SHARDS, Update};
+use gridtide_cells::{CellQuery, Change, Floor, Merger, Operator, QueryResult, RoundRecord, Router, SHARDS, Update};
 use gridtide_language::parse_query;
 use gridtide_local::{Plan, run};
 use gridtide_model::{Admission, Boundary, EventBatch, Millis, Position, Settings, Trip};
@@ -69,6 +69,12 @@ struct Pipeline {
     owners: [usize; SHARDS],
     operators: Vec<Operator>,
     merger: Merger,
+    /// The floor of the last round, and of the next.
+    last_floor: Floor,
+    floor: Floor,
+    /// How many changes the floors have kept back, and how many rounds had to be merged whole.
+    withheld: usize,
+    recalls: usize,
 }
 
 impl Pipeline {
@@ -80,6 +86,10 @@ impl Pipeline {
             owners,
             operators: (0..workers).map(|_| Operator::new(query)).collect(),
             merger: Merger::new(query.k),
+            last_floor: Floor::NONE,
+            floor: Floor::NONE,
+            withheld: 0,
+            recalls: 0,
         }
     }
 
@@ -87,14 +97,26 @@ impl Pipeline {
     fn run(&mut self, trips: &EventBatch, rows: Range<usize>) -> Vec<QueryResult> {
         let mut round = self.router.new_round(rows.len());
         self.router.route(trips, Position(0), rows, &mut round);
-        let mut changes = Vec::new();
+        let mut records = Vec::new();
         for (operator, updates) in self.operators.iter_mut().zip(round) {
             let updates = Update::unpack(&Update::pack(&updates)).unwrap();
-            changes.extend(Change::unpack(&Change::pack(&operator.process(&updates))).unwrap());
+            records.push(RoundRecord {
+                opening: operator.shortlist(),
+                changes: operator.process(&updates),
+            });
         }
-        let mut results = Vec::new();
-        self.merger.merge(changes, 0, |result| results.push(result.clone()));
-        results
+        let through_wire = |changes: Vec<Change>| Change::unpack(&Change::pack(&changes)).unwrap();
+        let report = |record: &RoundRecord| through_wire(record.report(self.floor, self.last_floor));
+        let reports = records.iter().flat_map(report).collect();
+        self.last_floor = self.floor;
+        if let Some(results) = self.merger.merge_above(self.floor, reports, 0) {
+            let changes = records.iter().flat_map(|record| &record.changes);
+            self.withheld += changes.filter(|change| !self.floor.admits(&change.candidate)).count();
+            return results;
+        }
+        self.recalls += 1;
+        let whole = records.iter().flat_map(|record| through_wire(record.whole()));
+        self.merger.merge_whole(whole.collect(), 0)
     }
 
     fn restore(&mut self, chunks: &[Vec<u8>]) {
@@ -109,8 +131,10 @@ impl Pipeline {
 }
 
 #[test]
-fn any_placement_gives_the_same_through_the_wire_format() {
-    for seed in 0..40 {
+fn any_placement_under_any_floors_gives_the_same_through_the_wire_format() {
+    let mut withheld = 0;
+    let mut recalls = 0;
+    for seed in 0..200 {
         let mut rng = Pcg64::seed_from_u64(seed);
         let trips = brute_force::accepted(&random::trips(&mut rng, 400));
         let query = parse_query(&random::query(&mut rng, "trips")).unwrap();
@@ -121,9 +145,21 @@ fn any_placement_gives_the_same_through_the_wire_format() {
         for batch in batches(&mut rng, &trips) {
             found.extend(pipeline.run(&events, done..done + batch.len()));
             done += batch.len();
+            // A suggestion may arrive late or not at all, and no floor may change the results.
+            match rng.random_range(0..10) {
+                0 => pipeline.floor = Floor(pick(&mut rng, &[0, 1, 2, 3, 1000, u64::MAX])),
+                1..6 => pipeline.floor = pipeline.merger.suggested_floor(),
+                _ => {}
+            }
         }
         assert!(found == brute_force::results(&query, &trips), "seed {seed}");
+        withheld += pipeline.withheld;
+        recalls += pipeline.recalls;
     }
+    assert!(
+        withheld > 1000 && recalls > 1000,
+        "{withheld} changes withheld, {recalls} recalls"
+    );
 }
 
 #[test]

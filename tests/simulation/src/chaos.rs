@@ -1,5 +1,6 @@
 //! What goes wrong, and what an operator does meanwhile.
 
+use crate::network::Congestion;
 use crate::world::World;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::{Ownership, Ownerships};
@@ -62,7 +63,7 @@ impl Chaos {
             12 | 13 => {
                 world.network.loss = pick(&mut world.rng, &[0.0, 0.01, 0.1]);
                 world.network.disorder = pick(&mut world.rng, &[0.0, 0.01, 0.1]);
-                world.network.is_narrow = world.rng.random_bool(0.5);
+                world.network.congestion = pick(&mut world.rng, &[Congestion::Never, Congestion::WhileDataIsUnderWay]);
             }
             14 if machines < 13 => {
                 world.add(pick(&mut world.rng.clone(), &[Role::Worker, Role::Worker, role]));

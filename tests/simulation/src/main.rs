@@ -19,6 +19,8 @@ mod membership_changes;
 mod network;
 mod oracle;
 #[cfg(test)]
+mod overload;
+#[cfg(test)]
 mod overtaken_replays;
 #[cfg(test)]
 mod owners;

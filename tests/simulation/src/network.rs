@@ -2,6 +2,7 @@
 
 use gridtide_node::{Carrier, Lane, bundle};
 use gridtide_proto::internal::Envelope;
+use gridtide_proto::internal::envelope::Body;
 use gridtide_testkit::random::{Pcg64, RngExt};
 use prost::Message;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,11 +11,22 @@ use std::collections::{BTreeMap, BTreeSet};
 type Link = (usize, usize, Lane);
 type Filter = dyn FnMut(&mut Envelope) -> bool;
 
+/// When a link counts as congested, so that its sender has no credit.
+#[derive(Clone, Copy, Default)]
+pub enum Congestion {
+    #[default]
+    Never,
+    WhileDataIsUnderWay,
+    #[cfg(test)]
+    Always,
+}
+
 #[derive(Default)]
 pub struct Network {
     /// By the millisecond of arrival, then in order of sending, with the receiving machine.
     under_way: BTreeMap<(u64, u64), (usize, Envelope)>,
-    sent: u64,
+    /// How many messages have been sent. A bundle counts as one.
+    pub sent: u64,
     /// A connection keeps its messages in order.
     last_arrival: BTreeMap<Link, u64>,
     /// From one machine to another, in that direction.
@@ -22,10 +34,10 @@ pub struct Network {
     pub loss: f64,
     /// The chance that a message is held up and overtaken.
     pub disorder: f64,
-    /// A link counts as congested for as long as it has any data under way, so that cores run out of credit.
-    pub is_narrow: bool,
-    /// Milliseconds that each message of data keeps its link busy, so that queues build up.
-    pub millis_per_data_message: u64,
+    pub congestion: Congestion,
+    /// Milliseconds for which each round of a cell query keeps its link busy, so that queues build up. Such rounds
+    /// are not bundled.
+    pub millis_per_round: u64,
     /// May change any message, and chooses those that are always lost.
     pub filter: Option<Box<Filter>>,
     /// A checksum of everything sent.
@@ -55,20 +67,33 @@ impl Carrier for Port<'_> {
             envelopes.retain_mut(|envelope| !is_lost(envelope));
         }
         let link = (self.machine, machine_at(address), lane);
+        let is_round = |envelope: &Envelope| matches!(envelope.body, Some(Body::Round(_)));
+        if self.network.millis_per_round > 0 && envelopes.iter().any(is_round) {
+            for envelope in envelopes {
+                self.network
+                    .send(link, envelope, self.network.millis_per_round, self.now, self.rng);
+            }
+            return;
+        }
         for envelope in bundle(envelopes) {
-            self.network.send(link, envelope, self.now, self.rng);
+            self.network.send(link, envelope, 0, self.now, self.rng);
         }
     }
 
     fn is_congested(&self, address: &str) -> bool {
         let link = (self.machine, machine_at(address), Lane::Data);
         let last_arrival = self.network.last_arrival.get(&link);
-        self.network.is_narrow && last_arrival.is_some_and(|arrival| *arrival > self.now)
+        match self.network.congestion {
+            Congestion::Never => false,
+            Congestion::WhileDataIsUnderWay => last_arrival.is_some_and(|arrival| *arrival > self.now),
+            #[cfg(test)]
+            Congestion::Always => true,
+        }
     }
 }
 
 impl Network {
-    fn send(&mut self, link: Link, envelope: Envelope, now: u64, rng: &mut Pcg64) {
+    fn send(&mut self, link: Link, envelope: Envelope, busy_millis: u64, now: u64, rng: &mut Pcg64) {
         let (from, to, lane) = link;
         self.trace
             .update(&(envelope.encoded_len() as u64 ^ now << 32).to_le_bytes());
@@ -78,9 +103,7 @@ impl Network {
         }
         let last_arrival = self.last_arrival.entry(link).or_default();
         *last_arrival = (now + rng.random_range(1..12)).max(*last_arrival);
-        if lane == Lane::Data {
-            *last_arrival += self.millis_per_data_message;
-        }
+        *last_arrival += busy_millis;
         let arrival = *last_arrival
             + if rng.random_bool(self.disorder) {
                 1 << rng.random_range(2..12)

@@ -296,7 +296,9 @@ impl World {
             }
             self.machines[index].steady += Duration::from_millis(STEP);
             for envelope in std::mem::take(&mut self.machines[index].backlog) {
-                self.drive(index, |running, now| running.core().receive_all(unbundle(envelope), now));
+                self.drive(index, |running, now| {
+                    running.core().receive_all(unbundle(envelope), now)
+                });
             }
             if self.machines[index].steady.as_millis().is_multiple_of(TICK.as_millis()) {
                 self.drive(index, |running, now| running.core().tick(now));

@@ -1,5 +1,6 @@
 //! A worker's part in one job of a cell query: each round goes into an operator, and is answered with its changes.
 
+mod reporter;
 mod restoring;
 mod saving;
 #[cfg(test)]
@@ -7,13 +8,14 @@ mod tests;
 
 use crate::snapshot_policy::SnapshotPolicy;
 use crate::tasks::{ABANDONED_AFTER, Coordinator, Resources, Task};
-use gridtide_cells::{Action, Change, Operator, Update};
+use gridtide_cells::{Action, Change, Floor, Operator, RoundRecord, Update};
 use gridtide_language::parse_query;
 use gridtide_model::columns::MAX_ROWS;
 use gridtide_model::{FeedId, WindowSize};
 use gridtide_node::{Now, Post};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Envelope, JobId, Round, RoundDone};
+use reporter::Reporter;
 use restoring::Restoring;
 use saving::Saver;
 use std::sync::atomic::Ordering;
@@ -27,8 +29,10 @@ enum State {
     /// The operator is being filled from a snapshot, and rounds must have no events.
     Restoring(Box<Restoring>),
     Running,
-    /// The query version has ended, or the query has exceeded its budget.
-    Done,
+    /// The query version has ended. The coordinator may yet recall the last rounds, and then cancels the job.
+    Finished,
+    /// The query has exceeded its budget.
+    Failed,
 }
 
 pub(crate) struct CellTask {
@@ -36,6 +40,7 @@ pub(crate) struct CellTask {
     coordinator: Coordinator,
     resources: Resources,
     operator: Operator,
+    reporter: Reporter,
     state: State,
     /// None if the job takes no snapshots.
     saver: Option<Saver>,
@@ -51,17 +56,58 @@ fn missed_round(round: &Round) -> String {
 }
 
 impl CellTask {
+    fn take_round(&mut self, round: &Round, post: &mut Post, now: Now) -> Result<(), String> {
+        let frontier = round.frontier.unwrap_or_default();
+        if frontier.feed() != self.feed || round.number != self.next_round {
+            return Err(missed_round(round));
+        }
+        self.next_round += 1;
+        self.last_round_at = now.steady;
+        let answer = RoundDone {
+            job: Some(self.job),
+            number: round.number,
+            frontier: round.frontier,
+            ..self.run_round(round, now)?
+        };
+        self.coordinator.tell(Body::RoundDone(answer), post);
+        if frontier.finished && !matches!(self.state, State::Failed) {
+            self.state = State::Finished;
+        }
+        Ok(())
+    }
+
+    fn answer_recall(&self, number: u64, post: &mut Post) -> Result<(), String> {
+        let Some(changes) = self.reporter.recall(number) else {
+            return Err(format!("a worker no longer has round {number}"));
+        };
+        let answer = RoundDone {
+            job: Some(self.job),
+            number,
+            changes: Change::pack(&changes).into(),
+            is_whole: true,
+            ..RoundDone::default()
+        };
+        self.coordinator.tell(Body::RoundDone(answer), post);
+        Ok(())
+    }
+
     /// The answer to the next round, without the fields that only repeat the round's.
     fn run_round(&mut self, round: &Round, now: Now) -> Result<RoundDone, String> {
         let updates = Update::unpack(&round.updates).map_err(|error| format!("a round is unreadable: {error}"))?;
+        let floor = Floor(round.frontier.unwrap_or_default().floor);
+        let opening = if self.reporter.needs_opening(floor) {
+            self.operator.shortlist()
+        } else {
+            Vec::new()
+        };
         let changes = match &mut self.state {
             State::Restoring(_) if !updates.is_empty() => return Err("events came before its snapshot".to_owned()),
             State::Restoring(restoring) => restoring.take_changes(),
-            State::Running | State::Done => self.process(&updates),
+            State::Running | State::Finished | State::Failed => self.process(&updates),
         };
         let size = self.operator.size();
         if let Err(failure) = check_limits(size, changes.len(), self.resources.budget.bytes) {
-            self.state = State::Done;
+            self.state = State::Failed;
             return Ok(RoundDone {
                 failure,
                 ..RoundDone::default()
@@ -81,6 +127,9 @@ impl CellTask {
             saver.begin(&self.operator, round);
             self.snapshot_policy.note_snapshot(size, now);
         }
+        let changes = self
+            .reporter
+            .report(round.number, floor, RoundRecord { opening, changes });
         Ok(RoundDone {
             changes: Change::pack(&changes).into(),
             is_restoring: matches!(self.state, State::Restoring(_)),
@@ -90,7 +139,7 @@ impl CellTask {
     }
 
     fn process(&mut self, updates: &[Update]) -> Vec<Change> {
-        let is_load = |update: &&Update| !matches!(update.action(), Action::Advance { .. });
+        let is_load = |update: &&Update| update.action() != Action::Expire;
         let load = updates.iter().filter(is_load).count();
         self.resources.messages.fetch_add(load as u64, Ordering::Relaxed);
         self.operator.process(updates)
@@ -118,6 +167,7 @@ impl Task for CellTask {
     fn job_of(body: &Body) -> Option<JobId> {
         match body {
             Body::Round(round) => round.job,
+            Body::Recall(recall) => recall.job,
             _ => None,
         }
     }
@@ -154,6 +204,7 @@ impl Task for CellTask {
             } else {
                 Operator::new(&query)
             },
+            reporter: Reporter::default(),
             state: if plan.resumes.is_empty() {
                 State::Running
             } else {
@@ -168,26 +219,11 @@ impl Task for CellTask {
     }
 
     fn receive(&mut self, body: Body, post: &mut Post, now: Now) -> Result<(), String> {
-        let (Body::Round(round), State::Restoring(_) | State::Running) = (body, &self.state) else {
-            return Ok(());
-        };
-        let frontier = round.frontier.unwrap_or_default();
-        if frontier.feed() != self.feed || round.number != self.next_round {
-            return Err(missed_round(&round));
+        match (body, &self.state) {
+            (Body::Round(round), State::Restoring(_) | State::Running) => self.take_round(&round, post, now),
+            (Body::Recall(recall), _) => self.answer_recall(recall.number, post),
+            _ => Ok(()),
         }
-        self.next_round += 1;
-        self.last_round_at = now.steady;
-        let answer = RoundDone {
-            job: Some(self.job),
-            number: round.number,
-            frontier: round.frontier,
-            ..self.run_round(&round, now)?
-        };
-        self.coordinator.tell(Body::RoundDone(answer), post);
-        if frontier.finished {
-            self.state = State::Done;
-        }
-        Ok(())
     }
 
     /// The feed keeps the job alive, so there is nothing to do between rounds.
@@ -202,12 +238,12 @@ impl Task for CellTask {
                 .advance(&mut self.operator)
                 .map_err(|failure| format!("its snapshot is of no use: {failure}")),
             State::Running => Ok(self.saver.as_mut().is_some_and(Saver::advance)),
-            State::Done => Ok(false),
+            State::Finished | State::Failed => Ok(false),
         }
     }
 
     fn is_over(&self, now: Now) -> bool {
-        matches!(self.state, State::Done) || now.since(self.last_round_at) >= ABANDONED_AFTER
+        matches!(self.state, State::Failed) || now.since(self.last_round_at) >= ABANDONED_AFTER
     }
 
     fn coordinator(&self) -> &Coordinator {

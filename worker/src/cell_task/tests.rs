@@ -3,10 +3,10 @@
 use super::*;
 use crate::tasks::Tasks;
 use gridtide_cells::Cell;
-use gridtide_model::{Millis, Position};
+use gridtide_model::{Cause, Position};
 use gridtide_node::{Core, NodeId, Setup};
 use gridtide_plans::Budget;
-use gridtide_proto::internal::{CellPlan, Frontier, SnapshotPart, SnapshotSource};
+use gridtide_proto::internal::{CellPlan, Frontier, Recall, SnapshotPart, SnapshotSource};
 use gridtide_proto::v1::Role;
 
 struct Script {
@@ -30,7 +30,11 @@ fn round(number: u64, destinations: impl IntoIterator<Item = u16>) -> Round {
             from: Cell::square(1, 1),
             to: Cell::square(to, 1),
         };
-        Update::new(Position(1000 * number + index), Millis(0), action)
+        let cause = Cause {
+            position: Position(1000 * number + index),
+            ..Cause::default()
+        };
+        Update::new(cause, action)
     };
     let updates: Vec<Update> = destinations.into_iter().zip(1..).map(trip).collect();
     Round {
@@ -42,6 +46,21 @@ fn round(number: u64, destinations: impl IntoIterator<Item = u16>) -> Round {
     }
 }
 
+fn job_id(number: u64) -> Option<JobId> {
+    Some(JobId {
+        session: 1,
+        number,
+        runs_apart: false,
+    })
+}
+
+/// The trips of each route that enters with an answer, in order.
+fn entering(done: &RoundDone) -> Vec<u64> {
+    let changes = Change::unpack(&done.changes).unwrap();
+    let entering = changes.iter().filter(|change| change.enters);
+    entering.map(|change| change.candidate.amount).collect()
+}
+
 impl Script {
     fn new(budget_bytes: usize) -> Script {
         let setup = Setup::in_memory(NodeId(2), Role::Worker);
@@ -50,17 +69,19 @@ impl Script {
         Script { resources, tasks }
     }
 
-    /// Returns the answer, or why the job is broken. The tasks then do all the work that they can.
     fn send(&mut self, job: u64, round: Round) -> Result<RoundDone, String> {
-        let job = Some(JobId {
-            session: 1,
-            number: job,
-            runs_apart: false,
-        });
+        self.ask(Body::Round(Round {
+            job: job_id(job),
+            ..round
+        }))
+    }
+
+    /// Returns the answer, or why the job is broken. The tasks then do all the work that they can.
+    fn ask(&mut self, body: Body) -> Result<RoundDone, String> {
         let envelope = Envelope {
             protocol: gridtide_node::PROTOCOL,
             cluster: 1,
-            body: Some(Body::Round(Round { job, ..round })),
+            body: Some(body),
             ..Envelope::default()
         };
         self.tasks.receive(envelope, Now::default()).unwrap();
@@ -125,9 +146,32 @@ fn a_task_that_resumes_reports_the_top_of_its_snapshot_before_it_takes_events() 
     let first = script.save();
     assert!(script.send(2, first).unwrap().is_restoring);
     let done = script.send(2, round(1, [])).unwrap();
-    let changes = Change::unpack(&done.changes).unwrap();
     assert!(!done.is_restoring);
-    assert_eq!((changes.len(), changes[0].candidate.amount), (1, 3));
+    let mut trips = entering(&done);
+    trips.sort_unstable();
+    assert_eq!(trips, [1, 3]);
+}
+
+#[test]
+fn what_lies_below_the_floor_is_reported_only_on_recall_even_after_the_last_round() {
+    let mut script = Script::new(1 << 20);
+    assert_eq!(entering(&script.send(1, round(0, [7, 7, 8])).unwrap()), [1, 2, 1]);
+    let last = Round {
+        frontier: Some(Frontier {
+            floor: 2,
+            finished: true,
+            ..Frontier::default()
+        }),
+        ..round(1, [9, 7])
+    };
+    assert_eq!(entering(&script.send(1, last).unwrap()), [2, 3]);
+
+    script.tasks.tick(Now::default()).unwrap();
+    let mut recall = |number: u64| script.ask(Body::Recall(Recall { job: job_id(1), number }));
+    let whole = recall(1).unwrap();
+    assert!(whole.is_whole);
+    assert_eq!(entering(&whole), [2, 1, 1, 3]);
+    assert_eq!(recall(0).unwrap_err(), "a worker no longer has round 0");
 }
 
 #[test]

@@ -166,7 +166,12 @@ pub(super) fn spawn<C: Core + Send + 'static>(
 }
 
 /// Ticks the core, advances it and gives it what has come, in turn, until it fails or its last handle is dropped.
-fn run<C: Core>(mut core: C, mut links: Links, urgent: &Receiver<Queued<C>>, bulk: &Receiver<Queued<C>>) -> Result<(), Fault> {
+fn run<C: Core>(
+    mut core: C,
+    mut links: Links,
+    urgent: &Receiver<Queued<C>>,
+    bulk: &Receiver<Queued<C>>,
+) -> Result<(), Fault> {
     let mut clock = Clock {
         steady: Duration::ZERO,
         last_read: Instant::now(),

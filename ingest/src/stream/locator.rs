@@ -1,0 +1,97 @@
+//! Finds the cells of a stream's trips once for each grid, however many feeds have that grid.
+
+use super::Accepted;
+use gridtide_cells::{Ends, Grid, locate_ends};
+use gridtide_model::EntryIndex;
+use std::collections::{HashMap, VecDeque};
+use std::ops::{Deref, Range};
+use std::sync::{Arc, Mutex, Weak};
+
+/// For each grid, the ends of this many trips and entries are kept, or of one entry if it has more. That is 1.5 MB.
+const MAX_TRIPS: usize = 64 * 1024;
+const MAX_ENTRIES: usize = 256;
+
+/// The entries that were last located in one grid.
+#[derive(Default)]
+struct Recent {
+    /// In the order in which they were located.
+    entries: VecDeque<(EntryIndex, Arc<Vec<Ends>>)>,
+    trips: usize,
+}
+
+impl Recent {
+    fn find(&self, index: EntryIndex) -> Option<Arc<Vec<Ends>>> {
+        let (_, ends) = self.entries.iter().rfind(|(own, _)| *own == index)?;
+        Some(ends.clone())
+    }
+
+    fn add(&mut self, index: EntryIndex, ends: Arc<Vec<Ends>>) {
+        self.trips += ends.len();
+        while (self.trips > MAX_TRIPS || self.entries.len() >= MAX_ENTRIES)
+            && let Some((_, oldest)) = self.entries.pop_front()
+        {
+            self.trips -= oldest.len();
+        }
+        self.entries.push_back((index, ends));
+    }
+}
+
+/// Gives the feeds of one stream their locators.
+#[derive(Default)]
+pub(super) struct Locators {
+    by_grid: HashMap<Option<Grid>, Weak<Mutex<Recent>>>,
+}
+
+impl Locators {
+    pub fn of(&mut self, grid: Option<Grid>) -> Locator {
+        if let Some(recent) = self.by_grid.get(&grid).and_then(Weak::upgrade) {
+            return Locator { grid, recent };
+        }
+        self.by_grid.retain(|_, recent| recent.strong_count() > 0);
+        let recent = Arc::default();
+        self.by_grid.insert(grid, Arc::downgrade(&recent));
+        Locator { grid, recent }
+    }
+}
+
+/// One feed's way to the ends of trips. What it gives does not depend on what other feeds have done.
+pub(super) struct Locator {
+    grid: Option<Grid>,
+    /// Shared by the feeds with this grid.
+    recent: Arc<Mutex<Recent>>,
+}
+
+/// The ends of some trips, within a list that other feeds may have too.
+pub(super) struct Located {
+    ends: Arc<Vec<Ends>>,
+    rows: Range<usize>,
+}
+
+impl Deref for Located {
+    type Target = [Ends];
+
+    fn deref(&self) -> &[Ends] {
+        &self.ends[self.rows.clone()]
+    }
+}
+
+impl Locator {
+    /// The ends of the trips in `rows` of an entry.
+    pub fn locate(&self, entry: &Accepted, rows: Range<usize>) -> Located {
+        let locate = |rows: Range<usize>| Arc::new(locate_ends(self.grid.as_ref(), &entry.events, rows));
+        let is_alone = Arc::strong_count(&self.recent) == 1;
+        if is_alone {
+            return Located {
+                rows: 0..rows.len(),
+                ends: locate(rows),
+            };
+        }
+        let mut recent = self.recent.lock().expect("a panic in any feed stops the node");
+        if let Some(ends) = recent.find(entry.index) {
+            return Located { ends, rows };
+        }
+        let ends = locate(0..entry.events.len());
+        recent.add(entry.index, ends.clone());
+        Located { ends, rows }
+    }
+}

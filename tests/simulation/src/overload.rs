@@ -1,0 +1,126 @@
+//! Many jobs on one stream, whose rounds wait in long queues.
+
+use crate::founding::{complete, found};
+use crate::network::Congestion;
+use crate::producer::Producer;
+use crate::script::{graph_events, publish, register};
+use crate::world::World;
+use gridtide_model::parse_cursor;
+use gridtide_node::Tuning;
+use gridtide_proto::internal::command::Kind;
+use gridtide_proto::internal::envelope::Body;
+use gridtide_proto::internal::{Definitions, Envelope};
+use gridtide_proto::v1::{Boundary, QueryDefinition, Role};
+use gridtide_testkit::random::{self, Pcg64, SeedableRng};
+use std::cell::Cell;
+use std::rc::Rc;
+
+fn cluster() -> World {
+    let counts = [(Role::Coordinator, 1), (Role::Ingest, 1), (Role::Worker, 2)];
+    let mut world = found(World::new(Pcg64::seed_from_u64(1), Tuning::default()), counts);
+    world.pass(1000);
+    world
+}
+
+/// Counts the messages from now on that `is_counted`.
+fn count_messages(world: &mut World, is_counted: impl Fn(&Body) -> bool + 'static) -> Rc<Cell<usize>> {
+    let count = Rc::new(Cell::new(0));
+    let counter = count.clone();
+    world.network.filter = Some(Box::new(move |envelope: &mut Envelope| {
+        if envelope.body.as_ref().is_some_and(&is_counted) {
+            counter.set(counter.get() + 1);
+        }
+        false
+    }));
+    count
+}
+
+/// Registers that many cell queries, which share ten grids and nothing else.
+fn register_cell_queries(world: &mut World, count: usize) {
+    let definition = |number: usize| QueryDefinition {
+        name: format!("q{number}"),
+        text: format!("routes(cell={}, window={}s)", 300 + number % 10, 60 + number),
+    };
+    let queries = (0..count).map(definition).collect();
+    complete(world, &Kind::Register(Definitions { queries }));
+    world.pass(1000);
+}
+
+fn have_all_reached(world: &mut World, queries: usize, position: u64) -> bool {
+    let reached = world.look(|overview| {
+        let cursor = |number: usize| parse_cursor(&overview.query(&format!("q{number}")).unwrap().cursor);
+        (0..queries).all(|number| cursor(number).is_some_and(|cursor| cursor.0 == position))
+    });
+    reached.expect("the coordinator leads")
+}
+
+/// Runs enough jobs for the stream's leader to use several threads. Returns a checksum of all messages.
+fn run_many_jobs() -> u32 {
+    const JOBS: usize = 150;
+    let world = &mut cluster();
+    register_cell_queries(world, JOBS);
+    let rounds = count_messages(world, |body| matches!(body, Body::Round(_)));
+    let sent_before = world.network.sent;
+    let mut producer = Producer::new("trips", Vec::new(), Boundary::MidFile);
+    let trips = random::trip_events(&mut Pcg64::seed_from_u64(1), 100);
+    publish(world, &mut producer, &trips);
+
+    assert!(have_all_reached(world, JOBS, producer.final_position.unwrap()));
+    let messages = (world.network.sent - sent_before) as usize;
+    assert!(
+        5 * messages < rounds.get(),
+        "{messages} messages for {} rounds",
+        rounds.get()
+    );
+    world.network.trace.clone().finalize()
+}
+
+#[test]
+fn the_rounds_of_many_jobs_travel_together_and_the_same_in_every_run() {
+    assert_eq!(run_many_jobs(), run_many_jobs());
+}
+
+#[test]
+fn jobs_that_wait_in_a_long_queue_are_not_started_over() {
+    const JOBS: usize = 40;
+    let world = &mut cluster();
+    register_cell_queries(world, JOBS);
+    let cancellations = count_messages(world, |body| matches!(body, Body::Cancel(_)));
+    // One round of every job now takes twice as long as a job may be silent.
+    world.network.millis_per_round = 100;
+    world.pass(30_000);
+    world.network.millis_per_round = 0;
+    let mut producer = Producer::new("trips", Vec::new(), Boundary::MidFile);
+    let trips = random::trip_events(&mut Pcg64::seed_from_u64(1), 50);
+    publish(world, &mut producer, &trips);
+    world.pass(20_000);
+
+    assert!(have_all_reached(world, JOBS, producer.final_position.unwrap()));
+    assert_eq!(cancellations.get(), 0);
+}
+
+#[test]
+fn a_graph_feed_with_no_credit_keeps_its_job_alive_and_sends_no_events() {
+    let world = &mut cluster();
+    register(
+        world,
+        "q",
+        "SELECT ?s FROM STREAM <trips> [RANGE 1h STEP 1s] { ?s ?p ?o }",
+    );
+    world.pass(1000);
+    let has_events = |body: &Body| matches!(body, Body::GraphRound(round) if !round.projected_batches.is_empty());
+    let is_cancel = |body: &Body| matches!(body, Body::Cancel(_));
+
+    world.network.congestion = Congestion::Always;
+    world.pass(1000);
+    let unwanted = count_messages(world, move |body| has_events(body) || is_cancel(body));
+    let mut producer = Producer::new("trips", Vec::new(), Boundary::MidFile);
+    publish(world, &mut producer, &graph_events(50));
+    world.pass(10_000);
+    assert_eq!(unwanted.get(), 0);
+
+    let rounds = count_messages(world, has_events);
+    world.network.congestion = Congestion::Never;
+    world.pass(1000);
+    assert!(rounds.get() > 0);
+}
