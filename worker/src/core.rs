@@ -5,10 +5,11 @@ use crate::graph_task::GraphTask;
 use crate::recipient::Recipient;
 use crate::snapshot_transfer::SnapshotTransfer;
 use crate::tasks::{Resources, Tasks};
-use gridtide_node::{Core, Fault, Now, Post, Presence, Readings, Setup, Watched};
+use gridtide_node::{Core, Fault, HEARTBEAT, Now, Post, Presence, Readings, Setup, Watched};
 use gridtide_plans::Budget;
 use gridtide_proto::internal::{Envelope, Heartbeat};
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 /// Keeps the worker in its cluster. It has tasks of its own too, which suffice where there is only one thread.
 pub struct WorkerCore {
@@ -69,6 +70,11 @@ impl Core for WorkerCore {
             transfer.tick(now)?;
         }
         Ok(())
+    }
+
+    fn tick_interval(&self) -> Duration {
+        let of_tasks = self.cell_tasks.tick_interval().min(self.graph_tasks.tick_interval());
+        of_tasks.min(HEARTBEAT)
     }
 
     fn advance(&mut self, now: Now) -> Result<bool, Fault> {

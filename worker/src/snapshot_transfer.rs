@@ -2,7 +2,7 @@
 
 use crate::snapshot_store::SnapshotStore;
 use gridtide_model::PartId;
-use gridtide_node::{Core, Fault, Now, Post, Setup};
+use gridtide_node::{Core, Fault, HEARTBEAT, Now, Post, Setup};
 use gridtide_plans::Failure;
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Envelope, SnapshotPiece};
@@ -159,6 +159,11 @@ impl Core for SnapshotTransfer {
     fn tick(&mut self, now: Now) -> Result<(), Fault> {
         self.ask(now);
         Ok(())
+    }
+
+    /// A piece that arrives is followed up at once. Ticks only begin a transfer, or ask again.
+    fn tick_interval(&self) -> Duration {
+        HEARTBEAT
     }
 
     fn advance(&mut self, _: Now) -> Result<bool, Fault> {

@@ -1,7 +1,7 @@
 //! A worker's part in the running jobs, whatever their kind of query. The jobs take turns.
 
 use crate::snapshot_store::SnapshotStore;
-use gridtide_node::{Core, Fault, NodeId, Now, Post, Setup, Tuning};
+use gridtide_node::{Core, Fault, NodeId, Now, Post, Setup, TICK, Tuning};
 use gridtide_plans::Budget;
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Broken, Envelope, JobId};
@@ -13,6 +13,8 @@ use std::time::Duration;
 
 /// A task hears of its job several times a second, so a job that is silent for this long has ended.
 pub(crate) const ABANDONED_AFTER: Duration = Duration::from_secs(20);
+/// A thread with no task has nothing to time.
+const IDLE_TICK_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What the tasks on all of a worker's threads share.
 #[derive(Clone)]
@@ -73,6 +75,11 @@ pub(crate) trait Task: Sized {
     fn receive(&mut self, body: Body, post: &mut Post, now: Now) -> Result<(), String>;
 
     fn tick(&mut self, post: &mut Post, now: Now) -> Result<(), String>;
+
+    /// See [`Core::tick_interval`].
+    fn tick_interval(&self) -> Duration {
+        TICK
+    }
 
     /// Does a bounded piece of work, and tells whether it did any.
     fn advance(&mut self, post: &mut Post, now: Now) -> Result<bool, String>;
@@ -180,6 +187,11 @@ impl<T: Task> Core for Tasks<T> {
             self.give_up(job, reason);
         }
         Ok(())
+    }
+
+    fn tick_interval(&self) -> Duration {
+        let intervals = self.running.values().map(Task::tick_interval);
+        intervals.min().unwrap_or(IDLE_TICK_INTERVAL)
     }
 
     fn advance(&mut self, now: Now) -> Result<bool, Fault> {

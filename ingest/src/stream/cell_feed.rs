@@ -5,6 +5,7 @@
 
 use super::feed::{Coordinator, Feed, KEEP_ALIVE, Pumped};
 use super::locator::{Locator, Locators};
+use super::round_size::RoundSize;
 use super::walk::{CommittedLog, Stop, Walk};
 use super::{Accepted, StreamMachine, refill};
 use gridtide_cells::{Router, SHARDS, Update};
@@ -40,7 +41,7 @@ pub(super) struct CellFeed {
     unsent_plans: VecDeque<CellPlan>,
     locator: Locator,
     router: Router,
-    trips_per_round: usize,
+    round_size: RoundSize,
     /// Events from before this time are passed over, because they have left the windows where results are wanted.
     skip_before: Millis,
     /// No event after this position is passed over. Restored windows need all that follows their snapshot.
@@ -61,6 +62,7 @@ pub(super) struct CellFeed {
     paused: bool,
     finished: bool,
     last_round_at: Option<Duration>,
+    last_round_trips: usize,
 }
 
 impl CellFeed {
@@ -96,7 +98,7 @@ impl CellFeed {
                 .collect(),
             locator: locators.of(query.grid),
             router: Router::new(&query, owners, plan.workers.len()).resuming_after(restored_through),
-            trips_per_round: query.trips_per_round(),
+            round_size: RoundSize::new(&query, plan.workers.len()),
             skip_before: refill.skip_before,
             skips_through: plan.snapshot_position().unwrap_or(Position::END),
             walk: Walk::after(refill.point.index()),
@@ -112,6 +114,7 @@ impl CellFeed {
             paused: plan.resumes_after.is_some(),
             finished: false,
             last_round_at: None,
+            last_round_trips: 0,
         })
     }
 }
@@ -160,12 +163,17 @@ impl Feed for CellFeed {
         self.in_flight.iter().sum()
     }
 
-    fn appetite(&self, log: &CommittedLog) -> Option<usize> {
+    fn appetite(&self, log: &CommittedLog, now: Now) -> Option<usize> {
         let has_unread = self.current.is_some() || self.walk.index < log.applied;
         if !self.may_send() || self.paused || !has_unread {
             return None;
         }
-        Some(self.walk.backlog(self.current.as_ref(), self.trips_per_round, log))
+        let unrouted = |open: &Accepted| open.after.after(open.events.len()).events_since(self.frontier) as usize;
+        let open = self.current.as_ref().map_or(0, unrouted);
+        let trips = self.walk.backlog(open, self.round_size.full, log);
+        let since_last = now.since(self.last_round_at.unwrap_or_default());
+        let waits = self.round_size.waits(trips, self.last_round_trips, since_last);
+        (!waits).then_some(trips)
     }
 
     fn pump(&mut self, log: &CommittedLog, reads: bool, now: Now) -> Result<Pumped, Stop> {
@@ -177,7 +185,7 @@ impl Feed for CellFeed {
         let end = version_end.unwrap_or(Position::END).min(self.until);
         let frontier_before = self.frontier;
         let available = log.machine.position().events_since(self.frontier) as usize;
-        let expected_trips = if reads { available.min(self.trips_per_round) } else { 0 };
+        let expected_trips = if reads { available.min(self.round_size.full) } else { 0 };
         let mut updates = self.router.new_round(expected_trips);
         let filled = if reads {
             self.fill(&mut updates, log, end)?
@@ -199,6 +207,7 @@ impl Feed for CellFeed {
             round = self.next_round(updates, frontier);
             self.in_flight.push_back(filled.trips);
             self.last_round_at = Some(now.steady);
+            self.last_round_trips = filled.trips;
         }
         Ok(Pumped {
             round,
@@ -218,7 +227,7 @@ impl CellFeed {
         let mut skipped = 0;
         let mut read_at_micros = None;
         for _ in 0..MAX_ENTRIES_PER_ROUND {
-            if routed == self.trips_per_round || skipped > MAX_SKIPPED_PER_ROUND || self.frontier >= end {
+            if routed == self.round_size.full || skipped > MAX_SKIPPED_PER_ROUND || self.frontier >= end {
                 break;
             }
             let accepted = match self.current.take() {
@@ -236,7 +245,7 @@ impl CellFeed {
             let last = times.len().min((end.0 - accepted.after.0) as usize);
             let skippable = (self.skips_through.events_since(accepted.after) as usize).clamp(done, last);
             let first = done + times[done..skippable].partition_point(|time| Millis(*time) < self.skip_before);
-            let rows = first..last.min(first + self.trips_per_round - routed);
+            let rows = first..last.min(first + self.round_size.full - routed);
             if !rows.is_empty() {
                 let ends = self.locator.locate(&accepted, rows.clone());
                 self.router

@@ -31,9 +31,8 @@ pub(super) trait Feed: Send {
 
     fn workers(&self) -> &[NodeId];
 
-    /// About how much the next round would read, counted in trips. None if the feed has nothing to read, or must wait
-    /// for its coordinator.
-    fn appetite(&self, log: &CommittedLog) -> Option<usize>;
+    /// About how much the next round would read, counted in trips. None if the feed has nothing to read, or is to wait.
+    fn appetite(&self, log: &CommittedLog, now: Now) -> Option<usize>;
 
     /// Makes the next round if one is due. It has events only if `reads`, which needs the feed to have an appetite.
     fn pump(&mut self, log: &CommittedLog, reads: bool, now: Now) -> Result<Pumped, Stop>;

@@ -1,7 +1,7 @@
 //! The feed of a graph query, which sends the projected batches of one stream.
 
 use super::feed::{Feed, KEEP_ALIVE, Pumped};
-use super::walk::{CommittedLog, Stop, Walk};
+use super::walk::{CommittedLog, Stop, Walk, weight};
 use super::{Accepted, StreamMachine, refill};
 use gridtide_model::{EntryIndex, EventBatch, FeedId, Position, Settings, Tally, VersionId};
 use gridtide_node::{NodeId, Now, ROUNDS_IN_FLIGHT, Timer};
@@ -18,7 +18,7 @@ const STEP_EVENTS: usize = 1024;
 const STEP_BYTES: usize = 1 << 20;
 const MAX_STEPS_PER_ROUND: usize = 1024;
 const MAX_READ_PER_ROUND: usize = 4 << 20;
-/// A full round counts as this many trips, like the largest of a cell query.
+/// A full round counts as this many trips, like that of a cell query on one worker.
 const FULL_ROUND_TRIPS: usize = 8192;
 
 /// Turns a stream's entries into one query version's projected batches.
@@ -298,13 +298,16 @@ impl Feed for GraphFeed {
         &self.workers
     }
 
-    fn appetite(&self, log: &CommittedLog) -> Option<usize> {
+    fn appetite(&self, log: &CommittedLog, _: Now) -> Option<usize> {
         let has_room = !self.header.finished && self.header.number < self.merged + ROUNDS_IN_FLIGHT as u64;
         let has_unread = self.header.index() < log.applied || self.header.number == 0;
         if !has_room || !has_unread {
             return None;
         }
-        let open = self.current.as_ref().map(|open| &open.entry);
+        let open = self
+            .current
+            .as_ref()
+            .map_or(0, |open| weight(&open.entry, open.next_row));
         Some(self.walk.backlog(open, FULL_ROUND_TRIPS, log))
     }
 

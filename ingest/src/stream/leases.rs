@@ -31,7 +31,7 @@ const TRIPS_PER_STEP: usize = 64 * 1024;
 /// A round costs about as much as this many trips, besides those that it has.
 const TRIPS_PER_EMPTY_ROUND: usize = 32;
 /// A smaller step is not worth waking other threads for.
-const LEAST_TRIPS_IN_PARALLEL: usize = 4096;
+const LEAST_TRIPS_IN_PARALLEL: usize = TRIPS_PER_STEP / 2;
 /// A coordinator renews its demands several times a second.
 const DEMAND_LAPSES_AFTER: Duration = Duration::from_secs(10);
 
@@ -137,7 +137,7 @@ impl Leases {
 
     /// Takes one step, and tells whether there may be more to do.
     pub fn pump(&mut self, log: &CommittedLog, post: &mut Post, now: Now) -> Result<bool, StorageError> {
-        let step = self.plan_step(log, post);
+        let step = self.plan_step(log, post, now);
         let mut turns = Vec::new();
         let mut readers = Vec::new();
         for (job, lease) in &mut self.by_job {
@@ -176,7 +176,7 @@ impl Leases {
     }
 
     /// Chooses the next feeds in turn that have something to read, and credit for it.
-    fn plan_step(&mut self, log: &CommittedLog, post: &Post) -> Step {
+    fn plan_step(&mut self, log: &CommittedLog, post: &Post, now: Now) -> Step {
         let mut in_flight: BTreeMap<NodeId, usize> = BTreeMap::new();
         for lease in self.by_job.values() {
             *in_flight.entry(lease.coordinator).or_default() += lease.feed.trips_in_flight();
@@ -187,7 +187,7 @@ impl Leases {
             if step.is_full() {
                 break;
             }
-            let Some(trips) = lease.feed.appetite(log) else {
+            let Some(trips) = lease.feed.appetite(log, now) else {
                 continue;
             };
             let in_flight = in_flight.entry(lease.coordinator).or_default();

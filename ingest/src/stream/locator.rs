@@ -95,3 +95,51 @@ impl Locator {
         Located { ends, rows }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gridtide_cells::Territory;
+    use gridtide_model::{EventBatch, Number, Trip};
+
+    /// An entry with that many trips, each from a place of its own.
+    fn entry(index: u64, trips: i64) -> Accepted {
+        let trip = |row: i64| {
+            let mut trip = Trip::default();
+            trip[Number::PickupLongitude] = -74_000_000_000 + 100_000 * row;
+            trip[Number::PickupLatitude] = 40_700_000_000 + 1_000_000 * index as i64;
+            trip[Number::DropoffLongitude] = -73_900_000_000;
+            trip[Number::DropoffLatitude] = 40_750_000_000;
+            trip
+        };
+        Accepted {
+            index: EntryIndex(index),
+            after: Default::default(),
+            tally: Default::default(),
+            events: Arc::new(EventBatch::of_trips((0..trips).map(trip))),
+            ends: false,
+            read_at_micros: 0,
+            settings: Arc::default(),
+        }
+    }
+
+    #[test]
+    fn feeds_with_one_grid_share_the_work_within_limits_and_get_what_each_would_alone() {
+        let mut locators = Locators::default();
+        let grids = [250, 250, 500].map(|metres| Grid::new(Territory::NEW_YORK, metres));
+        let feeds = grids.map(|grid| locators.of(grid));
+        for index in 0..400 {
+            let entry = entry(index, if index < 100 { 1000 } else { 20 });
+            let rows = [0..20, 5..11, 3..20];
+            let located = [0, 1, 2].map(|feed| feeds[feed].locate(&entry, rows[feed].clone()));
+            for feed in 0..3 {
+                let plain = locate_ends(grids[feed].as_ref(), &entry.events, rows[feed].clone());
+                assert!(plain.iter().all(Option::is_some));
+                assert_eq!(*located[feed], plain, "entry {index}");
+            }
+            assert!(Arc::ptr_eq(&located[0].ends, &located[1].ends));
+            let recent = feeds[0].recent.lock().unwrap();
+            assert!(recent.trips <= MAX_TRIPS && recent.entries.len() <= MAX_ENTRIES);
+        }
+    }
+}

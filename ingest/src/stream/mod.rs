@@ -18,6 +18,7 @@ mod producers;
 mod reader;
 mod record_clock;
 mod refill;
+mod round_size;
 mod seen;
 mod timeline;
 mod version_changes;

@@ -10,10 +10,10 @@ use std::collections::VecDeque;
 const TAIL_TRIPS: usize = 64 * 1024;
 const TAIL_ENTRIES: usize = 1024;
 
-/// The memory that an entry takes, counted in trips. A trip takes about 200 bytes.
-fn weight(accepted: &Accepted) -> usize {
-    let events = &accepted.events;
-    events.len() + events.extra_bytes(0..events.len()) / 200
+/// The memory that an entry takes from a row on, counted in trips. A trip takes about 200 bytes.
+pub(super) fn weight(accepted: &Accepted, first_row: usize) -> usize {
+    let rows = first_row..accepted.events.len();
+    rows.len() + accepted.events.extra_bytes(rows) / 200
 }
 
 /// The accepted events of the latest entries, so that feeds need not decode them again.
@@ -42,7 +42,7 @@ impl Tail {
 
     pub fn push(&mut self, accepted: Accepted) {
         let weight_before = self.total_weight;
-        self.total_weight += weight(&accepted);
+        self.total_weight += weight(&accepted, 0);
         self.entries.push_back(TailEntry {
             accepted,
             weight_before,
@@ -105,14 +105,13 @@ impl Walk {
         Walk { index, reader: None }
     }
 
-    /// About how much is left to read, counted in trips, up to `most`. `open` is the last entry taken, unless the feed is
-    /// done with it.
-    pub fn backlog(&self, open: Option<&Accepted>, most: usize, log: &CommittedLog) -> usize {
+    /// About how much is left to read, counted in trips, up to `most`. `open` is what is left of the last entry taken.
+    pub fn backlog(&self, open: usize, most: usize, log: &CommittedLog) -> usize {
         if self.index < log.tail.after {
             return most;
         }
         let untaken = log.tail.weight_from(log.tail.first_after(self.index));
-        most.min(untaken + open.map_or(0, weight))
+        most.min(untaken + open)
     }
 
     /// Moves on by at least one entry, and returns its events if it has any that this feed has not had.

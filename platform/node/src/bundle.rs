@@ -5,7 +5,6 @@
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::job_message::Body as JobBody;
 use gridtide_proto::internal::{Bundle, Envelope, JobMessage};
-use prost::Message;
 
 /// A bundle is full at either limit. Its receiver works through all of it before it answers any.
 const MAX_MESSAGES: usize = 1024;

@@ -9,7 +9,7 @@ use gridtide_storage::{Disk, MemoryDisk};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The time between calls of [`Core::tick`].
+/// The usual time between calls of [`Core::tick`].
 pub const TICK: Duration = Duration::from_millis(25);
 /// The time between a node's heartbeats.
 pub const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -67,6 +67,11 @@ pub trait Core {
         Ok(())
     }
     fn tick(&mut self, now: Now) -> Result<(), Fault>;
+    /// How long after the last tick the core needs the next, as things stand. Waking a thread costs as much as hundreds of
+    /// events do, so a core that has nothing to time should ask for few ticks. Its steady clock may then run slow.
+    fn tick_interval(&self) -> Duration {
+        TICK
+    }
     /// Does a bounded piece of the work that messages and ticks have left, and tells whether there may be more.
     fn advance(&mut self, now: Now) -> Result<bool, Fault>;
     fn post(&mut self) -> &mut Post;

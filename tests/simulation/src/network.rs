@@ -94,7 +94,7 @@ impl Carrier for Port<'_> {
 
 impl Network {
     fn send(&mut self, link: Link, envelope: Envelope, busy_millis: u64, now: u64, rng: &mut Pcg64) {
-        let (from, to, lane) = link;
+        let (from, to, _) = link;
         self.trace
             .update(&(envelope.encoded_len() as u64 ^ now << 32).to_le_bytes());
         self.sent += 1;

@@ -1,22 +1,24 @@
-//! Many jobs on one stream, whose rounds wait in long queues.
+//! Streams under load: many jobs, large batches, long queues and congested links.
 
 use crate::founding::{complete, found};
 use crate::network::Congestion;
 use crate::producer::Producer;
 use crate::script::{graph_events, publish, register};
 use crate::world::World;
-use gridtide_model::parse_cursor;
+use gridtide_cells::Update;
+use gridtide_model::{EventBatch, Trip, parse_cursor};
 use gridtide_node::Tuning;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::envelope::Body;
-use gridtide_proto::internal::{Definitions, Envelope};
+use gridtide_proto::internal::{Batch, Definitions, Envelope, Round, record};
 use gridtide_proto::v1::{Boundary, QueryDefinition, Role};
+use gridtide_testkit::brute_force;
 use gridtide_testkit::random::{self, Pcg64, SeedableRng};
 use std::cell::Cell;
 use std::rc::Rc;
 
-fn cluster() -> World {
-    let counts = [(Role::Coordinator, 1), (Role::Ingest, 1), (Role::Worker, 2)];
+fn cluster(workers: usize) -> World {
+    let counts = [(Role::Coordinator, 1), (Role::Ingest, 1), (Role::Worker, workers)];
     let mut world = found(World::new(Pcg64::seed_from_u64(1), Tuning::default()), counts);
     world.pass(1000);
     world
@@ -46,6 +48,21 @@ fn register_cell_queries(world: &mut World, count: usize) {
     world.pass(1000);
 }
 
+/// Those of that many random trips that a stream accepts.
+fn accepted_trips(count: usize) -> Vec<Trip> {
+    brute_force::accepted(&random::trips(&mut Pcg64::seed_from_u64(1), count))
+}
+
+/// Sends one batch, and does not wait for the answer.
+fn append(world: &mut World, trips: &[Trip]) {
+    let batch = Batch {
+        events: EventBatch::of_trips(trips).pack().into(),
+        boundary: Boundary::EndOfInput.into(),
+        ..Batch::default()
+    };
+    world.ask(|core, reply, now| core.append("trips", record::Kind::Batch(batch), reply, now));
+}
+
 fn have_all_reached(world: &mut World, queries: usize, position: u64) -> bool {
     let reached = world.look(|overview| {
         let cursor = |number: usize| parse_cursor(&overview.query(&format!("q{number}")).unwrap().cursor);
@@ -57,15 +74,18 @@ fn have_all_reached(world: &mut World, queries: usize, position: u64) -> bool {
 /// Runs enough jobs for the stream's leader to use several threads. Returns a checksum of all messages.
 fn run_many_jobs() -> u32 {
     const JOBS: usize = 150;
-    let world = &mut cluster();
+    let world = &mut cluster(2);
     register_cell_queries(world, JOBS);
     let rounds = count_messages(world, |body| matches!(body, Body::Round(_)));
     let sent_before = world.network.sent;
-    let mut producer = Producer::new("trips", Vec::new(), Boundary::MidFile);
-    let trips = random::trip_events(&mut Pcg64::seed_from_u64(1), 100);
-    publish(world, &mut producer, &trips);
+    let trips = accepted_trips(1200);
+    for batch in trips.chunks(400) {
+        append(world, batch);
+        world.pass(100);
+    }
+    world.pass(500);
 
-    assert!(have_all_reached(world, JOBS, producer.final_position.unwrap()));
+    assert!(have_all_reached(world, JOBS, trips.len() as u64));
     let messages = (world.network.sent - sent_before) as usize;
     assert!(
         5 * messages < rounds.get(),
@@ -83,7 +103,7 @@ fn the_rounds_of_many_jobs_travel_together_and_the_same_in_every_run() {
 #[test]
 fn jobs_that_wait_in_a_long_queue_are_not_started_over() {
     const JOBS: usize = 40;
-    let world = &mut cluster();
+    let world = &mut cluster(2);
     register_cell_queries(world, JOBS);
     let cancellations = count_messages(world, |body| matches!(body, Body::Cancel(_)));
     // One round of every job now takes twice as long as a job may be silent.
@@ -100,8 +120,30 @@ fn jobs_that_wait_in_a_long_queue_are_not_started_over() {
 }
 
 #[test]
+fn large_batches_in_a_row_share_a_round_among_many_workers_and_the_last_is_not_left_behind() {
+    const WORKERS: usize = 8;
+    const BATCHES: usize = 6;
+    let world = &mut cluster(WORKERS);
+    register_cell_queries(world, 1);
+    let has_updates = |round: &Round| !Update::unpack(&round.updates).unwrap().is_empty();
+    let rounds = count_messages(
+        world,
+        move |body| matches!(body, Body::Round(round) if has_updates(round)),
+    );
+    let trips = accepted_trips(18_000);
+    for batch in trips.chunks(trips.len().div_ceil(BATCHES)) {
+        append(world, batch);
+        world.step();
+    }
+    world.pass(200);
+
+    assert!(have_all_reached(world, 1, trips.len() as u64));
+    assert!(rounds.get() <= WORKERS * BATCHES / 2, "{} rounds", rounds.get());
+}
+
+#[test]
 fn a_graph_feed_with_no_credit_keeps_its_job_alive_and_sends_no_events() {
-    let world = &mut cluster();
+    let world = &mut cluster(2);
     register(
         world,
         "q",

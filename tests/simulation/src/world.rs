@@ -3,7 +3,7 @@
 use crate::network::{Network, Port, address};
 use gridtide_coordinator::{CoordinatorCore, Overview, Reply};
 use gridtide_ingest::IngestCore;
-use gridtide_node::{Core, Fault, Identity, NodeId, Now, Setup, TICK, Tuning, unbundle};
+use gridtide_node::{Core, Fault, Identity, NodeId, Now, Setup, Tuning, unbundle};
 use gridtide_plans::Budget;
 use gridtide_proto::internal::Envelope;
 use gridtide_proto::v1::{ClusterStatus, Role};
@@ -50,6 +50,14 @@ pub struct Machine {
 impl Machine {
     pub fn is_running(&self) -> bool {
         self.running.is_some()
+    }
+
+    fn is_tick_due(&mut self) -> bool {
+        let Some(running) = &mut self.running else {
+            return false;
+        };
+        let interval = running.core().tick_interval();
+        self.steady.as_millis().is_multiple_of(interval.as_millis())
     }
 }
 
@@ -300,7 +308,7 @@ impl World {
                     running.core().receive_all(unbundle(envelope), now)
                 });
             }
-            if self.machines[index].steady.as_millis().is_multiple_of(TICK.as_millis()) {
+            if self.machines[index].is_tick_due() {
                 self.drive(index, |running, now| running.core().tick(now));
             }
         }

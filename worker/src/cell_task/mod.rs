@@ -12,7 +12,7 @@ use gridtide_cells::{Action, Change, Floor, Operator, RoundRecord, Update};
 use gridtide_language::parse_query;
 use gridtide_model::columns::MAX_ROWS;
 use gridtide_model::{FeedId, WindowSize};
-use gridtide_node::{Now, Post};
+use gridtide_node::{HEARTBEAT, Now, Post, TICK};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Envelope, JobId, Round, RoundDone};
 use reporter::Reporter;
@@ -229,6 +229,14 @@ impl Task for CellTask {
     /// The feed keeps the job alive, so there is nothing to do between rounds.
     fn tick(&mut self, _: &mut Post, _: Now) -> Result<(), String> {
         Ok(())
+    }
+
+    /// Only a task that waits for a snapshot has to look for it often.
+    fn tick_interval(&self) -> Duration {
+        match self.state {
+            State::Restoring(_) => TICK,
+            State::Running | State::Finished | State::Failed => HEARTBEAT,
+        }
     }
 
     /// Reads or writes one chunk of a snapshot.

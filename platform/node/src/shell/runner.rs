@@ -2,7 +2,7 @@
 
 use super::Links;
 use super::links::queued_bytes;
-use crate::{Core, Fault, Lane, Now, TICK};
+use crate::{Core, Fault, Lane, Now};
 use crossbeam_channel::{Receiver, Sender, select_biased, unbounded};
 use gridtide_model::wall_micros;
 use gridtide_proto::internal::Envelope;
@@ -177,11 +177,12 @@ fn run<C: Core>(
         last_read: Instant::now(),
         started_at: since_boot(),
     };
-    let mut next_tick = Instant::now();
+    core.tick(clock.now())?;
+    let mut last_tick = Instant::now();
     loop {
-        if Instant::now() >= next_tick {
+        if last_tick.elapsed() >= core.tick_interval() {
             core.tick(clock.now())?;
-            next_tick = Instant::now() + TICK;
+            last_tick = Instant::now();
         }
         let busy = core.advance(clock.now())?;
         core.post().flush(&mut links);
@@ -189,7 +190,7 @@ fn run<C: Core>(
         let mut wait = if busy {
             Duration::ZERO
         } else {
-            next_tick.saturating_duration_since(Instant::now())
+            core.tick_interval().saturating_sub(last_tick.elapsed())
         };
         let mut intake_began = None;
         while intake_began.is_none_or(|began: Instant| began.elapsed() < LONGEST_INTAKE) {
