@@ -5,9 +5,9 @@
 
 use super::graph_queries;
 use super::pool::Pool;
-use crate::registry::{Binding, Registry, pack_text};
+use crate::registry::{Registry, pack_text};
 use gridtide_language::{QueryError, check_name, is_preset, stream_of};
-use gridtide_plans::{Example, Recogniser};
+use gridtide_plans::{Constants, Example, Recogniser};
 use gridtide_proto::MAX_QUERIES_PER_CALL;
 use gridtide_proto::internal::{Enrolment, Entrant, KnownTemplate, TemplateSpec};
 use gridtide_proto::v1::QueryDefinition;
@@ -126,7 +126,7 @@ impl Enroller<'_> {
             name,
             template: Some(template_number as u32),
             packed_text: pack_text(&text, &self.templates[template_number].example).into(),
-            constants: Binding::pack(&constants).into(),
+            constants: Constants::pack(&constants).0,
             ..Entrant::default()
         })
     }

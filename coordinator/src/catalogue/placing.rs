@@ -23,7 +23,7 @@ pub(super) struct Placing {
     pub template: Rc<TemplateSpec>,
     /// The query's text, packed by the example in `template`.
     pub packed_text: Bytes,
-    /// The constants of the query's binding. See [`Binding::pack`].
+    /// The constants of the query's binding. See [`gridtide_plans::Constants::pack`].
     pub constants: Bytes,
 }
 

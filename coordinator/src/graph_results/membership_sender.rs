@@ -5,7 +5,6 @@
 
 use super::execution_mode::{Reached, nested_member, text_of_binding};
 use crate::registry::{Binding, JournalPlace, Registry};
-use bytes::Bytes;
 use gridtide_model::{BarrierId, BindingId, QueryId, TemplateId};
 use gridtide_node::Now;
 use gridtide_plans::{Constants, Likeness, Recogniser};
@@ -174,7 +173,7 @@ impl MembershipSender {
             // An empty constant fits no template, so the worker fails that member alone.
             Constants::pack(&outdated.constants_of(&text).unwrap_or_else(|| vec![String::new()])).0
         } else {
-            Bytes::from_owner(binding.constants.clone())
+            binding.constants.clone()
         };
         let change = MemberChange {
             template: Some((group.first_template + number) as u32),

@@ -9,6 +9,7 @@ use super::{Membership, QueryGroup, Registry};
 use bytes::Bytes;
 use gridtide_cells::{Cell, CellQuery, Circle, Rectangle, Within};
 use gridtide_model::{BarrierId, BindingId, GraphCursor, QueryId, TemplateId};
+use gridtide_plans::Constants;
 use gridtide_proto::internal::Cut;
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -22,7 +23,7 @@ const OPENING_MARK: u8 = 0xff;
 pub struct Binding {
     /// The id of the binding's template, within its query group.
     pub template: TemplateId,
-    /// The constants, as [`Binding::pack`] joins them.
+    /// The constants, as [`Constants::pack`] joins them.
     pub constants: Bytes,
     /// How many open memberships the binding has.
     pub open: u32,
@@ -50,19 +51,7 @@ fn take_circle(numbers: &mut impl Iterator<Item = u32>) -> Option<Circle> {
 }
 
 impl Binding {
-    /// Joins constants into one string of bytes. Each follows its length, which takes four bytes.
-    pub fn pack(constants: &[impl AsRef<[u8]>]) -> Vec<u8> {
-        let length = constants.iter().map(|constant| 4 + constant.as_ref().len()).sum();
-        let mut packed = Vec::with_capacity(length);
-        for constant in constants {
-            let constant = constant.as_ref();
-            packed.extend_from_slice(&(constant.len() as u32).to_le_bytes());
-            packed.extend_from_slice(constant);
-        }
-        packed
-    }
-
-    /// The constants one by one, as they were given to [`Binding::pack`].
+    /// The constants one by one, as they were given to [`Constants::pack`].
     pub fn constants(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = &self.constants[..];
         std::iter::from_fn(move || {
@@ -76,22 +65,13 @@ impl Binding {
     /// open there too then share its binding.
     pub fn add_opening(packed: &mut Vec<u8>, barrier: BarrierId) {
         let opening = [&[OPENING_MARK][..], &barrier.0.to_le_bytes()].concat();
-        packed.extend(Binding::pack(&[opening]));
+        packed.extend(Constants::pack(&[opening]).0);
     }
 
     /// For a graph query: the barrier of [`Binding::add_opening`].
     pub fn opening(&self) -> Option<BarrierId> {
         let barrier = self.constants().last()?.strip_prefix(&[OPENING_MARK])?;
         Some(BarrierId(u64::from_le_bytes(barrier.try_into().ok()?)))
-    }
-
-    /// For a graph query: its own constants.
-    pub fn texts(&self) -> Vec<String> {
-        let own = self
-            .constants()
-            .filter(|constant| constant.first() != Some(&OPENING_MARK));
-        own.map(|constant| String::from_utf8_lossy(constant).into_owned())
-            .collect()
     }
 
     /// A cell query's packed constants: its k, and the two corners of its rectangle if it has one.
@@ -106,7 +86,8 @@ impl Binding {
                 numbers.push(metres);
             }
         }
-        Binding::pack(&numbers.into_iter().map(u32::to_le_bytes).collect::<Vec<_>>())
+        let constants: Vec<[u8; 4]> = numbers.into_iter().map(u32::to_le_bytes).collect();
+        Constants::pack(&constants).0.into()
     }
 
     /// The k of a cell query's binding, and the part of the grid that it ranks. See [`Binding::of_cells`].
@@ -394,7 +375,7 @@ mod tests {
     #[test]
     fn constants_come_back_as_they_were_packed() {
         let binding = Binding {
-            constants: Binding::pack(&["ab", "", "c"]).into(),
+            constants: Constants::pack(&["ab", "", "c"]).0,
             ..Binding::default()
         };
         assert_eq!(*binding.constants, *b"\x02\0\0\0ab\0\0\0\0\x01\0\0\0c");

@@ -11,12 +11,14 @@ const NOTE_MARK: u8 = 0xff;
 pub struct Constants(pub Bytes);
 
 impl Constants {
-    pub fn pack(texts: &[impl AsRef<str>]) -> Constants {
-        let mut packed = Vec::new();
-        for text in texts {
-            let text = text.as_ref();
-            packed.extend_from_slice(&(text.len() as u32).to_le_bytes());
-            packed.extend_from_slice(text.as_bytes());
+    /// The registry stores this form, so it must stay as it is.
+    pub fn pack(constants: &[impl AsRef<[u8]>]) -> Constants {
+        let length = constants.iter().map(|constant| 4 + constant.as_ref().len()).sum();
+        let mut packed = Vec::with_capacity(length);
+        for constant in constants {
+            let constant = constant.as_ref();
+            packed.extend_from_slice(&(constant.len() as u32).to_le_bytes());
+            packed.extend_from_slice(constant);
         }
         Constants(packed.into())
     }

@@ -6,6 +6,7 @@ use crate::{Core, Fault, Lane, Now};
 use crossbeam_channel::{Receiver, Sender, select_biased, unbounded};
 use gridtide_model::wall_micros;
 use gridtide_proto::internal::Envelope;
+use gridtide_storage::Unreadable;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -156,7 +157,10 @@ pub(super) fn spawn<C: Core + Send + 'static>(
         let fault = match catch_unwind(AssertUnwindSafe(|| run(core, links, &urgent, &bulk))) {
             Ok(Ok(())) => return,
             Ok(Err(fault)) => fault,
-            Err(_) => Fault::Unusable("an internal error stopped this node; start it again".into()),
+            Err(payload) => match payload.downcast::<Unreadable>() {
+                Ok(unreadable) => Fault::Unusable(unreadable.0),
+                Err(_) => Fault::Unusable("an internal error stopped this node; start it again".into()),
+            },
         };
         // If the channel is full, another fault is already stopping the node.
         let _ = faults.try_send(fault);
