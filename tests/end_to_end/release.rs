@@ -118,10 +118,18 @@ fn assert_includes(found: &Value, recorded: &Value, place: &str) {
     }
 }
 
+/// Limits whose defaults have been raised since. Whatever was accepted under the old ones still is.
+const RAISED_LIMITS: [&str; 3] = [
+    "gridtide cluster --max-queries is by default 2000000",
+    "gridtide coordinator --max-queries is by default 2000000",
+    "gridtide coordinator --max-queries-memory is by default 1GB",
+];
+
 #[track_caller]
 fn assert_offers(offered: &surface::Lines, recorded: &surface::Lines) {
     assert!(recorded.len() > 20, "the record has only {recorded:?}");
-    let gone: Vec<&String> = recorded.difference(offered).collect();
+    let mut gone: Vec<&String> = recorded.difference(offered).collect();
+    gone.retain(|line| !RAISED_LIMITS.contains(&line.as_str()));
     assert!(gone.is_empty(), "a release offered these: {gone:#?}");
 }
 

@@ -36,6 +36,7 @@ const CALLS: &str = "
     admin    -      gridtide.v1.Users  AddUsers UpdateUser RemoveUsers
     node     -      gridtide.cluster.v1.ConnectorStore  Store Find List Retire Exchange Observe
     node     -      gridtide.cluster.v1.Founding  Identify Found
+    node     -      gridtide.cluster.v1.Leading  Change Hold
     node     -      gridtide.cluster.v1.Mailbox  Deliver";
 
 /// `old` marks those that old clients may call with no token.
