@@ -121,6 +121,14 @@ fn a_node_whose_process_has_ended_is_replaced_without_waiting_for_the_timeout() 
             .cli
             .ok(&["send", &trips.part(first..first + 1000), "--retry-for", "20s"]);
     }
+    // The new leader did not lead when the first two ended.
+    let status = cluster.status();
+    let nodes = status["nodes"].as_array().unwrap();
+    assert_eq!(
+        nodes.iter().filter(|node| node["alive"] == false).count(),
+        3,
+        "{status}"
+    );
     watchers.assert_exact(&cluster.cli, &trips);
 }
 

@@ -147,9 +147,8 @@ impl Links {
         self.runtime.spawn(async move {
             let was_open = Arc::new(AtomicBool::new(false));
             if let Err(error) = links.transmit(&address, lane, letters, was_open.clone()).await {
-                if lane == Lane::Control && was_open.load(Ordering::Relaxed) && refuses_connections(&address).await {
-                    // If the channel is full, the failure timeout will tell instead.
-                    let _ = links.gone.try_send(address.clone());
+                if lane == Lane::Control && was_open.load(Ordering::Relaxed) {
+                    links.probe(address.clone());
                 }
                 let delay = report(&address, error);
                 tokio::time::sleep(delay).await;
@@ -160,6 +159,17 @@ impl Links {
             queue,
             room: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)),
         }
+    }
+
+    /// Tells the node that its peer has gone, if nothing listens at `address`.
+    pub(super) fn probe(&self, address: String) {
+        let gone = self.gone.clone();
+        self.runtime.spawn(async move {
+            if refuses_connections(&address).await {
+                // If the channel is full, the failure timeout will tell instead.
+                let _ = gone.try_send(address);
+            }
+        });
     }
 
     /// Sends `letters` until the connection breaks or falls idle. `was_open` is set when it takes the first.
@@ -285,10 +295,11 @@ mod tests {
         let peer = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = peer.local_addr().unwrap();
         let (slot, delivered) = mpsc::channel(1);
-        let mailbox = super::super::mailbox::service(Box::new(move |envelopes| {
+        let deliver: super::super::Deliver = Box::new(move |envelopes| {
             let slot = slot.clone();
             Box::pin(async move { slot.send(envelopes).await.unwrap() })
-        }));
+        });
+        let mailbox = super::super::mailbox::service(deliver, Links::new(Dialer(None), mpsc::channel(1).0));
         tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(mailbox, TcpListenerStream::new(peer)));
         (address, delivered)
     }

@@ -169,7 +169,7 @@ impl Shell {
     pub async fn serve(mut self, services: Services) -> Fault {
         let health = HealthServer::new(HealthService::from_health_reporter(self.health))
             .max_decoding_message_size(MAX_HEALTH_REQUEST_BYTES);
-        let mailbox = mailbox::service(services.deliver);
+        let mailbox = mailbox::service(services.deliver, self.links.clone());
         let grpc_routes = services.grpc.add_service(mailbox).add_service(health);
         let monitor = Monitor {
             overseer: services.overseer,
