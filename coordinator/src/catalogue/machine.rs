@@ -149,6 +149,10 @@ impl StateMachine for CatalogueMachine {
         let attachment = |StoredRun { name, bytes, .. }| Attachment { name, bytes };
         Ok(runs.registry_runs.into_iter().map(attachment).collect())
     }
+
+    fn verify_attachment(&self, attachment: &Attachment) -> Result<(), StorageError> {
+        self.runs.verify(&attachment.name, attachment.bytes)
+    }
 }
 
 fn stored_run(info: RunInfo) -> StoredRun {

@@ -3,7 +3,11 @@
 //! A state machine writes *attachments* into its log's folder, and names them in its snapshots. An attachment never changes,
 //! and its name is not used for another on any node. A follower that is sent a snapshot holds it back, fetches the
 //! attachments that it lacks a piece at a time, and only then gives the snapshot to Raft.
+//!
+//! The follower verifies each attachment, so that damage does not spread. It deletes a damaged one and *complains* to the
+//! leader, which then verifies its own, and stops if that is damaged too.
 
+use crate::StateMachine;
 use crate::wire::{Outgoing, Piece};
 use bytes::Bytes;
 use gridtide_storage::{Disk, StorageError};
@@ -17,6 +21,8 @@ pub const ATTACHMENT_PREFIX: &str = "attached.";
 const MAX_ATTEMPTS: usize = 10;
 /// A file is synced whenever it has grown by this much, so that no one sync takes long.
 const SYNC_BYTES: u64 = 16 << 20;
+/// A request for the piece at this offset is a complaint.
+pub(crate) const COMPLAINT_OFFSET: u64 = u64::MAX;
 
 #[derive(Clone, Debug)]
 pub struct Attachment {
@@ -58,7 +64,9 @@ pub(crate) struct Arrival {
     pub attachments: Vec<Attachment>,
     /// The attachments that are still to be fetched. The last is under way.
     missing: Vec<Attachment>,
-    /// How much of that one has come.
+    /// Those that have come whole, and are yet to be verified.
+    unverified: Vec<Attachment>,
+    /// How much of the one that is under way has come.
     received: u64,
     /// How often the next piece has been asked for.
     attempts: usize,
@@ -80,6 +88,7 @@ impl Arrival {
             message,
             attachments,
             missing,
+            unverified: Vec::new(),
             received: 0,
             attempts: 0,
             ticks_since_asked: 0,
@@ -144,10 +153,32 @@ impl Arrival {
             disk.sync(name)?;
         }
         if is_whole {
-            self.missing.pop();
+            self.unverified.extend(self.missing.pop());
             self.received = 0;
         }
         Ok(())
+    }
+
+    /// Verifies the attachments that have come, and deletes those that are damaged. Returns the complaints about them.
+    pub fn verify(&mut self, machine: &impl StateMachine, disk: &dyn Disk) -> Result<Vec<Outgoing>> {
+        let mut complaints = Vec::new();
+        for attachment in std::mem::take(&mut self.unverified) {
+            match machine.verify_attachment(&attachment) {
+                Err(StorageError::Damaged { .. }) => disk.remove(&attachment.name)?,
+                outcome => {
+                    outcome?;
+                    continue;
+                }
+            }
+            let complaint = Piece {
+                from: self.message.to,
+                name: attachment.name,
+                offset: COMPLAINT_OFFSET,
+                bytes: Bytes::new(),
+            };
+            complaints.push(Outgoing::piece_request(self.message.from, &complaint));
+        }
+        Ok(complaints)
     }
 }
 

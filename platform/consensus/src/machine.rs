@@ -16,6 +16,10 @@ pub trait StateMachine {
     fn attachments_of(&self, _state: &Bytes) -> Result<Vec<Attachment>, String> {
         Ok(Vec::new())
     }
+    /// Reads the whole of an attachment in the log's folder, and fails if it is damaged.
+    fn verify_attachment(&self, _attachment: &Attachment) -> Result<(), StorageError> {
+        Ok(())
+    }
 }
 
 /// What is left to do for a snapshot. It needs nothing of the state machine, which may go on meanwhile.

@@ -106,7 +106,7 @@ fn awaits_snapshot(node: &RawNode<RaftStorage>, follower: u64) -> bool {
 mod tests {
     use crate::{ATTACHMENT_PREFIX, Attachment, LogFolder, Replica, ReplicaSettings, SnapshotWork, StateMachine};
     use bytes::Bytes;
-    use gridtide_storage::MemoryDisk;
+    use gridtide_storage::{Disk, MemoryDisk, StorageError};
     use std::collections::VecDeque;
     use std::sync::Arc;
 
@@ -117,6 +117,7 @@ mod tests {
     struct Blob {
         state: Bytes,
         attachments: Vec<Attachment>,
+        disk: Arc<dyn Disk>,
     }
 
     impl StateMachine for Blob {
@@ -136,6 +137,14 @@ mod tests {
         fn attachments_of(&self, _: &Bytes) -> Result<Vec<Attachment>, String> {
             Ok(self.attachments.clone())
         }
+
+        fn verify_attachment(&self, Attachment { name, .. }: &Attachment) -> Result<(), StorageError> {
+            let number = name.strip_prefix(ATTACHMENT_PREFIX).unwrap().parse().unwrap();
+            if self.disk.read(name)? == contents(number) {
+                return Ok(());
+            }
+            Err(self.disk.damaged(name, "it differs"))
+        }
     }
 
     fn contents(attachment: usize) -> Vec<u8> {
@@ -148,6 +157,11 @@ mod tests {
     /// it is among the first `lost`. Every third piece of an attachment is lost too. Returns how many snapshots were sent
     /// until the newcomer voted.
     fn snapshots_sent(transit_ticks: usize, lost: usize, attachments: usize) -> usize {
+        join(transit_ticks, lost, (0..attachments).map(contents).collect()).unwrap()
+    }
+
+    /// As `snapshots_sent`, with the contents of the leader's attachments. Fails if the leader stops.
+    fn join(transit_ticks: usize, lost: usize, files: Vec<Vec<u8>>) -> Result<usize, StorageError> {
         let settings = |id| ReplicaSettings {
             id,
             election_ticks: ELECTION_TICKS,
@@ -157,12 +171,13 @@ mod tests {
         let [own_folder, new_folder] = [blank_folder(), blank_folder()];
         let attachment = |number: usize| {
             let name = format!("{ATTACHMENT_PREFIX}{number}");
-            own_folder.disk().unwrap().write(&name, &contents(number)).unwrap();
+            own_folder.disk().unwrap().write(&name, &files[number]).unwrap();
             let bytes = ATTACHED_BYTES as u64;
             Attachment { name, bytes }
         };
-        let attachments: Vec<Attachment> = (0..attachments).map(attachment).collect();
-        let [mut state, mut copy] = [STATE, &[]].map(|state| Blob {
+        let attachments: Vec<Attachment> = (0..files.len()).map(attachment).collect();
+        let [mut state, mut copy] = [(STATE, &own_folder), (&[], &new_folder)].map(|(state, folder)| Blob {
+            disk: folder.disk().unwrap(),
             state: Bytes::from_static(state),
             attachments: attachments.clone(),
         });
@@ -176,7 +191,8 @@ mod tests {
             leader.tick();
             newcomer.tick();
             leader.reconcile(&[1, 2]);
-            while leader.advance(&mut state).unwrap() {}
+            while leader.advance(&mut state)? {}
+            leader.sweep_attachments(&state, Vec::new())?;
             for message in leader.take_messages() {
                 let is_snapshot = message.bytes.len() > STATE.len();
                 sent += usize::from(is_snapshot);
@@ -206,7 +222,7 @@ mod tests {
                 for (number, attachment) in attachments.iter().enumerate() {
                     assert!(new_folder.disk().unwrap().read(&attachment.name).unwrap() == contents(number));
                 }
-                return sent;
+                return Ok(sent);
             }
         }
         panic!("the newcomer never caught up");
@@ -230,5 +246,11 @@ mod tests {
     #[test]
     fn a_snapshot_is_sent_once_however_long_its_attachments_take() {
         assert_eq!(snapshots_sent(0, 0, 3), 1);
+    }
+
+    #[test]
+    fn a_damaged_attachment_stops_its_holder_and_does_not_spread() {
+        let error = join(0, 0, vec![contents(0), contents(7)]).unwrap_err().to_string();
+        assert!(error.contains("attached.1 is damaged"), "{error}");
     }
 }

@@ -169,6 +169,16 @@ impl RunStore {
         })
     }
 
+    /// Reads the whole of a run's file, and fails if any of it is damaged.
+    pub fn verify(&self, name: &str, bytes: u64) -> Result<()> {
+        let info = RunInfo {
+            name: name.to_owned(),
+            bytes,
+            ..RunInfo::default()
+        };
+        self.workshop.open(info)?.verify()
+    }
+
     pub fn is_flushing(&self) -> bool {
         self.flush.as_ref().is_some_and(|(_, flushed)| flushed.get().is_none())
     }

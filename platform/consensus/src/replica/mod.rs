@@ -57,6 +57,8 @@ pub struct Replica {
     /// A snapshot from the leader whose attachments have yet to be looked up.
     sent_snapshot: Option<Message>,
     arrival: Option<Arrival>,
+    /// The name of an attachment that has reached a follower damaged.
+    complaint: Option<String>,
     /// The requests for pieces of attachments, and the answers to such.
     pieces_outbox: Vec<Outgoing>,
     /// By the index of each snapshot in the log that has been looked at, the names of its attachments.
@@ -146,6 +148,7 @@ impl Replica {
             eager_ticks: 0,
             stands_in: None,
             sent_snapshot: None,
+            complaint: None,
             arrival: None,
             pieces_outbox: Vec::new(),
             attached: BTreeMap::new(),
@@ -389,6 +392,7 @@ impl Replica {
             self.outbox.extend(messages);
             return self.take_fault().map(|()| true);
         }
+        self.look_into_complaint(machine)?;
         self.fetch_attachments(machine)?;
         if !self.node.has_ready() {
             return self.take_fault().map(|()| false);

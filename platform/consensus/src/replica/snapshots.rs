@@ -2,7 +2,7 @@
 
 use super::{Replica, Result};
 use crate::StateMachine;
-use crate::attachments::{self, Arrival, is_probe_for};
+use crate::attachments::{self, Arrival, Attachment, COMPLAINT_OFFSET, is_probe_for};
 use crate::wire::Piece;
 use raft::StateRole;
 use raft::eraftpb::{Message, MessageType};
@@ -42,6 +42,11 @@ impl Replica {
 
     /// Asks for what the snapshot that is held back still lacks, or gives it to Raft if that is nothing.
     pub(super) fn fetch_attachments(&mut self, machine: &impl StateMachine) -> Result<()> {
+        if let Some(arrival) = &mut self.arrival {
+            let complaints = arrival.verify(machine, self.node.store().log.disk())?;
+            self.arrival.take_if(|_| !complaints.is_empty());
+            self.pieces_outbox.extend(complaints);
+        }
         if let Some(message) = self.sent_snapshot.take() {
             let attachments = machine.attachments_of(&message.get_snapshot().data);
             let attachments = attachments.map_err(|problem| self.log().damaged(&problem))?;
@@ -61,7 +66,23 @@ impl Replica {
         Ok(())
     }
 
+    /// Verifies the attachment that a follower has complained about, unless it has been deleted since.
+    pub(super) fn look_into_complaint(&mut self, machine: &impl StateMachine) -> Result<()> {
+        let Some(name) = self.complaint.take() else {
+            return Ok(());
+        };
+        if !self.attached.values().flatten().any(|attached| *attached == name) {
+            return Ok(());
+        }
+        let bytes = self.log().disk().open(&name)?.size();
+        machine.verify_attachment(&Attachment { name, bytes })
+    }
+
     pub(super) fn send_piece(&mut self, request: Piece) -> Result<()> {
+        if request.offset == COMPLAINT_OFFSET {
+            self.complaint = Some(request.name);
+            return Ok(());
+        }
         let max_bytes = self.settings.segment_bytes.saturating_mul(SEGMENTS_PER_PIECE);
         let max_bytes = max_bytes.min(MAX_PIECE_BYTES);
         let answer = attachments::answer(request, self.settings.id, max_bytes, self.log().disk())?;
