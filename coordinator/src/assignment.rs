@@ -2,7 +2,7 @@
 //!
 //! An entry that is new, or whose owner is lost, goes to the idlest coordinator at once. An entry whose owner still works is
 //! *handed over*: a successor runs jobs for it too, and owns it once those have caught up, so its results do not pause. That
-//! is done to even out the measured load, to empty a coordinator that drains, and to bring together the groups of a nest.
+//! is done to even out the measured load, to empty a coordinator that drains or stops, and to bring together the groups of a nest.
 
 use crate::jobs::Context;
 use crate::reconciler::members;
@@ -83,7 +83,7 @@ impl Assigner {
             if is_serving || is_early && status.is_alive(member.id(), context.now) {
                 coordinators.working.insert(member.id());
             }
-            if is_serving && !member.draining {
+            if is_serving && !is_draining(member.id(), context) {
                 coordinators.available.push(member.id());
             }
         }
@@ -149,11 +149,27 @@ impl Assigner {
     }
 }
 
+/// Whether a coordinator is to be emptied, by `node drain` or because it is about to stop.
 fn is_draining(coordinator: NodeId, context: &Context) -> bool {
-    context
-        .catalogue
-        .member(coordinator)
-        .is_some_and(|member| member.draining)
+    let status = &context.cluster_status;
+    let is_leaving = if coordinator == context.post.identity().id {
+        status.is_leaving
+    } else {
+        let report = status.nodes.get(&coordinator).and_then(|heard| heard.owner.as_ref());
+        report.is_some_and(|report| report.is_leaving)
+    };
+    let member = context.catalogue.member(coordinator);
+    is_leaving || member.is_some_and(|member| member.draining)
+}
+
+/// Whether this coordinator owns an entry or runs connectors, while there is another that could take those over.
+pub(crate) fn has_work_to_pass_on(context: &Context) -> bool {
+    let me = context.post.identity().id;
+    let mut ownerships = context.catalogue.ownerships.values();
+    let mut hosts = context.catalogue.connector_hosts.iter();
+    let has_work =
+        ownerships.any(|ownership| ownership.owner() == me) || hosts.any(|hosts| hosts.since.contains_key(&me.0));
+    has_work && context.other_owners().any(|(other, _)| !is_draining(other, context))
 }
 
 /// An ownership without the coordinators that no longer work. A successor takes the place of a lost owner. None if neither is

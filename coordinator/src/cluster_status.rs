@@ -76,6 +76,8 @@ pub(crate) struct ClusterStatus {
     pub nodes: BTreeMap<NodeId, Heard>,
     pub streams: BTreeMap<StreamId, StreamStatus>,
     pub balancer: Balancer,
+    /// See [`OwnerReport::is_leaving`], for this coordinator.
+    pub is_leaving: bool,
     /// One slot for the last even second that had results, and one for the last odd second.
     longest_delays: [LongestDelay; 2],
     pub result_delays: Delays,
@@ -92,6 +94,7 @@ impl ClusterStatus {
             nodes: BTreeMap::new(),
             streams: BTreeMap::new(),
             balancer: Balancer::new(),
+            is_leaving: false,
             longest_delays: Default::default(),
             result_delays: Delays::new(
                 "result_delay_seconds",

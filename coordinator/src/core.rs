@@ -4,6 +4,7 @@
 //! date the core has a [`Session`], which runs jobs and takes requests, and while it leads, a [`Leader`] too, which takes
 //! commands. A request that finds neither has its reply dropped, which tells the caller to try again.
 
+use crate::assignment::has_work_to_pass_on;
 use crate::catalogue::CatalogueMachine;
 use crate::cell_results::{Page, Read};
 use crate::cluster_status::ClusterStatus;
@@ -608,7 +609,10 @@ impl Watched for CoordinatorCore {
         }
     }
 
-    fn step_down(&mut self) -> bool {
-        self.replica.step_down()
+    fn step_down(&mut self, now: Now) -> bool {
+        self.cluster_status.is_leaving = true;
+        let mut has_work = false;
+        self.with_parts(now, |_, context| has_work = has_work_to_pass_on(context));
+        self.replica.step_down() && !has_work
     }
 }

@@ -179,6 +179,7 @@ impl Supervisor {
         let mut report = OwnerReport {
             session: self.last_job.session,
             as_of: context.index.0,
+            is_leaving: context.cluster_status.is_leaving,
             ..OwnerReport::default()
         };
         let is_alone = members(context.catalogue, Role::Coordinator).nth(1).is_none();

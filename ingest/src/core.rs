@@ -213,7 +213,7 @@ impl Watched for IngestCore {
         }
     }
 
-    fn step_down(&mut self) -> bool {
+    fn step_down(&mut self, _: Now) -> bool {
         let mut are_all_free = true;
         for host in self.hosts.values_mut() {
             are_all_free &= host.step_down();

@@ -114,7 +114,7 @@ impl Watched for WorkerCore {
         readings.add("worker_snapshot_bytes", help, &[], bytes as f64);
     }
 
-    fn step_down(&mut self) -> bool {
+    fn step_down(&mut self, _: Now) -> bool {
         true
     }
 }

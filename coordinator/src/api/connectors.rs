@@ -274,7 +274,8 @@ fn cursors_of_all_groups(overview: &Overview) -> Cursors {
     cursors
 }
 
-/// The coordinator that runs a connector. When a host comes or goes, only its own connectors move.
+/// The coordinator that runs a connector. When a host comes or goes, only its own connectors move. A host that takes
+/// over the observers of prefixes begins anew with all of its own.
 fn host_of(id: u64, entry: &ConnectorEntry, hosts: &ConnectorHosts) -> Option<u64> {
     let connector = entry.connector.as_ref()?;
     if connector.observed_prefix().is_some() {

@@ -244,7 +244,6 @@ impl Host {
         }
     }
 
-    /// `coordinator_term` is the term of the latest leading coordinator. The jobs of earlier terms end here.
     pub fn tick(&mut self, doubt: Doubt, now: Now) {
         self.replica.tick();
         self.replica.reconcile(&self.orders.replicas);

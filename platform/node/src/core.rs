@@ -85,8 +85,8 @@ pub trait Watched {
     /// Whether the node is at work and up to date, so that the next node may be restarted. If not, why.
     fn readiness(&self, now: Now) -> Result<(), String>;
     fn measure(&self, readings: &mut Readings, now: Now);
-    /// Passes on what the node leads, and tells whether nothing is left that another node could take.
-    fn step_down(&mut self) -> bool;
+    /// Passes on what the node leads or owns, and tells whether nothing is left that another node could take.
+    fn step_down(&mut self, now: Now) -> bool;
 }
 
 /// Settings that every node of a cluster should share.

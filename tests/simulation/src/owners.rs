@@ -75,6 +75,40 @@ fn a_query_runs_throughout_its_move_from_one_coordinator_to_another() {
 }
 
 #[test]
+fn an_owner_that_is_told_to_stop_hands_its_group_over_first() {
+    for (query, events) in cases() {
+        let world = &mut cluster();
+        register(world, "q", query);
+        publish(world, &mut producer(), &events);
+        let owner = follower(world);
+        hand_over(world, owner);
+        let deadline = world.now + 3000;
+        while !world.step_down(owner) {
+            let state = world.look(|overview| overview.query("q").unwrap().state());
+            assert_eq!(state, Some(QueryState::Running), "{query}");
+            assert!(world.now < deadline, "the owner is never free: {query}");
+            world.step();
+        }
+        assert_ne!(ownership(world).1.owner, world.machines[owner].id.0);
+    }
+}
+
+#[test]
+fn coordinators_that_are_all_told_to_stop_do_not_wait_for_each_other() {
+    let world = &mut cluster();
+    register(world, "q", "routes");
+    world.pass(1000);
+    let coordinators = world.of_role(Role::Coordinator);
+    let mut running = coordinators.clone();
+    let deadline = world.now + 3000;
+    while !running.is_empty() {
+        running.retain(|machine| !world.step_down(*machine));
+        assert!(world.now < deadline, "{running:?} of {coordinators:?} are never free");
+        world.step();
+    }
+}
+
+#[test]
 fn a_worker_sends_its_results_to_the_owner_alone() {
     for (query, events) in cases() {
         let world = &mut cluster();

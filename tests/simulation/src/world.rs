@@ -391,6 +391,16 @@ impl World {
         }
     }
 
+    /// Tells a coordinator that it is about to be stopped. True when it has passed on all its work.
+    #[cfg(test)]
+    pub fn step_down(&mut self, index: usize) -> bool {
+        let mut is_free = false;
+        self.ask_on::<()>(index, |core, _, now| {
+            is_free = gridtide_node::Watched::step_down(core, now)
+        });
+        is_free
+    }
+
     /// Makes a request of a leader, if there is one.
     pub fn ask<T>(&mut self, request: impl FnOnce(&mut CoordinatorCore, Reply<T>, Now)) -> Option<Pending<T>> {
         let leader = self.leader()?;

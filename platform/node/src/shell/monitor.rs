@@ -57,9 +57,9 @@ impl Overseer {
         answer.ok_or_else(|| format!("its main thread has not answered within {PATIENCE:?}"))
     }
 
-    /// Returns when others lead all that this node led, as far as there are others.
+    /// Returns when others lead all that this node led and own all that it owned, as far as there are others.
     pub async fn step_down(&self) {
-        while self.ask(|core, _| core.step_down()).await == Ok(false) {
+        while self.ask(|core, now| core.step_down(now)).await == Ok(false) {
             tokio::time::sleep(TICK).await;
         }
         // This node's vote for a successor is still on the way.
