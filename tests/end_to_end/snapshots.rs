@@ -52,8 +52,10 @@ fn a_query_goes_on_from_a_snapshot_when_its_worker_dies_and_from_the_log_when_th
     let mut cluster = Cluster::start(&gridtide().with_variable("GRIDTIDE_LOG", "info"), &flags);
     cluster.cli.ok(&["query", "add", "q", QUERY]);
     let mut watcher = cluster.cli.spawn(&["query", "watch", "q", "--from", "start"]);
+    // A job that finds all events in the log may be through them before a snapshot is due.
+    cluster.results("q", "jsonl");
 
-    cluster.cli.ok(&["send", "--stream", &parts[0]]);
+    cluster.cli.ok(&["send", "--stream", &parts[0], "--rate", "300"]);
     let worker = settled_worker(&cluster);
     kill_after_heartbeats(&mut cluster, &worker);
     wait_for("the snapshot to be used", || {
