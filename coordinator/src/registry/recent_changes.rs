@@ -33,6 +33,11 @@ impl RecentChanges {
         }
     }
 
+    /// The index of the last command that changed a member, whether or not that opened or closed a membership.
+    pub fn latest(&self) -> BarrierId {
+        self.changes.last().map_or(self.start, |(index, _)| *index)
+    }
+
     /// The queries that commands after `index` have changed, some perhaps twice. None if that is no longer known.
     pub fn since(&self, index: BarrierId) -> Option<impl Iterator<Item = &Name>> {
         let later = self.changes.iter().rev().take_while(move |(at, _)| *at > index);

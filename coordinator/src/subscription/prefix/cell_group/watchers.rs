@@ -123,9 +123,9 @@ pub(super) fn queries_missing<'a>(gap: &Gap, members: &'a Members, options: &'a 
 /// What the watchers were made from. They are right for as long as it stays the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Version {
-    /// The barrier of the last change to the query group's members.
+    /// The index of the last command that changed a member of the query group.
     changed_at: BarrierId,
-    /// The last barrier, up to that one, that the stream has placed.
+    /// The last of the query group's barriers that the stream has placed.
     placed: BarrierId,
     /// The version of the observers of prefixes, if those decide which queries are wanted.
     observers: Option<u64>,
@@ -134,10 +134,10 @@ struct Version {
 impl Version {
     fn of(members: &Members, options: &Options) -> Version {
         let group = members.registry.query_group(members.query_group);
-        let changed_at = group.map_or(BarrierId::START, |group| group.changed_at);
+        let last_barrier = group.map_or(BarrierId::START, |group| group.changed_at);
         Version {
-            changed_at,
-            placed: members.registry.stamped(members.stream).min(changed_at),
+            changed_at: group.map_or(BarrierId::START, |group| group.recent_changes.latest()),
+            placed: members.registry.stamped(members.stream).min(last_barrier),
             observers: options
                 .only_observed
                 .then_some(members.registry.connectors.prefixes_version),
