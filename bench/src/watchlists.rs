@@ -16,6 +16,8 @@ const REGISTER: Register = Register { companies: 500_000 };
 const ROLES: [&str; 3] = ["coordinator", "ingest", "worker"];
 /// The input is sent this many times faster than it happened.
 const SPEED: u32 = 10;
+/// These come at once before the paced input, since a stream holds its first events until later ones vouch for them.
+const FILLING_SECONDS: usize = 120;
 /// So many queries are compared with what they give alone.
 const SAMPLE: usize = 1000;
 /// Registration is reported in this many steps.
@@ -38,7 +40,8 @@ pub async fn run(flags: &Flags, gridtide: &Gridtide) {
         users: flags.users,
         register: REGISTER,
     };
-    let streams = watchlists.streams(flags.seconds);
+    let end = FILLING_SECONDS + flags.seconds;
+    let streams = watchlists.streams(end);
     let coordinators = if flags.failover { "3" } else { "1" };
     let mut cluster = Cluster::start(gridtide, &["--coordinators", coordinators, "--workers", "2"]);
     let own = client(&cluster);
@@ -47,12 +50,21 @@ pub async fn run(flags: &Flags, gridtide: &Gridtide) {
 
     let mut audience = Audience::subscribe(watchlists, &own).await;
     let mut feeder = Feeder::new(&own, &streams);
+    audience.listen_during(feeder.feed(0..FILLING_SECONDS)).await;
+    audience.hear_the_rest(&own).await;
     if flags.failover {
-        let third = flags.seconds / 3;
-        pace(&mut feeder, 0..third, &streams, &mut audience, &own).await;
+        let [second_third, last_third] = [1, 2].map(|thirds| FILLING_SECONDS + thirds * flags.seconds / 3);
+        pace(
+            &mut feeder,
+            FILLING_SECONDS..second_third,
+            &streams,
+            &mut audience,
+            &own,
+        )
+        .await;
         cluster.kill(&cluster.busy("coordinator"));
         println!("the leader is killed");
-        pace(&mut feeder, third..2 * third, &streams, &mut audience, &own).await;
+        pace(&mut feeder, second_third..last_third, &streams, &mut audience, &own).await;
         let began = Instant::now();
         let newcomer = cluster.add("coordinator", Path::new("newcomer"));
         let has_vote = || {
@@ -64,9 +76,9 @@ pub async fn run(flags: &Flags, gridtide: &Gridtide) {
         };
         tokio::task::block_in_place(|| wait_for("the new coordinator's vote", has_vote));
         println!("a new coordinator votes after {:.1} s", began.elapsed().as_secs_f64());
-        pace(&mut feeder, 2 * third..flags.seconds, &streams, &mut audience, &own).await;
+        pace(&mut feeder, last_third..end, &streams, &mut audience, &own).await;
     } else {
-        pace(&mut feeder, 0..flags.seconds, &streams, &mut audience, &own).await;
+        pace(&mut feeder, FILLING_SECONDS..end, &streams, &mut audience, &own).await;
     }
     print_peaks(&cluster);
 

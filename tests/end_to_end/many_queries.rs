@@ -42,7 +42,7 @@ fn users_watchlists_outlast_the_leader_and_reach_a_new_coordinator() {
         users: size(50_000) / gridtide_crowd::watchlists::QUERIES_OF_USER,
         register: Register { companies: 5000 },
     };
-    let streams = watchlists.streams(60);
+    let streams = watchlists.streams(200);
     let mut cluster = Cluster::start(&gridtide(), &["--coordinators", "3", "--failure-timeout", "5s"]);
     let (runtime, own) = (tokio::runtime::Runtime::new().unwrap(), client(&cluster));
     let mut audience = runtime.block_on(async {
@@ -51,14 +51,14 @@ fn users_watchlists_outlast_the_leader_and_reach_a_new_coordinator() {
         Audience::subscribe(watchlists, &own).await
     });
     let mut feeder = Feeder::new(&own, &streams);
-    runtime.block_on(audience.listen_during(feeder.feed(0..20)));
+    runtime.block_on(audience.listen_during(feeder.feed(0..140)));
     cluster.kill(&cluster.busy("coordinator"));
-    runtime.block_on(audience.listen_during(feeder.feed(20..40)));
+    runtime.block_on(audience.listen_during(feeder.feed(140..170)));
 
     let newcomer = cluster.add("coordinator", std::path::Path::new("newcomer"));
     cluster.wait_until(&newcomer, |listed| listed["voter"] == true);
     runtime.block_on(async {
-        audience.listen_during(feeder.feed(40..60)).await;
+        audience.listen_during(feeder.feed(170..200)).await;
         audience.hear_the_rest(&own).await;
     });
     assert!(audience.check_sample(100, &streams) >= 50);
