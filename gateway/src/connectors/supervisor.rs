@@ -21,6 +21,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const RECORD_INTERVAL: Duration = Duration::from_secs(1);
 /// Without word from the catalogue for this long, another coordinator may be running the connectors.
 const LEASE: Duration = Duration::from_secs(3);
+/// A coordinator that has lost the catalogue says so at once. An answer that is only slow comes from one that is busy, and
+/// starting all connectors anew would make that worse.
+const SLOWEST_ANSWER: Duration = Duration::from_secs(30);
 
 struct Task {
     /// The catalogue's entry for the connector, without its status.
@@ -65,7 +68,7 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
             round_began_at = Instant::now();
         }
         let report = supervisor.report(&gateway.address);
-        match tokio::time::timeout(LEASE, exchange(&client, &report)).await {
+        match tokio::time::timeout(SLOWEST_ANSWER, exchange(&client, &report)).await {
             Ok(Ok(orders)) => {
                 heard_at = Instant::now();
                 // The catalogue passes over news that was given under other hosts.
