@@ -23,7 +23,7 @@ const CALLS_AT_ONCE: usize = 4;
 /// The shapes that do not watch one company or person.
 const OTHER_SHAPES: [&str; 3] = ["VALUES", "IN", "CONTAINS"];
 /// The results of about this many queries are kept, and the sample is taken from those.
-const KEPT_QUERIES: usize = 50_000;
+const KEPT_QUERIES: usize = 100_000;
 
 #[derive(Clone, Copy)]
 pub struct Watchlists {
