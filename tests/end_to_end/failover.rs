@@ -1,7 +1,7 @@
 //! Real processes die and freeze while trips are being sent. Subscribers must not be able to tell.
 
-use crate::support::{Feed, Trips, Watchers, gridtide};
-use gridtide_testkit::{Cluster, Signal, signal, wait_for};
+use crate::support::{Feed, Trips, Watchers, gridtide, wait_for_position};
+use gridtide_testkit::{Cluster, Signal, signal};
 
 const REPLICATED: [&str; 6] = ["--coordinators", "3", "--ingests", "3", "--workers", "3"];
 
@@ -33,12 +33,6 @@ on_both_inputs!(
     each_kind_of_leader_is_frozen_past_the_timeout_and_thawed,
     workers_join_and_drain,
 );
-
-fn wait_for_position(cluster: &Cluster, position: usize) {
-    wait_for("the stream to move on", || {
-        (cluster.position() >= position as u64).then_some(())
-    });
-}
 
 /// Does `harm` early in the input, while the sender is still at work.
 fn survive(trips: &Trips, harm: impl FnOnce(&mut Cluster)) {

@@ -9,7 +9,7 @@ fn metrics(node: &Node) -> String {
     Http(node.http.clone()).get("/metrics").body
 }
 
-fn value(node: &Node, series: &str) -> Option<f64> {
+pub fn value(node: &Node, series: &str) -> Option<f64> {
     metrics(node)
         .lines()
         .find_map(|line| line.strip_prefix(&format!("gridtide_{series} "))?.parse().ok())

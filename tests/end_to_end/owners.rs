@@ -1,7 +1,7 @@
 //! Coordinators share the query groups, and each of them serves every client.
 
-use crate::support::{Feed, Trips, assert_same, gridtide};
-use gridtide_peers::Http;
+use crate::monitoring::value;
+use crate::support::{Feed, Trips, assert_same, gridtide, wait_for_position};
 use gridtide_testkit::{Cluster, Gridtide, Node, Process, wait_for};
 
 const GROUPS: usize = 6;
@@ -16,9 +16,7 @@ fn through(node: &Node) -> Gridtide {
 }
 
 fn owned_groups(node: &Node) -> Option<usize> {
-    let metrics = Http(node.http.clone()).get("/metrics").body;
-    let value = |line: &str| line.strip_prefix("gridtide_owned_query_groups ")?.parse().ok();
-    metrics.lines().find_map(value)
+    value(node, "owned_query_groups").map(|count| count as usize)
 }
 
 fn wait_for_even_shares(coordinators: &[Node]) {
@@ -47,12 +45,6 @@ fn assert_exact(watchers: Vec<Process>, trips: &Trips) {
         let expected = trips.results(&name, &text);
         assert_same(&watcher.wait_for_lines(expected.lines().count()), &expected);
     }
-}
-
-fn wait_for_position(cluster: &Cluster, position: usize) {
-    wait_for("the stream to move on", || {
-        (cluster.position() >= position as u64).then_some(())
-    });
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Inputs, and what `gridtide run` makes of them.
 
-use gridtide_testkit::{Gridtide, Process, read_data, test_data};
+use gridtide_testkit::{Cluster, Gridtide, Process, read_data, test_data, wait_for};
 use std::io::Write;
 use std::path::Path;
 use std::sync::mpsc;
@@ -14,6 +14,12 @@ pub fn gridtide() -> Gridtide {
 
 pub fn text(path: &Path) -> String {
     path.to_str().unwrap().to_owned()
+}
+
+pub fn wait_for_position(cluster: &Cluster, position: usize) {
+    wait_for("the stream to move on", || {
+        (cluster.position() >= position as u64).then_some(())
+    });
 }
 
 /// Compares long outputs, and shows only the first line that differs.
