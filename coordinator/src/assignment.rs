@@ -31,9 +31,9 @@ impl Unit {
 
 /// The coordinators, as one round of assigning sees them.
 struct Coordinators {
-    /// Those that keep what they own for now.
+    /// The coordinators that keep what they own for now.
     working: BTreeSet<NodeId>,
-    /// Those that may be given more, in order of id.
+    /// The coordinators that may be given more entries, in order of id.
     available: Vec<NodeId>,
 }
 

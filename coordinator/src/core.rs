@@ -41,7 +41,7 @@ const CAUGHT_UP_ENTRIES: u64 = 64;
 const LEADER_SILENCE_HEARTBEATS: u32 = 5;
 /// A session ends after this many failure timeouts without a leader, which is more than an election takes.
 const LEADERLESS_TIMEOUTS: u32 = 2;
-/// It also ends when its copy of the catalogue has been behind for this many.
+/// A session ends when the catalogue here has been behind for this many failure timeouts.
 const BEHIND_TIMEOUTS: u32 = 5;
 
 /// Who takes commands.

@@ -25,7 +25,7 @@ const UNFLUSHED_BYTES: usize = 64 << 20;
 const MAX_UNFLUSHED_BYTES: usize = 4 * UNFLUSHED_BYTES;
 /// A larger registry is flushed in larger runs, which are merged less often: the log grows by this share of it first.
 const RUNS_PER_SPACING: u64 = 16;
-/// That has a limit, since a restart applies the log after the last snapshot again.
+/// The log's growth between flushes has a limit, since a restart applies the log after the last snapshot again.
 const MAX_SPACING_FOR_RUNS: u64 = 32 << 20;
 
 pub(crate) struct CatalogueMachine {

@@ -7,7 +7,7 @@ use imbl::Vector;
 /// A subscriber that is more changes behind than this reads all members again.
 const LENGTH: usize = 1024;
 
-/// It is not stored, so it begins anew when a snapshot is loaded.
+/// One group's latest changes. The list is not stored, so it begins anew when a snapshot is loaded.
 #[derive(Clone, Default)]
 pub struct RecentChanges {
     /// The index of each change's command and the query's name, the oldest first.

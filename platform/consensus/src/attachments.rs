@@ -64,7 +64,7 @@ pub(crate) struct Arrival {
     pub attachments: Vec<Attachment>,
     /// The attachments that are still to be fetched. The last is under way.
     missing: Vec<Attachment>,
-    /// Those that have come whole, and are yet to be verified.
+    /// The attachments that have come whole, and are yet to be verified.
     unverified: Vec<Attachment>,
     /// How much of the one that is under way has come.
     received: u64,

@@ -46,7 +46,7 @@ pub fn unbundle(mut envelope: Envelope) -> Vec<Envelope> {
 /// Messages that follow each other, and whose envelopes differ in nothing else.
 #[derive(Default)]
 struct Run {
-    /// Their envelope, with no body.
+    /// The envelope that the messages share, with no body.
     header: Envelope,
     messages: Vec<JobMessage>,
     bytes: usize,

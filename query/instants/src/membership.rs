@@ -97,7 +97,7 @@ impl Openings {
     }
 
     /// Keeps only how far the instants have come, so that a member that has opened is not taken for an opener again.
-    /// Those that still wait are named again after a snapshot.
+    /// The openers that still wait are named again after a snapshot.
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {
         archive.keep(&mut self.reached)
     }

@@ -48,7 +48,7 @@ fn register_cell_queries(world: &mut World, count: usize) {
     world.pass(1000);
 }
 
-/// Those of that many random trips that a stream accepts.
+/// Makes this many random trips, and returns the ones that a stream accepts.
 fn accepted_trips(count: usize) -> Vec<Trip> {
     brute_force::accepted(&random::trips(&mut Pcg64::seed_from_u64(1), count))
 }

@@ -51,7 +51,7 @@ pub(super) struct Subgroup {
     turnover: HashMap<usize, Delta>,
     /// The templates that the subgroup runs, in the order of the circuit's roots.
     templates: Vec<usize>,
-    /// Those of `templates` whose host this subgroup is.
+    /// The templates, among `templates`, that this subgroup hosts.
     hosted: Vec<usize>,
     /// How many members each template has.
     sizes: HashMap<usize, usize>,

@@ -53,7 +53,7 @@ enum Stored<'a> {
         namespace: u16,
         rest: &'a str,
     },
-    /// The same as the member's constant at this position.
+    /// A constant that equals the member's earlier one at this position.
     Repeat(u8),
 }
 
