@@ -1,17 +1,15 @@
 //! Plans each template once, however many queries bring it.
 
 use crate::{Likeness, Plan};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use gridtide_language::QueryError;
-use gridtide_language::graph::{Stencil, silhouette, with_deep_stack};
+use gridtide_language::graph::{Stencil, StencilIndex, silhouette, with_deep_stack};
 use gridtide_language::sql::{Literals, SqlStencil, is_sql};
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-/// After learning from this many texts, the recogniser forgets everything.
-const MAX_KNOWN: usize = 4096;
-/// Past this many stencils with one silhouette, the oldest are forgotten.
-const MAX_ALIKE: usize = 512;
+/// With this many stencils, silhouettes or examples, the recogniser forgets everything.
+const MAX_KNOWN: usize = 8192;
 /// Past this many stencils of SQL with one silhouette, no more are made. Texts that each have a polygon would need one each.
 const MAX_ALIKE_SQL: usize = 8;
 /// A longer text is always parsed.
@@ -21,18 +19,20 @@ const MAX_TEXT_BYTES: usize = 4096;
 pub struct Example {
     pub plan: Arc<Plan>,
     pub likeness: Option<Likeness>,
+    /// What [`Plan::may_explode`] says, which takes a walk through the plan.
+    pub may_explode: bool,
 }
 
 #[derive(Default)]
 pub struct Recogniser {
-    /// The stencils by their silhouette. A silhouette that has been seen only once has no stencil, since most never
-    /// come again.
-    known: HashMap<u64, Vec<(Stencil, Arc<Example>)>>,
+    stencils: StencilIndex<Arc<Example>>,
+    /// The silhouettes of the texts that were parsed. The first text with a silhouette gives no stencil, since most
+    /// silhouettes never come again.
+    silhouettes: HashSet<u64>,
+    /// The stencils of SQL by their silhouette, with none for a silhouette that has been seen only once.
     known_sql: HashMap<u64, Vec<(SqlStencil, Arc<Example>)>>,
     /// The examples of SQL, by the key of their query group.
     sql_examples: HashMap<String, Arc<Example>>,
-    /// How many texts have been learnt from.
-    count: usize,
 }
 
 fn is_iri(text: &str) -> bool {
@@ -43,6 +43,7 @@ fn parse(text: &str) -> Result<Example, QueryError> {
     with_deep_stack(|| {
         Plan::parse(text).map(|plan| Example {
             likeness: plan.likeness(),
+            may_explode: plan.may_explode(),
             plan,
         })
     })
@@ -61,15 +62,12 @@ impl Recogniser {
         if is_sql(text) {
             return self.recognise_sql(text);
         }
-        let key = (text.len() <= MAX_TEXT_BYTES).then(|| silhouette(text));
-        if let Some(key) = key
-            && let Some(found) = self.look_up(key, text)
-        {
-            return Ok(found);
+        if let Some((example, constants)) = self.stencils.find(text, is_iri) {
+            return Ok((example.clone(), constants));
         }
         let example = Arc::new(parse(text)?);
-        if let Some(key) = key {
-            self.learn(key, text, &example);
+        if text.len() <= MAX_TEXT_BYTES {
+            self.learn(text, &example);
         }
         let constants = match &example.likeness {
             Some(likeness) => likeness.constants.clone(),
@@ -79,9 +77,11 @@ impl Recogniser {
     }
 
     fn recognise_sql(&mut self, text: &str) -> Result<(Arc<Example>, Vec<String>), QueryError> {
-        let literals = Some(text)
-            .filter(|text| text.len() <= MAX_TEXT_BYTES)
-            .and_then(Literals::of);
+        let literals = if text.len() <= MAX_TEXT_BYTES {
+            Literals::of(text)
+        } else {
+            None
+        };
         if let Some(literals) = &literals {
             for (stencil, example) in self.known_sql.get(&literals.silhouette()).into_iter().flatten() {
                 if let Some(constants) = stencil.read(literals) {
@@ -126,29 +126,20 @@ impl Recogniser {
         }
     }
 
-    /// The example of the first known stencil that `text` fits, and the constants that the stencil reads from `text`.
-    fn look_up(&self, key: u64, text: &str) -> Option<(Arc<Example>, Vec<String>)> {
-        for (stencil, example) in self.known.get(&key)? {
-            if let Some(constants) = stencil.read(text, is_iri) {
-                return Some((example.clone(), constants));
-            }
-        }
-        None
-    }
-
-    fn learn(&mut self, key: u64, text: &str, example: &Arc<Example>) {
-        if self.count >= MAX_KNOWN {
-            *self = Recogniser::default();
-        }
-        self.count += 1;
-        let (Some(alike), Some(likeness)) = (self.known.get_mut(&key), &example.likeness) else {
-            self.known.entry(key).or_default();
+    fn learn(&mut self, text: &str, example: &Arc<Example>) {
+        let Some(likeness) = &example.likeness else {
             return;
         };
+        if self.stencils.len().max(self.silhouettes.len()) >= MAX_KNOWN {
+            *self = Recogniser::default();
+        }
+        let is_first_of_its_kind = self.silhouettes.insert(silhouette(text));
+        if is_first_of_its_kind {
+            return;
+        }
         let constants_of = |trial: &str| constants_if_like(likeness, trial);
         if let Some(stencil) = Stencil::new(text, &likeness.constants, constants_of) {
-            alike.drain(..alike.len().saturating_sub(MAX_ALIKE));
-            alike.push((stencil, example.clone()));
+            self.stencils.insert(stencil, example.clone());
         }
     }
 }

@@ -8,6 +8,7 @@ use gridtide_language::{DEFAULT_STREAM, Geography, TimeWriter, Zone, format_deci
 use gridtide_model::{Content, EventBatch, Label, MISSING, Millis, Number, Point, Position, Text, Trip, Trips};
 use std::fmt::Write;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 /// The start of the predicates of a trip, and the class of trips, both stored.
 const NAMESPACE: &str = "<urn:gridtide:taxi#";
@@ -75,8 +76,10 @@ pub struct TripGraphs {
 
 impl TripGraphs {
     /// The predicates that a trip may have, in their stored form.
-    pub fn predicates() -> Vec<String> {
-        trip_triples().into_iter().map(|triple| triple.predicate).collect()
+    pub fn predicates() -> &'static [String] {
+        static PREDICATES: LazyLock<Vec<String>> =
+            LazyLock::new(|| trip_triples().into_iter().map(|triple| triple.predicate).collect());
+        &PREDICATES
     }
 
     /// Without a geography, no cells are added.

@@ -175,8 +175,7 @@ fn shown(text: &str) -> String {
 
 /// The predicates that the query reads and that nothing it reads can have.
 fn absent_predicates(plan: &Plan, streams: &[StreamFacts], graphs: &BTreeMap<String, StaticGraph>) -> Vec<String> {
-    let of_trips = TripGraphs::predicates();
-    let columns: Vec<&str> = of_trips
+    let columns: Vec<&str> = TripGraphs::predicates()
         .iter()
         .filter_map(|predicate| predicate.strip_prefix(TAXI))
         .collect();

@@ -20,6 +20,7 @@ mod query;
 mod rewrite;
 mod served;
 mod stencil;
+mod stencil_index;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -34,6 +35,7 @@ pub use percentile::Percentile;
 pub use query::{Emission, GraphQuery, StaticClause, StaticRole, Update, WindowClause};
 pub use served::{ServedStream, rename_streams, served_stream};
 pub use stencil::{Stencil, silhouette};
+pub use stencil_index::StencilIndex;
 pub use tokens::find_outside_comments;
 pub use window::Extent;
 pub(crate) use window::{sql_window, written_durations};

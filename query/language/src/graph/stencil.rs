@@ -10,7 +10,7 @@ const MAX_DIGITS: usize = 13;
 
 /// What may fill a hole. Each is narrow enough that the text around it reads the same whatever does.
 #[derive(Clone, Copy, PartialEq)]
-enum Filling {
+pub(super) enum Filling {
     Iri,
     LocalName,
     Text,
@@ -42,11 +42,16 @@ impl Filling {
     }
 
     /// The value with which `rest` begins.
-    fn take(self, rest: &str) -> Option<&str> {
+    pub fn take(self, rest: &str) -> Option<&str> {
         let belongs = |c: char| match self {
-            Filling::Iri => c.is_ascii_alphanumeric() || ":/#-_.~%?=@".contains(c),
-            Filling::LocalName => c.is_ascii_alphanumeric() || "_-".contains(c),
-            Filling::Text => c.is_alphanumeric() || " _-:/,@#%=".contains(c),
+            Filling::Iri => {
+                c.is_ascii_alphanumeric()
+                    || matches!(c, ':' | '/' | '#' | '-' | '_' | '.' | '~' | '%' | '?' | '=' | '@')
+            }
+            Filling::LocalName => c.is_ascii_alphanumeric() || matches!(c, '_' | '-'),
+            Filling::Text => {
+                c.is_alphanumeric() || matches!(c, ' ' | '_' | '-' | ':' | '/' | ',' | '@' | '#' | '%' | '=')
+            }
             Filling::Integer => c.is_ascii_digit(),
             Filling::Decimal => c.is_ascii_digit() || c == '.',
         };
@@ -99,6 +104,13 @@ struct Hole {
     /// The constants that it gives, each with what that has before the value. There are none for the query's name.
     constants: Vec<(usize, String)>,
     is_name: bool,
+}
+
+/// A part of a stencil.
+pub(super) enum Piece<'a> {
+    /// Text that must be there as it is. It may be empty.
+    Fixed(&'a str),
+    Hole(Filling),
 }
 
 /// Where texts that are like a known one have their constants.
@@ -171,6 +183,19 @@ impl Stencil {
             holes,
             constants: constants.to_vec(),
         })
+    }
+
+    /// The stencil from its start to its end.
+    pub(super) fn pieces(&self) -> Vec<Piece<'_>> {
+        let mut pieces = Vec::new();
+        let mut known_up_to = 0;
+        for hole in &self.holes {
+            pieces.push(Piece::Fixed(&self.text[known_up_to..hole.place.start]));
+            pieces.push(Piece::Hole(hole.filling));
+            known_up_to = hole.place.end;
+        }
+        pieces.push(Piece::Fixed(&self.text[known_up_to..]));
+        pieces
     }
 
     /// The constants of `text`, if it differs from the known one only in its holes. `is_iri` must say what the parser
