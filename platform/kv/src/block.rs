@@ -3,6 +3,7 @@
 //! Each entry is the length of its key, the length of its value plus one, the key and the value. The lengths are varints. A
 //! second length of 0 makes the entry a *removal*, which hides the key in all older runs.
 
+use crate::key::compare;
 use bytes::Bytes;
 use integer_encoding::VarInt;
 use std::ops::Range;
@@ -86,13 +87,28 @@ impl Block {
         self.places.len()
     }
 
+    /// The length of the block before compression.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn has_removals(&self) -> bool {
+        self.places.iter().any(|place| place.value().is_none())
+    }
+
+    pub fn last_key(&self) -> &[u8] {
+        self.key(self.len() - 1)
+    }
+
     pub fn memory(&self) -> usize {
         self.bytes.len() + self.places.capacity() * size_of::<Place>()
     }
 
     /// The number of the first entry whose key is `key` or after it. None if all are before.
     pub fn seek(&self, key: &[u8]) -> Option<usize> {
-        let number = self.places.partition_point(|place| &self.bytes[place.key()] < key);
+        let number = self
+            .places
+            .partition_point(|place| compare(&self.bytes[place.key()], key).is_lt());
         (number < self.len()).then_some(number)
     }
 

@@ -4,8 +4,8 @@
 //! the hash and the choice of bits must stay as they are.
 
 const LINE_BYTES: usize = 64;
-/// With these, about one test in 200 is wrongly answered with yes.
-const BITS_PER_KEY: usize = 12;
+/// With these, about one test in 1,000 is wrongly answered with yes.
+const BITS_PER_KEY: usize = 16;
 const PROBES: usize = 7;
 /// So many bits of a hash pick one bit of a line.
 const BITS_PER_PROBE: usize = 9;
@@ -57,7 +57,12 @@ impl Filter {
     }
 
     pub fn may_have(&self, hash: KeyHash) -> bool {
-        hash.bits(self.0.len()).all(|(offset, mask)| self.0[offset] & mask != 0)
+        // All bits are tested, since the processor could not predict an early exit and would wait for the memory there.
+        let mut missing = 0;
+        for (offset, mask) in hash.bits(self.0.len()) {
+            missing |= !self.0[offset] & mask;
+        }
+        missing == 0
     }
 }
 
@@ -72,6 +77,6 @@ mod tests {
         let filter = Filter::of(own);
         assert!(own.iter().all(|hash| filter.may_have(*hash)));
         let mistakes = others.iter().filter(|hash| filter.may_have(**hash)).count();
-        assert!(mistakes < others.len() / 100, "{mistakes}");
+        assert!(mistakes < others.len() / 400, "{mistakes}");
     }
 }

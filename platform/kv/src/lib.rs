@@ -9,13 +9,14 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | `map`, `scan` | Reading and changing a map |
+//! | `map`, `scan`, `key` | Reading and changing a map |
 //! | `store`, `tiers` | Writing and merging its runs, and choosing which to merge |
 //! | `run`, `run_writer` | A run's file |
 //! | `block`, `filter` | The two things that such a file is made of |
 
 mod block;
 mod filter;
+mod key;
 mod map;
 mod run;
 mod run_writer;

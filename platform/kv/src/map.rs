@@ -2,16 +2,16 @@
 
 use crate::Result;
 use crate::filter::KeyHash;
+use crate::key::Key;
 use crate::run::{Run, look_up};
 use crate::scan::Scan;
-use bytes::Bytes;
-use smallvec::SmallVec;
+use bytes::{Bytes, BytesMut};
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// What a change takes in memory besides its key and its value.
 const CHANGE_BYTES: usize = 112;
-
-pub(crate) type Key = SmallVec<[u8; 40]>;
+/// Values are copied into chunks of this size, which spares an allocation for each.
+const CHUNK_BYTES: usize = 4 << 10;
 
 /// None is a removal.
 pub(crate) type Changes = imbl::OrdMap<Key, Option<Bytes>>;
@@ -25,10 +25,6 @@ pub(crate) fn stem_of(prefix: &[u8], stem_length: StemLength) -> Option<&[u8]> {
     prefix.get(..stem_length(*prefix.first()?)?)
 }
 
-fn memory_of(key: &[u8], value: &Option<Bytes>) -> usize {
-    CHANGE_BYTES + key.len() + value.as_ref().map_or(0, Bytes::len)
-}
-
 /// An ordered map. A copy costs nothing, and later changes to either do not show in the other.
 ///
 /// Reading returns no errors, since no caller could do anything with part of a state. If a run cannot be read, the reader's
@@ -39,8 +35,10 @@ pub struct DiskMap {
     pub(crate) stem_length: StemLength,
     /// The changes since the last flush began.
     pub(crate) changes: Changes,
-    /// About how much memory `changes` takes.
+    /// About how much memory `changes` takes. A value that has been overwritten still counts, since its chunk may remain.
     pub(crate) change_bytes: usize,
+    /// The unused rest of the last chunk.
+    chunk: BytesMut,
     /// The changes that a flush is writing.
     pub(crate) flushing: Changes,
     /// Newest first.
@@ -56,41 +54,58 @@ impl DiskMap {
             stem_length,
             changes: Changes::new(),
             change_bytes: 0,
+            chunk: BytesMut::new(),
             flushing: Changes::new(),
             runs: Arc::default(),
             fault: Arc::default(),
         }
     }
 
-    pub fn insert(&mut self, key: &[u8], value: impl Into<Bytes>) {
-        self.change(key, Some(value.into()));
+    pub fn insert(&mut self, key: &[u8], value: impl AsRef<[u8]>) {
+        let value = self.keep(value.as_ref());
+        self.change(Key::new(key), Some(value));
+    }
+
+    /// Copies a value into a chunk.
+    fn keep(&mut self, value: &[u8]) -> Bytes {
+        if value.is_empty() {
+            return Bytes::new();
+        }
+        if self.chunk.capacity() < value.len() {
+            self.chunk = BytesMut::with_capacity(CHUNK_BYTES.max(value.len()));
+        }
+        self.change_bytes += value.len();
+        self.chunk.extend_from_slice(value);
+        self.chunk.split().freeze()
     }
 
     /// A removal is recorded only if there is something for it to hide, so keys that come and go leave nothing behind.
     pub fn remove(&mut self, key: &[u8]) {
-        if self.get_flushed(key).is_some() {
+        let key = Key::new(key);
+        if self.get_flushed(&key).is_some() {
             self.change(key, None);
-        } else if let Some(old) = self.changes.remove(key) {
-            self.change_bytes -= memory_of(key, &old);
+        } else if self.changes.remove(&key).is_some() {
+            self.change_bytes -= CHANGE_BYTES + key.len();
         }
     }
 
-    fn change(&mut self, key: &[u8], value: Option<Bytes>) {
-        self.change_bytes += memory_of(key, &value);
-        if let Some(old) = self.changes.insert(Key::from_slice(key), value) {
-            self.change_bytes -= memory_of(key, &old);
+    fn change(&mut self, key: Key, value: Option<Bytes>) {
+        let bytes = CHANGE_BYTES + key.len();
+        if self.changes.insert(key, value).is_none() {
+            self.change_bytes += bytes;
         }
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Bytes> {
-        match self.changes.get(key) {
+        let key = Key::new(key);
+        match self.changes.get(&key) {
             Some(value) => value.clone(),
-            None => self.get_flushed(key),
+            None => self.get_flushed(&key),
         }
     }
 
     /// The value that a key had when the last flush began.
-    fn get_flushed(&self, key: &[u8]) -> Option<Bytes> {
+    fn get_flushed(&self, key: &Key) -> Option<Bytes> {
         match self.flushing.get(key) {
             Some(value) => value.clone(),
             None => self.or_unwind(look_up(&self.runs, key)),
@@ -124,9 +139,7 @@ impl DiskMap {
         let mut scan = Scan::new(prefix);
         scan.add_changes(&self.changes, first);
         scan.add_changes(&self.flushing, first);
-        for run in self.runs.iter() {
-            scan.add_run(run, first, stem)?;
-        }
+        scan.add_runs(&self.runs, first, stem)?;
         Ok(scan)
     }
 

@@ -17,12 +17,14 @@ use bytes::Bytes;
 use gridtide_storage::file_format::{HEADER_LEN, Kind, check_header};
 use gridtide_storage::{Disk, OpenFile, StorageError};
 use quick_cache::Weighter;
+use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) const RUN_KIND: Kind = b"runs";
 const TRAILER_LEN: u64 = 8;
+const CHECKSUM_LEN: usize = 4;
 
 /// What a snapshot says of one of its runs.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,8 +38,14 @@ pub struct RunInfo {
     pub removals: u64,
 }
 
-/// A run's number in this process, and the offset of a block's frame.
-type CacheKey = (u64, u64);
+/// Names a block among those of all runs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct CacheKey {
+    /// The run's number in this process.
+    run: u64,
+    /// The offset of the block's frame.
+    offset: u64,
+}
 
 #[derive(Clone)]
 pub(crate) struct ByMemory;
@@ -108,21 +116,6 @@ impl Run {
         })
     }
 
-    /// The first block with a key that is `key` or after it. None if there is none, or if the filter shows that no such key
-    /// has this hash, or a stem with it.
-    pub fn find_block(&self, key: &[u8], hash: Option<KeyHash>) -> Result<Option<BlockNumber>> {
-        let Some(section) = self.directory.seek(key) else {
-            return Ok(None);
-        };
-        if let Some(hash) = hash
-            && !self.filter(section)?.may_have(hash)
-        {
-            return Ok(None);
-        }
-        let block = self.index(section)?.seek(key);
-        Ok(block.map(|block| BlockNumber { section, block }))
-    }
-
     /// None after the last block.
     pub fn block_after(&self, number: BlockNumber) -> Result<Option<BlockNumber>> {
         let BlockNumber { section, block } = number;
@@ -138,7 +131,10 @@ impl Run {
 
     pub fn block(&self, number: BlockNumber, caching: Caching) -> Result<Arc<Block>> {
         let frame = frame_at(self.index(number.section)?, number.block, 0);
-        let key = (self.number, frame.start);
+        let key = CacheKey {
+            run: self.number,
+            offset: frame.start,
+        };
         if caching == Caching::Keep
             && let Some(block) = self.cache.get(&key)
         {
@@ -149,6 +145,12 @@ impl Run {
             self.cache.insert(key, block.clone());
         }
         Ok(block)
+    }
+
+    /// A block's frame, as it is in the file.
+    pub fn frame(&self, number: BlockNumber) -> Result<Vec<u8>> {
+        let frame = frame_at(self.index(number.section)?, number.block, 0);
+        read_checked(self.file.as_ref(), &self.path, frame)
     }
 
     /// Reads the whole file, and fails if any of it is damaged.
@@ -187,14 +189,54 @@ impl Run {
     }
 }
 
+/// The section of a run in which a key would be.
+pub(crate) struct Candidate<'a> {
+    pub run: &'a Run,
+    section: usize,
+    filter: Option<&'a Filter>,
+}
+
+impl Candidate<'_> {
+    /// The first block with a key that is `key` or after it.
+    pub fn find_block(&self, key: &[u8]) -> Result<Option<BlockNumber>> {
+        let section = self.section;
+        let block = self.run.index(section)?.seek(key);
+        Ok(block.map(|block| BlockNumber { section, block }))
+    }
+}
+
+/// The runs that have `key` or a later one, in their order. With a hash, those are left out whose filter shows that no such
+/// key has the hash, or a stem with it.
+pub(crate) fn candidates<'a>(
+    runs: &'a [Arc<Run>],
+    key: &[u8],
+    hash: Option<KeyHash>,
+) -> Result<SmallVec<[Candidate<'a>; 32]>> {
+    let mut candidates: SmallVec<[Candidate; 32]> = SmallVec::new();
+    for run in runs {
+        if let Some(section) = run.directory.seek(key) {
+            let filter = if hash.is_some() {
+                Some(run.filter(section)?)
+            } else {
+                None
+            };
+            candidates.push(Candidate { run, section, filter });
+        }
+    }
+    // Each test misses the processor's cache. In a loop of their own, the tests wait for memory at the same time.
+    if let Some(hash) = hash {
+        candidates.retain(|candidate| candidate.filter.is_some_and(|filter| filter.may_have(hash)));
+    }
+    Ok(candidates)
+}
+
 /// The value that a key has in runs that are listed newest first.
 pub(crate) fn look_up(runs: &[Arc<Run>], key: &[u8]) -> Result<Option<Bytes>> {
-    let hash = KeyHash::of(key);
-    for run in runs {
-        let Some(number) = run.find_block(key, Some(hash))? else {
+    for candidate in &candidates(runs, key, Some(KeyHash::of(key)))? {
+        let Some(number) = candidate.find_block(key)? else {
             continue;
         };
-        let block = run.block(number, Caching::Keep)?;
+        let block = candidate.run.block(number, Caching::Keep)?;
         if let Some(entry) = block.seek(key)
             && block.key(entry) == key
         {
@@ -227,19 +269,28 @@ pub(crate) fn push_frame(file: &mut Vec<u8>, contents: &[u8]) {
     file.extend_from_slice(&crc32fast::hash(&compressed).to_le_bytes());
 }
 
-fn read_frame<T>(file: &dyn OpenFile, path: &str, frame: Range<u64>, parse: fn(Vec<u8>) -> Option<T>) -> Result<T> {
-    let damaged = || StorageError::Damaged {
+fn damaged_frame(path: &str, start: u64) -> StorageError {
+    StorageError::Damaged {
         path: path.to_owned(),
-        problem: format!("what begins at byte {} does not match its checksum", frame.start),
-    };
+        problem: format!("what begins at byte {start} does not match its checksum"),
+    }
+}
+
+/// A frame with its checksum, which is found to be right.
+fn read_checked(file: &dyn OpenFile, path: &str, frame: Range<u64>) -> Result<Vec<u8>> {
     if frame.is_empty() || frame.end > file.size() {
-        return Err(damaged());
+        return Err(damaged_frame(path, frame.start));
     }
     let bytes = file.read(frame.clone())?;
-    let (compressed, sum) = bytes.split_last_chunk().ok_or_else(damaged)?;
-    if crc32fast::hash(compressed) != u32::from_le_bytes(*sum) {
-        return Err(damaged());
+    match bytes.split_last_chunk() {
+        Some((compressed, sum)) if crc32fast::hash(compressed) == u32::from_le_bytes(*sum) => Ok(bytes),
+        _ => Err(damaged_frame(path, frame.start)),
     }
+}
+
+fn read_frame<T>(file: &dyn OpenFile, path: &str, frame: Range<u64>, parse: fn(Vec<u8>) -> Option<T>) -> Result<T> {
+    let bytes = read_checked(file, path, frame.clone())?;
+    let compressed = &bytes[..bytes.len() - CHECKSUM_LEN];
     let contents = lz4_flex::decompress_size_prepended(compressed).ok();
-    contents.and_then(parse).ok_or_else(damaged)
+    contents.and_then(parse).ok_or_else(|| damaged_frame(path, frame.start))
 }

@@ -1,6 +1,6 @@
 //! Writes a run, in the layout that `run` describes.
 
-use crate::block::push_entry;
+use crate::block::{Block, push_entry};
 use crate::filter::{Filter, KeyHash};
 use crate::map::stem_of;
 use crate::run::{RUN_KIND, RunInfo, pack_offsets, push_frame};
@@ -54,27 +54,36 @@ impl<'a> RunWriter<'a> {
 
     /// Adds an entry whose key is after all so far. None is a removal.
     pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        if self.info.entries == 0 {
-            self.disk.write(&self.info.name, &header(RUN_KIND))?;
-        }
-        self.info.entries += 1;
+        self.begin_file_if_new()?;
         self.info.removals += u64::from(value.is_none());
         push_entry(&mut self.block, key, value);
-        if let Some(stem) = stem_of(key, self.stem_length)
-            && (self.hashes.is_empty() || !self.last_key.starts_with(stem))
-        {
-            self.hashes.push(KeyHash::of(stem));
-        }
-        self.hashes.push(KeyHash::of(key));
-        key.clone_into(&mut self.last_key);
+        self.note_key(key);
         if self.block.len() >= self.sizes.block_bytes {
             self.end_block();
-        }
-        if self.blocks >= self.sizes.section_blocks {
-            self.end_section();
-            self.write_out()?;
+            self.end_section_if_full()?;
         }
         Ok(())
+    }
+
+    /// Whether a block of another run may become one of this run as it is. A small block is better packed with its neighbours,
+    /// and a removal may no longer be needed.
+    pub fn may_copy(&self, block: &Block) -> bool {
+        block.size() >= self.sizes.block_bytes / 2 && !block.has_removals()
+    }
+
+    /// Adds a block that [may be copied](RunWriter::may_copy), by its frame, which spares compressing it again.
+    pub fn copy_block(&mut self, block: &Block, frame: &[u8]) -> Result<()> {
+        self.begin_file_if_new()?;
+        if !self.block.is_empty() {
+            self.end_block();
+        }
+        for entry in 0..block.len() {
+            self.note_key(block.key(entry));
+        }
+        let start = self.end();
+        self.unwritten.extend_from_slice(frame);
+        self.index_block(start);
+        self.end_section_if_full()
     }
 
     /// Makes the file durable. None if the run has no entry, and so no file.
@@ -96,6 +105,25 @@ impl<'a> RunWriter<'a> {
         Ok(Some(self.info))
     }
 
+    fn begin_file_if_new(&mut self) -> Result<()> {
+        if self.info.entries == 0 {
+            self.disk.write(&self.info.name, &header(RUN_KIND))?;
+        }
+        Ok(())
+    }
+
+    /// Counts an entry, and keeps the hashes of its key and its stem for the section's filter.
+    fn note_key(&mut self, key: &[u8]) {
+        self.info.entries += 1;
+        if let Some(stem) = stem_of(key, self.stem_length)
+            && (self.hashes.is_empty() || !self.last_key.starts_with(stem))
+        {
+            self.hashes.push(KeyHash::of(stem));
+        }
+        self.hashes.push(KeyHash::of(key));
+        key.clone_into(&mut self.last_key);
+    }
+
     /// The offset of the next frame.
     fn end(&self) -> u64 {
         self.info.bytes + self.unwritten.len() as u64
@@ -104,10 +132,23 @@ impl<'a> RunWriter<'a> {
     fn end_block(&mut self) {
         let start = self.end();
         push_frame(&mut self.unwritten, &self.block);
+        self.block.clear();
+        self.index_block(start);
+    }
+
+    /// Lists the last block, whose frame begins at `start`, in the section's index.
+    fn index_block(&mut self, start: u64) {
         let offsets = pack_offsets(&[start, self.end()]);
         push_entry(&mut self.index, &self.last_key, Some(&offsets));
-        self.block.clear();
         self.blocks += 1;
+    }
+
+    fn end_section_if_full(&mut self) -> Result<()> {
+        if self.blocks >= self.sizes.section_blocks {
+            self.end_section();
+            self.write_out()?;
+        }
+        Ok(())
     }
 
     fn end_section(&mut self) {

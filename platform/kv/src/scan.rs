@@ -3,8 +3,9 @@
 use crate::Result;
 use crate::block::Block;
 use crate::filter::KeyHash;
-use crate::map::{Changes, Key};
-use crate::run::{BlockNumber, Caching, Run};
+use crate::key::{Key, compare};
+use crate::map::Changes;
+use crate::run::{BlockNumber, Caching, Candidate, Run, candidates};
 use bytes::Bytes;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -103,8 +104,15 @@ impl Cursor<'_> {
     }
 
     fn is_before(&self, other: &Cursor) -> bool {
-        (self.key(), self.age) < (other.key(), other.age)
+        compare(self.key(), other.key()).then(self.age.cmp(&other.age)).is_lt()
     }
+}
+
+/// A block of a run, all of whose entries come next in a scan.
+pub(crate) struct WholeBlock<'a> {
+    pub run: &'a Run,
+    pub number: BlockNumber,
+    pub entries: &'a Block,
 }
 
 /// Goes through the keys that begin with a prefix. Layers are added newest first.
@@ -117,24 +125,32 @@ pub(crate) struct Scan<'a> {
 impl<'a> Scan<'a> {
     pub fn new(prefix: &[u8]) -> Scan<'a> {
         Scan {
-            prefix: Key::from_slice(prefix),
+            prefix: Key::new(prefix),
             cursors: Vec::new(),
         }
     }
 
     pub fn add_changes(&mut self, changes: &'a Changes, first: &[u8]) {
-        let mut rest = changes.range::<_, Key>((Bound::Included(Key::from_slice(first)), Bound::Unbounded));
-        if let Some((key, value)) = rest.next()
+        // An iterator costs several times what one look-up does, and most scans find no change.
+        if let Some((key, value)) = changes.get_next(&Key::new(first))
             && key.starts_with(&self.prefix)
         {
-            let rest = Box::new(rest);
+            let rest = Box::new(changes.range::<_, Key>((Bound::Excluded(key), Bound::Unbounded)));
             self.add(Layer::Memory(MemoryCursor { key, value, rest }));
         }
     }
 
     /// `stem` is that of all keys with the prefix, if they have the same.
-    pub fn add_run(&mut self, run: &'a Run, first: &[u8], stem: Option<KeyHash>) -> Result<()> {
-        let Some(block_number) = run.find_block(first, stem)? else {
+    pub fn add_runs(&mut self, runs: &'a [Arc<Run>], first: &[u8], stem: Option<KeyHash>) -> Result<()> {
+        for candidate in &candidates(runs, first, stem)? {
+            self.add_run(candidate, first)?;
+        }
+        Ok(())
+    }
+
+    fn add_run(&mut self, candidate: &Candidate<'a>, first: &[u8]) -> Result<()> {
+        let run = candidate.run;
+        let Some(block_number) = candidate.find_block(first)? else {
             return Ok(());
         };
         let block = run.block(block_number, Caching::Keep)?;
@@ -164,6 +180,32 @@ impl<'a> Scan<'a> {
     /// The newest entry of the next key, which may be a removal. None at the end.
     pub fn current(&self) -> Option<&Cursor<'a>> {
         self.cursors.first()
+    }
+
+    /// The block that begins with the current entry, if no other layer has a key up to that block's last.
+    pub fn whole_block(&self) -> Option<WholeBlock<'_>> {
+        let (current, others) = self.cursors.split_first()?;
+        let Layer::Run(cursor) = &current.layer else {
+            return None;
+        };
+        if cursor.entry > 0 {
+            return None;
+        }
+        let last_key = cursor.block.last_key();
+        let is_whole = last_key.starts_with(&self.prefix) && others.first().is_none_or(|next| last_key < next.key());
+        is_whole.then_some(WholeBlock {
+            run: cursor.run,
+            number: cursor.block_number,
+            entries: &cursor.block,
+        })
+    }
+
+    /// Moves past the block that [`Scan::whole_block`] has given.
+    pub fn skip_block(&mut self) -> Result<()> {
+        if let Layer::Run(cursor) = &mut self.cursors[0].layer {
+            cursor.entry = cursor.block.len() - 1;
+        }
+        self.advance()
     }
 
     /// Moves past the current key.

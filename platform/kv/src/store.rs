@@ -69,6 +69,13 @@ impl Workshop {
             if cancelled.load(Ordering::Relaxed) {
                 return Ok(None);
             }
+            if let Some(block) = scan.whole_block()
+                && writer.may_copy(block.entries)
+            {
+                writer.copy_block(block.entries, &block.run.frame(block.number)?)?;
+                scan.skip_block()?;
+                continue;
+            }
             if entry.value().is_some() || look_up(older, entry.key())?.is_some() {
                 writer.push(entry.key(), entry.value())?;
             }
@@ -163,10 +170,9 @@ impl RunStore {
         self.merges.clear();
         self.has_new_runs = true;
         let runs = runs.into_iter().map(|info| self.workshop.open(info));
-        Ok(DiskMap {
-            runs: runs.collect::<Result<_>>()?,
-            ..DiskMap::new(self.workshop.stem_length)
-        })
+        let mut map = DiskMap::new(self.workshop.stem_length);
+        map.runs = runs.collect::<Result<_>>()?;
+        Ok(map)
     }
 
     /// Reads the whole of a run's file, and fails if any of it is damaged.
@@ -271,7 +277,10 @@ impl RunStore {
             replace_runs(map, &inputs, merge()?);
             return Ok(true);
         }
-        let thread = std::thread::Builder::new().name("merge".to_owned()).spawn(merge);
+        let thread = std::thread::Builder::new().name("merge".to_owned()).spawn(|| {
+            lower_own_priority();
+            merge()
+        });
         self.merges.push(Merge {
             name,
             inputs,
@@ -282,11 +291,18 @@ impl RunStore {
     }
 }
 
+/// Nothing waits for a merge, so its thread gives way to those that serve. Only on Linux has a thread a priority of its own.
+fn lower_own_priority() {
+    const NICENESS: i32 = 10;
+    if cfg!(target_os = "linux") {
+        // A thread that may not do this merges all the same.
+        let _ = rustix::process::nice(NICENESS);
+    }
+}
+
 fn scan_of(runs: &[Arc<Run>]) -> Result<Scan<'_>> {
     let mut scan = Scan::new(&[]);
-    for run in runs {
-        scan.add_run(run, &[], None)?;
-    }
+    scan.add_runs(runs, &[], None)?;
     Ok(scan)
 }
 
