@@ -240,8 +240,10 @@ impl ClusterStatus {
 
     /// What a coordinator that is alive last reported of an entry.
     pub fn entry_status(&self, coordinator: NodeId, entry: QueryId, now: Now) -> Option<&EntryStatus> {
+        if !self.is_alive(coordinator, now) {
+            return None;
+        }
         self.last_entry_status(coordinator, entry)
-            .filter(|_| self.is_alive(coordinator, now))
     }
 
     /// As [`ClusterStatus::entry_status`], also for a coordinator that has died since.

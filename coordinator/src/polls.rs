@@ -62,7 +62,9 @@ impl Polls {
     }
 
     pub fn take_answer(&mut self, from: NodeId, number: u64) {
-        if let Some(poll) = self.under_way.as_mut().filter(|_| number == self.number) {
+        if let Some(poll) = &mut self.under_way
+            && number == self.number
+        {
             poll.awaited.get_or_insert_default().remove(&from);
         }
     }

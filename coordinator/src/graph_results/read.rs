@@ -193,9 +193,10 @@ impl GraphResults {
     ) -> Option<(Results<'_>, Option<Coverage>)> {
         if !is_owned {
             let (_, live) = self.copies.get(key.of_copy(false))?;
-            return self
-                .copied(key.of_copy(is_stopgap))
-                .filter(|_| live.has_stopgap || !is_stopgap);
+            if is_stopgap && !live.has_stopgap {
+                return None;
+            }
+            return self.copied(key.of_copy(is_stopgap));
         }
         let purpose = if is_stopgap {
             Purpose::Stopgap(key)

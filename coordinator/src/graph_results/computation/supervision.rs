@@ -262,9 +262,8 @@ impl GraphComputation {
             let parts = if is_partitioned { workers.len() } else { 1 };
             plan.saves = Some(supervision.snapshot_template(id, self.subject(), script.hash, parts));
         }
-        let backtest_start = epoch
-            .quiet_until()
-            .filter(|_| epoch.parts[0].query_version.since().is_some());
+        let is_backtest = epoch.parts[0].query_version.since().is_some();
+        let backtest_start = if is_backtest { epoch.quiet_until() } else { None };
         let passed_over = self.quiet_until().max(backtest_start);
         GraphJob::new(id, script, plan, epoch, passed_over, &workers, now)
     }

@@ -141,9 +141,12 @@ impl GraphJob {
 
     /// How far each worker has come. Empty until all have filled their windows.
     pub(super) fn progress_of_shares(&self) -> Vec<GraphProgress> {
+        if self.progress().is_none() {
+            return Vec::new();
+        }
         let shares = self.shares.iter().map(|share| share.progress.clone());
         let all: Option<Vec<GraphProgress>> = shares.collect();
-        all.filter(|_| self.progress().is_some()).unwrap_or_default()
+        all.unwrap_or_default()
     }
 
     /// What each worker has done since the last call, on average. Filling windows does not count.

@@ -196,8 +196,10 @@ impl Watchers {
         if shared.table.is_none() && earlier == Some(version) {
             return;
         }
-        let changed = earlier.filter(|_| shared.table.is_none());
-        let changed = changed.and_then(|earlier| earlier.changes_until(version, members));
+        let changed = match earlier {
+            Some(earlier) if shared.table.is_none() => earlier.changes_until(version, members),
+            _ => None,
+        };
         let mut introduced = HashSet::new();
         if let Some(names) = changed {
             self.remove_queries(&names, &mut introduced);

@@ -67,8 +67,10 @@ struct Namespaces {
 impl Namespaces {
     /// The namespace is all up to the last separator of an IRI, or the type of a typed literal.
     fn shorten<'a>(&mut self, term: &'a str) -> Stored<'a> {
-        let separator = term.bytes().rposition(|byte| matches!(byte, b'/' | b'#' | b':' | b' '));
-        let Some(separator) = separator.filter(|_| !term.starts_with('"')) else {
+        if term.starts_with('"') {
+            return Stored::Whole(term);
+        }
+        let Some(separator) = term.bytes().rposition(|byte| matches!(byte, b'/' | b'#' | b':' | b' ')) else {
             return Stored::Whole(term);
         };
         let (text, rest) = term.split_at(separator + 1);
