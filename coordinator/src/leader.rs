@@ -94,8 +94,8 @@ impl Leader {
     }
 
     /// Proposes a caller's command. Its reply waits for [`Leader::applied`].
-    pub fn propose(&mut self, command: Kind, reply: Reply<()>, replica: &mut Replica) {
-        let Some(index) = replica.propose(encode(command)) else {
+    pub fn propose(&mut self, command: EncodedCommand, reply: Reply<()>, replica: &mut Replica) {
+        let Some(index) = replica.propose(command.0) else {
             refuse(
                 reply,
                 Status::unavailable("the catalogue takes no changes now; try again"),
@@ -149,7 +149,7 @@ impl Leader {
         // An entry's new owner must find the last failures of its former one in the log.
         commands.extend(self.assigner.commands(context));
         for command in commands {
-            if let Some(index) = replica.propose(encode(command)) {
+            if let Some(index) = replica.propose(EncodedCommand::from(command).0) {
                 self.last_reconciler_index = BarrierId(index);
             }
         }
@@ -197,9 +197,13 @@ fn reported_commands(supervisor: &mut Supervisor, context: &mut Context) -> Vec<
     commands
 }
 
-/// A command as an entry of the catalogue's log.
-fn encode(command: Kind) -> Vec<u8> {
-    Command { kind: Some(command) }.encode_to_vec()
+/// A command as an entry of the catalogue's log. A large one takes a while to make, so the API does that on its own thread.
+pub struct EncodedCommand(Vec<u8>);
+
+impl From<Kind> for EncodedCommand {
+    fn from(command: Kind) -> EncodedCommand {
+        EncodedCommand(Command { kind: Some(command) }.encode_to_vec())
+    }
 }
 
 /// Answers with an error, unless the caller has left.

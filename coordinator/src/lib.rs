@@ -60,11 +60,11 @@ pub mod subscription;
 mod supervisor;
 
 pub use crate::core::CoordinatorCore;
-pub use catalogue::{abbreviated, enrol};
+pub use catalogue::{Spelling, enrol};
 pub use describe::Overview;
 pub use describe_queries::Group;
 pub use graph_results::{GraphPage, GraphRead, Since};
 pub use jobs::ReaderId;
-pub use leader::Reply;
+pub use leader::{EncodedCommand, Reply};
 pub use serve::{Limits, start};
 pub use stored_catalogue::{StoredCatalogue, read_catalogue};

@@ -43,7 +43,7 @@ mod warnings;
 
 use crate::catalogue::can_be_vetoed;
 use crate::subscription::Plans;
-use crate::{CoordinatorCore, Limits, Overview};
+use crate::{CoordinatorCore, EncodedCommand, Limits, Overview};
 use dashmap::{DashMap, DashSet};
 use forward::Forwarder;
 use gridtide_node::Readings;
@@ -229,6 +229,7 @@ impl Api {
 
     /// Commits a command as it is, and waits until it is in effect.
     async fn commit(&self, command: command::Kind) -> Result<(), Status> {
+        let command = EncodedCommand::from(command);
         self.core
             .ask(move |core, reply, now| core.change(command, reply, now))
             .await

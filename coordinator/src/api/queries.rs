@@ -8,7 +8,7 @@ use super::access::Access;
 use super::convert::first_time;
 use super::subscribe::Responses;
 use super::subscribe_all::AllResponses;
-use crate::catalogue::{abbreviated, check_count, enrol, find_stream};
+use crate::catalogue::{Spelling, check_count, enrol, find_stream};
 use gridtide_model::Millis;
 use gridtide_node::shell::Turns;
 use gridtide_plans::Recogniser;
@@ -42,42 +42,55 @@ impl Api {
         purpose: Enrolling,
         access: &Access,
     ) -> Result<(), Status> {
-        let is_tied = purpose == Enrolling::Tie;
-        let (turns, recogniser) = if is_tied {
+        let (turns, recogniser) = self.readers_for(purpose);
+        let queries = self.check_users_texts(queries, access, turns, recogniser).await?;
+        let queries = Arc::new(self.fit_to_columns(queries).await?);
+        let may_get_own_groups = matches!(purpose, Enrolling::Backtest(_) | Enrolling::IncludeExisting);
+        if !may_get_own_groups {
+            match self.parse_and_commit(queries.clone(), purpose, Spelling::ByIds).await {
+                Err(status) if status.code() == Code::Aborted => {}
+                outcome => return outcome,
+            }
+        }
+        self.parse_and_commit(queries, purpose, Spelling::InFull).await
+    }
+
+    /// The turns in which texts are read for a purpose, and the recogniser that reads them.
+    fn readers_for(&self, purpose: Enrolling) -> (&Turns, Arc<Mutex<Recogniser>>) {
+        if purpose == Enrolling::Tie {
             (&self.turns.tying, self.tied_recogniser.clone())
         } else {
             (&self.turns.registering, self.recogniser.clone())
-        };
-        let queries = self
-            .check_users_texts(queries, access, turns, recogniser.clone())
-            .await?;
-        let queries = self.fit_to_columns(queries).await?;
-        let registry = self.look(|overview| Ok(overview.registry.clone())).await?;
-        let limits = self.limits;
-        let parse = move || -> Result<(Enrolment, Enrolment), Status> {
-            let parsed = {
-                let mut recogniser = recogniser.lock().unwrap_or_else(PoisonError::into_inner);
-                enrol(queries, is_tied, &registry, &mut recogniser)?
-            };
-            let enrolment = Enrolment {
-                replaces: purpose == Enrolling::Replace,
-                since: if let Enrolling::Backtest(since) = purpose {
-                    Some(since.0)
-                } else {
-                    None
-                },
-                include_existing: purpose == Enrolling::IncludeExisting,
-                max_queries: Some(limits.max_queries),
-                max_memory: Some(limits.max_query_bytes),
-                ..parsed
-            };
-            Ok((abbreviated(&enrolment, &registry), enrolment))
-        };
-        let (short, full) = turns.run(parse).await??;
-        match self.change(Kind::Enrol(short)).await {
-            Err(status) if status.code() == Code::Aborted => self.change(Kind::Enrol(full)).await,
-            outcome => outcome,
         }
+    }
+
+    /// Makes an enrolment of queries that have been checked, and commits it.
+    async fn parse_and_commit(
+        &self,
+        queries: Arc<Vec<QueryDefinition>>,
+        purpose: Enrolling,
+        spelling: Spelling,
+    ) -> Result<(), Status> {
+        let (turns, recogniser) = self.readers_for(purpose);
+        let registry = self.look(|overview| Ok(overview.registry.clone())).await?;
+        let parse = move || {
+            let is_tied = purpose == Enrolling::Tie;
+            let mut recogniser = recogniser.lock().unwrap_or_else(PoisonError::into_inner);
+            enrol(&queries, is_tied, spelling, &registry, &mut recogniser)
+        };
+        let parsed = turns.run(parse).await??;
+        let enrolment = Enrolment {
+            replaces: purpose == Enrolling::Replace,
+            since: match purpose {
+                Enrolling::Backtest(since) => Some(since.0),
+                _ => None,
+            },
+            include_existing: purpose == Enrolling::IncludeExisting,
+            max_queries: Some(self.limits.max_queries),
+            max_memory: Some(self.limits.max_query_bytes),
+            ..parsed
+        };
+        self.change(Kind::Enrol(enrolment)).await
     }
 
     /// Refuses a user's queries if they read what is not granted, or a stream that naming it would bring into being.

@@ -12,7 +12,6 @@ use gridtide_proto::MAX_QUERIES_PER_CALL;
 use gridtide_proto::internal::{Enrolment, Entrant, KnownTemplate, TemplateSpec};
 use gridtide_proto::v1::QueryDefinition;
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use tonic::Status;
 
@@ -31,22 +30,34 @@ pub(super) fn invalid(name: &str, error: &QueryError) -> Status {
     Status::invalid_argument(format!("query {name}, {error}"))
 }
 
-/// Parses queries into an enrolment. `registry` need not be up to date: it only supplies examples to pack texts by.
+/// How an enrolment gives the templates that the registry has already.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spelling {
+    /// By their keys and examples, which may be most of its size. Queries that may get groups of their own need these.
+    InFull,
+    /// By their ids. Should one of those templates go first, the command is refused as `Aborted`.
+    ByIds,
+}
+
+/// Parses queries into an enrolment. `registry` need not be up to date: it only supplies the templates' ids, and examples
+/// to pack texts by.
 pub fn enrol(
-    queries: Vec<QueryDefinition>,
+    queries: &[QueryDefinition],
     is_tied: bool,
+    spelling: Spelling,
     registry: &Registry,
     recogniser: &mut Recogniser,
 ) -> Result<Enrolment, Status> {
     check_count(queries.len())?;
     let mut enroller = Enroller {
         is_tied,
+        spelling,
         registry,
         recogniser,
         templates: Vec::new(),
         seen_examples: HashMap::new(),
     };
-    let mut entrants = Vec::new();
+    let mut entrants = Vec::with_capacity(queries.len());
     for query in queries {
         entrants.push(enroller.entrant_for(query)?);
     }
@@ -57,33 +68,10 @@ pub fn enrol(
     })
 }
 
-/// The same enrolment, with the ids of the templates that `registry` has in place of their keys and examples, which may be
-/// most of its size. Should one of those templates go first, the command is refused as `Aborted`.
-pub fn abbreviated(enrolment: &Enrolment, registry: &Registry) -> Enrolment {
-    // These queries may get groups of their own, which are made from the templates in full.
-    if enrolment.since.is_some() || enrolment.include_existing {
-        return enrolment.clone();
-    }
-    let abbreviate = |spec: &TemplateSpec| match registry.find_template(&spec.query_group_key, &spec.key) {
-        Some((group_id, template)) if *template.example == *spec.example => TemplateSpec {
-            known: Some(KnownTemplate {
-                query_group: group_id.0,
-                id: template.id.0,
-            }),
-            ..TemplateSpec::default()
-        },
-        _ => spec.clone(),
-    };
-    Enrolment {
-        templates: enrolment.templates.iter().map(abbreviate).collect(),
-        queries: enrolment.queries.clone(),
-        ..*enrolment
-    }
-}
-
 /// Gathers the templates of one enrolment while its queries are parsed.
 struct Enroller<'a> {
     is_tied: bool,
+    spelling: Spelling,
     registry: &'a Registry,
     recogniser: &'a mut Recogniser,
     templates: Vec<TemplateSpec>,
@@ -94,23 +82,25 @@ struct Enroller<'a> {
 struct SeenExample {
     /// An index into the enrolment's templates.
     template_number: usize,
+    /// The text by which those of the template's queries are packed.
+    example_text: Arc<str>,
     /// Keeps the address from going to another example, should the recogniser forget this one.
     _example: Arc<Example>,
 }
 
 impl Enroller<'_> {
-    fn entrant_for(&mut self, QueryDefinition { name, text }: QueryDefinition) -> Result<Entrant, Status> {
+    fn entrant_for(&mut self, QueryDefinition { name, text }: &QueryDefinition) -> Result<Entrant, Status> {
         if !self.is_tied {
-            check_name(&name).map_err(Status::invalid_argument)?;
+            check_name(name).map_err(Status::invalid_argument)?;
         }
-        if is_preset(&text) {
+        if is_preset(text) {
             // The rest of a cell query is checked when the command is applied, against its stream's settings.
-            stream_of(&text).map_err(|error| invalid(&name, &error))?;
+            stream_of(text).map_err(|error| invalid(name, &error))?;
             return Ok(plain_entrant(name, text));
         }
 
-        let recognised = self.recogniser.recognise(&text);
-        let (example, constants) = recognised.map_err(|error| invalid(&name, &error))?;
+        let recognised = self.recogniser.recognise(text);
+        let (example, constants) = recognised.map_err(|error| invalid(name, &error))?;
         let makes_stream = example.plan.into.is_some();
         if makes_stream && self.is_tied {
             return Err(Status::invalid_argument(
@@ -121,42 +111,41 @@ impl Enroller<'_> {
             return Ok(plain_entrant(name, text));
         }
 
-        let template_number = self.template_number(example, Pool::of(&name, self.registry));
+        let seen = self.see(example, Pool::of(name, self.registry));
         Ok(Entrant {
-            name,
-            template: Some(template_number as u32),
-            packed_text: pack_text(&text, &self.templates[template_number].example).into(),
+            name: name.clone(),
+            template: Some(seen.template_number as u32),
+            packed_text: pack_text(text, &seen.example_text).into(),
             constants: Constants::pack(&constants).0,
             ..Entrant::default()
         })
     }
 
-    /// The index of an example's template in the enrolment. The template is added if the example is new.
-    fn template_number(&mut self, example: Arc<Example>, pool: Pool) -> usize {
-        match self.seen_examples.entry((Arc::as_ptr(&example), pool)) {
-            Entry::Occupied(seen) => seen.get().template_number,
-            Entry::Vacant(vacant) => {
-                let template_number = self.templates.len();
-                self.templates.push(template_of(&example, pool, self.registry));
-                vacant.insert(SeenExample {
-                    template_number,
-                    _example: example,
-                });
-                template_number
+    /// Adds an example's template to the enrolment, unless the example has been seen before.
+    fn see(&mut self, example: Arc<Example>, pool: Pool) -> &SeenExample {
+        let seen = self.seen_examples.entry((Arc::as_ptr(&example), pool));
+        seen.or_insert_with(|| {
+            let (template, example_text) = template_of(&example, pool, self.spelling, self.registry);
+            self.templates.push(template);
+            SeenExample {
+                template_number: self.templates.len() - 1,
+                example_text,
+                _example: example,
             }
-        }
+        })
     }
 }
 
-fn plain_entrant(name: String, text: String) -> Entrant {
+fn plain_entrant(name: &str, text: &str) -> Entrant {
     Entrant {
-        name,
-        text,
+        name: name.to_owned(),
+        text: text.to_owned(),
         ..Entrant::default()
     }
 }
 
-fn template_of(example: &Example, pool: Pool, registry: &Registry) -> TemplateSpec {
+/// An example's template, and the text by which those of its queries are to be packed.
+fn template_of(example: &Example, pool: Pool, spelling: Spelling, registry: &Registry) -> (TemplateSpec, Arc<str>) {
     let plan = &example.plan;
     let (group_key, template_key) = match &example.likeness {
         Some(likeness) => (likeness.query_group.as_str(), likeness.template.as_str()),
@@ -164,26 +153,43 @@ fn template_of(example: &Example, pool: Pool, registry: &Registry) -> TemplateSp
         None => (plan.text().trim(), ""),
     };
     let mut query_group_key = pool.query_group_key(group_key);
+    let runs_apart = pool.quota_millis.is_some() && example.may_explode;
+    if runs_apart {
+        // The template's key gives it a group of its own, so that no other template waits for its instants.
+        query_group_key += template_key;
+    }
+
+    let known = registry.find_template(&query_group_key, template_key);
+    if let Some((group_id, template)) = known
+        && spelling == Spelling::ByIds
+    {
+        let spec = TemplateSpec {
+            known: Some(KnownTemplate {
+                query_group: group_id.0,
+                id: template.id.0,
+            }),
+            ..TemplateSpec::default()
+        };
+        return (spec, template.example.clone());
+    }
+
     let mut entry = graph_queries::entry_of(plan);
     if let Some(graph) = &mut entry.graph {
         graph.quota_millis = pool.quota_millis;
-        graph.runs_apart = pool.quota_millis.is_some() && plan.may_explode();
-        if graph.runs_apart {
-            // The template's key gives it a group of its own, so that no other template waits for its instants.
-            query_group_key += template_key;
-        }
+        graph.runs_apart = runs_apart;
     }
     // Texts that are packed by the registry's own example need not be packed again when the command is applied.
-    let example_text = match registry.find_template(&query_group_key, template_key) {
-        Some((_, known)) => known.example.to_string(),
-        None => plan.text().to_owned(),
+    let example_text = match known {
+        Some((_, template)) => template.example.clone(),
+        None => plan.text().into(),
     };
-    TemplateSpec {
+    let spec = TemplateSpec {
         query_group_key,
         key: template_key.to_owned(),
-        example: example_text,
+        example: example_text.to_string(),
         entry: Some(entry),
         emits_new_rows: plan.emits_new_rows(),
         known: None,
-    }
+    };
+    (spec, example_text)
 }

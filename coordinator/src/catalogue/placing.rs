@@ -5,7 +5,10 @@
 
 use super::Edit;
 use super::pool::Pool;
-use crate::registry::{Binding, Growth, MAX_TEMPLATES_IN_GROUP, Membership, pack_text, unpack_text};
+use crate::registry::{
+    Binding, BindingTerms, Growth, MAX_TEMPLATES_IN_GROUP, Membership, Novelty, Registry, Template, pack_text,
+    unpack_text,
+};
 use bytes::Bytes;
 use gridtide_cells::CellQuery;
 use gridtide_language::{QueryError, canonical_text, parse_query_for};
@@ -14,17 +17,61 @@ use gridtide_proto::internal::{QueryEntry, TemplateSpec};
 use gridtide_proto::v1::StreamSettings;
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// In a query group's key, this comes before what makes it a backtest's alone. A name has no `*`.
 const ISOLATED: &str = "\n*backtest ";
 
+/// The template of some placings. For one that the registry has, the strings are the registry's own.
+#[derive(Clone)]
+pub(super) struct WantedTemplate {
+    pub query_group_key: Arc<str>,
+    pub key: Arc<str>,
+    pub example: Arc<str>,
+    /// The entry that the template's group has, but for its id.
+    pub entry: Rc<QueryEntry>,
+    pub emits_new_rows: bool,
+    /// The template's ids, if the enrolment gave it by those.
+    pub ids: Option<(QueryId, TemplateId)>,
+}
+
+impl From<&TemplateSpec> for WantedTemplate {
+    /// `spec` must give the template in full.
+    fn from(spec: &TemplateSpec) -> WantedTemplate {
+        WantedTemplate {
+            query_group_key: spec.query_group_key.as_str().into(),
+            key: spec.key.as_str().into(),
+            example: spec.example.as_str().into(),
+            entry: Rc::new(spec.entry.clone().unwrap_or_default()),
+            emits_new_rows: spec.emits_new_rows,
+            ids: None,
+        }
+    }
+}
+
+impl WantedTemplate {
+    /// The template as the registry has it now, with the id of its query group.
+    fn find_in<'a>(&self, registry: &'a Registry) -> Option<(QueryId, &'a Template)> {
+        if let Some((group_id, template_id)) = self.ids
+            && let Some(group) = registry.query_group(group_id)
+            && let Some(template) = group.find_template(template_id)
+        {
+            return Some((group_id, template));
+        }
+        // A replacement may drop a template and make it again, with another id.
+        registry.find_template(&self.query_group_key, &self.key)
+    }
+}
+
 /// Where a query belongs, whether or not the registry has that query group, template and binding yet.
 pub(super) struct Placing {
-    pub template: Rc<TemplateSpec>,
+    pub template: Rc<WantedTemplate>,
     /// The query's text, packed by the example in `template`.
     pub packed_text: Bytes,
     /// The constants of the query's binding. See [`gridtide_plans::Constants::pack`].
     pub constants: Bytes,
+    /// See [`Edit::note_novelties`].
+    pub novelty: Novelty,
 }
 
 /// A binding that the registry has, and the text of a query on it.
@@ -46,16 +93,14 @@ pub(super) struct Cost {
 impl Placing {
     /// The entry that the query's group has, but for its id.
     pub fn entry(&self) -> &QueryEntry {
-        self.template
-            .entry
-            .as_ref()
-            .expect("an enrolment is checked before it is applied")
+        &self.template.entry
     }
 
     /// Gives the query a group that no other will join, as it must have to begin in the past.
     pub fn isolate(&mut self, name: &str, barrier: BarrierId) {
-        let key = &mut Rc::make_mut(&mut self.template).query_group_key;
-        *key = format!("{key}{ISOLATED}{barrier} {name}");
+        let template = Rc::make_mut(&mut self.template);
+        template.query_group_key = format!("{}{ISOLATED}{barrier} {name}", template.query_group_key).into();
+        template.ids = None;
     }
 
     /// Makes the query's first result after this barrier have all its rows, if it would otherwise have only the new ones.
@@ -63,9 +108,7 @@ impl Placing {
         if !self.template.emits_new_rows {
             return;
         }
-        let mut constants = self.constants.to_vec();
-        Binding::add_opening(&mut constants, barrier);
-        self.constants = constants.into();
+        self.constants = Binding::with_opening(self.constants.clone(), barrier);
         // A query that has no template cannot be in one group with another binding.
         if self.template.key.is_empty() {
             self.isolate(name, barrier);
@@ -100,17 +143,19 @@ pub(super) fn place_cells(text: &str, pool: Pool, settings: &StreamSettings) -> 
         streams: vec![query.stream],
         ..QueryEntry::default()
     };
-    let template = TemplateSpec {
-        query_group_key: pool.query_group_key(&example),
-        key: String::new(),
-        example,
-        entry: Some(entry),
-        ..TemplateSpec::default()
+    let template = WantedTemplate {
+        query_group_key: pool.query_group_key(&example).into(),
+        key: Arc::default(),
+        example: example.into(),
+        entry: Rc::new(entry),
+        emits_new_rows: false,
+        ids: None,
     };
     Ok(Placing {
         template: Rc::new(template),
         packed_text,
         constants,
+        novelty: Novelty::Unknown,
     })
 }
 
@@ -133,26 +178,27 @@ impl Edit<'_> {
 
     pub(super) fn cost_of<'a>(&self, placings: impl Iterator<Item = &'a Placing>) -> Cost {
         let mut growth = Growth::default();
-        let mut seen_specs = BTreeSet::new();
+        let mut seen_templates = BTreeSet::new();
         let mut new_templates = BTreeSet::new();
         for placing in placings {
             growth.queries += 1;
             growth.text_bytes += placing.packed_text.len() as u64;
             growth.constant_bytes += placing.constants.len() as u64;
 
-            // Many placings share one spec, which is looked up only once.
-            let spec = &placing.template;
-            let is_first_use = seen_specs.insert(Rc::as_ptr(spec));
-            if !is_first_use || self.registry.find_template(&spec.query_group_key, &spec.key).is_some() {
+            // Many placings share one template, which is looked up only once.
+            let wanted = &placing.template;
+            let is_first_use = seen_templates.insert(Rc::as_ptr(wanted));
+            if !is_first_use || wanted.find_in(self.registry).is_some() {
                 continue;
             }
-            if new_templates.insert((&spec.query_group_key, &spec.key)) {
-                growth.template_bytes += (spec.query_group_key.len() + spec.key.len() + spec.example.len()) as u64;
+            if new_templates.insert((&wanted.query_group_key, &wanted.key)) {
+                growth.template_bytes +=
+                    (wanted.query_group_key.len() + wanted.key.len() + wanted.example.len()) as u64;
             }
         }
 
         // A key's first new template needs a new query group unless one has room. Its other templates fill more groups.
-        let group_keys: BTreeSet<&String> = new_templates.iter().map(|(group_key, _)| *group_key).collect();
+        let group_keys: BTreeSet<&Arc<str>> = new_templates.iter().map(|(group_key, _)| *group_key).collect();
         let keys_without_room = group_keys
             .iter()
             .filter(|key| self.registry.query_group_with_room(key).is_none())
@@ -164,24 +210,47 @@ impl Edit<'_> {
         }
     }
 
+    /// Finds out which of the placings need new bindings, for all of them at once, which is faster than for each in turn.
+    /// The command must make no bindings but theirs. Nothing is found out unless the registry has all their templates.
+    pub(super) fn note_novelties(&self, placings: Vec<&mut Placing>) {
+        let mut wanted = Vec::with_capacity(placings.len());
+        for placing in &placings {
+            let Some((group_id, template)) = placing.template.find_in(self.registry) else {
+                return;
+            };
+            wanted.push(BindingTerms {
+                group_id,
+                template_id: template.id,
+                constants: &placing.constants,
+            });
+        }
+        let novelties = self.registry.novelties(&wanted);
+        for (placing, novelty) in placings.into_iter().zip(novelties) {
+            placing.novelty = novelty;
+        }
+    }
+
     /// Finds a query's group, template and binding, and makes those that the registry lacks. `starts_at` is where a new
     /// binding stands in the journal.
     pub(super) fn place(&mut self, placing: &Placing, starts_at: BarrierId) -> Place {
-        let spec = &placing.template;
+        let wanted = &placing.template;
         let mut packed_text = placing.packed_text.clone();
-        let (group_id, template_id) = match self.registry.find_template(&spec.query_group_key, &spec.key) {
+        let (group_id, template_id) = match wanted.find_in(self.registry) {
             Some((group_id, template)) => {
                 // The enrolment may have been made before the registry had this template, and so with another example.
-                if *template.example != *spec.example {
+                if !Arc::ptr_eq(&template.example, &wanted.example) && template.example != wanted.example {
                     packed_text = pack_text(&placing.full_text(), &template.example).into();
                 }
                 (group_id, template.id)
             }
-            None => self.create_template(spec),
+            None => self.create_template(wanted),
         };
-        let binding_id = self
-            .registry
-            .binding_for(group_id, template_id, &placing.constants, starts_at);
+        let terms = BindingTerms {
+            group_id,
+            template_id,
+            constants: &placing.constants,
+        };
+        let binding_id = self.registry.binding_for(terms, placing.novelty, starts_at);
         Place {
             group_id,
             template_id,
@@ -191,30 +260,33 @@ impl Edit<'_> {
     }
 
     /// Makes a template, and a query group for it if none has room.
-    fn create_template(&mut self, spec: &TemplateSpec) -> (QueryId, TemplateId) {
-        let group_id = match self.registry.query_group_with_room(&spec.query_group_key) {
+    fn create_template(&mut self, wanted: &WantedTemplate) -> (QueryId, TemplateId) {
+        let group_id = match self.registry.query_group_with_room(&wanted.query_group_key) {
             Some(group_id) => group_id,
-            None => self.create_query_group(spec),
+            None => self.create_query_group(wanted),
         };
-        (group_id, self.registry.add_template(group_id, &spec.key, &spec.example))
+        (
+            group_id,
+            self.registry.add_template(group_id, &wanted.key, &wanted.example),
+        )
     }
 
     /// Makes a query group and returns its id. The group is paused until its first member starts it, in epoch 0.
-    fn create_query_group(&mut self, spec: &TemplateSpec) -> QueryId {
+    fn create_query_group(&mut self, wanted: &WantedTemplate) -> QueryId {
         let id = self.new_query_id();
-        let name = format!("{}family/{id}", Pool::name_prefix(&spec.query_group_key));
+        let name = format!("{}family/{id}", Pool::name_prefix(&wanted.query_group_key));
         let entry = QueryEntry {
             id: id.0,
             is_query_group: true,
             paused: true,
             text: String::new(),
-            ..spec.entry.clone().unwrap_or_default()
+            ..QueryEntry::clone(&wanted.entry)
         };
         // A barrier brings its stream into being.
         for stream in &entry.streams {
             self.barrier(stream);
         }
-        self.registry.add_query_group(id, name.clone(), &spec.query_group_key);
+        self.registry.add_query_group(id, name.clone(), &wanted.query_group_key);
         self.state.queries.insert(name, entry);
         id
     }

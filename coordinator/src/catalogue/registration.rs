@@ -4,17 +4,17 @@
 //! a [`Wanted`], and check all of those against the catalogue and the cluster's limits. Only then do they change
 //! anything, so a call with many queries succeeds or fails as a whole.
 
-use super::enrolment::{enrol, invalid};
+use super::enrolment::{Spelling, enrol, invalid};
 use super::entries::MAX_ENTRIES;
-use super::placing::{Placing, place_cells};
+use super::placing::{Placing, WantedTemplate, place_cells};
 use super::pool::Pool;
 use super::{Edit, Found, Outcome, find_query, find_stream, graph_queries, made_stream};
-use crate::registry::try_unpack_text;
+use crate::registry::{Novelty, try_unpack_text};
 use gridtide_language::{QueryError, is_preset, stream_of};
 use gridtide_model::{Millis, QueryId, TemplateId};
 use gridtide_plans::Recogniser;
 use gridtide_proto::TIED_PREFIX;
-use gridtide_proto::internal::{Definitions, Enrolment, Entrant, Opening, QueryEntry, TemplateSpec};
+use gridtide_proto::internal::{Definitions, Enrolment, Entrant, Opening, QueryEntry};
 use gridtide_proto::v1::StreamSettings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -37,6 +37,13 @@ impl Wanted {
     }
 
     fn placing(&self) -> Option<&Placing> {
+        match self {
+            Wanted::Member(placing) => Some(placing),
+            Wanted::Maker(_) => None,
+        }
+    }
+
+    fn placing_mut(&mut self) -> Option<&mut Placing> {
         match self {
             Wanted::Member(placing) => Some(placing),
             Wanted::Maker(_) => None,
@@ -74,7 +81,13 @@ impl Edit<'_> {
     /// The enrolment for a command that carries plain texts.
     pub(super) fn parse(&self, definitions: Definitions) -> Result<Enrolment, Status> {
         let is_tied = false;
-        enrol(definitions.queries, is_tied, self.registry, &mut Recogniser::default())
+        enrol(
+            &definitions.queries,
+            is_tied,
+            Spelling::InFull,
+            self.registry,
+            &mut Recogniser::default(),
+        )
     }
 
     /// Adds queries. A query that exists already, and does the same, is left alone, so that a call can be repeated.
@@ -105,6 +118,7 @@ impl Edit<'_> {
         }
         self.check_limits(&queries, Purpose::Register, enrolment)?;
 
+        self.note_novelties(queries.values_mut().filter_map(Wanted::placing_mut).collect());
         for (name, wanted) in queries {
             match wanted {
                 Wanted::Member(placing) => self.enter_group(name, &placing),
@@ -149,8 +163,7 @@ impl Edit<'_> {
     }
 
     fn check_enrolment<'a>(&self, enrolment: &'a Enrolment) -> Result<Checked<'a>, Status> {
-        let templates = enrolment.templates.iter().map(|spec| self.spelt_out(spec).map(Rc::new));
-        let templates: Vec<_> = templates.collect::<Result<_, _>>()?;
+        let templates = self.templates_of(enrolment)?;
         let mut queries: BTreeMap<&str, Wanted> = BTreeMap::new();
         let mut streams = BTreeSet::new();
         for entrant in &enrolment.queries {
@@ -190,30 +203,43 @@ impl Edit<'_> {
         Ok(Checked { queries, streams })
     }
 
-    /// A template of an enrolment in full. See [`abbreviated`](super::abbreviated).
-    fn spelt_out(&self, spec: &TemplateSpec) -> Result<TemplateSpec, Status> {
-        let Some(known) = spec.known else {
-            return Ok(spec.clone());
-        };
+    /// An enrolment's templates in full, also those that it gives [by their ids](Spelling::ByIds).
+    fn templates_of(&self, enrolment: &Enrolment) -> Result<Vec<Rc<WantedTemplate>>, Status> {
         let gone = || Status::aborted("a template went while the queries were on their way");
-        let group = self.registry.query_group(QueryId(known.query_group)).ok_or_else(gone)?;
-        let template = group.find_template(TemplateId(known.id)).ok_or_else(gone)?;
-        Ok(TemplateSpec {
-            query_group_key: group.key.to_string(),
-            key: template.key.to_string(),
-            example: template.example.to_string(),
-            entry: Some(self.state.queries[&group.name].clone()),
-            ..TemplateSpec::default()
-        })
+        let mut entries: BTreeMap<QueryId, Rc<QueryEntry>> = BTreeMap::new();
+        let mut templates = Vec::with_capacity(enrolment.templates.len());
+        for spec in &enrolment.templates {
+            let Some(known) = spec.known else {
+                templates.push(Rc::new(spec.into()));
+                continue;
+            };
+            let group_id = QueryId(known.query_group);
+            let group = self.registry.query_group(group_id).ok_or_else(gone)?;
+            let template = group.find_template(TemplateId(known.id)).ok_or_else(gone)?;
+            let entry = entries
+                .entry(group_id)
+                .or_insert_with(|| Rc::new(self.state.queries[&group.name].clone()));
+            templates.push(Rc::new(WantedTemplate {
+                query_group_key: group.key.clone(),
+                key: template.key.clone(),
+                example: template.example.clone(),
+                entry: entry.clone(),
+                // Only queries that include the existing matches ask this, and they give their templates in full.
+                emits_new_rows: false,
+                ids: Some((group_id, template.id)),
+            }));
+        }
+        Ok(templates)
     }
 
     /// Finishes the part of parsing that depends on the catalogue: its static graphs and its streams' settings.
-    fn wanted(&self, entrant: &Entrant, templates: &[Rc<TemplateSpec>]) -> Result<Wanted, QueryError> {
+    fn wanted(&self, entrant: &Entrant, templates: &[Rc<WantedTemplate>]) -> Result<Wanted, QueryError> {
         if let Some(template) = entrant.template.and_then(|number| templates.get(number as usize)) {
             let placing = Placing {
                 template: template.clone(),
                 packed_text: entrant.packed_text.clone(),
                 constants: entrant.constants.clone(),
+                novelty: Novelty::Unknown,
             };
             let is_missing = |iri: &String| !self.state.graphs.contains_key(iri);
             let graph = placing.entry().graph.as_ref();
@@ -338,7 +364,7 @@ impl Edit<'_> {
 }
 
 /// Checks that a packed text unpacks by its template's example. Whatever reads the text later relies on that.
-fn check_text_is_readable(entrant: &Entrant, templates: &[Rc<TemplateSpec>]) -> Result<(), Status> {
+fn check_text_is_readable(entrant: &Entrant, templates: &[Rc<WantedTemplate>]) -> Result<(), Status> {
     let Some(number) = entrant.template else {
         return Ok(());
     };

@@ -16,8 +16,6 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A query group's journal is cleared once more bindings have gone than this, and than the group still has.
 const MIN_KEPT_DEPARTURES: usize = 1024;
-/// A graph query's last constant is the barrier at which its binding opens, if it begins with this byte. No text does.
-const OPENING_MARK: u8 = 0xff;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Binding {
@@ -51,26 +49,15 @@ fn take_circle(numbers: &mut impl Iterator<Item = u32>) -> Option<Circle> {
 }
 
 impl Binding {
-    /// The constants one by one, as they were given to [`Constants::pack`].
-    pub fn constants(&self) -> impl Iterator<Item = &[u8]> {
-        let mut rest = &self.constants[..];
-        std::iter::from_fn(move || {
-            let length_bytes = rest.split_off(..4)?;
-            let length = u32::from_le_bytes(length_bytes.try_into().ok()?);
-            rest.split_off(..length as usize)
-        })
-    }
-
     /// Adds to a graph query's packed constants the barrier from which its first result has all its rows. Only queries that
     /// open there too then share its binding.
-    pub fn add_opening(packed: &mut Vec<u8>, barrier: BarrierId) {
-        let opening = [&[OPENING_MARK][..], &barrier.0.to_le_bytes()].concat();
-        packed.extend(Constants::pack(&[opening]).0);
+    pub fn with_opening(packed: Bytes, barrier: BarrierId) -> Bytes {
+        Constants(packed).with_note(&barrier.0.to_le_bytes()).0
     }
 
-    /// For a graph query: the barrier of [`Binding::add_opening`].
+    /// For a graph query: the barrier of [`Binding::with_opening`].
     pub fn opening(&self) -> Option<BarrierId> {
-        let barrier = self.constants().last()?.strip_prefix(&[OPENING_MARK])?;
+        let barrier = Constants::note(&self.constants)?;
         Some(BarrierId(u64::from_le_bytes(barrier.try_into().ok()?)))
     }
 
@@ -92,8 +79,9 @@ impl Binding {
 
     /// The k of a cell query's binding, and the part of the grid that it ranks. See [`Binding::of_cells`].
     pub fn cells(&self) -> (usize, Option<Within>) {
-        let mut numbers = self
-            .constants()
+        let mut numbers = Constants::unpack(&self.constants)
+            .into_iter()
+            .flatten()
             .filter_map(|bytes| bytes.try_into().ok())
             .map(u32::from_le_bytes);
         let k = numbers.next().unwrap_or(1) as usize;
@@ -149,8 +137,38 @@ pub(super) enum Transition {
     Closes,
 }
 
-fn hash_key(group_id: QueryId, template_id: TemplateId, constants: &[u8]) -> Key {
-    let hash = xxh3_64_with_seed(constants, (group_id.0 << 24) ^ u64::from(template_id.0));
+/// What tells a binding from all others.
+#[derive(Clone, Copy)]
+pub(crate) struct BindingTerms<'a> {
+    pub group_id: QueryId,
+    pub template_id: TemplateId,
+    pub constants: &'a [u8],
+}
+
+impl BindingTerms<'_> {
+    fn of(group_id: QueryId, binding: &Binding) -> BindingTerms<'_> {
+        BindingTerms {
+            group_id,
+            template_id: binding.template,
+            constants: &binding.constants,
+        }
+    }
+
+    fn hash(self) -> u64 {
+        let seed = (self.group_id.0 << 24) ^ u64::from(self.template_id.0);
+        xxh3_64_with_seed(self.constants, seed)
+    }
+}
+
+/// Whether a binding has to be looked for before it is made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Novelty {
+    Unknown,
+    /// No binding has the same hash.
+    New,
+}
+
+fn hash_key(hash: u64) -> Key {
     Key::of(Table::BindingHashes).number(hash)
 }
 
@@ -227,55 +245,96 @@ impl Registry {
         })
     }
 
-    fn find_binding(&self, group_id: QueryId, template_id: TemplateId, constants: &[u8]) -> Option<BindingId> {
-        // Hashes can collide, even between query groups.
-        let is_match = |binding_id: &BindingId| {
-            let binding = self.binding(group_id, *binding_id);
-            binding.is_some_and(|binding| binding.template == template_id && *binding.constants == *constants)
-        };
-        let hash = hash_key(group_id, template_id, constants);
-        let mut with_hash = self.records.scan(&hash, &hash, &hash, |mut parts, _| parts.binding());
-        with_hash.find(is_match)
+    /// The ids that [`Table::BindingHashes`] has under a key. Hashes can collide, even between query groups.
+    fn bindings_with_hash(&self, hash: &Key) -> Vec<BindingId> {
+        let record = self.records.0.get(hash).unwrap_or_default();
+        let ids = record.chunks_exact(size_of::<BindingId>());
+        ids.map(|id| Parts(id).binding()).collect()
     }
 
-    /// The binding with these constants. If there is none it is made, and stands in the journal at `changed_at`.
-    pub(crate) fn binding_for(
-        &mut self,
-        group_id: QueryId,
-        template_id: TemplateId,
-        constants: &Bytes,
-        changed_at: BarrierId,
-    ) -> BindingId {
-        if let Some(binding_id) = self.find_binding(group_id, template_id, constants) {
-            return binding_id;
+    fn set_bindings_with_hash(&mut self, hash: &Key, ids: &[BindingId]) {
+        if ids.is_empty() {
+            self.records.0.remove(hash);
+            return;
+        }
+        let record: Vec<u8> = ids.iter().flat_map(|id| id.0.to_be_bytes()).collect();
+        self.records.0.insert(hash, record);
+    }
+
+    /// The novelty of each of some bindings. It holds for as long as no other binding is made.
+    ///
+    /// The hashes are looked up in their order, since neighbours then find the same indexes in the processor's cache.
+    pub(crate) fn novelties(&self, wanted: &[BindingTerms]) -> Vec<Novelty> {
+        let mut by_hash: Vec<(u64, usize)> = wanted.iter().map(|terms| terms.hash()).zip(0..).collect();
+        by_hash.sort_unstable();
+        let mut novelties = vec![Novelty::Unknown; wanted.len()];
+        for alike in by_hash.chunk_by(|one, other| one.0 == other.0) {
+            if let [(hash, number)] = *alike
+                && self.records.0.get(&hash_key(hash)).is_none()
+            {
+                novelties[number] = Novelty::New;
+            }
+        }
+        novelties
+    }
+
+    /// The binding with these terms. If there is none it is made, and stands in the journal at `changed_at`.
+    pub(crate) fn binding_for(&mut self, terms: BindingTerms, novelty: Novelty, changed_at: BarrierId) -> BindingId {
+        let BindingTerms {
+            group_id,
+            template_id,
+            constants,
+        } = terms;
+        let hash = hash_key(terms.hash());
+        let mut with_hash = match novelty {
+            Novelty::Unknown => self.bindings_with_hash(&hash),
+            Novelty::New => Vec::new(),
+        };
+        for &binding_id in &with_hash {
+            let binding = self.binding(group_id, binding_id);
+            if binding.is_some_and(|binding| binding.template == template_id && binding.constants == constants) {
+                return binding_id;
+            }
         }
         let binding_id = self.new_binding_id(group_id);
         let binding = Binding {
             template: template_id,
-            constants: constants.clone(),
+            constants: Bytes::copy_from_slice(constants),
             changed_at,
             ..Binding::default()
         };
-        self.insert_binding(group_id, binding_id, &binding);
+        with_hash.push(binding_id);
+        self.set_bindings_with_hash(&hash, &with_hash);
+        self.store_new_binding(group_id, binding_id, &binding);
         binding_id
     }
 
     /// Gives out a query group's next binding id. Ids wrap around, and then pass over the bindings that are still there.
     fn new_binding_id(&mut self, group_id: QueryId) -> BindingId {
-        let mut binding_id = self.query_groups[&group_id].last_binding.next();
-        while self.has_binding(group_id, binding_id) {
+        let group = &self.query_groups[&group_id];
+        let mut binding_id = group.last_binding.next();
+        while binding_id <= group.greatest_binding && self.has_binding(group_id, binding_id) {
             binding_id = binding_id.next();
         }
         self.query_group_mut(group_id).last_binding = binding_id;
         binding_id
     }
 
+    /// Adds a binding that has an id already.
     pub(super) fn insert_binding(&mut self, group_id: QueryId, binding_id: BindingId, binding: &Binding) {
-        self.query_group_mut(group_id).count_new_binding(binding.template);
+        let hash = hash_key(BindingTerms::of(group_id, binding).hash());
+        let mut with_hash = self.bindings_with_hash(&hash);
+        with_hash.push(binding_id);
+        self.set_bindings_with_hash(&hash, &with_hash);
+        self.store_new_binding(group_id, binding_id, binding);
+    }
+
+    /// Counts and writes a binding. Its hash is the caller's job.
+    fn store_new_binding(&mut self, group_id: QueryId, binding_id: BindingId, binding: &Binding) {
+        self.query_group_mut(group_id)
+            .count_new_binding(binding_id, binding.template);
         self.counts.bindings += 1;
         self.counts.binding_bytes += binding.constants.len() as u64;
-        let hash = hash_key(group_id, binding.template, &binding.constants);
-        self.records.0.insert(&hash.binding(binding_id), Bytes::new());
         self.write_binding(group_id, binding_id, binding, None);
     }
 
@@ -286,7 +345,7 @@ impl Registry {
             if let Some(before) = before {
                 records.remove(&journal_key(group_id, before, id));
             }
-            records.insert(&binding_key(group_id, id), binding.changed_at.0.to_be_bytes().to_vec());
+            records.insert(&binding_key(group_id, id), binding.changed_at.0.to_be_bytes());
         }
         records.insert(&journal_key(group_id, binding.changed_at, id), binding.to_record());
     }
@@ -296,11 +355,18 @@ impl Registry {
         let Some(binding) = self.binding(group_id, binding_id) else {
             return;
         };
+        let hash = hash_key(BindingTerms::of(group_id, &binding).hash());
+        let mut with_hash = self.bindings_with_hash(&hash);
+        // Another group's binding may have the same hash and the same id.
+        if let Some(place) = with_hash.iter().position(|other| *other == binding_id) {
+            with_hash.remove(place);
+        }
+        self.set_bindings_with_hash(&hash, &with_hash);
+
         let records = &mut self.records.0;
         records.remove(&binding_key(group_id, binding_id));
-        records.remove(&hash_key(group_id, binding.template, &binding.constants).binding(binding_id));
         records.remove(&journal_key(group_id, binding.changed_at, binding_id));
-        records.insert(&journal_key(group_id, index, binding_id), Bytes::new());
+        records.insert(&journal_key(group_id, index, binding_id), []);
         self.counts.bindings -= 1;
         self.counts.binding_bytes -= binding.constants.len() as u64;
 
@@ -364,6 +430,7 @@ impl Registry {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use rand::{RngExt, SeedableRng};
 
     fn place(index: u64, binding: u32) -> JournalPlace {
         JournalPlace {
@@ -372,17 +439,75 @@ mod tests {
         }
     }
 
+    /// The terms of a binding of a group's first template.
+    fn terms(group_id: QueryId, constants: &str) -> BindingTerms<'_> {
+        BindingTerms {
+            group_id,
+            template_id: TemplateId(1),
+            constants: constants.as_bytes(),
+        }
+    }
+
+    fn find(registry: &mut Registry, group_id: QueryId, constants: &str) -> BindingId {
+        registry.binding_for(terms(group_id, constants), Novelty::Unknown, BarrierId::START)
+    }
+
     #[test]
-    fn constants_come_back_as_they_were_packed() {
-        let binding = Binding {
-            constants: Constants::pack(&["ab", "", "c"]).0,
-            ..Binding::default()
-        };
-        assert_eq!(*binding.constants, *b"\x02\0\0\0ab\0\0\0\0\x01\0\0\0c");
-        assert_eq!(
-            binding.constants().collect::<Vec<_>>(),
-            ["ab", "", "c"].map(str::as_bytes)
-        );
+    fn bindings_get_the_same_ids_whether_or_not_their_novelty_is_known() {
+        let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+        let group_id = QueryId(7);
+        let mut plain = Registry::default();
+        plain.add_query_group(group_id, "group".to_owned(), "key");
+        plain.add_template(group_id, "template", "example");
+        let mut fast = plain.clone();
+        let mut short_cuts = 0;
+        for _ in 0..20 {
+            let constants = Vec::from_iter((0..30).map(|_| rng.random_range(0..400).to_string()));
+            let wanted = Vec::from_iter(constants.iter().map(|constants| terms(group_id, constants)));
+            for (terms, novelty) in wanted.iter().zip(fast.novelties(&wanted)) {
+                assert_eq!(
+                    fast.binding_for(*terms, novelty, BarrierId::START),
+                    plain.binding_for(*terms, Novelty::Unknown, BarrierId::START)
+                );
+                short_cuts += usize::from(novelty == Novelty::New);
+            }
+        }
+        assert!(short_cuts > 200, "{short_cuts}");
+    }
+
+    #[test]
+    fn bindings_with_one_hash_are_told_apart() {
+        let mut registry = Registry::default();
+        for group_id in [QueryId(7), QueryId(7 + (1 << 40))] {
+            registry.add_query_group(group_id, format!("group {group_id}"), "key");
+            registry.add_template(group_id, "template", "example");
+        }
+        // The seed of the hash has only the low 40 bits of a group's id.
+        let (one, other) = (QueryId(7), QueryId(7 + (1 << 40)));
+        assert_eq!(terms(one, "a").hash(), terms(other, "a").hash());
+        assert_eq!(find(&mut registry, one, "a"), BindingId(1));
+        assert_eq!(find(&mut registry, other, "b"), BindingId(1));
+        assert_eq!(find(&mut registry, other, "a"), BindingId(2));
+        assert_eq!(find(&mut registry, one, "b"), BindingId(2));
+
+        registry.drop_binding(one, BindingId(1), BarrierId(30));
+        assert_eq!(find(&mut registry, other, "a"), BindingId(2));
+        assert_eq!(find(&mut registry, one, "a"), BindingId(3));
+    }
+
+    #[test]
+    fn ids_that_wrap_around_pass_over_the_bindings_that_are_left() {
+        let group_id = QueryId(7);
+        let mut registry = Registry::default();
+        registry.add_query_group(group_id, "group".to_owned(), "key");
+        registry.add_template(group_id, "template", "example");
+        assert_eq!(find(&mut registry, group_id, "a"), BindingId(1));
+        registry.query_group_mut(group_id).last_binding = BindingId(u32::MAX - 1);
+        assert_eq!(find(&mut registry, group_id, "b"), BindingId::MAX);
+        assert_eq!(find(&mut registry, group_id, "c"), BindingId::MIN);
+
+        let mut reloaded = Registry::load(&registry.save(), registry.disk_map().clone()).unwrap();
+        assert_eq!(find(&mut reloaded, group_id, "d"), BindingId(2));
     }
 
     #[test]
@@ -394,7 +519,11 @@ mod tests {
         let second_template = registry.add_template(group_id, "second", "example");
 
         for (template, id) in [(first_template, 1), (second_template, 2), (first_template, 1)] {
-            let found = registry.binding_for(group_id, template, &"a".into(), BarrierId::START);
+            let terms = BindingTerms {
+                template_id: template,
+                ..terms(group_id, "a")
+            };
+            let found = registry.binding_for(terms, Novelty::Unknown, BarrierId::START);
             assert_eq!(found, BindingId(id));
         }
 

@@ -16,7 +16,7 @@ pub(super) enum Table {
     /// Group, barrier, binding → the binding that last changed there, or nothing if it went there. Workers are sent a group's
     /// bindings in this order, so a restart reads them in one sweep.
     Journal = 3,
-    /// The hash of a binding's group, template and constants, and that binding's id.
+    /// The hash of a group, a template and constants → the ids of the bindings with that hash, which is nearly always one.
     BindingHashes = 4,
     /// Group, binding, name: the query has a membership on that binding, open or closed.
     BindingMembers = 5,
@@ -30,13 +30,13 @@ pub(super) enum Table {
 
 /// The stem of a key is the part within which its table is mostly scanned: the table's byte and one or two numbers.
 pub(crate) fn stem_length(table: u8) -> Option<usize> {
-    const WITH_GROUP_OR_HASH: usize = 1 + size_of::<u64>();
-    if table == Table::Queries as u8 {
+    const WITH_GROUP: usize = 1 + size_of::<u64>();
+    if table == Table::Queries as u8 || table == Table::BindingHashes as u8 {
         None
     } else if table == Table::BindingMembers as u8 {
-        Some(WITH_GROUP_OR_HASH + size_of::<BindingId>())
+        Some(WITH_GROUP + size_of::<BindingId>())
     } else {
-        Some(WITH_GROUP_OR_HASH)
+        Some(WITH_GROUP)
     }
 }
 
@@ -53,6 +53,7 @@ impl Key {
         Key::of(table).number(group_id.0)
     }
 
+    #[inline]
     fn then(mut self, bytes: &[u8]) -> Key {
         self.0.extend_from_slice(bytes);
         self

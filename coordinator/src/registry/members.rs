@@ -6,7 +6,6 @@
 use super::bindings::Transition;
 use super::keys::{Key, Table};
 use super::{Membership, Name, RegisteredQuery, Registry};
-use bytes::Bytes;
 use gridtide_model::{BarrierId, BindingId, QueryId};
 use gridtide_proto::TIED_PREFIX;
 use smallvec::SmallVec;
@@ -209,27 +208,27 @@ impl Registry {
 }
 
 /// A query's own record, and those that it has in the indexes.
-fn records_of(name: &str, registered: &RegisteredQuery) -> Vec<(Key, Bytes)> {
+fn records_of(name: &str, registered: &RegisteredQuery) -> Vec<(Key, Vec<u8>)> {
     let mut records = Vec::with_capacity(1 + 2 * registered.memberships.len());
-    records.push((Key::of(Table::Queries).name(name), registered.to_record().into()));
+    records.push((Key::of(Table::Queries).name(name), registered.to_record()));
     let current = registered.current();
     let is_revised = registered.memberships.len() > 1 && current.is_open();
     if is_revised {
         let revision = Key::of_group(Table::Revisions, current.query_group).barrier(current.from);
-        records.push((revision.name(name), Bytes::new()));
+        records.push((revision.name(name), Vec::new()));
     }
     for (number, membership) in registered.memberships.iter().enumerate() {
         let in_group = |table: Table| Key::of_group(table, membership.query_group);
         let binding = in_group(Table::BindingMembers).binding(membership.binding);
-        records.push((binding.name(name), Bytes::new()));
+        records.push((binding.name(name), Vec::new()));
         if membership.cut.is_some() {
-            records.push((in_group(Table::Cuts).barrier(membership.until).name(name), Bytes::new()));
+            records.push((in_group(Table::Cuts).barrier(membership.until).name(name), Vec::new()));
         }
         let mut earlier = registered.memberships[..number].iter();
         let is_first_in_group = earlier.all(|other| other.query_group != membership.query_group);
         if is_first_in_group {
             let record = GroupMember::record_of(registered, membership);
-            records.push((in_group(Table::GroupMembers).name(name), record.into()));
+            records.push((in_group(Table::GroupMembers).name(name), record));
         }
     }
     records

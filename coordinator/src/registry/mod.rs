@@ -26,6 +26,7 @@ mod text;
 mod users;
 
 pub use bindings::{Binding, JournalPlace};
+pub(crate) use bindings::{BindingTerms, Novelty};
 pub(crate) use connectors::{ConnectorIndex, is_light, subject_of};
 pub(crate) use keys::stem_length;
 pub use members::GroupMember;
@@ -39,7 +40,7 @@ pub(crate) use users::Users;
 use gridtide_kv::DiskMap;
 use gridtide_model::{BarrierId, QueryId, StreamId};
 use gridtide_proto::internal::{RegistryCounts, Stamp};
-use imbl::{OrdMap, OrdSet};
+use imbl::OrdMap;
 use keys::{Key, Table};
 use records::Records;
 use std::sync::Arc;
@@ -61,8 +62,8 @@ pub struct Registry {
     queries_by_user: imbl::HashMap<Name, usize>,
 
     // The fields below are not stored. They are worked out from those above when a snapshot is loaded.
-    /// The query groups by their keys. A key has several groups if its templates are too many for one.
-    groups_by_key: OrdSet<(Arc<str>, QueryId)>,
+    /// The query groups by their keys. A key has several groups, oldest first, if its templates are too many for one.
+    groups_by_key: imbl::HashMap<Arc<str>, Vec<QueryId>>,
     /// The size of the groups' keys, and of their templates' keys and examples.
     template_bytes: usize,
     /// This is worked out from the catalogue's connectors.

@@ -39,6 +39,8 @@ pub struct QueryGroup {
     /// The ids that were last given out in this group.
     pub(super) last_template: TemplateId,
     pub(super) last_binding: BindingId,
+    /// No binding of the group has a greater id. It differs from `last_binding` once the ids have wrapped around.
+    pub(super) greatest_binding: BindingId,
     /// How many bindings the group has, under all its templates.
     pub bindings: usize,
     /// How many of the group's queries run.
@@ -61,8 +63,9 @@ impl QueryGroup {
             .expect("a binding's template lasts as long as the binding")
     }
 
-    pub(super) fn count_new_binding(&mut self, template_id: TemplateId) {
+    pub(super) fn count_new_binding(&mut self, binding_id: BindingId, template_id: TemplateId) {
         self.bindings += 1;
+        self.greatest_binding = self.greatest_binding.max(binding_id);
         for template in &mut self.templates {
             if template.id == template_id {
                 template.bindings += 1;
@@ -105,10 +108,8 @@ impl Registry {
     }
 
     fn groups_with_key(&self, key: &str) -> impl Iterator<Item = (QueryId, &QueryGroup)> + use<'_> {
-        let key = Arc::<str>::from(key);
-        self.groups_by_key
-            .range((key.clone(), QueryId::MIN)..=(key, QueryId::MAX))
-            .map(|(_, group_id)| (*group_id, &*self.query_groups[group_id]))
+        let ids = self.groups_by_key.get(key).into_iter().flatten();
+        ids.map(|group_id| (*group_id, &*self.query_groups[group_id]))
     }
 
     /// The template with these keys, and the id of its query group.
@@ -133,7 +134,7 @@ impl Registry {
             ..QueryGroup::default()
         };
         self.template_bytes += key.len();
-        self.groups_by_key.insert((key.into(), group_id));
+        self.groups_by_key.entry(group.key.clone()).or_default().push(group_id);
         self.query_groups.insert(group_id, Arc::new(group));
     }
 
@@ -158,7 +159,11 @@ impl Registry {
         };
         let template_bytes: usize = group.templates.iter().map(Template::bytes).sum();
         self.template_bytes -= group.key.len() + template_bytes;
-        self.groups_by_key.remove(&(group.key.clone(), group_id));
+        let with_key = &mut self.groups_by_key[&group.key];
+        with_key.retain(|other| *other != group_id);
+        if with_key.is_empty() {
+            self.groups_by_key.remove(&group.key);
+        }
         self.query_groups.remove(&group_id);
         true
     }

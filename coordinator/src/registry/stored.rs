@@ -103,6 +103,7 @@ impl Registry {
         group.templates = templates;
         group.last_template = TemplateId(stored.last_template);
         group.last_binding = BindingId(stored.last_binding);
+        group.greatest_binding = BindingId(stored.greatest_binding.max(stored.last_binding));
         group.open = stored.open as usize;
         group.changed_at = BarrierId(stored.changed_at);
         group.journal_changed_at = BarrierId(stored.journal_changed_at.max(stored.changed_at));
@@ -169,6 +170,7 @@ fn stored_query_group(id: QueryId, group: &QueryGroup) -> StoredQueryGroup {
         templates: group.templates.iter().map(stored_template).collect(),
         last_template: group.last_template.0,
         last_binding: group.last_binding.0,
+        greatest_binding: group.greatest_binding.0,
         changed_at: group.changed_at.0,
         open: group.open as u64,
         journal_changed_at: group.journal_changed_at.0,

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-/// The registry may keep a note of its own after a member's constants. It begins with this byte, as no text does.
+/// The registry may keep a *note* of its own after a member's constants. It is packed as one more constant, which begins with
+/// this byte, as no text does.
 const NOTE_MARK: u8 = 0xff;
 
 /// Each constant follows its length, which takes four bytes, least significant first.
@@ -23,18 +24,37 @@ impl Constants {
         Constants(packed.into())
     }
 
-    /// None if the bytes are cut short, or a constant is not text.
+    /// The same constants, followed by a note.
+    pub fn with_note(&self, note: &[u8]) -> Constants {
+        let marked = Constants::pack(&[[&[NOTE_MARK], note].concat()]);
+        Constants([&self.0[..], &marked.0].concat().into())
+    }
+
+    /// The parts of packed constants, as they were given to [`Constants::pack`]. None if the bytes are cut short.
+    #[inline]
+    pub fn unpack(mut packed: &[u8]) -> Option<SmallVec<[&[u8]; 8]>> {
+        let mut parts = SmallVec::new();
+        while !packed.is_empty() {
+            let (length, after_length) = packed.split_first_chunk()?;
+            let (part, after) = after_length.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            parts.push(part);
+            packed = after;
+        }
+        Some(parts)
+    }
+
+    /// The note that follows packed constants which are texts, if there is one.
+    pub fn note(packed: &[u8]) -> Option<&[u8]> {
+        Constants::unpack(packed)?.pop()?.strip_prefix(&[NOTE_MARK])
+    }
+
+    /// The constants without their note. None if the bytes are cut short, or a constant is not text.
     pub fn texts(&self) -> Option<SmallVec<[&str; 8]>> {
+        let parts = Constants::unpack(&self.0)?;
+        let has_note = parts.last().is_some_and(|last| last.starts_with(&[NOTE_MARK]));
         let mut texts = SmallVec::new();
-        let mut rest = &self.0[..];
-        while !rest.is_empty() {
-            let (length, after_length) = rest.split_first_chunk()?;
-            let (constant, after) = after_length.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-            if after.is_empty() && constant.first() == Some(&NOTE_MARK) {
-                break;
-            }
-            texts.push(str::from_utf8(constant).ok()?);
-            rest = after;
+        for part in &parts[..parts.len() - usize::from(has_note)] {
+            texts.push(str::from_utf8(part).ok()?);
         }
         Some(texts)
     }
@@ -58,7 +78,12 @@ mod tests {
 
     #[test]
     fn the_note_of_the_registry_is_no_constant() {
-        assert_eq!(texts_of(b"\x01\0\0\0a\x02\0\0\0\xff\x07").unwrap(), ["a"]);
+        let plain = Constants::pack(&["a"]);
+        assert_eq!(Constants::note(&plain.0), None);
+        let noted = plain.with_note(&[7]);
+        assert_eq!(noted.0[..], *b"\x01\0\0\0a\x02\0\0\0\xff\x07");
+        assert_eq!(noted.texts().unwrap()[..], ["a"]);
+        assert_eq!(Constants::note(&noted.0).unwrap(), [7]);
     }
 
     #[test]

@@ -2,32 +2,34 @@
 //!
 //! Every coordinator steps its replica of the catalogue and records the heartbeats that it hears. While that replica is up to
 //! date the core has a [`Session`], which runs jobs and takes requests, and while it leads, a [`Leader`] too, which takes
-//! commands. A request that finds neither has its reply dropped, which tells the caller to try again.
+//! commands.
+
+mod heartbeats;
+mod leadership;
+mod requests;
+
+pub(crate) use leadership::Lead;
 
 use crate::assignment::has_work_to_pass_on;
 use crate::catalogue::CatalogueMachine;
-use crate::cell_results::{Page, Read};
 use crate::cluster_status::ClusterStatus;
 use crate::describe::Overview;
-use crate::graph_results::{GraphPage, GraphRead};
 use crate::held_messages::{HeldMessages, needed_index};
 use crate::jobs::Context;
 use crate::leader::Leader;
-use crate::polls::{Polled, Polls};
+use crate::polls::Polls;
+use crate::reconciler;
 use crate::registry::Users;
 use crate::session::Session;
-use crate::{ReaderId, Reply, reconciler};
 use gridtide_consensus::{LogFolder, Replica};
 use gridtide_model::BarrierId;
-use gridtide_node::{Core, Fault, HEARTBEAT, NodeId, Now, Post, Presence, Readings, Setup, Watched, protocol_conflict};
+use gridtide_node::{Core, Fault, NodeId, Now, Post, Presence, Readings, Setup, Watched};
 use gridtide_proto::internal::envelope::Body;
-use gridtide_proto::internal::{self, Answer, Envelope, Heartbeat, Member, Poll, View, command, record};
+use gridtide_proto::internal::{self, Envelope, Member};
 use gridtide_proto::v1::Role;
 use gridtide_storage::StorageError;
-use std::collections::BTreeSet;
 use std::time::Duration;
 use tonic::Status;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The folder of the catalogue's log, within the node's folder.
 pub(crate) const FOLDER: &str = "catalogue";
@@ -35,27 +37,6 @@ pub(crate) const FOLDER: &str = "catalogue";
 const RAFT_GROUP: u64 = 0;
 /// The catalogue's entries are small, and are kept only back to its last snapshot but one.
 pub(crate) const SEGMENT_BYTES: u64 = 256 << 10;
-/// A replica this close to the leader counts as up to date.
-const CAUGHT_UP_ENTRIES: u64 = 64;
-/// After this many heartbeats without a view, the last leader is no longer taken to lead.
-const LEADER_SILENCE_HEARTBEATS: u32 = 5;
-/// A session ends after this many failure timeouts without a leader, which is more than an election takes.
-const LEADERLESS_TIMEOUTS: u32 = 2;
-/// A session ends when the catalogue here has been behind for this many failure timeouts.
-const BEHIND_TIMEOUTS: u32 = 5;
-
-/// Who takes commands.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Lead {
-    /// This coordinator leads.
-    Here,
-    /// The coordinator at this address leads.
-    At(String),
-    /// No leader has been heard from lately.
-    Unknown,
-    /// There is no cluster yet.
-    Unfounded,
-}
 
 /// One coordinator, without its threads and sockets.
 pub struct CoordinatorCore {
@@ -167,26 +148,6 @@ impl CoordinatorCore {
         &self.catalogue.registry.users
     }
 
-    pub(crate) fn lead(&self, now: Now) -> Lead {
-        if self.leader.is_some() {
-            return Lead::Here;
-        }
-        let post = &self.presence.post;
-        let address = if let Some(leader) = self.last_leader
-            && leader != post.identity().id
-            && self.presence.silence(now) < LEADER_SILENCE_HEARTBEATS * HEARTBEAT
-        {
-            post.address_of(leader)
-        } else {
-            None
-        };
-        match address {
-            Some(address) => Lead::At(address.to_owned()),
-            None if post.identity().cluster == 0 => Lead::Unfounded,
-            None => Lead::Unknown,
-        }
-    }
-
     /// Runs `work` if this coordinator has a session. Otherwise its reply is dropped, which tells the caller to try again.
     fn with_parts(&mut self, now: Now, work: impl FnOnce(Parts, &mut Context)) {
         let Some(session) = &mut self.session else { return };
@@ -208,57 +169,6 @@ impl CoordinatorCore {
 
     fn in_session(&mut self, now: Now, work: impl FnOnce(&mut Session, &mut Context)) {
         self.with_parts(now, |parts, context| work(parts.session, context));
-    }
-
-    /// Commits a command, and replies once it has taken effect. Only the leader does.
-    pub fn change(&mut self, command: command::Kind, reply: Reply<()>, _: Now) {
-        if let Some(leader) = &mut self.leader {
-            leader.propose(command, reply, &mut self.replica);
-        }
-    }
-
-    /// Replies when this coordinator knows what the others knew just now. See [`crate::polls`].
-    pub fn refresh(&mut self, reply: Reply<()>, now: Now) {
-        self.polls.add(reply);
-        self.advance_polls(now);
-    }
-
-    /// Appends a batch or a fence to a stream's log.
-    pub fn append(&mut self, stream: &str, record: record::Kind, reply: Reply<Answer>, now: Now) {
-        self.call(stream, Some(record), reply, now);
-    }
-
-    /// Asks a stream's leader for the stream's activity.
-    pub(crate) fn activity(&mut self, stream: &str, reply: Reply<Answer>, now: Now) {
-        self.call(stream, None, reply, now);
-    }
-
-    fn call(&mut self, stream: &str, record: Option<record::Kind>, reply: Reply<Answer>, now: Now) {
-        let term = self.replica.term();
-        self.in_session(now, |session, context| {
-            session.calls.call(stream, record, term, reply, context)
-        });
-    }
-
-    /// Replies with the next page of a cell query's results.
-    pub fn read(&mut self, read: Read, reply: Reply<Page>, now: Now) {
-        self.in_session(now, |session, context| {
-            session.supervisor.cells.read(read, reply, context)
-        });
-    }
-
-    /// Replies with the next page of a graph query's results.
-    pub fn read_graph(&mut self, read: GraphRead, reply: Reply<GraphPage>, now: Now) {
-        self.in_session(now, |session, context| {
-            session.supervisor.graphs.read(read, reply, context)
-        });
-    }
-
-    /// Ends the replay of a reader that has left, if it had one.
-    pub(crate) fn forget_reader(&mut self, reader: ReaderId, now: Now) {
-        self.in_session(now, |session, context| {
-            session.supervisor.forget_reader(reader, context.post)
-        });
     }
 
     /// What this coordinator knows of the cluster. Fails unless it has a session.
@@ -303,45 +213,6 @@ impl CoordinatorCore {
         Ok(())
     }
 
-    fn answer_poll(&mut self, from: NodeId, poll: Poll, now: Now) {
-        if poll.wants_heartbeat {
-            self.send_heartbeat(now);
-        } else if self.leader.is_none() {
-            return;
-        }
-        let answer = Body::PollAnswer(poll.number);
-        self.presence.post.send_as_of(from, answer, self.replica.applied());
-    }
-
-    fn advance_polls(&mut self, now: Now) {
-        if self.polls.is_idle() {
-            return;
-        }
-        let polled = if self.leader.is_some() {
-            let me = self.presence.post.identity().id;
-            let owners = self.cluster_status.owners(now).map(|(owner, _)| owner);
-            let mut reporters = BTreeSet::from_iter(owners.filter(|owner| *owner != me));
-            // All batches pass through a coordinator that is alone, so it knows the streams' counts anyway.
-            if !reporters.is_empty() {
-                let streams = self.cluster_status.streams.keys();
-                let led = streams.filter_map(|stream| self.cluster_status.led_stream(*stream, now));
-                reporters.extend(led.map(|stream| stream.leader));
-            }
-            Polled::Reporters(reporters)
-        } else {
-            Polled::Leader(self.replica.leader().map(NodeId))
-        };
-        self.polls.advance(&polled, &mut self.presence.post, now);
-    }
-
-    fn send_heartbeat(&mut self, now: Now) {
-        let mut heartbeat = Heartbeat::default();
-        self.with_parts(now, |parts, context| {
-            heartbeat.owner = Some(parts.session.supervisor.report(parts.leader.is_some(), context));
-        });
-        self.presence.send_heartbeat(heartbeat, now);
-    }
-
     /// Has the leader and the session do their upkeep without waiting.
     fn note_news(&mut self) {
         if let Some(leader) = &mut self.leader {
@@ -352,140 +223,10 @@ impl CoordinatorCore {
         }
     }
 
-    /// Records a node's heartbeat and answers it.
-    fn hear(&mut self, from: NodeId, heartbeat: Heartbeat, now: Now) {
-        let member = heartbeat.member.clone().unwrap_or_default();
-        let is_lost = heartbeat.lost;
-        if let Some(reason) = self.conflict_with_living_nodes(from, member.protocol, now) {
-            if self.leader.is_some() {
-                self.presence.post.send(from, Body::Refusal(reason));
-            }
-            return;
-        }
-        if self.cluster_status.is_news(from, &heartbeat, now) {
-            self.note_news();
-        }
-        for stream in self.cluster_status.hear(from, heartbeat, now) {
-            self.presence.post.send(from, Body::WholeReportWanted(stream.0));
-        }
-
-        if let Some(reason) = self.reason_to_refuse(from) {
-            self.presence.post.send(from, Body::Refusal(reason));
-        } else if self.leader.is_some() {
-            self.send_view(&member, now);
-        } else if is_lost {
-            self.send_coordinators(from);
-        }
-    }
-
-    /// Why a node of this protocol cannot work with one of the other nodes that are alive, if it cannot.
-    fn conflict_with_living_nodes(&self, node: NodeId, protocol: u32, now: Now) -> Option<String> {
-        self.cluster_status
-            .nodes
-            .iter()
-            .filter(|(id, _)| **id != node && self.cluster_status.is_alive(**id, now))
-            .find_map(|(_, other)| protocol_conflict(protocol, other.member.protocol))
-    }
-
-    /// Why the catalogue has no place for a node, if it has none.
-    fn reason_to_refuse(&self, node: NodeId) -> Option<String> {
-        let catalogue = &self.catalogue.state;
-        if catalogue.removed.contains(&node.0) {
-            let reason = "it has been removed from the cluster. To add it again, give it an empty folder";
-            return Some(reason.to_owned());
-        }
-        if catalogue.members.len() >= reconciler::MAX_MEMBERS && catalogue.member(node).is_none() {
-            return Some(format!(
-                "a cluster has at most {} nodes. Forget dead ones with `gridtide node remove`",
-                reconciler::MAX_MEMBERS
-            ));
-        }
-        None
-    }
-
-    /// Sends a node its view of the cluster, if this coordinator leads.
-    fn send_view(&mut self, to: &Member, now: Now) {
-        if let Some(leader) = &self.leader {
-            let applied = BarrierId(self.replica.applied());
-            let view = reconciler::view(&self.catalogue, &self.cluster_status, to, leader.term, applied, now);
-            self.presence.post.send(to.id(), Body::View(view));
-        }
-    }
-
-    /// Names the coordinators to a node that has lost touch with the leader, so that it can find the leader again.
-    fn send_coordinators(&mut self, to: NodeId) {
-        let coordinators = reconciler::members(&self.catalogue.state, Role::Coordinator);
-        let view = View {
-            members: coordinators.cloned().collect(),
-            ..View::default()
-        };
-        self.presence.post.send(to, Body::View(view));
-    }
-
     /// Merges the registry's runs, and deletes those that are no longer needed.
     fn tidy_runs(&mut self) -> Result<(), StorageError> {
         let in_use = self.catalogue.tidy_runs()?;
         self.replica.sweep_attachments(&self.catalogue, in_use)
-    }
-
-    /// Keeps `leader` and `session` in step with the replica. Each term in which the replica leads gets a new leader.
-    fn follow_replica(&mut self, now: Now) {
-        let leading_term = self.replica.is_leading().then(|| self.replica.term());
-        if let Some(former) = self.leader.take_if(|leader| Some(leader.term) != leading_term) {
-            tracing::info!("no longer leads the cluster");
-            // A leader gives up within its term when it no longer hears from a majority.
-            if former.term == self.replica.term() {
-                self.end_session();
-            }
-        }
-        if let Some(term) = leading_term
-            && self.leader.is_none()
-        {
-            tracing::info!("leads the cluster in term {term}");
-            self.leader = Some(Leader::new(term, now));
-        }
-
-        let is_up_to_date = self.leader.is_some() || self.follows_a_leader(now);
-        if is_up_to_date {
-            self.up_to_date_at = now.steady;
-        }
-        let timeout = self.setup.tuning.failure_timeout;
-        if self.session.is_none() {
-            let knows_enough = self.leader.is_some() || self.replica.applied() >= self.needed_for_session;
-            if is_up_to_date && knows_enough {
-                self.begin_session(now);
-            }
-        } else if self.leader.is_none()
-            && (self.presence.silence(now) > LEADERLESS_TIMEOUTS * timeout
-                || now.since(self.up_to_date_at) > BEHIND_TIMEOUTS * timeout)
-        {
-            self.end_session();
-        }
-    }
-
-    /// Whether another coordinator leads, and this one's copy of the catalogue is close behind that one's.
-    fn follows_a_leader(&self, now: Now) -> bool {
-        let has_leader =
-            self.replica.leader().is_some() && self.presence.silence(now) < self.setup.tuning.failure_timeout;
-        has_leader && self.last_leader.is_some() && !self.is_behind()
-    }
-
-    fn is_behind(&self) -> bool {
-        self.replica.log().is_blank() || self.replica.applied() + CAUGHT_UP_ENTRIES < self.presence.leader_index()
-    }
-
-    fn begin_session(&mut self, now: Now) {
-        self.sessions += 1;
-        let id = xxh3_64_with_seed(&self.sessions.to_le_bytes(), self.setup.boot);
-        self.session = Some(Session::new(id));
-        self.send_heartbeat(now);
-    }
-
-    fn end_session(&mut self) {
-        if let Some(session) = self.session.take() {
-            tracing::info!("no longer runs jobs, until it is in touch with a leader again");
-            session.supervisor.stop(&mut self.presence.post);
-        }
     }
 
     /// Tells the leader how the commands that were just applied came out. If they recorded more than progress, the
