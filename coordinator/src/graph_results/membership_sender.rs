@@ -4,11 +4,11 @@
 //! next page only once the worker has the last.
 
 use super::execution_mode::{Reached, nested_member, text_of_binding};
-use crate::registry::{Binding, JournalPlace, Registry};
+use crate::registry::{Binding, JournalPlace, Registry, Template};
 use gridtide_model::{BarrierId, BindingId, QueryId, TemplateId};
 use gridtide_node::Now;
-use gridtide_plans::{Constants, Likeness, Recogniser};
-use gridtide_proto::internal::{JobId, MemberChange, MembershipUpdate};
+use gridtide_plans::{Constants, Likeness, MemberChange, Recogniser};
+use gridtide_proto::internal::{JobId, MembershipUpdate};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -35,6 +35,33 @@ impl GroupMembers<'_> {
     fn member(&self, id: BindingId) -> Option<u32> {
         self.place_in_nest.map_or(Some(id.0), |place| nested_member(place, id))
     }
+
+    /// Those of the job's templates that the group still has.
+    fn job_templates<'a>(&self, registry: &'a Registry) -> Vec<JobTemplate<'a>> {
+        let Some(group) = registry.query_group(self.group_id) else {
+            return Vec::new();
+        };
+        let mut found = Vec::new();
+        for (place, id) in self.templates.iter().enumerate() {
+            if let Some(template) = group.find_template(*id) {
+                found.push(JobTemplate {
+                    template,
+                    number: (self.first_template + place) as u32,
+                    is_outdated: Likeness::is_outdated(&template.key),
+                });
+            }
+        }
+        found
+    }
+}
+
+/// A template as a job has it.
+struct JobTemplate<'a> {
+    template: &'a Template,
+    /// An index into the job's examples.
+    number: u32,
+    /// An earlier release has stored the template, so its bindings' constants must be found anew.
+    is_outdated: bool,
 }
 
 /// The members of the query group or the nest that a job computes.
@@ -154,16 +181,15 @@ impl MembershipSender {
         id: BindingId,
         binding: Option<Binding>,
         group: &GroupMembers,
+        templates: &[JobTemplate],
         registry: &Registry,
     ) -> Option<(MemberChange, usize)> {
         let binding = binding.filter(|binding| group.reached.needs(binding))?;
-        let number = group
-            .templates
-            .iter()
-            .position(|template| *template == binding.template)?;
-        let template = registry.query_group(group.group_id)?.template(binding.template);
+        let of_job = templates.iter().find(|of_job| of_job.template.id == binding.template)?;
+        let template = of_job.template;
+        let opens_at = binding.opening().map(|barrier| barrier.0);
         let mut bytes = binding.constants.len();
-        let constants = if Likeness::is_outdated(&template.key) {
+        let constants = if of_job.is_outdated {
             bytes += OUTDATED_BINDING_BYTES;
             let outdated = self
                 .outdated
@@ -171,25 +197,26 @@ impl MembershipSender {
                 .or_insert_with(|| Outdated::new(&template.example));
             let text = text_of_binding(group.group_id, id, registry)?;
             // An empty constant fits no template, so the worker fails that member alone.
-            Constants::pack(&outdated.constants_of(&text).unwrap_or_else(|| vec![String::new()])).0
+            Constants::pack(&outdated.constants_of(&text).unwrap_or_else(|| vec![String::new()]))
         } else {
-            binding.constants.clone()
+            Constants(binding.constants)
         };
         let change = MemberChange {
-            template: Some((group.first_template + number) as u32),
+            template: Some(of_job.number),
             constants,
             leaves_at: (binding.open == 0).then_some(binding.changed_at.0),
-            opens_at: binding.opening().map(|barrier| barrier.0),
+            opens_at,
             ..MemberChange::default()
         };
         Some((change, bytes))
     }
 
     fn new_page(&mut self, members: &Members, share: u32) -> MembershipUpdate {
-        let mut entries = Vec::new();
+        let mut changes = Vec::new();
         let mut bindings = 0;
         let mut bytes = 0;
         for group in &members.groups {
+            let templates = group.job_templates(members.registry);
             let mut last_place = self.place(group);
             for (place, binding) in members.registry.changes(group.group_id, last_place) {
                 if bindings >= PAGE_BINDINGS || bytes >= PAGE_BYTES {
@@ -203,9 +230,9 @@ impl MembershipSender {
                 {
                     // A change with no template says that the member is gone.
                     let (change, size) = self
-                        .change_for(id, binding, group, members.registry)
+                        .change_for(id, binding, group, &templates, members.registry)
                         .unwrap_or_default();
-                    entries.push(MemberChange { member, ..change });
+                    MemberChange { member, ..change }.pack(&mut changes);
                     bytes += size;
                 }
             }
@@ -214,7 +241,7 @@ impl MembershipSender {
         MembershipUpdate {
             job: Some(members.job),
             number: self.pages_sent,
-            entries,
+            changes: changes.into(),
             as_of: (!self.has_changes(members)).then_some(members.index.0),
         }
     }

@@ -1,6 +1,6 @@
 //! How a runner hears who the members of its query group are.
 
-use crate::{Archive, Constants, Failure, Kept};
+use crate::{Archive, Failure, Kept, MemberChange};
 use foldhash::HashMap;
 use gridtide_model::MemberResult;
 use std::collections::BTreeSet;
@@ -11,19 +11,6 @@ pub struct MembershipUpdate {
     pub entries: Vec<MemberChange>,
     /// With this update, the runner has every change up to this index of the catalogue.
     pub as_of: Option<u64>,
-}
-
-/// One member, as it is now.
-#[derive(Clone, Debug, Default)]
-pub struct MemberChange {
-    pub member: u32,
-    /// An index into the query group's examples. None if the member is gone.
-    pub template: Option<u32>,
-    pub constants: Constants,
-    /// The member has no part in the instants from this barrier on.
-    pub leaves_at: Option<u64>,
-    /// Makes the member an *opener*: its first instant from this barrier on gives all its rows, as if it had had none.
-    pub opens_at: Option<u64>,
 }
 
 impl Failure {

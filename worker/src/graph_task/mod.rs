@@ -6,7 +6,7 @@ mod snapshots;
 use crate::tasks::{ABANDONED_AFTER, Coordinator, Resources, Task};
 use gridtide_model::{GraphCursor, Millis};
 use gridtide_node::{Now, Post};
-use gridtide_plans::{Budget, Constants, Failure, MemberChange, Pause, Plan, Runner, Start};
+use gridtide_plans::{Budget, Failure, MemberChange, Pause, Plan, Runner, Start};
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{
     Assignment, Envelope, GraphPlan, GraphProgress, GraphReport, GraphRound, JobId, MembershipUpdate, SourceProgress,
@@ -64,18 +64,12 @@ fn start_of(plan: &GraphPlan) -> Start {
 }
 
 /// A membership update, as the runner takes it.
-fn members_of(update: MembershipUpdate) -> gridtide_plans::MembershipUpdate {
-    let entries = update.entries.into_iter().map(|entry| MemberChange {
-        member: entry.member,
-        template: entry.template,
-        constants: Constants(entry.constants),
-        leaves_at: entry.leaves_at,
-        opens_at: entry.opens_at,
-    });
-    gridtide_plans::MembershipUpdate {
-        entries: entries.collect(),
+fn members_of(update: MembershipUpdate) -> Result<gridtide_plans::MembershipUpdate, Failure> {
+    let entries = MemberChange::unpack_all(&update.changes);
+    Ok(gridtide_plans::MembershipUpdate {
+        entries: entries.ok_or_else(|| Failure("the list of its query group's members is damaged".to_owned()))?,
         as_of: update.as_of,
-    }
+    })
 }
 
 impl GraphTask {
@@ -180,7 +174,7 @@ impl GraphTask {
     fn take_membership_update(&mut self, update: MembershipUpdate, post: &mut Post, now: Now) {
         if update.number == self.membership_updates {
             self.membership_updates += 1;
-            let outcome = self.runner.take_membership_update(members_of(update));
+            let outcome = members_of(update).and_then(|members| self.runner.take_membership_update(members));
             self.note_failure(outcome);
             if matches!(self.pause, Some(Pause::MembershipUpdate(_))) {
                 self.pause = None;
