@@ -19,7 +19,7 @@ pub const QUERIES_OF_USER: usize = STREAMS * SUBJECTS_OF_USER;
 /// Two million triples a day. An event has whole changes, so it may have one more.
 const TRIPLES_PER_SECOND: usize = 23;
 /// How many registrations are under way at any time.
-const CALLS_AT_ONCE: usize = 4;
+const CALLS_AT_ONCE: usize = 8;
 /// The shapes that do not watch one company or person.
 const OTHER_SHAPES: [&str; 3] = ["VALUES", "IN", "CONTAINS"];
 /// The results of about this many queries are kept, and the sample is taken from those.
