@@ -71,6 +71,7 @@ pub fn node_table(nodes: &[Node]) -> Vec<String> {
             (node.drained, "drained"),
             (node.draining, "draining"),
             (node.leader, "leader"),
+            (node.role() == Role::Coordinator && !node.voter, "non-voting"),
         ];
         let state = states
             .iter()

@@ -2,7 +2,7 @@
 
 use crate::Overview;
 use crate::catalogue::{Found, find_query};
-use crate::reconciler::owners;
+use crate::reconciler::{members, owners};
 use crate::registry::{Membership, QueryGroup};
 use gridtide_cells::CellQuery;
 use gridtide_language::{QueryError, explain, parse_query};
@@ -48,8 +48,9 @@ impl Overview<'_> {
             names.join(", ")
         };
         Ok(format!(
-            "{}\nshares       {shares}\nruns on      {runs_on}",
-            plan.explain()
+            "{}\nshares       {shares}\n{}runs on      {runs_on}",
+            plan.explain(),
+            self.owner_line(entry)
         ))
     }
 
@@ -64,11 +65,23 @@ impl Overview<'_> {
         let owners: Vec<NodeId> = owners(self.catalogue).collect();
         let workers = owners.iter().collect::<BTreeSet<_>>().len();
         Ok(format!(
-            "{}\nshares       {}\nshards       {} on {workers} workers",
+            "{}\nshares       {}\n{}shards       {} on {workers} workers",
             explain(&query),
             self.sharing(membership, None, 0)?,
+            self.owner_line(entry),
             owners.len()
         ))
+    }
+
+    /// The line that names the coordinator which owns an entry. It is empty where there is only one coordinator.
+    fn owner_line(&self, entry: &QueryEntry) -> String {
+        let has_several = members(self.catalogue, Role::Coordinator).count() > 1;
+        match self.catalogue.owner_of(entry.id()) {
+            Some(owner) if has_several => {
+                format!("owned by     {}\n", owner.name(Role::Coordinator))
+            }
+            _ => String::new(),
+        }
     }
 
     /// What a query has in common with the others that run. `plan` is None for a cell query. `nested_with` counts the

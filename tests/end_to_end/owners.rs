@@ -94,6 +94,14 @@ fn a_coordinator_without_a_vote_takes_over_groups_and_hands_them_back() {
     wait_for("the newcomer to own a group", || {
         owned_groups(&voter).filter(|owned| (1..GROUPS).contains(owned))
     });
+    let is_helpers = |name: &str| {
+        let explained = cluster.cli.ok(&["query", "explain", name]);
+        explained.contains(&format!("\nowned by     {}\n", helper.id))
+    };
+    assert!(queries().into_iter().any(|(name, _)| is_helpers(&name)));
+    let status = cluster.cli.ok(&["status"]);
+    let is_marked = |line: &str| line.contains(&helper.id) && line.ends_with("non-voting");
+    assert!(status.lines().any(is_marked), "{status}");
     let refusal = cluster.cli.fails(1, &["node", "drain", &voter.id]);
     assert!(refusal.contains("without --non-voting"), "{refusal}");
 
