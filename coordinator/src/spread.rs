@@ -78,6 +78,40 @@ impl Overload {
     }
 }
 
+/// Decides when jobs move between workers.
+///
+/// A worker that refills the windows of moved jobs has less time for its others, and so seems idler than it is. If jobs moved
+/// again meanwhile, ever more would go to that worker. So no job moves until those that moved last have settled.
+pub(crate) struct Mover<K> {
+    overload: Overload,
+    /// The jobs that have moved, and have not settled yet.
+    unsettled: Vec<K>,
+}
+
+impl<K> Default for Mover<K> {
+    fn default() -> Mover<K> {
+        Mover {
+            overload: Overload::default(),
+            unsettled: Vec::new(),
+        }
+    }
+}
+
+impl<K: Copy> Mover<K> {
+    /// Counts a round of spreading, and tells whether jobs are to move now. See [`Overload::has_lasted`] for `more_rounds`.
+    pub fn is_due(&mut self, loads: &Loads, more_rounds: usize, has_settled: impl Fn(K) -> bool) -> bool {
+        self.unsettled.retain(|job| !has_settled(*job));
+        self.unsettled.is_empty() && self.overload.has_lasted(loads.overloaded(), more_rounds)
+    }
+
+    /// Which of the `movable` jobs go where.
+    pub fn moves(&mut self, loads: Loads, movable: Vec<Movable<K>>) -> Vec<(K, NodeId)> {
+        let moves = loads.moves(movable);
+        self.unsettled.extend(moves.iter().map(|(job, _)| *job));
+        moves
+    }
+}
+
 /// Each node's part of all work and all memory, added up.
 pub(crate) struct Loads {
     by_node: BTreeMap<NodeId, f64>,
@@ -201,5 +235,33 @@ mod tests {
         jobs[0].node = NodeId(2);
         assert_eq!(moves(&jobs), []);
         assert_eq!(moves(&jobs[..1]), []);
+    }
+
+    #[test]
+    fn a_node_that_seems_idle_while_it_fills_windows_gets_no_more_jobs() {
+        const FILLING_ROUNDS: usize = 20;
+        let nodes = [NodeId(1), NodeId(2)];
+        let mut placed: Vec<NodeId> = (0..100).map(|job| nodes[usize::from(job >= 70)]).collect();
+        let mut filled_at = vec![0; placed.len()];
+        let mut mover = Mover::default();
+        let mut moved = 0;
+        for round in 0..200 {
+            let is_filling = |node: NodeId| (0..placed.len()).any(|job| placed[job] == node && filled_at[job] > round);
+            let measure = |(job, &node): (usize, &NodeId)| {
+                let work = if is_filling(node) { 1e5 } else { 1e6 };
+                let cost = Cost { work, bytes: 1e7 };
+                Movable { job, node, cost }
+            };
+            let jobs: Vec<Movable<usize>> = placed.iter().enumerate().map(measure).collect();
+            let loads = Loads::new(&nodes, jobs.iter().map(|job| (job.node, job.cost)));
+            if mover.is_due(&loads, 0, |job| filled_at[job] <= round) {
+                for (job, node) in mover.moves(loads, jobs) {
+                    placed[job] = node;
+                    filled_at[job] = round + FILLING_ROUNDS;
+                    moved += 1;
+                }
+            }
+        }
+        assert_eq!(moved, 20);
     }
 }

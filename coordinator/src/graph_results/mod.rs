@@ -28,7 +28,7 @@ use crate::jobs::{
     Computation, Computations, Context, Copies, Purpose, Readers, Requests, SnapshotNeed, Supervision,
     VersionCheckpoint,
 };
-use crate::spread::{Cost, Loads, Movable, Overload};
+use crate::spread::{Cost, Loads, Movable, Mover};
 use computation::{Capacity, GraphComputation};
 use copy::LogCopy;
 use epoch::Epoch;
@@ -59,7 +59,7 @@ pub(crate) struct GraphResults {
     readers: Readers<GraphRead, GraphPage>,
     /// By the id of a query that makes a stream: the cursor up to which that stream has the query's results.
     published: BTreeMap<QueryId, GraphCursor>,
-    overload: Overload,
+    mover: Mover<Purpose<VersionKey>>,
 }
 
 impl GraphResults {
@@ -70,7 +70,7 @@ impl GraphResults {
             requests: Requests::default(),
             readers: Readers::default(),
             published: BTreeMap::new(),
-            overload: Overload::default(),
+            mover: Mover::default(),
         }
     }
 
@@ -195,11 +195,12 @@ impl GraphResults {
             computation.measure();
         }
         let loads = self.loads(workers, context);
+        let has_settled = |purpose| {
+            let computation = self.computations.get(purpose);
+            computation.is_none_or(|computation| computation.has_settled(context.now))
+        };
         // Coordinators that moved their jobs at the same time would overshoot, so each waits for another number of rounds.
-        if !self
-            .overload
-            .has_lasted(loads.overloaded(), context.rank_among_owners())
-        {
+        if !self.mover.is_due(&loads, context.rank_among_owners(), has_settled) {
             return;
         }
         let mut movable = Vec::new();
@@ -218,7 +219,7 @@ impl GraphResults {
                 });
             }
         }
-        for (purpose, worker) in loads.moves(movable) {
+        for (purpose, worker) in self.mover.moves(loads, movable) {
             if let Some(computation) = self.computations.get_mut(purpose) {
                 computation.move_to(worker);
             }

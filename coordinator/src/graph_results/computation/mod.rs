@@ -225,6 +225,12 @@ impl GraphComputation {
         self.next_worker = Some(worker);
     }
 
+    /// Whether its last move is over, and long enough ago for its cost to be what it usually is. So is that of a
+    /// computation with no job.
+    pub(super) fn has_settled(&self, now: Now) -> bool {
+        self.jobs.newest().is_none() || self.next_worker.is_none() && self.jobs.has_rested(now)
+    }
+
     /// What a job must compute now. None if no query has any result to come.
     fn wanted_mode(&self, registry: &Registry) -> Option<ExecutionMode> {
         ExecutionMode::of(&self.scope, self.query_version.query(), self.reached(), registry)
