@@ -27,6 +27,7 @@ mod message_sizes;
 mod monitoring;
 mod nested;
 mod observers;
+mod other_origins;
 mod owners;
 mod page;
 mod partitions;

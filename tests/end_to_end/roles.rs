@@ -49,7 +49,8 @@ const ROUTES: &str = "
     admin    -      new  PUT     /tables/{name} /users/{name}
     admin    -      new  POST    /tables/{name} /users/{name}
     admin    -      new  DELETE  /tables/{name} /users/{name}
-    read     users  new  POST    /page/check
+    read     users  new  POST    /page/check /cookie
+    anyone   users  new  DELETE  /cookie
     read     -      new  GET     /streams/{iri}/bindings /streams/{iri}/bindings/{id} /streams/{iri}/mirrors /streams/{iri}/mirrors/{id}
     read     users  old  GET     /streams /streams/{iri} /queries /kb
     read     named  old  GET     /queries/{name} /queries/{name}/observers /queries/{name}/observers/{id}

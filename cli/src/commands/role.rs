@@ -4,11 +4,11 @@ use super::admin::drain;
 use crate::flags::{DEFAULT_SERVER, GatewayFlags, GuardFlags, address, duration};
 use crate::logging::{LogFormat, Logging};
 use gridtide_client::{Client, Credentials};
-use gridtide_gateway::Url;
 use gridtide_language::parse_size;
 use gridtide_node::shell::{NodeOptions, Services, Shell};
 use gridtide_node::{PROTOCOL, Setup, Tuning};
 use gridtide_proto::v1::Role;
+use gridtide_security::{AllowedOrigin, Policy};
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -109,7 +109,7 @@ impl NodeFlags {
         }
     }
 
-    fn options(&self, role: Role, public_url: Option<Url>) -> anyhow::Result<NodeOptions> {
+    fn options(&self, role: Role, policy: Policy) -> anyhow::Result<NodeOptions> {
         let TuningFlags {
             failure_timeout,
             segment_size,
@@ -141,10 +141,7 @@ impl NodeFlags {
                 snapshot_above,
                 protocol: self.claim_protocol,
             },
-            policy: gridtide_security::Policy {
-                public_url,
-                ..self.guard.policy()?
-            },
+            policy,
             is_insecure: self.insecure,
         })
     }
@@ -152,12 +149,12 @@ impl NodeFlags {
     async fn serve(
         self,
         role: Role,
-        public_url: Option<Url>,
+        policy: Policy,
         start: impl FnOnce(&Shell, Setup) -> anyhow::Result<Services>,
     ) -> anyhow::Result<()> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
-        let (shell, setup) = Shell::open(self.options(role, public_url)?, role).await?;
+        let (shell, setup) = Shell::open(self.options(role, policy)?, role).await?;
         let id = setup.identity.name();
         let coordinators = setup.seeds.clone();
         let dialer = shell.dialer();
@@ -214,11 +211,21 @@ impl Coordinator {
         let limits = self.gateway.limits();
         let GatewayFlags {
             public_url,
+            allow_origin,
             broker,
             allow_destination,
             map,
             ..
         } = self.gateway;
+        let policy = Policy {
+            public_url,
+            allowed_origins: allow_origin,
+            ..self.node.guard.policy()?
+        };
+        anyhow::ensure!(
+            policy.credentials.is_some() || !policy.allowed_origins.contains(&AllowedOrigin::Any),
+            "--allow-origin '*' needs --credentials, or else every web site could command the cluster; name the origins"
+        );
         let start = |shell: &Shell, mut setup: Setup| {
             setup.is_non_voting = self.non_voting;
             let options = gridtide_gateway::Options {
@@ -234,7 +241,7 @@ impl Coordinator {
             let (grpc, http) = gridtide_gateway::start(options, services.grpc).map_err(anyhow::Error::msg)?;
             Ok(Services { grpc, http, ..services })
         };
-        self.node.serve(Role::Coordinator, public_url, start).await
+        self.node.serve(Role::Coordinator, policy, start).await
     }
 }
 
@@ -246,8 +253,9 @@ pub struct Ingest {
 
 impl Ingest {
     pub async fn run(self) -> anyhow::Result<()> {
+        let policy = self.node.guard.policy()?;
         self.node
-            .serve(Role::Ingest, None, |shell, setup| {
+            .serve(Role::Ingest, policy, |shell, setup| {
                 Ok(gridtide_ingest::start(shell, setup)?)
             })
             .await
@@ -272,7 +280,8 @@ impl Worker {
             .and_then(|threads| NonZeroUsize::new(threads.into()))
             .map_or_else(std::thread::available_parallelism, Ok)?;
         let start = |shell: &Shell, setup| Ok(gridtide_worker::start(shell, setup, threads, self.budget.budget()));
-        self.node.serve(Role::Worker, None, start).await
+        let policy = self.node.guard.policy()?;
+        self.node.serve(Role::Worker, policy, start).await
     }
 }
 

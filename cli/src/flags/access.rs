@@ -64,6 +64,7 @@ impl GuardFlags {
                 .map(Arc::new),
             old_clients: self.allow_old_clients.clone(),
             public_url: None,
+            allowed_origins: Vec::new(),
             max_connections: self.max_connections.unwrap_or(DEFAULT_MAX_CONNECTIONS.min(affordable)) as usize,
         })
     }

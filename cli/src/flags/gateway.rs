@@ -3,6 +3,7 @@
 use super::duration;
 use gridtide_coordinator::Limits;
 use gridtide_gateway::{IpNet, MapTiles, Url, parse_public_url, parse_range};
+use gridtide_security::AllowedOrigin;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -11,6 +12,9 @@ pub struct GatewayFlags {
     /// What the URLs in HTTP answers begin with [default: the one that was called]
     #[arg(long, env = "GRIDTIDE_PUBLIC_URL", value_name = "URL", value_parser = parse_public_url)]
     pub public_url: Option<Url>,
+    /// Let web pages of these origins call the HTTP API, such as https://app.example.org; * needs --credentials
+    #[arg(long, env = "GRIDTIDE_ALLOW_ORIGIN", value_name = "ORIGIN,…", value_delimiter = ',')]
+    pub allow_origin: Vec<AllowedOrigin>,
     /// RabbitMQ, as amqp://USER:PASSWORD@HOST:PORT/VHOST; the variable keeps the password out of `ps`
     #[arg(long, env = "GRIDTIDE_BROKER", value_name = "URL", hide_env_values = true)]
     pub broker: Option<String>,
@@ -69,15 +73,11 @@ impl GatewayFlags {
 
     /// These settings as environment variables, for a node that the launcher starts.
     pub fn to_variables(&self) -> Vec<(&'static str, String)> {
-        let ranges = self
-            .allow_destination
-            .iter()
-            .map(IpNet::to_string)
-            .reduce(|all, next| format!("{all},{next}"));
         let all = [
             ("GRIDTIDE_PUBLIC_URL", self.public_url.as_ref().map(Url::to_string)),
             ("GRIDTIDE_BROKER", self.broker.clone()),
-            ("GRIDTIDE_ALLOW_DESTINATION", ranges),
+            ("GRIDTIDE_ALLOW_ORIGIN", joined(&self.allow_origin)),
+            ("GRIDTIDE_ALLOW_DESTINATION", joined(&self.allow_destination)),
             (
                 "GRIDTIDE_SUBSCRIBER_TIMEOUT",
                 Some(format!("{}ms", self.subscriber_timeout.as_millis())),
@@ -91,4 +91,10 @@ impl GatewayFlags {
             .chain(self.map.to_variables())
             .collect()
     }
+}
+
+/// The values with commas between them. None if there are none.
+fn joined(values: &[impl ToString]) -> Option<String> {
+    let texts: Vec<String> = values.iter().map(ToString::to_string).collect();
+    (!texts.is_empty()).then(|| texts.join(","))
 }

@@ -1,21 +1,27 @@
 //! The levels of access that routes require.
 
-use gridtide_security::{Clearance, Need};
+use gridtide_security::{Alternative, Clearance, Need};
 
 /// Who may call a route.
 #[derive(Clone, Copy)]
 pub(super) struct Who {
     pub need: Need,
-    /// The C-SPARQL server or RabbitHub has this route too, so its clients may be let in by their address.
-    pub is_old: bool,
+    pub alternative: Alternative,
 }
 
 const fn new(need: Need) -> Who {
-    Who { need, is_old: false }
+    Who {
+        need,
+        alternative: Alternative::None,
+    }
 }
 
+/// The C-SPARQL server or RabbitHub has this route too, so its clients may be let in by their address.
 const fn old(need: Need) -> Who {
-    Who { need, is_old: true }
+    Who {
+        need,
+        alternative: Alternative::OldClient,
+    }
 }
 
 pub(super) const ANYONE: Who = new(Need::role(Clearance::Anyone));
@@ -29,3 +35,8 @@ pub(super) const READ_OR_USER: Who = new(Need::role_or_user(Clearance::Read));
 pub(super) const ADMIN_OR_USER: Who = new(Need::role_or_user(Clearance::Admin));
 pub(super) const OLD_READ_OR_USER: Who = old(Need::role_or_user(Clearance::Read));
 pub(super) const OLD_ADMIN_OR_USER: Who = old(Need::role_or_user(Clearance::Admin));
+/// For server-sent events, since a browser's `EventSource` sends no header of its own.
+pub(super) const READ_OR_USER_BY_COOKIE: Who = Who {
+    alternative: Alternative::Cookie,
+    ..READ_OR_USER
+};

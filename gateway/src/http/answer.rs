@@ -10,7 +10,7 @@ use tonic::{Code, Status};
 use utoipa::{IntoResponses, ToSchema};
 
 pub(super) const JSON: &str = "application/json; charset=UTF-8";
-const WARNING_HEADER: &str = "gridtide-warning";
+pub(super) const WARNING_HEADER: &str = "gridtide-warning";
 /// Proxies refuse an answer whose headers pass 4 KiB.
 const MAX_WARNING_BYTES: usize = 3000;
 

@@ -14,7 +14,7 @@ use futures_util::StreamExt;
 use gridtide_client::Client;
 use gridtide_language::parse_stream_name;
 use gridtide_proto::MAX_REQUEST_BYTES;
-use gridtide_security::{Admitted, Caller};
+use gridtide_security::{Admitted, Caller, bearer};
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +40,11 @@ impl Call {
     pub async fn read(server: Arc<Server>, request: Request, endpoint: Arc<Endpoint>) -> Result<Call, Refusal> {
         let (head, body) = request.into_parts();
         let who = endpoint.who;
-        let Admitted { base_url, caller } = server.gateway.guard.admit_request(&head, who.need, who.is_old).await?;
+        let Admitted { base_url, caller } = server
+            .gateway
+            .guard
+            .admit_request(&head, who.need, who.alternative)
+            .await?;
         let mut call = Call {
             client: server.gateway.client_for(&caller),
             server,
@@ -115,6 +119,11 @@ impl Call {
     /// A header's value, even if it is not ASCII, so that such a header cannot pass for one that was left out.
     pub fn header(&self, name: &str) -> Option<Cow<'_, str>> {
         Some(String::from_utf8_lossy(self.head.headers.get(name)?.as_bytes()))
+    }
+
+    /// The token in the header `Authorization`.
+    pub fn token(&self) -> Option<&str> {
+        bearer(&self.head.headers)
     }
 
     pub fn path(&self) -> &str {

@@ -4,6 +4,7 @@
 mod access;
 mod answer;
 mod bindings;
+mod browsers;
 mod call;
 mod connector_answer;
 mod connectors;
@@ -49,6 +50,7 @@ pub fn route_list() -> Vec<(Method, String)> {
 }
 
 pub(crate) fn router(gateway: Arc<Gateway>) -> Router {
+    let guard = gateway.guard.clone();
     let server = Arc::new(Server::new(gateway));
     let mut router = Router::new();
     for endpoint in all_endpoints() {
@@ -59,7 +61,11 @@ pub(crate) fn router(gateway: Arc<Gateway>) -> Router {
         let answer = move |request: Request| endpoint.answer(server, request);
         router = router.route(&path, on(method, answer));
     }
-    router.fallback(no_route).method_not_allowed_fallback(no_method)
+    router = router.fallback(no_route).method_not_allowed_fallback(no_method);
+    if guard.allows_other_origins() {
+        router = router.layer(browsers::cors(&guard));
+    }
+    router
 }
 
 async fn no_route() -> Refusal {

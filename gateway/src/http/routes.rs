@@ -4,10 +4,13 @@
 //! can have a route that the other lacks. A handler without that attribute does not compile here.
 
 use super::access::{
-    ADMIN, ADMIN_OR_USER, OLD_ADMIN, OLD_ADMIN_OR_USER, OLD_PUBLISH, OLD_READ_OR_USER, READ, READ_OR_USER,
+    ADMIN, ADMIN_OR_USER, ANYONE, OLD_ADMIN, OLD_ADMIN_OR_USER, OLD_PUBLISH, OLD_READ_OR_USER, READ, READ_OR_USER,
+    READ_OR_USER_BY_COOKIE,
 };
 use super::route::Route;
-use super::{bindings, hub, knowledge, mirrors, observers, openapi, queries, result, results, streams, tables, users};
+use super::{
+    bindings, browsers, hub, knowledge, mirrors, observers, openapi, queries, result, results, streams, tables, users,
+};
 use utoipa::OpenApi;
 
 macro_rules! route {
@@ -41,8 +44,10 @@ pub(super) fn all() -> Vec<Route> {
         route!(OLD_ADMIN_OR_USER, queries::post),
         route!(OLD_ADMIN_OR_USER, queries::delete),
         route!(READ_OR_USER, result::show),
-        route!(READ_OR_USER, results::subscribe),
-        route!(READ_OR_USER, results::subscribe_tied),
+        route!(READ_OR_USER_BY_COOKIE, results::subscribe),
+        route!(READ_OR_USER_BY_COOKIE, results::subscribe_tied),
+        route!(READ_OR_USER, browsers::store_cookie),
+        route!(ANYONE, browsers::remove_cookie),
         route!(OLD_READ_OR_USER, observers::list),
         route!(ADMIN_OR_USER, observers::add),
         route!(OLD_READ_OR_USER, observers::show),

@@ -1,8 +1,11 @@
 //! Judges each call, by the same rules for gRPC and HTTP.
 
-use crate::site::Site;
+use crate::origins::trust_of;
+use crate::site::{Site, Visit};
 use crate::users::KnownUsers;
-use crate::{Caller, Clearance, Credentials, Need, Peer, Port, UserDirectory, UserToken};
+use crate::{
+    AllowedOrigin, Caller, Clearance, Credentials, Need, PageTrust, Peer, Port, UserDirectory, UserToken, token_cookie,
+};
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
@@ -22,6 +25,8 @@ pub struct Policy {
     pub old_clients: Vec<IpNet>,
     /// What the URLs in answers begin with. By default, the one that the request was sent to.
     pub public_url: Option<Url>,
+    /// The other origins whose web pages may call the server.
+    pub allowed_origins: Vec<AllowedOrigin>,
     /// For each port.
     pub max_connections: usize,
 }
@@ -33,6 +38,16 @@ pub enum Reason {
     Token,
     Role,
     Connections,
+}
+
+/// What an HTTP route takes in place of a token in the header `Authorization`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Alternative {
+    None,
+    /// An address among those of the old clients, which know no tokens.
+    OldClient,
+    /// A token in [its cookie](token_cookie).
+    Cookie,
 }
 
 /// An HTTP request that has been let in.
@@ -77,6 +92,16 @@ impl Guard {
         self.policy.credentials.as_deref()
     }
 
+    /// Whether pages of any other origin may call the server.
+    pub fn allows_other_origins(&self) -> bool {
+        !self.policy.allowed_origins.is_empty()
+    }
+
+    /// How far a page of another origin is trusted. None if it may not call the server.
+    pub fn trust_of(&self, origin: &str) -> Option<PageTrust> {
+        trust_of(origin, &self.policy.allowed_origins)
+    }
+
     /// How many connections count towards the limit.
     pub fn connections(&self, port: Port) -> usize {
         self.policy.max_connections - self.places[port as usize].available_permits()
@@ -94,7 +119,7 @@ impl Guard {
     /// Lets a gRPC call in, and notes its caller on it. Only a node may bring a note of its own.
     pub async fn admit_call(&self, call: &mut Parts) -> Result<(), Status> {
         let caller = self
-            .admit(peer_of(call)?, &call.headers, Need::of_call(call.uri.path()))
+            .admit(peer_of(call)?, bearer(&call.headers), Need::of_call(call.uri.path()))
             .await?;
         if caller != Caller::Role(Clearance::Node) {
             let mut metadata = MetadataMap::from_headers(std::mem::take(&mut call.headers));
@@ -104,47 +129,57 @@ impl Guard {
         Ok(())
     }
 
-    /// Lets an HTTP request in. `is_old` marks the routes that clients which know no tokens use.
-    pub async fn admit_request(&self, request: &Parts, need: Need, is_old: bool) -> Result<Admitted, Status> {
+    /// Lets an HTTP request in.
+    pub async fn admit_request(
+        &self,
+        request: &Parts,
+        need: Need,
+        alternative: Alternative,
+    ) -> Result<Admitted, Status> {
         let peer = peer_of(request)?;
-        let is_let_in_by_address = is_old
-            && bearer(&request.headers).is_none()
+        let token = bearer(&request.headers);
+        let is_old_client = alternative == Alternative::OldClient
+            && token.is_none()
             && self
                 .policy
                 .old_clients
                 .iter()
                 .any(|range| range.contains(&peer.address));
-        let base_url = Site {
+        let is_certified = |host: &str| {
+            self.credentials()
+                .is_some_and(|credentials| credentials.is_known_as(host))
+        };
+        let site = Site {
             is_encrypted: peer.is_encrypted,
             public_url: self.policy.public_url.as_ref(),
+            allowed_origins: &self.policy.allowed_origins,
             // Where being near is what lets a caller in, a browser that is near must not be fooled.
-            checks_host: self.is_http_on_loopback || is_let_in_by_address,
-            is_certified: &|host| {
-                self.credentials()
-                    .is_some_and(|credentials| credentials.is_known_as(host))
-            },
-        }
-        .own_url(request, need.role == Clearance::Anyone)
-        .map_err(Status::permission_denied)?;
-        if is_let_in_by_address {
-            self.check_room(peer, need.role)?;
-            return Ok(Admitted {
-                base_url,
-                caller: Caller::Role(Clearance::Admin),
-            });
-        }
-        Ok(Admitted {
-            base_url,
-            caller: self.admit(peer, &request.headers, need).await?,
-        })
+            checks_host: self.is_http_on_loopback || is_old_client,
+            is_certified: &is_certified,
+        };
+        let visit = site.check(request, need.role == Clearance::Anyone);
+        let Visit { base_url, trust } = visit.map_err(Status::permission_denied)?;
+
+        let caller = match (trust, alternative) {
+            (PageTrust::Full, Alternative::OldClient) if is_old_client => {
+                self.check_room(peer, need.role)?;
+                Caller::Role(Clearance::Admin)
+            }
+            (PageTrust::Full, Alternative::Cookie) if token.is_none() => {
+                let in_cookie = token_cookie::token_in(&request.headers);
+                self.admit(peer, in_cookie.as_deref(), need).await?
+            }
+            _ => self.admit(peer, token, need).await?,
+        };
+        Ok(Admitted { base_url, caller })
     }
 
-    async fn admit(&self, peer: &Peer, headers: &HeaderMap, need: Need) -> Result<Caller, Status> {
+    async fn admit(&self, peer: &Peer, token: Option<&str>, need: Need) -> Result<Caller, Status> {
         let caller = match self.credentials() {
             Some(_) if peer.is_node => Caller::Role(Clearance::Node),
             None => Caller::Role(Clearance::Node),
             Some(_) if need.role == Clearance::Anyone => Caller::Role(Clearance::Anyone),
-            Some(credentials) => self.identify(credentials, peer, headers).await?,
+            Some(credentials) => self.identify(credentials, peer, token).await?,
         };
         let is_allowed = match caller {
             Caller::Role(held) => held >= need.role,
@@ -163,7 +198,7 @@ impl Guard {
         Ok(caller)
     }
 
-    async fn identify(&self, credentials: &Credentials, peer: &Peer, headers: &HeaderMap) -> Result<Caller, Status> {
+    async fn identify(&self, credentials: &Credentials, peer: &Peer, token: Option<&str>) -> Result<Caller, Status> {
         let refuse = |problem: &str| {
             if self.count(Reason::Token) {
                 tracing::warn!("refused a call from {}: {problem}", peer.address);
@@ -175,7 +210,7 @@ impl Guard {
                 "this cluster needs TLS and a token: use https, or give --ca and --token-file. A node needs --credentials",
             );
         }
-        let Some(text) = bearer(headers) else {
+        let Some(text) = token else {
             return refuse("this cluster needs a token: send `Authorization: Bearer TOKEN`, or give --token-file");
         };
         if let Some(token) = UserToken::parse(text) {
@@ -212,7 +247,8 @@ fn peer_of(request: &Parts) -> Result<&Peer, Status> {
         .ok_or_else(|| Status::internal("the call came over no known connection"))
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+/// The token in a request's header `Authorization`.
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }

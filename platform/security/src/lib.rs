@@ -12,7 +12,9 @@ mod credentials;
 mod error;
 mod guard;
 mod listener;
+mod origins;
 mod site;
+pub mod token_cookie;
 mod tokens;
 mod users;
 
@@ -22,6 +24,7 @@ pub use clearance::{Clearance, Need};
 pub use connection::{Connection, Peer};
 pub use credentials::{Credentials, expiry_of};
 pub use error::AccessError;
-pub use guard::{Admitted, Guard, Policy, Reason};
+pub use guard::{Admitted, Alternative, Guard, Policy, Reason, bearer};
 pub use listener::Port;
+pub use origins::{AllowedOrigin, PageTrust};
 pub use users::{UserDirectory, UserToken};

@@ -1,19 +1,29 @@
 //! Keeps web pages on other sites from driving the server through their visitors' browsers.
 
+use crate::origins::{AllowedOrigin, PageTrust, trust_of};
 use http::request::Parts;
 use url::{Host, Url};
 
 pub(crate) struct Site<'a> {
     pub is_encrypted: bool,
     pub public_url: Option<&'a Url>,
+    pub allowed_origins: &'a [AllowedOrigin],
     /// Whether to refuse names that are not the server's own. A stranger's name can be made to point at any address.
     pub checks_host: bool,
-    pub is_certified: &'a dyn Fn(&str) -> bool,
+    pub is_certified: &'a (dyn Fn(&str) -> bool + Sync),
+}
+
+/// A request that is not from a foreign site.
+#[derive(Debug)]
+pub(crate) struct Visit {
+    /// The URL that the request was sent to.
+    pub base_url: String,
+    pub trust: PageTrust,
 }
 
 impl Site<'_> {
-    /// The URL that a request was sent to, unless it is from another site. Those may link to what `is_harmless`.
-    pub fn own_url(&self, request: &Parts, is_harmless: bool) -> Result<String, String> {
+    /// Refuses a request from a site that is not allowed. Any site may link to what `is_harmless`.
+    pub fn check(&self, request: &Parts, is_harmless: bool) -> Result<Visit, String> {
         let header = |name: &str| {
             request
                 .headers
@@ -45,17 +55,20 @@ impl Site<'_> {
                 .flatten()
                 .any(|own| own.origin() == origin.origin())
         };
-        // An image or a frame is fetched with no Origin.
-        let is_embedded = !is_harmless && matches!(header("sec-fetch-site"), Some("cross-site" | "same-site"));
-        if is_embedded || header("origin").is_some_and(|origin| !Url::parse(origin).is_ok_and(is_own)) {
-            return Err("requests from web pages on other sites are refused".to_owned());
-        }
-        Ok(self
-            .public_url
-            .unwrap_or(&called)
-            .as_str()
-            .trim_end_matches('/')
-            .to_owned())
+        let is_from_elsewhere = matches!(header("sec-fetch-site"), Some("cross-site" | "same-site"));
+        let trust = match header("origin") {
+            Some(origin) if !Url::parse(origin).is_ok_and(is_own) => trust_of(origin, self.allowed_origins),
+            // An image or a frame is fetched with no Origin.
+            _ if is_from_elsewhere && !is_harmless => None,
+            _ => Some(PageTrust::Full),
+        };
+        let trust =
+            trust.ok_or("requests from web pages on other sites are refused, unless --allow-origin names them")?;
+        let base_url = self.public_url.unwrap_or(&called).as_str().trim_end_matches('/');
+        Ok(Visit {
+            base_url: base_url.to_owned(),
+            trust,
+        })
     }
 }
 
@@ -79,20 +92,22 @@ mod tests {
         let plain = Site {
             is_encrypted: false,
             public_url: None,
+            allowed_origins: &[],
             checks_host: true,
             is_certified: &|host| host == "c1",
         };
         let own = request("localhost:1", &[("origin", "http://localhost:1")]);
-        assert_eq!(plain.own_url(&own, false).unwrap(), "http://localhost:1");
+        assert_eq!(plain.check(&own, false).unwrap().base_url, "http://localhost:1");
         let secure = Site {
             is_encrypted: true,
             ..plain
         };
-        assert!(secure.own_url(&own, false).is_err());
+        assert!(secure.check(&own, false).is_err());
         assert_eq!(
             secure
-                .own_url(&request("c1:1", &[("origin", "https://c1:1")]), false)
-                .unwrap(),
+                .check(&request("c1:1", &[("origin", "https://c1:1")]), false)
+                .unwrap()
+                .base_url,
             "https://c1:1"
         );
         assert_eq!(
@@ -100,8 +115,9 @@ mod tests {
                 checks_host: false,
                 ..plain
             }
-            .own_url(&request("node:1", &[]), false)
-            .unwrap(),
+            .check(&request("node:1", &[]), false)
+            .unwrap()
+            .base_url,
             "http://node:1"
         );
 
@@ -111,11 +127,11 @@ mod tests {
         };
         let through_proxy = request("streams.example.org", &[("origin", "https://streams.example.org")]);
         assert_eq!(
-            proxied.own_url(&through_proxy, false).unwrap(),
+            proxied.check(&through_proxy, false).unwrap().base_url,
             "https://streams.example.org/base"
         );
         let link = request("localhost", &[("sec-fetch-site", "cross-site")]);
-        assert!(proxied.own_url(&link, true).is_ok());
+        assert!(proxied.check(&link, true).is_ok());
         for foreign in [
             link,
             request("other.example:1", &[]),
@@ -123,7 +139,36 @@ mod tests {
             request("localhost", &[("origin", "null")]),
             request("localhost/x", &[]),
         ] {
-            assert!(proxied.own_url(&foreign, false).is_err(), "{foreign:?}");
+            assert!(proxied.check(&foreign, false).is_err(), "{foreign:?}");
         }
+    }
+
+    #[test]
+    fn only_an_origin_that_is_named_is_trusted_fully() {
+        let named: AllowedOrigin = "https://app.example".parse().unwrap();
+        let trust = |allowed_origins: &[AllowedOrigin], origin: &[(&str, &str)]| {
+            let site = Site {
+                is_encrypted: false,
+                public_url: None,
+                allowed_origins,
+                checks_host: true,
+                is_certified: &|_| false,
+            };
+            let headers = [origin, &[("sec-fetch-site", "cross-site")]].concat();
+            site.check(&request("localhost", &headers), false)
+                .ok()
+                .map(|visit| visit.trust)
+        };
+        let both = [AllowedOrigin::Any, named];
+        assert_eq!(
+            trust(&both, &[("origin", "https://app.example")]),
+            Some(PageTrust::Full)
+        );
+        assert_eq!(
+            trust(&both, &[("origin", "https://app.example.evil")]),
+            Some(PageTrust::OwnTokenOnly)
+        );
+        assert_eq!(trust(&both[1..], &[("origin", "http://app.example")]), None);
+        assert_eq!(trust(&both, &[]), None);
     }
 }

@@ -8,7 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use gridtide_security::{Clearance, Guard, Need, Port, Reason};
+use gridtide_security::{Alternative, Clearance, Guard, Need, Port, Reason};
 use rustix::time::{ClockId, clock_gettime};
 use std::sync::Arc;
 use std::time::Duration;
@@ -88,7 +88,11 @@ impl Monitor {
     }
 
     async fn answer(&self, request: &Parts, needed: Clearance) -> Response {
-        if let Err(status) = self.guard.admit_request(request, Need::role(needed), false).await {
+        if let Err(status) = self
+            .guard
+            .admit_request(request, Need::role(needed), Alternative::None)
+            .await
+        {
             let text = format!("{}\n", status.message());
             return match status.code() {
                 Code::Unauthenticated => {
