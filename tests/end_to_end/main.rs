@@ -44,6 +44,7 @@ mod roles;
 mod run;
 mod security;
 mod snapshots;
+mod sparql_protocol;
 mod sql;
 mod sql_data;
 mod sql_groups;

@@ -43,13 +43,13 @@ const CALLS: &str = "
 const ROUTES: &str = "
     anyone   users  new  GET     / /assets/{*name} /healthz /readyz
     read     -      new  GET     /metrics
-    read     users  new  GET     /openapi.json /results /tables /tables/{name} /users
+    read     users  new  GET     /openapi.json /results /tables /tables/{name} /users /sparql
     read     named  new  GET     /queries/{name}/result /queries/{name}/results /page/query /users/{name}
     read     users  new  GET     /page/status /page/activity /page/graphs /page/queries /page/offers /page/tables
     admin    -      new  PUT     /tables/{name} /users/{name}
     admin    -      new  POST    /tables/{name} /users/{name}
     admin    -      new  DELETE  /tables/{name} /users/{name}
-    read     users  new  POST    /page/check /cookie
+    read     users  new  POST    /page/check /sparql /cookie
     anyone   users  new  DELETE  /cookie
     read     -      new  GET     /streams/{iri}/bindings /streams/{iri}/bindings/{id} /streams/{iri}/mirrors /streams/{iri}/mirrors/{id}
     read     users  old  GET     /streams /streams/{iri} /queries /kb

@@ -200,44 +200,12 @@ impl Call {
     pub fn text_and_fields(&self, name: &str) -> Result<(String, Fields), Refusal> {
         let text = self.text()?;
         let mut fields = self.all_parameters()?;
-        if !is_form_with(&text, name) {
+        if !Fields::is_form_with(&text, name) {
             return Ok((text, fields));
         }
         let form = Fields::of_form(&text)?;
         let text = form.required(name)?.to_owned();
         fields.append(form);
         Ok((text, fields))
-    }
-}
-
-/// Whether `text` is a form with the field `name`, and not a bare query or update.
-fn is_form_with(text: &str, name: &str) -> bool {
-    let start = format!("{name}=");
-    let text = text.trim_start();
-    if text.starts_with(&start) {
-        return true;
-    }
-    // A form that was written by hand may have spaces in the field `name`, but has none before it.
-    let before_space = text.split(char::is_whitespace).next().unwrap_or_default();
-    let begins_with_field = before_space
-        .split_once('=')
-        .is_some_and(|(first, _)| !first.contains(['<', '#', '{', '(']));
-    begins_with_field && before_space.contains(&format!("&{start}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_form_is_told_from_a_bare_query_whatever_space_comes_first() {
-        for space in ["", " ", "\r\n\t"] {
-            assert!(is_form_with(&format!("{space}query=ASK {{}}"), "query"));
-            assert!(is_form_with(&format!("{space}format=json&query=ASK {{}}"), "query"));
-            assert!(!is_form_with(
-                &format!("{space}ASK {{ <a?b=c&query=d> ?p ?o }}"),
-                "query"
-            ));
-        }
     }
 }

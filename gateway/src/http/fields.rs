@@ -31,6 +31,26 @@ impl Fields {
         }))
     }
 
+    pub fn of_one(name: &str, value: String) -> Fields {
+        let name = name.to_owned();
+        Fields(vec![Field { name, value }])
+    }
+
+    /// Whether `text` is a form with the field `name`, and not a bare query or update.
+    pub fn is_form_with(text: &str, name: &str) -> bool {
+        let start = format!("{name}=");
+        let text = text.trim_start();
+        if text.starts_with(&start) {
+            return true;
+        }
+        // A form that was written by hand may have spaces in the field `name`, but has none before it.
+        let before_space = text.split(char::is_whitespace).next().unwrap_or_default();
+        let begins_with_field = before_space
+            .split_once('=')
+            .is_some_and(|(first, _)| !first.contains(['<', '#', '{', '(']));
+        begins_with_field && before_space.contains(&format!("&{start}"))
+    }
+
     pub fn of_json(text: &str) -> Result<Fields, Refusal> {
         let object: serde_json::Map<String, Value> =
             serde_json::from_str(text).map_err(|error| bad_request(format!("JSON: {error}")))?;
@@ -121,5 +141,25 @@ impl Fields {
     pub fn flag(&self, name: &str) -> Result<bool, Refusal> {
         let given = self.choice(name, &[("true", true), ("", true), ("false", false)])?;
         Ok(given.unwrap_or(false))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_form_is_told_from_a_bare_query_whatever_space_comes_first() {
+        for space in ["", " ", "\r\n\t"] {
+            assert!(Fields::is_form_with(&format!("{space}query=ASK {{}}"), "query"));
+            assert!(Fields::is_form_with(
+                &format!("{space}format=json&query=ASK {{}}"),
+                "query"
+            ));
+            assert!(!Fields::is_form_with(
+                &format!("{space}ASK {{ <a?b=c&query=d> ?p ?o }}"),
+                "query"
+            ));
+        }
     }
 }

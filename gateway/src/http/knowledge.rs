@@ -4,11 +4,11 @@ use super::answer::{Answer, Message, Refusal, bad_request, json, typed};
 use super::call::Call;
 use super::fields::Fields;
 use crate::text::undeclared;
-use axum::response::Response;
+use axum::http::StatusCode;
 use gridtide_display::table_of;
-use gridtide_formats::output::GraphSubject;
+use gridtide_formats::output::{AnswerFormat, GraphSubject};
 use gridtide_proto::v1::{QueryGraphsRequest, QueryGraphsResponse, RdfDocument, UpdateGraphsRequest};
-use tonic::Status;
+use std::io;
 use utoipa::ToSchema;
 
 /// The SPARQL 1.1 Protocol's names for the default and the named graphs of a query, and for those of an update.
@@ -80,29 +80,48 @@ fn dataset(fields: &Fields, names: [&str; 2], others: [&str; 2]) -> Result<[Vec<
 )]
 pub(super) async fn ask(call: Call) -> Answer {
     let fields = call.fields()?;
-    let [default_graph_uris, named_graph_uris] = dataset(&fields, QUERY_DATASET, UPDATE_DATASET)?;
+    let answer = evaluate(&call, fields.required("query")?.to_owned(), &fields).await?;
+    let media_type = subject_of(&answer).standard_type();
+    Ok(typed(media_type, written(&call, answer, AnswerFormat::Json).await?))
+}
+
+/// Evaluates a query over the dataset that `fields` give.
+pub(super) async fn evaluate(call: &Call, query: String, fields: &Fields) -> Result<QueryGraphsResponse, Refusal> {
+    let [default_graph_uris, named_graph_uris] = dataset(fields, QUERY_DATASET, UPDATE_DATASET)?;
     let request = QueryGraphsRequest {
-        query: fields.required("query")?.to_owned(),
+        query,
         default_graph_uris,
         named_graph_uris,
     };
-    let answer = call.client().query_graphs_with(request).await?;
-    let written = call.gateway().reading.run(move || in_standard_format(answer)).await?;
-    Ok(written?)
+    Ok(call.client().query_graphs_with(request).await?)
 }
 
-/// A query's answer as SPARQL results in JSON, or as RDF/JSON.
-fn in_standard_format(answer: QueryGraphsResponse) -> Result<Response, Status> {
-    let table = table_of(&answer.variables, &answer.solutions, answer.boolean);
-    let subject = GraphSubject {
-        variables: answer.variables,
+fn subject_of(answer: &QueryGraphsResponse) -> GraphSubject {
+    GraphSubject {
+        variables: answer.variables.clone(),
         is_ask: answer.boolean.is_some(),
         is_triples: answer.is_triples,
         ..GraphSubject::default()
+    }
+}
+
+/// A query's answer in a format that is for its kind.
+pub(super) async fn written(
+    call: &Call,
+    answer: QueryGraphsResponse,
+    format: AnswerFormat,
+) -> Result<Vec<u8>, Refusal> {
+    let write = move || {
+        let table = table_of(&answer.variables, &answer.solutions, answer.boolean);
+        subject_of(&answer).answer_in(format, &table)
     };
-    let mut body = Vec::new();
-    let content_type = subject.write_standard(&mut body, &table)?;
-    Ok(typed(content_type, body))
+    call.gateway().reading.run(write).await?.map_err(|error| {
+        let status = match error.kind() {
+            io::ErrorKind::InvalidInput => StatusCode::NOT_ACCEPTABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Refusal::new(status, error.to_string())
+    })
 }
 
 /// Put, delete or update static graphs
@@ -153,7 +172,8 @@ pub(super) async fn update(call: Call) -> Answer {
     apply(&call, update, &fields).await
 }
 
-async fn apply(call: &Call, update: String, fields: &Fields) -> Answer {
+/// Applies an update to the dataset that `fields` give.
+pub(super) async fn apply(call: &Call, update: String, fields: &Fields) -> Answer {
     let [using_graph_uris, using_named_graph_uris] = dataset(fields, UPDATE_DATASET, QUERY_DATASET)?;
     let request = UpdateGraphsRequest {
         update,

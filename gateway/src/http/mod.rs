@@ -1,6 +1,7 @@
 //! The HTTP server. Each handler of its API describes itself, and `routes` lists the handlers. The router and the OpenAPI
 //! description are both made from that list.
 
+mod accept;
 mod access;
 mod answer;
 mod bindings;
@@ -22,6 +23,7 @@ mod results;
 mod route;
 mod routes;
 mod server;
+mod sparql;
 mod sse;
 mod streams;
 mod tables;

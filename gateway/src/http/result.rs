@@ -1,5 +1,6 @@
 //! `/queries/{name}/result`: the current result, as one plain answer.
 
+use super::accept::best_offer;
 use super::answer::{Answer, Refusal, bad_request, conflict, typed};
 use super::call::Call;
 use axum::http::StatusCode;
@@ -63,27 +64,9 @@ pub(super) async fn show(call: Call) -> Answer {
 
 /// The format of the media type that an Accept header likes best. Without any of them, it is JSON.
 fn accepted(header: &str) -> (&'static str, Format) {
-    let offer = |range: &str| {
-        let mut parts = range.split(';').map(str::trim);
-        let wanted = parts.next()?;
-        let is_wanted = |media_type: &str| {
-            media_type
-                .split(';')
-                .next()
-                .is_some_and(|bare| bare.eq_ignore_ascii_case(wanted))
-        };
-        let (_, media_type, format) = FORMATS.into_iter().find(|(_, media_type, _)| is_wanted(media_type))?;
-        let weight = parts
-            .find_map(|part| part.strip_prefix("q=")?.parse::<f64>().ok())
-            .unwrap_or(1.0);
-        (weight > 0.0).then_some((weight, (media_type, format)))
-    };
-    let best = header
-        .rsplit(',')
-        .filter_map(offer)
-        .max_by(|one, other| one.0.total_cmp(&other.0));
-    let (_, media_type, format) = FORMATS[0];
-    best.map_or((media_type, format), |(_, chosen)| chosen)
+    let best = best_offer(header, &FORMATS, |(_, media_type, _)| media_type);
+    let (_, media_type, format) = *best.unwrap_or(&FORMATS[0]);
+    (media_type, format)
 }
 
 /// The bytes that `sink` writes to `body`. None if the query is paused.
@@ -113,23 +96,5 @@ impl Write for Body {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn accept_chooses_by_weight_and_then_by_order() {
-        for (header, chosen) in [
-            ("", "application/json"),
-            ("text/html, */*;q=0.8", "application/json"),
-            ("Text/CSV, application/json", "text/csv; charset=utf-8"),
-            ("text/csv;q=0.5, application/geo+json", "application/geo+json"),
-            ("text/csv;q=0", "application/json"),
-        ] {
-            assert_eq!(accepted(header).0, chosen, "{header}");
-        }
     }
 }

@@ -9,7 +9,8 @@ use super::access::{
 };
 use super::route::Route;
 use super::{
-    bindings, browsers, hub, knowledge, mirrors, observers, openapi, queries, result, results, streams, tables, users,
+    bindings, browsers, hub, knowledge, mirrors, observers, openapi, queries, result, results, sparql, streams, tables,
+    users,
 };
 use utoipa::OpenApi;
 
@@ -65,6 +66,8 @@ pub(super) fn all() -> Vec<Route> {
         route!(OLD_READ_OR_USER, knowledge::ask),
         route!(OLD_ADMIN, knowledge::change),
         route!(OLD_ADMIN, knowledge::update),
+        route!(READ_OR_USER, sparql::get),
+        route!(READ_OR_USER, sparql::post),
         route!(OLD_ADMIN, hub::create),
         route!(OLD_PUBLISH, hub::publish),
         route!(OLD_ADMIN, hub::delete),

@@ -39,7 +39,7 @@ impl CsvText {
 }
 
 /// A spreadsheet may trim a field before it looks at it.
-fn looks_like_formula(text: &str) -> bool {
+pub(super) fn looks_like_formula(text: &str) -> bool {
     text.starts_with(['\t', '\r', '\n'])
         || text
             .trim_start_matches(|c: char| c.is_whitespace() || c.is_control())
@@ -47,7 +47,7 @@ fn looks_like_formula(text: &str) -> bool {
 }
 
 /// A datatype alone proves nothing, since anyone can write `"=1+1"^^xsd:integer`.
-fn is_number(term: Term) -> bool {
+pub(super) fn is_number(term: Term) -> bool {
     match term {
         Term::Xsd {
             name: "double" | "float",

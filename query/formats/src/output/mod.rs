@@ -1,5 +1,6 @@
 //! Results as text. `gridtide run` and `gridtide query watch` both write through a [`Sink`], so their bytes agree.
 
+mod answer;
 mod atlas;
 mod board;
 mod csv;
@@ -23,6 +24,7 @@ mod table;
 mod text;
 mod zones;
 
+pub use answer::AnswerFormat;
 pub use atlas::Atlas;
 pub use board::Board;
 pub use csv_field::CsvText;

@@ -1,23 +1,17 @@
 //! One result in the W3C's formats.
 
-use super::graph::{GraphSubject, add_bindings, decode, json_term};
+use super::graph::{GraphSubject, add_bindings, json_term};
 use super::json::json_string;
 use super::packed_text::{PackedText, Piece};
 use super::text::Text;
 use gridtide_rdf::{Table, Term};
-use std::io::{self, Write};
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const N_TRIPLES: &str = "application/n-triples";
 
 impl GraphSubject {
-    /// Writes SPARQL results JSON, or RDF/JSON for triples, and returns its media type.
-    pub fn write_standard(&self, out: &mut dyn Write, table: &[u8]) -> io::Result<&'static str> {
-        self.standard_text(&decode(table)?).write_to(out)?;
-        Ok(self.standard_type())
-    }
-
-    pub(crate) fn standard_type(&self) -> &'static str {
+    /// The media type of SPARQL results JSON, or of RDF/JSON for triples.
+    pub fn standard_type(&self) -> &'static str {
         if self.is_triples {
             "application/rdf+json"
         } else {
@@ -45,14 +39,14 @@ impl GraphSubject {
 }
 
 /// A row that is a whole triple, as indices into its table's terms.
-struct Triple {
-    subject: usize,
-    predicate: usize,
-    object: usize,
+pub(super) struct Triple {
+    pub subject: usize,
+    pub predicate: usize,
+    pub object: usize,
     times: u64,
 }
 
-fn triples<'a>(table: &'a Table) -> impl Iterator<Item = Triple> + 'a {
+pub(super) fn triples<'a>(table: &'a Table) -> impl Iterator<Item = Triple> + 'a {
     table.counted().filter_map(|(row, count)| {
         let term = |column: usize| Some(row.get(column)?.checked_sub(1)? as usize);
         let times = u64::try_from(count).ok().filter(|times| *times > 0)?;
