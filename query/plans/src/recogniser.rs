@@ -62,11 +62,12 @@ impl Recogniser {
         if is_sql(text) {
             return self.recognise_sql(text);
         }
-        if let Some((example, constants)) = self.stencils.find(text, is_iri) {
+        let is_short = text.len() <= MAX_TEXT_BYTES;
+        if is_short && let Some((example, constants)) = self.stencils.find(text, is_iri) {
             return Ok((example.clone(), constants));
         }
         let example = Arc::new(parse(text)?);
-        if text.len() <= MAX_TEXT_BYTES {
+        if is_short {
             self.learn(text, &example);
         }
         let constants = match &example.likeness {
@@ -164,6 +165,8 @@ mod tests {
             "x y",
             "é",
             "a.b",
+            "a_(b,c)",
+            "a&&b'c;",
             "a/../b",
             "%zz",
             "",
@@ -211,6 +214,32 @@ mod tests {
             );
         }
         assert!(short_cuts > 2000, "{short_cuts}");
+    }
+
+    #[test]
+    fn iris_with_letters_of_any_script_and_with_brackets_need_no_parsing() {
+        let text = |name: &str| format!("ASK FROM STREAM <s> [RANGE 5s] {{ <http://e/{name}> ?p ?o }}");
+        let mut recogniser = Recogniser::default();
+        for name in ["é", "ü"] {
+            recogniser.recognise(&text(name)).unwrap();
+        }
+        let (example, constants) = recogniser.recognise(&text("Tōkyō_(l'île,_東京)")).unwrap();
+        assert_eq!(example.plan.text(), text("ü"));
+        assert_eq!(constants, ["<http://e/Tōkyō_(l'île,_東京)"]);
+    }
+
+    #[test]
+    fn a_text_that_fits_a_stencil_is_still_refused_for_its_length() {
+        let text = |name: &str| {
+            let list = Vec::from_iter((0..350).map(|number| format!("e:{name}{number}"))).join(" ");
+            format!("PREFIX e: <e:> ASK FROM STREAM <s> [RANGE 5s] {{ VALUES ?s {{ {list} }} ?s ?p ?o }}")
+        };
+        let mut recogniser = Recogniser::default();
+        for name in ["a", "b"] {
+            recogniser.recognise(&text(name)).unwrap();
+        }
+        assert_eq!(recogniser.recognise(&text("c")).unwrap().0.plan.text(), text("b"));
+        assert!(recogniser.recognise(&text(&"c".repeat(190))).is_err());
     }
 
     #[test]

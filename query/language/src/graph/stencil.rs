@@ -44,9 +44,9 @@ impl Filling {
     /// The value with which `rest` begins.
     pub fn take(self, rest: &str) -> Option<&str> {
         let belongs = |c: char| match self {
+            // These are the characters that RFC 3986 lets an IRI have outside a host's brackets.
             Filling::Iri => {
-                c.is_ascii_alphanumeric()
-                    || matches!(c, ':' | '/' | '#' | '-' | '_' | '.' | '~' | '%' | '?' | '=' | '@')
+                c.is_alphanumeric() || matches!(c, '!' | '#'..='/' | ':' | ';' | '=' | '?' | '@' | '_' | '~')
             }
             Filling::LocalName => c.is_ascii_alphanumeric() || matches!(c, '_' | '-'),
             Filling::Text => {
