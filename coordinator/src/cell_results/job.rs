@@ -104,7 +104,7 @@ impl CellJob {
         while self.inboxes.iter().all(has_next_changes) {
             match self.merge_next_round() {
                 Some(results) => self.finish_round(results, log, now),
-                None => self.recall(post),
+                None => self.recall(post, now),
             }
         }
         Ok(self.merged > merged_before)
@@ -157,7 +157,9 @@ impl CellJob {
         }
     }
 
-    fn recall(&mut self, post: &mut Post) {
+    fn recall(&mut self, post: &mut Post, now: Now) {
+        // All workers have just answered, and the round has to wait in their queues once more.
+        self.last_merge_at = now.steady;
         self.is_recalling = true;
         let recall = Recall {
             job: Some(self.id),

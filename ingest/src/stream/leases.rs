@@ -21,7 +21,6 @@ use gridtide_proto::internal::{Broken, Demand, JobId, JobPlan};
 use gridtide_storage::StorageError;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
 /// Bounds the memory that the rounds of one coordinator's jobs take in the network and on workers, however many there are.
@@ -39,6 +38,8 @@ struct Lease {
     feed: Box<dyn Feed>,
     coordinator: NodeId,
     last_demand_at: Duration,
+    /// The number of the last step in which the feed read.
+    last_step: u64,
 }
 
 impl Lease {
@@ -57,7 +58,35 @@ struct Step {
     trips: usize,
 }
 
+/// A feed that has something to read, and links to send it on.
+struct Applicant {
+    job: JobId,
+    coordinator: NodeId,
+    last_step: u64,
+    /// About how much it would read.
+    trips: usize,
+}
+
 impl Step {
+    /// Takes the feeds that have waited longest, as far as their coordinators have credit. `in_flight` has the trips that each
+    /// coordinator has yet to merge.
+    fn of(mut applicants: Vec<Applicant>, mut in_flight: BTreeMap<NodeId, usize>) -> Step {
+        applicants.sort_by_key(|applicant| applicant.last_step);
+        let mut step = Step::default();
+        for applicant in applicants {
+            if step.is_full() {
+                break;
+            }
+            let in_flight = in_flight.entry(applicant.coordinator).or_default();
+            if *in_flight < MAX_TRIPS_IN_FLIGHT {
+                *in_flight += applicant.trips;
+                step.trips += applicant.trips + TRIPS_PER_EMPTY_ROUND;
+                step.readers.insert(applicant.job);
+            }
+        }
+        step
+    }
+
     fn is_full(&self) -> bool {
         self.trips >= TRIPS_PER_STEP
     }
@@ -69,8 +98,8 @@ pub(super) struct Leases {
     term: u64,
     feeds_started: u32,
     by_job: BTreeMap<JobId, Lease>,
-    /// Feeds take turns, starting after this job's.
-    last_fed: JobId,
+    /// How many steps have been planned.
+    steps: u64,
     locators: Locators,
 }
 
@@ -80,7 +109,7 @@ impl Leases {
             term,
             feeds_started: 0,
             by_job: BTreeMap::new(),
-            last_fed: JobId::default(),
+            steps: 0,
             locators: Locators::default(),
         }
     }
@@ -113,6 +142,7 @@ impl Leases {
                     feed,
                     coordinator,
                     last_demand_at: now.steady,
+                    last_step: 0,
                 };
                 self.by_job.insert(job, lease);
             }
@@ -178,26 +208,25 @@ impl Leases {
     /// Chooses the next feeds in turn that have something to read, and credit for it.
     fn plan_step(&mut self, log: &CommittedLog, post: &Post, now: Now) -> Step {
         let mut in_flight: BTreeMap<NodeId, usize> = BTreeMap::new();
-        for lease in self.by_job.values() {
+        let mut applicants = Vec::new();
+        for (job, lease) in &self.by_job {
             *in_flight.entry(lease.coordinator).or_default() += lease.feed.trips_in_flight();
+            if let Some(trips) = lease.feed.appetite(log, now)
+                && lease.feed.workers().iter().all(|worker| post.has_credit(*worker))
+            {
+                applicants.push(Applicant {
+                    job: *job,
+                    coordinator: lease.coordinator,
+                    last_step: lease.last_step,
+                    trips,
+                });
+            }
         }
-        let mut step = Step::default();
-        let not_yet_fed = self.by_job.range((Excluded(self.last_fed), Unbounded));
-        for (job, lease) in not_yet_fed.chain(self.by_job.range(..=self.last_fed)) {
-            if step.is_full() {
-                break;
-            }
-            let Some(trips) = lease.feed.appetite(log, now) else {
-                continue;
-            };
-            let in_flight = in_flight.entry(lease.coordinator).or_default();
-            let has_links = lease.feed.workers().iter().all(|worker| post.has_credit(*worker));
-            if has_links && *in_flight < MAX_TRIPS_IN_FLIGHT {
-                *in_flight += trips;
-                step.trips += trips + TRIPS_PER_EMPTY_ROUND;
-                step.readers.insert(*job);
-                self.last_fed = *job;
-            }
+        let step = Step::of(applicants, in_flight);
+        self.steps += 1;
+        for job in &step.readers {
+            let lease = self.by_job.get_mut(job).expect("a reader has a lease");
+            lease.last_step = self.steps;
         }
         step
     }
@@ -231,4 +260,36 @@ fn start_feed(
         Some(_) => Box::new(GraphFeed::start(id, job, plan, version, machine)?),
         None => Box::new(CellFeed::start(id, job, plan, coordinator, version, machine, locators)?),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_jobs_of_a_coordinator_that_is_short_of_credit_take_turns() {
+        let job = |number: usize| JobId {
+            number: number as u64,
+            ..JobId::default()
+        };
+        // The first coordinator has four jobs, and credit for one in each step. The second has two, and all its credit.
+        let coordinators = [1, 1, 1, 1, 2, 2].map(NodeId);
+        let mut last_steps = [0; 6];
+        let mut turns = [0; 6];
+        for step_number in 1..=8 {
+            let applicant = |number: usize| Applicant {
+                job: job(number),
+                coordinator: coordinators[number],
+                last_step: last_steps[number],
+                trips: 100,
+            };
+            let in_flight = BTreeMap::from([(NodeId(1), MAX_TRIPS_IN_FLIGHT - 1)]);
+            let step = Step::of((0..6).map(applicant).collect(), in_flight);
+            for number in (0..6).filter(|number| step.readers.contains(&job(*number))) {
+                last_steps[number] = step_number;
+                turns[number] += 1;
+            }
+        }
+        assert_eq!(turns, [2, 2, 2, 2, 8, 8]);
+    }
 }
