@@ -60,7 +60,7 @@ pub mod subscription;
 mod supervisor;
 
 pub use crate::core::CoordinatorCore;
-pub use catalogue::{Spelling, enrol};
+pub use catalogue::{TemplateForm, enrol};
 pub use describe::Overview;
 pub use describe_queries::Group;
 pub use graph_results::{GraphPage, GraphRead, Since};

@@ -8,7 +8,7 @@ use super::access::Access;
 use super::convert::first_time;
 use super::subscribe::Responses;
 use super::subscribe_all::AllResponses;
-use crate::catalogue::{Spelling, check_count, enrol, find_stream};
+use crate::catalogue::{TemplateForm, check_count, enrol, find_stream};
 use gridtide_model::Millis;
 use gridtide_node::shell::Turns;
 use gridtide_plans::Recogniser;
@@ -47,12 +47,15 @@ impl Api {
         let queries = Arc::new(self.fit_to_columns(queries).await?);
         let may_get_own_groups = matches!(purpose, Enrolling::Backtest(_) | Enrolling::IncludeExisting);
         if !may_get_own_groups {
-            match self.parse_and_commit(queries.clone(), purpose, Spelling::ByIds).await {
+            match self
+                .parse_and_commit(queries.clone(), purpose, TemplateForm::ByIds)
+                .await
+            {
                 Err(status) if status.code() == Code::Aborted => {}
                 outcome => return outcome,
             }
         }
-        self.parse_and_commit(queries, purpose, Spelling::InFull).await
+        self.parse_and_commit(queries, purpose, TemplateForm::InFull).await
     }
 
     /// The turns in which texts are read for a purpose, and the recogniser that reads them.
@@ -69,14 +72,14 @@ impl Api {
         &self,
         queries: Arc<Vec<QueryDefinition>>,
         purpose: Enrolling,
-        spelling: Spelling,
+        form: TemplateForm,
     ) -> Result<(), Status> {
         let (turns, recogniser) = self.readers_for(purpose);
         let registry = self.look(|overview| Ok(overview.registry.clone())).await?;
         let parse = move || {
             let is_tied = purpose == Enrolling::Tie;
             let mut recogniser = recogniser.lock().unwrap_or_else(PoisonError::into_inner);
-            enrol(&queries, is_tied, spelling, &registry, &mut recogniser)
+            enrol(&queries, is_tied, form, &registry, &mut recogniser)
         };
         let parsed = turns.run(parse).await??;
         let enrolment = Enrolment {

@@ -32,7 +32,7 @@ pub(super) fn invalid(name: &str, error: &QueryError) -> Status {
 
 /// How an enrolment gives the templates that the registry has already.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Spelling {
+pub enum TemplateForm {
     /// By their keys and examples, which may be most of its size. Queries that may get groups of their own need these.
     InFull,
     /// By their ids. Should one of those templates go first, the command is refused as `Aborted`.
@@ -44,14 +44,14 @@ pub enum Spelling {
 pub fn enrol(
     queries: &[QueryDefinition],
     is_tied: bool,
-    spelling: Spelling,
+    form: TemplateForm,
     registry: &Registry,
     recogniser: &mut Recogniser,
 ) -> Result<Enrolment, Status> {
     check_count(queries.len())?;
     let mut enroller = Enroller {
         is_tied,
-        spelling,
+        form,
         registry,
         recogniser,
         templates: Vec::new(),
@@ -71,7 +71,7 @@ pub fn enrol(
 /// Gathers the templates of one enrolment while its queries are parsed.
 struct Enroller<'a> {
     is_tied: bool,
-    spelling: Spelling,
+    form: TemplateForm,
     registry: &'a Registry,
     recogniser: &'a mut Recogniser,
     templates: Vec<TemplateSpec>,
@@ -125,7 +125,7 @@ impl Enroller<'_> {
     fn see(&mut self, example: Arc<Example>, pool: Pool) -> &SeenExample {
         let seen = self.seen_examples.entry((Arc::as_ptr(&example), pool));
         seen.or_insert_with(|| {
-            let (template, example_text) = template_of(&example, pool, self.spelling, self.registry);
+            let (template, example_text) = template_of(&example, pool, self.form, self.registry);
             self.templates.push(template);
             SeenExample {
                 template_number: self.templates.len() - 1,
@@ -145,7 +145,7 @@ fn plain_entrant(name: &str, text: &str) -> Entrant {
 }
 
 /// An example's template, and the text by which those of its queries are to be packed.
-fn template_of(example: &Example, pool: Pool, spelling: Spelling, registry: &Registry) -> (TemplateSpec, Arc<str>) {
+fn template_of(example: &Example, pool: Pool, form: TemplateForm, registry: &Registry) -> (TemplateSpec, Arc<str>) {
     let plan = &example.plan;
     let (group_key, template_key) = match &example.likeness {
         Some(likeness) => (likeness.query_group.as_str(), likeness.template.as_str()),
@@ -161,7 +161,7 @@ fn template_of(example: &Example, pool: Pool, spelling: Spelling, registry: &Reg
 
     let known = registry.find_template(&query_group_key, template_key);
     if let Some((group_id, template)) = known
-        && spelling == Spelling::ByIds
+        && form == TemplateForm::ByIds
     {
         let spec = TemplateSpec {
             known: Some(KnownTemplate {

@@ -33,7 +33,7 @@ mod vetoes;
 
 pub(crate) use connectors::{connectors, find_connector, find_twin, no_such_connector};
 pub(crate) use enrolment::check_count;
-pub use enrolment::{Spelling, enrol};
+pub use enrolment::{TemplateForm, enrol};
 pub(crate) use find::{Found, find_query, find_stream, tied_names};
 pub(crate) use graph_queries::{cut_of, made_stream, next_epoch};
 pub(crate) use graphs::{dependants, outdated_versions};

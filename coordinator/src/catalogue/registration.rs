@@ -4,7 +4,7 @@
 //! a [`Wanted`], and check all of those against the catalogue and the cluster's limits. Only then do they change
 //! anything, so a call with many queries succeeds or fails as a whole.
 
-use super::enrolment::{Spelling, enrol, invalid};
+use super::enrolment::{TemplateForm, enrol, invalid};
 use super::entries::MAX_ENTRIES;
 use super::placing::{Placing, WantedTemplate, place_cells};
 use super::pool::Pool;
@@ -84,7 +84,7 @@ impl Edit<'_> {
         enrol(
             &definitions.queries,
             is_tied,
-            Spelling::InFull,
+            TemplateForm::InFull,
             self.registry,
             &mut Recogniser::default(),
         )
@@ -203,7 +203,7 @@ impl Edit<'_> {
         Ok(Checked { queries, streams })
     }
 
-    /// An enrolment's templates in full, also those that it gives [by their ids](Spelling::ByIds).
+    /// An enrolment's templates in full, also those that it gives [by their ids](TemplateForm::ByIds).
     fn templates_of(&self, enrolment: &Enrolment) -> Result<Vec<Rc<WantedTemplate>>, Status> {
         let gone = || Status::aborted("a template went while the queries were on their way");
         let mut entries: BTreeMap<QueryId, Rc<QueryEntry>> = BTreeMap::new();

@@ -1,6 +1,6 @@
 //! Scripts of commands for the catalogue's state machine, and what holds after each.
 
-use super::{CatalogueMachine, Outcome, Spelling, enrol};
+use super::{CatalogueMachine, Outcome, TemplateForm, enrol};
 use crate::registry::RegisteredQuery;
 use gridtide_consensus::StateMachine;
 use gridtide_model::{BarrierId, BindingId, QueryId};
@@ -283,9 +283,9 @@ fn an_abbreviated_enrolment_does_the_same_unless_its_template_has_gone() {
         name: "b".to_owned(),
         text: GRAPH_QUERY.replace("e:1", "e:2"),
     };
-    let [full, short] = [Spelling::InFull, Spelling::ByIds].map(|spelling| {
+    let [full, short] = [TemplateForm::InFull, TemplateForm::ByIds].map(|form| {
         let queries = std::slice::from_ref(&query);
-        enrol(queries, false, spelling, &one.machine.registry, &mut Default::default()).unwrap()
+        enrol(queries, false, form, &one.machine.registry, &mut Default::default()).unwrap()
     });
     assert!(short.encoded_len() < full.encoded_len() / 2);
     one.apply(Kind::Enrol(full)).unwrap();

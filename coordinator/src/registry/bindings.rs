@@ -160,11 +160,12 @@ impl BindingTerms<'_> {
     }
 }
 
-/// Whether a binding has to be looked for before it is made.
+/// What is known of a binding that a query wants.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Novelty {
+    /// The registry may have the binding, so it must be looked for.
     Unknown,
-    /// No binding has the same hash.
+    /// No binding has the same hash. Only [`Registry::novelties`] may say so.
     New,
 }
 

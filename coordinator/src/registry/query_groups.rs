@@ -82,7 +82,7 @@ impl QueryGroup {
         }
     }
 
-    /// Drops the templates that have no rows, and returns how many bytes that frees.
+    /// Drops the templates that have no bindings, and returns how many bytes that frees.
     pub(super) fn drop_unused_templates(&mut self) -> usize {
         let mut freed_bytes = 0;
         for template in self.templates.extract_if(.., |template| template.bindings == 0) {
@@ -138,7 +138,7 @@ impl Registry {
         self.query_groups.insert(group_id, Arc::new(group));
     }
 
-    /// Adds a template with no rows to a query group, and returns its id.
+    /// Adds a template with no bindings to a query group, and returns its id.
     pub(crate) fn add_template(&mut self, group_id: QueryId, key: &str, example: &str) -> TemplateId {
         self.template_bytes += key.len() + example.len();
         let group = self.query_group_mut(group_id);

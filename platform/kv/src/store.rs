@@ -291,7 +291,8 @@ impl RunStore {
     }
 }
 
-/// Nothing waits for a merge, so its thread gives way to those that serve. Only on Linux has a thread a priority of its own.
+/// No request waits for a merge, so its thread gives way to those that serve. A busy core still leaves it a tenth of its time.
+/// Only on Linux has a thread a priority of its own.
 fn lower_own_priority() {
     const NICENESS: i32 = 10;
     if cfg!(target_os = "linux") {

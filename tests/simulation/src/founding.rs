@@ -2,7 +2,7 @@
 
 use crate::trouble::RECOVERY;
 use crate::world::World;
-use gridtide_coordinator::{Spelling, enrol};
+use gridtide_coordinator::{TemplateForm, enrol};
 use gridtide_model::Millis;
 use gridtide_node::Tuning;
 use gridtide_plans::{Budget, Recogniser};
@@ -105,21 +105,21 @@ pub fn new_observer_of_all() -> Kind {
 pub fn registration(world: &mut World, query: QueryDefinition) -> Kind {
     let is_tied = false;
     let registry = world.look(|overview| overview.registry.clone()).unwrap_or_default();
-    let enrolment = enrol(
-        &[query],
-        is_tied,
-        Spelling::InFull,
-        &registry,
-        &mut Recogniser::default(),
-    );
     let some_time = Millis::days(15_706) + Millis::seconds(world.rng.random_range(0..300));
     let since = pick(
         &mut world.rng,
         &[None, None, None, None, Some(Millis::NEVER), Some(some_time)],
     );
+    let include_existing = since.is_none() && world.rng.random();
+    let form = if since.is_some() || include_existing {
+        TemplateForm::InFull
+    } else {
+        TemplateForm::ByIds
+    };
+    let enrolment = enrol(&[query], is_tied, form, &registry, &mut Recogniser::default());
     Kind::Enrol(Enrolment {
         since: since.map(|since| since.0),
-        include_existing: since.is_none() && world.rng.random(),
+        include_existing,
         ..enrolment.expect("random queries are valid")
     })
 }
