@@ -108,6 +108,7 @@ expected = Graph().parse(data=TRIPLES, format="turtle")
 
 def send(text, method, encoding, format=wrapper.JSON):
     client = wrapper.SPARQLWrapper(sys.argv[1], returnFormat=format)
+    client.addParameter("csvRaw", "true")
     client.setMethod(method)
     client.setRequestMethod(encoding)
     client.setQuery(text)
@@ -122,7 +123,7 @@ for method, encoding in [("GET", wrapper.URLENCODED), ("POST", wrapper.URLENCODE
         select().convert()
         rows = list(Result.parse(io.BytesIO(select().response.read()), format=format))
         if format == wrapper.CSV:
-            assert {"Å & <b>, \"c\"\nd", "-5", "'-x"} <= {str(row.o) for row in rows}, rows
+            assert {"Å & <b>, \"c\"\nd", "-5", "-x"} <= {str(row.o) for row in rows}, rows
         else:
             found = Graph()
             found.addN((*row, found) for row in rows)

@@ -35,7 +35,11 @@ const FOR_SOLUTIONS: [Offer; 6] = [
     offer("application/sparql-results+json", &["json"], AnswerFormat::Json),
     offer("application/sparql-results+xml", &["xml"], AnswerFormat::Xml),
     offer("text/csv; charset=utf-8", &["csv"], AnswerFormat::Csv(CsvText::Guarded)),
-    offer("text/tab-separated-values; charset=utf-8", &["tsv"], AnswerFormat::Tsv),
+    offer(
+        "text/tab-separated-values; charset=utf-8",
+        &["tsv"],
+        AnswerFormat::Tsv(CsvText::Guarded),
+    ),
     offer("application/json", &[], AnswerFormat::Json),
     offer("application/xml", &[], AnswerFormat::Xml),
 ];
@@ -67,7 +71,7 @@ impl Offer {
         ("default-graph-uri" = Option<String>, Query, description = "A graph to read as the default graph"),
         ("named-graph-uri" = Option<String>, Query, description = "A graph that may be read by its name"),
         ("format" = Option<String>, Query, description = "Such as `csv` or `turtle`; by default as Accept says"),
-        ("csvRaw" = Option<bool>, Query, description = "Leave text that looks like a formula unguarded in CSV"),
+        ("csvRaw" = Option<bool>, Query, description = "Leave text that looks like a formula unguarded in CSV and TSV"),
     ),
     responses((
         status = 200,
@@ -157,6 +161,7 @@ async fn answer(call: &Call, fields: &Fields) -> Answer {
     let chosen = choose(offers, asked_for, &call.header("accept").unwrap_or_default())?;
     let format = match chosen.format {
         AnswerFormat::Csv(_) if is_csv_raw => AnswerFormat::Csv(CsvText::Raw),
+        AnswerFormat::Tsv(_) if is_csv_raw => AnswerFormat::Tsv(CsvText::Raw),
         format => format,
     };
     let mut response = typed(chosen.media_type, written(call, answer, format).await?);

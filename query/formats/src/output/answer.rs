@@ -19,7 +19,7 @@ pub enum AnswerFormat {
     /// Only for `SELECT` and `ASK`.
     Csv(CsvText),
     /// Only for `SELECT` and `ASK`.
-    Tsv,
+    Tsv(CsvText),
     /// Only for triples, as are those below.
     Turtle,
     NTriples,
@@ -39,7 +39,7 @@ impl GraphSubject {
             AnswerFormat::Xml if self.is_triples => write_rdf(&mut out, RdfFormat::RdfXml, &table)?,
             AnswerFormat::Xml => self.write_xml(&mut out, &table)?,
             AnswerFormat::Csv(text) => self.write_csv(&mut out, text, &table),
-            AnswerFormat::Tsv => self.write_tsv(&mut out, &table),
+            AnswerFormat::Tsv(text) => self.write_tsv(&mut out, text, &table),
             AnswerFormat::Turtle => write_rdf(&mut out, RdfFormat::Turtle, &table)?,
             AnswerFormat::NTriples => write_rdf(&mut out, RdfFormat::NTriples, &table)?,
             AnswerFormat::JsonLd => {
@@ -81,7 +81,7 @@ impl GraphSubject {
         }
     }
 
-    fn write_tsv(&self, out: &mut Vec<u8>, table: &Table) {
+    fn write_tsv(&self, out: &mut Vec<u8>, text: CsvText, table: &Table) {
         if self.is_ask {
             out.put(&format!("{}\n", is_true(table)));
             return;
@@ -90,7 +90,7 @@ impl GraphSubject {
         out.put(&header.join("\t")).put("\n");
         for row in rows(table) {
             write_fields(out, row, table, "\t", |out, term| {
-                out.put(&tsv_field(term));
+                out.put(&tsv_field(term, text));
             });
             out.put("\n");
         }
@@ -125,13 +125,12 @@ fn write_fields(out: &mut Vec<u8>, row: &[u32], table: &Table, separator: &str, 
     }
 }
 
-/// A term as in Turtle. A spreadsheet takes the quotes off a literal, so the start of a formula is written as an escape,
-/// which leaves the value as it is.
-fn tsv_field(term: Term) -> String {
-    let mut field = term.to_string();
-    let is_formula = term.is_literal() && !is_number(term) && looks_like_formula(&field[1..]);
-    if is_formula && let Some(first) = field[1..].chars().next() {
-        field.replace_range(1..1 + first.len_utf8(), &format!("\\u{:04X}", u32::from(first)));
+/// A term as in Turtle. A spreadsheet takes the quotes off a literal, so a formula is guarded as it is in CSV.
+fn tsv_field(term: Term, text: CsvText) -> String {
+    let mut field = oxrdf::Term::from(term).to_string();
+    let is_formula = term.is_literal() && !is_number(term) && looks_like_formula(term.value());
+    if is_formula && text == CsvText::Guarded {
+        field.insert(1, '\'');
     }
     field
 }
@@ -191,8 +190,8 @@ mod tests {
 
         let number = "\t\"-5\"^^<http://www.w3.org/2001/XMLSchema#integer>\n";
         assert_eq!(
-            written(AnswerFormat::Tsv, "\"=1\t2").unwrap(),
-            format!("?s\t?o\n<urn:a>\t\"\\u003D1\\u00092\"\n{number}{number}")
+            written(AnswerFormat::Tsv(CsvText::Guarded), "\"=1\t2").unwrap(),
+            format!("?s\t?o\n<urn:a>\t\"'=1\\t2\"\n{number}{number}")
         );
     }
 
