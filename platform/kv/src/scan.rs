@@ -131,11 +131,11 @@ impl<'a> Scan<'a> {
     }
 
     pub fn add_changes(&mut self, changes: &'a Changes, first: &[u8]) {
-        // An iterator costs several times what one look-up does, and most scans find no change.
-        if let Some((key, value)) = changes.get_next(&Key::new(first))
+        let mut rest = changes.range::<_, Key>((Bound::Included(Key::new(first)), Bound::Unbounded));
+        if let Some((key, value)) = rest.next()
             && key.starts_with(&self.prefix)
         {
-            let rest = Box::new(changes.range::<_, Key>((Bound::Excluded(key), Bound::Unbounded)));
+            let rest = Box::new(rest);
             self.add(Layer::Memory(MemoryCursor { key, value, rest }));
         }
     }

@@ -59,7 +59,7 @@ impl GraphSubject {
         let variables: Vec<Variable> = self.variables.iter().map(Variable::new_unchecked).collect();
         let terms: Vec<oxrdf::Term> = table.terms.iter().map(|stored| Term::of(stored).into()).collect();
         let mut solutions = serializer.serialize_solutions_to_writer(out, variables.clone())?;
-        for row in rows(table) {
+        for row in table.rows() {
             let cells = variables.iter().zip(row);
             solutions.serialize(cells.filter_map(|(variable, cell)| Some((variable, &terms[term_number(*cell)?]))))?;
         }
@@ -73,7 +73,7 @@ impl GraphSubject {
             return;
         }
         out.put(&self.variables.join(",")).put("\r\n");
-        for row in rows(table) {
+        for row in table.rows() {
             write_fields(out, row, table, ",", |out, term| {
                 text.write_term(out, term);
             });
@@ -88,7 +88,7 @@ impl GraphSubject {
         }
         let header: Vec<String> = self.variables.iter().map(|variable| format!("?{variable}")).collect();
         out.put(&header.join("\t")).put("\n");
-        for row in rows(table) {
+        for row in table.rows() {
             write_fields(out, row, table, "\t", |out, term| {
                 out.put(&tsv_field(term, text));
             });
@@ -102,12 +102,6 @@ fn is_true(table: &Table) -> bool {
     !table.counts.is_empty()
 }
 
-/// Each row as often as it stands in the table.
-fn rows<'a>(table: &'a Table) -> impl Iterator<Item = &'a [u32]> {
-    let counted = table.counted();
-    counted.flat_map(|(row, count)| std::iter::repeat_n(row, count.max(0) as usize))
-}
-
 /// The index of a cell's term among its table's terms. None if the variable is unbound.
 fn term_number(cell: u32) -> Option<usize> {
     Some(cell.checked_sub(1)? as usize)
@@ -119,8 +113,8 @@ fn write_fields(out: &mut Vec<u8>, row: &[u32], table: &Table, separator: &str, 
         if column > 0 {
             out.put(separator);
         }
-        if let Some(number) = term_number(*cell) {
-            write(out, Term::of(table.terms[number]));
+        if let Some(term) = table.term(*cell) {
+            write(out, term);
         }
     }
 }
