@@ -36,7 +36,7 @@ impl GroupMembers<'_> {
         self.place_in_nest.map_or(Some(id.0), |place| nested_member(place, id))
     }
 
-    /// Those of the job's templates that the group still has.
+    /// The job's templates for this query group, but for any that the registry has dropped since the job began.
     fn job_templates<'a>(&self, registry: &'a Registry) -> Vec<JobTemplate<'a>> {
         let Some(group) = registry.query_group(self.group_id) else {
             return Vec::new();

@@ -24,7 +24,7 @@ impl Constants {
         Constants(packed.into())
     }
 
-    /// The same constants, followed by a note.
+    /// A copy of the packed constants, with `note` after them.
     pub fn with_note(&self, note: &[u8]) -> Constants {
         let marked = Constants::pack(&[[&[NOTE_MARK], note].concat()]);
         Constants([&self.0[..], &marked.0].concat().into())

@@ -225,8 +225,8 @@ impl GraphComputation {
         self.next_worker = Some(worker);
     }
 
-    /// Whether its last move is over, and long enough ago for its cost to be what it usually is. So is that of a
-    /// computation with no job.
+    /// Whether the computation's last move is over, and long enough ago for its measured cost to be the usual one. A
+    /// computation with no job counts as settled.
     pub(super) fn has_settled(&self, now: Now) -> bool {
         self.jobs.newest().is_none() || self.next_worker.is_none() && self.jobs.has_rested(now)
     }
