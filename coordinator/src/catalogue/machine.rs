@@ -96,6 +96,9 @@ impl CatalogueMachine {
 }
 
 impl StateMachine for CatalogueMachine {
+    /// A command that registers or removes thousands of queries takes a tenth of a second, so it gets a step of its own.
+    const APPLIED_BYTES_AT_ONCE: u64 = 32 << 10;
+
     fn apply(&mut self, index: u64, data: Bytes) -> Result<bool, String> {
         self.bytes_to_snapshot = self.bytes_to_snapshot.saturating_sub(data.len() + ENTRY_OVERHEAD_BYTES);
         let kind = Command::decode(data).map_err(|error| error.to_string())?.kind;

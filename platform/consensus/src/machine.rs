@@ -6,6 +6,10 @@ use gridtide_storage::StorageError;
 
 /// What a log's entries are applied to. It must decide by nothing but them.
 pub trait StateMachine {
+    /// How many bytes of entries are applied in one step, though never less than one entry. The replica is silent
+    /// meanwhile, so this must take a small part of an election timeout.
+    const APPLIED_BYTES_AT_ONCE: u64 = 4 << 20;
+
     /// Applies a committed entry, and tells whether to take a snapshot after it. Raft's own entries are not passed.
     fn apply(&mut self, index: u64, data: Bytes) -> Result<bool, String>;
     /// Begins a snapshot of the present state. The work on the last one has ended by then.

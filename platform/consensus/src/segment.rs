@@ -138,6 +138,18 @@ impl Segment {
         disk.append(&self.name, &bytes)
     }
 
+    /// How many of `entries` bring the segment to `bytes`: at least one, and all if they do not suffice.
+    pub fn entries_to_reach(&self, bytes: u64, entries: &[Entry]) -> usize {
+        let mut len = self.len();
+        for (number, entry) in entries.iter().enumerate() {
+            len += (FRAME_LEN + entry.data.len()) as u64;
+            if len >= bytes {
+                return number + 1;
+            }
+        }
+        entries.len()
+    }
+
     /// Cuts off the entry with this index and all after it.
     pub fn truncate(&mut self, disk: &dyn Disk, index: u64) -> Result<(), StorageError> {
         self.entries.truncate((index - self.first) as usize);

@@ -315,28 +315,41 @@ impl LogStore {
         if first <= self.last_index() {
             self.truncate(first)?;
         }
-        if self
-            .open
-            .as_ref()
-            .is_none_or(|open| open.len() >= self.segment_bytes && open.first() < first)
-        {
-            self.sync()?;
-            let next = Segment::create(self.disk(), self.name("log", first), first)?;
-            if let Some(full) = self.open.replace(next) {
-                self.closed.push(full.first());
-                self.loaded().truncate(LOADED_SEGMENTS - 1);
-                self.loaded().push_front(full);
-            }
+        let mut unwritten = entries;
+        while !unwritten.is_empty() {
+            let written = self.fill_segment(unwritten)?;
+            unwritten = &unwritten[written..];
         }
-        self.unsynced = true;
-        self.open
-            .as_mut()
-            .expect("one was just opened")
-            .append(self.disk.as_ref(), entries)?;
         self.recent.extend(entries.iter().cloned());
         self.recent_bytes += entries.iter().map(|entry| entry.data.len()).sum::<usize>();
         while self.recent_bytes > RECENT_BYTES || self.recent.len() > RECENT_ENTRIES {
             self.recent_bytes -= self.recent.pop_front().map_or(0, |entry| entry.data.len());
+        }
+        Ok(())
+    }
+
+    /// Writes entries until a segment is full, and returns how many. Retention deletes whole segments, so entries that come
+    /// together must not make one much larger.
+    fn fill_segment(&mut self, entries: &[Entry]) -> Result<usize> {
+        let first = entries[0].index;
+        let is_full = |open: &Segment| open.len() >= self.segment_bytes && open.first() < first;
+        if self.open.as_ref().is_none_or(is_full) {
+            self.begin_segment(first)?;
+        }
+        let open = self.open.as_mut().expect("one was just begun");
+        let count = open.entries_to_reach(self.segment_bytes, entries);
+        self.unsynced = true;
+        open.append(self.disk.as_ref(), &entries[..count])?;
+        Ok(count)
+    }
+
+    fn begin_segment(&mut self, first: u64) -> Result<()> {
+        self.sync()?;
+        let next = Segment::create(self.disk(), self.name("log", first), first)?;
+        if let Some(full) = self.open.replace(next) {
+            self.closed.push(full.first());
+            self.loaded().truncate(LOADED_SEGMENTS - 1);
+            self.loaded().push_front(full);
         }
         Ok(())
     }

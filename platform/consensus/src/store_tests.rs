@@ -50,6 +50,20 @@ fn last_segment(disk: &dyn Disk) -> String {
 }
 
 #[test]
+fn entries_that_come_together_make_the_same_segments_as_one_by_one() {
+    let entries: Vec<Entry> = (2..30).map(|index| entry(index, 1, index as usize * 5)).collect();
+    let [together, singly] = [entries.len(), 1].map(|at_once| {
+        let log = log_in(Arc::new(MemoryDisk::default()));
+        let mut store = founded(log.clone(), 200);
+        entries.chunks(at_once).for_each(|some| store.append(some).unwrap());
+        assert_eq!(all_entries(&store).unwrap(), entries);
+        log.disk().unwrap().list().unwrap()
+    });
+    assert!(singly.len() > 10);
+    assert_eq!(together, singly);
+}
+
+#[test]
 fn what_was_synced_survives_a_crash_at_any_step() {
     for seed in 0..300 {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);

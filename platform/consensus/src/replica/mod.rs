@@ -26,7 +26,6 @@ const FOUNDING: u64 = 1;
 const MAX_APPEND_BYTES: u64 = 1 << 20;
 const MAX_APPENDS_IN_FLIGHT: usize = 32;
 const MAX_UNCOMMITTED_BYTES: u64 = 64 << 20;
-const MAX_APPLIED_BYTES_AT_ONCE: u64 = 4 << 20;
 /// When a leader is known to be gone, the first follower stands after this many ticks, by when the others know too.
 const TICKS_BEFORE_FIRST_STANDS: usize = 2;
 /// Each further follower waits this many ticks longer, so that votes are not split.
@@ -101,7 +100,7 @@ impl Replica {
         Ok(replica)
     }
 
-    fn start(log: LogStore, settings: ReplicaSettings, machine: &mut impl StateMachine) -> Result<Replica> {
+    fn start<M: StateMachine>(log: LogStore, settings: ReplicaSettings, machine: &mut M) -> Result<Replica> {
         let applied = log.latest_snapshot();
         let mut members = ConfState::default();
         if !log.is_blank() {
@@ -124,7 +123,7 @@ impl Replica {
             max_size_per_msg: MAX_APPEND_BYTES,
             max_inflight_msgs: MAX_APPENDS_IN_FLIGHT,
             max_uncommitted_size: MAX_UNCOMMITTED_BYTES,
-            max_committed_size_per_ready: MAX_APPLIED_BYTES_AT_ONCE,
+            max_committed_size_per_ready: M::APPLIED_BYTES_AT_ONCE,
             ..raft::Config::default()
         };
         let unusable = log.damaged("its group's members are inconsistent");
@@ -431,6 +430,10 @@ impl Replica {
                 self.advance(machine)?;
             }
             self.node.advance_apply_to(applied);
+            // A step may last many ticks and count as one, so ticks alone would space a leader's heartbeats too far apart.
+            if applied < self.node.raft.raft_log.committed {
+                self.node.ping();
+            }
         }
         self.take_fault().map(|()| true)
     }
@@ -477,3 +480,6 @@ impl Replica {
         self.node.store().fault.take().map_or(Ok(()), Err)
     }
 }
+
+#[cfg(test)]
+mod tests;
