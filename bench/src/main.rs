@@ -8,6 +8,7 @@ mod drivers;
 mod failover;
 mod fences;
 mod graphs;
+mod kafka;
 mod machine;
 mod many;
 mod nested;
@@ -70,6 +71,8 @@ enum Benchmark {
     Quads,
     /// Feeding a stream from a queue, against a consumer that only acknowledges; needs RabbitMQ 4
     Queue,
+    /// Feeding a stream from Kafka, against consumers that only fetch; needs GRIDTIDE_TEST_PYTHON with confluent-kafka and scramp
+    Kafka,
     /// Up to 1,000 callbacks on one query
     Observers,
     /// Many users with an observer each, and the delay of one while another's query explodes
@@ -176,6 +179,7 @@ fn main() {
         Benchmark::Recovery { triples } => runtime().block_on(window::recover(&gridtide, triples)),
         Benchmark::Quads => quads::run(&gridtide, &day()),
         Benchmark::Queue => queue::run(&gridtide),
+        Benchmark::Kafka => runtime().block_on(kafka::run(&gridtide)),
         Benchmark::Users { users } => users::run(&gridtide, &runtime(), users),
         Benchmark::Observers => observers::run(&gridtide),
         Benchmark::Failover => failover::run(&gridtide, &day()),

@@ -60,6 +60,7 @@ pub fn run(gridtide: &Gridtide) {
                 stream: name.to_owned(),
                 source,
                 time: TimeSource::Arrival.into(),
+                ..Binding::default()
             });
             cluster.cli.ok(&["stream", "create", name, "--time", "arrival"]);
             let began = Instant::now();

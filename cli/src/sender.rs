@@ -147,7 +147,7 @@ impl Packer {
 
     fn pack_all(&mut self, shipment: &mut Shipment) -> anyhow::Result<()> {
         let sent_before = shipment.resume.offset;
-        let other_input = "this producer has sent other input before. To continue, give the same files and flags; for new input, use a new --producer";
+        let other_input = "this producer has sent other input before. To continue, give the same files and flags; for new input, use a new --producer, which for a source is SOURCE/ANYTHING";
         for chunk in &mut shipment.chunks {
             let chunk = chunk?;
             let trips = chunk.events.clone();

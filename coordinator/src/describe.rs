@@ -229,6 +229,7 @@ impl Overview<'_> {
             retained_after: report.map_or(0, |report| report.retained_after),
             is_created: entry.declared,
             is_leaving: entry.is_leaving,
+            waits_for: report.map(|report| report.waits_for.clone()).unwrap_or_default(),
         })
     }
 

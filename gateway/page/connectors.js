@@ -10,18 +10,31 @@ const brokerField = () =>
   field(
     "Broker",
     el("input", { name: "broker", type: "password", autocomplete: "off" }),
-    "amqp://USER:PASSWORD@HOST/VHOST. Leave it empty for the cluster's own.",
+    "For Kafka, HOST:PORT. For MQTT, mqtt://USER:PASSWORD@HOST. For RabbitMQ, amqp://USER:PASSWORD@HOST/VHOST, or nothing for the cluster's own.",
   );
 const keyField = (/** @type {string} */ hint) => field("Routing key", el("input", { name: "routingKey" }), hint);
 const targetField = (/** @type {string} */ label) =>
   field(label, el("input", { name: "target", required: true, spellcheck: "false" }));
+
+/** @type {[string, string][]} */
+const TOPICS = [
+  ["kafka", "A Kafka topic"],
+  ["mqtt", "An MQTT topic"],
+];
+
+/** A dialog's values as the fields of a request. @param {Record<string, string>} values */
+function fieldsOf({ kind, target, ...rest }) {
+  if (!TOPICS.some(([name]) => name === kind)) return { [kind]: target, ...rest };
+  const { broker, ...others } = rest;
+  return { [kind]: broker, topic: target, ...others };
+}
 
 const KINDS = {
   observer: {
     title: "Observers",
     add: "Add an observer",
     end: "Destination",
-    empty: "None. An observer pushes each result to a callback or to RabbitMQ.",
+    empty: "None. An observer pushes each result to a callback, Kafka, MQTT or RabbitMQ.",
     fields: () => [
       field(
         "Send results to",
@@ -29,6 +42,7 @@ const KINDS = {
           ["callbackUrl", "A callback"],
           ["exchange", "An exchange"],
           ["queue", "A queue"],
+          ...TOPICS,
         ]),
       ),
       targetField("Its URL or name"),
@@ -38,15 +52,16 @@ const KINDS = {
   },
   binding: {
     title: "Bindings",
-    add: "Bind a queue",
+    add: "Add a binding",
     end: "Source",
-    empty: "None. A binding feeds this stream from RabbitMQ.",
+    empty: "None. A binding feeds this stream from Kafka, MQTT or RabbitMQ.",
     fields: () => [
       field(
         "Read from",
         choice("kind", [
           ["queue", "A queue"],
           ["exchange", "An exchange"],
+          ...TOPICS,
         ]),
       ),
       targetField("Its name"),
@@ -56,7 +71,7 @@ const KINDS = {
         choice("time", [
           ["", "As the stream is timed"],
           ["arrival", "By arrival"],
-          ["timestamp", "By their AMQP timestamp"],
+          ["timestamp", "By their timestamp"],
           ["data", "By their data"],
         ]),
       ),
@@ -72,7 +87,8 @@ export function connectorCard(kind, owner) {
   /** @param {Connector} connector */
   function row(connector) {
     const end = connector[kind];
-    const place = end?.clientAddress ?? (end?.queue ? `queue ${end.queue}` : `exchange ${end?.exchange}`);
+    const topic = end?.topic && `${end.kafka ? "Kafka" : "MQTT"} topic ${end.topic}`;
+    const place = end?.clientAddress ?? topic ?? (end?.queue ? `queue ${end.queue}` : `exchange ${end?.exchange}`);
     const remove = () =>
       dialog(`Remove this ${kind}?`, "Remove", [el("p", {}, place)], () =>
         change("DELETE", `${target}/${connector.id}`).then(refresh),
@@ -99,8 +115,6 @@ export function connectorCard(kind, owner) {
   }
 
   const add = () =>
-    dialog(words.add, "Add", words.fields(), ({ kind, target: name, ...rest }) =>
-      change("POST", target, { [kind]: name, ...rest }).then(refresh),
-    );
+    dialog(words.add, "Add", words.fields(), (values) => change("POST", target, fieldsOf(values)).then(refresh));
   return { element: card(words.title, [button(words.add, add)], list), refresh };
 }

@@ -22,6 +22,7 @@ export interface Stream {
   clock: string | null;
   accepted: number;
   held: number;
+  waits_for: string | null;
   rejected: Record<string, number>;
   lateness_needed: string | null;
   lag: number;
@@ -189,6 +190,8 @@ export interface ConnectorEnd {
   clientAddress?: string;
   queue?: string | null;
   exchange?: string | null;
+  kafka?: string;
+  topic?: string;
 }
 
 export interface Connector {

@@ -144,11 +144,13 @@ mod tests {
 
     #[tokio::test]
     async fn no_connection_is_made_to_a_mock_that_is_not_allowed() {
-        use crate::{broker::Brokers, broker::ReadAhead, callbacks::Callbacks};
+        use crate::{amqp::Brokers, amqp::ReadAhead, callbacks::Callbacks, dialer::Dialer};
+        use gridtide_kafka::Dial;
         crate::install_crypto();
         let mock = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let rule = rule(&[], false);
         let callbacks = Callbacks::new(rule.clone());
+        let dialer = Dialer::new(&rule, false, "").unwrap();
         let brokers = Brokers::new(None, rule).unwrap();
         for host in ["127.0.0.1", "localhost"] {
             let place = format!("{host}:{}", mock.local_addr().unwrap().port());
@@ -157,7 +159,8 @@ mod tests {
                 .open_consuming(&format!("amqp://{place}"), &ReadAhead::default())
                 .await
                 .err();
-            for refusal in [by_http, by_amqp].map(Option::unwrap) {
+            let by_dialer = dialer.dial(host, mock.local_addr().unwrap().port()).await.err();
+            for refusal in [by_http, by_amqp, by_dialer].map(Option::unwrap) {
                 assert!(refusal.message().contains("not an allowed destination"), "{refusal}");
             }
         }

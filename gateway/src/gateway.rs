@@ -1,6 +1,6 @@
 //! The state that the HTTP server and the connectors share.
 
-use crate::broker::Brokers;
+use crate::amqp::Brokers;
 use crate::callbacks::Callbacks;
 use crate::destinations::Destinations;
 use crate::map_tiles::MapTiles;

@@ -1,29 +1,35 @@
 //! The edge of a cluster, served by every coordinator. It reaches the cluster by gRPC, as any client does.
 //!
 //! `http` answers the C-SPARQL server's and RabbitHub's routes. `connectors` push results to callbacks and brokers and
-//! draw events from queues; each gateway runs its share of them.
+//! draw events from queues and topics; each gateway runs its share of them.
 
-mod broker;
+mod amqp;
 mod callbacks;
 mod connectors;
 mod destinations;
+mod dialer;
 mod events;
 mod gateway;
+mod headers;
 mod http;
+mod kafka;
 mod map_tiles;
+mod mqtt;
 mod producers;
 mod result_text;
 mod stream_settings;
 mod text;
+mod topic_choice;
 
 pub use destinations::parse_range;
 pub use http::route_list;
 pub use ipnet::IpNet;
 pub use map_tiles::MapTiles;
+pub use topic_choice::{TopicAddress, TopicChoice};
 pub use url::Url;
 
+use amqp::Brokers;
 use axum::Router;
-use broker::Brokers;
 use callbacks::Callbacks;
 use destinations::Destinations;
 use gateway::Gateway;

@@ -11,18 +11,23 @@ use tonic::Status;
 const BATCH_EVENTS: usize = 16_384;
 const BATCH_BYTES: usize = 4 << 20;
 const MAX_IDLE_PRODUCERS: usize = 1024;
+/// What the names of producers begin with if their requests name no source.
+const NO_SOURCE: &str = "gridtide:http";
 
 struct Producer {
     stream: String,
+    /// What `name` begins with, before a `/`. A stream counts the producer as its source of that name.
+    source: String,
     name: String,
     offset: u64,
 }
 
 impl Producer {
-    fn new(stream: &str) -> Producer {
+    fn new(stream: &str, source: &str) -> Producer {
         Producer {
             stream: stream.to_owned(),
-            name: format!("gridtide:http/{:032x}", rand::random::<u128>()),
+            source: source.to_owned(),
+            name: format!("{source}/{:032x}", rand::random::<u128>()),
             offset: 0,
         }
     }
@@ -36,11 +41,14 @@ pub(crate) struct ProducerPool {
 }
 
 impl ProducerPool {
-    fn take(&self, stream: &str) -> Producer {
+    fn take(&self, stream: &str, source: &str) -> Producer {
         let mut idle = self.idle.lock().expect("no holder of the lock panics");
-        match idle.iter().rposition(|producer| producer.stream == stream) {
+        match idle
+            .iter()
+            .rposition(|producer| producer.stream == stream && producer.source == source)
+        {
             Some(index) => idle.remove(index),
-            None => Producer::new(stream),
+            None => Producer::new(stream, source),
         }
     }
 
@@ -56,10 +64,12 @@ impl ProducerPool {
         &self,
         client: &Client,
         stream: &str,
+        source: Option<&str>,
         Read { events, unreadable }: &Read,
         end: Boundary,
     ) -> Result<Vec<Rejection>, Status> {
-        let mut producer = self.take(stream);
+        let source = source.unwrap_or(NO_SOURCE);
+        let mut producer = self.take(stream, source);
         let mut rejections = Vec::new();
         let mut start = 0;
         loop {
@@ -85,7 +95,7 @@ impl ProducerPool {
             let answer = match send(client, &request).await {
                 // The stream has forgotten the producer, or has been made anew.
                 Err(error) if error.code() == Code::Aborted && producer.offset > 0 => {
-                    producer = Producer::new(stream);
+                    producer = Producer::new(stream, source);
                     continue;
                 }
                 answer => answer?,

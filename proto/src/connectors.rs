@@ -3,7 +3,9 @@
 use crate::internal::Cursors;
 use crate::v1::connector::Kind;
 use crate::v1::observer::Destination;
-use crate::v1::{AmqpAddress, Binding, Connector, ConnectorState, Observer, TimeSource};
+use crate::v1::{
+    AmqpAddress, Binding, Connector, ConnectorState, KafkaAddress, MqttAddress, Observer, SaslMechanism, TimeSource,
+};
 use std::collections::BTreeMap;
 
 /// What the names of the queries that serve mirrors begin with. No user's can.
@@ -26,6 +28,45 @@ pub fn stored_checkpoint(checkpoints: &BTreeMap<u64, Cursors>, number: u64) -> O
 pub fn prefixes_of(name: &str) -> impl Iterator<Item = &str> {
     let ends = name.char_indices().map(|(index, _)| index).chain([name.len()]);
     ends.map(|end| &name[..end])
+}
+
+/// A queue, an exchange or a topic, with its broker.
+#[derive(Clone, Copy)]
+pub enum Address<'a> {
+    Amqp(&'a AmqpAddress),
+    Kafka(&'a KafkaAddress),
+    Mqtt(&'a MqttAddress),
+}
+
+impl Address<'_> {
+    /// The broker's URL, or the addresses of Kafka's. Empty for the coordinators' own RabbitMQ.
+    pub fn broker(self) -> String {
+        match self {
+            Address::Amqp(address) => address.broker.clone(),
+            Address::Kafka(address) => address.brokers.join(","),
+            Address::Mqtt(address) => address.broker.clone(),
+        }
+    }
+}
+
+impl std::fmt::Display for Address<'_> {
+    /// Without its broker, which may hold a password.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Address::Amqp(address) => address.fmt(f),
+            Address::Kafka(address) => write!(f, "Kafka topic {}", address.topic),
+            Address::Mqtt(address) => write!(f, "MQTT topic {}", address.topic),
+        }
+    }
+}
+
+impl SaslMechanism {
+    /// The words by which flags and forms choose one.
+    pub const CHOICES: [(&str, SaslMechanism); 3] = [
+        ("plain", SaslMechanism::Plain),
+        ("scram-sha-256", SaslMechanism::ScramSha256),
+        ("scram-sha-512", SaslMechanism::ScramSha512),
+    ];
 }
 
 impl Observer {
@@ -78,22 +119,32 @@ impl Connector {
         match self.kind.as_ref()? {
             Kind::Observer(observer) => match observer.destination.as_ref()? {
                 Destination::CallbackUrl(url) => Some(url),
-                Destination::Amqp(_) => None,
+                _ => None,
             },
             Kind::HubSubscription(subscription) => Some(&subscription.callback_url),
             Kind::Binding(_) | Kind::Mirror(_) => None,
         }
     }
 
-    pub fn amqp(&self) -> Option<&AmqpAddress> {
+    /// What it reads or writes at a broker. None for an observer with a callback.
+    pub fn address(&self) -> Option<Address<'_>> {
         match self.kind.as_ref()? {
             Kind::Observer(observer) => match observer.destination.as_ref()? {
-                Destination::Amqp(address) => Some(address),
                 Destination::CallbackUrl(_) => None,
+                Destination::Amqp(address) => Some(Address::Amqp(address)),
+                Destination::Kafka(address) => Some(Address::Kafka(address)),
+                Destination::Mqtt(address) => Some(Address::Mqtt(address)),
             },
-            Kind::Binding(binding) => binding.source.as_ref(),
-            Kind::Mirror(mirror) => mirror.destination.as_ref(),
-            Kind::HubSubscription(subscription) => subscription.source.as_ref(),
+            Kind::Binding(binding) => binding.address(),
+            Kind::Mirror(mirror) => mirror.destination.as_ref().map(Address::Amqp),
+            Kind::HubSubscription(subscription) => subscription.source.as_ref().map(Address::Amqp),
+        }
+    }
+
+    pub fn amqp(&self) -> Option<&AmqpAddress> {
+        match self.address()? {
+            Address::Amqp(address) => Some(address),
+            Address::Kafka(_) | Address::Mqtt(_) => None,
         }
     }
 
@@ -115,6 +166,12 @@ impl Connector {
 }
 
 impl Binding {
+    pub fn address(&self) -> Option<Address<'_>> {
+        let kafka = self.kafka.as_ref().map(Address::Kafka);
+        let mqtt = self.mqtt.as_ref().map(Address::Mqtt);
+        kafka.or(mqtt).or(self.source.as_ref().map(Address::Amqp))
+    }
+
     /// None if it leaves the timing to its stream.
     pub fn is_by_arrival(&self) -> Option<bool> {
         (self.time() != TimeSource::Unspecified).then(|| self.time() == TimeSource::Arrival)

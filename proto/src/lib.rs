@@ -12,7 +12,7 @@ mod time;
 mod users;
 
 pub use connect::{lazy_channel, tls_failure};
-pub use connectors::{FROM_START, MIRROR_PREFIX, SHARED_CHECKPOINT, prefixes_of, stored_checkpoint};
+pub use connectors::{Address, FROM_START, MIRROR_PREFIX, SHARED_CHECKPOINT, prefixes_of, stored_checkpoint};
 pub use convert::{
     MAX_SOLUTIONS_BYTES, SolutionsSize, TooLarge, cell_result, encode_solutions, row, rows, solution, solutions,
 };

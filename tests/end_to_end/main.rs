@@ -1,7 +1,7 @@
 //! The `gridtide` binary, used as people use it.
 //!
 //! The ignored tests need the public data in the folder that `GRIDTIDE_TEST_DATA` names, `grpcurl`, RabbitMQ 4,
-//! Chromium, or root's right to make network namespaces. `.ci/run` runs them.
+//! Mosquitto, Python, Chromium, or root's right to make network namespaces. `.ci/run` runs them.
 
 mod api;
 mod backtests;
@@ -16,6 +16,7 @@ mod graph_data;
 mod graph_files;
 mod graph_retention;
 mod graphs;
+mod kafka;
 mod layers;
 mod layouts;
 mod limits;
@@ -25,6 +26,7 @@ mod map;
 mod membership;
 mod message_sizes;
 mod monitoring;
+mod mqtt;
 mod nested;
 mod observers;
 mod other_origins;
@@ -44,6 +46,7 @@ mod roles;
 mod run;
 mod security;
 mod snapshots;
+mod sources;
 mod sparql_protocol;
 mod sql;
 mod sql_data;

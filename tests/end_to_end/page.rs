@@ -312,7 +312,7 @@ fn a_queue_is_bound_and_unbound() {
     http.put("/streams/s", "").message();
     let browser = open(&http);
     browser.click("Streams");
-    browser.click("Bind a queue");
+    browser.click("Add a binding");
     browser.fill("[name=target]", "inbox");
     browser.click("Add");
     browser.sees("dialog [role=alert]", "--broker");

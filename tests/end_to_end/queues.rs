@@ -55,7 +55,7 @@ fn assert_fed(cluster: &Cluster, name: &str, numbers: impl IntoIterator<Item = u
 }
 
 #[track_caller]
-fn wait_for_error(cluster: &Cluster, id: &str, state: &str, error: &str) {
+pub fn wait_for_error(cluster: &Cluster, id: &str, state: &str, error: &str) {
     wait_for_connector(cluster, id, |shown| {
         shown["state"] == state && shown["last_error"].as_str().is_some_and(|last| last.contains(error))
     });

@@ -34,7 +34,7 @@ const CALLS: &str = "
     read     users  gridtide.v1.Users  ListUsers
     read     named  gridtide.v1.Users  GetUser
     admin    -      gridtide.v1.Users  AddUsers UpdateUser RemoveUsers
-    node     -      gridtide.cluster.v1.ConnectorStore  Store Find List Retire Exchange Observe
+    node     -      gridtide.cluster.v1.ConnectorStore  Store Find List Retire MergePartitions Exchange Observe
     node     -      gridtide.cluster.v1.Founding  Identify Found
     node     -      gridtide.cluster.v1.Leading  Change Hold
     node     -      gridtide.cluster.v1.Mailbox  Deliver";

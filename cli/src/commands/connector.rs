@@ -1,58 +1,25 @@
 //! `connector`, and the commands that add one: `query observe`, `stream bind` and `stream mirror`.
 
-use crate::flags::{ColumnFlags, ServerFlags};
+use crate::flags::{self, AmqpFlags, ColumnFlags, ServerFlags, TopicFlags};
 use crate::listing;
 use crate::screen::say;
 use gridtide_client::Client;
 use gridtide_formats::output::align;
 use gridtide_language::{format_rfc3339, parse_stream_name};
 use gridtide_model::Millis;
-use gridtide_proto::timestamp_millis;
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::observer::Destination;
-use gridtide_proto::v1::{self, AmqpAddress, Binding, ConnectorState, ListConnectorsRequest, Observer, TimeSource};
+use gridtide_proto::v1::{self, Binding, ConnectorState, ListConnectorsRequest, Observer, StreamSettings, TimeSource};
+use gridtide_proto::{duration, timestamp_millis};
 use indicatif::HumanCount;
 use serde_json::{Value, json};
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "RabbitMQ")]
-struct AmqpFlags {
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["exchange", "routing_key"])]
-    queue: Option<String>,
-    #[arg(long, value_name = "NAME")]
-    exchange: Option<String>,
-    #[arg(long, value_name = "KEY")]
-    routing_key: Option<String>,
-    /// amqp://USER:PASSWORD@HOST:PORT/VHOST [default: the coordinators' own]
-    #[arg(long, value_name = "URL")]
-    broker: Option<String>,
-}
-
-impl From<AmqpFlags> for AmqpAddress {
-    fn from(
-        AmqpFlags {
-            queue,
-            exchange,
-            routing_key,
-            broker,
-        }: AmqpFlags,
-    ) -> AmqpAddress {
-        let [broker, queue, exchange] = [broker, queue, exchange].map(Option::unwrap_or_default);
-        AmqpAddress {
-            broker,
-            queue,
-            exchange,
-            routing_key,
-        }
-    }
-}
 
 #[derive(clap::Args)]
 pub struct Observe {
     /// A name, or 'PREFIX*' for all whose names start so, now or later
     name: String,
     /// POST each result here [default: publish to the exchange amq.direct, with the query's name as routing key]
-    #[arg(long, value_name = "URL", conflicts_with = "AmqpFlags")]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["AmqpFlags", "topic_broker"])]
     callback: Option<String>,
     /// `start`, `now`, or for one query, a cursor to continue after
     #[arg(long, value_name = "WHERE", default_value = "now")]
@@ -61,48 +28,66 @@ pub struct Observe {
     #[arg(long)]
     skip_empty: bool,
     #[command(flatten)]
+    topic: TopicFlags,
+    #[command(flatten)]
     amqp: AmqpFlags,
 }
 
 impl Observe {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let destination = Some(
-            self.callback
-                .map_or_else(|| Destination::Amqp(self.amqp.into()), Destination::CallbackUrl),
-        );
-        add(
-            client,
-            Kind::Observer(Observer {
-                query: self.name,
-                destination,
-                skip_empty: self.skip_empty,
-            }),
-            &self.from,
-        )
-        .await
+        let destination = match (self.callback, self.topic.address()?) {
+            (Some(url), _) => Destination::CallbackUrl(url),
+            (None, Some(topic)) => topic.into_destination(),
+            (None, None) => Destination::Amqp(self.amqp.into()),
+        };
+        let observer = Observer {
+            query: self.name,
+            destination: Some(destination),
+            skip_empty: self.skip_empty,
+        };
+        add(client, Kind::Observer(observer), &self.from).await
     }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Start {
+    /// The oldest record that the topic has
+    Earliest,
+    /// The next record that comes
+    Latest,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Time {
     /// When it reaches the stream
     Arrival,
-    /// Its AMQP timestamp
+    /// Its timestamp in Kafka or AMQP, or MQTT's user property timestamp_in_ms
     Timestamp,
     /// Its time column, its prov:generatedAtTime, or a trip's dropoff
     Data,
 }
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("source").required(true).args(["queue", "exchange"]))]
+#[command(group = clap::ArgGroup::new("source").required(true).args(["queue", "exchange", "kafka", "mqtt"]))]
 pub struct Bind {
     #[arg(value_parser = parse_stream_name)]
     name: String,
     /// What a message is timed by [default: as the stream is, or as its first event calls for]
     #[arg(long, value_name = "SOURCE")]
     time: Option<Time>,
+    /// Where to begin in a Kafka topic [default: earliest]
+    #[arg(long, value_name = "WHERE", conflicts_with_all = ["mqtt", "queue", "exchange"])]
+    from: Option<Start>,
+    /// The column that gets the topic of each MQTT message; '' for none [default: topic]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["kafka", "queue", "exchange"])]
+    topic_column: Option<String>,
+    /// Set the stream's: after this much silence, stop waiting for a partition
+    #[arg(long, value_name = "D", value_parser = flags::millis)]
+    idle_timeout: Option<Millis>,
     #[command(flatten)]
     columns: ColumnFlags,
+    #[command(flatten)]
+    topic: TopicFlags,
     #[command(flatten)]
     amqp: AmqpFlags,
 }
@@ -111,8 +96,19 @@ impl Bind {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         self.columns.check_streams(&[&self.name])?;
         let columns = self.columns.given(&self.name)?;
-        if columns.is_own {
-            client.update_stream(&self.name, columns.into()).await?;
+        let source = match self.topic.address()? {
+            Some(topic) => topic.into_binding(),
+            None => Binding {
+                source: Some(self.amqp.into()),
+                ..Binding::default()
+            },
+        };
+        let settings = StreamSettings {
+            idle_timeout: self.idle_timeout.map(|length| duration(length.0)),
+            ..columns.into()
+        };
+        if settings != StreamSettings::default() {
+            client.update_stream(&self.name, settings).await?;
         }
         let time = match self.time {
             None => TimeSource::Unspecified,
@@ -120,16 +116,31 @@ impl Bind {
             Some(Time::Timestamp) => TimeSource::Timestamp,
             Some(Time::Data) => TimeSource::Data,
         };
-        add(
-            client,
-            Kind::Binding(Binding {
-                stream: self.name,
-                source: Some(self.amqp.into()),
-                time: time.into(),
-            }),
-            "",
-        )
-        .await
+        let binding = Binding {
+            stream: self.name.clone(),
+            time: time.into(),
+            from_latest: self.from == Some(Start::Latest),
+            topic_column: self.topic_column,
+            ..source
+        };
+        let is_of_kafka = binding.kafka.is_some();
+        add(client, Kind::Binding(binding), "").await?;
+        if is_of_kafka {
+            note_endless_wait(&client.stream(&self.name).await?);
+        }
+        Ok(())
+    }
+}
+
+/// Tells the user if one quiet partition would hold all results up.
+fn note_endless_wait(stream: &v1::Stream) {
+    let settings = stream.settings.clone().unwrap_or_default();
+    if settings.source_names().len() > 1 && settings.idle_timeout_millis() == 0 && !settings.stamp_on_arrival() {
+        say(format_args!(
+            "note: stream {0} waits for its slowest partition, however long that has no records. \
+             To bound the wait: gridtide stream set {0} --idle-timeout 30s",
+            stream.name
+        ));
     }
 }
 
@@ -206,7 +217,7 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Stop a connector, and delete the queue that was made for it
+    /// Stop a connector, and delete the queue or the MQTT session that was made for it
     Remove { id: String },
 }
 
@@ -237,13 +248,13 @@ impl Connector {
 
 /// Where its messages come from, and where they go.
 fn ends(connector: &v1::Connector) -> [String; 2] {
-    let amqp = connector.amqp().map(ToString::to_string);
+    let at_broker = connector.address().map(|address| address.to_string());
     let callback = connector.callback_url().map(str::to_owned);
     let stream = connector.stream().map(|stream| format!("stream {stream}"));
     match &connector.kind {
-        Some(Kind::Observer(observer)) => [Some(format!("query {}", observer.query)), callback.or(amqp)],
-        Some(Kind::Mirror(_)) => [stream, amqp],
-        _ => [amqp, stream.or(callback)],
+        Some(Kind::Observer(observer)) => [Some(format!("query {}", observer.query)), callback.or(at_broker)],
+        Some(Kind::Mirror(_)) => [stream, at_broker],
+        _ => [at_broker, stream.or(callback)],
     }
     .map(Option::unwrap_or_default)
 }
@@ -259,7 +270,7 @@ fn describe(connector: &v1::Connector) -> Value {
     };
     json!({
         "id": connector.id, "kind": connector.kind_name(), "from": from, "to": to,
-        "broker": connector.amqp().and_then(|address| given(&address.broker)), "state": connector.state().name(),
+        "broker": connector.address().and_then(|address| given(&address.broker())), "state": connector.state().name(),
         "messages": status.messages, "rejected": status.rejected, "repeated": status.repeated, "cursor": given(&status.cursor),
         "last_error": given(&status.last_error), "last_error_at": status.last_error_at.map(time), "lease_ends": lease_ends.map(time),
     })

@@ -91,7 +91,7 @@ enum Action {
     /// Print the results of a query, or of all whose names have a prefix
     Watch(Watch),
     /// Push the results of a query, or of all whose names have a prefix, to a callback or to RabbitMQ, and print the observer's id
-    Observe(super::connector::Observe),
+    Observe(Box<super::connector::Observe>),
 }
 
 impl Query {

@@ -8,7 +8,7 @@ use crate::sender::{Bookmark, Shipment, send};
 use gridtide_client::{Client, Code};
 use gridtide_formats::input::Pacer;
 use gridtide_language::DEFAULT_STREAM;
-use gridtide_model::Settings;
+use gridtide_model::{Settings, source_of, wall_micros};
 use gridtide_proto::v1::{Boundary, Producer, Stream, StreamSettings};
 use indicatif::HumanCount;
 
@@ -17,7 +17,7 @@ pub struct Send {
     /// Mark the end of input, which releases held events and fires each stepped window once more
     #[arg(long)]
     end: bool,
-    /// Run again with the same name and input, continue where this stopped
+    /// Run again with the same name and input, continue where this stopped; NAME and NAME/… count as the source NAME
     #[arg(long, value_name = "NAME", value_parser = flags::name)]
     producer: Option<String>,
     #[command(flatten)]
@@ -75,9 +75,22 @@ impl Send {
             needed.stamp_on_arrival = None;
         }
         let updated = client.update_stream(&stream, needed.or(self.settings.given())).await?;
-        let settings = Settings::from(&updated.settings.unwrap_or_default());
+        let settings = Settings::from(&updated.settings.clone().unwrap_or_default());
         let unit = if settings.columns.is_own { "events" } else { "trips" };
-        let (resume, publisher) = match self.producer.as_ref().filter(|_| !inputs.is_empty()) {
+        let source = self
+            .producer
+            .as_deref()
+            .map(source_of)
+            .filter(|name| updated.has_source(name));
+        if source.is_none() && !inputs.is_empty() {
+            warn_of_other_producer(&updated);
+        }
+        let producer = match source {
+            // With no input there is nothing to continue, and the end must still be that of the source.
+            Some(source) if inputs.is_empty() => Some(format!("{source}/end-{}", wall_micros())),
+            _ => self.producer.clone().filter(|_| !inputs.is_empty()),
+        };
+        let (resume, publisher) = match &producer {
             Some(name) => client
                 .producer(&stream, name)
                 .await
@@ -113,8 +126,13 @@ impl Send {
             .summary(answer.producer.unwrap_or_default().rejected.unwrap_or_default().into())
             .conclude(&stream)?;
         if answer.held > 0 {
+            let cause = if settings.sources.is_empty() {
+                "for sorting until later ones come, or --end"
+            } else {
+                "until every source has come as far, or has ended"
+            };
             say(format_args!(
-                "{stream}: {} {unit} are held back for sorting until later ones come, or --end",
+                "{stream}: {} {unit} are held back {cause}",
                 HumanCount(answer.held)
             ));
         }
@@ -126,5 +144,18 @@ async fn stream_or_default(client: &Client, name: &str) -> Result<Stream, gridti
     match client.stream(name).await {
         Err(error) if error.code() == Code::NotFound => Ok(Stream::default()),
         answer => answer,
+    }
+}
+
+/// Input that comes under no source's name is not waited for, which is rarely what its sender wants.
+fn warn_of_other_producer(stream: &Stream) {
+    let names = stream.settings.iter().flat_map(StreamSettings::source_names);
+    let names = Vec::from_iter(names.map(String::as_str).filter(|name| stream.has_source(name)));
+    if !names.is_empty() {
+        say(format_args!(
+            "warning: stream {} merges the sources {}, and --producer names none of them. It does not wait for this input",
+            stream.name,
+            names.join(", ")
+        ));
     }
 }

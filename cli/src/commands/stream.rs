@@ -59,8 +59,8 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Feed a stream from a RabbitMQ queue or exchange, and print the binding's id
-    Bind(super::connector::Bind),
+    /// Feed a stream from Kafka, MQTT or RabbitMQ, and print the binding's id
+    Bind(Box<super::connector::Bind>),
     /// Publish a stream's events to a RabbitMQ exchange of its name, and print the mirror's id
     Mirror(super::connector::Mirror),
     /// Empty the windows and free the clock; the queries stay

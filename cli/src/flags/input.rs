@@ -105,6 +105,7 @@ impl InputFlags {
         let opened = Opened::new(
             inputs.to_vec(),
             ReadOptions {
+                added_column: None,
                 stream: stream.to_owned(),
                 zone,
                 date_order: self.date_format,

@@ -1,6 +1,7 @@
 //! Flags that several commands share.
 
 mod access;
+mod brokers;
 mod columns;
 mod gateway;
 mod input;
@@ -10,6 +11,7 @@ mod settings;
 mod start;
 
 pub use access::{GuardFlags, as_node};
+pub use brokers::{AmqpFlags, TopicFlags};
 pub use columns::ColumnFlags;
 pub use gateway::{GatewayFlags, MapFlags};
 pub use input::{Expectation, InputFlags, StreamInput, input_of};

@@ -3,7 +3,7 @@
 use gridtide_language::{Geography, Zone, ZoneTable, parse_geography, parse_size};
 use gridtide_model::Millis;
 use gridtide_proto::duration;
-use gridtide_proto::v1::StreamSettings;
+use gridtide_proto::v1::{Sources, StreamSettings};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Stream")]
@@ -55,7 +55,10 @@ pub struct ClusterStreamFlags {
     /// What an event is timed by [default: data]
     #[arg(long, value_name = "SOURCE")]
     time: Option<TimeSource>,
-    /// After this much silence, move the clock on by the time that passes; 0 for never [default: 0]
+    /// Merge the events of the producers of these names by time; '' for none
+    #[arg(long, value_name = "NAME,…")]
+    sources: Option<String>,
+    /// After this much silence, stop waiting for a source, and move the clock on by the time that passes; 0 for never [default: 0]
     #[arg(long, value_name = "D", value_parser = super::millis)]
     idle_timeout: Option<Millis>,
     /// Keep events and their results for this long [default: 7d]
@@ -73,6 +76,7 @@ impl ClusterStreamFlags {
             idle_timeout: self.idle_timeout.map(|length| duration(length.0)),
             retain_for: self.retain_for.map(|length| duration(length.0)),
             retain_bytes: self.retain_bytes,
+            sources: self.sources.as_deref().map(Sources::parse_list),
             ..StreamSettings::default()
         }
     }

@@ -62,6 +62,7 @@ pub fn stream_json(stream: &Stream) -> Value {
         "name": stream.name, "position": stream.position, "clock": clock(stream), "accepted": stream.accepted, "held": stream.held,
         "rejected": {"unreadable": rejected.unreadable, "late": rejected.late, "jump": rejected.jump, "future": rejected.future},
         "lateness_needed": rejected.lateness_needed.map(duration_millis).map(length),
+        "waits_for": Some(&stream.waits_for).filter(|source| !source.is_empty()),
         "lag": stream.lag, "leader": Some(&stream.leader).filter(|leader| !leader.is_empty()), "replicas": stream.replicas,
         "log_bytes": stream.log_bytes, "retained_after": stream.retained_after,
         "columns": columns_json(stream), "time_column": settings.time_column,
@@ -70,7 +71,7 @@ pub fn stream_json(stream: &Stream) -> Value {
             "lacks_fares": settings.lacks_fares(), "lacks_taxi_ids": settings.lacks_taxi_ids(),
             "timezone": settings.timezone(), "time": if settings.stamp_on_arrival() { "arrival" } else { "data" },
             "lateness": length(settings.lateness_millis()), "max_jump": length(settings.max_jump_millis()),
-            "idle_timeout": length(settings.idle_timeout_millis()),
+            "idle_timeout": length(settings.idle_timeout_millis()), "sources": settings.source_names(),
             "retain_for": length(settings.retain_for_millis()), "retain_bytes": settings.retain_bytes(),
         },
     })

@@ -15,7 +15,8 @@ use gridtide_node::TICK;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::connector_store_server::ConnectorStore;
 use gridtide_proto::internal::{
-    ConnectorEntry, ConnectorHosts, Cursors, FirstPrefixObserver, GatewayOrders, GatewayReport, ObserveRequest,
+    ConnectorEntry, ConnectorHosts, Cursors, FirstPrefixObserver, GatewayOrders, GatewayReport, Nothing,
+    ObserveRequest, Partitions,
 };
 use gridtide_proto::v1::*;
 use gridtide_proto::{FROM_START, MIRROR_PREFIX, SHARED_CHECKPOINT, stored_checkpoint};
@@ -238,6 +239,11 @@ impl ConnectorStore for Api {
             tokio::time::sleep(TICK / 2).await;
         }
         Ok(RemoveConnectorResponse {}.into())
+    }
+
+    async fn merge_partitions(&self, request: Request<Partitions>) -> Result<Response<Nothing>, Status> {
+        self.change(Kind::MergePartitions(request.into_inner())).await?;
+        Ok(Nothing {}.into())
     }
 
     async fn exchange(&self, request: Request<GatewayReport>) -> Result<Response<GatewayOrders>, Status> {

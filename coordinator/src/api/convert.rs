@@ -1,8 +1,10 @@
 //! Checks what publishers send (batches, trips, RDF events and stream settings), and turns it into the engine's values.
 
 use gridtide_formats::rdf::read_events_within;
-use gridtide_language::{Zone, ZoneTable, check_name, parse_geography};
-use gridtide_model::{EventBatch, Label, MISSING, Millis, Number, StreamColumns, Trip, wall_micros};
+use gridtide_language::{Zone, ZoneTable, check_name, check_source_name, parse_geography};
+use gridtide_model::{
+    BINDING_PREFIX, EventBatch, Label, MAX_SOURCES, MISSING, Millis, Number, StreamColumns, Trip, wall_micros,
+};
 use gridtide_proto::internal::Batch;
 use gridtide_proto::{duration_millis, timestamp_micros, timestamp_millis, v1};
 use gridtide_rdf::Allowance;
@@ -164,6 +166,22 @@ pub(super) fn first_time(given: Option<prost_types::Timestamp>) -> Result<Option
     Ok(time)
 }
 
+/// Passes over the names of partitions, so that a caller may send back the settings that it was given.
+fn check_sources(names: &[String]) -> Result<(), String> {
+    if names.len() > MAX_SOURCES {
+        return Err(format!("a stream has at most {MAX_SOURCES}"));
+    }
+    for (place, name) in names.iter().enumerate() {
+        if !name.starts_with(BINDING_PREFIX) {
+            check_source_name(name)?;
+        }
+        if names[..place].contains(name) {
+            return Err(format!("{name} is given twice"));
+        }
+    }
+    Ok(())
+}
+
 /// Checks a stream's settings, and puts the grid in its canonical form so that equal grids compare equal.
 pub(super) fn check_settings(settings: &mut v1::StreamSettings) -> Result<(), Status> {
     if settings.columns.len() > StreamColumns::MAX {
@@ -172,6 +190,8 @@ pub(super) fn check_settings(settings: &mut v1::StreamSettings) -> Result<(), St
             StreamColumns::MAX
         )));
     }
+    check_sources(settings.source_names())
+        .map_err(|problem| Status::invalid_argument(format!("sources: {problem}")))?;
     if let Some(grid) = &mut settings.grid {
         *grid = parse_geography(grid)
             .map_err(|problem| Status::invalid_argument(format!("grid: {problem}")))?

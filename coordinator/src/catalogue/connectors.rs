@@ -7,12 +7,12 @@ use super::streams::Intent;
 use super::{Edit, Outcome, find_query, graph_queries};
 use crate::registry::{Registry, is_light, subject_of};
 use gridtide_language::STREAM_PREFIX;
-use gridtide_proto::SHARED_CHECKPOINT;
 use gridtide_proto::internal::{
     Catalogue, ConnectorEntry, ConnectorNews, FirstPrefixObserver, QueryEntry, StreamChange,
 };
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::{Binding, Connector, HubSubscription, StreamSettings};
+use gridtide_proto::{Address, SHARED_CHECKPOINT};
 use std::collections::BTreeSet;
 use tonic::Status;
 
@@ -123,6 +123,30 @@ fn check_no_clash(state: &Catalogue, new: &Connector) -> Result<(), Status> {
     Ok(())
 }
 
+/// Refuses a second binding of a topic to one stream, which would count each message twice.
+fn check_topic_is_new_to_stream(state: &Catalogue, new: &Connector) -> Result<(), Status> {
+    if new.stream().is_none() {
+        return Ok(());
+    }
+    for (id, known) in connectors(state).filter(|(_, known)| known.stream() == new.stream()) {
+        let is_same = match (known.address(), new.address()) {
+            (Some(Address::Kafka(known)), Some(Address::Kafka(new))) => {
+                known.topic == new.topic && known.brokers.iter().any(|broker| new.brokers.contains(broker))
+            }
+            (Some(Address::Mqtt(known)), Some(Address::Mqtt(new))) => {
+                known.topic == new.topic && known.broker == new.broker
+            }
+            _ => false,
+        };
+        if is_same {
+            return Err(Status::already_exists(format!(
+                "binding {id} feeds the stream from that topic already; remove it first"
+            )));
+        }
+    }
+    Ok(())
+}
+
 impl Edit<'_> {
     /// Adds a connector, unless there is one that does the same.
     pub(super) fn add_connector(&mut self, mut new: Connector) -> Outcome {
@@ -139,6 +163,7 @@ impl Edit<'_> {
         self.check_room_for_connector(&new)?;
         self.check_room_for_barriers(&streams)?;
         check_no_clash(self.state, &new)?;
+        check_topic_is_new_to_stream(self.state, &new)?;
 
         // A mirror's query is named after this id.
         let id = self.state.last_connector + 1;
@@ -242,7 +267,7 @@ impl Edit<'_> {
         Ok(streams)
     }
 
-    /// Marks a connector as leaving. A mirror's query goes at once.
+    /// Marks a connector as leaving. A mirror's query goes at once, and so do a binding's partitions.
     pub(super) fn retire_connector(&mut self, id: u64) -> Result<(), Status> {
         let Some(known) = self.state.connectors.get(&id).filter(|entry| !entry.is_leaving) else {
             return Ok(());
@@ -252,6 +277,9 @@ impl Edit<'_> {
             ..known.clone()
         };
         self.set_connector(id, Some(entry.clone()));
+        if let Some(connector) = &entry.connector {
+            self.set_partitions(connector, 0)?;
+        }
         if let Some(connector) = &entry.connector
             && matches!(connector.kind, Some(Kind::Mirror(_)))
             && let Some(query) = connector.query()

@@ -20,6 +20,7 @@ mod memberships;
 mod nodes;
 mod observer_checkpoints;
 mod ownerships;
+mod partitions;
 mod placing;
 mod pool;
 mod queries;

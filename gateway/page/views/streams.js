@@ -83,7 +83,7 @@ function streamDetails(stream) {
     name: stream.name,
     elements: [card(stream.name, [], about), card("Rejected events", [], counts, examples), bindings.element],
     /** @param {Stream} stream */
-    show({ clock, settings, leader, replicas, log_bytes, held, rejected, lateness_needed }) {
+    show({ clock, settings, leader, replicas, log_bytes, held, waits_for, rejected, lateness_needed }) {
       const log = `${bytes(log_bytes)}, kept for ${settings.retain_for}`;
       show(
         about,
@@ -94,7 +94,7 @@ function streamDetails(stream) {
           ["Time zone", settings.timezone],
           ["Grid", settings.grid],
           ["Zones", settings.zones],
-          ["Held back", count(held)],
+          ["Held back", waits_for ? `${count(held)}, for ${waits_for}` : count(held)],
           ["Leader", leader ?? "none"],
           ["Copies", `${replicas.length}`],
           ["Log", log],

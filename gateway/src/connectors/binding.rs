@@ -1,147 +1,110 @@
-//! Publishes a queue's messages to a stream. A message is acknowledged only once the stream's log has it.
-//!
-//! Giving messages back has a price: it deletes an auto-delete queue, and a quorum queue drops them the 21st time. So a
-//! binding consumes only once its stream takes events, and keeps its consumer for as long as the stream is in trouble.
-//!
-//! For a stream queue, the place of the last message is the bookmark of its batch, so the log has both or neither. The
-//! binding is then always the same producer, and the stream skips what a former leader has sent already.
+//! Moves the messages of one source into a binding's stream: reads them, makes batches, and has a sender publish those.
 
-use super::context::Context;
 use super::message::Reading;
 use super::parcel::{first_events, pack};
-use super::place::Place;
-use super::progress::Progress;
-use super::sender::{Batch, Sender};
-use super::source::{Messages, Reader, Source, ended};
-use super::target::Target;
+use super::sender::{Batch, NamedProducer, Sender};
+use super::sources::{Arrival, Job, Message, Source};
 use gridtide_formats::input::KnownColumns;
-use gridtide_proto::v1::{Binding, Connector};
-use lapin::message::Delivery;
+use gridtide_proto::v1::Stream;
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use tokio::sync::mpsc;
 use tonic::Status;
 
-/// How many messages may be unacknowledged.
-const PREFETCH: u16 = 1024;
-
-pub(super) async fn run(
-    context: &Context,
-    connector: &Connector,
-    binding: &Binding,
-    progress: &Progress,
-) -> Result<Infallible, Status> {
-    let target = Target::new(&context.gateway.client, &binding.stream, progress);
-    target.wait_until_it_takes_events().await?;
-    let producer_name = format!("gridtide:binding/{}", connector.id);
-    let producer = target
-        .wait(target.client.producer(target.stream, &producer_name))
-        .await?;
-    // A stream forgets a producer that has long been quiet. The connector's own cursor has caught up by then.
-    let last_read = Place::parse(&String::from_utf8_lossy(&producer.bookmark));
-    let last_read = last_read.or_else(|| Place::parse(&progress.status().cursor));
-
-    let reader = Reader {
-        context,
-        connector,
-        progress,
-        prefetch: PREFETCH,
-        is_exclusive: true,
-    };
-    let Source { line, messages } = loop {
-        match reader.open(last_read).await {
-            Ok(source) => break source,
-            Err(failure) => progress.back_off(&failure).await,
-        }
-    };
-    let is_of_stream_queue = messages.is_of_stream_queue;
-    if is_of_stream_queue && last_read.is_none() && progress.status().messages > 0 {
-        progress.warn("no offset was kept for the stream queue, so it is read from its start; messages may come twice");
-    }
-    let sender = if is_of_stream_queue {
-        Sender::as_named_producer(&target, &line, &producer_name, producer.offset, producer.bookmark)
-    } else {
-        Sender::as_new_producer(&target, &line, producer.bookmark)
-    };
-    let (outbox, inbox) = mpsc::channel(1);
-    let transfer = async { tokio::try_join!(read(messages, binding, &target, outbox), sender.run(inbox)) };
-    let failure = tokio::select! {
-        biased;
-        outcome = transfer => outcome.err().unwrap_or_else(ended),
-        failure = reader.watch(&line, is_of_stream_queue) => failure,
-    };
-    Err(failure)
-}
-
-/// Makes batches of messages, until the broker cancels the consumer.
-async fn read(
-    mut messages: Messages<'_>,
-    binding: &Binding,
-    target: &Target<'_>,
-    outbox: mpsc::Sender<Batch>,
+/// Ends when the source has, and the stream has all its messages. A source whose messages have places is read as `producer`,
+/// and any other as a new one. `stream` is the binding's, as it is now.
+pub(super) async fn transfer(
+    source: &dyn Source,
+    producer: Option<NamedProducer>,
+    stream: &Stream,
+    job: &Job<'_>,
 ) -> Result<(), Status> {
-    let stream = target.wait(target.client.stream(target.stream)).await?;
-    let mut reading = Reading::new(&stream, binding.time(), messages.is_of_stream_queue)?;
-    target.progress.ready();
-    let stopped = |_| Status::internal("the binding's sender has stopped");
-    let mut is_fitted = false;
-    let mut waiting = VecDeque::new();
-    loop {
-        // Messages gather while the stream is busy, so they are taken only when there is room for them.
-        outbox.reserve().await.map_err(stopped)?;
-        if waiting.is_empty() {
-            waiting = messages.next_many(usize::from(PREFETCH) / 4).await?.into();
-        }
-        if waiting.is_empty() {
-            return Ok(());
-        }
-        if !is_fitted {
-            is_fitted = fit(&mut waiting, &mut reading, target).await?;
-        }
-        let parcels = |messages: &mut _, reading: &_| pack(messages, reading).into_iter().map(Batch::of).collect();
-        let batches: Vec<Batch> = on_blocking_thread(&mut waiting, &reading, parcels).await?;
-        for batch in batches {
-            let room = outbox.reserve().await.map_err(stopped)?;
-            room.send(batch);
-        }
-    }
+    let reader = Reader {
+        job,
+        reading: Reading::new(stream, job.binding)?,
+        waiting: VecDeque::new(),
+    };
+    let sender = Sender::new(source, producer, &job.target);
+    let (outbox, inbox) = mpsc::channel(1);
+    tokio::try_join!(reader.run(source, outbox), sender.run(inbox))?;
+    Ok(())
 }
 
-/// Fits the stream to the first message that has events, and `reading` to the stream. False if no message has any.
-async fn fit(messages: &mut VecDeque<Delivery>, reading: &mut Reading, target: &Target<'_>) -> Result<bool, Status> {
-    loop {
-        let columns_before = reading.options.columns.now();
-        let first = on_blocking_thread(messages, reading, |messages, reading| first_events(messages, reading));
-        let Some(events) = first.await? else {
-            reading.options.columns = KnownColumns::new(columns_before);
-            return Ok(false);
-        };
-        if let Some(mut stream) = target.fit(&events, &reading.options.columns.now()).await {
-            // From here on, the stream counts as having those events.
-            stream.held += events.len() as u64;
-            *reading = Reading::new(&stream, reading.time, reading.has_places)?;
-            return Ok(true);
-        }
-        if reading.options.wants_trips {
-            return Err(Status::failed_precondition(
-                "the stream takes neither trips nor rows of other columns",
-            ));
-        }
-        reading.options.columns = KnownColumns::new(columns_before);
-        reading.options.wants_trips = true;
-    }
+struct Reader<'a> {
+    job: &'a Job<'a>,
+    reading: Reading,
+    /// The messages that have been received, and are in no batch yet.
+    waiting: VecDeque<Message>,
 }
 
-/// Lends the messages to `work`, which may take long.
-async fn on_blocking_thread<T: Send + 'static>(
-    messages: &mut VecDeque<Delivery>,
-    reading: &Reading,
-    work: fn(&mut VecDeque<Delivery>, &Reading) -> T,
-) -> Result<T, Status> {
-    let mut lent = std::mem::take(messages);
-    let reading = reading.clone();
-    let outcome = tokio::task::spawn_blocking(move || (work(&mut lent, &reading), lent)).await;
-    let (made, rest) = outcome.map_err(|_| Status::internal("a message ran into a bug in gridtide"))?;
-    *messages = rest;
-    Ok(made)
+impl Reader<'_> {
+    /// Makes batches of messages, until the source ends.
+    async fn run(mut self, source: &dyn Source, outbox: mpsc::Sender<Batch>) -> Result<(), Status> {
+        fn stopped<E>(_: E) -> Status {
+            Status::internal("the binding's sender has stopped")
+        }
+        let manner = source.manner();
+        let mut is_fitted = false;
+        loop {
+            // Messages gather while the stream is busy, so they are taken only when there is room for them.
+            drop(outbox.reserve().await.map_err(stopped)?);
+            if self.waiting.is_empty() {
+                match source.receive().await? {
+                    Arrival::Messages(messages) => self.waiting = messages.into(),
+                    Arrival::Lull(place) => outbox.send(Batch::of_lull(place)).await.map_err(stopped)?,
+                    Arrival::End => return Ok(()),
+                }
+                continue;
+            }
+            if !is_fitted {
+                is_fitted = self.fit().await?;
+            }
+            // Messages that give no event must not leave their columns behind.
+            let columns_before = (!is_fitted).then(|| self.reading.options.columns.now());
+            let make_batches = move |messages: &mut VecDeque<Message>, reading: &Reading| {
+                let parcels = pack(messages, reading, manner).into_iter();
+                Vec::from_iter(parcels.map(|parcel| Batch::of(parcel, manner.boundary)))
+            };
+            for batch in self.on_blocking_thread(make_batches).await? {
+                outbox.send(batch).await.map_err(stopped)?;
+            }
+            if let Some(columns) = columns_before {
+                self.reading.options.columns = KnownColumns::new(columns);
+            }
+        }
+    }
+
+    /// Fits the stream to the first message that has events, and the reading to the stream. False if no message has any.
+    async fn fit(&mut self) -> Result<bool, Status> {
+        loop {
+            let first = self.on_blocking_thread(|messages, reading| first_events(messages, reading));
+            let Some((events, columns)) = first.await? else {
+                return Ok(false);
+            };
+            if let Some(mut stream) = self.job.target.fit(&events, &columns).await {
+                // From here on, the stream counts as having those events.
+                stream.held += events.len() as u64;
+                self.reading = Reading::new(&stream, self.job.binding)?;
+                return Ok(true);
+            }
+            if self.reading.options.wants_trips {
+                return Err(Status::failed_precondition(
+                    "the stream takes neither trips nor rows of other columns",
+                ));
+            }
+            self.reading.options.wants_trips = true;
+        }
+    }
+
+    /// Lends the waiting messages to `work`, which may take long.
+    async fn on_blocking_thread<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut VecDeque<Message>, &Reading) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        let mut lent = std::mem::take(&mut self.waiting);
+        let reading = self.reading.clone();
+        let parsing = &self.job.context.parsing;
+        let (made, rest) = parsing.run(move || (work(&mut lent, &reading), lent)).await?;
+        self.waiting = rest;
+        Ok(made)
+    }
 }

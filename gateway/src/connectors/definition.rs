@@ -1,14 +1,18 @@
 //! Checks what users say of a connector, and fills in what they left out.
 
-use crate::broker::{parse_broker, short};
+use crate::amqp::{parse_broker, short};
 use crate::callbacks::parse_url;
+use crate::kafka;
+use crate::mqtt::{self, Use};
 use gridtide_language::{check_name, parse_stream_name};
+use gridtide_model::StreamColumns;
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::observer::Destination;
-use gridtide_proto::v1::{AmqpAddress, Connector, TimeSource};
+use gridtide_proto::v1::{AmqpAddress, Binding, Connector, TimeSource};
 use tonic::Status;
 
 const DEFAULT_EXCHANGE: &str = "amq.direct";
+const DEFAULT_TOPIC_COLUMN: &str = "topic";
 
 /// The exchange that a connector reads, if it reads one.
 pub(super) fn exchange_of(connector: &Connector) -> Option<&AmqpAddress> {
@@ -66,6 +70,37 @@ fn complete_stream(name: &mut String) -> Result<(), Status> {
     Ok(())
 }
 
+fn complete_source(binding: &mut Binding) -> Result<(), Status> {
+    if binding.from_latest && binding.kafka.is_none() {
+        return Err(Status::invalid_argument(
+            "from: only a binding to Kafka can begin with the latest",
+        ));
+    }
+    if binding.topic_column.is_some() && binding.mqtt.is_none() {
+        return Err(Status::invalid_argument(
+            "only a binding to MQTT has a column for its topics",
+        ));
+    }
+    match (&mut binding.source, &mut binding.kafka, &mut binding.mqtt) {
+        (source, None, None) => complete_address(source.get_or_insert_default(), "", Some("#")),
+        (None, Some(address), None) => kafka::complete(address),
+        (None, None, Some(address)) => {
+            let column = binding
+                .topic_column
+                .get_or_insert_with(|| DEFAULT_TOPIC_COLUMN.to_owned());
+            if !column.is_empty() {
+                StreamColumns::default()
+                    .check_room_for(column)
+                    .map_err(Status::invalid_argument)?;
+            }
+            mqtt::complete(address, Use::Subscribing)
+        }
+        _ => Err(Status::invalid_argument(
+            "a binding reads one of RabbitMQ, Kafka and MQTT",
+        )),
+    }
+}
+
 /// Checks a definition and fills in its defaults. Two definitions that do the same come out equal.
 pub(crate) fn complete(mut kind: Kind) -> Result<Kind, Status> {
     match &mut kind {
@@ -81,13 +116,15 @@ pub(crate) fn complete(mut kind: Kind) -> Result<Kind, Status> {
             match observer.destination.get_or_insert(default) {
                 Destination::CallbackUrl(url) => complete_callback(url)?,
                 Destination::Amqp(address) => complete_address(address, DEFAULT_EXCHANGE, default_key.as_deref())?,
+                Destination::Kafka(address) => kafka::complete(address)?,
+                Destination::Mqtt(address) => mqtt::complete(address, Use::Publishing)?,
             }
         }
         Kind::Binding(binding) => {
             TimeSource::try_from(binding.time)
                 .map_err(|_| Status::invalid_argument("time: it is of no known source"))?;
             complete_stream(&mut binding.stream)?;
-            complete_address(binding.source.get_or_insert_default(), "", Some("#"))?;
+            complete_source(binding)?;
         }
         Kind::Mirror(mirror) => {
             complete_stream(&mut mirror.stream)?;

@@ -2,7 +2,10 @@
 //!
 //! The catalogue keeps them, with their cursors. `service` checks and stores new ones. On the leading coordinator,
 //! `supervisor` keeps a `task` going for each, and `report` has the catalogue record how it fares. `prefix` has the
-//! observers of prefixes. Bindings and subscriptions read their queue through `source`, and `route` keeps that queue bound if they read an exchange.
+//! observers of prefixes.
+//!
+//! A `binding` reads one of the `sources`, and an observer's `outlet` writes to one of the `sinks`. RabbitMQ's bindings and
+//! subscriptions read through `queue`, and `route` keeps that queue bound if they read an exchange.
 
 mod binding;
 mod context;
@@ -14,6 +17,7 @@ mod parcel;
 mod place;
 mod prefix;
 mod progress;
+mod queue;
 mod relay;
 mod report;
 mod route;
@@ -21,7 +25,8 @@ mod secrets;
 mod sender;
 mod service;
 mod shared_subscription;
-mod source;
+mod sinks;
+mod sources;
 mod supervisor;
 mod target;
 mod task;

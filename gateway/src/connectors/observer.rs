@@ -84,9 +84,9 @@ impl Observer<'_> {
     /// Sends results in order, trying again after each failure, and moves the connector's cursor past each batch.
     async fn deliver(&mut self, results: &[Arc<Message>]) {
         let progress = self.progress;
-        // When results are sent together, a full queue may refuse one message and take the next. Only a mirror, whose
+        // When results are sent together, a full queue of RabbitMQ may refuse one message and take the next. Only a mirror, whose
         // messages go by their ids, risks that.
-        let mut is_pipelined = self.topic.style == Style::NTriples;
+        let mut is_pipelined = self.outlet.has_atomic_batches() || self.topic.style == Style::NTriples;
         let mut rest = results;
         while !rest.is_empty() {
             let offered = if is_pipelined { rest } else { &rest[..1] };

@@ -1,39 +1,26 @@
-//! Sends batches of an observer's or a mirror's results to its callback or its broker.
+//! Sends an observer's or a mirror's results to its sink, in batches that the sink can take.
 
-use super::context::{Context, MAX_BROKER_BYTES};
+use super::context::Context;
 use super::progress::Progress;
 use super::shared_subscription::Topic;
-use crate::broker::{CURSOR_HEADER, Line, MILLIS_HEADER, Purpose, QUERY_HEADER, short};
-use crate::callbacks::parse_url;
+use super::sinks::{self, Outgoing, Sink};
 use crate::result_text::text_of;
-use gridtide_formats::output::{Message, PackedText, Style};
-use gridtide_proto::v1::{AmqpAddress, Connector};
-use lapin::types::{AMQPValue, FieldTable};
-use lapin::{BasicProperties, ExchangeKind};
+use gridtide_formats::output::Message;
+use gridtide_proto::v1::Connector;
 use std::sync::Arc;
 use tonic::{Code, Status};
-use url::Url;
-use xxhash_rust::xxh3::xxh3_64;
 
-/// A callback's body is spelled out as it is sent, but must be answered within the callback's time.
-const MAX_CALLBACK_BYTES: u64 = 256 << 20;
-/// A batch of more bytes has only one result. For a broker, it takes its memory from [`Context::large_messages`].
+/// A larger result that is spelled out whole takes its memory from [`Context::large_messages`].
 const SMALL_BYTES: u64 = 1 << 20;
 
-/// A result that is about to be sent.
-struct Outgoing<'a> {
-    result: &'a Message,
-    text: Arc<PackedText>,
-}
-
-/// The first of `results`, and the results after it for as long as they are small together.
-async fn first_batch(results: &[Arc<Message>]) -> Result<Vec<Outgoing<'_>>, Status> {
+/// The first of `results`, and the results after it for as long as they fit `max_bytes` together.
+async fn first_batch(results: &[Arc<Message>], max_bytes: u64) -> Result<Vec<Outgoing<'_>>, Status> {
     let mut batch = Vec::new();
     let mut bytes = 0u64;
     for result in results {
         let text = text_of(result).await?;
         bytes = bytes.saturating_add(text.spelled_len());
-        if bytes > SMALL_BYTES && !batch.is_empty() {
+        if bytes > max_bytes && !batch.is_empty() {
             break;
         }
         batch.push(Outgoing { result, text });
@@ -41,31 +28,25 @@ async fn first_batch(results: &[Arc<Message>]) -> Result<Vec<Outgoing<'_>>, Stat
     Ok(batch)
 }
 
-pub(super) enum Outlet<'a> {
-    Callback(CallbackOutlet<'a>),
-    Broker(BrokerOutlet<'a>),
+pub(super) struct Outlet<'a> {
+    context: &'a Context,
+    sink: Box<dyn Sink + 'a>,
 }
 
 impl<'a> Outlet<'a> {
     pub fn new(context: &'a Context, connector: &'a Connector) -> Result<Outlet<'a>, Status> {
-        if let Some(address) = connector.amqp() {
-            return Ok(Outlet::Broker(BrokerOutlet {
-                context,
-                connector,
-                address,
-                line: None,
-            }));
-        }
-        let url = parse_url(connector.callback_url().unwrap_or_default())?;
-        Ok(Outlet::Callback(CallbackOutlet { context, url }))
+        let sink = sinks::of(context, connector)?;
+        Ok(Outlet { context, sink })
     }
 
     /// Connects to the broker, if there is one.
     pub async fn connect(&mut self) -> Result<(), Status> {
-        if let Outlet::Broker(broker) = self {
-            broker.line = Some(broker.take_or_open_line().await?);
-        }
-        Ok(())
+        self.sink.connect().await
+    }
+
+    /// Whether results that are sent together keep their order through any failure.
+    pub fn has_atomic_batches(&self) -> bool {
+        self.sink.limits().has_atomic_batches
     }
 
     /// Sends the first of `results`, with as many more as make a small batch, and tells how many it has dealt with. A result
@@ -76,9 +57,9 @@ impl<'a> Outlet<'a> {
         results: &[Arc<Message>],
         progress: &Progress,
     ) -> Result<usize, Status> {
-        let batch = first_batch(results).await?;
+        let batch = first_batch(results, self.sink.limits().batch_bytes).await?;
         let count = batch.len();
-        match self.send(topic, batch).await {
+        match self.send(topic, &batch).await {
             Ok(()) => progress.count(count),
             Err(refusal) if refusal.code() == Code::OutOfRange && count == 1 => {
                 progress.status().rejected += 1;
@@ -96,104 +77,22 @@ impl<'a> Outlet<'a> {
     }
 
     /// Fails with OUT_OF_RANGE if a result is too large.
-    async fn send(&mut self, topic: &Topic, batch: Vec<Outgoing<'_>>) -> Result<(), Status> {
+    async fn send(&mut self, topic: &Topic, batch: &[Outgoing<'_>]) -> Result<(), Status> {
         let bytes: u64 = batch.iter().map(|outgoing| outgoing.text.spelled_len()).sum();
-        let limit = match self {
-            Outlet::Callback(_) => MAX_CALLBACK_BYTES,
-            Outlet::Broker(_) => MAX_BROKER_BYTES,
-        };
-        if bytes > limit {
+        let limits = self.sink.limits();
+        if bytes > limits.message_bytes {
             return Err(Status::out_of_range(format!(
-                "it has {bytes} bytes, and a message has at most {limit}"
+                "it has {bytes} bytes, and a message has at most {}",
+                limits.message_bytes
             )));
         }
-        match self {
-            Outlet::Callback(callback) => callback.post(topic, batch).await,
-            Outlet::Broker(broker) => broker.publish(topic, batch, bytes).await,
-        }
-    }
-}
-
-pub(super) struct CallbackOutlet<'a> {
-    context: &'a Context,
-    url: Url,
-}
-
-impl CallbackOutlet<'_> {
-    async fn post(&self, topic: &Topic, batch: Vec<Outgoing<'_>>) -> Result<(), Status> {
-        let callbacks = &self.context.gateway.callbacks;
-        for Outgoing { result, text } in batch {
-            let headers = [
-                (CURSOR_HEADER, result.cursor.as_str()),
-                (QUERY_HEADER, topic.query.as_str()),
-            ];
-            callbacks.post(&self.url, result.content_type, &headers, text).await?;
-        }
-        Ok(())
-    }
-}
-
-pub(super) struct BrokerOutlet<'a> {
-    context: &'a Context,
-    connector: &'a Connector,
-    address: &'a AmqpAddress,
-    /// The line of the latest batch. It is kept only if the broker confirmed that batch.
-    line: Option<Line>,
-}
-
-impl BrokerOutlet<'_> {
-    /// `bytes` is the size of the batch's texts when they are spelled out.
-    async fn publish(&mut self, topic: &Topic, batch: Vec<Outgoing<'_>>, bytes: u64) -> Result<(), Status> {
-        let line = self.take_or_open_line().await?;
-        let _permit = if bytes > SMALL_BYTES {
+        let _permit = if limits.needs_whole_text && bytes > SMALL_BYTES {
+            // A broker that is out of reach must not keep the memory from others.
+            self.sink.connect().await?;
             Some(self.context.large_messages.acquire_many(bytes as u32).await)
         } else {
             None
         };
-        let bodies: Vec<Vec<u8>> = batch.iter().map(|outgoing| outgoing.text.to_vec()).collect();
-        let mut sender_name = self.context.name_of(self.connector);
-        let mut address = self.address.clone();
-        if self.connector.observed_prefix().is_some() {
-            // Queries have cursors in common, and a name may be too long for a message's id.
-            sender_name += &format!(".{:016x}", xxh3_64(topic.query.as_bytes()));
-            address.routing_key.get_or_insert_with(|| topic.query.clone());
-        }
-        let mut messages = Vec::new();
-        for (outgoing, body) in batch.iter().zip(&bodies) {
-            let properties = properties_of(outgoing.result, topic, &sender_name)?;
-            messages.push((properties, &body[..]));
-        }
-        line.publish(&address, messages).await?;
-        self.line = Some(line);
-        Ok(())
+        self.sink.send(topic, batch).await
     }
-
-    async fn take_or_open_line(&mut self) -> Result<Line, Status> {
-        if let Some(line) = self.line.take()
-            && line.is_open()
-        {
-            return Ok(line);
-        }
-        let brokers = &self.context.gateway.brokers;
-        brokers.ensure(self.address, ExchangeKind::Fanout).await?;
-        brokers.open(&self.address.broker, Purpose::Publishing).await
-    }
-}
-
-fn properties_of(result: &Message, topic: &Topic, sender_name: &str) -> Result<BasicProperties, Status> {
-    let mut headers = FieldTable::default();
-    headers.insert(
-        CURSOR_HEADER.into(),
-        AMQPValue::LongString(result.cursor.as_str().into()),
-    );
-    headers.insert(MILLIS_HEADER.into(), AMQPValue::LongLongInt(result.time.0));
-    if topic.style == Style::Standard {
-        headers.insert(QUERY_HEADER.into(), AMQPValue::LongString(topic.query.as_str().into()));
-    }
-    let id = short(&format!("{sender_name}.{}", result.cursor))?;
-    Ok(BasicProperties::default()
-        .with_content_type(result.content_type.into())
-        .with_message_id(id)
-        .with_timestamp(result.time.0.max(0) as u64 / 1000)
-        .with_headers(headers))
 }

@@ -1,20 +1,20 @@
-//! How far a connector has read a stream queue, which keeps its messages and remembers no reader.
+//! How far a connector has read a stream queue or a partition, which keep their messages and remember no reader.
 
-use crate::broker::{OFFSET_HEADER, header};
+use crate::amqp::{OFFSET_HEADER, header};
 use lapin::message::Delivery;
 use std::fmt;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// A message of a stream queue. As text it is `OFFSET/FINGERPRINT`.
+/// A message of a stream queue or a partition. As text it is `OFFSET/FINGERPRINT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Place {
     pub offset: i64,
-    /// Tells the message from one at the same offset of a queue that was deleted and made again.
-    fingerprint: u64,
+    /// Tells the message from one at the same offset of a queue or a topic that was deleted and made again.
+    pub fingerprint: u64,
 }
 
 impl Place {
-    /// A message's place, or None if the message has no offset.
+    /// A message's place in its stream queue, or None if the message has no offset.
     pub fn of(message: &Delivery) -> Option<Place> {
         let offset = header(&message.properties, OFFSET_HEADER)?.as_long_long_int()?;
         Some(Place {

@@ -7,9 +7,10 @@
 use super::context::Context;
 use super::place::{Place, fingerprint};
 use super::progress::Progress;
-use super::source::{Reader, closed, ended};
-use crate::broker::{CURSOR_HEADER, QUERY_HEADER, header};
+use super::queue::{Reader, closed, ended};
+use crate::amqp::header;
 use crate::callbacks::parse_url;
+use crate::headers::{CURSOR_HEADER, QUERY_HEADER};
 use gridtide_formats::output::PackedText;
 use gridtide_proto::v1::{Connector, HubSubscription};
 use lapin::message::Delivery;

@@ -7,7 +7,7 @@
 use super::context::Context;
 use super::definition::exchange_of;
 use super::progress::Progress;
-use crate::broker::{Line, answered, short};
+use crate::amqp::{Line, answered, short};
 use gridtide_proto::v1::{AmqpAddress, Connector};
 use lapin::ExchangeKind;
 use lapin::options::ExchangeDeclareOptions;

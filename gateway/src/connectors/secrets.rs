@@ -1,8 +1,8 @@
-//! What callers are shown of the URLs in connectors.
+//! What callers are shown of the URLs and logins in connectors.
 
-use gridtide_proto::v1::Connector;
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::observer::Destination;
+use gridtide_proto::v1::{Connector, KafkaAddress};
 use gridtide_security::Clearance;
 use url::{Position, Url};
 
@@ -11,27 +11,54 @@ const HIDDEN: &str = "***";
 /// A connector as a caller with that role may see it. Nobody sees a password. A callback's user, path and query often
 /// hold a token too, so only admins see them.
 pub(crate) fn shown_to(role: Clearance, mut connector: Connector) -> Connector {
-    let hide = if role >= Clearance::Admin {
-        without_password
-    } else {
-        host_alone
-    };
-    let url = match &mut connector.kind {
-        Some(Kind::Observer(observer)) => observer.destination.as_mut().map(|destination| match destination {
-            Destination::CallbackUrl(url) => url,
-            Destination::Amqp(address) => &mut address.broker,
-        }),
-        Some(Kind::Binding(binding)) => binding.source.as_mut().map(|address| &mut address.broker),
-        Some(Kind::Mirror(mirror)) => mirror.destination.as_mut().map(|address| &mut address.broker),
-        Some(Kind::HubSubscription(subscription)) => Some(&mut subscription.callback_url),
-        None => None,
-    };
-    if let Some(text) = url
-        && !text.is_empty()
-    {
-        *text = hide(text).unwrap_or_else(|| HIDDEN.to_owned());
+    match &mut connector.kind {
+        Some(Kind::Observer(observer)) => match &mut observer.destination {
+            Some(Destination::CallbackUrl(url)) => hide_in_url(url, role),
+            Some(Destination::Amqp(address)) => hide_in_url(&mut address.broker, role),
+            Some(Destination::Kafka(address)) => hide_login(address, role),
+            Some(Destination::Mqtt(address)) => hide_in_url(&mut address.broker, role),
+            None => {}
+        },
+        Some(Kind::Binding(binding)) => {
+            if let Some(address) = &mut binding.source {
+                hide_in_url(&mut address.broker, role);
+            }
+            if let Some(address) = &mut binding.kafka {
+                hide_login(address, role);
+            }
+            if let Some(address) = &mut binding.mqtt {
+                hide_in_url(&mut address.broker, role);
+            }
+        }
+        Some(Kind::Mirror(mirror)) => {
+            if let Some(address) = &mut mirror.destination {
+                hide_in_url(&mut address.broker, role);
+            }
+        }
+        Some(Kind::HubSubscription(subscription)) => hide_in_url(&mut subscription.callback_url, role),
+        None => {}
     }
     connector
+}
+
+fn hide_in_url(url: &mut String, role: Clearance) {
+    if url.is_empty() {
+        return;
+    }
+    let shown = if role >= Clearance::Admin {
+        without_password(url)
+    } else {
+        host_alone(url)
+    };
+    *url = shown.unwrap_or_else(|| HIDDEN.to_owned());
+}
+
+fn hide_login(address: &mut KafkaAddress, role: Clearance) {
+    let Some(login) = &mut address.login else { return };
+    HIDDEN.clone_into(&mut login.password);
+    if role < Clearance::Admin {
+        HIDDEN.clone_into(&mut login.user);
+    }
 }
 
 fn without_password(text: &str) -> Option<String> {

@@ -1,9 +1,10 @@
-//! Publishes a binding's batches to its stream, and settles their messages with the broker.
+//! Publishes a binding's batches to its stream, and settles their messages with their source.
 
 use super::parcel::{Parcel, Receipt};
+use super::place::Place;
+use super::sources::{Handle, Source};
 use super::target::Target;
 use super::unsettled::Unsettled;
-use crate::broker::Line;
 use bytes::Bytes;
 use gridtide_client::Publisher;
 use gridtide_model::SILENCE;
@@ -23,10 +24,8 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub fn of(parcel: Parcel) -> Batch {
-        let Parcel {
-            events, keys, receipts, ..
-        } = parcel;
+    pub fn of(parcel: Parcel, boundary: Boundary) -> Batch {
+        let Parcel { events, keys, receipts } = parcel;
         let mut unreadable = 0;
         let mut example = "";
         for receipt in &receipts {
@@ -39,10 +38,10 @@ impl Batch {
                 example = problem;
             }
         }
-        let bookmark = match receipts.last() {
-            Some(Receipt { place: Some(place), .. }) => place.to_string(),
+        let bookmark = match receipts.last().map(|receipt| receipt.handle) {
+            Some(Handle { place: Some(place), .. }) => place.to_string(),
             // A tag as the bookmark only tells a batch with no events from a repeat of the batch before.
-            Some(Receipt { tag, .. }) => tag.to_string(),
+            Some(Handle { tag, .. }) => tag.to_string(),
             None => String::new(),
         };
         let has_keys = keys.iter().any(|key| *key != 0);
@@ -52,6 +51,7 @@ impl Batch {
             unreadable,
             unreadable_example: example.to_owned(),
             bookmark: bookmark.into(),
+            boundary: boundary.into(),
             ..PublishRequest::default()
         };
         Batch {
@@ -60,12 +60,46 @@ impl Batch {
             receipts,
         }
     }
+
+    /// A batch which says that its source has nothing after `place` for now.
+    pub fn of_lull(place: Place) -> Batch {
+        Batch::end_of_file(place.to_string().into())
+    }
+
+    /// A batch with no events, which has the stream judge those that wait for others to vouch for them.
+    fn end_of_file(bookmark: Bytes) -> Batch {
+        let request = PublishRequest {
+            boundary: Boundary::EndOfFile.into(),
+            bookmark,
+            ..PublishRequest::default()
+        };
+        Batch {
+            request,
+            events: 0,
+            receipts: Vec::new(),
+        }
+    }
+}
+
+/// The producer as which a binding reads a source whose messages have places. Each batch's bookmark is the place of its last
+/// message, so the stream's log has both or neither, and the stream skips what another coordinator has sent already.
+pub(super) struct NamedProducer {
+    pub name: String,
+    /// How many events it has published.
+    pub offset: u64,
+    pub bookmark: Bytes,
+}
+
+impl NamedProducer {
+    pub fn last_read(&self) -> Option<Place> {
+        Place::parse(&String::from_utf8_lossy(&self.bookmark))
+    }
 }
 
 pub(super) struct Sender<'a> {
     target: &'a Target<'a>,
-    line: &'a Line,
-    is_of_stream_queue: bool,
+    source: &'a dyn Source,
+    is_named: bool,
     publisher: Publisher,
     under_way: VecDeque<Batch>,
     unsettled: Unsettled,
@@ -74,36 +108,23 @@ pub(super) struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
-    /// A sender for a stream queue. It goes on from `offset` as the producer `name`.
-    pub fn as_named_producer(
-        target: &'a Target<'a>,
-        line: &'a Line,
-        name: &str,
-        offset: u64,
-        bookmark: Bytes,
-    ) -> Sender<'a> {
-        Sender {
+    /// A sender that goes on as `producer`, or without one begins as a new producer.
+    pub fn new(source: &'a dyn Source, producer: Option<NamedProducer>, target: &'a Target<'a>) -> Sender<'a> {
+        let mut sender = Sender {
             target,
-            line,
-            is_of_stream_queue: true,
-            publisher: target.client.named_publisher(target.stream, name, offset),
-            under_way: VecDeque::new(),
-            unsettled: Unsettled::from_row(offset as usize),
-            bookmark,
-        }
-    }
-
-    /// A sender for a classic or a quorum queue.
-    pub fn as_new_producer(target: &'a Target<'a>, line: &'a Line, bookmark: Bytes) -> Sender<'a> {
-        Sender {
-            target,
-            line,
-            is_of_stream_queue: false,
+            source,
+            is_named: producer.is_some(),
             publisher: target.client.publisher(target.stream),
             under_way: VecDeque::new(),
             unsettled: Unsettled::from_row(0),
-            bookmark,
+            bookmark: Bytes::new(),
+        };
+        if let Some(NamedProducer { name, offset, bookmark }) = producer {
+            sender.publisher = target.client.named_publisher(target.stream, &name, offset);
+            sender.unsettled = Unsettled::from_row(offset as usize);
+            sender.bookmark = bookmark;
         }
+        sender
     }
 
     /// Ends once `inbox` has ended and the stream has every batch from it. A queue that was deleted gives none of those
@@ -121,7 +142,7 @@ impl<'a> Sender<'a> {
                     Err(refusal) => self.start_over(refusal.into()).await?,
                 },
                 () = tokio::time::sleep(SILENCE), if self.under_way.is_empty() && !self.unsettled.is_empty() => {
-                    self.ask_for_judgement();
+                    self.begin(Batch::end_of_file(self.bookmark.clone()));
                 }
             }
         }
@@ -137,29 +158,15 @@ impl<'a> Sender<'a> {
     async fn settle_oldest(&mut self, answer: PublishResponse) -> Result<(), Status> {
         let batch = self.under_way.pop_front().expect("there is one");
         self.unsettled
-            .take(answer, batch.receipts, self.line, self.target.progress)
+            .take(answer, batch.receipts, self.source, self.target.progress)
             .await
-    }
-
-    /// Has the stream judge the events that wait for others to vouch for them.
-    fn ask_for_judgement(&mut self) {
-        let request = PublishRequest {
-            boundary: Boundary::EndOfFile.into(),
-            bookmark: self.bookmark.clone(),
-            ..PublishRequest::default()
-        };
-        self.begin(Batch {
-            request,
-            events: 0,
-            receipts: Vec::new(),
-        });
     }
 
     /// Sends the batches again as a new producer, which is needed when the stream has forgotten the old producer.
     async fn start_over(&mut self, refusal: Status) -> Result<(), Status> {
-        // A stream queue gives its messages again at no cost. And if another producer has given a new column another
+        // A source with places gives its messages again at no cost. And if another producer has given a new column another
         // type, the messages must be read again.
-        if self.is_of_stream_queue || refusal.code() == Code::InvalidArgument {
+        if self.is_named || refusal.code() == Code::InvalidArgument {
             return Err(refusal);
         }
         self.target.progress.back_off(&refusal).await;

@@ -5,8 +5,11 @@ use super::secrets::shown_to;
 use crate::callbacks::parse_url;
 use crate::gateway::Gateway;
 use crate::stream_settings::check_timing;
+use crate::{kafka, mqtt};
 use gridtide_client::Client;
 use gridtide_language::parse_stream_name;
+use gridtide_proto::Address;
+use gridtide_proto::internal::Partitions;
 use gridtide_proto::internal::connector_store_client::ConnectorStoreClient;
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::connectors_server::Connectors;
@@ -42,8 +45,10 @@ impl Gateway {
         };
         let mut added = store!(client, store(request))?;
         let began = Instant::now();
-        // Messages that are published to an exchange before the connector's queue is bound would be missed.
-        while added.amqp().is_some() && added.state() == ConnectorState::Starting && began.elapsed() < START_PATIENCE {
+        // Messages that are published to an exchange before the connector's queue is bound would be missed, and so
+        // would those that reach an MQTT broker before its subscription.
+        while added.address().is_some() && added.state() == ConnectorState::Starting && began.elapsed() < START_PATIENCE
+        {
             tokio::time::sleep(POLL_INTERVAL).await;
             added = find(&added.id, client).await?;
         }
@@ -55,8 +60,8 @@ impl Gateway {
         if let Some(url) = new.callback_url() {
             self.destinations.check(&parse_url(url)?).await?;
         }
-        if let Some(address) = new.amqp() {
-            self.brokers.locate(&address.broker).await?;
+        if let Some(address) = new.address() {
+            self.check_is_allowed(address).await?;
         }
         if let Some(Kind::Binding(binding)) = &new.kind
             && let Some(by_arrival) = binding.is_by_arrival()
@@ -71,6 +76,32 @@ impl Gateway {
         }
         Ok(())
     }
+
+    /// Every connection is checked again, also those to the brokers that Kafka names later.
+    async fn check_is_allowed(&self, address: Address<'_>) -> Result<(), Status> {
+        let hosts = match address {
+            Address::Amqp(address) => return self.brokers.locate(&address.broker).await.map(drop),
+            Address::Kafka(address) => {
+                Vec::from_iter(kafka::parse_brokers(address)?.into_iter().map(|broker| broker.host))
+            }
+            Address::Mqtt(address) => vec![mqtt::parse_broker(&address.broker)?.host],
+        };
+        for host in hosts {
+            self.destinations.resolve(&host).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Has a binding's stream merge the `count` partitions of its topic.
+pub(super) async fn merge_partitions(id: &str, count: usize, client: &Client) -> Result<(), Status> {
+    let partitions = Partitions {
+        connector: id
+            .parse()
+            .map_err(|_| Status::internal("a connector's id is a number"))?,
+        count: count as u32,
+    };
+    store!(client, merge_partitions(partitions)).map(drop)
 }
 
 /// A connector as it is stored, with its password.

@@ -1,6 +1,7 @@
 //! The stream that a binding publishes to, and how the binding waits for it.
 
 use super::progress::Progress;
+use super::sender::NamedProducer;
 use crate::stream_settings::fit_stream;
 use gridtide_client::Client;
 use gridtide_model::{EventBatch, StreamColumns};
@@ -10,6 +11,7 @@ use tonic::{Code, Status};
 
 /// After waiting this long for its stream, a binding no longer shows as running.
 const STALL: Duration = Duration::from_secs(5);
+const LOOK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Target<'a> {
     /// A client that never gives up on a cluster that is unavailable.
@@ -27,18 +29,38 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Waits for as long as `call` takes. A long wait shows in the binding's status.
+    /// Waits for as long as `call` takes. A long wait shows in the binding's status, unless the stream's merge is its cause.
     pub async fn wait<T>(&self, call: impl Future<Output = T>) -> T {
         let mut call = std::pin::pin!(call);
         loop {
             match tokio::time::timeout(STALL, &mut call).await {
                 Ok(outcome) => return outcome,
+                Err(_) if self.waits_for_a_source().await => {}
                 Err(_) => self.progress.fail(&format!(
                     "stream {} takes no events now; `gridtide status` shows its lag and its nodes",
                     self.stream
                 )),
             }
         }
+    }
+
+    async fn waits_for_a_source(&self) -> bool {
+        let stream = tokio::time::timeout(LOOK_TIMEOUT, self.client.stream(self.stream)).await;
+        matches!(stream, Ok(Ok(stream)) if !stream.waits_for.is_empty() && !stream.leader.is_empty())
+    }
+
+    pub async fn describe(&self) -> Result<Stream, Status> {
+        Ok(self.wait(self.client.stream(self.stream)).await?)
+    }
+
+    /// How far a producer has come in the stream.
+    pub async fn producer(&self, name: String) -> Result<NamedProducer, Status> {
+        let known = self.wait(self.client.producer(self.stream, &name)).await?;
+        Ok(NamedProducer {
+            name,
+            offset: known.offset,
+            bookmark: known.bookmark,
+        })
     }
 
     /// Publishes an empty batch, which waits its turn as any other batch does.

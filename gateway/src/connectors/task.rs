@@ -4,7 +4,7 @@ use super::context::Context;
 use super::progress::Progress;
 use super::route::Route;
 use super::service::retire;
-use super::{binding, observer, prefix, relay};
+use super::{observer, prefix, relay, sources};
 use futures_util::FutureExt;
 use gridtide_model::wall_micros;
 use gridtide_proto::timestamp_micros;
@@ -15,7 +15,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 use tonic::Status;
 
-/// How long a task keeps trying to delete the queue of a removed connector.
+/// How long a task keeps trying to delete the queue or the session of a removed connector.
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(3600);
 /// A lease that seems to have ended already is looked at again after this long, in case the wall clock was wrong.
 const CLOCK_PATIENCE: Duration = Duration::from_secs(5);
@@ -32,7 +32,7 @@ async fn move_messages(context: &Context, connector: &Connector, progress: &Prog
                 Some(Kind::Observer(_) | Kind::Mirror(_)) => {
                     Box::pin(observer::run(context, connector, progress)).await
                 }
-                Some(Kind::Binding(binding)) => Box::pin(binding::run(context, connector, binding, progress)).await,
+                Some(Kind::Binding(binding)) => Box::pin(sources::run(context, connector, binding, progress)).await,
                 Some(Kind::HubSubscription(subscription)) => {
                     Box::pin(relay::run(context, connector, subscription, progress)).await
                 }
@@ -95,19 +95,28 @@ pub(super) async fn keep_going(context: &Context, connector: &Connector, progres
     }
 }
 
-/// Deletes what a connector has made on its broker in order to read an exchange.
+/// Deletes what a connector has made on its broker: the queue for an exchange, or an MQTT session.
 pub(super) async fn clean_up(context: &Context, connector: &Connector, progress: &Progress) {
-    let Some(mut route) = Route::new(context, connector, progress) else {
-        return;
-    };
+    let mut route = Route::new(context, connector, progress);
     let persist = async {
-        while let Err(failure) = route.remove().await {
-            progress.back_off(&failure).await;
+        loop {
+            let outcome = match &mut route {
+                Some(route) => route.remove().await,
+                None => sources::delete_session(context, connector).await,
+            };
+            match outcome {
+                Ok(()) => return,
+                Err(failure) => progress.back_off(&failure).await,
+            }
         }
     };
     if tokio::time::timeout(CLEANUP_PATIENCE, persist).await.is_err() {
-        let name = context.name_of(connector);
-        tracing::warn!("the queue and the exchange {name} could not be deleted; delete them on the broker");
+        let left = if route.is_some() {
+            format!("the queue and the exchange {}", context.name_of(connector))
+        } else {
+            format!("the session of the client {}", context.client_id_of(connector))
+        };
+        tracing::warn!("{left} could not be deleted; do that on the broker");
     }
 }
 

@@ -1,11 +1,10 @@
-//! Tells the broker what became of a binding's messages.
+//! Tells a source what became of a binding's messages.
 
 use super::parcel::Receipt;
 use super::progress::Progress;
-use crate::broker::{Line, answered};
+use super::sources::{Settled, Source};
 use crate::events::explain;
 use gridtide_proto::v1::{PublishResponse, Rejection};
-use lapin::options::BasicRejectOptions;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use tonic::Status;
@@ -46,75 +45,55 @@ impl Unsettled {
         self.rejections.clear();
     }
 
-    /// Takes the stream's answer to a batch, and settles every message that the stream has judged. A message of which
-    /// the stream has nothing is rejected to the queue's dead-letter route, and the other messages are acknowledged.
+    /// Takes the stream's answer to a batch, and settles every message that need wait no longer. A message of which the
+    /// stream has nothing counts as rejected.
     pub async fn take(
         &mut self,
         answer: PublishResponse,
         receipts: Vec<Receipt>,
-        line: &Line,
+        source: &dyn Source,
         progress: &Progress,
     ) -> Result<(), Status> {
-        self.add(receipts, answer.rejections);
-        let judged = answer.first_unjudged.map_or(self.rows, |offset| offset as usize);
+        self.add(receipts, answer.rejections, progress);
+        let first_unjudged = answer.first_unjudged.filter(|_| source.manner().waits_for_judgement);
+        let judged = first_unjudged.map_or(self.rows, |offset| offset as usize);
         let is_judged = |receipt: &mut Receipt| match &receipt.events {
             Ok(rows) => rows.end <= judged,
             Err(_) => true,
         };
 
-        let mut last_to_acknowledge = None;
-        let mut last_place = None;
-        let mut taken = 0;
+        let mut settled = Vec::with_capacity(self.receipts.len());
         while let Some(Receipt {
-            tag,
-            place,
+            handle,
             events,
             unreadable,
         }) = self.receipts.pop_front_if(is_judged)
         {
-            last_place = place;
             if unreadable.count > 0 {
                 progress.note(&format!(
                     "{} of a message's rows were rejected, first {}",
                     unreadable.count, unreadable.first
                 ));
             }
-            let verdict = match events {
-                Ok(rows) => self.verdict(rows, progress),
-                Err(problem) => Err(problem),
-            };
-            let Err(problem) = verdict else {
-                last_to_acknowledge = Some(tag);
-                taken += 1;
-                continue;
-            };
-            progress.status().rejected += 1;
-            if let Some(place) = place {
-                // A stream queue has no dead-letter route, and keeps the message anyway.
-                progress.note(&format!(
-                    "the message at offset {} was rejected: {problem}",
-                    place.offset
-                ));
-                last_to_acknowledge = Some(tag);
-            } else {
-                progress.note(&format!("a message was rejected: {problem}"));
-                answered(line.channel.basic_reject(tag, BasicRejectOptions { requeue: false })).await?;
+            let verdict = events.and_then(|rows| self.verdict(rows, progress));
+            if let Err(problem) = &verdict {
+                progress.note(&format!("{} was rejected: {problem}", source.name_message(handle)));
             }
+            let is_rejected = verdict.is_err();
+            settled.push(Settled { handle, is_rejected });
         }
-        if let Some(place) = last_place {
-            progress.status().cursor = place.to_string();
-        }
-        progress.count(taken);
+        let rejected = settled.iter().filter(|message| message.is_rejected).count();
+        progress.status().rejected += rejected as u64;
         progress.status().repeated += answer.repeated_events;
-        match last_to_acknowledge {
-            Some(tag) => line.acknowledge(tag).await,
-            None => Ok(()),
-        }
+        progress.count(settled.len() - rejected);
+        source.settle(&settled).await
     }
 
     /// Adds a batch's receipts, whose rows become offsets of the producer, and the rejections in its answer.
-    fn add(&mut self, receipts: Vec<Receipt>, rejections: Vec<Rejection>) {
+    fn add(&mut self, receipts: Vec<Receipt>, rejections: Vec<Rejection>, progress: &Progress) {
         let first = self.rows;
+        let oldest = self.receipts.iter().find_map(|receipt| receipt.events.as_ref().ok());
+        let first_unsettled = oldest.map_or(first, |rows| rows.start);
         for mut receipt in receipts {
             if let Ok(rows) = &mut receipt.events {
                 *rows = first + rows.start..first + rows.end;
@@ -123,12 +102,23 @@ impl Unsettled {
             self.receipts.push_back(receipt);
         }
         for rejection in rejections {
-            self.rejections.insert(rejection.offset as usize, rejection);
+            if rejection.offset as usize >= first_unsettled {
+                self.rejections.insert(rejection.offset as usize, rejection);
+                continue;
+            }
+            progress.status().rejected += 1;
+            progress.note(&format!(
+                "an event of an earlier message was rejected: {}",
+                explain(&rejection)
+            ));
         }
     }
 
     /// Fails, with the reason, if the stream has rejected all of a message's rows.
     fn verdict(&mut self, rows: Range<usize>, progress: &Progress) -> Result<(), String> {
+        if self.rejections.is_empty() {
+            return Ok(());
+        }
         let up_to_its_end = self.rejections.extract_if(..rows.end, |_, _| true);
         let rejected: Vec<_> = up_to_its_end.filter(|(row, _)| rows.contains(row)).collect();
         let Some((_, first)) = rejected.first() else {

@@ -3,7 +3,7 @@
 use super::answer::{Answer, Message, Url};
 use super::call::Call;
 use super::connector_answer::ConnectorAnswer;
-use super::connectors::{self, TIMES, address};
+use super::connectors::{self, TIMES, address, topic_address};
 use super::streams;
 use gridtide_proto::v1::Binding;
 use gridtide_proto::v1::connector::Kind;
@@ -21,11 +21,31 @@ struct BindingForm {
     routing_key: Option<String>,
     /// The URL of a broker other than the coordinators' own.
     broker: Option<String>,
+    /// Kafka's brokers, as `HOST:PORT,…`.
+    kafka: Option<String>,
+    /// An MQTT broker's URL.
+    mqtt: Option<String>,
+    /// The topic in Kafka or MQTT.
+    topic: Option<String>,
+    /// `true` reaches Kafka over TLS.
+    tls: Option<String>,
+    /// The authorities to trust for the broker, in PEM.
+    broker_ca: Option<String>,
+    /// How to log in to Kafka: `plain`, `scram-sha-256` or `scram-sha-512`.
+    sasl: Option<String>,
+    /// The user to log in to Kafka or MQTT as.
+    broker_user: Option<String>,
+    /// That user's password.
+    broker_password: Option<String>,
+    /// Where to begin in Kafka: `earliest`, the default, or `latest`.
+    from: Option<String>,
+    /// The column for the topics of MQTT's messages, by default `topic`. Empty for none.
+    topic_column: Option<String>,
     /// What a message is timed by: `arrival`, `timestamp` or `data`.
     time: Option<String>,
 }
 
-/// Feed a stream from a queue or an exchange
+/// Feed a stream from a queue, an exchange or a topic
 #[utoipa::path(
     post,
     path = "/streams/{iri}/bindings",
@@ -39,10 +59,21 @@ pub(super) async fn add(call: Call) -> Answer {
     let fields = call.fields()?.only_of::<BindingForm>()?;
     let stream = streams::find(&call).await?.name;
     let time = fields.choice("time", TIMES)?.unwrap_or_default().into();
+    let source = match topic_address(&fields)? {
+        Some(topic) => topic.into_binding(),
+        None => Binding {
+            source: Some(address(&fields)),
+            ..Binding::default()
+        },
+    };
     let binding = Binding {
         stream: stream.clone(),
-        source: Some(address(&fields)),
         time,
+        from_latest: fields
+            .choice("from", &[("earliest", false), ("latest", true)])?
+            .unwrap_or(false),
+        topic_column: fields.get("topicColumn").map(str::to_owned),
+        ..source
     };
     connectors::add(&call, Kind::Binding(binding), String::new(), "streams", &stream).await
 }

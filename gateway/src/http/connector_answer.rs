@@ -3,9 +3,9 @@
 use super::connectors::TIMES;
 use gridtide_language::format_rfc3339;
 use gridtide_model::Millis;
-use gridtide_proto::timestamp_millis;
 use gridtide_proto::v1::connector::Kind;
-use gridtide_proto::v1::{AmqpAddress, Connector, ConnectorState};
+use gridtide_proto::v1::{Connector, ConnectorState};
+use gridtide_proto::{Address, timestamp_millis};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -55,7 +55,15 @@ struct Definition {
     exchange: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     routing_key: Option<Option<String>>,
-    /// An observer's callback, or its queue or exchange in words.
+    /// Kafka's brokers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kafka: Option<String>,
+    /// An MQTT broker's URL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mqtt: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic: Option<String>,
+    /// An observer's callback, or its queue, exchange or topic in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     client_address: Option<Option<String>>,
     /// What a binding's messages are timed by.
@@ -91,12 +99,12 @@ impl ConnectorAnswer {
             last_error: non_empty(&status.last_error),
             last_error_at,
         };
-        let mut definition = connector.amqp().map(Definition::of).unwrap_or_default();
+        let mut definition = connector.address().map(Definition::of).unwrap_or_default();
         match &connector.kind {
             Some(Kind::Observer(_)) => {
                 let callback = connector.callback_url().map(str::to_owned);
-                let amqp = connector.amqp().map(ToString::to_string);
-                definition.client_address = Some(callback.or(amqp));
+                let at_broker = connector.address().map(|address| address.to_string());
+                definition.client_address = Some(callback.or(at_broker));
                 answer.observer = Some(definition);
             }
             Some(Kind::Binding(binding)) => {
@@ -113,13 +121,25 @@ impl ConnectorAnswer {
 }
 
 impl Definition {
-    fn of(address: &AmqpAddress) -> Definition {
-        Definition {
-            broker: Some(non_empty(&address.broker)),
-            queue: Some(non_empty(&address.queue)),
-            exchange: Some(non_empty(&address.exchange)),
-            routing_key: Some(address.routing_key.clone()),
-            ..Definition::default()
+    fn of(address: Address) -> Definition {
+        match address {
+            Address::Amqp(amqp) => Definition {
+                broker: Some(non_empty(&amqp.broker)),
+                queue: Some(non_empty(&amqp.queue)),
+                exchange: Some(non_empty(&amqp.exchange)),
+                routing_key: Some(amqp.routing_key.clone()),
+                ..Definition::default()
+            },
+            Address::Kafka(kafka) => Definition {
+                kafka: Some(address.broker()),
+                topic: Some(kafka.topic.clone()),
+                ..Definition::default()
+            },
+            Address::Mqtt(mqtt) => Definition {
+                mqtt: Some(address.broker()),
+                topic: Some(mqtt.topic.clone()),
+                ..Definition::default()
+            },
         }
     }
 }
@@ -128,7 +148,7 @@ impl Definition {
 mod tests {
     use super::*;
     use gridtide_proto::v1::observer::Destination;
-    use gridtide_proto::v1::{Binding, Mirror, Observer};
+    use gridtide_proto::v1::{AmqpAddress, Binding, Mirror, Observer};
 
     const IN_QUEUE: &str = r#""broker":null,"queue":"q","exchange":null,"routingKey":null"#;
 

@@ -1,13 +1,14 @@
 //! What the routes of observers, bindings and mirrors share. A request's path tells which kind it is about.
 
-use super::answer::{Answer, Message, Refusal, Url, found, json, not_found};
+use super::answer::{Answer, Message, Refusal, Url, bad_request, found, json, not_found};
 use super::call::Call;
 use super::connector_answer::ConnectorAnswer;
 use super::fields::Fields;
 use super::streams;
 use crate::connectors::{retire, shown_to};
+use crate::{TopicAddress, TopicChoice};
 use gridtide_proto::v1::connector::Kind;
-use gridtide_proto::v1::{AmqpAddress, Connector, ListConnectorsRequest, TimeSource};
+use gridtide_proto::v1::{AmqpAddress, Connector, ListConnectorsRequest, SaslMechanism, TimeSource};
 
 /// The values of a binding's field `time`.
 pub(super) const TIMES: &[(&str, TimeSource)] = &[
@@ -25,6 +26,28 @@ pub(super) fn address(fields: &Fields) -> AmqpAddress {
         exchange: fields.or_empty("exchange"),
         routing_key: fields.get("routingKey").map(str::to_owned),
     }
+}
+
+/// The topic in Kafka or MQTT that the fields name, if they name one.
+pub(super) fn topic_address(fields: &Fields) -> Result<Option<TopicAddress>, Refusal> {
+    let given = |name: &str| fields.non_empty(name).map(str::to_owned);
+    let choice = TopicChoice {
+        kafka: given("kafka"),
+        mqtt: given("mqtt"),
+        topic: given("topic"),
+        tls: fields.flag("tls")?,
+        ca_pem: given("brokerCa"),
+        sasl: fields.choice("sasl", &SaslMechanism::CHOICES)?,
+        user: given("brokerUser"),
+        password: given("brokerPassword"),
+    };
+    let topic = choice.into_address().map_err(bad_request)?;
+    if topic.is_some() && address(fields) != AmqpAddress::default() {
+        return Err(bad_request(
+            "queue, exchange, routingKey and broker are for RabbitMQ, and do not go with a topic",
+        ));
+    }
+    Ok(topic)
 }
 
 fn describe(connector: Connector, call: &Call) -> ConnectorAnswer {

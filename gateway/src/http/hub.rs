@@ -4,7 +4,7 @@ use super::answer::{Answer, Refusal, bad_request, not_found};
 use super::call::Call;
 use super::fields::Fields;
 use super::server::MAX_VERIFICATIONS;
-use crate::broker::{Line, Purpose, short};
+use crate::amqp::{Line, Purpose, short};
 use crate::callbacks::parse_url;
 use crate::connectors::{complete, page, retire};
 use crate::gateway::Gateway;

@@ -3,7 +3,7 @@
 use super::answer::{Answer, Message, Refusal, Url, bad_request};
 use super::call::Call;
 use super::connector_answer::ConnectorAnswer;
-use super::connectors::{self, ADDRESS_FIELDS, address};
+use super::connectors::{self, ADDRESS_FIELDS, address, topic_address};
 use super::fields::Fields;
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::observer::Destination;
@@ -24,6 +24,22 @@ struct ObserverForm {
     queue: Option<String>,
     /// The URL of a broker other than the coordinators' own.
     broker: Option<String>,
+    /// Kafka's brokers, as `HOST:PORT,…`.
+    kafka: Option<String>,
+    /// An MQTT broker's URL.
+    mqtt: Option<String>,
+    /// The topic in Kafka or MQTT.
+    topic: Option<String>,
+    /// `true` reaches Kafka over TLS.
+    tls: Option<String>,
+    /// The authorities to trust for the broker, in PEM.
+    broker_ca: Option<String>,
+    /// How to log in to Kafka: `plain`, `scram-sha-256` or `scram-sha-512`.
+    sasl: Option<String>,
+    /// The user to log in to Kafka or MQTT as.
+    broker_user: Option<String>,
+    /// That user's password.
+    broker_password: Option<String>,
     /// Where to begin: `now`, `start` or a cursor.
     from: Option<String>,
     /// `true` leaves out evaluations with no rows.
@@ -60,15 +76,20 @@ pub(super) async fn add(call: Call) -> Answer {
     };
     let callback = bare.or(fields.get("callbackUrl").map(str::to_owned));
     // Old clients may send more fields with their callback.
+    let mut topic = None;
     if callback.is_none() {
         fields = fields.only_of::<ObserverForm>()?;
+        topic = topic_address(&fields)?;
     }
-    let destination = match callback {
-        Some(url) if address(&fields) == AmqpAddress::default() => Destination::CallbackUrl(url),
-        None if ADDRESS_FIELDS.iter().any(|name| fields.get(name).is_some()) => Destination::Amqp(address(&fields)),
+    let destination = match (callback, topic) {
+        (None, Some(topic)) => topic.into_destination(),
+        (Some(url), _) if address(&fields) == AmqpAddress::default() => Destination::CallbackUrl(url),
+        (None, None) if ADDRESS_FIELDS.iter().any(|name| fields.get(name).is_some()) => {
+            Destination::Amqp(address(&fields))
+        }
         _ => {
             return Err(bad_request(
-                "give one of a callback's URL, exchange=, queue=, action=pause and action=restart",
+                "give one of a callback's URL, exchange=, queue=, kafka=, mqtt=, action=pause and action=restart",
             ));
         }
     };

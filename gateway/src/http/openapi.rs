@@ -126,7 +126,11 @@ mod tests {
         let outline = |parameter: &Value| json!([parameter["name"], parameter["in"], parameter["required"]]);
         assert_eq!(
             parameters.iter().map(outline).collect::<Value>(),
-            json!([["iri", "path", true], ["end", "query", false]])
+            json!([
+                ["iri", "path", true],
+                ["end", "query", false],
+                ["source", "query", false]
+            ])
         );
     }
 

@@ -1,6 +1,6 @@
 //! The state that all HTTP requests share, and its limits.
 
-use crate::broker::Line;
+use crate::amqp::Line;
 use crate::gateway::Gateway;
 use std::sync::{Arc, Mutex, MutexGuard};
 use tokio::sync::Semaphore;

@@ -9,7 +9,7 @@ use crate::stream_settings::{check_timing, fit_stream, stamp_if_free, timed};
 use gridtide_language::{minute_warning, parse_duration};
 use gridtide_model::StreamColumns;
 use gridtide_proto::duration;
-use gridtide_proto::v1::{Boundary, ListConnectorsRequest, Rejection, Stream, StreamSettings};
+use gridtide_proto::v1::{Boundary, ListConnectorsRequest, Rejection, Sources, Stream, StreamSettings};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -66,11 +66,17 @@ fn given_settings(parameters: &Fields) -> Result<StreamSettings, Refusal> {
         grid: parameters.non_empty("grid").map(str::to_owned),
         zones: parameters.non_empty("zones").map(str::to_owned),
         timezone: parameters.non_empty("timezone").map(str::to_owned),
+        sources: parameters.non_empty("sources").map(Sources::parse_list),
         ..given_columns(parameters)?.into()
     };
-    if let Some(text) = parameters.non_empty("lateness") {
-        let lateness = parse_duration(text).map_err(|problem| bad_request(format!("lateness: {problem}")))?;
-        settings.lateness = Some(duration(lateness.0));
+    for (name, setting) in [
+        ("lateness", &mut settings.lateness),
+        ("idleTimeout", &mut settings.idle_timeout),
+    ] {
+        if let Some(text) = parameters.non_empty(name) {
+            let length = parse_duration(text).map_err(|problem| bad_request(format!("{name}: {problem}")))?;
+            *setting = Some(duration(length.0));
+        }
     }
     Ok(settings)
 }
@@ -83,7 +89,7 @@ fn given_columns(parameters: &Fields) -> Result<StreamColumns, Refusal> {
     Ok(StreamColumns { list, time, is_own })
 }
 
-/// Register a stream, timed by arrival unless time=data or timeColumn is given
+/// Register a stream, timed by arrival unless time=data, timeColumn or sources is given
 #[utoipa::path(
     put,
     path = "/streams/{iri}",
@@ -93,6 +99,8 @@ fn given_columns(parameters: &Fields) -> Result<StreamColumns, Refusal> {
         ("zones" = Option<String>, Query, description = "`TABLE.COLUMN`: the table that has its zones' names and shapes"),
         ("timezone" = Option<String>, Query, description = "The zone of times that have no offset"),
         ("lateness" = Option<String>, Query, description = "How late an event may be, such as `30s`"),
+        ("sources" = Option<String>, Query, description = "The sources to merge by time, such as `north,south`"),
+        ("idleTimeout" = Option<String>, Query, description = "After this much silence the clock moves on"),
         ("timeColumn" = Option<String>, Query, description = "The column with each event's time"),
         ("columns" = Option<String>, Query, description = "The types of some columns, such as `at timestamp, zip text`"),
     ),
@@ -104,7 +112,8 @@ pub(super) async fn put(call: Call) -> Answer {
     let parameters = call.described_parameters()?;
     let settings = given_settings(&parameters)?;
     let by_arrival = parameters.choice("time", &[("arrival", true), ("data", false)])?;
-    let by_arrival = by_arrival.or(settings.time_column.is_some().then_some(false));
+    let needs_own_times = settings.time_column.is_some() || settings.sources.is_some();
+    let by_arrival = by_arrival.or(needs_own_times.then_some(false));
     if found(client.stream(&name).await)?.is_some_and(|stream| stream.is_created) {
         return Err(conflict(format!("stream {name} is registered already")));
     }
@@ -145,13 +154,23 @@ pub(super) async fn delete(call: Call) -> Answer {
 #[utoipa::path(
     post,
     path = "/streams/{iri}",
-    params(("end" = Option<String>, Query, description = "Marks the end of input")),
+    params(
+        ("end" = Option<String>, Query, description = "Marks the end of input"),
+        ("source" = Option<String>, Query, description = "Which of the stream's sources the events are from"),
+    ),
     request_body(content = String, description = "RDF in any format, or rows or trips as CSV or JSON"),
     responses(Message),
 )]
 pub(super) async fn publish(call: Call) -> Answer {
-    let ends = call.described_parameters()?.flag("end")?;
+    let parameters = call.described_parameters()?;
+    let ends = parameters.flag("end")?;
     let stream = find(&call).await?;
+    let source = parameters.non_empty("source");
+    if let Some(source) = source
+        && !stream.has_source(source)
+    {
+        return Err(bad_request(format!("stream {} has no source {source:?}", stream.name)));
+    }
     let text = call.text()?;
     let gateway = call.gateway();
     let options = events::options_for(&stream)?;
@@ -183,7 +202,7 @@ pub(super) async fn publish(call: Call) -> Answer {
     };
     let rejections = gateway
         .producers
-        .publish(&gateway.client, &stream.name, &read, boundary)
+        .publish(&gateway.client, &stream.name, source, &read, boundary)
         .await?;
     report_published(&stream.name, &read, &rejections)
 }

@@ -348,7 +348,7 @@ impl Host {
         now: Now,
     ) {
         let Some(leadership) = &mut self.leadership else { return };
-        let Some(caller) = leadership.intake.take_caller(index) else {
+        let Some(caller) = leadership.intake.take_caller(index, now) else {
             return;
         };
         let published = match outcome {
@@ -370,7 +370,7 @@ impl Host {
             term: caller.term,
             published: Some(published),
             report: Some(report),
-            arrived: admission.arrived(),
+            arrived: admission.arrived() + self.machine.merge.held() as u64,
             last_input: self.machine.last_input.0,
             soon_judged: soon_judged as u64,
             ..Answer::default()
@@ -429,6 +429,7 @@ impl Host {
     fn describe(&self) -> StreamReport {
         let admission = &self.machine.admission;
         let oldest = self.machine.restart_points()[0];
+        let waits_for = self.machine.merge.awaited().find(|source| !source.name.is_empty());
         StreamReport {
             stream: self.id.0,
             term: self.replica.term(),
@@ -437,7 +438,8 @@ impl Host {
             clock: admission.clock().0,
             accepted: admission.accepted(),
             rejected: Some(admission.rejected().into()),
-            held: admission.held() as u64,
+            held: self.machine.held() as u64,
+            waits_for: waits_for.map_or_else(String::new, |source| source.name.to_owned()),
             last_barrier: self.machine.last_barrier.0,
             voters: self.replica.voters().to_vec(),
             log_bytes: self.machine.bytes - oldest.bytes,

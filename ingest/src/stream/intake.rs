@@ -2,8 +2,9 @@
 
 use super::StreamMachine;
 use super::record_clock::RecordClock;
+use super::source_watch::SourceWatch;
 use gridtide_consensus::Replica;
-use gridtide_model::{BarrierId, EntryIndex, Millis, Position, SILENCE};
+use gridtide_model::{BarrierId, EntryIndex, EventBatch, Millis, Position, SILENCE};
 use gridtide_node::{NodeId, Now, Timer, Tuning};
 use gridtide_proto::internal::record::Kind;
 use gridtide_proto::internal::{Barrier, Call, Nothing, Record};
@@ -51,6 +52,27 @@ struct Queued {
     caller: Caller,
     kind: Kind,
     since: Duration,
+    /// The name of the merge's queue that the batch is for, if the stream merges sources.
+    source: Option<String>,
+    /// The batch has no events, and so takes no room in the merge.
+    is_empty: bool,
+}
+
+impl Queued {
+    fn producer(&self) -> &str {
+        match &self.kind {
+            Kind::Batch(batch) => &batch.producer,
+            _ => "",
+        }
+    }
+}
+
+/// A record in the log whose caller waits for it to be applied.
+struct Appended {
+    index: EntryIndex,
+    caller: Caller,
+    /// See [`Queued::source`].
+    source: Option<String>,
 }
 
 /// The way into a stream's log. An intake lives for one term of leadership.
@@ -58,8 +80,9 @@ pub(super) struct Intake {
     tuning: Tuning,
     queue: VecDeque<Queued>,
     queued_bytes: usize,
-    /// Callers whose records are in the log, by index.
-    appended: VecDeque<(EntryIndex, Caller)>,
+    /// In order of index.
+    appended: VecDeque<Appended>,
+    sources: SourceWatch,
     /// Callers to turn away.
     pub refused: Vec<(Caller, Status)>,
     /// The last barrier that was appended, which the machine may not have applied yet.
@@ -83,6 +106,7 @@ impl Intake {
             queue: VecDeque::new(),
             queued_bytes: 0,
             appended: VecDeque::new(),
+            sources: SourceWatch::default(),
             refused: Vec::new(),
             last_barrier: machine.last_barrier,
             bytes: machine.bytes - last_point.bytes,
@@ -101,59 +125,106 @@ impl Intake {
 
     /// Everyone who still waits for an answer.
     pub fn into_callers(self) -> impl Iterator<Item = Caller> {
-        let appended = self.appended.into_iter().map(|(_, caller)| caller);
+        let appended = self.appended.into_iter().map(|appended| appended.caller);
         let queued = self.queue.into_iter().map(|queued| queued.caller);
         appended.chain(queued)
     }
 
     /// Takes whoever waits for the answer to the entry with this index.
-    pub fn take_caller(&mut self, index: EntryIndex) -> Option<Caller> {
-        let (_, caller) = self.appended.pop_front_if(|(appended, _)| *appended == index)?;
-        Some(caller)
+    pub fn take_caller(&mut self, index: EntryIndex, now: Now) -> Option<Caller> {
+        let appended = self.appended.pop_front_if(|appended| appended.index == index)?;
+        if let Some(source) = &appended.source {
+            self.sources.note_applied(source, now);
+        }
+        Some(appended.caller)
     }
 
-    /// Takes a batch or a fence. Batches wait their turn while queries lag.
+    /// Takes a batch or a fence. Batches wait their turn while queries lag, or while their source is ahead of the others.
     pub fn offer(&mut self, caller: Caller, kind: Kind, replica: &mut Replica, machine: &StreamMachine, now: Now) {
-        if !matches!(kind, Kind::Batch(_)) {
-            self.append_for(caller, kind, replica, machine, now);
+        let Kind::Batch(batch) = &kind else {
+            self.append_for(caller, None, kind, replica, machine, now);
             return;
-        }
+        };
         self.last_batch_at = now.steady;
-        if self.queue.len() >= MAX_QUEUED_BATCHES || self.queued_bytes > MAX_QUEUED_BYTES {
+        let source = machine.merge.queue_name(&batch.producer);
+        // The batches of sources that are ahead must not crowd out the one that they wait for.
+        let is_needed = |source: &str| !machine.merge.is_ahead(&batch.producer) && !self.sources.has_queued(source);
+        let is_full = self.queue.len() >= MAX_QUEUED_BATCHES || self.queued_bytes > MAX_QUEUED_BYTES;
+        if is_full && !source.is_some_and(is_needed) {
             let status = Status::resource_exhausted("too many batches wait for this stream; send again");
             self.refused.push((caller, status));
             return;
         }
+        if let Some(source) = source {
+            self.sources.note_queued(source);
+        }
+        let is_empty = source.is_some() && EventBatch::unpack(&batch.events, 0).is_ok();
         self.queued_bytes += kind.encoded_len();
         self.queue.push_back(Queued {
+            is_empty,
             caller,
             kind,
             since: now.steady,
+            source: source.map(str::to_owned),
         });
     }
 
-    /// Appends waiting batches, unless the stream is too far past `checkpointed`.
+    /// Appends the waiting batches that may go, and refuses those that have waited too long. None may go while the stream is
+    /// too far past `checkpointed`.
     pub fn drain(&mut self, checkpointed: Option<Position>, replica: &mut Replica, machine: &StreamMachine, now: Now) {
         if machine.settings.stamp_on_arrival && self.clock.is_doubtful(now) {
             return;
         }
         let lag = checkpointed.map_or(0, |checkpointed| machine.position().events_since(checkpointed));
-        let held_up = lag > self.tuning.max_lag;
-        while let Some(queued) = self
-            .queue
-            .pop_front_if(|queued| !held_up || now.since(queued.since) > MAX_QUEUE_TIME)
-        {
-            self.queued_bytes -= queued.kind.encoded_len();
-            if held_up {
-                let reason = format!(
-                    "the queries on stream {} are {lag} events behind; send again, or add workers",
-                    machine.name
-                );
+        let is_lagging = lag > self.tuning.max_lag;
+        let mut place = 0;
+        while let Some(queued) = self.queue.get(place) {
+            let must_wait = is_lagging || self.is_held_back(place, machine);
+            if must_wait && now.since(queued.since) <= MAX_QUEUE_TIME {
+                if is_lagging {
+                    return;
+                }
+                place += 1;
+                continue;
+            }
+            let queued = self.dequeue(place, now);
+            if must_wait {
+                let reason = if is_lagging {
+                    lag_reason(lag, machine)
+                } else {
+                    merge_reason(machine)
+                };
                 self.refused.push((queued.caller, Status::resource_exhausted(reason)));
             } else {
-                self.append_for(queued.caller, queued.kind, replica, machine, now);
+                self.append_for(queued.caller, queued.source, queued.kind, replica, machine, now);
             }
         }
+    }
+
+    /// Whether the batch at `place` must wait for the merge. A producer's batches keep their order.
+    fn is_held_back(&self, place: usize, machine: &StreamMachine) -> bool {
+        let queued = &self.queue[place];
+        let Some(source) = &queued.source else { return false };
+        if !self.sources.has_room_in_log(source) {
+            return true;
+        }
+        // An empty batch may be what lets the merge go on, as when it ends the input or a binding begins anew.
+        if queued.is_empty {
+            return self
+                .queue
+                .range(..place)
+                .any(|earlier| earlier.producer() == queued.producer());
+        }
+        machine.merge.is_ahead(source)
+    }
+
+    fn dequeue(&mut self, place: usize, now: Now) -> Queued {
+        let queued = self.queue.remove(place).expect("the queue has a batch there");
+        self.queued_bytes -= queued.kind.encoded_len();
+        if let Some(source) = &queued.source {
+            self.sources.note_dequeued(source, now);
+        }
+        queued
     }
 
     /// Appends the barriers that the log does not have yet, in order.
@@ -184,7 +255,17 @@ impl Intake {
         {
             self.append(Kind::Trim(checkpointed.0), replica, machine, now);
         }
-        if !replica.is_settled() || !self.queue.is_empty() {
+        if !replica.is_settled() {
+            return;
+        }
+        if let Some(lull) = self
+            .sources
+            .due_lull(&machine.merge, machine.settings.idle_timeout, now)
+        {
+            self.append(Kind::Lull(lull), replica, machine, now);
+            return;
+        }
+        if !self.queue.is_empty() || machine.merge.held() > 0 {
             return;
         }
         let silence = now.since(self.last_batch_at);
@@ -206,14 +287,24 @@ impl Intake {
         self.append(Kind::Fence(String::new()), replica, machine, now)
     }
 
-    fn append_for(&mut self, caller: Caller, kind: Kind, replica: &mut Replica, machine: &StreamMachine, now: Now) {
-        match self.append(kind, replica, machine, now) {
-            Some(index) => self.appended.push_back((index, caller)),
-            None => {
-                let status = Status::unavailable("the stream's log takes no entries now; send again");
-                self.refused.push((caller, status));
-            }
+    fn append_for(
+        &mut self,
+        caller: Caller,
+        source: Option<String>,
+        kind: Kind,
+        replica: &mut Replica,
+        machine: &StreamMachine,
+        now: Now,
+    ) {
+        let Some(index) = self.append(kind, replica, machine, now) else {
+            let status = Status::unavailable("the stream's log takes no entries now; send again");
+            self.refused.push((caller, status));
+            return;
+        };
+        if let Some(source) = &source {
+            self.sources.note_appended(source);
         }
+        self.appended.push_back(Appended { index, caller, source });
     }
 
     fn append(&mut self, kind: Kind, replica: &mut Replica, machine: &StreamMachine, now: Now) -> Option<EntryIndex> {
@@ -239,11 +330,24 @@ impl Intake {
 
     fn is_restart_point_due(&self, machine: &StreamMachine, now: Now) -> bool {
         // A snapshot holds the held events and the latest keys, so with many of them it pays to take fewer.
-        let snapshot_bytes = machine.admission.held_bytes() + 8 * machine.seen.order.len();
+        let snapshot_bytes = machine.merge.held_bytes() + machine.admission.held_bytes() + 8 * machine.seen.order.len();
         let spacing = self.tuning.segment_bytes.max(snapshot_bytes as u64);
         // Retention by age drops whole stretches between restart points, so a slow stream needs them by age too.
         let age = self.clock.restart_point(now) - self.last_point_wall;
         let is_overdue = age > Millis(machine.settings.retain_for.0 / 8).max(Millis::seconds(1));
         self.bytes >= spacing || is_overdue
+    }
+}
+
+fn lag_reason(lag: u64, machine: &StreamMachine) -> String {
+    let name = &machine.name;
+    format!("the queries on stream {name} are {lag} events behind; send again, or add workers")
+}
+
+fn merge_reason(machine: &StreamMachine) -> String {
+    let name = &machine.name;
+    match machine.merge.awaited().find(|source| !source.name.is_empty()) {
+        Some(source) => format!("stream {name} waits for its source {}, which is behind", source.name),
+        None => format!("stream {name} merges its sources, and this one is ahead"),
     }
 }

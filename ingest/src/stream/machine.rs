@@ -7,7 +7,7 @@ use super::timeline;
 use bytes::Bytes;
 use foldhash::HashSet;
 use gridtide_consensus::{SnapshotWork, StateMachine};
-use gridtide_model::{Admission, BarrierId, EntryIndex, EventBatch, Millis, Position, Settings, Tally};
+use gridtide_model::{Admission, BarrierId, EntryIndex, EventBatch, Merge, Millis, Position, Settings, Tally};
 use gridtide_proto::internal::record::Kind;
 use gridtide_proto::internal::{Barrier, Batch, InputEnd, QueryVersion, Record, RestartPoint, StreamState, Timeline};
 use gridtide_proto::timestamp;
@@ -61,6 +61,8 @@ enum Novelty {
 pub struct StreamMachine {
     pub(super) name: String,
     pub(super) settings: Arc<Settings>,
+    /// If the stream has sources, events pass through this before their admission.
+    pub(super) merge: Merge,
     pub(super) admission: Admission,
     producers: Producers,
     pub(super) seen: SeenKeys,
@@ -71,7 +73,7 @@ pub struct StreamMachine {
     pub(super) bytes: u64,
     /// The wall time of the last batch that brought events.
     pub(super) last_arrival: Millis,
-    /// Whether more of the last batch's file is to come.
+    /// Whether more of the last batch's file is to come, or of any source's.
     pub(super) mid_file: bool,
     /// The wall time up to which silence has been added to the stream's clock.
     pub(super) idle_since: Millis,
@@ -92,6 +94,7 @@ impl StreamMachine {
         };
         StreamMachine {
             name: name.to_owned(),
+            merge: Merge::new(&settings),
             admission: Admission::new(&settings),
             settings: Arc::new(settings),
             producers: Producers::default(),
@@ -121,6 +124,11 @@ impl StreamMachine {
 
     pub fn position(&self) -> Position {
         self.admission.latest().position
+    }
+
+    /// How many events are neither accepted nor rejected yet.
+    pub(super) fn held(&self) -> usize {
+        self.merge.held() + self.admission.held()
     }
 
     pub fn tally(&self) -> Tally {
@@ -194,7 +202,7 @@ impl StreamMachine {
             Some(0)
         } else {
             self.producers
-                .advance(batch, events.len(), index)
+                .advance(batch, events.len(), index, &self.settings.sources)
                 .map_err(Status::aborted)?
         };
         let novelty = if let Some(repeated) = repeated {
@@ -209,10 +217,23 @@ impl StreamMachine {
             }
             Novelty::Repeat
         };
-        self.mid_file = batch.boundary() == Boundary::MidFile;
-        self.admission.reach(batch.boundary().into());
-        self.effects.ends = batch.boundary() == Boundary::EndOfInput;
+        if self.merge.is_in_use() {
+            self.effects.ends = self.merge.reach(&batch.producer, batch.boundary().into());
+            self.release_merged(wall);
+            if self.effects.ends {
+                self.admission.reach(gridtide_model::Boundary::EndOfInput);
+            }
+        } else {
+            self.mid_file = batch.boundary() == Boundary::MidFile;
+            self.admission.reach(batch.boundary().into());
+            self.effects.ends = batch.boundary() == Boundary::EndOfInput;
+        }
         Ok(novelty)
+    }
+
+    fn release_merged(&mut self, wall: Millis) {
+        self.merge.release(&mut self.admission, wall);
+        self.mid_file = self.merge.is_mid_file();
     }
 
     /// Counts the events that the producer of `batch` could not read, and keeps its example of them.
@@ -242,6 +263,8 @@ impl StreamMachine {
             };
             if batch.derived {
                 self.admission.admit_derived(&fresh);
+            } else if self.merge.is_in_use() {
+                self.merge.hold(fresh, &batch.producer, offset);
             } else {
                 self.admission.admit(&fresh, &batch.producer, offset, wall);
             }
@@ -252,22 +275,28 @@ impl StreamMachine {
     }
 
     /// Applies a barrier, unless the stream has had it. Returns whether there must be a restart point here.
-    fn pass_barrier(&mut self, barrier: Barrier, index: EntryIndex) -> Result<bool, String> {
+    fn pass_barrier(&mut self, barrier: Barrier, index: EntryIndex, wall: Millis) -> Result<bool, String> {
         if barrier.index() <= self.last_barrier {
             return Ok(false);
         }
         self.last_barrier = barrier.index();
         self.effects.passed_barrier = true;
+        let was_merging = self.merge.is_in_use();
         if let Some(settings) = &barrier.settings {
             self.settings = Arc::new(settings.into());
             self.admission.configure(&self.settings);
+            self.merge.configure(&self.settings);
         }
         self.admission.pass_barrier(barrier.index, barrier.statics);
         if barrier.reset {
+            self.merge.reset(&mut self.admission, wall);
             self.admission.reset();
             self.effects.was_reset = true;
             self.input_end = None;
             self.seen = SeenKeys::default();
+        }
+        if was_merging || self.merge.is_in_use() {
+            self.mid_file = self.merge.is_mid_file();
         }
         let here = timeline::Here {
             index,
@@ -338,13 +367,14 @@ impl StreamMachine {
     }
 
     fn response(&self, producer: &str, rejections: Vec<Rejection>) -> PublishResponse {
-        let first_unjudged = self.admission.first_waiting(producer);
+        let first_waiting = self.admission.first_waiting(producer);
+        let first_unjudged = first_waiting.or_else(|| self.merge.first_held(producer));
         let producer = (!producer.is_empty()).then(|| self.producers.progress(producer));
         PublishResponse {
             position: self.position().0,
             rejections,
             producer,
-            held: self.admission.held() as u64,
+            held: self.held() as u64,
             repeated_events: 0,
             first_unjudged,
             row_problems: Vec::new(),
@@ -410,7 +440,11 @@ impl StateMachine for StreamMachine {
                 let answer = self.response(&producer, Vec::new());
                 self.effects.answers.push((index, Ok(answer)));
             }
-            Kind::Barrier(barrier) => restart_point |= self.pass_barrier(barrier, index)?,
+            Kind::Barrier(barrier) => restart_point |= self.pass_barrier(barrier, index, wall)?,
+            Kind::Lull(lull) => {
+                self.merge.note_silence(&lull.paused, &lull.idle);
+                self.release_merged(wall);
+            }
             Kind::Silence(_) if self.mid_file => {}
             Kind::Silence(_) => self.admission.reach(gridtide_model::Boundary::EndOfFile),
             Kind::Tick(_) => {
@@ -445,6 +479,7 @@ impl StateMachine for StreamMachine {
             input_end: self.input_end,
             last_input: self.last_input.0,
             event_keys: self.seen.order.iter().copied().collect(),
+            merge: self.merge.save().map(Into::into),
         };
         SnapshotWork::done(state.encode_to_vec())
     }
@@ -456,6 +491,7 @@ impl StateMachine for StreamMachine {
         let settings = Settings::from(&state.settings.unwrap_or_default());
         let admission = Admission::load(state.admission.unwrap_or_default().into(), &settings)
             .map_err(|error| unreadable(&error))?;
+        let merge = Merge::load(state.merge.map(Into::into), &settings).map_err(|error| unreadable(&error))?;
         let timeline = state
             .timeline
             .filter(|timeline| !timeline.points.is_empty())
@@ -464,6 +500,7 @@ impl StateMachine for StreamMachine {
         seen.remember(state.event_keys);
         *self = StreamMachine {
             name: state.name,
+            merge,
             admission,
             settings: Arc::new(settings),
             producers: Producers::new(state.producers),

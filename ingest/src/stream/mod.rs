@@ -1,6 +1,6 @@
 //! A stream on an ingest node: a Raft group whose log holds what arrived.
 //!
-//! Every replica applies the log to a `machine`, which admits events and keeps the `timeline` of queries and restart
+//! Every replica applies the log to a `machine`, which merges and admits events and keeps the `timeline` of queries and restart
 //! points. On the leader, the `host` takes in batches through the `intake`, and its `leases` run a `feed` for each job.
 //! Anything can be recomputed by a [`LogReader`], which applies the same log to another machine.
 
@@ -20,6 +20,7 @@ mod record_clock;
 mod refill;
 mod round_size;
 mod seen;
+mod source_watch;
 mod timeline;
 mod version_changes;
 mod walk;

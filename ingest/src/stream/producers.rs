@@ -4,7 +4,7 @@ use gridtide_model::EntryIndex;
 use gridtide_proto::duration_millis;
 use gridtide_proto::internal::{Batch, ProducerState};
 use gridtide_proto::v1::{Producer, RejectReason, Rejected, Rejection};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 const MAX_PRODUCERS: usize = 10_000;
 /// More batches than producers have under way at once.
@@ -41,7 +41,14 @@ impl Producers {
 
     /// Moves a named producer on by `batch`, which is entry `index` and has `trips` trips.
     /// Returns how many of those trips the stream already has, or None if it has had the whole batch.
-    pub fn advance(&mut self, batch: &Batch, trips: usize, index: EntryIndex) -> Result<Option<usize>, String> {
+    /// The producers named `sources` are never forgotten, since a partition's offset is nowhere else.
+    pub fn advance(
+        &mut self,
+        batch: &Batch,
+        trips: usize,
+        index: EntryIndex,
+        sources: &[String],
+    ) -> Result<Option<usize>, String> {
         let expected = self
             .known
             .get(&batch.producer)
@@ -54,7 +61,9 @@ impl Producers {
             ));
         };
         if self.known.len() >= MAX_PRODUCERS && !self.known.contains_key(&batch.producer) {
-            let stalest = self.known.values().map(|state| state.last_seen).min();
+            let sources: BTreeSet<&String> = sources.iter().collect();
+            let others = self.known.iter().filter(|(name, _)| !sources.contains(name));
+            let stalest = others.map(|(_, state)| state.last_seen).min();
             self.known.retain(|_, state| Some(state.last_seen) != stalest);
         }
         let state = self.known.entry(batch.producer.clone()).or_default();

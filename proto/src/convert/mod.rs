@@ -4,6 +4,7 @@
 
 mod admission;
 mod graph_jobs;
+mod merge;
 mod rdf;
 mod results;
 mod rows;

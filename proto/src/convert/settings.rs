@@ -1,8 +1,8 @@
 //! A stream's settings. In a message any of them may be left out.
 
-use crate::v1::{Column, ColumnType, Stream, StreamSettings};
+use crate::v1::{Column, ColumnType, Sources, Stream, StreamSettings};
 use crate::{duration, duration_millis};
-use gridtide_model::{Millis, Settings, StreamColumn, StreamColumns, ValueType};
+use gridtide_model::{BINDING_PREFIX, Millis, Settings, StreamColumn, StreamColumns, ValueType};
 
 impl From<&StreamSettings> for Settings {
     /// A setting that is left out takes its default.
@@ -22,6 +22,7 @@ impl From<&StreamSettings> for Settings {
             lacks_fares: given.lacks_fares.unwrap_or(defaults.lacks_fares),
             lacks_taxi_ids: given.lacks_taxi_ids.unwrap_or(defaults.lacks_taxi_ids),
             columns: given.stream_columns(),
+            sources: given.source_names().to_vec(),
         }
     }
 }
@@ -40,6 +41,7 @@ impl From<Settings> for StreamSettings {
             zones: Some(settings.zones).filter(|zones| !zones.is_empty()),
             lacks_fares: Some(settings.lacks_fares),
             lacks_taxi_ids: Some(settings.lacks_taxi_ids),
+            sources: Sources::unless_empty(settings.sources),
             ..settings.columns.into()
         }
     }
@@ -94,10 +96,31 @@ impl From<&Column> for StreamColumn {
     }
 }
 
+impl Sources {
+    /// The form in which a stream's stored settings have its sources.
+    pub fn unless_empty(names: Vec<String>) -> Option<Sources> {
+        (!names.is_empty()).then_some(Sources { names })
+    }
+
+    /// Reads names that have commas between them.
+    pub fn parse_list(text: &str) -> Sources {
+        let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
+        Sources {
+            names: names.map(str::to_owned).collect(),
+        }
+    }
+}
+
 impl Stream {
     /// Whether any event has arrived that was not rejected.
     pub fn has_events(&self) -> bool {
         self.accepted + self.held > 0
+    }
+
+    /// Whether `name` is one of the sources that users have given the stream.
+    pub fn has_source(&self, name: &str) -> bool {
+        let mut names = self.settings.iter().flat_map(StreamSettings::source_names);
+        !name.starts_with(BINDING_PREFIX) && names.any(|known| known == name)
     }
 
     /// Whether the stream has columns of its own, or may yet get some.
@@ -116,16 +139,30 @@ impl StreamSettings {
         }
     }
 
-    /// These settings as a change to `current`. Their columns are added to its own, and must agree with them.
+    /// The sources that these settings give.
+    pub fn source_names(&self) -> &[String] {
+        self.sources.as_ref().map_or(&[], |sources| &sources.names)
+    }
+
+    /// These settings as a change to `current`. Their columns are added to its own, and must agree with them. Their sources
+    /// replace its own, except for bindings' partitions.
     pub fn applied_to(self, current: StreamSettings) -> Result<StreamSettings, String> {
         let mut columns = current.stream_columns();
         columns.merge(&self.stream_columns())?;
         let merged = StreamSettings::from(columns);
+        let is_partition = |name: &&String| name.starts_with(BINDING_PREFIX);
+        let named = if self.sources.is_some() { &self } else { &current };
+        let named = named.source_names().iter().filter(|name| !is_partition(name));
+        let partitions = current.source_names().iter().filter(is_partition);
+        let sources = Sources::unless_empty(named.chain(partitions).cloned().collect());
         let rest = StreamSettings {
             has_own_columns: None,
             ..self
         };
-        Ok(merged.or(rest).or(current))
+        Ok(StreamSettings {
+            sources,
+            ..merged.or(rest).or(current)
+        })
     }
 
     /// Every setting at its default.
@@ -154,6 +191,7 @@ impl StreamSettings {
             },
             time_column: self.time_column.or(base.time_column),
             has_own_columns: self.has_own_columns.or(base.has_own_columns),
+            sources: self.sources.or(base.sources),
         }
     }
 

@@ -29,6 +29,8 @@ pub use fit::{Surroundings, fit_to_columns, names_columns, put_table_remedy};
 pub use geography::{Geography, parse_geography};
 pub use gridtide_model::{TimeWriter, Zone, format_decimal, format_rfc3339, local_midnight, parse_decimal};
 pub use minutes::{minute_warning, minute_warnings};
-pub use names::{DEFAULT_STREAM, STREAM_PREFIX, check_name, check_table_name, check_user_name, parse_stream_name};
+pub use names::{
+    DEFAULT_STREAM, STREAM_PREFIX, check_name, check_source_name, check_table_name, check_user_name, parse_stream_name,
+};
 pub use quantity::{format_duration, parse_duration, parse_size};
 pub use zones::{ZoneTable, column_of_names};

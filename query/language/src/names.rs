@@ -17,6 +17,11 @@ pub fn check_user_name(name: &str) -> Result<(), String> {
     check(name, MAX_NAME_LEN.div_ceil(2), "*/")
 }
 
+/// Checks the name of one of a stream's sources. Its producers' names may go on after a `/`, and flags list sources by commas.
+pub fn check_source_name(name: &str) -> Result<(), String> {
+    check(name, MAX_NAME_LEN.div_ceil(2), "*/,")
+}
+
 /// Checks the name of a table. Flags set it apart from a file by `=`, and from its columns by `.` and `:`.
 pub fn check_table_name(name: &str) -> Result<(), String> {
     check(name, MAX_NAME_LEN, "*=.:\"")

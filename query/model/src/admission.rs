@@ -16,7 +16,7 @@ use std::time::Duration;
 /// On a live feed, waiting events are judged after this much silence.
 pub const SILENCE: Duration = Duration::from_secs(1);
 /// How many events vouch for one that jumps ahead.
-const WITNESSES: usize = 100;
+pub(crate) const WITNESSES: usize = 100;
 const FURTHEST_FUTURE: Millis = Millis::days(1);
 /// Past this many, the oldest event is released before `lateness` has passed.
 const MAX_SORTING: usize = 1_000_000;
@@ -44,6 +44,16 @@ pub struct Origin {
     pub producer: String,
     /// Which of the producer's events it is, from 0.
     pub offset: u64,
+}
+
+impl Origin {
+    /// The origin of the event that the same producer sent this many later.
+    pub(crate) fn after(&self, events: usize) -> Origin {
+        Origin {
+            producer: self.producer.clone(),
+            offset: self.offset.wrapping_add(events as u64),
+        }
+    }
 }
 
 /// All that an [`Admission`] must store in order to go on after a restart.
@@ -84,6 +94,29 @@ pub struct Admitted {
     pub events: Arc<EventBatch>,
     /// The rejected events, each with its producer's name.
     pub rejections: Vec<(String, Rejection)>,
+}
+
+/// Why an event with this time of its own is rejected as soon as it arrives, if it is.
+#[inline]
+pub(crate) fn flaw_on_arrival(time: Millis, wall: Millis) -> Option<RejectReason> {
+    if time == Millis::NEVER {
+        Some(RejectReason::Unreadable)
+    } else if time > wall + FURTHEST_FUTURE {
+        Some(RejectReason::Future)
+    } else {
+        None
+    }
+}
+
+/// Whether most of the events after one that jumps ahead have their times in the stretch that it would make late.
+pub(crate) fn leaves_most_behind(skipped: Range<Millis>, witnesses: impl Iterator<Item = Millis>) -> bool {
+    let mut all = 0;
+    let mut left_behind = 0;
+    for time in witnesses {
+        all += 1;
+        left_behind += usize::from(skipped.contains(&time));
+    }
+    2 * left_behind > all
 }
 
 /// The state of one stream that decides which events it accepts.
@@ -238,6 +271,15 @@ impl Admission {
 
     /// Takes in `events`, of which `producer` numbers the first `offset`. `wall` is the wall clock at their arrival.
     pub fn admit(&mut self, events: &Arc<EventBatch>, producer: &str, offset: u64, wall: Millis) {
+        let origin_of = |row: usize| Origin {
+            producer: producer.to_owned(),
+            offset: offset.wrapping_add(row as u64),
+        };
+        self.admit_mixed(events, origin_of, wall);
+    }
+
+    /// As [`Admission::admit`], for the events of several producers. `origin_of` says who sent a row.
+    pub(crate) fn admit_mixed(&mut self, events: &Arc<EventBatch>, origin_of: impl Fn(usize) -> Origin, wall: Millis) {
         self.arrived += events.len() as u64;
         let mut row = 0;
         while row < events.len() {
@@ -246,14 +288,16 @@ impl Admission {
                 self.accept_rows(events, row..in_order);
                 row = in_order;
             } else {
-                let origin = Origin {
-                    producer: producer.to_owned(),
-                    offset: offset.wrapping_add(row as u64),
-                };
-                self.admit_one(events.event(row), origin, wall);
+                self.admit_one(events.event(row), origin_of(row), wall);
                 row += 1;
             }
         }
+    }
+
+    /// Counts an event that has been rejected on its way here.
+    pub(crate) fn count_rejected(&mut self, time: Millis, origin: Origin, reason: RejectReason) {
+        self.arrived += 1;
+        self.reject(time, origin, reason);
     }
 
     /// How many events from `row` on [`Admission::admit_one`] would accept at once and as they are.
@@ -265,7 +309,7 @@ impl Admission {
         let times = &events.times()[row..];
         for (count, time) in times.iter().copied().map(Millis).enumerate() {
             let follows = (clock..=clock + self.max_jump).contains(&time);
-            if !follows || time == Millis::NEVER || time > wall + FURTHEST_FUTURE {
+            if !follows || flaw_on_arrival(time, wall).is_some() {
                 return count;
             }
             clock = time;
@@ -274,7 +318,7 @@ impl Admission {
     }
 
     fn admit_one(&mut self, mut event: Event, origin: Origin, wall: Millis) {
-        if event.is_blank() || (event.time == Millis::NEVER && !self.stamp_on_arrival) {
+        if event.is_blank() {
             self.reject(event.time, origin, RejectReason::Unreadable);
         } else if self.stamp_on_arrival {
             event.time = wall.max(self.clock);
@@ -283,8 +327,8 @@ impl Admission {
             } else {
                 self.accept(&event);
             }
-        } else if event.time > wall + FURTHEST_FUTURE {
-            self.reject(event.time, origin, RejectReason::Future);
+        } else if let Some(flaw) = flaw_on_arrival(event.time, wall) {
+            self.reject(event.time, origin, flaw);
         } else {
             self.waiting.push_back((event, origin));
             self.judge(WITNESSES);
@@ -301,10 +345,10 @@ impl Admission {
                 return;
             }
             let (event, origin) = self.waiting.pop_front().expect("its time was just read");
-            let left_behind = |(other, _): &&(Event, Origin)| (self.clock..time - reach).contains(&other.time);
+            let later_times = self.waiting.iter().map(|(other, _)| other.time);
             if time < self.clock.max(self.sealed_until) {
                 self.reject(time, origin, RejectReason::Late);
-            } else if jumps && 2 * self.waiting.iter().filter(left_behind).count() > self.waiting.len() {
+            } else if jumps && leaves_most_behind(self.clock..time - reach, later_times) {
                 self.reject(time, origin, RejectReason::Jump);
             } else {
                 self.high_water = self.high_water.max(time);

@@ -81,6 +81,12 @@ impl EventBatch {
         Millis(self.times[row])
     }
 
+    /// Gives the event in `row` another time.
+    #[inline]
+    pub fn set_time(&mut self, row: usize, time: Millis) {
+        self.times[row] = time.0;
+    }
+
     /// Whether the first event has no time of its own.
     pub fn begins_untimed(&self) -> bool {
         self.times.first() == Some(&MISSING)
@@ -285,7 +291,7 @@ impl EventBatch {
         }
     }
 
-    /// Gives the events the columns of `other` too, which has as many rows and none of this batch's columns.
+    /// Gives the events the columns of `other` too, which has as many rows. Those take the place of any that both have.
     pub fn join_columns(&mut self, mut other: EventBatch) {
         assert_eq!(self.len(), other.len(), "both batches are of the same events");
         self.add_columns(&other.schema);

@@ -16,7 +16,9 @@ mod decimal;
 mod event;
 mod graph_result;
 mod ids;
+mod interleave;
 mod label;
+mod merge;
 mod number_column;
 mod packing;
 mod rejection;
@@ -44,6 +46,10 @@ pub use event::Event;
 pub use graph_result::{GraphResult, MemberResult, ResultKind};
 pub use ids::{BarrierId, BindingId, EntryIndex, FeedId, PartId, QueryId, SnapshotId, StreamId, TemplateId, VersionId};
 pub use label::Label;
+pub use merge::{
+    Activity, Awaited, BINDING_PREFIX, HeldBatchState, MAX_SOURCES, Merge, MergeState, SourceState, partition_source,
+    source_of,
+};
 pub use rejection::{RejectReason, Rejected, Rejection};
 pub use row_writer::RowWriter;
 pub use schema::{Column, ColumnType, MISSING, Schema};

@@ -29,6 +29,8 @@ pub struct Settings {
     pub lacks_taxi_ids: bool,
     /// The columns that the stream has had or been given, besides a trip's.
     pub columns: StreamColumns,
+    /// The producers whose events are merged by time. See [`Merge`](crate::Merge).
+    pub sources: Vec<String>,
 }
 
 impl Default for Settings {
@@ -46,6 +48,7 @@ impl Default for Settings {
             lacks_fares: false,
             lacks_taxi_ids: false,
             columns: StreamColumns::default(),
+            sources: Vec::new(),
         }
     }
 }

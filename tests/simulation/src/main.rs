@@ -16,6 +16,7 @@ mod graph_scenario;
 mod handovers;
 #[cfg(test)]
 mod membership_changes;
+mod merge_scenario;
 mod network;
 mod oracle;
 #[cfg(test)]
@@ -56,11 +57,13 @@ struct Flags {
     verbose: bool,
 }
 
-/// Even seeds have cell queries, and odd ones graph queries or, in one of three, SQL. In one of twenty, the cell queries exceed their budget.
-/// Returns a checksum of all messages.
+/// Even seeds have cell queries, and odd ones graph queries or, in one of three, SQL. In one of twenty, the cell queries exceed their budget,
+/// and in another their streams merge sources. Returns a checksum of all messages.
 fn run(seed: u64) -> u32 {
     if seed % 20 == 18 {
         budget_scenario::run(seed)
+    } else if seed % 20 == 8 {
+        merge_scenario::run(seed)
     } else if seed.is_multiple_of(2) {
         scenario::run(seed)
     } else if seed % 6 == 5 {

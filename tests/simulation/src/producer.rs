@@ -21,6 +21,7 @@ struct SentBatch {
 
 pub struct Producer {
     stream: &'static str,
+    name: &'static str,
     pub events: Vec<Event>,
     between: Boundary,
     acknowledged: usize,
@@ -49,6 +50,7 @@ impl Producer {
     pub fn new(stream: &'static str, events: Vec<Event>, between: Boundary) -> Producer {
         Producer {
             stream,
+            name: "producer",
             events,
             between,
             acknowledged: 0,
@@ -59,6 +61,11 @@ impl Producer {
             next_at: 0,
             final_position: None,
         }
+    }
+
+    /// One of several producers on a stream needs a name of its own.
+    pub fn named(self, name: &'static str) -> Producer {
+        Producer { name, ..self }
     }
 
     /// With `ends_often`, some batches before the last are followed by an end of input too.
@@ -111,7 +118,7 @@ impl Producer {
         self.sent = self.sent.max(end);
         let batch = Batch {
             events: self.events[start..end].iter().collect::<EventBatch>().pack().into(),
-            producer: "producer".to_owned(),
+            producer: self.name.to_owned(),
             offset: start as u64,
             boundary: if end == self.events.len() || self.ends_often && world.rng.random_bool(0.15) {
                 Boundary::EndOfInput

@@ -145,7 +145,7 @@ pub fn from_input(text: &str, events: &[Event]) -> Vec<Shown> {
 }
 
 /// From the logs, for a query whose results depend on when things happened.
-fn from_logs(recording: &Recording, name: &str) -> Vec<Shown> {
+pub fn from_logs(recording: &Recording, name: &str) -> Vec<Shown> {
     let mut results = Collector::default();
     recording
         .replay(name, 0, NonZeroUsize::MIN, &Default::default(), &mut results)

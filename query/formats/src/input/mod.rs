@@ -14,7 +14,7 @@
 //! | 5. Events | `own`, then `trips` | Rows as events of their own columns, or as trips |
 //! | 6. Readers | `reader`, `survey`, `choice` | What a format is given and gives back, and which of the two it reads |
 //! | 7. Formats | `csv`, `json`, `parquet`, `graphs` | Pieces of one format, and how each is parsed |
-//! | 8. Opening | `text`, `opened` | Which format an input has |
+//! | 8. Opening | `text`, `opened`, `single_rows` | Which format an input has |
 //! | 9. Tables | `table` | A whole file as a static table |
 //!
 //! Layers 1 to 4 know no column. Neither do `csv::split` and `parquet::cursor`, which cut rows into fields.
@@ -44,6 +44,7 @@ mod pace;
 mod parquet;
 mod pool;
 mod reader;
+mod single_rows;
 mod sort;
 mod survey;
 mod table;
@@ -61,6 +62,7 @@ pub use own::reading::KnownColumns;
 pub use pace::{DueRows, Pace, Pacer};
 pub use pool::{Chunks, Next};
 pub use reader::ReadOptions;
+pub use single_rows::SingleRows;
 pub use table::{TableFile, read_table, read_table_bytes};
 pub use time::DateOrder;
 pub use trips::columns::{ColumnChoice, Contents};

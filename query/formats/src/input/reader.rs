@@ -5,6 +5,7 @@ use super::pool::Source;
 use super::time::DateOrder;
 use super::trips::columns::{ColumnChoice, Contents};
 use gridtide_language::Zone;
+use gridtide_model::StreamColumns;
 use gridtide_rdf::RdfFormat;
 
 #[derive(Clone, Debug, Default)]
@@ -25,6 +26,8 @@ pub struct ReadOptions {
     pub skips_other_columns: bool,
     /// The stream times its events by something else than their columns.
     pub may_lack_time: bool,
+    /// A column of the stream that the caller fills in, so that rows with no header do not have it.
+    pub added_column: Option<String>,
     /// Order all the inputs together by time.
     pub sort: bool,
 }
@@ -33,6 +36,15 @@ impl ReadOptions {
     /// Whether what looks like RDF in `format` is rows all the same. A stream's own columns may be called `@id` or `ns:id`.
     pub fn takes_for_rows(&self, format: RdfFormat) -> bool {
         matches!(format, RdfFormat::JsonLd | RdfFormat::RdfJson) && self.columns.now().is_own
+    }
+
+    /// The columns that a row has in its order, if no header names others.
+    pub(super) fn columns_in_rows(&self) -> StreamColumns {
+        let mut columns = self.columns.now();
+        if let Some(added) = self.added_column.as_ref().and_then(|name| columns.position(name)) {
+            columns.list.remove(added);
+        }
+        columns
     }
 
     pub(super) fn reader_of_events(&self) -> ColumnReader {

@@ -171,7 +171,7 @@ fn format_of(head: &[u8], options: &ReadOptions) -> Result<Format, Unknown> {
         let (rows, preamble): (Box<dyn RowFormat>, usize) = if is_json {
             (Box::new(json::JsonRows::default()), 0)
         } else {
-            let (rows, preamble) = csv::find_header(head, &options.columns.now())?;
+            let (rows, preamble) = csv::find_header(head, &options.columns_in_rows())?;
             (Box::new(rows), preamble)
         };
         Ok(Attempt {

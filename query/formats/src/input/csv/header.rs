@@ -5,6 +5,7 @@ use super::split::{SEPARATORS, Splitter};
 use crate::input::lines::{HEAD_LINES, lines};
 use crate::input::own::inference::{Clue, may_stand_for_time};
 use crate::input::own::raw::Raw;
+use crate::input::own::records::RowFormat;
 use gridtide_model::{StreamColumns, ValueType};
 
 /// The start of a file, as one separator cuts it.
@@ -42,6 +43,22 @@ pub(crate) fn find_header(head: &[u8], known: &StreamColumns) -> Result<(CsvRows
         ));
     }
     Ok((CsvRows::new(separator, &header, |_| true), preamble))
+}
+
+/// A format for rows that have the `known` columns in their order, with commas between them. None unless one is the time, by
+/// which such a line is told from a header.
+pub(crate) fn rows_without_header(known: &StreamColumns) -> Option<Box<dyn RowFormat>> {
+    let names = Vec::from_iter(known.list.iter().map(|column| column.name.clone()));
+    if names.len() < 2 || known.time.is_none() {
+        return None;
+    }
+    Some(Box::new(CsvRows::new(b',', &names, |_| true)))
+}
+
+/// Whether a line has neither another separator nor a quote, within which a comma might be a number's.
+pub(crate) fn is_only_cut_by_commas(line: &[u8]) -> bool {
+    let is_plain = |byte: &u8| *byte == b',' || *byte != b'"' && !SEPARATORS.contains(byte);
+    line.iter().all(is_plain)
 }
 
 /// The header is the line with the most names, of those before the first that looks like a row. Others are titles.

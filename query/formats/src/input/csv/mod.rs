@@ -13,7 +13,7 @@ mod rows;
 mod scan;
 mod split;
 
-pub(super) use header::find_header;
+pub(super) use header::{find_header, is_only_cut_by_commas, rows_without_header};
 
 use super::chunk::{Chunk, Place};
 use super::notation::Notation;

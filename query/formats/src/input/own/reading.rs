@@ -5,7 +5,7 @@
 
 use super::inference::Survey;
 use super::raw::Raw;
-use super::records::Records;
+use super::records::{Records, RowFormat};
 use crate::input::chunk::{Chunk, Deferred, Place, Unreadable};
 use crate::input::notation::{Flaw, Notation};
 use gridtide_model::{EventBatch, RowWriter, StreamColumns, ValueType, same_bytes, same_name};
@@ -285,5 +285,48 @@ impl Rows {
             }
             self.writer.finish_row(None);
         }
+    }
+}
+
+/// Gathers rows that have only known columns and no flaw, one line at a time.
+pub(crate) struct RowCollector {
+    rows: Rows,
+    time: Option<usize>,
+    needs_time: bool,
+}
+
+impl RowCollector {
+    pub fn new(columns: StreamColumns, capacity: usize, notation: Notation, needs_time: bool) -> RowCollector {
+        RowCollector {
+            time: columns.time_position(),
+            rows: Rows::new(columns, capacity, notation, false),
+            needs_time,
+        }
+    }
+
+    /// Adds the row on a line, and tells whether it could. A stream that has a time column takes no row without that here.
+    #[inline]
+    pub fn add(&mut self, format: &mut dyn RowFormat, line: &[u8]) -> bool {
+        let rows = &mut self.rows;
+        let mut turn = 0;
+        let mut has_value = false;
+        let outcome = format.read(line, &mut |name, raw| {
+            has_value |= !matches!(raw, Raw::Null);
+            turn += 1;
+            rows.set(turn - 1, name, raw)
+        });
+        let is_timed_as_needed = rows.writer.has_time(self.time) || self.time.is_none() && !self.needs_time;
+        let is_whole = matches!(outcome, Ok(true)) && has_value && is_timed_as_needed;
+        if is_whole {
+            rows.writer.finish_row(self.time);
+        } else {
+            rows.writer.abandon_row();
+        }
+        is_whole
+    }
+
+    pub fn take_events(&mut self) -> EventBatch {
+        let fresh = RowWriter::new(&self.rows.columns.list, 0);
+        std::mem::replace(&mut self.rows.writer, fresh).into_batch()
     }
 }

@@ -5,7 +5,7 @@ mod headers;
 mod line;
 mod wire;
 
-pub(crate) use headers::{CURSOR_HEADER, DEATHS_HEADER, MILLIS_HEADER, OFFSET_HEADER, QUERY_HEADER, header};
+pub(crate) use headers::{DEATHS_HEADER, OFFSET_HEADER, header};
 pub(crate) use line::{Line, answered, broker_error, short};
 pub(crate) use wire::ReadAhead;
 

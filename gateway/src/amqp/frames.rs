@@ -4,7 +4,8 @@
 //! ends the connection at the first frame that has none. All unacknowledged messages then go back to their queue, and a
 //! quorum queue drops them once that has happened 20 times. So such frames are mended before `lapin` sees them.
 
-use super::headers::{CURSOR_HEADER, DEATHS_HEADER, MILLIS_HEADER, OFFSET_HEADER, QUERY_HEADER};
+use super::headers::{DEATHS_HEADER, OFFSET_HEADER};
+use crate::headers::{CURSOR_HEADER, MILLIS_HEADER, QUERY_HEADER};
 use lapin::types::parsing::parse_value;
 use xxhash_rust::xxh3::xxh3_128;
 

@@ -7,7 +7,7 @@
 use super::context::Context;
 use super::place::Place;
 use super::progress::Progress;
-use crate::broker::{Line, OFFSET_HEADER, Purpose, ReadAhead, answered, broker_error, short};
+use crate::amqp::{Line, OFFSET_HEADER, Purpose, ReadAhead, answered, broker_error, short};
 use futures_util::{FutureExt, StreamExt};
 use gridtide_proto::v1::{AmqpAddress, Connector};
 use lapin::Consumer;
@@ -35,7 +35,7 @@ pub(super) struct Reader<'a> {
     pub is_exclusive: bool,
 }
 
-pub(super) struct Source<'a> {
+pub(super) struct Consuming<'a> {
     /// The consumer's channel, on which messages are acknowledged.
     pub line: Line,
     pub messages: Messages<'a>,
@@ -141,7 +141,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Begins to consume: a stream queue after `last_read`, or without that from its first message.
-    pub async fn open(&self, last_read: Option<Place>) -> Result<Source<'a>, Status> {
+    pub async fn open(&self, last_read: Option<Place>) -> Result<Consuming<'a>, Status> {
         let mut source = self.connect(last_read.map(|place| place.offset), self.prefetch).await?;
         self.progress.ready();
         if !source.messages.is_of_stream_queue {
@@ -163,7 +163,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Passes over the message that was read last. False if the queue is not the one that had it.
-    async fn resume(&self, source: &mut Source<'a>, last_read: Place) -> Result<bool, Status> {
+    async fn resume(&self, source: &mut Consuming<'a>, last_read: Place) -> Result<bool, Status> {
         let first = tokio::select! {
             biased;
             first = source.messages.receive() => first?.ok_or_else(ended)?,
@@ -187,7 +187,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    async fn connect(&self, offset: Option<i64>, prefetch: u16) -> Result<Source<'a>, Status> {
+    async fn connect(&self, offset: Option<i64>, prefetch: u16) -> Result<Consuming<'a>, Status> {
         let read_ahead = ReadAhead::default();
         let brokers = &self.context.gateway.brokers;
         let mut line = brokers.open_consuming(&self.queue().broker, &read_ahead).await?;
@@ -213,7 +213,7 @@ impl<'a> Reader<'a> {
             peeked: None,
             next_offset: None,
         };
-        Ok(Source { line, messages })
+        Ok(Consuming { line, messages })
     }
 
     async fn consume(&self, line: &Line, prefetch: u16, arguments: FieldTable) -> Result<Consumer, Status> {
