@@ -1,0 +1,26 @@
+"""What the package raises and warns of."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from traceback import walk_stack
+
+
+class Error(Exception):
+    """A refusal or a failure. `code` is the name of its gRPC status, such as `NOT_FOUND`."""
+
+    def __init__(self, message: str, code: str = "UNKNOWN") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class GridtideWarning(UserWarning):
+    """Something did not stop a call, and its caller should know: rejected events, or a gap in results."""
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Warns at the line that called into the package."""
+    package = Path(__file__).parent
+    own_frames = sum(Path(frame.f_code.co_filename).parent == package for frame, _ in walk_stack(None))
+    for message in messages:
+        warnings.warn(message, GridtideWarning, stacklevel=own_frames + 2)
