@@ -110,7 +110,7 @@ def test_another_thread_may_close_a_subscription_that_brings_its_query(cluster):
 
 
 def test_tables(cluster):
-    table = cluster.put_table("shops", pandas.DataFrame({"id": ["00"], "lon": [26.7], "lat": [58.4]}))
+    table = cluster.put_table("shops", pandas.DataFrame({"id": ["00"], "geometry": ["POINT (26.7 58.4)"]}))
     assert (table.rows, table.has_shapes) == (1, True) and cluster.tables() == [table]
     cluster.remove_table("shops")
     assert cluster.tables() == []

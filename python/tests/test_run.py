@@ -30,7 +30,7 @@ def test_every_form_of_the_same_events_gives_the_same_results(tmp_path):
         str(path),
     ]
     expected = gridtide.run(QUERY, {"orders": rows})
-    assert expected[0].rows[0] == {"shop": "00", "orders": 20, "total": 70, "last": BEGINNING + timedelta(seconds=57)}
+    assert expected[0].rows[0] == {"shop": "00", "orders": 20, "total": 69, "last": BEGINNING + timedelta(seconds=57)}
     for form in forms:
         assert gridtide.run(QUERY, {"orders": form}) == expected, type(form)
 

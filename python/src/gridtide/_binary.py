@@ -15,8 +15,8 @@ from gridtide._errors import Error, warn
 
 # The command's exit status for wrong usage, or a query that cannot be read.
 USAGE_STATUS = 2
-# The line that ends the reading of a stream of which nothing was rejected.
-CLEAN_SUMMARY = re.compile(r": read [\d,]+, .*rejected 0;")
+# Notes that ask nothing of the user: that nothing was rejected, and that input is put in order first.
+GOOD_NEWS = re.compile(r": read [\d,]+, .*rejected 0;|, so it is being sorted by time$")
 
 Duration = str | timedelta
 
@@ -81,5 +81,5 @@ def column_flags(time_column: str | Mapping[str, str] | None, columns: Mapping[s
 
 def warn_of_notes(notes: Sequence[str]) -> None:
     """Passes on what the command said, unless that was only that all went well."""
-    if troubles := [note for note in notes if not CLEAN_SUMMARY.search(note)]:
+    if troubles := [note for note in notes if not GOOD_NEWS.search(note)]:
         warn(["\n".join(troubles)])

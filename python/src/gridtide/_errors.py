@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Iterable
+from inspect import currentframe
+from itertools import takewhile
 from pathlib import Path
 from traceback import walk_stack
 
@@ -21,6 +23,7 @@ class GridtideWarning(UserWarning):
 def warn(messages: Iterable[str]) -> None:
     """Warns at the line that called into the package."""
     package = Path(__file__).parent
-    own_frames = sum(Path(frame.f_code.co_filename).parent == package for frame, _ in walk_stack(None))
+    folders = (Path(frame.f_code.co_filename).parent for frame, _ in walk_stack(currentframe()))
+    own_frames = list(takewhile(lambda folder: folder == package, folders))
     for message in messages:
-        warnings.warn(message, GridtideWarning, stacklevel=own_frames + 2)
+        warnings.warn(message, GridtideWarning, stacklevel=len(own_frames) + 1)

@@ -24,6 +24,7 @@ def run(
     name: str | None = None,
     every: Duration | None = None,
     final: bool = False,
+    sort: bool = False,
 ) -> Results:
     """Answers `query` over `streams`, each of which is a data frame, a list of dicts or a file's path.
 
@@ -31,7 +32,8 @@ def run(
     `{"zip": "text"}`. `tables` are static tables by name, and `graphs` files of RDF by IRI. Times without a zone are in
     `timezone`, by default UTC. `every` keeps only the last result of each such stretch, and `final` only the last of all.
 
-    Events that are rejected give a `GridtideWarning`.
+    Input that is out of order from its start is sorted by time, and with `sort` any is. Events that are rejected give
+    a `GridtideWarning`.
     """
     if not streams:
         raise ValueError("give at least one stream")
@@ -41,6 +43,8 @@ def run(
         arguments += flag(setting, value)
     if final:
         arguments.append("--final")
+    if sort:
+        arguments.append("--sort")
 
     with TemporaryDirectory(prefix="gridtide-") as temporary:
         folder = Path(temporary)
