@@ -38,12 +38,7 @@ const KINDS = {
     fields: () => [
       field(
         "Send results to",
-        choice("kind", [
-          ["callbackUrl", "A callback"],
-          ["exchange", "An exchange"],
-          ["queue", "A queue"],
-          ...TOPICS,
-        ]),
+        choice("kind", [["callbackUrl", "A callback"], ["exchange", "An exchange"], ["queue", "A queue"], ...TOPICS]),
       ),
       targetField("Its URL or name"),
       keyField("For an exchange. By default, the query's name."),
@@ -56,14 +51,7 @@ const KINDS = {
     end: "Source",
     empty: "None. A binding feeds this stream from Kafka, MQTT or RabbitMQ.",
     fields: () => [
-      field(
-        "Read from",
-        choice("kind", [
-          ["queue", "A queue"],
-          ["exchange", "An exchange"],
-          ...TOPICS,
-        ]),
-      ),
+      field("Read from", choice("kind", [["queue", "A queue"], ["exchange", "An exchange"], ...TOPICS])),
       targetField("Its name"),
       keyField("For an exchange. By default, #."),
       field(

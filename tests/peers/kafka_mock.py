@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import confluent_kafka
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from kafka_front import Front
 
 PATIENCE_SECONDS = 60

@@ -168,6 +168,9 @@ impl<'a> Packer<'a> {
             }
             Err(problem) => (Err(problem), Unreadable::default()),
         };
+        if let Some(single_rows) = &mut self.single_rows {
+            single_rows.notice_new_columns(&self.reading.options);
+        }
         Receipt {
             handle: message.handle,
             events,

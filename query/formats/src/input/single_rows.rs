@@ -19,6 +19,8 @@ pub struct SingleRows {
     json: JsonRows,
     /// None if CSV with no header could not be told from other text.
     csv: Option<Box<dyn RowFormat>>,
+    /// How many columns the stream had when this reader was made.
+    column_count: usize,
     rows: RowCollector,
 }
 
@@ -39,6 +41,7 @@ impl SingleRows {
         Some(SingleRows {
             json: JsonRows::default(),
             csv: csv::rows_without_header(&options.columns_in_rows()),
+            column_count: columns.list.len(),
             rows: RowCollector::new(columns, capacity, notation, needs_time),
         })
     }
@@ -57,6 +60,13 @@ impl SingleRows {
                 self.rows.add(csv.as_mut(), line)
             }
             _ => false,
+        }
+    }
+
+    /// Call this after `read_bytes` has read a message. If that has added a column, a row with no header must now have it too.
+    pub fn notice_new_columns(&mut self, options: &ReadOptions) {
+        if options.columns.now().list.len() != self.column_count {
+            self.csv = None;
         }
     }
 
