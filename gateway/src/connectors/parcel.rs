@@ -70,7 +70,7 @@ pub(super) fn pack(messages: &mut VecDeque<Message>, reading: &Reading, manner: 
 struct Packer<'a> {
     reading: &'a Reading,
     manner: Manner,
-    /// Reads most messages of a stream that has columns of its own. It holds the latest of the open parcel's events.
+    /// Reads most messages that are one row. It holds the latest of the open parcel's events.
     single_rows: Option<SingleRows>,
     /// What a row takes in its columns, however few values it has.
     row_bytes: usize,

@@ -4,7 +4,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-const BODIES: [&str; 8] = [
+const BODIES: [&str; 9] = [
     r#"{"at":"2024-01-31T08:00:00Z","zip":"01234","price":8.5,"paid":true}"#,
     r#"{"price": -1e2, "at": "2024-01-31 09:00:00", "zip": null, "tags": [1, 2], "to": {"lon": 3}}"#,
     r#"{"at":1706688000123,"ZIP":"é"}"#,
@@ -13,14 +13,20 @@ const BODIES: [&str; 8] = [
     "2024-01-31 08:00:00,,,\r\n",
     "at,price\n2024-01-31T08:00:00Z,1\n2024-01-31T08:00:01Z,2\n",
     "<urn:a> <urn:b> <urn:c> .",
+    TRIP,
 ];
+const TRIP: &str = "07290D3599E7A0D62097A346EFCC1FB5,cab7,2013-01-01 00:00:00,2013-01-01 00:02:00,120,0.44,\
+    -73.956528,40.716976,-73.962440,40.715008,CSH,3.50,0.50,0.50,0.00,0.00,4.50";
 
-fn reading(time: TimeSource, topic_column: Option<&str>) -> Reading {
-    let columns = StreamColumns {
+fn own_columns() -> StreamColumns {
+    StreamColumns {
         list: StreamColumns::parse_list("at timestamp, zip text, price number, paid boolean").unwrap(),
         time: Some("at".to_owned()),
         is_own: true,
-    };
+    }
+}
+
+fn reading(columns: StreamColumns, time: TimeSource, topic_column: Option<&str>) -> Reading {
     let stream = Stream {
         settings: Some(StreamSettings::from(columns)),
         ..Stream::default()
@@ -83,9 +89,21 @@ fn single_rows_give_what_reading_each_message_alone_gives() {
     let mut differences = Vec::new();
     for seed in 0..300 {
         let mut rng = StdRng::seed_from_u64(seed);
+        // A new stream takes trips, until a row of other columns decides otherwise.
+        let columns = if seed % 3 == 0 {
+            StreamColumns::default()
+        } else {
+            own_columns()
+        };
         let mut bodies = Vec::new();
         for _ in 0..40 {
-            let mut body = BODIES.choose(&mut rng).unwrap().as_bytes().to_vec();
+            let is_trip = !columns.is_own && rng.random_bool(0.9);
+            let body = if is_trip {
+                TRIP
+            } else {
+                BODIES.choose(&mut rng).unwrap()
+            };
+            let mut body = body.as_bytes().to_vec();
             if rng.random() {
                 let at = rng.random_range(0..body.len());
                 let end = at + rng.random_range(0..2);
@@ -97,7 +115,8 @@ fn single_rows_give_what_reading_each_message_alone_gives() {
             .choose(&mut rng)
             .unwrap();
         let topic_column = rng.random_bool(0.5).then_some("topic");
-        let [quick, plain] = [true, false].map(|is_quick| outcomes(&bodies, &reading(time, topic_column), is_quick));
+        let [quick, plain] =
+            [true, false].map(|is_quick| outcomes(&bodies, &reading(columns.clone(), time, topic_column), is_quick));
         for ((quick, plain), body) in quick.iter().zip(&plain).zip(&bodies) {
             if quick != plain {
                 differences.push(format!("{}: {quick:?} for {plain:?}", body.escape_ascii()));
@@ -110,7 +129,7 @@ fn single_rows_give_what_reading_each_message_alone_gives() {
 
 #[test]
 fn a_row_with_no_header_gets_its_topic_and_is_read_quickly() {
-    let reading = reading(TimeSource::Unspecified, Some("topic"));
+    let reading = reading(own_columns(), TimeSource::Unspecified, Some("topic"));
     let mut single_rows = SingleRows::new(&reading.options, 0).unwrap();
     assert!(single_rows.read(BODIES[0].as_bytes()) && single_rows.read(BODIES[4].as_bytes()));
     let row = "1706688000000 1000 at=2024-01-31T08:00:00Z paid=true price=8.5 topic=sensors/0 zip=01234";
@@ -118,4 +137,10 @@ fn a_row_with_no_header_gets_its_topic_and_is_read_quickly() {
         outcomes(&[BODIES[4].into()], &reading, true),
         [Ok(vec![row.to_owned()])]
     );
+}
+
+#[test]
+fn a_trip_is_read_quickly() {
+    let reading = reading(StreamColumns::default(), TimeSource::Unspecified, None);
+    assert!(SingleRows::new(&reading.options, 0).unwrap().read(TRIP.as_bytes()));
 }

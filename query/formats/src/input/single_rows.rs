@@ -1,9 +1,10 @@
-//! A quick way to read many messages that each have one row of a stream's known columns, as a broker's mostly do.
+//! A quick way to read many messages that each have one row, as a broker's mostly do: of a stream's known columns, or a trip in
+//! the challenge's.
 //!
 //! [`read_bytes`](super::read_bytes) finds out anew for each message what it is, which costs far more than reading its row. This
 //! takes a message only if that is certain, and leaves all others to `read_bytes`.
 
-use super::csv;
+use super::csv::{self, SingleTrips};
 use super::json::JsonRows;
 use super::notation::Notation;
 use super::own::reading::RowCollector;
@@ -16,33 +17,53 @@ const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
 /// Gathers the events of the messages that it takes.
 pub struct SingleRows {
+    reader: RowReader,
+    /// How many columns the stream had when this reader was made.
+    column_count: usize,
+    /// False once the stream has more, since a row with no header then means something else.
+    takes_csv: bool,
+}
+
+enum RowReader {
+    Trips(Box<SingleTrips>),
+    Own(Box<OwnRows>),
+}
+
+struct OwnRows {
     json: JsonRows,
     /// None if CSV with no header could not be told from other text.
     csv: Option<Box<dyn RowFormat>>,
-    /// How many columns the stream had when this reader was made.
-    column_count: usize,
     rows: RowCollector,
 }
 
 impl SingleRows {
-    /// A reader with room for `capacity` events. None unless the stream has columns of its own.
+    /// A reader with room for `capacity` events. None if even a plain row might be read in more than one way.
     pub fn new(options: &ReadOptions, capacity: usize) -> Option<SingleRows> {
         let columns = options.columns.now();
-        let needs_time = !options.may_lack_time;
         // Reading a message may choose the time column, as long as there is none and several are not in the way.
-        let may_choose_time = columns.time.is_none() && columns.clone().choose_time().is_ok();
-        if !columns.is_own || may_choose_time || options.date_order.is_some() {
+        let may_choose_time = columns.is_own && columns.time.is_none() && columns.clone().choose_time().is_ok();
+        if may_choose_time || options.date_order.is_some() || !options.choices.is_empty() {
             return None;
         }
         let notation = Notation {
             zone: options.zone.clone(),
             ..Notation::default()
         };
+        let column_count = columns.list.len();
+        let reader = if columns.is_own {
+            let needs_time = !options.may_lack_time;
+            RowReader::Own(Box::new(OwnRows {
+                json: JsonRows::default(),
+                csv: csv::rows_without_header(&options.columns_in_rows()),
+                rows: RowCollector::new(columns, capacity, notation, needs_time),
+            }))
+        } else {
+            RowReader::Trips(Box::new(SingleTrips::new(notation, capacity)))
+        };
         Some(SingleRows {
-            json: JsonRows::default(),
-            csv: csv::rows_without_header(&options.columns_in_rows()),
-            column_count: columns.list.len(),
-            rows: RowCollector::new(columns, capacity, notation, needs_time),
+            reader,
+            column_count,
+            takes_csv: true,
         })
     }
 
@@ -54,24 +75,25 @@ impl SingleRows {
         if !is_one_line || str::from_utf8(line).is_err() {
             return false;
         }
-        match (line.first(), &mut self.csv) {
-            (Some(b'{'), _) => self.rows.add(&mut self.json, line),
-            (Some(first), Some(csv)) if first.is_ascii_alphanumeric() && csv::is_only_cut_by_commas(line) => {
-                self.rows.add(csv.as_mut(), line)
-            }
-            _ => false,
+        let is_csv =
+            self.takes_csv && line.first().is_some_and(u8::is_ascii_alphanumeric) && csv::is_only_cut_by_commas(line);
+        match &mut self.reader {
+            RowReader::Trips(trips) => is_csv && trips.read(line),
+            RowReader::Own(own) if line.starts_with(b"{") => own.rows.add(&mut own.json, line),
+            RowReader::Own(own) => is_csv && own.csv.as_mut().is_some_and(|csv| own.rows.add(csv.as_mut(), line)),
         }
     }
 
-    /// Call this after `read_bytes` has read a message. If that has added a column, a row with no header must now have it too.
+    /// Call this after `read_bytes` has read a message, which may have given the stream new columns.
     pub fn notice_new_columns(&mut self, options: &ReadOptions) {
-        if options.columns.now().list.len() != self.column_count {
-            self.csv = None;
-        }
+        self.takes_csv &= options.columns.now().list.len() == self.column_count;
     }
 
     /// The events so far. Later ones begin a new batch.
     pub fn take_events(&mut self) -> EventBatch {
-        self.rows.take_events()
+        match &mut self.reader {
+            RowReader::Trips(trips) => trips.take_events(),
+            RowReader::Own(own) => own.rows.take_events(),
+        }
     }
 }

@@ -57,8 +57,9 @@ pub(crate) fn rows_without_header(known: &StreamColumns) -> Option<Box<dyn RowFo
 
 /// Whether a line has neither another separator nor a quote, within which a comma might be a number's.
 pub(crate) fn is_only_cut_by_commas(line: &[u8]) -> bool {
-    let is_plain = |byte: &u8| *byte == b',' || *byte != b'"' && !SEPARATORS.contains(byte);
-    line.iter().all(is_plain)
+    let is_plain = |byte: u8| (byte == b',') | (byte != b'"') & SEPARATORS.iter().all(|other| byte != *other);
+    // With no early exit, the loop is vectorised.
+    line.iter().fold(true, |all, byte| all & is_plain(*byte))
 }
 
 /// The header is the line with the most names, of those before the first that looks like a row. Others are titles.

@@ -11,9 +11,11 @@ mod header;
 mod plain;
 mod rows;
 mod scan;
+mod single_trips;
 mod split;
 
 pub(super) use header::{find_header, is_only_cut_by_commas, rows_without_header};
+pub(super) use single_trips::SingleTrips;
 
 use super::chunk::{Chunk, Place};
 use super::notation::Notation;
