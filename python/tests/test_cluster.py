@@ -1,5 +1,7 @@
 import itertools
+import signal
 import threading
+import time
 from datetime import timedelta
 from decimal import Decimal
 
@@ -51,7 +53,7 @@ def test_every_kind_of_query_over_a_frame_of_trips_gives_what_run_gives(query, t
 
 def test_a_named_producer_goes_on_where_it_stopped_and_refuses_other_events(cluster):
     rows = orders(range(50))
-    for stream, form in [("dicts", list), ("frames", pandas.DataFrame)]:
+    for stream, form in [("dicts", list), ("generated", iter), ("frames", pandas.DataFrame)]:
         assert cluster.publish(stream, form(rows[:20]), producer="job").events == 20
         assert cluster.publish(stream, form(rows), producer="job", end=True).events == 30
         assert cluster.publish(stream, form(rows), producer="job").events == 0
@@ -65,6 +67,69 @@ def test_rejected_events_are_counted_and_named(cluster):
     rows = [*orders([21]), {**orders([22])[0], "price": "free"}, *orders([1])]
     with pytest.warns(gridtide.GridtideWarning, match=r"(?s)event 1: its price is of type text.*late"):
         assert cluster.publish("picky", rows) == gridtide.Published(events=3, rejected=2)
+
+
+def test_a_named_producer_knows_other_events_that_end_alike(cluster):
+    cluster.publish("alike", iter(orders([1, 5])), producer="job")
+    with pytest.raises(gridtide.Error, match="has sent other"):
+        cluster.publish("alike", iter(orders([2, 5, 6])), producer="job")
+
+
+def test_a_frame_of_which_much_is_late_is_counted_and_warned_of(cluster):
+    cluster.publish("tardy", orders([100]))
+    with pytest.warns(gridtide.GridtideWarning, match="were late"):
+        assert cluster.publish("tardy", pandas.DataFrame(orders(range(90, 110)))) == gridtide.Published(20, 10)
+
+
+def test_a_mistyped_time_column_changes_no_stream(cluster):
+    with pytest.raises(gridtide.Error, match="no column att"):
+        cluster.publish("typo", iter(orders([1])), time_column="att")
+    cluster.publish("typo", orders([1]))
+    with pytest.raises(gridtide.Error, match="timed by at,"):
+        cluster.publish("typo", orders([2]), time_column="att")
+    assert cluster.stream("typo").time_column == "at"
+
+
+def test_a_slow_generators_rows_go_at_once_and_a_failing_ones_are_not_dropped(cluster):
+    def readings():
+        yield from orders([0])
+        time.sleep(0.2)
+        yield from orders([1])
+        assert cluster.stream("slow").columns
+        yield from orders([2])
+        raise OSError("the sensor is gone")
+
+    with pytest.raises(OSError, match="sensor"):
+        cluster.publish("slow", readings())
+    stream = cluster.stream("slow")
+    assert stream.accepted + stream.held == 3
+
+
+@pytest.mark.parametrize("name", ["steps/1", "steps/*"])
+def test_reading_a_few_at_a_time_from_a_cursor_gives_each_result_once(cluster, name):
+    if not list(cluster.queries("steps/")):
+        cluster.register_all({f"steps/{number}": SALES.format("steps") + f" LIMIT {number}" for number in (1, 2)})
+        cluster.publish("steps", orders(range(600)))
+    with cluster.subscribe(name, start="start") as subscription:
+        cursor = subscription.cursor
+    expected = list(cluster.results(name))
+    found = []
+    for _ in expected:
+        with cluster.subscribe(name, after=cursor, until_caught_up=True) as subscription:
+            found += itertools.islice(subscription, 3)
+            cursor = subscription.cursor
+    assert len(expected) > 6 and sorted(found, key=repr) == sorted(expected, key=repr)
+
+
+def test_a_subscription_goes_on_after_ctrl_c(cluster):
+    cluster.publish("interrupted", orders([0]))
+    cluster.register("interrupted", "SELECT count(*) AS n FROM interrupted [RANGE 1h]")
+    with cluster.subscribe("interrupted") as subscription:
+        threading.Timer(0.3, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            list(subscription)
+        cluster.publish("interrupted", orders([1]), end=True)
+        assert next(subscription).time == BEGINNING + timedelta(seconds=1)
 
 
 def test_sources_are_merged(cluster):
@@ -94,6 +159,8 @@ def test_a_later_subscription_goes_on_after_a_cursor_also_of_a_prefix(cluster):
 
     cluster.pause("shop/*")
     assert [query.state for query in cluster.queries("shop/")] == ["paused", "paused"]
+    with pytest.raises(gridtide.Error, match="is paused"):
+        cluster.result("shop/1")
     cluster.remove("shop/*")
     with pytest.raises(gridtide.Error) as raised:
         cluster.subscribe("shop/1")

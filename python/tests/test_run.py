@@ -65,3 +65,13 @@ def test_a_mistake_raises_and_a_rejected_event_warns():
     with pytest.warns(gridtide.GridtideWarning, match="missing") as warned:
         gridtide.run(QUERY, {"orders": [*orders(range(5)), {"shop": "00"}]})
     assert warned[0].filename == __file__
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_a_duration_is_seconds_in_a_frame_as_in_dicts(unit):
+    frame = pandas.DataFrame({"at": [BEGINNING], "wait": pandas.Series([timedelta(seconds=90)], dtype=f"m8[{unit}]")})
+    frame["opens"] = BEGINNING.time()
+    frame["month"] = pandas.Period("2024-01")
+    expected = [{"wait": 90, "opens": str(BEGINNING.time()), "month": "2024-01"}]
+    for form in [frame, frame.to_dict("records")]:
+        assert gridtide.run("SELECT wait, opens, month FROM s [RANGE 1h]", {"s": form})[0].rows == expected

@@ -10,6 +10,7 @@ from datetime import timedelta
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from tempfile import gettempdir
 
 from gridtide._errors import Error, warn
 
@@ -17,6 +18,10 @@ from gridtide._errors import Error, warn
 USAGE_STATUS = 2
 # Notes that ask nothing of the user: that nothing was rejected, and that input is put in order first.
 GOOD_NEWS = re.compile(r": read [\d,]+, .*rejected 0;|, so it is being sorted by time$")
+# The command ends with this and status 1 after it has done all its work. Here it is a warning, as any rejection is.
+MANY_LATE = re.compile(r"^error: (?=[\d.]+% of events were late;)", re.MULTILINE)
+# The folder of the package's temporary files, which are gone when a message is read.
+TEMPORARY_FOLDER = re.compile(re.escape(gettempdir()) + r"/gridtide-\w+/")
 
 Duration = str | timedelta
 
@@ -50,8 +55,9 @@ def call(arguments: Sequence[str], variables: Mapping[str, str] | None = None) -
     process = subprocess.run(
         [binary(), *arguments], stdin=subprocess.DEVNULL, capture_output=True, env=environment, check=False
     )
-    said = process.stderr.decode(errors="replace").strip()
-    if process.returncode != 0:
+    said = TEMPORARY_FOLDER.sub("", process.stderr.decode(errors="replace").strip())
+    said, warnings_of_lateness = MANY_LATE.subn("", said)
+    if process.returncode != 0 and not warnings_of_lateness:
         code = "INVALID_ARGUMENT" if process.returncode == USAGE_STATUS else "UNKNOWN"
         raise Error(said.removeprefix("error: ") or f"gridtide ended with status {process.returncode}", code)
     return Output(process.stdout, said.splitlines())

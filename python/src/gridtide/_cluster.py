@@ -16,6 +16,7 @@ from gridtide._errors import Error, warn
 from gridtide._files import Data, FilePath, as_table_file, is_frame, is_one_row
 from gridtide._publishing import Published, Publisher
 from gridtide._results import Result, Results
+from gridtide._rows import flattened
 from gridtide._subscription import Start, Subscription, subscribe
 from gridtide.v1 import queries_pb2, streams_pb2, tables_pb2, users_pb2
 
@@ -156,7 +157,7 @@ class Cluster:
     ) -> Subscription:
         """Follows the results of a query, or with `PREFIX*` of all whose names begin so, now or later.
 
-        `start` is `now`, `start` or a time. One query's `now` begins with its current result, and a prefix's `current` does.
+        `start` is `now`, `start` or a time. For one query, `now` begins with its current result. For a prefix, `current` does that.
         `after` is the `cursor` of an earlier subscription. `query` is a text that is registered only while it is followed.
         `until_caught_up` ends after the results of all that has been published by now.
         """
@@ -169,6 +170,9 @@ class Cluster:
 
     def result(self, name: str) -> Result:
         """A query's current result, after all that has been published."""
+        query = self.query(name)
+        if query.state in ("paused", "failed"):
+            raise Error(query.failure or f"query {name} is paused, and so has no current result", "FAILED_PRECONDITION")
         with self.subscribe(name, start="now", until_caught_up=True, include_empty=True) as subscription:
             results = list(subscription)
             return results[-1] if results else Result(name, subscription.cursor, None, [])
@@ -194,6 +198,9 @@ class Cluster:
         known = self._stream_if_any(stream)
         if source is not None and source not in known.settings.sources.names:
             raise Error(f"stream {stream} has no source {source!r}; create it with sources=[…]", "NOT_FOUND")
+        known_time = known.settings.time_column
+        if time_column is not None and known_time and time_column.lower() != known_time.lower():
+            raise Error(f"stream {stream} is timed by {known_time}, and not by {time_column}", "FAILED_PRECONDITION")
         name = f"{source}/{producer}" if source and producer else producer
         given: Any = [events] if is_one_row(events) else events
         if isinstance(given, str | os.PathLike | Mapping) or is_frame(given):
@@ -203,9 +210,12 @@ class Cluster:
         first = list(itertools.islice(rows, 1))
         rows = itertools.chain(first, rows)
         # The command tells trips from other rows, and finds the types of a new stream's columns as it does for a file.
-        if first and not known.settings.has_own_columns and name is None and isinstance(given, Sequence):
+        # A named producer must take the same way each time.
+        if first and isinstance(given, Sequence) and (name is not None or not known.settings.has_own_columns):
             return self._publish_file(stream, rows, time_column, source, name, end)
-        if time_column is not None and time_column != known.settings.time_column:
+        if first and time_column is not None and not known_time:
+            if time_column.lower() not in (column.lower() for column, _ in flattened(first[0])):
+                raise Error(f"the first event has no column {time_column}", "INVALID_ARGUMENT")
             settings = streams_pb2.StreamSettings(time_column=time_column)
             update = streams_pb2.UpdateStreamRequest(name=stream, settings=settings)
             known = self._call("Streams/UpdateStream", update, streams_pb2.Stream)
@@ -300,7 +310,7 @@ class Cluster:
             None if streams is None else users_pb2.Grant(prefixes=[streams] if isinstance(streams, str) else streams)
         )
         tokens: dict[str, str] = {}
-        for part in chunks(names, NAMES_PER_CALL):
+        for part in chunks([names] if isinstance(names, str) else names, NAMES_PER_CALL):
             users = [users_pb2.User(name=name, max_queries=max_queries, streams=grant) for name in part]
             request = users_pb2.AddUsersRequest(users=users, request_id=random.SystemRandom().getrandbits(64))
             tokens.update(

@@ -46,7 +46,7 @@ CHANNEL_OPTIONS = [
 ]
 
 
-class Answers(Protocol[M_co]):
+class ResponseStream(Protocol[M_co]):
     """The answers of a call that is under way."""
 
     def __iter__(self) -> Iterator[M_co]: ...
@@ -146,7 +146,7 @@ class Connection:
         patience = timedelta(seconds=min(self.retry_for, LONGEST_PATIENCE_SECONDS))
         return call([*arguments, *flag("retry-for", patience), "--", *names], variables).notes
 
-    def open_stream(self, method: str, request: Message, answer_type: type[M]) -> tuple[str, Answers[M]]:
+    def open_stream(self, method: str, request: Message, answer_type: type[M]) -> tuple[str, ResponseStream[M]]:
         """Begins a call that has many answers. Returns them, and the coordinator that gives them."""
         server, channel = self._channel()
         stub: Any = channel.unary_stream(f"/gridtide.v1.{method}", serialize, answer_type.FromString)

@@ -1,4 +1,4 @@
-"""Results from the JSON lines of `gridtide run` and from a cluster's messages. Both give the same Python values."""
+"""Results from the JSON lines of `gridtide run` and from a cluster's messages, as the same Python values."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from gridtide.v1 import queries_pb2, rdf_pb2, rows_pb2
 
 XSD = "http://www.w3.org/2001/XMLSchema#"
 WHOLE_TYPES = ["integer", "int", "long", "short", "byte", "nonNegativeInteger", "positiveInteger"]
-# JSON has no type for times, so they are told by being written exactly as results write them.
+# JSON has no type for times, so they are told by being written exactly as results write them, even if they are text.
 WRITTEN_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{3})?Z")
 # JSON lines give a cell's centre to this many decimals.
 DEGREE_DECIMALS = 6

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 
@@ -20,6 +21,9 @@ class Frame(Protocol):
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
+
+# How many of each of Arrow's units of time make a second.
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 FilePath = str | os.PathLike[str]
 Rows = Iterable[Mapping[str, Any]]
@@ -79,20 +83,37 @@ def as_json(value: Any) -> Any:
     return value if isinstance(value, str | int | float) else str(value)
 
 
-def to_arrow(frame: Any) -> pa.Table:
-    if not is_pandas(frame):
-        return pa.table(frame)
+def from_pandas(frame: Any) -> pa.Table:
     # An index is data if it has a name or holds times, and otherwise only numbers the rows.
     if any(name is not None for name in frame.index.names) or frame.index.dtype.kind == "M":
         frame = frame.reset_index(allow_duplicates=True)
         frame = frame.loc[:, ~frame.columns.duplicated(keep="last")]
-    return pa.Table.from_pandas(frame, preserve_index=False)
+    periods = {name: str for name, kind in frame.dtypes.items() if isinstance(kind, sys.modules["pandas"].PeriodDtype)}
+    return pa.Table.from_pandas(frame.astype(periods), preserve_index=False)
+
+
+def readable(column: Any) -> Any:
+    """A column with the values that dicts would give. Parquet would have bare integers in the unit of its type."""
+    if pa.types.is_duration(column.type):
+        return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), PER_SECOND[column.type.unit])
+    if pa.types.is_time(column.type):
+        return pa.array([None if time is None else str(time) for time in column.to_pylist()], pa.string())
+    if pa.types.is_interval(column.type):
+        raise TypeError(
+            "an interval may have months, which have no fixed length; give seconds, as DuckDB's epoch() does"
+        )
+    return column
+
+
+def to_arrow(frame: Any) -> pa.Table:
+    table = from_pandas(frame) if is_pandas(frame) else pa.table(frame)
+    return pa.table([readable(column) for column in table.columns], names=table.column_names)
 
 
 def as_file(data: Data, stem: Path) -> Path:
     """A file with the data, whose path begins with `stem`. Flags cut a path at `=`, so a file with that in its name gets a link."""
     if isinstance(data, str | os.PathLike):
-        given = Path(data).resolve(strict=True)
+        given = Path(data).expanduser().resolve(strict=True)
         if "=" not in str(given):
             return given
         link = stem.with_name(stem.name + "".join(given.suffixes).replace("=", "_"))
@@ -111,7 +132,7 @@ def as_file(data: Data, stem: Path) -> Path:
 def as_table_file(data: Data, stem: Path) -> Path:
     """As `as_file`, for a static table. That may also be GeoJSON, or have shapes as a frame of GeoPandas does."""
     shapes = getattr(data, "__geo_interface__", data)
-    if isinstance(shapes, Mapping) and isinstance(shapes.get("type"), str):
+    if isinstance(shapes, Mapping) and str(shapes.get("type")) in ("Feature", "FeatureCollection"):
         stem.with_suffix(".geojson").write_text(json.dumps(as_json(shapes)), encoding="utf-8")
         return stem.with_suffix(".geojson")
     if isinstance(data, str | os.PathLike | Mapping) or is_frame(data):

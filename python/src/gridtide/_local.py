@@ -35,6 +35,8 @@ def run(
     Input that is out of order from its start is sorted by time, and with `sort` any is. Events that are rejected give
     a `GridtideWarning`.
     """
+    if not isinstance(streams, Mapping):
+        raise TypeError('streams is a dict by the names that the query reads, as in {"orders": frame}')
     if not streams:
         raise ValueError("give at least one stream")
     arguments = ["run", "--format=jsonl", *flag("query", query), *column_flags(time_column, columns)]

@@ -7,6 +7,7 @@ straight to the cluster. Frames and files go through `gridtide send`, which read
 import hashlib
 import itertools
 import threading
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,6 +23,8 @@ from gridtide.v1 import rows_pb2, streams_pb2
 
 BATCH_ROWS = 2000
 BATCH_BYTES = 2 << 20
+# A generator's rows go at once if their batch has taken this long to gather.
+BATCH_SECONDS = 0.1
 SHOWN_PROBLEMS = 20
 # What the names of producers begin with if they are of no source.
 NO_SOURCE = "gridtide:python"
@@ -43,6 +46,16 @@ class Producer:
     name: str
     # How many events it has published.
     offset: int = 0
+    # For a named producer, a hash of all those events. It is their bookmark, by which a later call knows them again.
+    checksum: hashlib.blake2b | None = None
+
+    def add_to_checksum(self, rows: Iterable[rows_pb2.Row]) -> bytes:
+        """Returns the bookmark after these rows."""
+        if self.checksum is None:
+            return b""
+        for row in rows:
+            self.checksum.update(row.SerializeToString(deterministic=True) + b"\n")
+        return self.checksum.digest()
 
 
 @dataclass
@@ -70,22 +83,23 @@ def new_producer(source: str | None) -> Producer:
     return Producer(f"{source or NO_SOURCE}/{uuid.uuid4().hex}")
 
 
-def fingerprint(row: rows_pb2.Row) -> bytes:
-    return hashlib.blake2b(row.SerializeToString(deterministic=True), digest_size=8).digest()
-
-
 def batches_of(rows: Iterable[rows_pb2.Row]) -> Iterator[tuple[list[rows_pb2.Row], bool]]:
-    """Cuts rows into at least one batch, and says of each whether it is the last."""
+    """Cuts rows into at least one batch, and says of each whether it is the last. If `rows` fails, those before still go."""
     batch: list[rows_pb2.Row] = []
     size = 0
-    for row in rows:
-        row_size = row.ByteSize()
-        if len(batch) == BATCH_ROWS or (batch and size + row_size > BATCH_BYTES):
-            yield batch, False
-            batch = []
-            size = 0
-        batch.append(row)
-        size += row_size
+    began = time.monotonic()
+    try:
+        for row in rows:
+            batch.append(row)
+            size += row.ByteSize()
+            if len(batch) == BATCH_ROWS or size >= BATCH_BYTES or time.monotonic() - began >= BATCH_SECONDS:
+                yield batch, False
+                batch = []
+                size = 0
+                began = time.monotonic()
+    except (Exception, KeyboardInterrupt):
+        yield batch, False
+        raise
     yield batch, True
 
 
@@ -124,15 +138,14 @@ class Publisher:
 
         tally = Tally()
         for batch, is_last in batches_of(encoded):
-            request = streams_pb2.PublishRequest(stream=stream.name, rows=batch)
-            if is_last and end:
+            ends = is_last and end
+            if not batch and not ends:
+                continue
+            request = streams_pb2.PublishRequest(
+                stream=stream.name, rows=batch, bookmark=producer.add_to_checksum(batch)
+            )
+            if ends:
                 request.boundary = streams_pb2.BOUNDARY_END_OF_INPUT
-            if batch:
-                request.bookmark = fingerprint(batch[-1])
-            elif not end:
-                break
-            elif name is not None:
-                request.bookmark = self._progress(stream.name, name).bookmark
             try:
                 answer = self._send(request, producer)
             except Error as error:
@@ -154,11 +167,11 @@ class Publisher:
     def _resume(self, stream: str, name: str, rows: Iterator[rows_pb2.Row]) -> Producer:
         """Takes from `rows` those that a named producer has sent before."""
         known = self._progress(stream, name)
-        if known.offset > 0:
-            last_sent = next(itertools.islice(rows, known.offset - 1, None), None)
-            if last_sent is None or fingerprint(last_sent) != known.bookmark:
-                raise Error(OTHER_INPUT.format(name), "FAILED_PRECONDITION")
-        return Producer(name, known.offset)
+        producer = Producer(name, known.offset, hashlib.blake2b(digest_size=16))
+        bookmark = producer.add_to_checksum(itertools.islice(rows, known.offset))
+        if known.offset > 0 and bookmark != known.bookmark:
+            raise Error(OTHER_INPUT.format(name), "FAILED_PRECONDITION")
+        return producer
 
     def _send(self, request: streams_pb2.PublishRequest, producer: Producer) -> streams_pb2.PublishResponse:
         request.producer = producer.name

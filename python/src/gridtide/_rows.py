@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
+from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from gridtide._files import as_json, is_missing, unwrapped
 from gridtide.v1 import rows_pb2, streams_pb2
@@ -29,11 +30,19 @@ def flattened(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield f"{prefix}{name}", value
 
 
+@cache
+def zone_named(name: str) -> tzinfo:
+    """A cluster takes a zone's name in any case, and Python only in its own."""
+    if name.upper() in ("", "UTC"):
+        return UTC
+    return ZoneInfo(next((known for known in available_timezones() if known.lower() == name.lower()), name))
+
+
 class RowEncoder:
     """Gives each value the type of its column in one stream."""
 
     def __init__(self, settings: streams_pb2.StreamSettings) -> None:
-        self._zone = UTC if settings.timezone in ("", "UTC") else ZoneInfo(settings.timezone)
+        self._zone = zone_named(settings.timezone)
         self._types = {column.name.lower(): column.type for column in settings.columns}
 
     def encode(self, row: Mapping[str, Any]) -> rows_pb2.Row:
