@@ -183,12 +183,8 @@ fn a_binding_from_the_latest_reads_new_partitions_whole_and_tells_what_it_has_mi
     wait_until_logged(&cluster, "orders", 1);
     kafka.ask("show_partitions", json!({"count": 2}));
     wait_until_logged(&cluster, "orders", 3);
-    assert!(
-        cluster
-            .cli
-            .fails(1, &["stream", "bind", "orders", "--kafka", &front, "--topic", "orders"])
-            .contains("already")
-    );
+    // Binding again changes the binding, which goes on from its offsets.
+    assert_eq!(bind(&cluster, "orders", &format!("{front},{}", kafka.brokers), &[]), id);
 
     cluster.stop();
     for second in 4..7 {
@@ -207,6 +203,30 @@ fn a_binding_from_the_latest_reads_new_partitions_whole_and_tells_what_it_has_mi
     cluster.cli.ok(&["connector", "remove", &id]);
     let stream = cluster.cli.json(&["stream", "show", "orders"]);
     assert_eq!(stream["settings"]["sources"], json!([]));
+}
+
+#[test]
+#[ignore = "needs GRIDTIDE_TEST_PYTHON"]
+fn a_partition_with_only_unreadable_records_falls_idle_and_an_outage_stops_the_clock() {
+    let mut kafka = Kafka::start(1);
+    let cluster = Cluster::start(&gridtide(), &[]);
+    kafka.create("orders", 2);
+    kafka.produce("orders", 0, &[order(0, 0)], "none");
+    let id = bind(&cluster, "orders", &kafka.brokers, &["--idle-timeout", "1s"]);
+    let show = || cluster.cli.json(&["stream", "show", "orders"]);
+    wait_for("the clock to move on by itself", || {
+        kafka.produce("orders", 1, &["{"], "none");
+        let stream = show();
+        (stream["accepted"] == 1 && stream["clock"] != "2024-01-01T00:00:00Z").then_some(())
+    });
+
+    kafka.ask("stop", json!({}));
+    wait_for_error(&cluster, &id, "retrying", "broker");
+    wait_for("the clock to stand still", || {
+        let before = show()["clock"].clone();
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        (show()["clock"] == before).then_some(())
+    });
 }
 
 #[test]

@@ -95,6 +95,14 @@ fn the_topic_is_a_column_and_a_message_that_is_unreadable_or_huge_stops_nothing(
         {"topic": "sensors/cellar/heat", "readings": 1, "most": 11},
     ]);
     assert_eq!(result["rows"], expected);
+
+    // Another spelling of the login changes the binding, and makes no second one.
+    let respelled = broker.url().replace("://a", "://%61");
+    assert_eq!(bind(&cluster, "sensors", &respelled, "sensors/#", &[]), id);
+
+    bind(&cluster, "lamps", &broker.url(), "lamps/+", &[]);
+    broker.publish("lamps/hall", "ON\noffline", &[]);
+    wait_for_stream(&cluster, "lamps", |stream| stream["accepted"] == 2);
 }
 
 #[test]

@@ -81,7 +81,7 @@ pub struct Bind {
     /// The column that gets the topic of each MQTT message; '' for none [default: topic]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["kafka", "queue", "exchange"])]
     topic_column: Option<String>,
-    /// Set the stream's: after this much silence, stop waiting for a partition
+    /// Set the stream's idle timeout: after this much silence a partition is not waited for, and once all are silent the clock moves on by itself
     #[arg(long, value_name = "D", value_parser = flags::millis)]
     idle_timeout: Option<Millis>,
     #[command(flatten)]
@@ -103,12 +103,8 @@ impl Bind {
                 ..Binding::default()
             },
         };
-        let settings = StreamSettings {
-            idle_timeout: self.idle_timeout.map(|length| duration(length.0)),
-            ..columns.into()
-        };
-        if settings != StreamSettings::default() {
-            client.update_stream(&self.name, settings).await?;
+        if columns.is_own {
+            client.update_stream(&self.name, columns.into()).await?;
         }
         let time = match self.time {
             None => TimeSource::Unspecified,
@@ -125,6 +121,13 @@ impl Bind {
         };
         let is_of_kafka = binding.kafka.is_some();
         add(client, Kind::Binding(binding), "").await?;
+        if let Some(length) = self.idle_timeout {
+            let settings = StreamSettings {
+                idle_timeout: Some(duration(length.0)),
+                ..StreamSettings::default()
+            };
+            client.update_stream(&self.name, settings).await?;
+        }
         if is_of_kafka {
             note_endless_wait(&client.stream(&self.name).await?);
         }

@@ -80,12 +80,20 @@ fn read(path: &Path) -> anyhow::Result<String> {
     read_text(File::open(path), MAX_FILE_BYTES).with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// Whether a URL names a user, and gives no password.
+fn has_user_alone(url: &str) -> bool {
+    let login = url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
+    login.is_some_and(|(login, _)| !login.contains(':'))
+}
+
 impl TopicFlags {
     /// None if the flags name no topic.
     pub fn address(self) -> anyhow::Result<Option<TopicAddress>> {
         let password = match &self.broker_password_file {
             Some(path) => Some(read(path)?.trim_end_matches(['\r', '\n']).to_owned()),
-            None if self.broker_user.is_some() => std::env::var(PASSWORD_VARIABLE).ok(),
+            None if self.broker_user.is_some() || self.mqtt.as_deref().is_some_and(has_user_alone) => {
+                std::env::var(PASSWORD_VARIABLE).ok()
+            }
             None => None,
         };
         let choice = TopicChoice {

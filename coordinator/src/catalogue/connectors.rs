@@ -123,32 +123,29 @@ fn check_no_clash(state: &Catalogue, new: &Connector) -> Result<(), Status> {
     Ok(())
 }
 
-/// Refuses a second binding of a topic to one stream, which would count each message twice.
-fn check_topic_is_new_to_stream(state: &Catalogue, new: &Connector) -> Result<(), Status> {
-    if new.stream().is_none() {
-        return Ok(());
-    }
-    for (id, known) in connectors(state).filter(|(_, known)| known.stream() == new.stream()) {
-        let is_same = match (known.address(), new.address()) {
-            (Some(Address::Kafka(known)), Some(Address::Kafka(new))) => {
-                known.topic == new.topic && known.brokers.iter().any(|broker| new.brokers.contains(broker))
-            }
-            (Some(Address::Mqtt(known)), Some(Address::Mqtt(new))) => {
-                known.topic == new.topic && known.broker == new.broker
-            }
-            _ => false,
-        };
-        if is_same {
-            return Err(Status::already_exists(format!(
-                "binding {id} feeds the stream from that topic already; remove it first"
-            )));
+/// The binding that feeds the same stream from the same topic as `new` would. Both together would count each message twice.
+fn find_binding_of_topic<'a>(state: &'a Catalogue, new: &Connector) -> Option<(u64, &'a Connector)> {
+    let stream = new.stream()?;
+    let mut of_stream = connectors(state).filter(|(_, known)| known.stream() == Some(stream));
+    of_stream.find(|(_, known)| match (known.address(), new.address()) {
+        (Some(Address::Kafka(known)), Some(Address::Kafka(new))) => {
+            known.topic == new.topic && known.brokers.iter().any(|broker| new.brokers.contains(broker))
         }
-    }
-    Ok(())
+        (Some(Address::Mqtt(known)), Some(Address::Mqtt(new))) => {
+            known.topic == new.topic && host_and_port(&known.broker) == host_and_port(&new.broker)
+        }
+        _ => false,
+    })
+}
+
+/// What follows the scheme and the login in a URL that has no path.
+fn host_and_port(url: &str) -> &str {
+    url.rsplit(['@', '/']).next().unwrap_or(url)
 }
 
 impl Edit<'_> {
-    /// Adds a connector, unless there is one that does the same.
+    /// Adds a connector, unless there is one that does the same. A binding of a topic takes the place of an earlier one, and
+    /// keeps its id, and so its offsets or its session.
     pub(super) fn add_connector(&mut self, mut new: Connector) -> Outcome {
         let mut streams = BTreeSet::from_iter(new.stream().map(str::to_owned));
         if let Some((id, twin)) = find_twin(self.state, self.registry, &new) {
@@ -160,10 +157,18 @@ impl Edit<'_> {
             self.store_connector(id, renewed);
             return Ok(streams);
         }
-        self.check_room_for_connector(&new)?;
         self.check_room_for_barriers(&streams)?;
+        if let Some((id, known)) = find_binding_of_topic(self.state, &new)
+            && let Some(Kind::Binding(binding)) = &new.kind
+        {
+            new.id = known.id.clone();
+            new.status = known.status.clone();
+            streams.extend(self.set_timing_for(binding)?);
+            self.store_connector(id, new);
+            return Ok(streams);
+        }
+        self.check_room_for_connector(&new)?;
         check_no_clash(self.state, &new)?;
-        check_topic_is_new_to_stream(self.state, &new)?;
 
         // A mirror's query is named after this id.
         let id = self.state.last_connector + 1;

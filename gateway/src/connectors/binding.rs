@@ -2,11 +2,13 @@
 
 use super::message::Reading;
 use super::parcel::{first_events, pack};
+use super::quiet::QuietWatch;
 use super::sender::{Batch, NamedProducer, Sender};
 use super::sources::{Arrival, Job, Message, Source};
 use gridtide_formats::input::KnownColumns;
 use gridtide_proto::v1::Stream;
 use std::collections::VecDeque;
+use std::time::Instant;
 use tokio::sync::mpsc;
 use tonic::Status;
 
@@ -42,7 +44,8 @@ impl Reader<'_> {
         fn stopped<E>(_: E) -> Status {
             Status::internal("the binding's sender has stopped")
         }
-        let manner = source.manner();
+        let rules = source.rules();
+        let mut quiet = QuietWatch::new(rules.boundary, Instant::now());
         let mut is_fitted = false;
         loop {
             // Messages gather while the stream is busy, so they are taken only when there is room for them.
@@ -50,7 +53,12 @@ impl Reader<'_> {
             if self.waiting.is_empty() {
                 match source.receive().await? {
                     Arrival::Messages(messages) => self.waiting = messages.into(),
-                    Arrival::Lull(place) => outbox.send(Batch::of_lull(place)).await.map_err(stopped)?,
+                    Arrival::CaughtUp(caught_up) => {
+                        if let Some(boundary) = quiet.news_in(caught_up) {
+                            let batch = Batch::empty(caught_up.place.to_string().into(), boundary);
+                            outbox.send(batch).await.map_err(stopped)?;
+                        }
+                    }
                     Arrival::End => return Ok(()),
                 }
                 continue;
@@ -61,10 +69,11 @@ impl Reader<'_> {
             // Messages that give no event must not leave their columns behind.
             let columns_before = (!is_fitted).then(|| self.reading.options.columns.now());
             let make_batches = move |messages: &mut VecDeque<Message>, reading: &Reading| {
-                let parcels = pack(messages, reading, manner).into_iter();
-                Vec::from_iter(parcels.map(|parcel| Batch::of(parcel, manner.boundary)))
+                let parcels = pack(messages, reading, rules).into_iter();
+                Vec::from_iter(parcels.map(Batch::of))
             };
-            for batch in self.on_blocking_thread(make_batches).await? {
+            for mut batch in self.on_blocking_thread(make_batches).await? {
+                batch.end_with(quiet.boundary_after(batch.events, Instant::now()));
                 outbox.send(batch).await.map_err(stopped)?;
             }
             if let Some(columns) = columns_before {

@@ -18,6 +18,7 @@ mod place;
 mod prefix;
 mod progress;
 mod queue;
+mod quiet;
 mod relay;
 mod report;
 mod route;

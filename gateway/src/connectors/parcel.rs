@@ -1,7 +1,7 @@
 //! A broker's messages as batches for a stream.
 
 use super::message::{Reading, read};
-use super::sources::{Handle, Manner, Message};
+use super::sources::{Handle, Message, PublishRules};
 use crate::events::{Read, Unreadable};
 use gridtide_formats::input::{KnownColumns, SingleRows};
 use gridtide_model::{Content, Datum, EventBatch, Millis, RowWriter, StreamColumn, StreamColumns, ValueType};
@@ -61,15 +61,15 @@ pub(super) fn first_events(messages: &VecDeque<Message>, reading: &Reading) -> O
 }
 
 /// Takes one or more of `messages`, from the front.
-pub(super) fn pack(messages: &mut VecDeque<Message>, reading: &Reading, manner: Manner) -> Vec<Parcel> {
+pub(super) fn pack(messages: &mut VecDeque<Message>, reading: &Reading, rules: PublishRules) -> Vec<Parcel> {
     let single_rows = SingleRows::new(&reading.options, messages.len());
-    Packer::new(reading, manner, single_rows).pack(messages)
+    Packer::new(reading, rules, single_rows).pack(messages)
 }
 
 /// Fills one parcel after another.
 struct Packer<'a> {
     reading: &'a Reading,
-    manner: Manner,
+    rules: PublishRules,
     /// Reads most messages that are one row. It holds the latest of the open parcel's events.
     single_rows: Option<SingleRows>,
     /// What a row takes in its columns, however few values it has.
@@ -86,10 +86,10 @@ struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    fn new(reading: &'a Reading, manner: Manner, single_rows: Option<SingleRows>) -> Packer<'a> {
+    fn new(reading: &'a Reading, rules: PublishRules, single_rows: Option<SingleRows>) -> Packer<'a> {
         Packer {
             reading,
-            manner,
+            rules,
             single_rows,
             row_bytes: reading.options.columns.now().list.len() * size_of::<i64>(),
             origin: rand::random(),
@@ -120,7 +120,7 @@ impl<'a> Packer<'a> {
 
     /// Closes the open parcel, unless it has room for a message of this size.
     fn make_room(&mut self, rows: usize, bytes: usize) {
-        let fits_bytes = self.bytes == 0 || self.bytes + bytes <= self.manner.batch_bytes;
+        let fits_bytes = self.bytes == 0 || self.bytes + bytes <= self.rules.batch_bytes;
         if !fits_bytes || self.rows + rows > EventBatch::MAX_PUBLISHED {
             self.close();
         }
@@ -166,7 +166,7 @@ impl<'a> Packer<'a> {
                 self.open.events.extend_from(&events, 0..rows);
                 (Ok(self.count(rows, bytes)), unreadable)
             }
-            Err(problem) => (Err(problem), Unreadable::default()),
+            Err(problem) => (Err(with_topic(message, problem)), Unreadable::default()),
         };
         if let Some(single_rows) = &mut self.single_rows {
             single_rows.notice_new_columns(&self.reading.options);
@@ -203,11 +203,19 @@ impl<'a> Packer<'a> {
             add_topics(&mut parcel, &messages, column);
         }
         if messages.iter().any(|message| message.key.is_some()) {
-            add_keys(&mut parcel, &messages, self.manner);
+            add_keys(&mut parcel, &messages, self.rules);
         }
         self.full.push(parcel);
         self.rows = 0;
         self.bytes = 0;
+    }
+}
+
+/// With wildcards, only the topic tells which device has sent a bad message.
+fn with_topic(message: &Message, problem: String) -> String {
+    match &message.topic {
+        Some(topic) => format!("in topic {topic:?}, {problem}"),
+        None => problem,
     }
 }
 
@@ -254,10 +262,10 @@ fn add_topics(parcel: &mut Parcel, messages: &[Message], column: &str) {
     }
 }
 
-fn add_keys(parcel: &mut Parcel, messages: &[Message], manner: Manner) {
+fn add_keys(parcel: &mut Parcel, messages: &[Message], rules: PublishRules) {
     for (message, rows) in with_rows(messages, &parcel.receipts) {
         for (row, index) in rows.zip(0..) {
-            let is_unique = !manner.keys_need_times || parcel.events.time(row) != Millis::NEVER;
+            let is_unique = !rules.keys_need_times || parcel.events.time(row) != Millis::NEVER;
             let key = message.key.filter(|_| is_unique);
             parcel.keys.push(key.map_or(0, |key| key.wrapping_add(index)));
         }

@@ -55,9 +55,9 @@ fn message(body: &[u8], number: usize) -> Message {
 
 /// What became of each message: its events in words, or why it has none.
 fn outcomes(bodies: &[Vec<u8>], reading: &Reading, is_quick: bool) -> Vec<Result<Vec<String>, String>> {
-    let manner = Manner {
+    let rules = PublishRules {
         batch_bytes: 700,
-        ..Manner::default()
+        ..PublishRules::default()
     };
     let mut messages: VecDeque<Message> = bodies
         .iter()
@@ -67,7 +67,7 @@ fn outcomes(bodies: &[Vec<u8>], reading: &Reading, is_quick: bool) -> Vec<Result
     let mut outcomes = Vec::new();
     while !messages.is_empty() {
         let single_rows = is_quick.then(|| SingleRows::new(&reading.options, 0).unwrap());
-        for Parcel { events, keys, receipts } in Packer::new(reading, manner, single_rows).pack(&mut messages) {
+        for Parcel { events, keys, receipts } in Packer::new(reading, rules, single_rows).pack(&mut messages) {
             let in_words = |row: usize| {
                 let mut values = Vec::from_iter(events.values_of(row).map(|(name, value)| format!("{name}={value}")));
                 values.sort();

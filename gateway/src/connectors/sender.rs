@@ -18,13 +18,13 @@ const BATCHES_IN_FLIGHT: usize = 2;
 
 pub(super) struct Batch {
     request: PublishRequest,
-    events: usize,
+    pub events: usize,
     /// One for each message that the batch is made of.
     receipts: Vec<Receipt>,
 }
 
 impl Batch {
-    pub fn of(parcel: Parcel, boundary: Boundary) -> Batch {
+    pub fn of(parcel: Parcel) -> Batch {
         let Parcel { events, keys, receipts } = parcel;
         let mut unreadable = 0;
         let mut example = "";
@@ -51,7 +51,6 @@ impl Batch {
             unreadable,
             unreadable_example: example.to_owned(),
             bookmark: bookmark.into(),
-            boundary: boundary.into(),
             ..PublishRequest::default()
         };
         Batch {
@@ -61,15 +60,13 @@ impl Batch {
         }
     }
 
-    /// A batch which says that its source has nothing after `place` for now.
-    pub fn of_lull(place: Place) -> Batch {
-        Batch::end_of_file(place.to_string().into())
+    pub fn end_with(&mut self, boundary: Boundary) {
+        self.request.set_boundary(boundary);
     }
 
-    /// A batch with no events, which has the stream judge those that wait for others to vouch for them.
-    fn end_of_file(bookmark: Bytes) -> Batch {
+    pub fn empty(bookmark: Bytes, boundary: Boundary) -> Batch {
         let request = PublishRequest {
-            boundary: Boundary::EndOfFile.into(),
+            boundary: boundary.into(),
             bookmark,
             ..PublishRequest::default()
         };
@@ -142,7 +139,8 @@ impl<'a> Sender<'a> {
                     Err(refusal) => self.start_over(refusal.into()).await?,
                 },
                 () = tokio::time::sleep(SILENCE), if self.under_way.is_empty() && !self.unsettled.is_empty() => {
-                    self.begin(Batch::end_of_file(self.bookmark.clone()));
+                    // This has the stream judge the events that wait for others to vouch for them.
+                    self.begin(Batch::empty(self.bookmark.clone(), Boundary::EndOfFile));
                 }
             }
         }

@@ -55,7 +55,7 @@ impl Unsettled {
         progress: &Progress,
     ) -> Result<(), Status> {
         self.add(receipts, answer.rejections, progress);
-        let first_unjudged = answer.first_unjudged.filter(|_| source.manner().waits_for_judgement);
+        let first_unjudged = answer.first_unjudged.filter(|_| source.rules().waits_for_judgement);
         let judged = first_unjudged.map_or(self.rows, |offset| offset as usize);
         let is_judged = |receipt: &mut Receipt| match &receipt.events {
             Ok(rows) => rows.end <= judged,

@@ -13,7 +13,7 @@ impl MediaRange<'_> {
     fn parse(element: &str) -> MediaRange<'_> {
         let mut parts = element.split(';').map(str::trim);
         let name = parts.next().unwrap_or_default();
-        let weight = parts.find_map(|part| part.strip_prefix("q=")?.parse().ok());
+        let weight = parts.find_map(|part| part.strip_prefix(['q', 'Q'])?.strip_prefix('=')?.parse().ok());
         MediaRange {
             name,
             weight: weight.unwrap_or(1.0),

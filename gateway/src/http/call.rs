@@ -121,6 +121,12 @@ impl Call {
         Some(String::from_utf8_lossy(self.head.headers.get(name)?.as_bytes()))
     }
 
+    /// The list in the header `Accept`, which may be spread over several lines.
+    pub fn accept(&self) -> String {
+        let lines = self.head.headers.get_all("accept").iter();
+        Vec::from_iter(lines.map(|line| String::from_utf8_lossy(line.as_bytes()))).join(",")
+    }
+
     /// The token in the header `Authorization`.
     pub fn token(&self) -> Option<&str> {
         bearer(&self.head.headers)

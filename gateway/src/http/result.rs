@@ -40,7 +40,7 @@ const FORMATS: [(&str, &str, Format); 5] = [
 pub(super) async fn show(call: Call) -> Answer {
     let choices = FORMATS.map(|(name, media_type, format)| (name, (media_type, format)));
     let chosen = call.described_parameters()?.choice("format", &choices)?;
-    let (media_type, format) = chosen.unwrap_or_else(|| accepted(&call.header("accept").unwrap_or_default()));
+    let (media_type, format) = chosen.unwrap_or_else(|| accepted(&call.accept()));
     let name = call.segment(1);
     let body = Body::default();
     let sink = Writer::new(format, Selection::Final, Destination::Shared(Box::new(body.clone())));

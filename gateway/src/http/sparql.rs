@@ -158,7 +158,7 @@ async fn answer(call: &Call, fields: &Fields) -> Answer {
     } else {
         &FOR_SOLUTIONS
     };
-    let chosen = choose(offers, asked_for, &call.header("accept").unwrap_or_default())?;
+    let chosen = choose(offers, asked_for, &call.accept())?;
     let format = match chosen.format {
         AnswerFormat::Csv(_) if is_csv_raw => AnswerFormat::Csv(CsvText::Raw),
         AnswerFormat::Tsv(_) if is_csv_raw => AnswerFormat::Tsv(CsvText::Raw),

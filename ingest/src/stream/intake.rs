@@ -145,8 +145,12 @@ impl Intake {
             self.append_for(caller, None, kind, replica, machine, now);
             return;
         };
-        self.last_batch_at = now.steady;
         let source = machine.merge.queue_name(&batch.producer);
+        let is_empty = source.is_some() && EventBatch::unpack(&batch.events, 0).is_ok();
+        // A binding's word that a partition is idle does not end the stream's silence.
+        if !is_empty {
+            self.last_batch_at = now.steady;
+        }
         // The batches of sources that are ahead must not crowd out the one that they wait for.
         let is_needed = |source: &str| !machine.merge.is_ahead(&batch.producer) && !self.sources.has_queued(source);
         let is_full = self.queue.len() >= MAX_QUEUED_BATCHES || self.queued_bytes > MAX_QUEUED_BYTES;
@@ -158,7 +162,6 @@ impl Intake {
         if let Some(source) = source {
             self.sources.note_queued(source);
         }
-        let is_empty = source.is_some() && EventBatch::unpack(&batch.events, 0).is_ok();
         self.queued_bytes += kind.encoded_len();
         self.queue.push_back(Queued {
             is_empty,

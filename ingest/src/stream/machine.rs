@@ -73,7 +73,7 @@ pub struct StreamMachine {
     pub(super) bytes: u64,
     /// The wall time of the last batch that brought events.
     pub(super) last_arrival: Millis,
-    /// Whether more of the last batch's file is to come, or of any source's.
+    /// Whether more of the last batch's file is to come, or a source holds the clock.
     pub(super) mid_file: bool,
     /// The wall time up to which silence has been added to the stream's clock.
     pub(super) idle_since: Millis,
@@ -233,7 +233,7 @@ impl StreamMachine {
 
     fn release_merged(&mut self, wall: Millis) {
         self.merge.release(&mut self.admission, wall);
-        self.mid_file = self.merge.is_mid_file();
+        self.mid_file = self.merge.holds_clock();
     }
 
     /// Counts the events that the producer of `batch` could not read, and keeps its example of them.
@@ -296,7 +296,7 @@ impl StreamMachine {
             self.seen = SeenKeys::default();
         }
         if was_merging || self.merge.is_in_use() {
-            self.mid_file = self.merge.is_mid_file();
+            self.mid_file = self.merge.holds_clock();
         }
         let here = timeline::Here {
             index,

@@ -22,9 +22,11 @@ struct Traffic {
 pub(super) struct SourceWatch {
     /// By the name of the queue, for those that have had a batch in this term.
     traffic: BTreeMap<String, Traffic>,
-    /// When the merge was first seen to hold events in this term. A source that has sent nothing is silent from then on, so
-    /// sources that begin together all count, however long the stream has been there.
+    /// When the merge was first seen to hold events, since this term or its latest beginning. No silence counts from before, so
+    /// sources that begin together are all waited for, however long the stream has been there.
     holding_since: Option<Duration>,
+    /// [`Merge::beginnings`], as last seen.
+    beginnings: u64,
 }
 
 impl SourceWatch {
@@ -65,13 +67,17 @@ impl SourceWatch {
     fn silence(&self, source: &str, holding_since: Duration, now: Now) -> Duration {
         match self.traffic.get(source) {
             Some(traffic) if traffic.queued + traffic.unapplied > 0 => Duration::ZERO,
-            Some(traffic) => now.since(traffic.heard_at),
+            Some(traffic) => now.since(traffic.heard_at.max(holding_since)),
             None => now.since(holding_since),
         }
     }
 
     /// The record that would let the merge go on, if silence calls for one. An `idle_timeout` of zero means never.
     pub fn due_lull(&mut self, merge: &Merge, idle_timeout: Millis, now: Now) -> Option<Lull> {
+        if self.beginnings != merge.beginnings() {
+            self.beginnings = merge.beginnings();
+            self.holding_since = None;
+        }
         if merge.held() == 0 {
             return None;
         }
@@ -87,5 +93,46 @@ impl SourceWatch {
             }
         }
         (lull != Lull::default() || merge.is_stalled()).then_some(lull)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gridtide_model::{Admission, Boundary, EventBatch, Settings, Trip};
+    use std::sync::Arc;
+
+    fn at(second: u64) -> Now {
+        Now {
+            steady: Duration::from_secs(second),
+            uptime: Duration::from_secs(second),
+            wall_micros: 0,
+        }
+    }
+
+    #[test]
+    fn silence_from_before_a_reset_makes_no_source_idle() {
+        let settings = Settings {
+            sources: vec!["north".to_owned(), "south".to_owned()],
+            ..Settings::default()
+        };
+        let mut merge = Merge::new(&settings);
+        let mut watch = SourceWatch::default();
+        let send_north = |merge: &mut Merge| {
+            let mut trips = EventBatch::with_capacity(Trip::schema(), 1);
+            trips.push_trip(&Trip::default());
+            merge.hold(Arc::new(trips), "north", 0);
+            merge.reach("north", Boundary::EndOfFile);
+        };
+        let timeout = Millis::seconds(10);
+        send_north(&mut merge);
+        watch.note_queued("south");
+        watch.note_dequeued("south", at(0));
+        assert_eq!(watch.due_lull(&merge, timeout, at(0)), None);
+
+        merge.reset(&mut Admission::new(&settings), Millis::ZERO);
+        send_north(&mut merge);
+        assert_eq!(watch.due_lull(&merge, timeout, at(30)), None);
+        assert_eq!(watch.due_lull(&merge, timeout, at(40)).unwrap().idle, ["south"]);
     }
 }

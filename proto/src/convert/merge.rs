@@ -38,7 +38,6 @@ impl From<SourceState> for internal::SourceState {
             is_declared: state.is_declared,
             activity: activity.into(),
             boundary: v1::Boundary::from(state.boundary).into(),
-            is_head_vouched: state.is_head_vouched,
             batches: state.batches.into_iter().map(stored).collect(),
         }
     }
@@ -60,7 +59,6 @@ impl From<internal::SourceState> for SourceState {
             name: state.name,
             is_declared: state.is_declared,
             activity,
-            is_head_vouched: state.is_head_vouched,
             batches: state.batches.into_iter().map(loaded).collect(),
         }
     }

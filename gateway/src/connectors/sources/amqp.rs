@@ -6,7 +6,7 @@
 //! For a stream queue, the place of the last message is the bookmark of its batch, so the log has both or neither. The
 //! binding is then always the same producer, and the stream skips what a former leader has sent already.
 
-use super::{Arrival, Handle, Job, Manner, Message, Settled, Source};
+use super::{Arrival, Handle, Job, Message, PublishRules, Settled, Source};
 use crate::amqp::{DEATHS_HEADER, Line, answered, header};
 use crate::connectors::binding::transfer;
 use crate::connectors::place::Place;
@@ -86,10 +86,10 @@ pub(super) async fn run(job: &Job<'_>) -> Result<Infallible, Status> {
 
 #[tonic::async_trait]
 impl Source for Queue<'_> {
-    fn manner(&self) -> Manner {
-        Manner {
+    fn rules(&self) -> PublishRules {
+        PublishRules {
             waits_for_judgement: true,
-            ..Manner::default()
+            ..PublishRules::default()
         }
     }
 

@@ -12,6 +12,7 @@ pub(super) use mqtt::delete_session;
 use super::context::Context;
 use super::place::Place;
 use super::progress::Progress;
+use super::quiet::CaughtUp;
 use super::target::Target;
 use bytes::Bytes;
 use gridtide_model::Millis;
@@ -48,8 +49,7 @@ pub(super) struct Handle {
 
 pub(super) enum Arrival {
     Messages(Vec<Message>),
-    /// The broker has confirmed that nothing follows this place for now.
-    Lull(Place),
+    CaughtUp(CaughtUp),
     /// The broker gives no more.
     End,
 }
@@ -62,20 +62,20 @@ pub(super) struct Settled {
 
 /// How a source's messages are published.
 #[derive(Clone, Copy)]
-pub(super) struct Manner {
+pub(super) struct PublishRules {
     /// A message is settled only once the stream has judged its events, and not as soon as they are durable. So the broker
     /// hears of every rejection.
     pub waits_for_judgement: bool,
     /// A message's key counts only if its events have times of their own. Without those, another message may have the same.
     pub keys_need_times: bool,
-    /// What follows each batch.
+    /// What follows each batch that has events.
     pub boundary: Boundary,
     pub batch_bytes: usize,
 }
 
-impl Default for Manner {
-    fn default() -> Manner {
-        Manner {
+impl Default for PublishRules {
+    fn default() -> PublishRules {
+        PublishRules {
             waits_for_judgement: false,
             keys_need_times: false,
             boundary: Boundary::Unspecified,
@@ -87,7 +87,7 @@ impl Default for Manner {
 /// One sequence of messages. It is received from and told of settled messages at the same time.
 #[tonic::async_trait]
 pub(super) trait Source: Sync {
-    fn manner(&self) -> Manner;
+    fn rules(&self) -> PublishRules;
 
     /// How an error names a message.
     fn name_message(&self, handle: Handle) -> String {

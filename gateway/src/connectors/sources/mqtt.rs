@@ -3,7 +3,7 @@
 //! The broker keeps a session for the binding, with the messages that come while it is away. A message is acknowledged once the
 //! stream's log has it. One that comes again after a failure has the same id, topic and body, and the stream knows it by those.
 
-use super::{Arrival, Handle, Job, Manner, Message, Settled, Source};
+use super::{Arrival, Handle, Job, Message, PublishRules, Settled, Source};
 use crate::connectors::binding::transfer;
 use crate::connectors::context::Context;
 use crate::connectors::progress::Progress;
@@ -25,8 +25,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The id of the one request to subscribe.
 const SUBSCRIBE_ID: u16 = 1;
-/// A body of up to this size may be a bare number.
-const MAX_NUMBER_BYTES: usize = 40;
+/// A body of up to this size may be a bare value.
+const MAX_VALUE_BYTES: usize = 40;
 
 struct Subscription<'a> {
     receiving: Mutex<Receiving>,
@@ -172,11 +172,17 @@ impl Receiving {
     }
 }
 
-/// Many devices send a bare number, which becomes a row with the column `value`. Any other body stays as it is.
+/// Many devices send a bare number or word, which becomes a row with the column `value`. Any other body stays as it is.
 fn as_row(body: Bytes) -> Bytes {
-    let is_number = body.len() <= MAX_NUMBER_BYTES && serde_json::from_slice::<serde_json::Number>(&body).is_ok();
-    if is_number {
-        [&b"{\"value\":"[..], body.trim_ascii(), b"}"].concat().into()
+    let value = body.trim_ascii();
+    if value.is_empty() || value.len() > MAX_VALUE_BYTES {
+        return body;
+    }
+    let is_json = matches!(value, b"true" | b"false") || serde_json::from_slice::<serde_json::Number>(value).is_ok();
+    if is_json {
+        [b"{\"value\":", value, b"}"].concat().into()
+    } else if value.iter().all(u8::is_ascii_alphabetic) {
+        [b"{\"value\":\"", value, b"\"}"].concat().into()
     } else {
         body
     }
@@ -184,10 +190,10 @@ fn as_row(body: Bytes) -> Bytes {
 
 #[tonic::async_trait]
 impl Source for Subscription<'_> {
-    fn manner(&self) -> Manner {
-        Manner {
+    fn rules(&self) -> PublishRules {
+        PublishRules {
             keys_need_times: true,
-            ..Manner::default()
+            ..PublishRules::default()
         }
     }
 

@@ -36,7 +36,10 @@ impl GraphSubject {
         let mut out = Vec::new();
         match format {
             AnswerFormat::Json => self.standard_text(&table).write_to(&mut out)?,
-            AnswerFormat::Xml if self.is_triples => write_rdf(&mut out, RdfFormat::RdfXml, &table)?,
+            AnswerFormat::Xml if self.is_triples => {
+                check_fits_rdf_xml(&table)?;
+                write_rdf(&mut out, RdfFormat::RdfXml, &table)?;
+            }
             AnswerFormat::Xml => self.write_xml(&mut out, &table)?,
             AnswerFormat::Csv(text) => self.write_csv(&mut out, text, &table),
             AnswerFormat::Tsv(text) => self.write_tsv(&mut out, text, &table),
@@ -141,6 +144,19 @@ fn check_fits_xml(table: &Table) -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::InvalidInput, problem))
 }
 
+/// RDF/XML writes a predicate as an element, so its IRI must end in a name, which begins with a letter or `_`.
+fn check_fits_rdf_xml(table: &Table) -> io::Result<()> {
+    let is_in_name = |character: &char| character.is_alphanumeric() || "_-.".contains(*character);
+    let can_begin_name = |character: char| character.is_alphabetic() || character == '_';
+    let ends_in_name = |iri: &&str| iri.chars().rev().take_while(is_in_name).any(can_begin_name);
+    let mut predicates = triples(table).map(|triple| Term::of(table.terms[triple.predicate]).value());
+    let Some(iri) = predicates.find(|iri| !ends_in_name(iri)) else {
+        return Ok(());
+    };
+    let problem = format!("the answer has the predicate <{iri}>, which RDF/XML cannot hold; ask for another format");
+    Err(io::Error::new(io::ErrorKind::InvalidInput, problem))
+}
+
 fn write_rdf(out: &mut Vec<u8>, format: RdfFormat, table: &Table) -> io::Result<()> {
     let term = |number: usize| match Term::of(table.terms[number]) {
         // RDF/XML takes no label that begins with a digit, as ours may.
@@ -187,6 +203,21 @@ mod tests {
             written(AnswerFormat::Tsv(CsvText::Guarded), "\"=1\t2").unwrap(),
             format!("?s\t?o\n<urn:a>\t\"'=1\\t2\"\n{number}{number}")
         );
+    }
+
+    #[test]
+    fn rdf_xml_refuses_a_predicate_that_ends_in_no_name() {
+        let fits = |predicate: &str| {
+            let table = Table {
+                width: 3,
+                terms: vec!["<urn:a", predicate],
+                cells: vec![1, 2, 1],
+                counts: vec![1],
+            };
+            check_fits_rdf_xml(&table).is_ok()
+        };
+        assert!(fits("<http://ex.org/p1") && fits("<urn:1é"));
+        assert!(!fits("<http://ex.org/1") && !fits("<http://ex.org/p/"));
     }
 
     #[test]

@@ -5,7 +5,7 @@
 //! never on how their batches are cut or interleaved. A source that has ended or is idle is not waited for.
 //!
 //! An event with a wrong date would stay at the head of its queue while the others pass, and make all behind it late. So a
-//! head that jumps ahead must be vouched for by the events behind it, by the rule of admission.
+//! head that jumps ahead must be vouched for by the events behind it, as in admission. It is judged again until it goes.
 //!
 //! Producers that are no source share one more queue, which is waited for only while it has events.
 
@@ -69,6 +69,8 @@ pub struct Merge {
     max_jump: Millis,
     /// The latest time that has been passed on.
     high_water: Millis,
+    /// See [`Merge::beginnings`].
+    beginnings: u64,
 }
 
 impl Merge {
@@ -80,6 +82,7 @@ impl Merge {
             lateness: settings.lateness,
             max_jump: settings.max_jump,
             high_water: Millis::NEVER,
+            beginnings: 0,
         };
         merge.configure(settings);
         merge
@@ -100,6 +103,7 @@ impl Merge {
         for name in names {
             let known = former.iter().position(|source| source.name == *name);
             let mut source = known.map_or_else(|| Source::undeclared(name), |place| former.remove(place));
+            self.beginnings += u64::from(!source.is_declared);
             source.declare();
             self.sources.push(source);
         }
@@ -155,6 +159,9 @@ impl Merge {
             offset,
         };
         let place = self.place_of(producer);
+        if !events.is_empty() {
+            self.resume_input(place);
+        }
         self.sources[place].push(HeldBatch::new(events, origin));
     }
 
@@ -162,25 +169,46 @@ impl Merge {
     /// source, or on the word of a producer that is none.
     pub fn reach(&mut self, producer: &str, boundary: Boundary) -> bool {
         let place = self.place_of(producer);
+        if boundary == Boundary::MidFile {
+            self.resume_input(place);
+        }
         self.sources[place].reach(boundary);
-        if boundary != Boundary::EndOfInput {
-            return false;
-        }
-        if !self.sources[place].is_declared {
+        let ends = boundary == Boundary::EndOfInput && (!self.sources[place].is_declared || self.has_ended());
+        if ends {
             self.end_all();
         }
+        ends
+    }
+
+    fn has_ended(&self) -> bool {
         let is_over = |source: &Source| source.activity == Activity::Ended || !source.is_declared;
-        let has_ended = self.sources.iter().all(is_over);
-        if has_ended {
-            self.end_all();
-        }
-        has_ended
+        self.sources.iter().all(is_over)
     }
 
     fn end_all(&mut self) {
         for source in &mut self.sources {
-            source.reach(Boundary::EndOfInput);
+            source.activity = Activity::Ended;
         }
+    }
+
+    /// Takes word that the source at `place` has more. After the end of the input, the others are expected to have more too.
+    fn resume_input(&mut self, place: usize) {
+        if self.sources[place].is_declared && self.has_ended() {
+            self.begin_anew();
+        }
+    }
+
+    fn begin_anew(&mut self) {
+        self.beginnings += 1;
+        for source in &mut self.sources {
+            source.begin_anew();
+        }
+    }
+
+    /// A number that changes whenever the merge begins to wait for a source, whose silence until then must not count. It is
+    /// not stored.
+    pub fn beginnings(&self) -> u64 {
+        self.beginnings
     }
 
     /// Takes word that the sources `paused` and `idle` have been silent. The merge stops waiting for those that are `idle`.
@@ -196,13 +224,10 @@ impl Merge {
 
     /// Releases all that is held, and then waits for every source anew.
     pub fn reset(&mut self, admission: &mut Admission, wall: Millis) {
-        let boundaries = Vec::from_iter(self.sources.iter().map(|source| source.boundary));
         self.end_all();
         self.release(admission, wall);
         self.high_water = Millis::NEVER;
-        for (source, boundary) in self.sources.iter_mut().zip(boundaries) {
-            source.begin_anew(boundary);
-        }
+        self.begin_anew();
     }
 
     /// Gives `admission` the held events in order of time, until a source must be waited for.
@@ -242,15 +267,15 @@ impl Merge {
         while let Some(time) = source.head_time() {
             let reason = if let Some(flaw) = flaw_on_arrival(time, wall) {
                 flaw
-            } else if time <= self.high_water + reach || source.is_head_vouched {
+            } else if time <= self.high_water + reach {
                 return Head::At(time);
             } else if source.lacks_witnesses() {
                 return Head::Awaited;
             } else {
                 let witnesses = source.times().skip(1).take(WITNESSES);
                 let witnesses = witnesses.filter(|time| flaw_on_arrival(*time, wall).is_none());
-                if !leaves_most_behind(self.high_water - self.lateness..time - reach, witnesses) {
-                    source.is_head_vouched = true;
+                // A witness counts even if the other sources have passed it while it stood behind this event.
+                if !leaves_most_behind(Millis::NEVER..time - reach, witnesses) {
                     return Head::At(time);
                 }
                 RejectReason::Jump
@@ -271,7 +296,7 @@ impl Merge {
             return source.is_awaited_when_empty();
         };
         let jumps = time > self.high_water + (self.max_jump + self.lateness);
-        jumps && !source.is_head_vouched && source.lacks_witnesses()
+        jumps && source.lacks_witnesses()
     }
 
     /// The sources for which events are held.
@@ -282,7 +307,7 @@ impl Merge {
         awaited.map(|source| Awaited {
             name: &source.name,
             may_pause: source.held() > 0 && source.boundary != Boundary::MidFile,
-            may_idle: !source.is_partition() || source.boundary != Boundary::MidFile,
+            may_idle: !source.is_partition(),
         })
     }
 
@@ -298,9 +323,9 @@ impl Merge {
             .is_some_and(|source| is_full(source) && !self.is_awaited(source))
     }
 
-    /// Whether some source has said that more of its input is on the way.
-    pub fn is_mid_file(&self) -> bool {
-        self.sources.iter().any(|source| source.boundary == Boundary::MidFile)
+    /// Whether the stream's clock must not move on by itself, since a source may yet have earlier events.
+    pub fn holds_clock(&self) -> bool {
+        self.sources.iter().any(Source::holds_clock)
     }
 
     /// How many events are held.
@@ -325,7 +350,7 @@ pub struct Awaited<'a> {
     pub name: &'a str,
     /// The source has an event that waits for others to vouch for it, which a short silence would settle.
     pub may_pause: bool,
-    /// False for a partition that has a backlog or an unreachable broker. Its silence says nothing of its events.
+    /// False for a partition, which is idle only on its binding's word.
     pub may_idle: bool,
 }
 

@@ -1,4 +1,13 @@
-//! One source's queue of events.
+//! One source's queue of events, and whether the merge waits for it.
+//!
+//! The stream's leader tells by the clock when a named source is silent. A partition's silence may be an outage, so there only
+//! its binding's word counts, which it gives as the boundary of its batches:
+//!
+//! | Boundary | The partition | Its first event | The merge |
+//! |---|---|---|---|
+//! | `MidFile` | may have a backlog, or is out of reach | waits for witnesses | waits for it |
+//! | `Live` | has been read to its end | is judged now | waits for it |
+//! | `EndOfFile` | has had no event for the idle timeout | is judged now | goes on without it |
 
 use super::BINDING_PREFIX;
 use crate::admission::WITNESSES;
@@ -49,8 +58,6 @@ pub(super) struct Source {
     pub activity: Activity,
     /// What followed the source's last batch.
     pub boundary: Boundary,
-    /// The first event jumps ahead, and the events behind it have vouched for it.
-    pub is_head_vouched: bool,
     /// None of these is used up.
     batches: VecDeque<HeldBatch>,
     held: usize,
@@ -64,7 +71,6 @@ impl Source {
             is_declared: false,
             activity: Activity::Active,
             boundary: Boundary::Live,
-            is_head_vouched: false,
             batches: VecDeque::new(),
             held: 0,
             held_bytes: 0,
@@ -91,22 +97,34 @@ impl Source {
     /// No more events will come. Those that are held are still merged.
     pub fn dismiss(&mut self) {
         self.is_declared = false;
-        self.reach(Boundary::EndOfInput);
+        self.activity = Activity::Ended;
     }
 
-    /// Has the merge wait for this source again after a reset. `boundary` is the one that it had before.
-    pub fn begin_anew(&mut self, boundary: Boundary) {
+    /// Has the merge wait for this source again, after the end of the input or a reset. A partition is as its binding last said.
+    pub fn begin_anew(&mut self) {
         self.activity = Activity::Active;
-        self.boundary = if self.is_partition() { boundary } else { Boundary::Live };
+        self.reach(if self.is_partition() {
+            self.boundary
+        } else {
+            Boundary::Live
+        });
     }
 
     pub fn reach(&mut self, boundary: Boundary) {
         self.boundary = boundary;
-        match boundary {
-            Boundary::MidFile => self.activity = Activity::Active,
-            Boundary::EndOfInput => self.activity = Activity::Ended,
-            Boundary::Live | Boundary::EndOfFile => {}
-        }
+        let is_open_partition = self.is_partition() && self.activity != Activity::Ended;
+        self.activity = match boundary {
+            Boundary::MidFile => Activity::Active,
+            Boundary::EndOfInput => Activity::Ended,
+            Boundary::Live if is_open_partition => Activity::Active,
+            Boundary::EndOfFile if is_open_partition => Activity::Idle,
+            Boundary::Live | Boundary::EndOfFile => self.activity,
+        };
+    }
+
+    /// Whether the stream's clock must not move on by itself, since this source may yet have earlier events.
+    pub fn holds_clock(&self) -> bool {
+        self.activity == Activity::Active && (self.is_partition() || self.boundary == Boundary::MidFile)
     }
 
     pub fn fall_idle(&mut self) {
@@ -120,7 +138,9 @@ impl Source {
 
     /// Whether too few events stand behind the first to judge it, and more may come.
     pub fn lacks_witnesses(&self) -> bool {
-        self.held <= WITNESSES && matches!(self.boundary, Boundary::Live | Boundary::MidFile)
+        let is_live_feed = self.boundary == Boundary::Live && !self.is_partition();
+        let may_send_more = self.activity == Activity::Active && (is_live_feed || self.boundary == Boundary::MidFile);
+        self.held <= WITNESSES && may_send_more
     }
 
     pub fn push(&mut self, batch: HeldBatch) {
@@ -139,7 +159,6 @@ impl Source {
         let batch = self.batches.front_mut().expect("the source has an event");
         batch.next_row += 1;
         self.held -= 1;
-        self.is_head_vouched = false;
         if batch.next_row == batch.events.len() {
             self.held_bytes -= batch.bytes;
             self.batches.pop_front();

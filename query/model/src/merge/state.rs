@@ -26,8 +26,6 @@ pub struct SourceState {
     pub activity: Activity,
     /// What followed its last batch.
     pub boundary: Boundary,
-    /// Its first event jumps ahead, and has been vouched for.
-    pub is_head_vouched: bool,
     /// The held events, oldest first.
     pub batches: Vec<HeldBatchState>,
 }
@@ -51,7 +49,6 @@ fn save_source(source: &Source) -> SourceState {
         is_declared: source.is_declared,
         activity: source.activity,
         boundary: source.boundary,
-        is_head_vouched: source.is_head_vouched,
         batches: source.batches().map(save_batch).collect(),
     }
 }
@@ -65,7 +62,6 @@ fn load_source(state: SourceState) -> Result<Source, DecodeError> {
     source.is_declared = state.is_declared;
     source.activity = state.activity;
     source.boundary = state.boundary;
-    source.is_head_vouched = state.is_head_vouched;
     Ok(source)
 }
 

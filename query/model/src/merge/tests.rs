@@ -30,8 +30,12 @@ struct Stream {
 
 impl Stream {
     fn new(lateness: Millis) -> Stream {
+        Stream::of_sources(&NAMES, lateness)
+    }
+
+    fn of_sources(names: &[&str], lateness: Millis) -> Stream {
         let settings = Settings {
-            sources: NAMES.map(str::to_owned).into(),
+            sources: names.iter().map(|name| name.to_string()).collect(),
             lateness,
             ..Settings::default()
         };
@@ -222,4 +226,49 @@ fn sources_that_are_taken_out_or_reset_lose_no_event() {
     stream.release();
     assert_eq!(stream.seconds(), [1, 2, 3, 4]);
     assert!(!stream.merge.is_in_use());
+}
+
+#[test]
+fn after_the_end_of_the_input_every_source_is_waited_for_again() {
+    let mut stream = Stream::of_sources(&["a", "b"], Millis(0));
+    stream.send_seconds("a", &[1], Boundary::EndOfInput);
+    assert!(stream.send_seconds("b", &[2], Boundary::EndOfInput));
+    let beginnings = stream.merge.beginnings();
+    assert!(!stream.send_seconds("a/next", &[3, 5], Boundary::EndOfInput));
+    assert_ne!(stream.merge.beginnings(), beginnings);
+    assert!(stream.send_seconds("b/next", &[4], Boundary::EndOfInput));
+    assert_eq!(stream.seconds(), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_wrong_date_in_a_quiet_partition_is_found_out_by_the_events_that_come_later() {
+    let [first, second] = [0, 1].map(|partition| partition_source("1", partition));
+    let mut stream = Stream::of_sources(&[&first, &second], Millis(0));
+    stream.send_seconds(&first, &[1, 86_400], Boundary::Live);
+    stream.send_seconds(&second, &[2], Boundary::Live);
+    stream.send_seconds(&first, &[3], Boundary::Live);
+    stream.send_seconds(&second, &[4], Boundary::Live);
+    assert_eq!(stream.seconds(), [1, 2, 3]);
+    assert_eq!(stream.rejected, [(first, 1, RejectReason::Jump)]);
+}
+
+#[test]
+fn a_partition_is_idle_only_on_its_bindings_word_which_outlasts_a_reset() {
+    let [first, second] = [0, 1].map(|partition| partition_source("1", partition));
+    let mut stream = Stream::of_sources(&[&first, &second], Millis(0));
+    stream.send_seconds(&first, &[1], Boundary::Live);
+    stream.send_seconds(&second, &[], Boundary::Live);
+    assert_eq!(stream.awaited(), [&second]);
+    assert!(!stream.merge.awaited().any(|source| source.may_idle));
+    stream.send_seconds(&second, &[], Boundary::EndOfFile);
+    assert_eq!(stream.seconds(), [1]);
+    assert!(stream.merge.holds_clock());
+
+    stream.merge.reset(&mut stream.admission, WALL);
+    stream.send_seconds(&first, &[2], Boundary::Live);
+    assert_eq!(stream.seconds(), [1, 2]);
+    stream.send_seconds(&first, &[], Boundary::EndOfFile);
+    assert!(!stream.merge.holds_clock());
+    stream.send_seconds(&second, &[], Boundary::MidFile);
+    assert!(stream.merge.holds_clock());
 }

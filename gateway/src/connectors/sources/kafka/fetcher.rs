@@ -1,6 +1,7 @@
 //! Fetches the partitions that one broker leads.
 
 use super::TopicReader;
+use crate::connectors::quiet::CaughtUp;
 use futures_util::future::select_all;
 use gridtide_kafka::{Connection, End, FetchLimits, Fetched, Position, RecordBatch};
 use gridtide_model::SILENCE;
@@ -9,41 +10,40 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use tonic::Status;
 
-/// How long a broker may wait for records.
+/// How long a broker may wait for records, and how often a quiet partition hears that it still has none.
 const LONG_WAIT: Duration = Duration::from_millis(250);
 /// The same while a partition is left out that is likely to have room soon, and must not wait for the quiet ones then.
 const SHORT_WAIT: Duration = Duration::from_millis(5);
 
 /// What a fetcher hands to a partition.
-pub(super) enum Haul {
-    Batches(Vec<RecordBatch>),
-    /// The partition has ended before this offset for [`SILENCE`].
-    Lull(i64),
+pub(super) struct Delivery {
+    pub batches: Vec<RecordBatch>,
+    /// Set if the partition has nothing after those.
+    pub caught_up: Option<CaughtUp>,
 }
 
 /// One partition, as its fetcher knows it.
-struct Lane {
+struct Feed {
     position: Position,
-    outbox: mpsc::Sender<Haul>,
-    /// When it last gave records.
-    active_at: Instant,
-    /// Its lull has been told, and it has given no records since.
-    is_in_lull: bool,
+    outbox: mpsc::Sender<Delivery>,
+    /// When it was last handed anything.
+    handed_at: Instant,
 }
 
 pub(super) struct Fetcher<'a> {
     reader: &'a TopicReader<'a>,
     connection: Connection,
-    lanes: Vec<Lane>,
+    feeds: Vec<Feed>,
 }
 
-impl Lane {
+impl Feed {
     fn has_room(&self) -> bool {
         self.outbox.capacity() > 0
     }
 
-    fn hand_over(&self, haul: Haul) -> Result<(), Status> {
-        let sent = self.outbox.try_send(haul);
+    fn hand_over(&mut self, delivery: Delivery) -> Result<(), Status> {
+        self.handed_at = Instant::now();
+        let sent = self.outbox.try_send(delivery);
         sent.map_err(|_| Status::internal("a partition that had room takes no records"))
     }
 }
@@ -53,19 +53,18 @@ impl<'a> Fetcher<'a> {
         Fetcher {
             reader,
             connection,
-            lanes: Vec::new(),
+            feeds: Vec::new(),
         }
     }
 
     /// Takes on a partition, and returns where its records from `offset` on will come.
-    pub fn add(&mut self, partition: usize, offset: i64) -> mpsc::Receiver<Haul> {
+    pub fn add(&mut self, partition: usize, offset: i64) -> mpsc::Receiver<Delivery> {
         let (outbox, inbox) = mpsc::channel(1);
         let partition = partition as i32;
-        self.lanes.push(Lane {
+        self.feeds.push(Feed {
             position: Position { partition, offset },
             outbox,
-            active_at: Instant::now(),
-            is_in_lull: false,
+            handed_at: Instant::now(),
         });
         inbox
     }
@@ -75,13 +74,13 @@ impl<'a> Fetcher<'a> {
             self.wait_for_room().await;
             self.fetch().await?;
             // Only the first partition of a fetch is sure to give a batch of any size, so each has its turn there.
-            self.lanes.rotate_left(1);
+            self.feeds.rotate_left(1);
         }
     }
 
     async fn wait_for_room(&self) {
-        if !self.lanes.iter().any(Lane::has_room) {
-            let rooms = self.lanes.iter().map(|lane| Box::pin(lane.outbox.reserve()));
+        if !self.feeds.iter().any(Feed::has_room) {
+            let rooms = self.feeds.iter().map(|feed| Box::pin(feed.outbox.reserve()));
             // The room is given back at once. A partition that has stopped is found out when it is handed records.
             drop(select_all(rooms).await);
         }
@@ -89,8 +88,8 @@ impl<'a> Fetcher<'a> {
 
     async fn fetch(&mut self) -> Result<(), Status> {
         let (wanted, full): (Vec<usize>, Vec<usize>) =
-            (0..self.lanes.len()).partition(|lane| self.lanes[*lane].has_room());
-        let may_soon_have_room = |lane: &usize| self.lanes[*lane].active_at.elapsed() < SILENCE;
+            (0..self.feeds.len()).partition(|feed| self.feeds[*feed].has_room());
+        let may_soon_have_room = |feed: &usize| self.feeds[*feed].handed_at.elapsed() < SILENCE;
         let limits = FetchLimits {
             wait: if full.iter().any(may_soon_have_room) {
                 SHORT_WAIT
@@ -99,27 +98,24 @@ impl<'a> Fetcher<'a> {
             },
             bytes_of_partition: self.reader.bytes_of_partition() as i32,
         };
-        let positions = Vec::from_iter(wanted.iter().map(|lane| self.lanes[*lane].position));
+        let positions = Vec::from_iter(wanted.iter().map(|feed| self.feeds[*feed].position));
         let answers = self.connection.fetch(self.reader.name, &positions, limits).await?;
-        for (lane, fetched) in wanted.into_iter().zip(answers) {
+        for (feed, fetched) in wanted.into_iter().zip(answers) {
             let Fetched::Records {
                 batches,
                 next_offset,
                 is_at_end,
             } = fetched
             else {
-                self.lanes[lane].position.offset = self.offset_within_range(self.lanes[lane].position).await?;
+                self.feeds[feed].position.offset = self.offset_within_range(self.feeds[feed].position).await?;
                 continue;
             };
-            let lane = &mut self.lanes[lane];
-            lane.position.offset = next_offset;
-            if !batches.is_empty() {
-                lane.active_at = Instant::now();
-                lane.is_in_lull = false;
-                lane.hand_over(Haul::Batches(batches))?;
-            } else if is_at_end && !lane.is_in_lull && lane.active_at.elapsed() >= SILENCE {
-                lane.is_in_lull = true;
-                lane.hand_over(Haul::Lull(next_offset))?;
+            let feed = &mut self.feeds[feed];
+            feed.position.offset = next_offset;
+            let caught_up = is_at_end.then(|| self.reader.caught_up_to(next_offset));
+            let is_due = is_at_end && feed.handed_at.elapsed() >= LONG_WAIT;
+            if !batches.is_empty() || is_due {
+                feed.hand_over(Delivery { batches, caught_up })?;
             }
         }
         Ok(())

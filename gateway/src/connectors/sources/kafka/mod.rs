@@ -13,6 +13,7 @@ mod partition;
 use super::Job;
 use crate::connectors::binding::transfer;
 use crate::connectors::place::Place;
+use crate::connectors::quiet::CaughtUp;
 use crate::connectors::sender::NamedProducer;
 use crate::connectors::service::merge_partitions;
 use crate::kafka::cluster_at;
@@ -21,13 +22,14 @@ use futures_util::future::try_join_all;
 use gridtide_kafka::{BrokerAddress, Cluster, Connection, End, Missing, Topic};
 use gridtide_model::{MAX_SOURCES, partition_source};
 use gridtide_proto::v1::{Boundary, KafkaAddress, PublishRequest};
-use partition::{Cursor, Partition};
+use partition::{Partition, ShownOffsets};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 use tonic::Status;
 
-/// How often the topic is looked at for new partitions.
+/// How often the topic is looked at for new partitions, and the stream for a new idle timeout.
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 /// What all partitions together fetch at once, and the least and the most for one. Its batches are no larger.
 const BYTES_OF_TOPIC: usize = 16 << 20;
@@ -44,10 +46,18 @@ pub(super) async fn run(job: &Job<'_>, address: &KafkaAddress) -> Result<Infalli
             cluster: &cluster,
             name: &address.topic,
             topic: &topic,
+            idle_millis: AtomicU64::new(0),
         };
-        tokio::select! {
-            outcome = reader.read() => return outcome,
-            outcome = reader.wait_for_change(&mut connection) => outcome?,
+        let outcome = tokio::select! {
+            outcome = reader.read() => outcome.map(drop),
+            outcome = reader.wait_for_change(&mut connection) => outcome,
+            outcome = reader.follow_idle_timeout() => outcome.map(drop),
+        };
+        if let Err(failure) = outcome {
+            job.progress.fail(failure.message());
+            // Idle partitions would let the clock run on, past the records that are made during an outage.
+            reader.announce(&reader.producers().await?).await?;
+            return Err(failure);
         }
     }
 }
@@ -58,6 +68,8 @@ struct TopicReader<'a> {
     cluster: &'a Cluster,
     name: &'a str,
     topic: &'a Topic,
+    /// The stream's idle timeout, as last seen.
+    idle_millis: AtomicU64,
 }
 
 impl TopicReader<'_> {
@@ -67,6 +79,24 @@ impl TopicReader<'_> {
             if connection.describe(self.name, Missing::Refuse).await? != *self.topic {
                 return Ok(());
             }
+        }
+    }
+
+    async fn follow_idle_timeout(&self) -> Result<Infallible, Status> {
+        loop {
+            let settings = self.job.target.describe().await?.settings.unwrap_or_default();
+            let millis = settings.idle_timeout_millis() as u64;
+            self.idle_millis.store(millis, Ordering::Relaxed);
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
+    }
+
+    /// Word that a partition ends before `next_offset` now.
+    fn caught_up_to(&self, next_offset: i64) -> CaughtUp {
+        CaughtUp {
+            place: self.place_before(next_offset),
+            at: Instant::now(),
+            idle_timeout: Duration::from_millis(self.idle_millis.load(Ordering::Relaxed)),
         }
     }
 
@@ -103,7 +133,7 @@ impl TopicReader<'_> {
         let stream = self.job.target.describe().await?;
 
         let offsets = Vec::from_iter(producers.iter().map(next_offset));
-        let cursor = Cursor::new(offsets.clone(), self.job.progress);
+        let cursor = ShownOffsets::new(offsets.clone(), self.job.progress);
         let mut fetchers: BTreeMap<_, _> = connections
             .into_iter()
             .map(|(leader, connection)| (leader, Fetcher::new(self, connection)))
@@ -141,11 +171,10 @@ impl TopicReader<'_> {
         connections: &mut BTreeMap<&BrokerAddress, Connection>,
     ) -> Result<Vec<NamedProducer>, Status> {
         let Job { connector, target, .. } = self.job;
-        let names = Vec::from_iter((0..self.partitions()).map(|number| partition_source(&connector.id, number)));
         let settings = target.describe().await?.settings.unwrap_or_default();
         // The partitions become sources only once all have their first offsets. So any without one after that is new.
-        let has_begun = settings.source_names().contains(&names[0]);
-        let mut producers = try_join_all(names.into_iter().map(|name| target.producer(name))).await?;
+        let has_begun = settings.source_names().contains(&partition_source(&connector.id, 0));
+        let mut producers = self.producers().await?;
         for (number, producer) in producers.iter_mut().enumerate() {
             let start = match producer.last_read() {
                 Some(place) if self.is_of_this_topic(place) => continue,
@@ -162,20 +191,32 @@ impl TopicReader<'_> {
             let offset = connection.offset_at(start, self.name, number as i32).await?;
             producer.bookmark = self.place_before(offset).to_string().into();
         }
-        try_join_all(producers.iter().map(|producer| self.announce(producer))).await?;
+        self.announce(&producers).await?;
         target
             .wait(merge_partitions(&connector.id, self.partitions(), &target.client))
             .await?;
         Ok(producers)
     }
 
+    async fn producers(&self) -> Result<Vec<NamedProducer>, Status> {
+        let numbers = 0..self.partitions().min(MAX_SOURCES);
+        let names = numbers.map(|number| partition_source(&self.job.connector.id, number));
+        try_join_all(names.map(|name| self.job.target.producer(name))).await
+    }
+
     fn is_of_this_topic(&self, place: Place) -> bool {
         place.fingerprint == self.fingerprint() || place.fingerprint == 0 || self.fingerprint() == 0
     }
 
-    /// Logs a partition's bookmark, and that the partition may have a backlog. One that was idle before an outage so counts
-    /// again before any other's records come.
-    async fn announce(&self, producer: &NamedProducer) -> Result<(), Status> {
+    /// Logs the partitions' bookmarks, and that each may have a backlog. One that was idle so counts again before any other's
+    /// records come.
+    async fn announce(&self, producers: &[NamedProducer]) -> Result<(), Status> {
+        let begun = producers.iter().filter(|producer| producer.last_read().is_some());
+        try_join_all(begun.map(|producer| self.announce_one(producer))).await?;
+        Ok(())
+    }
+
+    async fn announce_one(&self, producer: &NamedProducer) -> Result<(), Status> {
         let target = &self.job.target;
         let mut publisher = target
             .client

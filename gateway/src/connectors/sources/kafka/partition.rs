@@ -1,10 +1,11 @@
 //! One partition as a source: the batches that its fetcher hands it, decoded into messages.
 
 use super::TopicReader;
-use super::fetcher::Haul;
+use super::fetcher::Delivery;
 use crate::connectors::place::Place;
 use crate::connectors::progress::Progress;
-use crate::connectors::sources::{Arrival, Handle, Manner, Message, Settled, Source};
+use crate::connectors::quiet::CaughtUp;
+use crate::connectors::sources::{Arrival, Handle, Message, PublishRules, Settled, Source};
 use bytes::Bytes;
 use gridtide_kafka::RecordBatch;
 use gridtide_model::Millis;
@@ -17,16 +18,16 @@ use tonic::Status;
 const SHOWN_PARTITIONS: usize = 100;
 
 /// Shows in the connector's status how far the partitions have been read.
-pub(super) struct Cursor<'a> {
+pub(super) struct ShownOffsets<'a> {
     next_offsets: std::sync::Mutex<Vec<i64>>,
     progress: &'a Progress,
 }
 
-impl<'a> Cursor<'a> {
-    pub fn new(mut next_offsets: Vec<i64>, progress: &'a Progress) -> Cursor<'a> {
+impl<'a> ShownOffsets<'a> {
+    pub fn new(mut next_offsets: Vec<i64>, progress: &'a Progress) -> ShownOffsets<'a> {
         next_offsets.truncate(SHOWN_PARTITIONS);
         show(&next_offsets, progress);
-        Cursor {
+        ShownOffsets {
             next_offsets: std::sync::Mutex::new(next_offsets),
             progress,
         }
@@ -48,29 +49,34 @@ fn show(next_offsets: &[i64], progress: &Progress) {
 }
 
 struct Inbox {
-    hauls: mpsc::Receiver<Haul>,
-    /// What is left of the latest haul.
+    deliveries: mpsc::Receiver<Delivery>,
+    /// What is left of the latest delivery.
     undecoded: VecDeque<RecordBatch>,
+    caught_up: Option<CaughtUp>,
 }
 
 pub(super) struct Partition<'a> {
     number: usize,
     inbox: Mutex<Inbox>,
-    cursor: &'a Cursor<'a>,
+    cursor: &'a ShownOffsets<'a>,
     reader: &'a TopicReader<'a>,
 }
 
 impl<'a> Partition<'a> {
     pub fn new(
         number: usize,
-        hauls: mpsc::Receiver<Haul>,
-        cursor: &'a Cursor<'a>,
+        deliveries: mpsc::Receiver<Delivery>,
+        cursor: &'a ShownOffsets<'a>,
         reader: &'a TopicReader<'a>,
     ) -> Partition<'a> {
-        let undecoded = VecDeque::new();
+        let inbox = Inbox {
+            deliveries,
+            undecoded: VecDeque::new(),
+            caught_up: None,
+        };
         Partition {
             number,
-            inbox: Mutex::new(Inbox { hauls, undecoded }),
+            inbox: Mutex::new(inbox),
             cursor,
             reader,
         }
@@ -122,12 +128,12 @@ fn decode(batches: &mut VecDeque<RecordBatch>, enough_bytes: usize, fingerprint:
 
 #[tonic::async_trait]
 impl Source for Partition<'_> {
-    fn manner(&self) -> Manner {
-        Manner {
-            // Only a lull tells the stream that no more is on the way, so a failure never passes for an idle partition.
+    fn rules(&self) -> PublishRules {
+        PublishRules {
+            // More is on the way, until the broker has said otherwise.
             boundary: Boundary::MidFile,
             batch_bytes: self.reader.bytes_of_partition(),
-            ..Manner::default()
+            ..PublishRules::default()
         }
     }
 
@@ -137,12 +143,15 @@ impl Source for Partition<'_> {
 
     async fn receive(&self) -> Result<Arrival, Status> {
         let mut inbox = self.inbox.lock().await;
-        if inbox.undecoded.is_empty() {
-            match inbox.hauls.recv().await {
-                Some(Haul::Batches(batches)) => inbox.undecoded = batches.into(),
-                Some(Haul::Lull(next_offset)) => return Ok(Arrival::Lull(self.reader.place_before(next_offset))),
-                None => return Ok(Arrival::End),
+        while inbox.undecoded.is_empty() {
+            if let Some(caught_up) = inbox.caught_up.take() {
+                return Ok(Arrival::CaughtUp(caught_up));
             }
+            let Some(delivery) = inbox.deliveries.recv().await else {
+                return Ok(Arrival::End);
+            };
+            inbox.undecoded = delivery.batches.into();
+            inbox.caught_up = delivery.caught_up;
         }
         let mut lent = std::mem::take(&mut inbox.undecoded);
         let enough_bytes = self.reader.bytes_of_partition();
