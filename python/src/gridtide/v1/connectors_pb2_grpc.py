@@ -48,6 +48,7 @@ class ConnectorsServicer(object):
     def AddConnector(self, request, context):
         """Adding one that is there already returns it. One that uses a broker is returned once it has connected or failed to,
         so look at its status. PERMISSION_DENIED for an address that the operator has not allowed.
+        A binding of a topic that already feeds its stream changes that binding, which keeps its offsets or its session.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
