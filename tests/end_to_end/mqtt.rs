@@ -100,6 +100,14 @@ fn the_topic_is_a_column_and_a_message_that_is_unreadable_or_huge_stops_nothing(
     let respelled = broker.url().replace("://a", "://%61");
     assert_eq!(bind(&cluster, "sensors", &respelled, "sensors/#", &[]), id);
 
+    let url = broker.url();
+    let observe = |topic| ["query", "observe", "readings", "--mqtt", &url, "--topic", topic];
+    let refusal = cluster.cli.fails(1, &observe("sensors/{query}"));
+    assert!(refusal.contains("its own events"), "{refusal}");
+    cluster.cli.ok(&observe("results/{query}"));
+    let everything = ["stream", "bind", "sensors", "--mqtt", &url, "--topic", "#"];
+    assert!(cluster.cli.fails(1, &everything).contains("its own events"));
+
     bind(&cluster, "lamps", &broker.url(), "lamps/+", &[]);
     broker.publish("lamps/hall", "ON\noffline", &[]);
     wait_for_stream(&cluster, "lamps", |stream| stream["accepted"] == 2);

@@ -4,15 +4,16 @@
 //! stopped it, cleaned up and reported it as gone. Any change other than a new status moves `connectors_version`.
 
 use super::streams::Intent;
+use super::topics::{check_no_loop, find_binding_of_topic};
 use super::{Edit, Outcome, find_query, graph_queries};
 use crate::registry::{Registry, is_light, subject_of};
 use gridtide_language::STREAM_PREFIX;
+use gridtide_proto::SHARED_CHECKPOINT;
 use gridtide_proto::internal::{
     Catalogue, ConnectorEntry, ConnectorNews, FirstPrefixObserver, QueryEntry, StreamChange,
 };
 use gridtide_proto::v1::connector::Kind;
 use gridtide_proto::v1::{Binding, Connector, HubSubscription, StreamSettings};
-use gridtide_proto::{Address, SHARED_CHECKPOINT};
 use std::collections::BTreeSet;
 use tonic::Status;
 
@@ -123,26 +124,6 @@ fn check_no_clash(state: &Catalogue, new: &Connector) -> Result<(), Status> {
     Ok(())
 }
 
-/// The binding that feeds the same stream from the same topic as `new` would. Both together would count each message twice.
-fn find_binding_of_topic<'a>(state: &'a Catalogue, new: &Connector) -> Option<(u64, &'a Connector)> {
-    let stream = new.stream()?;
-    let mut of_stream = connectors(state).filter(|(_, known)| known.stream() == Some(stream));
-    of_stream.find(|(_, known)| match (known.address(), new.address()) {
-        (Some(Address::Kafka(known)), Some(Address::Kafka(new))) => {
-            known.topic == new.topic && known.brokers.iter().any(|broker| new.brokers.contains(broker))
-        }
-        (Some(Address::Mqtt(known)), Some(Address::Mqtt(new))) => {
-            known.topic == new.topic && host_and_port(&known.broker) == host_and_port(&new.broker)
-        }
-        _ => false,
-    })
-}
-
-/// What follows the scheme and the login in a URL that has no path.
-fn host_and_port(url: &str) -> &str {
-    url.rsplit(['@', '/']).next().unwrap_or(url)
-}
-
 impl Edit<'_> {
     /// Adds a connector, unless there is one that does the same. A binding of a topic takes the place of an earlier one, and
     /// keeps its id, and so its offsets or its session.
@@ -169,6 +150,7 @@ impl Edit<'_> {
         }
         self.check_room_for_connector(&new)?;
         check_no_clash(self.state, &new)?;
+        check_no_loop(self.state, self.registry, &new)?;
 
         // A mirror's query is named after this id.
         let id = self.state.last_connector + 1;

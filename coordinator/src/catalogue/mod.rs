@@ -29,6 +29,7 @@ mod streams;
 mod tables;
 #[cfg(test)]
 pub(crate) mod tests;
+mod topics;
 mod users;
 mod vetoes;
 
