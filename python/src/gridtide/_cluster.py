@@ -4,7 +4,7 @@ import itertools
 import os
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self, TypeVar
@@ -21,6 +21,7 @@ from gridtide._subscription import Start, Subscription, subscribe
 from gridtide.v1 import queries_pb2, streams_pb2, tables_pb2, users_pb2
 
 T = TypeVar("T")
+Page = TypeVar("Page", queries_pb2.ListQueriesResponse, users_pb2.ListUsersResponse)
 
 DEFAULT_SERVER = "127.0.0.1:7420"
 # A call changes at most 10,000 queries or users, and has at most 16 MiB.
@@ -94,7 +95,7 @@ class Cluster:
             definitions = [queries_pb2.QueryDefinition(name=name, text=text) for name, text in part]
             request = queries_pb2.RegisterRequest(queries=definitions)
             if isinstance(start, datetime):
-                request.from_time.FromDatetime(start if start.tzinfo else start.replace(tzinfo=UTC))
+                request.from_time.FromDatetime(start)
             elif start == "start":
                 request.start = queries_pb2.START_OLDEST
             elif start != "now":
@@ -133,9 +134,15 @@ class Cluster:
     def queries(self, prefix: str = "") -> Iterator[Query]:
         """The queries whose names begin with `prefix`, in order of name. There may be millions, so they come a page at a time."""
         request = queries_pb2.ListQueriesRequest(prefix=prefix.removesuffix("*"))
-        while True:
-            page = self._call("Queries/ListQueries", request, queries_pb2.ListQueriesResponse)
+        for page in self._pages("Queries/ListQueries", request, queries_pb2.ListQueriesResponse):
             yield from map(Query.of, page.queries)
+
+    def _pages(
+        self, method: str, request: queries_pb2.ListQueriesRequest | users_pb2.ListUsersRequest, page_type: type[Page]
+    ) -> Iterator[Page]:
+        while True:
+            page = self._call(method, request, page_type)
+            yield page
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
@@ -320,12 +327,8 @@ class Cluster:
 
     def users(self, prefix: str = "") -> Iterator[User]:
         request = users_pb2.ListUsersRequest(prefix=prefix)
-        while True:
-            page = self._call("Users/ListUsers", request, users_pb2.ListUsersResponse)
+        for page in self._pages("Users/ListUsers", request, users_pb2.ListUsersResponse):
             yield from map(User.of, page.users)
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
 
     def remove_users(self, *names: str) -> None:
         """Also removes their queries and observers."""

@@ -3,7 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal, Protocol, Self
 
 import grpc
@@ -48,7 +48,7 @@ class Progress(Protocol):
 def set_start(request: queries_pb2.SubscribeRequest | queries_pb2.SubscribeAllRequest, start: Start) -> None:
     if isinstance(start, datetime):
         request.start = queries_pb2.START_OLDEST
-        request.from_time.FromDatetime(start if start.tzinfo else start.replace(tzinfo=UTC))
+        request.from_time.FromDatetime(start)
     elif start in STARTS:
         request.start = STARTS[start]
     else:
