@@ -61,7 +61,7 @@ enum Start {
 enum Time {
     /// When it reaches the stream
     Arrival,
-    /// Its timestamp in Kafka or AMQP, or MQTT's user property timestamp_in_ms
+    /// The message's timestamp in Kafka or AMQP, or MQTT's user property timestamp_in_ms
     Timestamp,
     /// Its time column, its prov:generatedAtTime, or a trip's dropoff
     Data,

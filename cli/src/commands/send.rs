@@ -88,7 +88,8 @@ impl Send {
         let producer = match source {
             // With no input there is nothing to continue, and the end must still be that of the source.
             Some(source) if inputs.is_empty() => Some(format!("{source}/end-{}", wall_micros())),
-            _ => self.producer.clone().filter(|_| !inputs.is_empty()),
+            None if inputs.is_empty() => None,
+            _ => self.producer.clone(),
         };
         let (resume, publisher) = match &producer {
             Some(name) => client

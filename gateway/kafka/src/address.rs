@@ -13,7 +13,7 @@ const MAX_TOPIC_BYTES: usize = 249;
 pub struct BrokerAddress {
     /// A name or an IP address, without brackets.
     pub host: String,
-    /// Its TCP port.
+    /// The broker's TCP port.
     pub port: u16,
 }
 

@@ -24,7 +24,7 @@ const CONTROL: i16 = 1 << 5;
 /// What a binding reads of a record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
-    /// Its place in its partition.
+    /// The record's place in its partition.
     pub offset: i64,
     /// Milliseconds since 1970, or -1 for none.
     pub timestamp: i64,

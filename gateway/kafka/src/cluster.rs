@@ -40,9 +40,9 @@ pub struct Cluster {
 /// What describing a topic does if there is none.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Missing {
-    /// It fails.
+    /// The call fails.
     Refuse,
-    /// It asks the brokers to make the topic, which they do if they are set to.
+    /// The call asks the brokers to make the topic, which they do if they are set to.
     Create,
 }
 

@@ -20,7 +20,7 @@ const SCRAM_HEADER: &str = "n,,";
 /// How the password is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mechanism {
-    /// As it is.
+    /// By sending the password as it is.
     Plain,
     /// By a proof with SHA-256.
     ScramSha256,
@@ -30,7 +30,7 @@ pub enum Mechanism {
 
 /// A user's name and password.
 pub struct Login {
-    /// It must be one that the brokers have turned on.
+    /// The brokers must have turned this mechanism on.
     pub mechanism: Mechanism,
     /// The user's name.
     pub user: String,

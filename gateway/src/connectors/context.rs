@@ -40,7 +40,7 @@ impl Context {
         format!("gridtide.{}.{}", self.cluster, connector.id)
     }
 
-    /// The same for MQTT, where a broker need take only up to 23 letters and digits.
+    /// The connector's client id in MQTT. It is a hash, since a broker need take only up to 23 letters and digits.
     pub fn client_id_of(&self, connector: &Connector) -> String {
         format!("gridtide{:015x}", xxh3_64(self.name_of(connector).as_bytes()) >> 4)
     }

@@ -133,7 +133,7 @@ impl<'a> Packer<'a> {
         self.rows - rows..self.rows
     }
 
-    /// None unless the message is one plain row.
+    /// None unless the message is one plain row. `add_any` then reads it, or says what is wrong with it.
     fn add_single_row(&mut self, message: &Message) -> Option<Receipt> {
         self.single_rows.as_ref()?;
         let body = message.body.as_ref().ok()?;
@@ -180,9 +180,13 @@ impl<'a> Packer<'a> {
 
     /// Moves the events that `single_rows` holds into the open parcel.
     fn take_single_rows(&mut self) {
-        let Some(single_rows) = self.single_rows.as_mut().filter(|_| self.rows > self.open.events.len()) else {
+        let Some(single_rows) = &mut self.single_rows else {
             return;
         };
+        let holds_none = self.rows == self.open.events.len();
+        if holds_none {
+            return;
+        }
         let events = single_rows.take_events();
         if self.open.events.is_empty() {
             self.open.events = events;
@@ -266,8 +270,11 @@ fn add_keys(parcel: &mut Parcel, messages: &[Message], rules: PublishRules) {
     for (message, rows) in with_rows(messages, &parcel.receipts) {
         for (row, index) in rows.zip(0..) {
             let is_unique = !rules.keys_need_times || parcel.events.time(row) != Millis::NEVER;
-            let key = message.key.filter(|_| is_unique);
-            parcel.keys.push(key.map_or(0, |key| key.wrapping_add(index)));
+            let key = match message.key {
+                Some(key) if is_unique => key.wrapping_add(index),
+                _ => 0,
+            };
+            parcel.keys.push(key);
         }
     }
 }

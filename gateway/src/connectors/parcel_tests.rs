@@ -107,7 +107,9 @@ fn single_rows_give_what_reading_each_message_alone_gives() {
             if rng.random() {
                 let at = rng.random_range(0..body.len());
                 let end = at + rng.random_range(0..2);
-                body.splice(at..end, slips.choose(&mut rng).copied().filter(|_| rng.random()));
+                let slip = slips.choose(&mut rng).copied();
+                let inserted = if rng.random() { slip } else { None };
+                body.splice(at..end, inserted);
             }
             bodies.push(body);
         }

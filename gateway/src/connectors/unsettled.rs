@@ -55,8 +55,10 @@ impl Unsettled {
         progress: &Progress,
     ) -> Result<(), Status> {
         self.add(receipts, answer.rejections, progress);
-        let first_unjudged = answer.first_unjudged.filter(|_| source.rules().waits_for_judgement);
-        let judged = first_unjudged.map_or(self.rows, |offset| offset as usize);
+        let judged = match answer.first_unjudged {
+            Some(offset) if source.rules().waits_for_judgement => offset as usize,
+            _ => self.rows,
+        };
         let is_judged = |receipt: &mut Receipt| match &receipt.events {
             Ok(rows) => rows.end <= judged,
             Err(_) => true,

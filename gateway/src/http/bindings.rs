@@ -35,7 +35,7 @@ struct BindingForm {
     sasl: Option<String>,
     /// The user to log in to Kafka or MQTT as.
     broker_user: Option<String>,
-    /// That user's password.
+    /// The password of `brokerUser`.
     broker_password: Option<String>,
     /// Where to begin in Kafka: `earliest`, the default, or `latest`.
     from: Option<String>,

@@ -38,7 +38,7 @@ struct ObserverForm {
     sasl: Option<String>,
     /// The user to log in to Kafka or MQTT as.
     broker_user: Option<String>,
-    /// That user's password.
+    /// The password of `brokerUser`.
     broker_password: Option<String>,
     /// Where to begin: `now`, `start` or a cursor.
     from: Option<String>,

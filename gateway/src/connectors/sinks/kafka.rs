@@ -25,7 +25,7 @@ struct Link {
 pub(super) struct KafkaSink<'a> {
     cluster: Cluster,
     topic: &'a str,
-    /// It is kept only if the broker took the latest batch.
+    /// The link is kept only if the broker took the latest batch.
     link: Option<Link>,
 }
 

@@ -22,11 +22,11 @@ const BATCH_BYTES: usize = 512;
 /// Whether a source is expected to send more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
-    /// The merge waits for it.
+    /// The merge waits for the source.
     Active,
-    /// It has been silent for the stream's `idle_timeout`.
+    /// The source has been silent for the stream's `idle_timeout`.
     Idle,
-    /// It has ended its input.
+    /// The source has ended its input.
     Ended,
 }
 

@@ -12,7 +12,7 @@ use tonic::Status;
 
 /// How long a broker may wait for records, and how often a quiet partition hears that it still has none.
 const LONG_WAIT: Duration = Duration::from_millis(250);
-/// The same while a partition is left out that is likely to have room soon, and must not wait for the quiet ones then.
+/// How long a broker may wait while a busy partition is left out of the fetch, so that the quiet ones do not delay it.
 const SHORT_WAIT: Duration = Duration::from_millis(5);
 
 /// What a fetcher hands to a partition.
