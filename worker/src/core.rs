@@ -28,7 +28,7 @@ impl WorkerCore {
             presence: Presence::new(setup),
             cell_tasks: Tasks::new(setup, &resources),
             graph_tasks: Tasks::new(setup, &resources),
-            snapshot_transfer: Some(SnapshotTransfer::new(setup, resources.snapshot_store.clone())),
+            snapshot_transfer: Some(SnapshotTransfer::new(setup, &resources)),
             resources,
         }
     }
@@ -80,7 +80,11 @@ impl Core for WorkerCore {
     fn advance(&mut self, now: Now) -> Result<bool, Fault> {
         let cells_worked = self.cell_tasks.advance(now)?;
         let graphs_worked = self.graph_tasks.advance(now)?;
-        Ok(cells_worked || graphs_worked)
+        let snapshots_worked = match &mut self.snapshot_transfer {
+            Some(transfer) => transfer.advance(now)?,
+            None => false,
+        };
+        Ok(cells_worked || graphs_worked || snapshots_worked)
     }
 
     fn post(&mut self) -> &mut Post {

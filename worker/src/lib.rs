@@ -11,6 +11,7 @@ mod serve;
 mod snapshot_policy;
 mod snapshot_store;
 mod snapshot_transfer;
+mod snapshot_writer;
 mod spill_files;
 mod tasks;
 

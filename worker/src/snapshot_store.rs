@@ -5,7 +5,7 @@
 //! for a state that is torn. What a query has spilled is not in its state. A second chunk in `about-ID` lists those files.
 
 use crate::spill_files::{FileUses, SpillFiles, failure, lock};
-use gridtide_model::{GraphCursor, PartId};
+use gridtide_model::PartId;
 use gridtide_node::Setup;
 use gridtide_plans::Failure;
 use gridtide_proto::internal::{SnapshotPart, SnapshotSource};
@@ -263,16 +263,15 @@ impl SnapshotStore {
         Ok(())
     }
 
-    /// Begins to save a part. `part` has its id and its format, and what it is of.
-    pub fn begin_part(self: &Arc<Self>, part: SnapshotPart) -> Result<PartWriter, Failure> {
-        let mut writer = PartWriter {
+    /// Prepares to save a part, and touches no file yet. `part` lacks only its size. `needs` are the spilled files that its
+    /// state names.
+    pub fn begin_part(self: &Arc<Self>, part: SnapshotPart, needs: FileUses) -> PartWriter {
+        PartWriter {
             store: self.clone(),
             part,
-            needs: Vec::new(),
+            needs,
             is_complete: false,
-        };
-        writer.append(HEADER)?;
-        Ok(writer)
+        }
     }
 
     /// Opens a part to read its chunks.
@@ -291,30 +290,29 @@ pub(crate) struct PartWriter {
     store: Arc<SnapshotStore>,
     /// The part's `bytes` are those written so far.
     part: SnapshotPart,
-    /// The spilled files that the state names.
-    pub needs: Vec<u64>,
+    /// The task may let go of these files before the part is complete.
+    needs: FileUses,
     is_complete: bool,
 }
 
 impl PartWriter {
     pub fn put(&mut self, chunk: &[u8]) -> Result<(), Failure> {
+        if self.part.bytes == 0 {
+            self.append(HEADER)?;
+        }
         self.append(&framed(chunk))
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        self.store.write(self.part.id(), self.part.bytes, bytes)?;
+        let offset = self.part.bytes;
         self.part.bytes += bytes.len() as u64;
-        Ok(())
+        self.store.write(self.part.id(), offset, bytes)
     }
 
-    /// Adds the part to the store. It is as of this cursor, and of these positions in its query's streams.
-    pub fn finish(mut self, cursor: GraphCursor, positions: Vec<u64>) -> Result<(), Failure> {
-        let part = SnapshotPart {
-            cursor: Some(cursor.into()),
-            positions,
-            ..self.part.clone()
-        };
-        self.store.add(part, std::mem::take(&mut self.needs))?;
+    /// Adds the part, which has at least one chunk, to the store.
+    pub fn finish(mut self) -> Result<(), Failure> {
+        self.store
+            .add(self.part.clone(), self.needs.ids.iter().copied().collect())?;
         self.is_complete = true;
         Ok(())
     }
@@ -322,7 +320,7 @@ impl PartWriter {
 
 impl Drop for PartWriter {
     fn drop(&mut self) {
-        if !self.is_complete {
+        if !self.is_complete && self.part.bytes > 0 {
             self.store.discard(self.part.id());
         }
     }

@@ -1,9 +1,12 @@
 //! Copies the parts of snapshots between workers, a piece at a time, and discards those that the coordinator names.
 //!
-//! A part's state comes first, and then each spilled file that it needs and that is not here yet.
+//! A part's state comes first, and then each spilled file that it needs and that is not here yet. The same thread drives
+//! the [`SnapshotWriter`].
 
 use crate::snapshot_store::SnapshotStore;
+use crate::snapshot_writer::SnapshotWriter;
 use crate::spill_files::{FileUses, failure};
+use crate::tasks::Resources;
 use gridtide_model::PartId;
 use gridtide_node::{Core, Fault, HEARTBEAT, Now, Post, Setup};
 use gridtide_plans::Failure;
@@ -77,15 +80,17 @@ impl Transfer {
 pub(crate) struct SnapshotTransfer {
     post: Post,
     snapshot_store: Arc<SnapshotStore>,
+    snapshot_writer: Arc<SnapshotWriter>,
     piece_bytes: u64,
     transfers: BTreeMap<PartId, Transfer>,
 }
 
 impl SnapshotTransfer {
-    pub fn new(setup: &Setup, snapshot_store: Arc<SnapshotStore>) -> SnapshotTransfer {
+    pub fn new(setup: &Setup, resources: &Resources) -> SnapshotTransfer {
         SnapshotTransfer {
             post: Post::new(setup),
-            snapshot_store,
+            snapshot_store: resources.snapshot_store.clone(),
+            snapshot_writer: resources.snapshot_writer.clone(),
             piece_bytes: setup.tuning.segment_bytes.min(4 << 20),
             transfers: BTreeMap::new(),
         }
@@ -232,13 +237,13 @@ impl Core for SnapshotTransfer {
         Ok(())
     }
 
-    /// A piece that arrives is followed up at once. Ticks only begin a transfer, or ask again.
+    /// A piece that arrives is followed up at once. Ticks only begin a transfer or a write, or ask again.
     fn tick_interval(&self) -> Duration {
         HEARTBEAT
     }
 
     fn advance(&mut self, _: Now) -> Result<bool, Fault> {
-        Ok(false)
+        Ok(self.snapshot_writer.advance())
     }
 
     fn post(&mut self) -> &mut Post {

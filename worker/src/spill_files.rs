@@ -41,6 +41,10 @@ fn name(id: u64) -> String {
     format!("{id:016x}")
 }
 
+fn missing(id: u64) -> Failure {
+    Failure(format!("the file {FOLDER}/{} is missing or damaged", name(id)))
+}
+
 impl SpillFiles {
     pub fn new(root: Arc<dyn Disk>) -> SpillFiles {
         SpillFiles {
@@ -121,7 +125,9 @@ impl SpillFiles {
             None => {
                 let file = self.disk()?.open(&name(id)).map_err(failure)?;
                 let mut open = lock(&self.open);
-                if let Some(any) = open.keys().next().copied().filter(|_| open.len() >= MAX_OPEN) {
+                if open.len() >= MAX_OPEN
+                    && let Some(any) = open.keys().next().copied()
+                {
                     open.remove(&any);
                 }
                 open.insert(id, file.clone());
@@ -134,8 +140,13 @@ impl SpillFiles {
     /// Begins another use of a file. False if it is not here, or is damaged.
     pub fn retain(&self, id: u64) -> bool {
         let mut held = lock(&self.held);
-        let sound = held.get_mut(&id).filter(|_| !self.is_damaged(id));
-        sound.map(|held| held.uses += 1).is_some()
+        match held.get_mut(&id) {
+            Some(own) if !self.is_damaged(id) => {
+                own.uses += 1;
+                true
+            }
+            _ => false,
+        }
     }
 
     pub fn release(&self, id: u64) {
@@ -189,7 +200,7 @@ impl Drop for FileUses {
 pub(crate) struct TaskFiles {
     files: Arc<SpillFiles>,
     /// The files that the snapshot which is being saved has named so far.
-    included: Mutex<Vec<u64>>,
+    included: Mutex<FileUses>,
     /// A file that could not be read, and why. That is no fault of the query, whose job must begin anew.
     loss: Mutex<Option<(u64, Failure)>>,
 }
@@ -198,13 +209,13 @@ impl TaskFiles {
     pub fn new(files: &Arc<SpillFiles>) -> Arc<TaskFiles> {
         Arc::new(TaskFiles {
             files: files.clone(),
-            included: Mutex::default(),
+            included: Mutex::new(FileUses::new(files)),
             loss: Mutex::default(),
         })
     }
 
-    pub fn take_included(&self) -> Vec<u64> {
-        std::mem::take(&mut lock(&self.included))
+    pub fn take_included(&self) -> FileUses {
+        std::mem::replace(&mut lock(&self.included), FileUses::new(&self.files))
     }
 
     pub fn loss(&self) -> Option<(u64, Failure)> {
@@ -236,7 +247,7 @@ impl SpillStore for TaskFiles {
         if self.files.retain(id) {
             return Ok(());
         }
-        Err(Failure(format!("the file {FOLDER}/{} is missing or damaged", name(id))))
+        Err(missing(id))
     }
 
     fn release(&self, id: u64) {
@@ -244,7 +255,9 @@ impl SpillStore for TaskFiles {
     }
 
     fn include(&self, id: u64) {
-        lock(&self.included).push(id);
+        if !lock(&self.included).add(id) {
+            self.lose(id, missing(id));
+        }
     }
 
     fn note_damage(&self, id: u64) -> Failure {

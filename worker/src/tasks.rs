@@ -1,6 +1,7 @@
 //! A worker's part in the running jobs, whatever their kind of query. The jobs take turns.
 
 use crate::snapshot_store::SnapshotStore;
+use crate::snapshot_writer::SnapshotWriter;
 use gridtide_node::{Core, Fault, NodeId, Now, Post, Setup, TICK, Tuning};
 use gridtide_plans::Budget;
 use gridtide_proto::internal::envelope::Body;
@@ -23,6 +24,7 @@ pub(crate) struct Resources {
     pub budget: Budget,
     pub tuning: Tuning,
     pub snapshot_store: Arc<SnapshotStore>,
+    pub snapshot_writer: Arc<SnapshotWriter>,
     /// How many messages the tasks have received, which is the worker's load.
     pub messages: Arc<AtomicU64>,
 }
@@ -33,6 +35,7 @@ impl Resources {
             budget,
             tuning: setup.tuning,
             snapshot_store: SnapshotStore::open(setup),
+            snapshot_writer: Arc::default(),
             messages: Arc::default(),
         }
     }

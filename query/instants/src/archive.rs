@@ -1,6 +1,6 @@
 //! Writes a runner's state, or reads it back. Each part has one function for both, so the two cannot disagree.
 
-use crate::{Failure, SpillFile, SpillStore};
+use crate::{Capture, Failure, SpillFile, SpillStore};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
@@ -8,18 +8,12 @@ use std::sync::Arc;
 /// Raise this with any change to what is kept, or to the operators that a text is planned as. A snapshot of another
 /// version is discarded. `query/local/tests/graphs/snapshots.rs` checks that recorded snapshots of this version
 /// still resume.
-pub const SNAPSHOT_FORMAT: u64 = 6;
-
-/// A chunk ends with the first value that takes it past this size.
-const CHUNK_BYTES: usize = 1 << 20;
+pub const SNAPSHOT_FORMAT: u64 = 7;
 
 pub type Kept = Result<(), Failure>;
 
 pub enum Archive<'a> {
-    Saving {
-        chunk: Vec<u8>,
-        put: &'a mut dyn FnMut(&[u8]) -> Kept,
-    },
+    Saving(&'a mut Capture),
     Loading {
         chunk: Vec<u8>,
         /// How many bytes of `chunk` have been read.
@@ -54,25 +48,10 @@ impl Archive<'_> {
     }
 
     fn write(&mut self, value: &impl Serialize) -> Kept {
-        let Archive::Saving { chunk, .. } = self else {
-            return Ok(());
-        };
-        *chunk = postcard::to_extend(value, std::mem::take(chunk)).map_err(failure)?;
-        if chunk.len() >= CHUNK_BYTES {
-            self.flush()
-        } else {
-            Ok(())
+        match self {
+            Archive::Saving(capture) => capture.push(value),
+            Archive::Loading { .. } => Ok(()),
         }
-    }
-
-    pub fn flush(&mut self) -> Kept {
-        if let Archive::Saving { chunk, put } = self
-            && !chunk.is_empty()
-        {
-            put(chunk)?;
-            chunk.clear();
-        }
-        Ok(())
     }
 
     /// The next value, or None while saving.
@@ -140,6 +119,19 @@ impl Archive<'_> {
                 self.write(&item)?;
             }
         }
+        Ok(())
+    }
+
+    /// As [`Archive::keep_each`], for a collection whose clone shares its bulk. Saving then costs only that clone.
+    pub fn keep_shared<C>(&mut self, items: &mut C) -> Kept
+    where
+        C: Collection<Item: Serialize, IntoIter: Send + 'static> + Clone,
+    {
+        let Archive::Saving(capture) = self else {
+            return self.keep_each(items);
+        };
+        capture.push(&items.items().len())?;
+        capture.push_later(items.clone().into_iter());
         Ok(())
     }
 }

@@ -6,6 +6,7 @@
 
 mod archive;
 mod budget;
+mod capture;
 mod constants;
 mod evaluator;
 mod inboxes;
@@ -22,6 +23,7 @@ mod window;
 
 pub use archive::{Archive, Collection, Kept, SNAPSHOT_FORMAT};
 pub use budget::{Budget, Failure, MAX_RESULT_ROWS, check_result_bytes, guarded};
+pub use capture::Capture;
 pub use constants::Constants;
 pub use evaluator::Evaluator;
 pub use inboxes::{Inbox, take_instant};
@@ -30,7 +32,7 @@ pub use member_index::{MemberIndex, Offered, Wanted, combinations};
 pub use membership::{Departures, MembershipUpdate, Openings};
 pub use numbered::Numbered;
 pub use projection::{Place, share_of};
-pub use runner::{Pause, Rests, Runner, Start};
+pub use runner::{Pause, Rests, Runner, Saved, Start};
 pub use schedule::{Instant, Occasion, Schedule};
 pub use source::{Items, Source, Unread};
 pub use spill::{MemoryStore, Spill, SpillFile, SpillStore, SpillWriter, Spillable, Spiller, Visit};

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 const BLOCK: u64 = 4096;
 /// A file has at most this many blocks, and is freed once all of those have left.
@@ -23,9 +24,11 @@ struct Stretch {
 
 #[derive(Default)]
 pub struct Numbered<T> {
-    /// The items in memory. All blocks but the last are full.
-    blocks: VecDeque<Vec<T>>,
-    /// The number of the first item in `blocks`. Those before it are in `spilled`.
+    /// The full blocks in memory. They never change, so a snapshot shares them.
+    blocks: VecDeque<Arc<[T]>>,
+    /// The items after those.
+    open: Vec<T>,
+    /// The number of the first item in memory. Those before it are in `spilled`.
     first_in_memory: u64,
     spilled: Vec<Stretch>,
     /// The blocks that were last read from disk, each with the number of its first item. The latest is last.
@@ -34,21 +37,31 @@ pub struct Numbered<T> {
     pub numbers: Range<u64>,
 }
 
-impl<T: Copy + Serialize + DeserializeOwned> Numbered<T> {
+impl<T: Copy + Serialize + DeserializeOwned + Send + Sync + 'static> Numbered<T> {
     #[inline]
     pub fn push(&mut self, item: T) {
-        match self.blocks.back_mut() {
-            Some(block) if block.len() < BLOCK as usize => block.push(item),
-            _ => self.blocks.push_back(vec![item]),
-        }
+        self.open.push(item);
         self.numbers.end += 1;
+        if self.open.len() == BLOCK as usize {
+            self.close_block();
+        }
+    }
+
+    #[cold]
+    fn close_block(&mut self) {
+        self.blocks.push_back(self.open[..].into());
+        self.open.clear();
     }
 
     #[inline]
     pub fn at(&self, number: u64) -> T {
-        match number.checked_sub(self.first_in_memory) {
-            Some(offset) => self.blocks[(offset / BLOCK) as usize][(offset % BLOCK) as usize],
-            None => self.recall(number),
+        let Some(offset) = number.checked_sub(self.first_in_memory) else {
+            return self.recall(number);
+        };
+        let place = (offset % BLOCK) as usize;
+        match self.blocks.get((offset / BLOCK) as usize) {
+            Some(block) => block[place],
+            None => self.open[place],
         }
     }
 
@@ -74,7 +87,8 @@ impl<T: Copy + Serialize + DeserializeOwned> Numbered<T> {
     /// The items that are in memory.
     pub fn in_memory(&self) -> impl Iterator<Item = &T> {
         let left = self.numbers.start.saturating_sub(self.first_in_memory);
-        self.blocks.iter().flatten().skip(left as usize)
+        let in_blocks = self.blocks.iter().flat_map(|block| block.iter());
+        in_blocks.chain(&self.open).skip(left as usize)
     }
 
     /// For each file, a reader of its items. It outlives the queue.
@@ -128,15 +142,20 @@ impl<T: Copy + Serialize + DeserializeOwned> Numbered<T> {
         let Some(store) = spill.offer(Spillable::Queue, self.bytes()) else {
             return Ok(());
         };
-        while !self.blocks.is_empty() {
+        // The open block stays where it is until it is on disk, since writing may fail.
+        while self.first_in_memory < self.numbers.end {
             let mut writer = SpillWriter::default();
             let mut numbers = self.first_in_memory..self.first_in_memory;
-            for block in self.blocks.iter().take(FILE_BLOCKS) {
-                writer.push_value(block);
+            let blocks = self.blocks.iter().map(|block| &block[..]).chain([&self.open[..]]);
+            for block in blocks.filter(|block| !block.is_empty()).take(FILE_BLOCKS) {
+                writer.push_value(&block);
                 numbers.end += block.len() as u64;
             }
             let file = writer.finish(store)?;
-            self.blocks.drain(..file.blocks());
+            self.blocks.drain(..file.blocks().min(self.blocks.len()));
+            if numbers.end == self.numbers.end {
+                self.open.clear();
+            }
             self.first_in_memory = numbers.end;
             self.spilled.push(Stretch { numbers, file });
         }
@@ -145,7 +164,8 @@ impl<T: Copy + Serialize + DeserializeOwned> Numbered<T> {
 
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {
         keep!(archive, self.numbers, self.first_in_memory);
-        archive.keep_each(&mut self.blocks)?;
+        archive.keep_shared(&mut self.blocks)?;
+        archive.keep(&mut self.open)?;
         archive.keep_parts(&mut self.spilled, |stretch, archive| {
             archive.keep(&mut stretch.numbers)?;
             archive.keep_file(&mut stretch.file)

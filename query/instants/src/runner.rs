@@ -4,7 +4,7 @@
 //! its windows, and of all the instants before those results it evaluates just the last.
 
 use crate::schedule::Step;
-use crate::{Archive, Evaluator, Failure, Instant, Kept, Occasion, Schedule, SpillStore, guarded};
+use crate::{Archive, Capture, Evaluator, Failure, Instant, Kept, Occasion, Schedule, SpillStore, guarded};
 use gridtide_language::graph::Windowing;
 use gridtide_model::{BarrierId, GraphCursor, GraphResult, Millis, ResultKind, WindowSize};
 use gridtide_rdf::projected_batch::ProjectedBatch;
@@ -95,6 +95,14 @@ pub enum Rests {
     WhereverPossible,
     /// At each multiple of this many events. All shares of a query so pause at the same cursors.
     Every(u64),
+}
+
+/// A runner's state, which stays as it is while the runner goes on.
+pub struct Saved {
+    pub chunks: Capture,
+    /// The cursor that the state is as of, and the runner's position in each stream.
+    pub cursor: GraphCursor,
+    pub positions: Vec<u64>,
 }
 
 pub struct Runner<E: Evaluator> {
@@ -351,14 +359,15 @@ impl<E: Evaluator> Runner<E> {
         self.evaluator.tidy(&mut self.schedule)
     }
 
-    /// Gives `put` the runner's state in chunks, after [`Pause::Rest`]. Returns the cursor that the state is as of, and the
-    /// runner's position in each stream.
-    pub fn save(&mut self, put: &mut dyn FnMut(&[u8]) -> Kept) -> Result<(GraphCursor, Vec<u64>), Failure> {
-        let mut archive = Archive::Saving { chunk: Vec::new(), put };
-        guarded(|| self.archive(&mut archive))?;
-        archive.flush()?;
-        let positions = self.schedule.sources.iter().map(|source| source.position).collect();
-        Ok((self.schedule.through, positions))
+    /// Captures the runner's state, after [`Pause::Rest`].
+    pub fn save(&mut self) -> Result<Saved, Failure> {
+        let mut chunks = Capture::default();
+        guarded(|| self.archive(&mut Archive::Saving(&mut chunks)))?;
+        Ok(Saved {
+            chunks,
+            cursor: self.schedule.through,
+            positions: self.schedule.sources.iter().map(|source| source.position).collect(),
+        })
     }
 
     /// Restores what [`Runner::save`] gave. The runner must be new, be of the same texts, and want its results after

@@ -11,7 +11,7 @@ mod stages;
 
 pub use gridtide_instants::{
     Budget, Constants, Failure, Inbox, MemberChange, MembershipUpdate, MemoryStore, Pause, Place, Rests,
-    SNAPSHOT_FORMAT, SpillStore, Start, take_instant,
+    SNAPSHOT_FORMAT, Saved, SpillStore, Start, take_instant,
 };
 pub use gridtide_sparql::{
     Answer, Form, Likeness, Nestable, StreamFacts, Trimmed, Updated, add_derived_events, answer_once, apply_update,

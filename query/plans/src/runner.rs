@@ -1,7 +1,7 @@
 //! One query or one query group on one worker. `gridtide_instants::Runner` says what each method does.
 
 use crate::plan::Kind;
-use crate::{Budget, Failure, MembershipUpdate, Pause, Plan, Rests, SpillStore, Start};
+use crate::{Budget, Failure, MembershipUpdate, Pause, Plan, Rests, Saved, SpillStore, Start};
 use gridtide_model::{GraphCursor, GraphResult, WindowSize};
 use gridtide_rdf::projected_batch::ProjectedBatch;
 use gridtide_rdf::statics::StaticGraph;
@@ -92,11 +92,8 @@ impl Runner {
         any!(self, runner => runner.size())
     }
 
-    pub fn save(
-        &mut self,
-        put: &mut dyn FnMut(&[u8]) -> Result<(), Failure>,
-    ) -> Result<(GraphCursor, Vec<u64>), Failure> {
-        any!(self, runner => runner.save(put))
+    pub fn save(&mut self) -> Result<Saved, Failure> {
+        any!(self, runner => runner.save())
     }
 
     pub fn load(&mut self, next: &mut dyn FnMut() -> Result<Vec<u8>, Failure>) -> Result<(), Failure> {

@@ -127,7 +127,7 @@ impl CellTask {
             && let Some(saver) = &mut self.saver
             && saver.is_asked_by(round)
         {
-            saver.begin(&self.operator, round);
+            saver.begin(&self.operator, round, &self.resources);
             self.snapshot_policy.note_snapshot(size, now);
         }
         let changes = self
@@ -213,7 +213,7 @@ impl Task for CellTask {
             } else {
                 State::Restoring(Box::new(Restoring::new(store, plan)))
             },
-            saver: Saver::new(store, plan),
+            saver: Saver::new(plan),
             snapshot_policy: SnapshotPolicy::new(resources.tuning.snapshot_above, PACE),
             feed: round.frontier.unwrap_or_default().feed(),
             next_round: 0,
@@ -242,14 +242,13 @@ impl Task for CellTask {
         }
     }
 
-    /// Reads or writes one chunk of a snapshot.
+    /// Reads one chunk of a snapshot.
     fn advance(&mut self, _: &mut Post, _: Now) -> Result<bool, String> {
         match &mut self.state {
             State::Restoring(restoring) => restoring
                 .advance(&mut self.operator)
                 .map_err(|failure| format!("its snapshot is of no use: {failure}")),
-            State::Running => Ok(self.saver.as_mut().is_some_and(Saver::advance)),
-            State::Finished | State::Failed => Ok(false),
+            State::Running | State::Finished | State::Failed => Ok(false),
         }
     }
 

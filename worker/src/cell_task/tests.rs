@@ -103,6 +103,7 @@ impl Script {
             ..round(0, [7, 8, 7, 7])
         };
         self.send(1, last).unwrap();
+        while self.resources.snapshot_writer.advance() {}
         let source = SnapshotSource {
             part: self.resources.snapshot_store.list().pop(),
             ..SnapshotSource::default()

@@ -1,10 +1,12 @@
-//! The snapshot that a graph query's task begins from, and those that it takes. Each keeps the thread busy until it is done.
+//! The snapshot that a graph query's task begins from, and those that it takes. Loading one keeps the thread busy until it is
+//! done. To take one, the task only captures its state, and another thread writes that.
 //!
 //! A partitioned job's snapshot has a part from each share. They must all be as of one cursor, so they go by the count of
 //! events, and not by each worker's own memory and clock.
 
 use crate::snapshot_policy::{SnapshotPolicy, warn_not_saved};
 use crate::snapshot_store::SnapshotStore;
+use crate::snapshot_writer::{SnapshotWriter, Writing};
 use crate::spill_files::TaskFiles;
 use crate::tasks::Resources;
 use gridtide_node::Now;
@@ -14,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// Writing or reading a snapshot may take a second for each this many bytes of memory.
+/// Capturing or loading a snapshot may take a second for each this many bytes of memory.
 const SLOWEST_DISK: f64 = 50e6;
 
 /// See [`SnapshotPolicy`]. At the default budget of memory, a task that is kept busy then has a quarter of a minute's work to do
@@ -23,6 +25,8 @@ const PACE: f64 = 60e6;
 
 pub(super) struct Snapshots {
     store: Arc<SnapshotStore>,
+    writer: Arc<SnapshotWriter>,
+    writing: Writing,
     /// Where the task's runner spills to.
     pub files: Arc<TaskFiles>,
     policy: SnapshotPolicy,
@@ -52,6 +56,8 @@ impl Snapshots {
         });
         Snapshots {
             store: resources.snapshot_store.clone(),
+            writer: resources.snapshot_writer.clone(),
+            writing: Writing::default(),
             files: TaskFiles::new(&resources.snapshot_store.spill_files),
             policy: SnapshotPolicy::new(least_held, PACE),
             awaited: plan.resumes.iter().filter_map(|source| source.part.clone()).collect(),
@@ -80,15 +86,18 @@ impl Snapshots {
     }
 
     pub fn rests(&self, runner: &Runner, now: Now) -> Rests {
+        let may_save = self.saves.is_some() && self.writing.is_done();
         match self.in_step {
             Some((_, events)) => Rests::Every(events),
-            None if self.saves.is_some() && self.policy.is_due(runner.size(), now) => Rests::WhereverPossible,
+            None if may_save && self.policy.is_due(runner.size(), now) => Rests::WhereverPossible,
             None => Rests::Never,
         }
     }
 
     pub fn save(&mut self, runner: &mut Runner, now: Now) {
         let Some(template) = &mut self.saves else { return };
+        // The other shares' parts of the last snapshot would be of no use without this share's.
+        self.writing.finish();
         let mut part = template.clone();
         if let Some((share, _)) = self.in_step {
             let (_, position) = runner.progress(0);
@@ -100,8 +109,15 @@ impl Snapshots {
             part.id = part.snapshot;
         }
         self.policy.note_snapshot(runner.size(), now);
-        if let Err(failure) = self.write(part, runner) {
-            warn_not_saved(&failure);
+        let saved = runner.save();
+        let needs = self.files.take_included();
+        match saved {
+            Ok(saved) => {
+                part.cursor = Some(saved.cursor.into());
+                part.positions = saved.positions;
+                self.writing = self.writer.begin(self.store.begin_part(part, needs), saved.chunks);
+            }
+            Err(failure) => warn_not_saved(&failure),
         }
     }
 
@@ -112,13 +128,5 @@ impl Snapshots {
         };
         self.store.discard_those_with(file);
         Err(format!("a worker has lost what it had on disk: {cause}"))
-    }
-
-    fn write(&self, part: SnapshotPart, runner: &mut Runner) -> Result<(), Failure> {
-        let mut writer = self.store.begin_part(part)?;
-        let saved = runner.save(&mut |chunk| writer.put(chunk));
-        writer.needs = self.files.take_included();
-        let (cursor, positions) = saved?;
-        writer.finish(cursor, positions)
     }
 }

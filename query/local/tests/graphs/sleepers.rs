@@ -4,7 +4,7 @@ use crate::support::{PREFIXES, events, group, group_of, run, seeds, show, show_t
 use gridtide_local::{GraphOptions, StaticGraphs};
 use gridtide_model::{EventBatch, GraphCursor, GraphResult, Position, Tally};
 use gridtide_plans::{
-    Budget, Constants, MemberChange, MembershipUpdate, Pause, Place, Plan, Rests, Runner, Selector, Start,
+    Budget, Constants, MemberChange, MembershipUpdate, Pause, Place, Plan, Rests, Runner, Saved, Selector, Start,
 };
 use gridtide_testkit::graphs;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
@@ -134,12 +134,12 @@ struct Snapshot {
 
 impl Snapshot {
     fn take(runner: &mut Runner) -> Snapshot {
-        let mut chunks = Vec::new();
-        let saved = runner.save(&mut |chunk| {
-            chunks.push(chunk.to_vec());
-            Ok(())
-        });
-        let (cursor, positions) = saved.unwrap();
+        let Saved {
+            chunks,
+            cursor,
+            positions,
+        } = runner.save().unwrap();
+        let chunks = chunks.map(Result::unwrap).collect();
         Snapshot {
             chunks,
             cursor,

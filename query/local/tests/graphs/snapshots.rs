@@ -5,7 +5,7 @@ use gridtide_local::StaticGraphs;
 use gridtide_model::{EventBatch, GraphCursor, GraphResult, Position, Tally};
 use gridtide_plans::{
     Budget, Constants, Likeness, MemberChange, MembershipUpdate, MemoryStore, Pause, Place, Plan, Rests, Runner,
-    SNAPSHOT_FORMAT, Selector, Start,
+    SNAPSHOT_FORMAT, Saved, Selector, Start,
 };
 use gridtide_proto::internal;
 use gridtide_testkit::graphs;
@@ -20,6 +20,16 @@ struct Snapshot {
     chunks: Vec<Vec<u8>>,
     cursor: GraphCursor,
     positions: Vec<u64>,
+}
+
+impl Snapshot {
+    fn of(saved: Saved) -> Snapshot {
+        Snapshot {
+            chunks: saved.chunks.map(Result::unwrap).collect(),
+            cursor: saved.cursor,
+            positions: saved.positions,
+        }
+    }
 }
 
 struct Case {
@@ -140,21 +150,9 @@ impl Case {
             });
             match runner.run(&mut results).unwrap() {
                 Pause::Statics(version) => runner.supply(version, Some(&self.statics)).unwrap(),
-                Pause::Finished => return (results, snapshots),
-                Pause::Rest => {
-                    let mut chunks = Vec::new();
-                    let (cursor, positions) = runner
-                        .save(&mut |chunk| {
-                            chunks.push(chunk.to_vec());
-                            Ok(())
-                        })
-                        .unwrap();
-                    snapshots.push(Snapshot {
-                        chunks,
-                        cursor,
-                        positions,
-                    });
-                }
+                // The chunks are read only now, so they must not show what the runner has done since.
+                Pause::Finished => return (results, snapshots.into_iter().map(Snapshot::of).collect()),
+                Pause::Rest => snapshots.push(runner.save().unwrap()),
                 _ => {}
             }
         }

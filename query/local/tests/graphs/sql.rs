@@ -6,7 +6,6 @@ use gridtide_model::{EventBatch, GraphResult, Position};
 use gridtide_plans::{Budget, Pause, Place, Plan, Rests, Runner, Selector, Start};
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
 use gridtide_testkit::sql;
-use std::collections::VecDeque;
 use std::time::Duration;
 
 /// The streams' rows in batches of random sizes, interleaved at random.
@@ -94,12 +93,8 @@ fn a_runner_that_loads_a_snapshot_goes_on_as_the_one_that_saved_it() {
         first.set_rests(Rests::WhereverPossible);
         offer(&mut first, middle..90);
         assert_eq!(drain(&mut first, &mut results), Pause::Rest, "seed {seed}");
-        let mut chunks = VecDeque::new();
-        let mut keep = |chunk: &[u8]| {
-            chunks.push_back(chunk.to_vec());
-            Ok(())
-        };
-        let (after, _) = first.save(&mut keep).unwrap();
+        let mut saved = first.save().unwrap();
+        let after = saved.cursor;
 
         let mut second = Runner::new(
             &plan,
@@ -109,7 +104,7 @@ fn a_runner_that_loads_a_snapshot_goes_on_as_the_one_that_saved_it() {
             },
             Budget::default(),
         );
-        second.load(&mut || Ok(chunks.pop_front().unwrap())).unwrap();
+        second.load(&mut || saved.chunks.next().unwrap()).unwrap();
         offer(&mut second, middle / 2..90);
         drain(&mut second, &mut results);
         assert!(

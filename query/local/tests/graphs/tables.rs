@@ -123,13 +123,8 @@ impl Case {
                     runner.supply(version, Some(&selected.unwrap())).unwrap();
                 }
                 Pause::Rest => {
-                    let mut chunks = Vec::new();
-                    let mut keep = |chunk: &[u8]| {
-                        chunks.push(chunk.to_vec());
-                        Ok(())
-                    };
-                    let (cursor, _) = runner.save(&mut keep).unwrap();
-                    part.get_or_insert((cursor, chunks));
+                    let saved = runner.save().unwrap();
+                    part.get_or_insert((saved.cursor, saved.chunks.map(Result::unwrap).collect()));
                 }
                 _ => return (results, part),
             }

@@ -6,6 +6,7 @@ mod sweep;
 
 pub(crate) use marks::Marks;
 
+use ecow::EcoVec;
 use foldhash::fast::RandomState;
 use gridtide_instants::{Archive, Failure, Kept, Spill, SpillStore, Spillable, keep};
 use hashbrown::HashTable;
@@ -25,8 +26,9 @@ const MAX_PAGES: usize = (1 << 31) / PAGE;
 /// The most pages that go to disk at once.
 const SPILLED_PAGES: usize = 64;
 
-/// Terms in their stored form. That form is never empty, so an empty text means an unused number.
-type Page = Vec<Box<str>>;
+/// Terms in their stored form. That form is never empty, so an empty text means an unused number. A snapshot shares a
+/// page, which is then copied when it is next changed.
+type Page = EcoVec<Box<str>>;
 
 /// Which term has which number depends on history, so no result may depend on the numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -80,7 +82,7 @@ pub struct Dictionary {
 impl Default for Dictionary {
     fn default() -> Dictionary {
         Dictionary {
-            pages: vec![vec!["".into()]],
+            pages: vec![Page::from(["".into()])],
             ids: HashTable::new(),
             hasher: RandomState::default(),
             free: Vec::new(),
@@ -139,7 +141,7 @@ fn recall(spilled: &Option<Box<Spilled>>, term: TermId) -> &str {
 impl Dictionary {
     /// Keeps every term so far for good.
     pub fn pin(&mut self) {
-        self.pinned = self.pages.iter().map(Vec::len).sum::<usize>() as u32;
+        self.pinned = self.pages.iter().map(Page::len).sum::<usize>() as u32;
     }
 
     /// How many terms there are, and about as many again for those on disk that were looked up of late.
@@ -207,7 +209,7 @@ impl Dictionary {
         let on_disk = self.spilled.as_ref().and_then(|spilled| spilled.find(stored));
         let id = on_disk.unwrap_or_else(|| {
             let id = self.free.pop().unwrap_or_else(|| self.new_id());
-            self.pages[id.page()][id.place()] = text.into();
+            self.pages[id.page()].make_mut()[id.place()] = text.into();
             self.bytes += text.len() + OVERHEAD_BYTES;
             self.grown += text.len() + OVERHEAD_BYTES;
             id
@@ -288,9 +290,9 @@ impl Dictionary {
         self.open.take_if(|open| spilled.has_page(*open));
         for number in Vec::from_iter(pages.into_iter().map(|(number, _)| number)) {
             let page = std::mem::take(&mut self.pages[number]);
-            for (id, text) in ids_of(number).zip(page).filter(|(_, text)| !text.is_empty()) {
+            for (id, text) in ids_of(number).zip(&page).filter(|(_, text)| !text.is_empty()) {
                 self.bytes -= text.len() + OVERHEAD_BYTES;
-                self.unfile(id, &text);
+                self.unfile(id, text);
             }
         }
         Ok(())
@@ -302,7 +304,7 @@ impl Dictionary {
         if archive.exchange(constants.clone())? != constants {
             return Err(Failure("it is of another plan".to_owned()));
         }
-        archive.keep_parts(&mut self.pages, |page, archive| archive.keep_each(page))?;
+        archive.keep_parts(&mut self.pages, |page, archive| archive.keep_shared(page))?;
         archive.keep_each(&mut self.free)?;
         keep!(
             archive,
@@ -322,7 +324,7 @@ impl Dictionary {
     }
 
     fn rebuild_ids(&mut self) {
-        self.ids = HashTable::with_capacity(self.pages.iter().map(Vec::len).sum());
+        self.ids = HashTable::with_capacity(self.pages.iter().map(Page::len).sum());
         for number in 0..self.pages.len() {
             for id in ids_of(number).take(self.pages[number].len()) {
                 if !self.text(id).is_empty() {

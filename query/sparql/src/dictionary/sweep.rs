@@ -67,7 +67,7 @@ impl Dictionary {
         // Numbers are given out again from the lowest, so that terms of one time share their pages.
         unused.sort_unstable_by_key(|id| std::cmp::Reverse(id.0));
         for id in &unused {
-            let text = std::mem::take(&mut self.pages[id.page()][id.place()]);
+            let text = std::mem::take(&mut self.pages[id.page()].make_mut()[id.place()]);
             self.bytes -= text.len() + OVERHEAD_BYTES;
         }
         self.free.extend(unused);
@@ -85,7 +85,7 @@ impl Dictionary {
         };
         page.truncate(last_used.place() + 1);
         let mut kept = Vec::new();
-        for (id, text) in ids_of(number).zip(&mut page) {
+        for (id, text) in ids_of(number).zip(page.make_mut()) {
             if is_used(id, text) {
                 kept.extend(id.is_bound().then_some(id));
             } else {

@@ -124,12 +124,15 @@ impl Packed {
             .spilled
             .as_ref()
             .map_or(Held::default(), |spilled| spilled.get(&key));
-        let changed = |before: Held| Some(change(before)).filter(|held| held.copies != 0).unwrap_or_default();
-        let in_memory = self
-            .pages
-            .update(&key, |in_memory| changed(in_memory.plus(on_disk)).minus(on_disk));
+        let mut copies_after = 0;
+        let in_memory = self.pages.update(&key, |in_memory| {
+            let after = change(in_memory.plus(on_disk));
+            copies_after = after.copies;
+            let kept = if after.copies == 0 { Held::default() } else { after };
+            kept.minus(on_disk)
+        });
         let before = in_memory.plus(on_disk);
-        self.copies = self.copies.wrapping_add(changed(before).copies - before.copies);
+        self.copies = self.copies.wrapping_add(copies_after - before.copies);
         before
     }
 

@@ -3,6 +3,7 @@
 use super::layout::{Layout, Words};
 use super::{Held, terms};
 use crate::dictionary::TermId;
+use ecow::EcoVec;
 use gridtide_instants::{Archive, Kept, keep};
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
@@ -13,10 +14,22 @@ const GROWTH_ROWS: usize = 16;
 /// What a page costs besides its rows.
 const PAGE_BYTES: usize = 96;
 
+/// Rows end to end. A snapshot shares a page, which is then copied when it is next changed.
+type Page = EcoVec<u32>;
+
+/// A page of these words, with room for `spare` more.
+fn page_of(words: &[&[u32]], spare: usize) -> Page {
+    let mut page = Page::with_capacity(words.iter().map(|part| part.len()).sum::<usize>() + spare);
+    for part in words {
+        page.extend_from_slice(part);
+    }
+    page
+}
+
 pub(super) struct Pages {
     pub layout: Layout,
     /// No row of a page is below the page's key. The first page has the empty key.
-    pages: BTreeMap<Words, Vec<u32>>,
+    pages: BTreeMap<Words, Page>,
     len: usize,
 }
 
@@ -29,7 +42,7 @@ impl Pages {
         };
         Pages {
             layout,
-            pages: BTreeMap::from([(Words::new(), Vec::new())]),
+            pages: BTreeMap::from([(Words::new(), Page::new())]),
             len: 0,
         }
     }
@@ -41,7 +54,7 @@ impl Pages {
 
     /// Replaces what is held of a row, and returns what that was. A row of which nothing is held is dropped.
     #[inline]
-    pub fn update(&mut self, key: &[u32], change: impl Fn(Held) -> Held) -> Held {
+    pub fn update(&mut self, key: &[u32], mut change: impl FnMut(Held) -> Held) -> Held {
         let layout = self.layout;
         let stride = layout.stride();
         let mut up_to = self.pages.range_mut::<[u32], _>((Unbounded, Included(key)));
@@ -59,29 +72,33 @@ impl Pages {
         match (known, held == Held::default()) {
             (None, true) => {}
             (Some(_), true) => {
-                page.drain(at..at + stride);
+                page.make_mut().copy_within(at + stride.., at);
+                page.truncate(page.len() - stride);
                 self.len -= 1;
                 if page.capacity() - page.len() > 2 * GROWTH_ROWS * stride {
-                    *page = page.to_vec();
+                    *page = page_of(&[page], 0);
                 }
                 if page.len() < PAGE_ROWS / 4 * stride {
                     let first = first.clone();
                     self.merge_down(&first);
                 }
             }
-            (Some(_), _) => layout.write(&mut page[at..at + stride], held),
+            (Some(_), _) => layout.write(&mut page.make_mut()[at..at + stride], held),
             (None, _) => {
-                if page.capacity() < page.len() + stride {
-                    page.reserve_exact(GROWTH_ROWS * stride);
+                let end = page.len();
+                if page.capacity() < end + stride {
+                    *page = page_of(&[page], GROWTH_ROWS * stride);
                 }
-                let padding = std::iter::repeat_n(0, stride - key.len());
-                page.splice(at..at, key.iter().copied().chain(padding));
-                layout.write(&mut page[at..at + stride], held);
+                page.extend(std::iter::repeat_n(0, stride));
+                let words = page.make_mut();
+                words.copy_within(at..end, at + stride);
+                words[at..at + key.len()].copy_from_slice(key);
+                layout.write(&mut words[at..at + stride], held);
                 self.len += 1;
                 if page.len() > PAGE_ROWS * stride {
                     let (lower, upper) = page.split_at(PAGE_ROWS / 2 * stride);
-                    let lower = lower.to_vec();
-                    let upper = upper.to_vec();
+                    let lower = page_of(&[lower], 0);
+                    let upper = page_of(&[upper], 0);
                     *page = lower;
                     self.pages.insert(upper[..layout.width].into(), upper);
                 }
@@ -105,7 +122,7 @@ impl Pages {
         let key_before = key_before.clone();
         let page = self.pages.remove(first).unwrap_or_default();
         if let Some(page_before) = self.pages.get_mut(&key_before) {
-            *page_before = [&page_before[..], &page].concat();
+            *page_before = page_of(&[page_before, &page], 0);
         }
     }
 
@@ -123,7 +140,7 @@ impl Pages {
                 new[..wide.width].copy_from_slice(&old[..wide.width]);
                 wide.write(new, narrow.read(old));
             }
-            *page = wider;
+            *page = wider.into();
         }
         self.layout = wide;
     }
@@ -152,8 +169,7 @@ impl Pages {
         for (key, page) in self.pages.range_mut(keys) {
             let spent = layout.find(page, first)..layout.starting_with(page, last).end;
             self.len -= spent.len() / layout.stride();
-            page.drain(spent);
-            page.shrink_to_fit();
+            *page = page_of(&[&page[..spent.start], &page[spent.end..]], 0);
             if page.is_empty() && !key.is_empty() {
                 emptied.push(key.clone());
             }
@@ -171,14 +187,18 @@ impl Pages {
     ) -> Result<(), E> {
         let layout = self.layout;
         for (_, page) in self.pages.range_mut(self.first_page_for(start)..) {
-            let at = layout.find(page, start);
-            for row in page[at..].chunks_exact_mut(layout.stride()) {
+            let stride = layout.stride();
+            for at in (layout.find(page, start)..page.len()).step_by(stride) {
+                let row = &page[at..at + stride];
                 if !row.starts_with(start) {
                     return Ok(());
                 }
-                let mut held = layout.read(row);
+                let before = layout.read(row);
+                let mut held = before;
                 visit(&terms(&row[..layout.width]), &mut held)?;
-                layout.write(row, held);
+                if held != before {
+                    layout.write(&mut page.make_mut()[at..at + stride], held);
+                }
             }
         }
         Ok(())
@@ -186,6 +206,6 @@ impl Pages {
 
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {
         keep!(archive, self.layout, self.len);
-        archive.keep_each(&mut self.pages)
+        archive.keep_shared(&mut self.pages)
     }
 }
