@@ -1,6 +1,6 @@
 //! A large static graph: putting it, changing one triple, and joining a stream with it.
 
-use crate::machine::{cpu_seconds, disk_mb, median, readings};
+use crate::machine::{cpu_seconds, disk_mb, exact_cpu_seconds, median, readings};
 use gridtide_client::Client;
 use gridtide_crowd::{catch_up, client, publish};
 use gridtide_model::{Event, Millis};
@@ -54,19 +54,6 @@ fn event(second: u64, codes: impl Iterator<Item = u64>) -> Event {
         graph.push(terms.each_ref().map(String::as_bytes));
     }
     event_of(&graph, Some(Millis::seconds(second as i64)), &mut Default::default()).expect("it is small")
-}
-
-/// The processor time of all nodes' threads so far, to the nanosecond.
-fn exact_cpu_seconds(cluster: &Cluster) -> f64 {
-    let of_thread = |thread: std::fs::DirEntry| {
-        let times = std::fs::read_to_string(thread.path().join("schedstat")).ok()?;
-        times.split(' ').next()?.parse::<f64>().ok()
-    };
-    let threads = cluster
-        .nodes
-        .iter()
-        .flat_map(|node| std::fs::read_dir(format!("/proc/{}/task", node.pid)).expect("it runs"));
-    threads.flatten().filter_map(of_thread).sum::<f64>() / 1e9
 }
 
 async fn check_runs(client: &Client) {

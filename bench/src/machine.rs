@@ -99,3 +99,16 @@ pub fn disk_mb(path: &Path) -> f64 {
         Err(_) => path.metadata().map_or(0.0, |metadata| metadata.len() as f64 / 1e6),
     }
 }
+
+/// The processor time of all nodes' threads so far, to the nanosecond.
+pub fn exact_cpu_seconds(cluster: &Cluster) -> f64 {
+    let of_thread = |thread: std::fs::DirEntry| {
+        let times = std::fs::read_to_string(thread.path().join("schedstat")).ok()?;
+        times.split(' ').next()?.parse::<f64>().ok()
+    };
+    let threads = cluster
+        .nodes
+        .iter()
+        .flat_map(|node| std::fs::read_dir(format!("/proc/{}/task", node.pid)).expect("it runs"));
+    threads.flatten().filter_map(of_thread).sum::<f64>() / 1e9
+}

@@ -10,6 +10,7 @@ mod fences;
 mod graphs;
 mod kafka;
 mod knowledge;
+mod large_table;
 mod long_window;
 mod machine;
 mod many;
@@ -121,6 +122,11 @@ enum Benchmark {
         #[arg(long, default_value_t = 20_000_000)]
         triples: u64,
     },
+    /// A large table: putting it, and adding a row while a query joins a long window with it
+    Table {
+        #[arg(long, default_value_t = 5_000_000)]
+        rows: u64,
+    },
     /// A 365-day window under 100,000 queries, on a worker that a cgroup holds to 2 GB; needs the right to make one
     LongWindow(long_window::Flags),
     /// The memory that `--sort` takes
@@ -187,6 +193,7 @@ fn main() {
         Benchmark::Nested { triples } => runtime().block_on(nested::run(&gridtide, triples)),
         Benchmark::Recovery { triples } => runtime().block_on(window::recover(&gridtide, triples)),
         Benchmark::Knowledge { triples } => runtime().block_on(knowledge::run(&gridtide, triples)),
+        Benchmark::Table { rows } => runtime().block_on(large_table::run(&gridtide, rows)),
         Benchmark::LongWindow(flags) => runtime().block_on(long_window::run(&gridtide, flags)),
         Benchmark::Quads => quads::run(&gridtide, &day()),
         Benchmark::Queue => queue::run(&gridtide),

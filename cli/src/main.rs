@@ -11,6 +11,7 @@ mod logging;
 mod report;
 mod screen;
 mod sender;
+mod upload;
 
 use clap::Parser;
 use std::io;

@@ -414,6 +414,11 @@ impl Client {
         call!(once, TablesClient.put_table(request))
     }
 
+    /// Sends one part of a table of any size. The table changes with the last part, whose answer describes it.
+    pub async fn put_table_part(&self, part: PutTablePartRequest) -> Result<Table, Error> {
+        call!(self, TablesClient.put_table_part(part))
+    }
+
     /// All static tables, in order of name.
     pub async fn tables(&self) -> Result<Vec<Table>, Error> {
         call!(self, TablesClient.list_tables(ListTablesRequest {})).map(|response| response.tables)

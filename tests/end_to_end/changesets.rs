@@ -1,7 +1,7 @@
 //! A company registry: removals, a large static graph, and windows that do not fit their memory.
 
 use crate::rest::start;
-use crate::support::{Trips, gridtide};
+use crate::support::{Trips, gridtide, text};
 use gridtide_crowd::client;
 use gridtide_proto::v1::{Boundary, RdfDocument, RdfEvents, RdfFormat};
 use gridtide_testkit::{Cluster, wait_for};
@@ -172,9 +172,34 @@ fn a_window_that_has_spilled_goes_on_from_another_workers_copy() {
 
 #[test]
 fn a_query_that_cannot_spill_fails_alone() {
-    let files = Trips::generated(1);
     let cluster = Cluster::start(&gridtide(), &["--workers", "1", "--query-memory", "2MB"]);
     std::fs::write(cluster.of_role("worker")[0].data.join("spill"), "in the way").unwrap();
+    check_that_it_fails_alone(&cluster, "cannot keep the rest on disk");
+}
+
+#[test]
+#[ignore = "needs root, to mount a small file system"]
+fn a_query_that_fills_the_disk_fails_alone() {
+    let mut cluster = Cluster::start(&gridtide(), &["--workers", "1"]);
+    let old = cluster.of_role("worker").remove(0);
+    cluster.kill(&old);
+    let data = text(&old.data);
+    let mount = "mount -t tmpfs -o size=300k tmpfs \"$0\" && exec \"$@\"";
+    let cramped = gridtide().through(&["unshare", "--mount", "sh", "-c", mount, &data]);
+    let _worker = cramped.spawn(&[
+        "worker",
+        "--data",
+        &data,
+        "--join",
+        cluster.cli.server(),
+        "--query-memory",
+        "2MB",
+    ]);
+    check_that_it_fails_alone(&cluster, "is nearly full");
+}
+
+fn check_that_it_fails_alone(cluster: &Cluster, cause: &str) {
+    let files = Trips::generated(1);
     cluster.cli.ok(&["query", "add", "large", SEATS]);
     cluster
         .cli
@@ -187,7 +212,8 @@ fn a_query_that_cannot_spill_fails_alone() {
                 .to_owned(),
         )
     };
-    assert!(wait_for("the failure", || failure("large")).contains("cannot keep the rest on disk"));
+    let reason = wait_for("the failure", || failure("large"));
+    assert!(reason.contains(cause), "{reason}");
     assert_eq!(last_fields(&cluster.results("small", "csv")).len(), 200);
     assert_eq!(failure("small"), None);
 }

@@ -20,6 +20,7 @@ mod graph_files;
 mod graph_retention;
 mod graphs;
 mod kafka;
+mod large_tables;
 mod layers;
 mod layouts;
 mod limits;

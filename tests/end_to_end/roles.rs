@@ -30,7 +30,7 @@ const CALLS: &str = "
     publish  -      gridtide.v1.Streams  Publish PublishMany GetProducer UpdateStream
     admin    -      gridtide.v1.Streams  CreateStream ResetStream RemoveStream
     read     users  gridtide.v1.Tables  ListTables GetTable
-    admin    -      gridtide.v1.Tables  PutTable RemoveTable
+    admin    -      gridtide.v1.Tables  PutTable PutTablePart RemoveTable
     read     users  gridtide.v1.Users  ListUsers
     read     named  gridtide.v1.Users  GetUser
     admin    -      gridtide.v1.Users  AddUsers UpdateUser RemoveUsers

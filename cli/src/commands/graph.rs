@@ -2,6 +2,7 @@
 
 use crate::flags::{CsvFlags, ServerFlags, graph_iri, input_of, text_or_file};
 use crate::screen::say;
+use crate::upload::{PART_BYTES, new_upload_id};
 use crate::{Usage, listing};
 use gridtide_display::table_of;
 use gridtide_formats::input::read_static_graph;
@@ -13,9 +14,6 @@ use indicatif::HumanCount;
 use serde_json::json;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-
-/// A graph is sent in parts of about this size.
-const PART_BYTES: usize = 2 << 20;
 
 #[derive(clap::Args)]
 pub struct Graph {
@@ -87,7 +85,7 @@ enum Action {
 async fn put(client: &gridtide_client::Client, iri: &str, file: &Path) -> anyhow::Result<gridtide_proto::v1::Graph> {
     let mut part = PutGraphPartRequest {
         iri: iri.to_owned(),
-        upload: gridtide_model::wall_micros() as u64 ^ u64::from(std::process::id()) << 40,
+        upload: new_upload_id(),
         ..PutGraphPartRequest::default()
     };
     let mut bytes = 0;

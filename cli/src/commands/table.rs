@@ -3,21 +3,24 @@
 use crate::flags::{ServerFlags, input_of};
 use crate::listing;
 use crate::screen::{say, warn};
-use anyhow::anyhow;
+use crate::upload::{PART_BYTES, new_upload_id};
+use gridtide_cells::table::StaticTable;
 use gridtide_client::Client;
 use gridtide_display::described::table_json;
 use gridtide_display::{fetch_table, schema_of};
-use gridtide_formats::input::read_table;
+use gridtide_formats::input::{TableFile, read_table};
 use gridtide_formats::output::{Excerpt, align, table_as_geojson, without_controls};
 use gridtide_language::check_table_name;
 use gridtide_model::{StreamColumn, StreamColumns};
 use gridtide_proto::MAX_TABLE_REQUEST_BYTES;
-use gridtide_proto::v1::{self, PackedTable, PutTableRequest};
-use gridtide_rdf::statics::GraphVersion;
+use gridtide_proto::v1::{self, PutTablePartRequest, PutTableRequest};
 use indicatif::HumanCount;
 use prost::Message;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+/// A coordinator unpacks a whole part to check it, and a piece then takes about 1 MiB.
+const MAX_PIECES_IN_A_PART: usize = 32;
 
 #[derive(clap::Args)]
 pub struct Table {
@@ -62,11 +65,11 @@ pub(super) fn table_name(text: &str) -> Result<String, String> {
 }
 
 /// Reads a table's file, and says what is doubtful about it.
-pub(super) fn read_version(file: &Path, known: &[StreamColumn]) -> anyhow::Result<GraphVersion> {
+pub(super) fn read_file(file: &Path, known: &[StreamColumn]) -> anyhow::Result<TableFile> {
     let input = input_of(file);
     let read = read_table(&input, known)?;
     warn(read.warnings.iter().map(|warning| format!("{input}: {warning}")));
-    read.version().map_err(|problem| anyhow!("{input}: {problem}"))
+    Ok(read)
 }
 
 impl Table {
@@ -100,31 +103,56 @@ impl Table {
 }
 
 async fn put(client: &Client, name: String, file: &Path, append: bool, mut known: ColumnList) -> anyhow::Result<()> {
-    if append && let Some(table) = client.tables().await?.iter().find(|table| table.name == name) {
-        let schema = schema_of(table);
+    let tables = if append { client.tables().await? } else { Vec::new() };
+    let added_to = tables.iter().find(|table| table.name == name).map(schema_of);
+    if let Some(schema) = &added_to {
         known.retain(|column| schema.column(&column.name).is_none());
-        known.extend(schema.columns);
+        known.extend(schema.columns.iter().cloned());
     }
-    let version = read_version(file, &known)?;
+    let rows = read_file(file, &known)?.table;
+    let table = if append {
+        add_rows(client, name, &rows, file).await?
+    } else {
+        replace_rows(client, name, &rows).await?
+    };
+    let noun = if table.rows == 1 { "row" } else { "rows" };
+    say(format_args!("{}: {} {noun}", table.name, HumanCount(table.rows)));
+    Ok(())
+}
+
+/// The table stays as it was until the last part has arrived.
+async fn replace_rows(client: &Client, name: String, rows: &StaticTable) -> anyhow::Result<v1::Table> {
+    let mut part = PutTablePartRequest {
+        name,
+        upload: new_upload_id(),
+        ..PutTablePartRequest::default()
+    };
+    for piece in rows.pieces() {
+        if part.encoded_len() > PART_BYTES || part.pieces.len() == MAX_PIECES_IN_A_PART {
+            client.put_table_part(part.clone()).await?;
+            part.number += 1;
+            part.pieces.clear();
+        }
+        part.pieces.push(piece.into());
+    }
+    part.is_last = true;
+    Ok(client.put_table_part(part).await?)
+}
+
+async fn add_rows(client: &Client, name: String, rows: &StaticTable, file: &Path) -> anyhow::Result<v1::Table> {
     let request = PutTableRequest {
         name,
-        packed: Some(PackedTable {
-            rows: version.triples,
-            columns: version.added,
-        }),
-        append,
+        pieces: rows.pieces().map(Into::into).collect(),
+        append: true,
         ..PutTableRequest::default()
     };
     let bytes = request.encoded_len();
     anyhow::ensure!(
         bytes <= MAX_TABLE_REQUEST_BYTES,
-        "{} takes {bytes} bytes compressed, and the limit is {MAX_TABLE_REQUEST_BYTES}; split it into several tables",
+        "{} takes {bytes} bytes compressed, and {MAX_TABLE_REQUEST_BYTES} can be added at once; split it, and add each file",
         file.display()
     );
-    let table = client.put_table_with(request).await?.table.unwrap_or_default();
-    let noun = if table.rows == 1 { "row" } else { "rows" };
-    say(format_args!("{}: {} {noun}", table.name, HumanCount(table.rows)));
-    Ok(())
+    Ok(client.put_table_with(request).await?.table.unwrap_or_default())
 }
 
 fn describe(table: &v1::Table) -> Vec<String> {

@@ -103,10 +103,11 @@ pub async fn fetch_table(client: &Client, name: &str, known_version: u64) -> Res
         Err(error) if error.code() == Code::NotFound => return Ok(None),
         outcome => outcome?,
     };
-    let Some((described, packed)) = response.table.zip(response.packed) else {
+    let Some(described) = response.table.filter(|table| table.version != known_version) else {
         return Ok(None);
     };
-    let unpacked = tokio::task::spawn_blocking(move || StaticTable::unpack(packed.rows, &packed.columns)).await;
+    let pieces = response.pieces.into_iter().map(Into::into);
+    let unpacked = tokio::task::spawn_blocking(move || StaticTable::of_pieces(pieces)).await;
     let table = unpacked
         .map_err(|error| error.to_string())
         .and_then(|table| table.map_err(|error| error.to_string()));

@@ -31,22 +31,23 @@ const MAX_CHANGE_BYTES: usize = 32 << 20;
 /// A graph that comes in one request goes into that log in parts of this many pieces.
 const PIECES_IN_A_PART: usize = 128;
 /// How often an update is worked out again because another got in first.
-pub(super) const UPDATE_ATTEMPTS: usize = 8;
+const UPDATE_ATTEMPTS: usize = 8;
 
 fn invalid(problem: impl ToString) -> Status {
     Status::invalid_argument(problem.to_string())
+}
+
+/// About what the records of a static graph or a table take.
+pub(super) fn stored_bytes(graph: &StaticGraph) -> u64 {
+    let bases = graph.versions.iter().flat_map(|version| version.base);
+    bases.map(|base| base.bytes).sum()
 }
 
 fn describe(iri: &str, graph: &StaticGraph) -> Graph {
     Graph {
         iri: iri.to_owned(),
         triples: graph.versions.last().map_or(0, |version| version.triples),
-        bytes: graph
-            .versions
-            .iter()
-            .flat_map(|version| version.base)
-            .map(|base| base.bytes)
-            .sum(),
+        bytes: stored_bytes(graph),
     }
 }
 
@@ -119,11 +120,16 @@ impl Api {
         self.look(|overview| Ok(overview.static_graphs())).await
     }
 
+    /// Stores a part of a static graph or a table.
+    pub(super) async fn store_part(&self, part: GraphPart) -> Result<(), Status> {
+        let heard_at = wall_micros();
+        self.change(Kind::PutGraphPart(GraphPart { heard_at, ..part })).await
+    }
+
     /// Stores a part. Returns the graph as it then is, if that was the last.
     async fn put_part(&self, part: GraphPart) -> Result<Graph, Status> {
         let (iri, is_last) = (part.iri.clone(), part.is_last);
-        let heard_at = wall_micros();
-        self.change(Kind::PutGraphPart(GraphPart { heard_at, ..part })).await?;
+        self.store_part(part).await?;
         let stored = if is_last {
             self.graphs().await?.remove(&iri)
         } else {

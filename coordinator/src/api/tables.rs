@@ -2,103 +2,88 @@
 
 use super::Api;
 use super::access::Access;
-use super::graphs::UPDATE_ATTEMPTS;
-use crate::catalogue::{no_such_table, table_schema};
-use gridtide_cells::table::{StaticTable, TableSchema, table_key, table_name};
-use gridtide_formats::input::{TableFile, read_table_bytes};
+use super::graphs::stored_bytes;
+use crate::catalogue::{changed_at, no_such_table, table_schema};
+use crate::registry::StoredTable;
+use gridtide_cells::table::{self, StaticTable, TableSchema, table_key, table_name};
+use gridtide_formats::input::read_table_bytes;
 use gridtide_formats::output::{Excerpt, table_as_geojson};
 use gridtide_language::{ZoneTable, check_table_name};
-use gridtide_model::StreamColumn;
+use gridtide_model::{DecodeError, StreamColumn};
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::internal::{Catalogue, GraphChanges, GraphVersion, StaticGraph, StreamEntry};
+use gridtide_proto::internal::{AddedRows, Catalogue, GraphChanges, GraphPart, StaticGraph, StreamEntry};
 use gridtide_proto::v1::tables_server::Tables;
 use gridtide_proto::v1::*;
 use gridtide_proto::{MAX_RESPONSE_BYTES, MAX_TABLE_REQUEST_BYTES};
-use gridtide_rdf::statics;
 use prost::Message;
 use std::collections::BTreeMap;
-use tonic::{Code, Request, Response, Status};
+use tonic::{Request, Response, Status};
 
-/// Added rows are stored by themselves, until a table has this many parts. It is then stored whole again.
-const MAX_PARTS: usize = 1000;
+/// A table that comes in one request goes into the catalogue's log in parts of this many pieces.
+const PIECES_IN_A_PART: usize = 8;
 
 fn describe(name: &str, stored: &StaticGraph) -> Result<Table, Status> {
     let latest = stored.versions.last().ok_or_else(|| no_such_table(name))?;
-    let schema = TableSchema::of_packed(latest.triples, &latest.added).map_err(damaged)?;
+    let schema =
+        TableSchema::of_packed(latest.triples, &latest.added).map_err(|error| Status::internal(error.to_string()))?;
     Ok(Table {
         name: name.to_owned(),
         rows: latest.triples,
         columns: schema.columns.into_iter().map(Column::from).collect(),
         has_shapes: schema.has_shapes,
-        bytes: stored.encoded_len() as u64,
-        version: latest.index,
+        bytes: stored_bytes(stored),
+        version: changed_at(stored),
     })
 }
 
-fn damaged(error: gridtide_model::DecodeError) -> Status {
-    Status::internal(error.to_string())
+/// Checks that workers will be able to read the pieces that a client has packed. An error continues a sentence about them.
+fn check_pieces(pieces: &[TablePiece]) -> Result<(), String> {
+    let checked = StaticTable::of_pieces(pieces.iter().cloned().map(Into::into));
+    checked.map(drop).map_err(|error| error.to_string())
 }
 
-/// The rows that a request brings, read with the types of `known`. An error continues a sentence about them.
-fn read_rows(request: &PutTableRequest, known: &[StreamColumn]) -> Result<TableFile, String> {
-    match &request.packed {
-        None => read_table_bytes(&request.file, known),
-        Some(packed) if request.file.is_empty() => Ok(TableFile {
-            table: StaticTable::unpack(packed.rows, &packed.columns).map_err(|error| error.to_string())?,
-            warnings: Vec::new(),
-        }),
-        Some(_) => Err("give one of file and packed".to_owned()),
+/// The rows that a request brings, read with the types of `known`, and its warnings. An error continues a sentence about
+/// the rows.
+fn read_rows(request: PutTableRequest, known: &[StreamColumn]) -> Result<(Vec<TablePiece>, Vec<String>), String> {
+    if request.pieces.is_empty() {
+        let file = read_table_bytes(&request.file, known)?;
+        return Ok((file.table.pieces().map(Into::into).collect(), file.warnings));
     }
+    if !request.file.is_empty() {
+        return Err("give one of file and pieces".to_owned());
+    }
+    check_pieces(&request.pieces)?;
+    Ok((request.pieces, Vec::new()))
 }
 
-/// The version that adds a request's rows to a table, with its warnings.
-fn add_rows(request: &PutTableRequest, before: &statics::StaticGraph) -> Result<(GraphVersion, Vec<String>), String> {
-    let mut whole = StaticTable::unpack_parts(before.table_parts()).map_err(|error| error.to_string())?;
-    let TableFile { table, warnings } = read_rows(request, &whole.schema().columns)?;
-    let mut added = whole.without_rows();
-    added.append(table)?;
-    // This also checks the limits on the table as a whole.
-    whole.append(added.clone())?;
-    let is_whole = before.since_whole().len() >= MAX_PARTS;
-    let version = GraphVersion {
-        is_whole,
-        added: if is_whole { whole.pack()? } else { added.pack()? },
-        triples: whole.rows as u64,
-        ..GraphVersion::default()
-    };
-    Ok((version, warnings))
-}
-
-/// The version that a request makes, with its warnings. `before` is the table that it adds to.
-fn make_version(request: &PutTableRequest, before: Option<StaticGraph>) -> Result<(GraphVersion, Vec<String>), String> {
-    let (version, warnings) = match before {
-        Some(before) => add_rows(request, &before.into())?,
-        None => {
-            let file = read_rows(request, &[])?;
-            (file.version()?.into(), file.warnings)
+/// All rows of a table, if one answer can hold them.
+fn read_whole(name: &str, stored: &StoredTable) -> Result<Vec<table::TablePiece>, Status> {
+    let mut versions = Vec::new();
+    let mut bytes = 0;
+    for version in stored.versions(None, u64::MAX) {
+        bytes += version.bytes();
+        if bytes > MAX_RESPONSE_BYTES {
+            return Err(too_large(name, "compressed"));
         }
-    };
-    if version.encoded_len() > MAX_TABLE_REQUEST_BYTES {
-        return Err(format!(
-            "it takes more than {MAX_TABLE_REQUEST_BYTES} bytes, compressed; split it"
-        ));
+        versions.push(version);
     }
-    Ok((version, warnings))
+    let parts = versions.iter().map(|version| (version.triples, &version.added));
+    Ok(table::TablePiece::of_versions(0, parts).collect())
 }
 
-/// The latest version in one piece.
-fn pack_whole(stored: &statics::StaticGraph) -> Result<PackedTable, Status> {
-    if let [only] = stored.since_whole() {
-        return Ok(PackedTable {
-            rows: only.triples,
-            columns: only.added.clone(),
-        });
+fn too_large(name: &str, form: &str) -> Status {
+    Status::failed_precondition(format!(
+        "table {name} takes more than {MAX_RESPONSE_BYTES} bytes {form}, so it can be joined but not fetched"
+    ))
+}
+
+fn as_geojson(name: &str, pieces: Vec<table::TablePiece>) -> Result<String, Status> {
+    let unreadable = |error: DecodeError| Status::failed_precondition(format!("table {name}: {error}"));
+    let text = table_as_geojson(StaticTable::of_pieces(pieces).map_err(unreadable)?, Excerpt::default());
+    if text.len() > MAX_RESPONSE_BYTES {
+        return Err(too_large(name, "as GeoJSON"));
     }
-    let table = StaticTable::unpack_parts(stored.table_parts()).map_err(damaged)?;
-    Ok(PackedTable {
-        rows: table.rows as u64,
-        columns: table.pack().map_err(Status::failed_precondition)?,
-    })
+    Ok(String::from_utf8(text).expect("JSON is written as UTF-8"))
 }
 
 /// Whether a caller is granted a table, or a stream whose zones it has. That stream's results are shown with their names.
@@ -121,10 +106,16 @@ impl Api {
         .await
     }
 
-    async fn stored_table(&self, name: &str) -> Result<Option<StaticGraph>, Status> {
-        let key = table_key(name);
-        self.look(move |overview| Ok(overview.catalogue.graphs.get(&key).cloned()))
-            .await
+    /// A table's description, and its rows as of then.
+    async fn stored_table(&self, name: &str) -> Result<(Table, StoredTable), Status> {
+        let name = name.to_owned();
+        self.look(move |overview| {
+            let stored = overview.catalogue.graphs.get(&table_key(&name));
+            let rows = stored.and_then(|stored| overview.registry.stored_table(stored, u64::MAX));
+            let (stored, rows) = stored.zip(rows).ok_or_else(|| no_such_table(&name))?;
+            Ok((describe(&name, stored)?, rows))
+        })
+        .await
     }
 
     pub(super) async fn table_schemas(&self) -> Result<BTreeMap<String, TableSchema>, Status> {
@@ -136,26 +127,32 @@ impl Api {
         .await
     }
 
-    /// Returns the warnings. [`Code::Aborted`] if rows were to be added, and another change got in first.
-    async fn store_table(&self, request: PutTableRequest) -> Result<Vec<String>, Status> {
-        let key = table_key(&request.name);
-        let mut changes = GraphChanges {
-            is_conditional: request.append,
-            ..GraphChanges::default()
-        };
-        let mut before = None;
-        if request.append {
-            before = self.stored_table(&request.name).await?;
-            if let Some(latest) = before.as_ref().and_then(|before| before.versions.last()) {
-                changes.basis.insert(key.clone(), latest.index);
-            }
+    async fn replace_rows(&self, name: &str, pieces: Vec<TablePiece>) -> Result<(), Status> {
+        let upload = rand::random();
+        let parts = pieces.len().div_ceil(PIECES_IN_A_PART);
+        for (number, rows) in pieces.chunks(PIECES_IN_A_PART).enumerate() {
+            let part = GraphPart {
+                iri: table_key(name),
+                upload,
+                number: number as u64,
+                rows: rows.to_vec(),
+                is_last: number + 1 == parts,
+                ..GraphPart::default()
+            };
+            self.store_part(part).await?;
         }
-        let make = move || make_version(&request, before);
-        let made = self.turns.changing_graphs.run(make).await?;
-        let (version, warnings) = made.map_err(|problem| Status::invalid_argument(format!("{key}: {problem}")))?;
-        changes.changed.insert(key, version);
-        self.change(Kind::ChangeGraphs(changes)).await?;
-        Ok(warnings)
+        Ok(())
+    }
+
+    async fn add_rows(&self, name: &str, pieces: Vec<TablePiece>) -> Result<(), Status> {
+        let table = name.to_owned();
+        let rows = AddedRows { table, pieces };
+        if rows.encoded_len() > MAX_TABLE_REQUEST_BYTES {
+            return Err(Status::invalid_argument(format!(
+                "table {name}: the new rows take more than {MAX_TABLE_REQUEST_BYTES} bytes, compressed; add them in parts"
+            )));
+        }
+        self.change(Kind::AddRows(rows)).await
     }
 }
 
@@ -163,18 +160,56 @@ impl Api {
 impl Tables for Api {
     async fn put_table(&self, request: Request<PutTableRequest>) -> Result<Response<PutTableResponse>, Status> {
         let request = request.into_inner();
-        let name = &request.name;
-        check_table_name(name).map_err(Status::invalid_argument)?;
-        let mut attempts = 1;
-        let warnings = loop {
-            match self.store_table(request.clone()).await {
-                Err(status) if status.code() == Code::Aborted && attempts < UPDATE_ATTEMPTS => attempts += 1,
-                outcome => break outcome?,
-            }
+        let name = request.name.clone();
+        check_table_name(&name).map_err(Status::invalid_argument)?;
+        let added_to = if request.append {
+            self.table_schemas().await?.remove(&name)
+        } else {
+            None
         };
-        let stored = self.stored_table(name).await?.ok_or_else(|| no_such_table(name))?;
-        let table = Some(describe(name, &stored)?);
+        let known = added_to.clone().unwrap_or_default().columns;
+        let read = self
+            .turns
+            .changing_graphs
+            .run(move || read_rows(request, &known))
+            .await?;
+        let (pieces, warnings) =
+            read.map_err(|problem| Status::invalid_argument(format!("table {name}: {problem}")))?;
+        match added_to {
+            Some(_) => self.add_rows(&name, pieces).await?,
+            None => self.replace_rows(&name, pieces).await?,
+        }
+        let table = Some(self.stored_table(&name).await?.0);
         Ok(Response::new(PutTableResponse { table, warnings }))
+    }
+
+    async fn put_table_part(&self, request: Request<PutTablePartRequest>) -> Result<Response<Table>, Status> {
+        let PutTablePartRequest {
+            name,
+            upload,
+            number,
+            pieces,
+            is_last,
+        } = request.into_inner();
+        check_table_name(&name).map_err(Status::invalid_argument)?;
+        let check = move || check_pieces(&pieces).map(|()| pieces);
+        let checked = self.turns.changing_graphs.run(check).await?;
+        let part = GraphPart {
+            iri: table_key(&name),
+            upload,
+            number,
+            rows: checked.map_err(|problem| Status::invalid_argument(format!("table {name}: {problem}")))?,
+            is_last,
+            ..GraphPart::default()
+        };
+        self.store_part(part).await?;
+        if !is_last {
+            return Ok(Response::new(Table {
+                name,
+                ..Table::default()
+            }));
+        }
+        Ok(Response::new(self.stored_table(&name).await?.0))
     }
 
     async fn list_tables(&self, request: Request<ListTablesRequest>) -> Result<Response<ListTablesResponse>, Status> {
@@ -193,9 +228,7 @@ impl Tables for Api {
         let access = self.access(request.metadata()).await?;
         let request = request.into_inner();
         self.check_may_see(request.name.clone(), access).await?;
-        let name = &request.name;
-        let stored = self.stored_table(name).await?.ok_or_else(|| no_such_table(name))?;
-        let described = describe(name, &stored)?;
+        let (described, stored) = self.stored_table(&request.name).await?;
         let is_known = described.version == request.known_version;
         let mut response = GetTableResponse {
             table: Some(described),
@@ -204,22 +237,16 @@ impl Tables for Api {
         if is_known {
             return Ok(Response::new(response));
         }
-        let stored = statics::StaticGraph::from(stored);
-        if request.packed {
-            response.packed = Some(self.turns.spelling_out.run(move || pack_whole(&stored)).await??);
-            return Ok(Response::new(response));
-        }
-        let write = move || {
-            StaticTable::unpack_parts(stored.table_parts()).map(|table| table_as_geojson(table, Excerpt::default()))
+        let fill = move || {
+            let pieces = read_whole(&request.name, &stored)?;
+            if request.packed {
+                response.pieces = pieces.into_iter().map(Into::into).collect();
+            } else {
+                response.geojson = as_geojson(&request.name, pieces)?;
+            }
+            Ok(Response::new(response))
         };
-        let text = self.turns.spelling_out.run(write).await?.map_err(damaged)?;
-        if text.len() > MAX_RESPONSE_BYTES {
-            return Err(Status::failed_precondition(format!(
-                "as GeoJSON, table {name} takes more than {MAX_RESPONSE_BYTES} bytes"
-            )));
-        }
-        response.geojson = String::from_utf8(text).expect("JSON is written as UTF-8");
-        Ok(Response::new(response))
+        self.turns.spelling_out.run(fill).await?
     }
 
     async fn remove_table(

@@ -157,12 +157,9 @@ impl Surroundings {
             surroundings.streams.insert(name.clone(), stream_facts(overview, name));
         }
         for iri in graphs {
-            if let Some(graph) = overview.catalogue.graphs.get(&iri) {
-                let stored = overview.registry.stored_graph(graph, u64::MAX);
-                surroundings.graphs.insert(
-                    iri,
-                    stored.map_or_else(|| graph.clone().into(), |stored| outline_of(&stored)),
-                );
+            let graph = overview.catalogue.graphs.get(&iri);
+            if let Some(stored) = graph.and_then(|graph| overview.registry.stored_graph(graph, u64::MAX)) {
+                surroundings.graphs.insert(iri, outline_of(&stored));
             }
         }
         surroundings

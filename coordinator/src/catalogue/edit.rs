@@ -64,6 +64,7 @@ impl<'a> Edit<'a> {
             Kind::ResetStream(name) => return self.reset(name),
             Kind::ChangeGraphs(changes) => return self.change_graphs(changes),
             Kind::PutGraphPart(part) => return self.put_graph_part(part),
+            Kind::AddRows(rows) => return self.add_rows(rows),
             Kind::AddConnector(connector) => return self.add_connector(connector),
             Kind::MergePartitions(partitions) => return self.merge_partitions(partitions),
             Kind::AddFirstPrefixObserver(first) => return self.add_first_prefix_observer(first),

@@ -1,7 +1,9 @@
-//! Static graphs that arrive in parts. Their pieces go into a base that no query sees, until the last part makes it a version.
+//! Static graphs and tables that arrive in parts. Their pieces go into a base that no query sees, until the last part makes it a version.
 
-use super::graphs::new_base;
+use super::graphs::{damaged, new_base};
+use super::tables::with_pieces;
 use super::{Edit, Outcome};
+use gridtide_cells::table::TableSchema;
 use gridtide_proto::internal::{Catalogue, GraphBase, GraphChanges, GraphPart, GraphUpload, GraphVersion};
 use std::collections::BTreeSet;
 use tonic::Status;
@@ -10,8 +12,18 @@ use tonic::Status;
 const MAX_UPLOADS: usize = 8;
 /// An upload is also dropped after this much silence.
 const PATIENCE_MICROS: i64 = 3_600_000_000;
-/// The most that a graph may take, compressed.
-const MAX_GRAPH_BYTES: u64 = 64 << 30;
+/// The most that a graph or a table may take, compressed.
+const MAX_BYTES: u64 = 64 << 30;
+
+/// Refuses to add to a base that is full.
+pub(super) fn check_bytes(base: &GraphBase) -> Result<(), Status> {
+    if base.bytes > MAX_BYTES {
+        return Err(Status::invalid_argument(format!(
+            "a static graph or a table takes at most {MAX_BYTES} bytes, compressed"
+        )));
+    }
+    Ok(())
+}
 
 /// A base whose records are to be removed: one that is spent, or that of an upload which has been given up.
 pub(crate) fn base_to_clear(state: &Catalogue, now_micros: i64) -> Option<u64> {
@@ -28,12 +40,13 @@ pub(crate) fn base_to_clear(state: &Catalogue, now_micros: i64) -> Option<u64> {
 }
 
 impl Edit<'_> {
-    pub(super) fn drop_upload_of(&mut self, base: u64) {
-        let dropped = self
-            .state
+    /// If this base is that of an upload, ends the upload and counts the base as spent.
+    pub(super) fn give_up_upload_of(&mut self, base: u64) {
+        let uploads_before = self.state.uploads.len();
+        self.state
             .uploads
-            .extract_if(.., |_, upload| upload.base.is_some_and(|own| own.id == base));
-        if dropped.count() > 0 {
+            .retain(|_, upload| upload.base.is_none_or(|own| own.id != base));
+        if self.state.uploads.len() < uploads_before {
             self.state.spent_bases.push(base);
         }
     }
@@ -65,7 +78,7 @@ impl Edit<'_> {
             },
             _ => {
                 return Err(Status::aborted(
-                    "a part of the graph is missing, or another upload of it has begun; put it again",
+                    "one of its parts is missing, or another upload of it has begun; put it again",
                 ));
             }
         };
@@ -78,6 +91,7 @@ impl Edit<'_> {
         }
         let version = GraphVersion {
             is_whole: true,
+            added: upload.columns,
             triples: upload.triples,
             base: upload.base,
             ..GraphVersion::default()
@@ -99,28 +113,35 @@ impl Edit<'_> {
             upload.triples += u64::from(piece.triples);
         }
         let base = upload.base.get_or_insert_default();
-        if base.bytes > MAX_GRAPH_BYTES {
-            return Err(Status::invalid_argument(format!(
-                "a static graph takes at most {MAX_GRAPH_BYTES} bytes, compressed"
-            )));
+        check_bytes(base)?;
+        if base.is_table {
+            let before = TableSchema::of_packed(upload.triples, &upload.columns).map_err(damaged)?;
+            upload.columns = with_pieces(&part.iri, before, &part.rows)?.pack();
+            for piece in &part.rows {
+                self.registry
+                    .add_rows(base, &mut upload.triples, 0, piece.clone().into());
+            }
+        } else {
+            self.registry.add_pieces(base, &part.pieces);
         }
-        self.registry.add_pieces(base, &part.pieces);
         upload.parts += 1;
         upload.heard_at = part.heard_at;
         Ok(())
     }
 
+    /// Records an upload after one of its parts. A new one takes the place of any other of its graph, and if there are
+    /// then too many, of the one that has been silent longest.
     fn keep_upload(&mut self, iri: &str, upload: GraphUpload) {
-        let is_first_part = upload.parts == 1;
-        let uploads = &mut self.state.uploads;
-        let mut dropped = uploads.insert(iri.to_owned(), upload).filter(|_| is_first_part);
-        if uploads.len() > MAX_UPLOADS {
-            let oldest = uploads
-                .iter()
-                .min_by_key(|(_, upload)| upload.heard_at)
-                .map(|(iri, _)| iri.clone());
-            dropped = oldest.and_then(|iri| uploads.remove(&iri));
+        let is_new = upload.parts == 1;
+        let replaced = self.state.uploads.insert(iri.to_owned(), upload);
+        if is_new {
+            self.spend_bases(replaced.and_then(|other| other.base));
         }
-        self.spend_bases(dropped.and_then(|upload| upload.base));
+        if self.state.uploads.len() > MAX_UPLOADS {
+            let most_silent = self.state.uploads.values().min_by_key(|upload| upload.heard_at);
+            if let Some(base) = most_silent.and_then(|upload| upload.base) {
+                self.clear_base(base.id);
+            }
+        }
     }
 }

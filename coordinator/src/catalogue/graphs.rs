@@ -1,23 +1,19 @@
 //! The commands that change static graphs. Tables are stored among them, and `tables` has what is checked for those alone.
 //!
-//! A table is a list of versions, each either whole or a change to the one before. A graph is a list of bases, whose triples
-//! and changes are records of the registry. Old versions stay for as long as
+//! Each is a list of bases, whose triples or rows are records of the registry. Old versions stay for as long as
 //! results that used them can be recomputed. A change leaves a barrier in every stream that is joined with the graph,
 //! which fixes the events from which it counts.
 
 use super::{Edit, Outcome};
 use crate::registry::stored_piece;
-use gridtide_cells::table::table_name;
-use gridtide_model::BarrierId;
+use gridtide_cells::table::{TablePiece, TableSchema, table_name};
+use gridtide_model::{BarrierId, DecodeError};
 use gridtide_proto::internal::{Catalogue, GraphBase, GraphChanges, GraphVersion, Outdated, QueryEntry};
 use gridtide_rdf::statics::{self, StaticGraph};
-use prost::Message;
 use std::collections::BTreeSet;
 use tonic::Status;
 
 const MAX_GRAPHS: usize = 1024;
-/// The size of all tables, compressed. It is limited because a snapshot of the catalogue travels as one message.
-const MAX_STATIC_BYTES: usize = 256 << 20;
 
 /// The entries whose present text reads a static graph, with their names.
 pub(super) fn readers<'a>(state: &'a Catalogue, iri: &'a str) -> impl Iterator<Item = (&'a String, &'a QueryEntry)> {
@@ -61,18 +57,13 @@ fn outdated_versions(versions: &[GraphVersion], index: BarrierId) -> usize {
         .unwrap_or(0)
 }
 
+pub(super) fn damaged(error: DecodeError) -> Status {
+    Status::invalid_argument(error.to_string())
+}
+
 impl Edit<'_> {
     pub(super) fn change_graphs(&mut self, changes: GraphChanges) -> Outcome {
-        self.check_basis(&changes)?;
-        self.check_graphs_can_go(&changes.removed)?;
-        self.check_tables_keep_columns(&changes)?;
-        self.check_room_for_graphs(&changes)?;
-        let streams = self.streams_joined_with(&changes);
-        self.check_room_for_barriers(&streams)?;
-
-        for stream in &streams {
-            self.barrier(stream).statics = true;
-        }
+        let streams = self.begin_change(&changes)?;
         for iri in &changes.removed {
             let removed = self.state.graphs.remove(iri).unwrap_or_default();
             self.spend_bases(removed.versions.iter().flat_map(|version| version.base));
@@ -83,21 +74,27 @@ impl Edit<'_> {
         Ok(streams)
     }
 
+    /// Checks that a change may be made, and leaves its barriers. Returns their streams.
+    pub(super) fn begin_change(&mut self, changes: &GraphChanges) -> Outcome {
+        self.check_basis(changes)?;
+        self.check_graphs_can_go(&changes.removed)?;
+        self.check_tables_keep_columns(changes)?;
+        self.check_room_for_graphs(changes)?;
+        let streams = self.streams_joined_with(changes);
+        self.check_room_for_barriers(&streams)?;
+        for stream in &streams {
+            self.barrier(stream).statics = true;
+        }
+        Ok(streams)
+    }
+
     /// Refuses an update that was worked out from other versions than the latest.
     fn check_basis(&self, changes: &GraphChanges) -> Result<(), Status> {
-        let is_of_table = changes.changed.keys().any(|key| table_name(key).is_some());
-        let was_read = |key: &String| {
-            if is_of_table {
-                changes.changed.contains_key(key)
-            } else {
-                table_name(key).is_none()
-            }
-        };
         let latest = self
             .state
             .graphs
             .iter()
-            .filter(|(key, _)| was_read(key))
+            .filter(|(key, _)| table_name(key).is_none())
             .map(|(iri, graph)| (iri, changed_at(graph)));
         let basis = changes.basis.iter().map(|(iri, index)| (iri, *index));
         if changes.is_conditional && !latest.eq(basis) {
@@ -136,28 +133,6 @@ impl Edit<'_> {
                 "a cluster has at most {MAX_GRAPHS} static graphs and tables; remove one first"
             )));
         }
-
-        let tables = changes.changed.iter().filter(|(key, _)| table_name(key).is_some());
-        let mut bytes: usize = tables.map(|(_, version)| version.encoded_len()).sum();
-        let has_tables = bytes > 0;
-        for (iri, graph) in graphs {
-            // A whole new version frees the room of the old ones, unless results need those.
-            let is_overwritten = changes.changed.get(iri).is_some_and(|version| version.is_whole);
-            if !is_overwritten || has_dependants(self.state, iri) {
-                bytes += graph.encoded_len();
-            }
-        }
-        if has_tables && bytes > MAX_STATIC_BYTES {
-            let largest = graphs.iter().max_by_key(|(_, graph)| graph.encoded_len());
-            let largest = largest.map_or(String::new(), |(key, graph)| {
-                format!(" The largest is {key}, with {} versions.", graph.versions.len())
-            });
-            return Err(Status::failed_precondition(format!(
-                "tables take at most {MAX_STATIC_BYTES} bytes, compressed, with the old versions that retained results \
-                 need.{largest} Remove one, or shorten the retention of the streams that are joined with them, and their queries' windows \
-                 or `forget`"
-            )));
-        }
         Ok(())
     }
 
@@ -181,63 +156,79 @@ impl Edit<'_> {
         Ok(())
     }
 
-    /// Appends a version to a graph or a table. Triples that it has in itself become records.
+    /// Appends a version to a graph or a table. The triples or rows that it has in itself become records.
     fn store_version(&mut self, key: &str, mut version: GraphVersion) -> Result<(), Status> {
-        let damaged = |error: gridtide_model::DecodeError| Status::invalid_argument(error.to_string());
-        let (index, triples) = (version.index, version.triples);
-        if table_name(key).is_some() {
-            self.state
-                .graphs
-                .entry(key.to_owned())
-                .or_default()
-                .versions
-                .push(version);
-            return Ok(());
-        }
         if !version.is_whole {
-            let latest = self
-                .state
-                .graphs
-                .get_mut(key)
-                .and_then(|graph| graph.versions.last_mut());
-            let latest = latest.ok_or_else(|| Status::not_found(format!("there is no graph {key:?}")))?;
-            let base = latest.base.as_mut().expect("each version of a graph has a base");
-            let change = version.into();
-            self.registry.change_triples(base, &change).map_err(damaged)?;
-            self.registry.add_to_journal(base, change);
-            latest.triples = triples;
-            return Ok(());
+            return self.store_change(key, version);
         }
-        let mut base = version.base.take().unwrap_or_else(|| new_base(key, index));
-        let own = statics::unpack(&StaticGraph {
-            versions: vec![version.into()],
-        })
-        .map_err(damaged)?;
-        let pieces = Vec::from_iter(statics::cut_into_pieces(&own).into_iter().map(stored_piece));
-        self.registry.add_pieces(&mut base, &pieces);
+        let index = version.index;
+        let base = match version.base {
+            Some(uploaded) => uploaded,
+            None => self.store_contents(key, &mut version)?,
+        };
+        version.base = Some(GraphBase {
+            changed_at: index,
+            kept_from: index,
+            ..base
+        });
         self.state
             .graphs
             .entry(key.to_owned())
             .or_default()
             .versions
-            .push(GraphVersion {
-                index,
-                is_whole: true,
-                triples,
-                base: Some(GraphBase {
-                    changed_at: index,
-                    kept_from: index,
-                    ..base
-                }),
-                ..GraphVersion::default()
-            });
+            .push(version);
+        Ok(())
+    }
+
+    /// Moves what a whole version has in itself into a new base.
+    fn store_contents(&mut self, key: &str, version: &mut GraphVersion) -> Result<GraphBase, Status> {
+        let mut base = new_base(key, version.index);
+        if base.is_table {
+            let piece = TablePiece {
+                rows: version.triples,
+                columns: std::mem::take(&mut version.added),
+            };
+            version.added = TableSchema::of_pieces([piece.clone()]).map_err(damaged)?.pack();
+            self.registry.add_rows(&mut base, &mut 0, 0, piece);
+            return Ok(base);
+        }
+        let versions = vec![version.clone().into()];
+        let triples = statics::unpack(&StaticGraph { versions }).map_err(damaged)?;
+        version.added.clear();
+        version.removed.clear();
+        let pieces = Vec::from_iter(statics::cut_into_pieces(&triples).into_iter().map(stored_piece));
+        self.registry.add_pieces(&mut base, &pieces);
+        Ok(base)
+    }
+
+    /// Applies a version that builds on the latest.
+    fn store_change(&mut self, key: &str, change: GraphVersion) -> Result<(), Status> {
+        let is_read_later = has_dependants(self.state, key);
+        let latest = self
+            .state
+            .graphs
+            .get_mut(key)
+            .and_then(|graph| graph.versions.last_mut());
+        let latest = latest.ok_or_else(|| Status::not_found(format!("there is no graph {key:?}")))?;
+        let base = latest.base.as_mut().expect("each stored version has a base");
+        if base.is_table {
+            return Err(Status::invalid_argument("a table gains rows by a command of its own"));
+        }
+        latest.triples = change.triples;
+        let change = change.into();
+        self.registry.change_triples(base, &change).map_err(damaged)?;
+        if is_read_later || base.first_change.is_some() {
+            self.registry.add_to_journal(base, change);
+        } else {
+            base.kept_from = change.index;
+        }
         Ok(())
     }
 
     /// Makes records of the graphs of an earlier release, whose snapshots had their triples in their versions.
     pub(super) fn migrate_graphs(&mut self) -> Result<(), Status> {
-        let is_old = |key: &String, graph: &mut gridtide_proto::internal::StaticGraph| {
-            table_name(key).is_none() && graph.versions.iter().any(|version| version.base.is_none())
+        let is_old = |_: &String, graph: &mut gridtide_proto::internal::StaticGraph| {
+            graph.versions.iter().any(|version| version.base.is_none())
         };
         for (iri, graph) in Vec::from_iter(self.state.graphs.extract_if(.., is_old)) {
             for version in graph.versions {
@@ -268,7 +259,7 @@ impl Edit<'_> {
     }
 
     pub(super) fn clear_base(&mut self, base: u64) {
-        self.drop_upload_of(base);
+        self.give_up_upload_of(base);
         if self.state.spent_bases.contains(&base) && self.registry.clear_base(base) {
             self.state.spent_bases.retain(|other| *other != base);
         }
@@ -279,6 +270,7 @@ impl Edit<'_> {
 pub(super) fn new_base(iri: &str, index: u64) -> GraphBase {
     GraphBase {
         id: xxhash_rust::xxh3::xxh3_64_with_seed(iri.as_bytes(), index),
+        is_table: table_name(iri).is_some(),
         ..GraphBase::default()
     }
 }

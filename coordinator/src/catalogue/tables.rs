@@ -1,11 +1,13 @@
-//! What the catalogue checks for tables: that no query, and no stream's zones, lose a column that they read, or its type.
+//! The command that adds rows to a table, and what the catalogue checks for tables: that no query, and no stream's zones, lose
+//! a column that they read, or its type.
 
-use super::Edit;
-use super::graphs::readers;
+use super::graph_uploads::check_bytes;
+use super::graphs::{damaged, readers};
+use super::{Edit, Outcome};
 use gridtide_cells::table::{TableSchema, table_key, table_name};
 use gridtide_language::{ZoneTable, put_table_remedy};
-use gridtide_proto::internal::{Catalogue, GraphChanges, GraphVersion};
-use gridtide_proto::v1::StreamSettings;
+use gridtide_proto::internal::{AddedRows, Catalogue, GraphChanges, GraphVersion};
+use gridtide_proto::v1::{StreamSettings, TablePiece};
 use tonic::Status;
 
 fn schema_of(version: &GraphVersion) -> Option<TableSchema> {
@@ -54,7 +56,49 @@ pub(super) fn check_zones(state: &Catalogue, settings: &StreamSettings) -> Resul
     })
 }
 
+/// The schema of the table `key` once it has these pieces too.
+pub(super) fn with_pieces(key: &str, mut schema: TableSchema, pieces: &[TablePiece]) -> Result<TableSchema, Status> {
+    for piece in pieces {
+        let added = TableSchema::of_packed(piece.rows, &piece.columns).map_err(damaged)?;
+        let outcome = schema.append(added);
+        outcome.map_err(|problem| Status::invalid_argument(format!("{key}: {problem}")))?;
+    }
+    Ok(schema)
+}
+
 impl Edit<'_> {
+    pub(super) fn add_rows(&mut self, AddedRows { table, pieces }: AddedRows) -> Outcome {
+        let key = table_key(&table);
+        let before = table_schema(self.state, &table).ok_or_else(|| no_such_table(&table))?;
+        let schema = with_pieces(&key, before, &pieces)?;
+        let outline = GraphVersion {
+            added: schema.pack(),
+            triples: schema.rows as u64,
+            ..GraphVersion::default()
+        };
+        let latest = self.state.graphs[&key].versions.last();
+        check_bytes(&latest.and_then(|latest| latest.base).unwrap_or_default())?;
+        let streams = self.begin_change(&GraphChanges {
+            changed: [(key.clone(), outline.clone())].into(),
+            ..GraphChanges::default()
+        })?;
+
+        let latest = self
+            .state
+            .graphs
+            .get_mut(&key)
+            .and_then(|stored| stored.versions.last_mut());
+        let latest = latest.expect("the table has a schema");
+        let base = latest.base.as_mut().expect("each stored version has a base");
+        for piece in pieces {
+            self.registry
+                .add_rows(base, &mut latest.triples, self.index.0, piece.into());
+        }
+        base.changed_at = self.index.0;
+        latest.added = outline.added;
+        Ok(streams)
+    }
+
     /// The streams whose zones are in a table.
     fn zoned_by(&self, table: &str) -> impl Iterator<Item = (&String, ZoneTable)> {
         let streams = self.state.streams.iter();

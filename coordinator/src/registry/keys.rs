@@ -34,6 +34,8 @@ pub(super) enum Table {
     Overlay = 11,
     /// Base, index → the change that was made there.
     GraphJournal = 12,
+    /// Base, the index at which it was added or 0, the size of the pieces before it → a piece of a table.
+    RowPieces = 13,
 }
 
 /// The stem of a key is the part within which its table is mostly scanned: the table's byte and one or two numbers.

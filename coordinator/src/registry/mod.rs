@@ -8,9 +8,10 @@
 //! A binding lasts as long as it has a membership, and a template or a query group as long as it has a binding. The catalogue
 //! decides what changes; the registry stores that, and keeps its indexes and counts in step.
 //!
-//! Queries, bindings, their indexes and the triples of static graphs are *records* on disk, whose tables `keys` lists. Query groups, templates, stamps and
+//! Queries, bindings, their indexes, static graphs and tables are *records* on disk, whose tables `keys` lists. Query groups, templates, stamps and
 //! users are in memory. A copy of the registry costs nothing, so snapshots and subscriptions read theirs on other threads.
 
+mod bases;
 mod bindings;
 mod connectors;
 mod graphs;
@@ -23,6 +24,7 @@ mod records;
 mod registered;
 mod stamps;
 mod stored;
+mod tables;
 mod text;
 mod users;
 
@@ -36,6 +38,7 @@ pub(crate) use memory::Growth;
 pub(crate) use query_groups::MAX_TEMPLATES_IN_GROUP;
 pub use query_groups::{QueryGroup, Template};
 pub use registered::{Membership, RegisteredQuery};
+pub(crate) use tables::StoredTable;
 pub(crate) use text::{pack_text, try_unpack_text, unpack_text};
 pub(crate) use users::Users;
 

@@ -99,7 +99,7 @@ async fn store(call: Call, append: bool) -> Answer {
     let request = PutTableRequest {
         name: call.segment(1),
         file: call.body.clone(),
-        packed: None,
+        pieces: Vec::new(),
         append,
     };
     let response = call.client().put_table_with(request).await?;

@@ -4,6 +4,7 @@ use super::{SolutionsSize, TooLarge};
 use crate::v1::value::Kind;
 use crate::v1::{Row, Value};
 use crate::{timestamp, timestamp_millis};
+use gridtide_cells::table::TablePiece;
 use gridtide_model::{Datum, Decimal, Millis};
 use gridtide_rdf::{Plain, Table};
 
@@ -106,4 +107,22 @@ pub fn rows(columns: &[String], table: &Table) -> Result<Vec<Row>, TooLarge> {
         return Err(TooLarge);
     }
     Ok(table.rows().map(|cells| row(table, columns, cells)).collect())
+}
+
+impl From<crate::v1::TablePiece> for TablePiece {
+    fn from(piece: crate::v1::TablePiece) -> TablePiece {
+        TablePiece {
+            rows: piece.rows,
+            columns: piece.columns,
+        }
+    }
+}
+
+impl From<TablePiece> for crate::v1::TablePiece {
+    fn from(piece: TablePiece) -> crate::v1::TablePiece {
+        crate::v1::TablePiece {
+            rows: piece.rows,
+            columns: piece.columns,
+        }
+    }
 }

@@ -162,7 +162,7 @@ fn run_with_statics(
     let Pause::Statics(version) = pause else {
         return Ok(pause);
     };
-    let graphs = plan.select_statics(version, |key| statics.get(key).cloned())?;
+    let graphs = plan.select_statics(runner.statics(), version, statics)?;
     runner.supply(version, Some(&graphs))?;
     Ok(Pause::Busy)
 }

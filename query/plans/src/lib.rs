@@ -17,7 +17,7 @@ pub use gridtide_sparql::{
     Answer, Form, Likeness, Nestable, StreamFacts, Trimmed, Updated, add_derived_events, answer_once, apply_update,
     cell_warnings, may_be_axiom,
 };
-pub use plan::Plan;
+pub use plan::{Plan, no_longer_kept};
 pub use recogniser::{Example, Recogniser};
 pub use runner::Runner;
 pub use stages::{Gatherer, Selector};

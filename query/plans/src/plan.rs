@@ -39,6 +39,12 @@ impl fmt::Debug for Plan {
     }
 }
 
+/// The failure of a query that needs an old version of the static graph or table with this key.
+pub fn no_longer_kept(key: &str) -> Failure {
+    let kind = if table_name(key).is_some() { "" } else { "static graph " };
+    Failure(format!("the {kind}{key} is no longer kept as it was then"))
+}
+
 impl Plan {
     /// The plan of a standing query.
     pub fn parse(text: &str) -> Result<Arc<Plan>, QueryError> {
@@ -168,24 +174,32 @@ impl Plan {
         self.graph().is_some_and(|plan| plan.reads_predicate(stored))
     }
 
-    /// What the query reads of its static graphs or tables, as they were at `version`. `stored` gives one by its key.
+    /// Whether the query reads a predicate of a static graph, or a column of a table. `key` is one of [`Plan::statics`].
+    pub fn reads_static_part(&self, key: &str, part: &str) -> bool {
+        match self.tables().iter().find(|table| table_name(key) == Some(&table.name)) {
+            Some(table) => table.reads(part),
+            None => self.reads_predicate(part),
+        }
+    }
+
+    /// What takes a runner that `has` one version of its static graphs or tables to the `wanted` one.
     pub fn select_statics(
         &self,
-        version: u64,
-        stored: impl Fn(&str) -> Option<StaticGraph>,
+        has: Option<u64>,
+        wanted: u64,
+        stored: &BTreeMap<String, StaticGraph>,
     ) -> Result<BTreeMap<String, StaticGraph>, Failure> {
         let mut selected = BTreeMap::new();
         for key in self.statics() {
-            let table = self.tables().iter().find(|table| table_name(&key) == Some(&table.name));
-            let is_read = |part: &str| match table {
-                Some(table) => table.reads(part),
-                None => self.reads_predicate(part),
-            };
-            let Some(read) = stored(&key).and_then(|all| select(&all, version, is_read)) else {
-                let kind = if table.is_some() { "" } else { "static graph " };
-                return Err(Failure(format!("the {kind}{key} is no longer kept as it was then")));
-            };
-            selected.insert(key, read);
+            let is_read = |part: &str| self.reads_static_part(&key, part);
+            let read = stored.get(&key).and_then(|all| select(all, wanted, is_read));
+            let mut read = read.ok_or_else(|| no_longer_kept(&key))?;
+            if let Some(has) = has.filter(|has| *has <= wanted) {
+                read.versions.retain(|version| version.index > has);
+            }
+            if !read.versions.is_empty() {
+                selected.insert(key, read);
+            }
         }
         Ok(selected)
     }

@@ -112,25 +112,22 @@ impl Runner {
         }
     }
 
-    /// Gives the runner a version of the static graphs or tables. None says that this version is the same as the one it has.
+    /// Gives the runner a version of the static graphs or tables, or the last part of one. None says that there is nothing new.
     pub fn supply(&mut self, version: u64, graphs: Option<&BTreeMap<String, StaticGraph>>) -> Result<(), Failure> {
-        any!(self, runner => runner.evaluator.supply(version, graphs))
+        if let Some(graphs) = graphs {
+            self.supply_part(graphs)?;
+        }
+        any!(self, runner => runner.evaluator.finish_supply(version))
     }
 
-    /// Gives the runner a first part of a version of the static graphs. [`Runner::supply`] gives it the last.
+    /// Gives the runner a first part of a version. Its versions are changes to what the runner has, unless one is whole.
     pub fn supply_part(&mut self, graphs: &BTreeMap<String, StaticGraph>) -> Result<(), Failure> {
-        match self {
-            Runner::Graph(runner) => runner.evaluator.supply_part(graphs),
-            Runner::Sql(_) | Runner::SqlGroup(_) | Runner::Crossings(_) => Err(Failure("tables come whole".to_owned())),
-        }
+        any!(self, runner => runner.evaluator.supply_part(graphs))
     }
 
-    /// The version of the static graphs that the runner has. One of SQL does not say, since no snapshot has its tables.
+    /// The version of the static graphs or tables that the runner has.
     pub fn statics(&self) -> Option<u64> {
-        match self {
-            Runner::Graph(runner) => runner.evaluator.statics(),
-            Runner::Sql(_) | Runner::SqlGroup(_) | Runner::Crossings(_) => None,
-        }
+        any!(self, runner => runner.evaluator.statics())
     }
 
     /// How many members of a query group are held only as packed records, because no triple concerns them.

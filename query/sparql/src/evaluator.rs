@@ -95,12 +95,9 @@ impl GraphEvaluator {
         }
     }
 
-    /// Gives the evaluator a version of the static graphs, or the last part of one. None says that there is nothing new.
-    pub fn supply(&mut self, version: u64, graphs: Option<&BTreeMap<String, StaticGraph>>) -> Result<(), Failure> {
+    /// Completes a version of the static graphs, after any parts of it.
+    pub fn finish_supply(&mut self, version: u64) -> Result<(), Failure> {
         self.statics = Some(version);
-        if let Some(graphs) = graphs {
-            self.supply_part(graphs)?;
-        }
         guarded(|| self.contents.finish_loading(&mut self.flow))
     }
 

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 use gridtide_cells::expression::{Value, point_of};
-use gridtide_cells::regions::{Cover, Shapes, box_around};
+use gridtide_cells::regions::{Shapes, box_around};
 use gridtide_model::Decimal;
 use smallvec::SmallVec;
 use std::hash::{BuildHasher, Hasher};
@@ -13,16 +13,13 @@ use std::hash::{BuildHasher, Hasher};
 pub(crate) struct EqualityIndex(HashMap<u64, SmallVec<[u32; 2]>>);
 
 impl EqualityIndex {
-    pub fn insert(&mut self, values: impl Iterator<Item = Value>, row: u32) {
-        if let Some(hash) = hash_of(values) {
-            self.0.entry(hash).or_default().push(row);
-        }
+    pub fn insert(&mut self, hash: u64, row: u32) {
+        self.0.entry(hash).or_default().push(row);
     }
 
     #[inline]
-    pub fn find(&self, values: impl Iterator<Item = Value>) -> &[u32] {
-        let rows = hash_of(values).and_then(|hash| self.0.get(&hash));
-        rows.map_or(&[], |rows| rows)
+    pub fn find(&self, hash: u64) -> &[u32] {
+        self.0.get(&hash).map_or(&[], |rows| rows)
     }
 
     pub fn bytes(&self) -> usize {
@@ -55,21 +52,21 @@ fn hash_text(text: &str, hasher: &mut impl Hasher) {
     }
 }
 
-/// A cover of the box around each row's circle, which is a longitude, a latitude and a radius in metres.
-pub(crate) fn cover_circles(circles: impl Iterator<Item = [Value; 3]>) -> Cover {
+/// The box around each row's circle, which is a longitude, a latitude and a radius in metres.
+pub(crate) fn boxes_around(circles: impl Iterator<Item = [Value; 3]>) -> Shapes {
     let mut shapes = Shapes::default();
     for [longitude, latitude, metres] in circles {
         let circle = point_of(&longitude, &latitude).zip(metres.to_f64().filter(|metres| *metres >= 0.0));
         let around = circle.map(|(centre, metres)| box_around(centre, metres).into());
         shapes.push(around.as_ref());
     }
-    Cover::new(shapes)
+    shapes
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use gridtide_cells::regions::{Coord, metres_between, on_earth};
+    use gridtide_cells::regions::{Coord, Cover, metres_between, on_earth};
     use rand::{RngExt, SeedableRng};
 
     #[test]
@@ -81,7 +78,7 @@ mod tests {
             let reach = 10f64.powi(rng.random_range(-5..3));
             let point = centre + Coord::from((rng.random_range(-reach..reach), rng.random_range(-reach..reach)));
             let circle = [centre.x, centre.y, metres_between(centre, point)];
-            cover_circles([circle.map(Value::Double)].into_iter()).find(on_earth(point), &mut hits);
+            Cover::new(boxes_around([circle.map(Value::Double)].into_iter())).find(on_earth(point), &mut hits);
             assert_eq!(hits.len(), 1, "{centre:?} {point:?}");
         }
     }

@@ -27,6 +27,8 @@ mod groups;
 mod index;
 mod items;
 mod joiner;
+mod kept_event;
+mod new_rows;
 mod ranking;
 mod row;
 mod scans;

@@ -3,8 +3,8 @@
 use crate::StreamEnvironment;
 use crate::groups::Groups;
 use crate::items::WaitingItems;
-use crate::joiner::LoadedTable;
-use crate::tables::{Statics, TableVersion};
+use crate::joiner::{JoinContext, Joiner};
+use crate::tables::{LoadedTable, Statics, TableVersion};
 use crate::window::ScanWindow;
 use gridtide_instants::{Archive, Budget, Failure, Instant, Items, Kept, Schedule, Start, guarded};
 use gridtide_language::sql::SqlQuery;
@@ -20,10 +20,10 @@ pub(crate) struct Scans {
     /// One for each scan.
     windows: Vec<ScanWindow>,
     pub table_version: TableVersion,
-    /// One for each of the query's tables, once they have been supplied.
-    tables: Vec<Arc<LoadedTable>>,
-    /// Set while the windows' rows are not those of the present tables and settings.
-    must_join_again: bool,
+    /// One for each of the query's tables.
+    tables: Vec<LoadedTable>,
+    /// Set while the windows' rows may not be those of the present tables and settings.
+    must_follow_tables: bool,
     /// The memory of the tables and their indexes.
     table_bytes: usize,
     pub groups: Groups,
@@ -48,8 +48,8 @@ impl Scans {
                 .map(|scan| ScanWindow::new(query, scan))
                 .collect(),
             table_version: TableVersion::new(query, start),
-            tables: Vec::new(),
-            must_join_again: false,
+            tables: query.tables.iter().map(|_| LoadedTable::default()).collect(),
+            must_follow_tables: false,
             table_bytes: 0,
             groups: Groups::new(query),
             environment: StreamEnvironment::default(),
@@ -59,27 +59,36 @@ impl Scans {
         }
     }
 
-    /// Takes a version of the tables. None says that this version is the same as the last.
-    pub fn supply(&mut self, version: u64, statics: Option<&Statics>) -> Kept {
+    /// Takes some rows of a version of the tables.
+    pub fn supply_part(&mut self, statics: &Statics) -> Kept {
+        for (table, read) in self.tables.iter_mut().zip(&self.query.tables) {
+            guarded(|| table.take(read, statics))?;
+        }
+        crate::check_memory(self.tables.iter().map(LoadedTable::bytes).sum(), self.max_bytes)
+    }
+
+    /// Completes a version of the tables, after any parts of it.
+    pub fn finish_supply(&mut self, version: u64) -> Kept {
         self.table_version.supplied = Some(version);
-        if let Some(statics) = statics {
-            self.tables = guarded(|| LoadedTable::all(&self.query, statics))?;
-            self.must_join_again = true;
+        self.must_follow_tables = true;
+        for (table, read) in self.tables.iter_mut().zip(&self.query.tables) {
+            guarded(|| table.finish(read))?;
         }
         Ok(())
     }
 
     #[cold]
-    fn join_again(&mut self) {
-        self.must_join_again = false;
-        self.table_bytes = self.tables.iter().map(|table| table.bytes()).sum();
-        let environment = &mut self.environment.environment;
-        for window in &mut self.windows {
-            if let Some(joiner) = &mut window.joiner {
-                joiner.use_tables(&self.query, &self.tables, environment);
-                self.table_bytes += joiner.bytes();
-                window.join_again(&mut self.groups, environment);
-            }
+    fn follow_tables(&mut self, schedule: &Schedule<WaitingItems>, instant: &Instant) {
+        self.must_follow_tables = false;
+        self.table_bytes = self.tables.iter().map(LoadedTable::bytes).sum();
+        let mut context = JoinContext {
+            tables: &self.tables,
+            environment: &mut self.environment.environment,
+        };
+        for ((window, clause), holds) in self.windows.iter_mut().zip(&self.query.windows).zip(&instant.holds) {
+            let items = &schedule.sources[clause.source].items;
+            window.follow_tables(holds.start, items, &mut self.groups, &mut context);
+            self.table_bytes += window.joiner.as_ref().map_or(0, Joiner::bytes);
         }
     }
 
@@ -87,9 +96,13 @@ impl Scans {
     #[inline]
     fn move_windows(&mut self, schedule: &Schedule<WaitingItems>, instant: &Instant, piece: u64) -> bool {
         let mut is_there = true;
+        let mut context = JoinContext {
+            tables: &self.tables,
+            environment: &mut self.environment.environment,
+        };
         for ((window, clause), holds) in self.windows.iter_mut().zip(&self.query.windows).zip(&instant.holds) {
             let items = &schedule.sources[clause.source].items;
-            self.work += window.move_towards(holds, piece, items, &mut self.groups, &mut self.environment.environment);
+            self.work += window.move_towards(holds, piece, items, &mut self.groups, &mut context);
             is_there &= window.next >= holds.end;
         }
         is_there
@@ -103,7 +116,10 @@ impl Scans {
         let are_new = may_have_changed && self.environment.follow(&first.grid, &first.timezone);
         if are_new {
             self.groups.note_all_changed();
-            self.must_join_again = true;
+            self.must_follow_tables = true;
+            for joiner in self.windows.iter_mut().flat_map(|window| &mut window.joiner) {
+                joiner.forget_indexes();
+            }
         }
         are_new
     }
@@ -112,8 +128,8 @@ impl Scans {
     #[inline]
     pub fn step_towards(&mut self, schedule: &Schedule<WaitingItems>, instant: &Instant) -> Result<bool, Failure> {
         check_streams(schedule)?;
-        if self.must_join_again {
-            self.join_again();
+        if self.must_follow_tables {
+            self.follow_tables(schedule, instant);
         }
         let is_there = self.move_windows(schedule, instant, PIECE);
         match self

@@ -1,69 +1,35 @@
 //! The events that one scan counts in their groups, so that it can take them out again when they leave its window.
 //!
 //! An event makes one *row*, which is a group and the arguments of its aggregates. With tables it makes any number, and
-//! makes them anew when a table changes.
+//! makes them anew when a table is replaced, or gains a row that the event may match.
 
 use crate::groups::{Groups, Key, Slot, spilled_bytes};
 use crate::items::{Item, Tag, WaitingItems};
-use crate::joiner::Joiner;
+use crate::joiner::{JoinContext, Joiner, TableChange};
+use crate::kept_event::{KeptEvent, heap_bytes};
+use crate::new_rows::{NewRows, Probe};
 use foldhash::HashMap;
-use gridtide_cells::expression::{Environment, Value};
+use gridtide_cells::expression::Value;
 use gridtide_instants::{Archive, Kept, keep};
 use gridtide_language::graph::Extent;
 use gridtide_language::sql::SqlQuery;
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-
-/// The last event with one value of `LATEST BY`.
-#[derive(Default, Serialize, Deserialize)]
-struct Latest {
-    /// The number of its item.
-    number: u64,
-    /// The group of each of its rows, and their arguments end to end.
-    slots: SmallVec<[Slot; 2]>,
-    arguments: Vec<Value>,
-    /// In a scan with tables: the values that its rows are made of.
-    values: Box<[u8]>,
-}
-
-impl Latest {
-    /// What it takes besides its own size.
-    fn heap_bytes(&self) -> usize {
-        size_of_val(&self.slots[..])
-            + size_of_val(&self.arguments[..])
-            + heap_bytes(&self.arguments)
-            + self.values.len()
-    }
-
-    fn leave(&self, scan: usize, groups: &mut Groups) {
-        let width = self.arguments.len().checked_div(self.slots.len()).unwrap_or(0);
-        for (row, slot) in self.slots.iter().enumerate() {
-            groups.remove(*slot, scan, self.arguments[row * width..][..width].iter());
-        }
-    }
-
-    fn join(&mut self, scan: usize, joiner: &mut Joiner, groups: &mut Groups, environment: &mut Environment) {
-        joiner.join(&self.values, environment, &mut |key, arguments| {
-            let slot = groups.slot_for(key);
-            groups.insert(slot, scan, arguments.iter());
-            self.slots.push(slot);
-            self.arguments.extend_from_slice(arguments);
-        });
-    }
-}
 
 enum Held {
     /// Every event counts.
     Each {
-        /// The number of each row's item and its group, oldest first.
-        rows: VecDeque<(u64, Slot)>,
+        /// The number of each row's item and its group, oldest first. The rows of an event in `rejoined` have no group.
+        rows: VecDeque<(u64, Option<Slot>)>,
         /// Their arguments, end to end.
         arguments: VecDeque<Value>,
+        /// What the events' joins looked for when they entered, each after the number of its item.
+        probes: VecDeque<(u64, Probe)>,
+        /// The events that have been joined again since, by number.
+        rejoined: BTreeMap<u64, KeptEvent>,
     },
     Latest {
-        by_value: HashMap<Key, Latest>,
+        by_value: HashMap<Key, KeptEvent>,
         /// The number and the value of each event, oldest first, whether or not another has replaced it.
         order: VecDeque<(u64, Key)>,
     },
@@ -96,6 +62,8 @@ impl ScanWindow {
             None => Held::Each {
                 rows: VecDeque::new(),
                 arguments: VecDeque::new(),
+                probes: VecDeque::new(),
+                rejoined: BTreeMap::new(),
             },
         };
         ScanWindow {
@@ -118,7 +86,7 @@ impl ScanWindow {
         piece: u64,
         items: &WaitingItems,
         groups: &mut Groups,
-        environment: &mut Environment,
+        context: &mut JoinContext,
     ) -> u64 {
         let first = self.next.max(holds.start);
         let entering = first..holds.end.clamp(first, first.saturating_add(piece));
@@ -128,9 +96,9 @@ impl ScanWindow {
             let counts = item.tag == Tag::Row(self.scan);
             self.taken += u64::from(counts);
             if let Held::Latest { .. } = self.held {
-                self.replace_latest(number, item, groups, environment);
+                self.replace_latest(number, item, groups, context);
             } else if counts {
-                self.enter(number, item, groups, environment);
+                self.enter(number, item, groups, context);
             }
         }
         self.next = entering.end;
@@ -139,19 +107,27 @@ impl ScanWindow {
     }
 
     #[inline]
-    fn enter(&mut self, number: u64, item: Item, groups: &mut Groups, environment: &mut Environment) {
-        let Held::Each { rows, arguments } = &mut self.held else {
+    fn enter(&mut self, number: u64, item: Item, groups: &mut Groups, context: &mut JoinContext) {
+        let Held::Each {
+            rows,
+            arguments,
+            probes,
+            ..
+        } = &mut self.held
+        else {
             return;
         };
         let scan = usize::from(self.scan);
         if let Some(joiner) = &mut self.joiner {
-            return joiner.join(item.values, environment, &mut |key, own| {
+            joiner.join(item.values, context, &mut |key, own| {
                 let slot = groups.slot_for(key);
                 groups.insert(slot, scan, own.iter());
                 self.heap_bytes += heap_bytes(own);
                 arguments.extend(own.iter().cloned());
-                rows.push_back((number, slot));
+                rows.push_back((number, Some(slot)));
             });
+            probes.extend(joiner.probes.iter().map(|probe| (number, *probe)));
+            return;
         }
         let slot = groups.slot_for(item.key);
         let first = arguments.len();
@@ -164,11 +140,11 @@ impl ScanWindow {
             arguments.clear();
         } else {
             self.heap_bytes += heap_bytes(arguments.range(first..));
-            rows.push_back((number, slot));
+            rows.push_back((number, Some(slot)));
         }
     }
 
-    fn replace_latest(&mut self, number: u64, item: Item, groups: &mut Groups, environment: &mut Environment) {
+    fn replace_latest(&mut self, number: u64, item: Item, groups: &mut Groups, context: &mut JoinContext) {
         let counts = item.tag == Tag::Row(self.scan);
         let Held::Latest { by_value, order } = &mut self.held else {
             return;
@@ -181,13 +157,9 @@ impl ScanWindow {
         Value::decode(&mut values);
         let value = Key::from_slice(&item.values[..item.values.len() - values.len()]);
         let replaced = if counts {
-            let mut latest = Latest {
-                number,
-                ..Latest::default()
-            };
+            let mut latest = KeptEvent::new(number, if self.joiner.is_some() { values } else { &[] });
             if let Some(joiner) = &mut self.joiner {
-                latest.values = values.into();
-                latest.join(scan, joiner, groups, environment);
+                latest.join(scan, joiner, groups, context);
             } else {
                 latest.slots.push(groups.slot_for(item.key));
                 latest.arguments = (0..self.width)
@@ -214,12 +186,27 @@ impl ScanWindow {
     fn leave_before(&mut self, start: u64, groups: &mut Groups) {
         let scan = usize::from(self.scan);
         match &mut self.held {
-            Held::Each { rows, arguments } => {
+            Held::Each {
+                rows,
+                arguments,
+                probes,
+                rejoined,
+            } => {
                 while let Some((_, slot)) = rows.pop_front_if(|(number, _)| *number < start) {
-                    groups.remove(slot, scan, arguments.range(..self.width));
+                    if let Some(slot) = slot {
+                        groups.remove(slot, scan, arguments.range(..self.width));
+                    }
                     for _ in 0..self.width {
                         self.heap_bytes -= arguments.pop_front().map_or(0, |value| value.heap_bytes());
                     }
+                }
+                while probes.pop_front_if(|(number, _)| *number < start).is_some() {}
+                while let Some(oldest) = rejoined.first_entry()
+                    && *oldest.key() < start
+                {
+                    let left = oldest.remove();
+                    left.leave(scan, groups);
+                    self.heap_bytes -= left.heap_bytes();
                 }
             }
             Held::Latest { by_value, order } => {
@@ -236,25 +223,72 @@ impl ScanWindow {
         }
     }
 
-    /// Drops the rows that the joiner's last tables gave. The latest events are joined again at once, and other windows
-    /// take in their items anew as they move.
-    pub fn join_again(&mut self, groups: &mut Groups, environment: &mut Environment) {
+    /// Brings the events' rows in line with the tables. The events before `start` are about to leave.
+    pub fn follow_tables(&mut self, start: u64, items: &WaitingItems, groups: &mut Groups, context: &mut JoinContext) {
         let Some(joiner) = &mut self.joiner else { return };
-        let Held::Latest { by_value, .. } = &mut self.held else {
-            self.leave_before(u64::MAX, groups);
-            self.next = 0;
+        match joiner.follow_tables(context) {
+            TableChange::None => {}
+            // The window takes in its items anew as it moves.
+            TableChange::Unknown if matches!(self.held, Held::Each { .. }) => {
+                self.leave_before(u64::MAX, groups);
+                self.next = 0;
+            }
+            TableChange::Unknown => self.join_again(|_| true, groups, context),
+            TableChange::Added(new_rows) => {
+                // The items of those that leave may be gone already.
+                self.leave_before(start, groups);
+                self.set_apart(&new_rows, items, groups);
+                let mut hits = Vec::new();
+                self.join_again(|event| event.may_match(&new_rows, &mut hits), groups, context);
+            }
+        }
+    }
+
+    /// Moves the events that may match new rows from the order of all into `rejoined`, where they have no rows yet.
+    fn set_apart(&mut self, new_rows: &[NewRows], items: &WaitingItems, groups: &mut Groups) {
+        let Held::Each {
+            rows,
+            arguments,
+            probes,
+            rejoined,
+        } = &mut self.held
+        else {
             return;
         };
-        let scan = usize::from(self.scan);
-        let mut in_order: Vec<&mut Latest> = by_value.values_mut().collect();
-        in_order.sort_unstable_by_key(|latest| latest.number);
-        for latest in in_order {
-            self.heap_bytes -= latest.heap_bytes();
-            latest.leave(scan, groups);
-            latest.slots.clear();
-            latest.arguments.clear();
-            latest.join(scan, joiner, groups, environment);
-            self.heap_bytes += latest.heap_bytes();
+        let mut hits = Vec::new();
+        for (number, probe) in probes.iter().filter(|(_, probe)| probe.finds(new_rows, &mut hits)) {
+            if rejoined.contains_key(number) {
+                continue;
+            }
+            let own_rows = rows.partition_point(|row| row.0 < *number)..rows.partition_point(|row| row.0 <= *number);
+            for row in own_rows {
+                let slot = rows[row].1.take().expect("the event has not been joined again");
+                let own_arguments = arguments.range(row * self.width..(row + 1) * self.width);
+                groups.remove(slot, usize::from(self.scan), own_arguments);
+            }
+            let event = KeptEvent::new(*number, items.at(*number).values).found_by(*probe);
+            self.heap_bytes += event.heap_bytes();
+            rejoined.insert(*number, event);
+        }
+    }
+
+    /// Joins some of the kept events again, oldest first.
+    fn join_again(
+        &mut self,
+        mut is_due: impl FnMut(&KeptEvent) -> bool,
+        groups: &mut Groups,
+        context: &mut JoinContext,
+    ) {
+        let Some(joiner) = &mut self.joiner else { return };
+        let mut due: Vec<&mut KeptEvent> = match &mut self.held {
+            Held::Each { rejoined, .. } => rejoined.values_mut().filter(|event| is_due(event)).collect(),
+            Held::Latest { by_value, .. } => by_value.values_mut().filter(|event| is_due(event)).collect(),
+        };
+        due.sort_unstable_by_key(|event| event.number);
+        for event in due {
+            self.heap_bytes -= event.heap_bytes();
+            event.join(usize::from(self.scan), joiner, groups, context);
+            self.heap_bytes += event.heap_bytes();
         }
     }
 
@@ -275,12 +309,18 @@ impl ScanWindow {
 
     pub fn bytes(&self) -> usize {
         let held = match &self.held {
-            Held::Each { rows, arguments } => {
-                rows.len() * size_of::<(u64, Slot)>() + arguments.len() * size_of::<Value>()
+            Held::Each {
+                rows,
+                arguments,
+                probes,
+                rejoined,
+            } => {
+                let in_order = rows.len() * size_of::<(u64, Option<Slot>)>() + arguments.len() * size_of::<Value>();
+                in_order + probes.len() * size_of::<(u64, Probe)>() + rejoined.len() * size_of::<(u64, KeptEvent)>()
             }
             Held::Latest { by_value, order } => {
                 // The table is about two thirds full.
-                by_value.len() * size_of::<(Key, Latest)>() * 3 / 2 + order.len() * size_of::<(u64, Key)>()
+                by_value.len() * size_of::<(Key, KeptEvent)>() * 3 / 2 + order.len() * size_of::<(u64, Key)>()
             }
         };
         held + self.heap_bytes
@@ -289,13 +329,20 @@ impl ScanWindow {
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {
         keep!(archive, self.next, self.taken, self.heap_bytes);
         match &mut self.held {
-            Held::Each { rows, arguments } => {
+            // No probes are kept, since every event is joined again once its tables have come.
+            Held::Each {
+                rows,
+                arguments,
+                rejoined,
+                ..
+            } => {
                 archive.keep_each(rows)?;
-                archive.keep_each(arguments)
+                archive.keep_each(arguments)?;
+                archive.keep_each(rejoined)
             }
             Held::Latest { by_value, order } => {
                 // In order, a snapshot is the same in every run of a simulation.
-                let mut in_order: Vec<(Key, Latest)> = by_value.drain().collect();
+                let mut in_order: Vec<(Key, KeptEvent)> = by_value.drain().collect();
                 in_order.sort_unstable_by_key(|(_, latest)| latest.number);
                 let kept = archive.keep_each(&mut in_order);
                 by_value.extend(in_order);
@@ -304,9 +351,4 @@ impl ScanWindow {
             }
         }
     }
-}
-
-#[inline]
-fn heap_bytes<'a>(values: impl IntoIterator<Item = &'a Value>) -> usize {
-    values.into_iter().map(Value::heap_bytes).sum()
 }

@@ -22,8 +22,7 @@ pub fn check(data: &[u8]) -> bool {
     let Ok(file) = read_table_bytes(data, &[]) else {
         return false;
     };
-    let packed = file.table.pack().expect("a small file gives a small table");
-    let table = StaticTable::unpack(file.table.rows as u64, &packed).expect("a packed table can be read");
+    let table = StaticTable::of_pieces(file.table.pieces()).expect("a packed table can be read");
     assert_eq!(table, file.table);
     if let Some(shapes) = table.shapes
         && let Some(bounds) = shapes.bounds()

@@ -426,6 +426,8 @@ fn meddle(world: &mut World, definitions: &[QueryDefinition], texts: &Texts) {
         9 => Kind::ResetStream(pick(&mut world.rng, &STREAMS).into()),
         13 | 14 if texts.language == Language::Sparql => static_graphs::update(world),
         15 if texts.language == Language::Sparql => static_graphs::upload(world),
+        13 | 14 => static_graphs::add_rows(world),
+        15 => static_graphs::upload_table(world),
         _ => Kind::ChangeGraphs(new_statics(world, texts.language)),
     };
     tracing::debug!("{} ms: the operator asks for {command:?}", world.now);

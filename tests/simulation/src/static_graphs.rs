@@ -1,15 +1,18 @@
-//! Changes to the static graph, as the API would make them of users' requests.
+//! Changes to the static graph and the table, as the API would make them of users' requests.
 
 use crate::world::World;
+use gridtide_cells::table::table_key;
 use gridtide_coordinator::registry::stored_piece;
 use gridtide_language::graph::parse_update;
 use gridtide_model::Millis;
 use gridtide_plans::{Budget, apply_update};
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::internal::{GraphChanges, GraphPart};
+use gridtide_proto::internal::{AddedRows, GraphChanges, GraphPart};
+use gridtide_proto::v1::TablePiece;
 use gridtide_rdf::statics::{self, StaticGraph};
 use gridtide_testkit::graphs::{self, STATIC_GRAPH};
 use gridtide_testkit::random::RngExt;
+use gridtide_testkit::sql;
 
 /// Removes some triples and adds others, on condition that no other change gets in first.
 pub fn update(world: &mut World) -> Kind {
@@ -47,6 +50,36 @@ pub fn upload(world: &mut World) -> Kind {
             .into_iter()
             .map(stored_piece)
             .collect(),
+        rows: Vec::new(),
         is_last: world.rng.random_bool(0.7),
+    })
+}
+
+fn table_pieces(world: &mut World) -> Vec<TablePiece> {
+    let piece = |version: statics::GraphVersion| TablePiece {
+        rows: version.triples,
+        columns: version.added,
+    };
+    (0..2)
+        .map(|_| piece(sql::Table::random(&mut world.rng).version()))
+        .collect()
+}
+
+pub fn add_rows(world: &mut World) -> Kind {
+    Kind::AddRows(AddedRows {
+        table: sql::TABLE.to_owned(),
+        pieces: table_pieces(world),
+    })
+}
+
+/// As [`upload`], for the table.
+pub fn upload_table(world: &mut World) -> Kind {
+    Kind::PutGraphPart(GraphPart {
+        iri: table_key(sql::TABLE),
+        upload: world.rng.random(),
+        heard_at: i64::MIN / 2,
+        rows: table_pieces(world),
+        is_last: world.rng.random_bool(0.7),
+        ..GraphPart::default()
     })
 }

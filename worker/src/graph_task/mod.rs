@@ -29,9 +29,7 @@ pub(crate) struct GraphTask {
     snapshots: Snapshots,
     /// How many membership updates the runner has taken.
     membership_updates: u64,
-    /// The version of the static graphs or tables that the task was last sent.
-    statics: Option<u64>,
-    /// How many pages it has taken of the version that it waits for.
+    /// How many pages it has taken of the version of its static graphs or tables that it waits for.
     statics_pages: u64,
     /// Tells this task's reports from those of another that a repeated assignment started for the same job.
     run: i64,
@@ -103,7 +101,6 @@ impl GraphTask {
             runner,
             snapshots,
             membership_updates: 0,
-            statics: None,
             statics_pages: 0,
             run: now.wall_micros,
             resources: resources.clone(),
@@ -172,7 +169,6 @@ impl GraphTask {
             self.runner.supply_part(&graphs)
         } else {
             self.statics_pages = 0;
-            self.statics = Some(statics.version);
             self.runner
                 .supply(statics.version, (!statics.is_unchanged).then_some(&graphs))
         };
@@ -303,7 +299,7 @@ impl GraphTask {
             run: self.run,
             busy_millis: longest_busy.as_millis() as u64,
             needs_statics,
-            has_statics: self.statics.or(self.runner.statics()),
+            has_statics: self.runner.statics(),
             statics_pages: self.statics_pages,
             membership_updates: self.membership_updates,
             needs_members,

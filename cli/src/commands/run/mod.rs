@@ -2,13 +2,13 @@
 
 mod input;
 
-use super::table::{read_version, table_name};
+use super::table::{read_file, table_name};
 use crate::Usage;
 use crate::flags::{self, BudgetFlags, ColumnFlags, GraphFlags, InputFlags, OutputFlags, QueryText, StreamFlags};
 use crate::report::Summary;
 use crate::screen::Screen;
 use anyhow::{Context, bail};
-use gridtide_cells::table::{TableSchema, table_key};
+use gridtide_cells::table::{TablePiece, TableSchema, table_key};
 use gridtide_formats::input::read_static_graph;
 use gridtide_formats::output::Sink;
 use gridtide_language::{Surroundings, fit_to_columns};
@@ -112,8 +112,10 @@ impl Run {
             statics.insert(iri.clone(), StaticGraph { versions });
         }
         for (name, file) in &self.tables {
-            let versions = vec![read_version(file, &self.columns.of_table(name))?];
-            statics.insert(table_key(name), StaticGraph { versions });
+            statics.insert(
+                table_key(name),
+                read_file(file, &self.columns.of_table(name))?.versions(),
+            );
         }
         for (query, plan) in queries.iter().filter_map(|query| Some((query, query.graph.as_ref()?))) {
             let remedy = |iri: &str| format!("give it with --static {iri}=FILE");
@@ -194,8 +196,8 @@ impl Conclusion {
 }
 
 fn schema_in(statics: &StaticGraphs, table: &str) -> Option<TableSchema> {
-    let version = statics.get(&table_key(table))?.versions.last()?;
-    TableSchema::of_packed(version.triples, &version.added).ok()
+    let stored = statics.get(&table_key(table))?;
+    TableSchema::of_pieces(TablePiece::of_versions(0, stored.table_parts())).ok()
 }
 
 fn table_remedy(name: &str) -> String {

@@ -1,13 +1,13 @@
 //! Sends a worker what its query reads of one version of its static graphs or tables, a page at a time.
 //!
-//! A worker that has an earlier version of a graph is sent only the changes since. It asks for each page once it has
+//! A worker that has an earlier version is sent only the changes since. It asks for each page once it has
 //! taken in the one before.
 
 use crate::jobs::{Context, Trouble};
-use gridtide_cells::table::table_name;
-use gridtide_plans::Plan;
+use gridtide_plans::{Plan, no_longer_kept};
 use gridtide_proto::internal::{GraphReport, Statics};
 use gridtide_rdf::statics::GraphVersion;
+use std::collections::BTreeSet;
 use std::iter::Peekable;
 use std::sync::Arc;
 use std::time::Duration;
@@ -70,12 +70,7 @@ impl StaticsSender {
                 ));
             }
         };
-        // A query's tables go in one page, since a worker loads them together.
-        let page_bytes = if plan.sql().is_some() {
-            usize::MAX
-        } else {
-            PAGE_BYTES[(report.statics_pages as usize).min(PAGE_BYTES.len() - 1)]
-        };
+        let page_bytes = PAGE_BYTES[(report.statics_pages as usize).min(PAGE_BYTES.len() - 1)];
         let page = Statics {
             version,
             page: report.statics_pages,
@@ -104,46 +99,14 @@ fn next_page(rest: &mut Peekable<Versions>, page_bytes: usize) -> Statics {
 
 /// What takes a worker that `has` one version to the `wanted` one.
 fn versions_for(plan: &Arc<Plan>, has: Option<u64>, wanted: u64, context: &Context) -> Result<Versions, Trouble> {
-    let has = has.filter(|has| *has <= wanted);
-    let mut keys = plan.statics();
-    if keys.iter().any(|key| table_name(key).is_some()) {
-        return versions_of_tables(plan, has, wanted, context);
-    }
-    keys.sort();
-    keys.dedup();
-    let mut all: Vec<Versions> = Vec::new();
-    for iri in keys {
-        let stored_at = |index: u64| {
-            context
-                .registry
-                .stored_graph(context.catalogue.graphs.get(&iri)?, index)
-        };
-        let gone = || Trouble::Failed(format!("the static graph {iri} is no longer kept as it was then"));
-        let graph = stored_at(wanted).ok_or_else(gone)?;
-        let has = has.filter(|has| stored_at(*has).is_some_and(|earlier| earlier.has_same_base(&graph)));
-        let plan = plan.clone();
-        let is_read = move |predicate: &str| plan.reads_predicate(predicate);
-        let keyed = move |version: GraphVersion| (iri.clone(), version);
-        all.push(match has {
-            Some(has) => Box::new(graph.changes(has, wanted, is_read).map(keyed)),
-            None => Box::new(graph.as_at(wanted, is_read).map(keyed)),
-        });
+    let mut all = Vec::new();
+    for key in BTreeSet::from_iter(plan.statics()) {
+        let (plan, own_key) = (plan.clone(), key.clone());
+        let is_read = move |part: &str| plan.reads_static_part(&own_key, part);
+        let stored = context.catalogue.graphs.get(&key);
+        let versions = stored.and_then(|stored| context.registry.versions_between(stored, has, wanted, is_read));
+        let versions = versions.ok_or_else(|| Trouble::Failed(no_longer_kept(&key).0))?;
+        all.push(versions.map(move |version| (key.clone(), version)));
     }
     Ok(Box::new(all.into_iter().flatten()))
-}
-
-/// All of the query's tables, unless none has changed.
-fn versions_of_tables(plan: &Plan, has: Option<u64>, wanted: u64, context: &Context) -> Result<Versions, Trouble> {
-    let stored = |key: &str| context.catalogue.graphs.get(key).cloned().map(Into::into);
-    let mut tables = plan
-        .select_statics(wanted, stored)
-        .map_err(|failure| Trouble::Failed(failure.0))?;
-    let latest = tables.values().filter_map(|table| table.versions.last());
-    if latest.map(|latest| latest.index).max() <= has {
-        tables.clear();
-    }
-    let keyed = |(key, table): (String, gridtide_rdf::statics::StaticGraph)| {
-        table.versions.into_iter().map(move |version| (key.clone(), version))
-    };
-    Ok(Box::new(tables.into_iter().flat_map(keyed)))
 }

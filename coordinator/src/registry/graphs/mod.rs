@@ -1,6 +1,6 @@
 //! The triples of static graphs, as records on disk.
 //!
-//! Each time that a graph is put, it gets a new *base*, whose pieces never change. Updates go into an *overlay*, with a
+//! The pieces of a graph's base never change. Updates go into an *overlay*, with a
 //! record for each triple in which the graph now differs from its pieces. So an update costs what it changes. A *journal*
 //! keeps the updates for as long as results need older versions, which are the latest with those updates taken back.
 
@@ -11,6 +11,7 @@ mod tests;
 pub use reading::StoredGraph;
 
 use super::Registry;
+use super::bases::{REMOVED_AT_ONCE, key_in};
 use super::keys::{Key, Table};
 use gridtide_model::DecodeError;
 use gridtide_proto::internal::{self, GraphBase, StoredPiece};
@@ -19,16 +20,8 @@ use gridtide_rdf::statics::{self, GraphVersion, Piece, PieceKey, StaticGraph};
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_128;
 
-/// One command removes at most this many records, so that it does not hold up the core's thread.
-const REMOVED_AT_ONCE: usize = 2000;
-const TABLES: [Table; 4] = [Table::Predicates, Table::Pieces, Table::Overlay, Table::GraphJournal];
-
 fn key_bytes(key: PieceKey) -> Vec<u8> {
     [&key.predicate.to_be_bytes()[..], &key.pair.to_be_bytes()].concat()
-}
-
-fn key_in(table: Table, base: u64) -> Key {
-    Key::of(table).number(base)
 }
 
 fn overlay_key(base: u64, triple: [&[u8]; 3]) -> Key {
@@ -115,18 +108,5 @@ impl Registry {
             base.kept_from = *own;
         }
         base.first_change = entries.get(spent).map(|(own, _)| *own);
-    }
-
-    /// Removes some of a base's records, and tells whether those were the last.
-    pub(crate) fn clear_base(&mut self, base: u64) -> bool {
-        let keys = TABLES.iter().flat_map(|table| {
-            let prefix = key_in(*table, base);
-            self.records.0.scan(&prefix, &prefix, |key, _| key.to_vec())
-        });
-        let keys = Vec::from_iter(keys.take(REMOVED_AT_ONCE));
-        for key in &keys {
-            self.records.0.remove(key);
-        }
-        keys.len() < REMOVED_AT_ONCE
     }
 }

@@ -1,7 +1,8 @@
 //! Reads a static graph from its records.
 
-use super::{key_bytes, key_in, overlay_key};
+use super::{key_bytes, overlay_key};
 use crate::registry::Registry;
+use crate::registry::bases::{BATCH, Cursor, base_at, key_in, version_in};
 use crate::registry::keys::Table;
 use crate::registry::records::Records;
 use bytes::Bytes;
@@ -10,12 +11,9 @@ use gridtide_proto::internal::{self, GraphBase};
 use gridtide_rdf::statics::{
     self, GraphSource, GraphVersion, Piece, PieceKey, Selectable, StaticGraph, Triples, Wanted,
 };
-use prost::Message;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-/// So many records are read in one scan.
-const BATCH: usize = 64;
 /// The most that a one-off query or an update may read of one graph, compressed.
 const MAX_SELECTED_BYTES: usize = 256 << 20;
 
@@ -27,85 +25,21 @@ pub struct StoredGraph {
     triples: u64,
 }
 
-/// Some records of one table, each with what its key has after the base. They are read by batches.
-struct Cursor {
-    records: Records,
-    prefix: Vec<u8>,
-    /// The key to go on from. None after the last.
-    next: Option<Vec<u8>>,
-    /// How many records the next scan reads. It starts low, since many readers want only the first.
-    batch: usize,
-    read: VecDeque<(Vec<u8>, Bytes)>,
-}
-
-impl Iterator for Cursor {
-    type Item = (Vec<u8>, Bytes);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.read.is_empty() {
-            let scan = self
-                .records
-                .0
-                .scan(&self.prefix, &self.next.take()?, |key, value| (key.to_vec(), value));
-            self.read.extend(scan.take(self.batch));
-            self.next = self.read.get(self.batch - 1).map(|(last, _)| [last, &[0][..]].concat());
-            self.batch = BATCH.min(4 * self.batch);
-        }
-        let (mut key, value) = self.read.pop_front()?;
-        Some((key.split_off(1 + size_of::<u64>()), value))
-    }
-}
-
 impl Registry {
     /// A static graph's base that was the latest at `index`. None if that is not kept, and for a table.
     pub fn stored_graph(&self, graph: &internal::StaticGraph, index: u64) -> Option<StoredGraph> {
-        let version = graph.versions.iter().rfind(|version| version.index <= index)?;
-        Some(StoredGraph {
+        let (version, base) = base_at(graph, index)?;
+        (!base.is_table).then(|| StoredGraph {
             records: self.records.clone(),
-            base: version.base.filter(|base| base.kept_from <= index)?,
+            base,
             triples: version.triples,
         })
-    }
-
-    /// A static graph or a table in memory, with every version that is kept.
-    pub fn graph_history(&self, graph: &internal::StaticGraph) -> StaticGraph {
-        let mut versions = Vec::new();
-        for version in &graph.versions {
-            let one = internal::StaticGraph {
-                versions: vec![version.clone()],
-            };
-            let Some(stored) = self.stored_graph(&one, u64::MAX) else {
-                versions.push(version.clone().into());
-                continue;
-            };
-            let index = stored.base.kept_from;
-            versions.extend(
-                stored
-                    .as_at(index, |_| true)
-                    .map(|version| GraphVersion { index, ..version }),
-            );
-            versions.extend(stored.changes(index, u64::MAX, |_| true));
-        }
-        StaticGraph { versions }
     }
 }
 
 impl StoredGraph {
-    /// The records of a table whose keys have `start` after the base, from those with `first` after that.
     fn records(&self, table: Table, start: &[u8], first: &[u8]) -> Cursor {
-        let prefix = key_in(table, self.base.id).then(start).to_vec();
-        Cursor {
-            records: self.records.clone(),
-            next: Some([&prefix, first].concat()),
-            prefix,
-            batch: 1,
-            read: VecDeque::new(),
-        }
-    }
-
-    /// Whether both are of the same time that a graph was put.
-    pub fn has_same_base(&self, other: &StoredGraph) -> bool {
-        self.base.id == other.base.id
+        Cursor::new(&self.records, table, self.base.id, start, first)
     }
 
     /// About what its records take.
@@ -153,7 +87,7 @@ impl StoredGraph {
         is_wanted: W,
     ) -> impl Iterator<Item = GraphVersion> + use<W> {
         let records = self.records(Table::GraphJournal, &[], &after.saturating_add(1).to_be_bytes());
-        let changes = records.map(|(_, record)| change_in(record));
+        let changes = records.map(|(_, record)| version_in(record));
         changes
             .take_while(move |change| change.index <= until)
             .map(move |change| change.narrowed(&is_wanted))
@@ -179,7 +113,7 @@ impl StoredGraph {
                     .records
                     .0
                     .get(&key_in(Table::GraphJournal, journal.base.id).then(&key));
-                change_in(record.expect("the key was found"))
+                version_in(record.expect("the key was found"))
                     .narrowed(&is_wanted)
                     .undone()
             });
@@ -187,12 +121,6 @@ impl StoredGraph {
             .chain(latest)
             .chain(taken_back)
     }
-}
-
-fn change_in(record: Bytes) -> GraphVersion {
-    internal::GraphVersion::decode(record)
-        .expect("a record is as it was written")
-        .into()
 }
 
 /// The change that some records of the overlay make. None if there are none.

@@ -15,37 +15,39 @@ _sym_db = _symbol_database.Default()
 from gridtide.v1 import rows_pb2 as gridtide_dot_v1_dot_rows__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18gridtide/v1/tables.proto\x12\x0bgridtide.v1\x1a\x16gridtide/v1/rows.proto\"}\n\x05Table\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12$\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x13.gridtide.v1.Column\x12\x12\n\nhas_shapes\x18\x04 \x01(\x08\x12\r\n\x05\x62ytes\x18\x05 \x01(\x04\x12\x0f\n\x07version\x18\x06 \x01(\x04\"\x83\x01\n\x0bPackedTable\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x36\n\x07\x63olumns\x18\x02 \x03(\x0b\x32%.gridtide.v1.PackedTable.ColumnsEntry\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"g\n\x0fPutTableRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\x0c\x12(\n\x06packed\x18\x03 \x01(\x0b\x32\x18.gridtide.v1.PackedTable\x12\x0e\n\x06\x61ppend\x18\x04 \x01(\x08\"G\n\x10PutTableResponse\x12!\n\x05table\x18\x01 \x01(\x0b\x32\x12.gridtide.v1.Table\x12\x10\n\x08warnings\x18\x02 \x03(\t\"\x13\n\x11ListTablesRequest\"8\n\x12ListTablesResponse\x12\"\n\x06tables\x18\x01 \x03(\x0b\x32\x12.gridtide.v1.Table\"F\n\x0fGetTableRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rknown_version\x18\x02 \x01(\x04\x12\x0e\n\x06packed\x18\x03 \x01(\x08\"p\n\x10GetTableResponse\x12!\n\x05table\x18\x01 \x01(\x0b\x32\x12.gridtide.v1.Table\x12\x0f\n\x07geojson\x18\x02 \x01(\t\x12(\n\x06packed\x18\x03 \x01(\x0b\x32\x18.gridtide.v1.PackedTable\"\"\n\x12RemoveTableRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13RemoveTableResponse2\xbb\x02\n\x06Tables\x12G\n\x08PutTable\x12\x1c.gridtide.v1.PutTableRequest\x1a\x1d.gridtide.v1.PutTableResponse\x12M\n\nListTables\x12\x1e.gridtide.v1.ListTablesRequest\x1a\x1f.gridtide.v1.ListTablesResponse\x12G\n\x08GetTable\x12\x1c.gridtide.v1.GetTableRequest\x1a\x1d.gridtide.v1.GetTableResponse\x12P\n\x0bRemoveTable\x12\x1f.gridtide.v1.RemoveTableRequest\x1a .gridtide.v1.RemoveTableResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18gridtide/v1/tables.proto\x12\x0bgridtide.v1\x1a\x16gridtide/v1/rows.proto\"}\n\x05Table\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12$\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x13.gridtide.v1.Column\x12\x12\n\nhas_shapes\x18\x04 \x01(\x08\x12\r\n\x05\x62ytes\x18\x05 \x01(\x04\x12\x0f\n\x07version\x18\x06 \x01(\x04\"\x81\x01\n\nTablePiece\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\x35\n\x07\x63olumns\x18\x02 \x03(\x0b\x32$.gridtide.v1.TablePiece.ColumnsEntry\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"f\n\x0fPutTableRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x66ile\x18\x02 \x01(\x0c\x12\'\n\x06pieces\x18\x03 \x03(\x0b\x32\x17.gridtide.v1.TablePiece\x12\x0e\n\x06\x61ppend\x18\x04 \x01(\x08\"}\n\x13PutTablePartRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06upload\x18\x02 \x01(\x06\x12\x0e\n\x06number\x18\x03 \x01(\x04\x12\'\n\x06pieces\x18\x04 \x03(\x0b\x32\x17.gridtide.v1.TablePiece\x12\x0f\n\x07is_last\x18\x05 \x01(\x08\"G\n\x10PutTableResponse\x12!\n\x05table\x18\x01 \x01(\x0b\x32\x12.gridtide.v1.Table\x12\x10\n\x08warnings\x18\x02 \x03(\t\"\x13\n\x11ListTablesRequest\"8\n\x12ListTablesResponse\x12\"\n\x06tables\x18\x01 \x03(\x0b\x32\x12.gridtide.v1.Table\"F\n\x0fGetTableRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rknown_version\x18\x02 \x01(\x04\x12\x0e\n\x06packed\x18\x03 \x01(\x08\"o\n\x10GetTableResponse\x12!\n\x05table\x18\x01 \x01(\x0b\x32\x12.gridtide.v1.Table\x12\x0f\n\x07geojson\x18\x02 \x01(\t\x12\'\n\x06pieces\x18\x03 \x03(\x0b\x32\x17.gridtide.v1.TablePiece\"\"\n\x12RemoveTableRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13RemoveTableResponse2\x81\x03\n\x06Tables\x12G\n\x08PutTable\x12\x1c.gridtide.v1.PutTableRequest\x1a\x1d.gridtide.v1.PutTableResponse\x12\x44\n\x0cPutTablePart\x12 .gridtide.v1.PutTablePartRequest\x1a\x12.gridtide.v1.Table\x12M\n\nListTables\x12\x1e.gridtide.v1.ListTablesRequest\x1a\x1f.gridtide.v1.ListTablesResponse\x12G\n\x08GetTable\x12\x1c.gridtide.v1.GetTableRequest\x1a\x1d.gridtide.v1.GetTableResponse\x12P\n\x0bRemoveTable\x12\x1f.gridtide.v1.RemoveTableRequest\x1a .gridtide.v1.RemoveTableResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'gridtide.v1.tables_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_PACKEDTABLE_COLUMNSENTRY']._options = None
-  _globals['_PACKEDTABLE_COLUMNSENTRY']._serialized_options = b'8\001'
+  _globals['_TABLEPIECE_COLUMNSENTRY']._options = None
+  _globals['_TABLEPIECE_COLUMNSENTRY']._serialized_options = b'8\001'
   _globals['_TABLE']._serialized_start=65
   _globals['_TABLE']._serialized_end=190
-  _globals['_PACKEDTABLE']._serialized_start=193
-  _globals['_PACKEDTABLE']._serialized_end=324
-  _globals['_PACKEDTABLE_COLUMNSENTRY']._serialized_start=278
-  _globals['_PACKEDTABLE_COLUMNSENTRY']._serialized_end=324
-  _globals['_PUTTABLEREQUEST']._serialized_start=326
-  _globals['_PUTTABLEREQUEST']._serialized_end=429
-  _globals['_PUTTABLERESPONSE']._serialized_start=431
-  _globals['_PUTTABLERESPONSE']._serialized_end=502
-  _globals['_LISTTABLESREQUEST']._serialized_start=504
-  _globals['_LISTTABLESREQUEST']._serialized_end=523
-  _globals['_LISTTABLESRESPONSE']._serialized_start=525
-  _globals['_LISTTABLESRESPONSE']._serialized_end=581
-  _globals['_GETTABLEREQUEST']._serialized_start=583
-  _globals['_GETTABLEREQUEST']._serialized_end=653
-  _globals['_GETTABLERESPONSE']._serialized_start=655
-  _globals['_GETTABLERESPONSE']._serialized_end=767
-  _globals['_REMOVETABLEREQUEST']._serialized_start=769
-  _globals['_REMOVETABLEREQUEST']._serialized_end=803
-  _globals['_REMOVETABLERESPONSE']._serialized_start=805
-  _globals['_REMOVETABLERESPONSE']._serialized_end=826
-  _globals['_TABLES']._serialized_start=829
-  _globals['_TABLES']._serialized_end=1144
+  _globals['_TABLEPIECE']._serialized_start=193
+  _globals['_TABLEPIECE']._serialized_end=322
+  _globals['_TABLEPIECE_COLUMNSENTRY']._serialized_start=276
+  _globals['_TABLEPIECE_COLUMNSENTRY']._serialized_end=322
+  _globals['_PUTTABLEREQUEST']._serialized_start=324
+  _globals['_PUTTABLEREQUEST']._serialized_end=426
+  _globals['_PUTTABLEPARTREQUEST']._serialized_start=428
+  _globals['_PUTTABLEPARTREQUEST']._serialized_end=553
+  _globals['_PUTTABLERESPONSE']._serialized_start=555
+  _globals['_PUTTABLERESPONSE']._serialized_end=626
+  _globals['_LISTTABLESREQUEST']._serialized_start=628
+  _globals['_LISTTABLESREQUEST']._serialized_end=647
+  _globals['_LISTTABLESRESPONSE']._serialized_start=649
+  _globals['_LISTTABLESRESPONSE']._serialized_end=705
+  _globals['_GETTABLEREQUEST']._serialized_start=707
+  _globals['_GETTABLEREQUEST']._serialized_end=777
+  _globals['_GETTABLERESPONSE']._serialized_start=779
+  _globals['_GETTABLERESPONSE']._serialized_end=890
+  _globals['_REMOVETABLEREQUEST']._serialized_start=892
+  _globals['_REMOVETABLEREQUEST']._serialized_end=926
+  _globals['_REMOVETABLERESPONSE']._serialized_start=928
+  _globals['_REMOVETABLERESPONSE']._serialized_end=949
+  _globals['_TABLES']._serialized_start=952
+  _globals['_TABLES']._serialized_end=1337
 # @@protoc_insertion_point(module_scope)

@@ -22,7 +22,7 @@ class Table(_message.Message):
     version: int
     def __init__(self, name: _Optional[str] = ..., rows: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[_rows_pb2.Column, _Mapping]]] = ..., has_shapes: bool = ..., bytes: _Optional[int] = ..., version: _Optional[int] = ...) -> None: ...
 
-class PackedTable(_message.Message):
+class TablePiece(_message.Message):
     __slots__ = ("rows", "columns")
     class ColumnsEntry(_message.Message):
         __slots__ = ("key", "value")
@@ -38,16 +38,30 @@ class PackedTable(_message.Message):
     def __init__(self, rows: _Optional[int] = ..., columns: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class PutTableRequest(_message.Message):
-    __slots__ = ("name", "file", "packed", "append")
+    __slots__ = ("name", "file", "pieces", "append")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
-    PACKED_FIELD_NUMBER: _ClassVar[int]
+    PIECES_FIELD_NUMBER: _ClassVar[int]
     APPEND_FIELD_NUMBER: _ClassVar[int]
     name: str
     file: bytes
-    packed: PackedTable
+    pieces: _containers.RepeatedCompositeFieldContainer[TablePiece]
     append: bool
-    def __init__(self, name: _Optional[str] = ..., file: _Optional[bytes] = ..., packed: _Optional[_Union[PackedTable, _Mapping]] = ..., append: bool = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., file: _Optional[bytes] = ..., pieces: _Optional[_Iterable[_Union[TablePiece, _Mapping]]] = ..., append: bool = ...) -> None: ...
+
+class PutTablePartRequest(_message.Message):
+    __slots__ = ("name", "upload", "number", "pieces", "is_last")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    UPLOAD_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    PIECES_FIELD_NUMBER: _ClassVar[int]
+    IS_LAST_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    upload: int
+    number: int
+    pieces: _containers.RepeatedCompositeFieldContainer[TablePiece]
+    is_last: bool
+    def __init__(self, name: _Optional[str] = ..., upload: _Optional[int] = ..., number: _Optional[int] = ..., pieces: _Optional[_Iterable[_Union[TablePiece, _Mapping]]] = ..., is_last: bool = ...) -> None: ...
 
 class PutTableResponse(_message.Message):
     __slots__ = ("table", "warnings")
@@ -78,14 +92,14 @@ class GetTableRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., known_version: _Optional[int] = ..., packed: bool = ...) -> None: ...
 
 class GetTableResponse(_message.Message):
-    __slots__ = ("table", "geojson", "packed")
+    __slots__ = ("table", "geojson", "pieces")
     TABLE_FIELD_NUMBER: _ClassVar[int]
     GEOJSON_FIELD_NUMBER: _ClassVar[int]
-    PACKED_FIELD_NUMBER: _ClassVar[int]
+    PIECES_FIELD_NUMBER: _ClassVar[int]
     table: Table
     geojson: str
-    packed: PackedTable
-    def __init__(self, table: _Optional[_Union[Table, _Mapping]] = ..., geojson: _Optional[str] = ..., packed: _Optional[_Union[PackedTable, _Mapping]] = ...) -> None: ...
+    pieces: _containers.RepeatedCompositeFieldContainer[TablePiece]
+    def __init__(self, table: _Optional[_Union[Table, _Mapping]] = ..., geojson: _Optional[str] = ..., pieces: _Optional[_Iterable[_Union[TablePiece, _Mapping]]] = ...) -> None: ...
 
 class RemoveTableRequest(_message.Message):
     __slots__ = ("name",)

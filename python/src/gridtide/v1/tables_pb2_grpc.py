@@ -22,6 +22,11 @@ class TablesStub(object):
                 request_serializer=gridtide_dot_v1_dot_tables__pb2.PutTableRequest.SerializeToString,
                 response_deserializer=gridtide_dot_v1_dot_tables__pb2.PutTableResponse.FromString,
                 )
+        self.PutTablePart = channel.unary_unary(
+                '/gridtide.v1.Tables/PutTablePart',
+                request_serializer=gridtide_dot_v1_dot_tables__pb2.PutTablePartRequest.SerializeToString,
+                response_deserializer=gridtide_dot_v1_dot_tables__pb2.Table.FromString,
+                )
         self.ListTables = channel.unary_unary(
                 '/gridtide.v1.Tables/ListTables',
                 request_serializer=gridtide_dot_v1_dot_tables__pb2.ListTablesRequest.SerializeToString,
@@ -53,6 +58,14 @@ class TablesServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PutTablePart(self, request, context):
+        """Makes a table of any size, or replaces its rows, by one call for each part. The table stays as it was until the last part,
+        whose answer describes it. ABORTED if a part is missing, or another upload of that table has begun.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListTables(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -79,6 +92,11 @@ def add_TablesServicer_to_server(servicer, server):
                     servicer.PutTable,
                     request_deserializer=gridtide_dot_v1_dot_tables__pb2.PutTableRequest.FromString,
                     response_serializer=gridtide_dot_v1_dot_tables__pb2.PutTableResponse.SerializeToString,
+            ),
+            'PutTablePart': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutTablePart,
+                    request_deserializer=gridtide_dot_v1_dot_tables__pb2.PutTablePartRequest.FromString,
+                    response_serializer=gridtide_dot_v1_dot_tables__pb2.Table.SerializeToString,
             ),
             'ListTables': grpc.unary_unary_rpc_method_handler(
                     servicer.ListTables,
@@ -122,6 +140,23 @@ class Tables(object):
         return grpc.experimental.unary_unary(request, target, '/gridtide.v1.Tables/PutTable',
             gridtide_dot_v1_dot_tables__pb2.PutTableRequest.SerializeToString,
             gridtide_dot_v1_dot_tables__pb2.PutTableResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def PutTablePart(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/gridtide.v1.Tables/PutTablePart',
+            gridtide_dot_v1_dot_tables__pb2.PutTablePartRequest.SerializeToString,
+            gridtide_dot_v1_dot_tables__pb2.Table.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

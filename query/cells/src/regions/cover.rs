@@ -8,7 +8,7 @@
 
 use super::location::{Location, locate};
 use super::raster::{Level, Raster, TILE_SIDE};
-use super::shapes::{Part, PartKind, Shapes};
+use super::shapes::{Part, PartKind, Shapes, bounds_of};
 use geo::{Coord, Rect};
 use hashbrown::HashMap;
 use std::ops::Range;
@@ -61,14 +61,19 @@ struct Band {
     has_inside: bool,
 }
 
+#[derive(Default)]
 pub struct Cover {
     shapes: Shapes,
+    /// How many rows of `shapes` can be found.
+    covered_rows: usize,
     bounds: Option<Rect>,
     /// The sizes of cell that any part is covered with.
     levels: Vec<Level>,
     /// For each tile's id, its stretch of `entries`.
     tiles: HashMap<u64, Range<u32>>,
     entries: Vec<Entry>,
+    /// How many of the entries no tile has any more. A tile that gains some moves its stretch to the end.
+    spent_entries: usize,
     bands: Vec<Band>,
     /// The edges of all bands, end to end.
     edges: Vec<u32>,
@@ -78,33 +83,64 @@ impl Cover {
     /// The shapes must have passed [`check_degrees`](super::check_degrees).
     pub fn new(shapes: Shapes) -> Cover {
         let mut cover = Cover {
-            bounds: shapes.bounds(),
-            shapes: Shapes::default(),
-            levels: Vec::new(),
-            tiles: HashMap::new(),
-            entries: Vec::new(),
-            bands: Vec::new(),
-            edges: Vec::new(),
+            shapes,
+            ..Cover::default()
         };
+        cover.cover_new_rows();
+        cover
+    }
+
+    /// Adds shapes as the rows from `first_row` on. They are found only after [`Cover::cover_new_rows`].
+    pub fn add_rows(&mut self, first_row: usize, shapes: &Shapes) {
+        self.shapes.pad_to(first_row);
+        self.shapes.push_rows(shapes, 0..shapes.rows());
+    }
+
+    /// Covers the rows that have been added. That costs what they and the tiles that they touch have.
+    pub fn cover_new_rows(&mut self) {
+        let shapes = std::mem::take(&mut self.shapes);
         let mut raster = Raster::new();
         let mut placed = Vec::new();
-        for row in 0..shapes.rows() {
+        for row in self.covered_rows..shapes.rows() {
             for part in shapes.parts_of(row) {
                 raster.fill(&shapes, part);
-                cover.add_part(&shapes, row as u32, part, &raster, &mut placed);
+                self.add_part(&shapes, row as u32, part, &raster, &mut placed);
             }
+            let boxes = self.bounds.into_iter().chain(shapes.bounds_of_row(row));
+            self.bounds = bounds_of(boxes.flat_map(|bounds| [bounds.min(), bounds.max()]));
         }
+        self.covered_rows = shapes.rows();
+        self.shapes = shapes;
+        self.file_entries(placed);
+    }
+
+    /// Puts new entries into the stretches of their tiles.
+    fn file_entries(&mut self, mut placed: Vec<(u64, Entry)>) {
         placed.sort_unstable_by_key(|(tile, entry)| (*tile, entry.row));
-        let mut start = 0;
+        self.entries.reserve(placed.len());
         for of_tile in placed.chunk_by(|one, other| one.0 == other.0) {
-            let end = start + of_tile.len() as u32;
-            cover.tiles.insert(of_tile[0].0, start..end);
-            start = end;
+            let stretch = self.tiles.entry(of_tile[0].0).or_default();
+            let start = self.entries.len() as u32;
+            self.spent_entries += stretch.len();
+            self.entries
+                .extend_from_within(stretch.start as usize..stretch.end as usize);
+            self.entries.extend(of_tile.iter().map(|(_, entry)| *entry));
+            *stretch = start..self.entries.len() as u32;
         }
-        cover.entries = placed.into_iter().map(|(_, entry)| entry).collect();
-        cover.entries.shrink_to_fit();
-        cover.shapes = shapes;
-        cover
+        if self.spent_entries > self.entries.len() / 2 {
+            self.drop_spent_entries();
+        }
+    }
+
+    fn drop_spent_entries(&mut self) {
+        let mut kept = Vec::with_capacity(self.entries.len() - self.spent_entries);
+        for stretch in self.tiles.values_mut() {
+            let start = kept.len() as u32;
+            kept.extend_from_slice(&self.entries[stretch.start as usize..stretch.end as usize]);
+            *stretch = start..kept.len() as u32;
+        }
+        self.entries = kept;
+        self.spent_entries = 0;
     }
 
     /// Adds a part's bands, and to `placed` an entry for each tile that the part has any of, with that tile's id.

@@ -3,6 +3,7 @@
 use geo::{
     Coord, Geometry, GeometryCollection, LineString, MultiLineString, MultiPoint, MultiPolygon, Point, Polygon, Rect,
 };
+use std::borrow::Borrow;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +42,7 @@ fn stretch(ends: &[u32], index: usize) -> Range<usize> {
 }
 
 impl Shapes {
-    /// The most points of one table, which take 512 MiB.
+    /// The most points of one file of a table, which take 512 MiB.
     pub const MAX_POINTS: usize = 32 << 20;
 
     pub fn rows(&self) -> usize {
@@ -58,6 +59,35 @@ impl Shapes {
             self.add_parts(geometry);
         }
         self.end_row();
+    }
+
+    /// Adds these rows of `other`.
+    pub fn push_rows(&mut self, other: &Shapes, rows: Range<usize>) {
+        for row in rows {
+            for part in other.parts_of(row) {
+                self.add_part(part.kind, other.rings_of(part));
+            }
+            self.end_row();
+        }
+    }
+
+    /// Adds rows with no shape until there are this many.
+    pub fn pad_to(&mut self, rows: usize) {
+        while self.rows() < rows {
+            self.end_row();
+        }
+    }
+
+    /// These rows by themselves.
+    pub fn slice(&self, rows: Range<usize>) -> Shapes {
+        let mut slice = Shapes::default();
+        slice.push_rows(self, rows);
+        slice
+    }
+
+    pub(crate) fn points_of_row(&self, row: usize) -> usize {
+        let rings = self.parts_of(row).iter().flat_map(|part| self.rings_of(part));
+        rings.map(<[Coord]>::len).sum()
     }
 
     fn add_parts(&mut self, geometry: &Geometry) {
@@ -122,7 +152,7 @@ impl Shapes {
     }
 
     pub fn has_shape(&self, row: usize) -> bool {
-        !self.parts_of(row).is_empty()
+        row < self.rows() && !self.parts_of(row).is_empty()
     }
 
     /// None unless the row's shape is one point.
@@ -200,9 +230,9 @@ where
     members.pop().map(Into::into)
 }
 
-pub(super) fn bounds_of<'a>(points: impl IntoIterator<Item = &'a Coord>) -> Option<Rect> {
-    let mut points = points.into_iter();
-    let mut least = *points.next()?;
+pub(super) fn bounds_of(points: impl IntoIterator<Item: Borrow<Coord>>) -> Option<Rect> {
+    let mut points = points.into_iter().map(|point| *point.borrow());
+    let mut least = points.next()?;
     let mut greatest = least;
     for point in points {
         least.x = least.x.min(point.x);

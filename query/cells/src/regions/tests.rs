@@ -75,7 +75,15 @@ fn the_cover_agrees_with_a_plain_test() {
             shapes.push(Some(&row.clone().into()));
         }
         assert_eq!(Shapes::unpack(&shapes.pack(), rows.len()).as_ref(), Some(&shapes));
-        let cover = Cover::new(shapes);
+        // The rows come at once, or are added a few at a time.
+        let first_rows = seed as usize % 6;
+        let mut cover = Cover::new(shapes.slice(0..first_rows));
+        for row in first_rows..rows.len() {
+            cover.add_rows(row, &shapes.slice(row..row + 1));
+            if rng.random_bool(0.8) || row + 1 == rows.len() {
+                cover.cover_new_rows();
+            }
+        }
         let mut hits = Vec::new();
         for _ in 0..200 {
             let mut point = random_point(

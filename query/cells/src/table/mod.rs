@@ -7,9 +7,9 @@ mod packing;
 
 use crate::expression::Value;
 use crate::regions::Shapes;
-use gridtide_model::{StreamColumn, same_name};
+use gridtide_model::{StreamColumn, StreamColumns, same_name};
 
-pub use packing::PackedColumns;
+pub use packing::{PackedColumns, TablePiece};
 
 /// The name of the column that has a table's shapes.
 pub const GEOMETRY: &str = "geometry";
@@ -64,7 +64,40 @@ pub struct TableSchema {
     pub has_shapes: bool,
 }
 
+/// Gives a column the type of the rows that are added to it, unless it has another.
+fn settle_type(heading: &mut StreamColumn, added: &StreamColumn) -> Result<(), String> {
+    if let Some((known, new)) = heading.kind.zip(added.kind)
+        && known != new
+    {
+        return Err(format!(
+            "its column {} is {known}, and in the new rows {new}",
+            heading.name
+        ));
+    }
+    heading.kind = heading.kind.or(added.kind);
+    Ok(())
+}
+
 impl TableSchema {
+    /// The most rows of a table. A worker numbers them in 32 bits.
+    pub const MAX_ROWS: usize = 1_000_000_000;
+
+    /// Becomes the schema of the table with these rows added. An error continues a sentence about the table.
+    pub fn append(&mut self, added: TableSchema) -> Result<(), String> {
+        for column in added.columns {
+            match self.columns.iter_mut().find(|own| same_name(&own.name, &column.name)) {
+                Some(own) => settle_type(own, &column)?,
+                None => self.columns.push(column),
+            }
+        }
+        self.has_shapes |= added.has_shapes;
+        self.rows = self.rows.saturating_add(added.rows);
+        check_limits([
+            (self.rows, TableSchema::MAX_ROWS, "rows that a table may have"),
+            (self.columns.len(), StreamColumns::MAX, "columns that a table may have"),
+        ])
+    }
+
     pub fn column(&self, name: &str) -> Option<&StreamColumn> {
         self.columns.iter().find(|column| same_name(&column.name, name))
     }
@@ -81,9 +114,16 @@ impl TableSchema {
     }
 }
 
+/// Each limit comes after a count, and before what it is of.
+fn check_limits<const N: usize>(limits: [(usize, usize, &str); N]) -> Result<(), String> {
+    match limits.into_iter().find(|(count, limit, _)| count > limit) {
+        Some((_, limit, what)) => Err(format!("it has more than the {limit} {what}")),
+        None => Ok(()),
+    }
+}
+
 impl StaticTable {
-    pub const MAX_ROWS: usize = 4_000_000;
-    /// The most values in all columns together, which take 1 GiB.
+    /// The most values that are read at once with all their columns, which take 1 GiB.
     pub const MAX_VALUES: usize = 32 << 20;
 
     /// The index of the column with this name.
@@ -107,55 +147,31 @@ impl StaticTable {
         }
     }
 
-    /// Refuses a table of this size. An error continues a sentence about the table.
+    /// Refuses to read this much at once. An error continues a sentence about the rows.
     pub fn check_size(rows: usize, columns: usize, points: usize) -> Result<(), String> {
-        let limits = [
-            (rows, StaticTable::MAX_ROWS, "rows"),
-            (rows.saturating_mul(columns), StaticTable::MAX_VALUES, "values"),
-            (points, Shapes::MAX_POINTS, "points in its shapes"),
-        ];
-        match limits.into_iter().find(|(count, limit, _)| count > limit) {
-            Some((_, limit, what)) => Err(format!("it has more than the {limit} {what} that a table may have")),
-            None => Ok(()),
-        }
-    }
-
-    /// A table with the same columns, and no rows.
-    pub fn without_rows(&self) -> StaticTable {
-        let emptied = |column: &TableColumn| TableColumn {
-            heading: column.heading.clone(),
-            values: Vec::new(),
-        };
-        StaticTable {
-            rows: 0,
-            columns: self.columns.iter().map(emptied).collect(),
-            shapes: self.shapes.as_ref().map(|_| Shapes::default()),
-        }
+        let values = rows.saturating_mul(columns.max(1));
+        check_limits([
+            (values, StaticTable::MAX_VALUES, "values that are read at once"),
+            (points, Shapes::MAX_POINTS, "points of shapes that are read at once"),
+        ])
     }
 
     /// Adds the rows of `more`. A column that only one of the two has is NULL in the other's rows.
     pub fn append(&mut self, more: StaticTable) -> Result<(), String> {
-        let new_columns = more
-            .columns
-            .iter()
-            .filter(|column| self.position(&column.heading.name).is_none());
-        let points = [&self.shapes, &more.shapes].map(|shapes| shapes.as_ref().map_or(0, Shapes::point_count));
         let rows = self.rows + more.rows;
-        StaticTable::check_size(rows, self.columns.len() + new_columns.count(), points[0] + points[1])?;
         for column in more.columns {
             self.append_column(column)?;
         }
         for column in &mut self.columns {
             column.values.resize(rows, Value::Null);
         }
-        if self.shapes.is_some() || more.shapes.is_some() {
+        if let Some(added) = &more.shapes {
             let shapes = self.shapes.get_or_insert_default();
-            while shapes.rows() < self.rows {
-                shapes.push(None);
-            }
-            for row in 0..more.rows {
-                shapes.push(more.shapes.as_ref().and_then(|more| more.geometry([row])).as_ref());
-            }
+            shapes.pad_to(self.rows);
+            shapes.push_rows(added, 0..more.rows);
+        }
+        if let Some(shapes) = &mut self.shapes {
+            shapes.pad_to(rows);
         }
         self.rows = rows;
         Ok(())
@@ -170,15 +186,7 @@ impl StaticTable {
             self.columns.len() - 1
         });
         let TableColumn { heading, values } = &mut self.columns[index];
-        if let Some((known, new)) = heading.kind.zip(more.heading.kind)
-            && known != new
-        {
-            return Err(format!(
-                "its column {} is {known}, and in the new rows {new}",
-                heading.name
-            ));
-        }
-        heading.kind = heading.kind.or(more.heading.kind);
+        settle_type(heading, &more.heading)?;
         values.extend(more.values);
         Ok(())
     }

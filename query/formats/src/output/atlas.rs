@@ -5,7 +5,7 @@
 use geo::Centroid;
 use gridtide_cells::expression::point_of;
 use gridtide_cells::regions::{Geometry, Shapes};
-use gridtide_cells::table::{StaticTable, table_name};
+use gridtide_cells::table::{StaticTable, TablePiece, table_name};
 use gridtide_model::{DecodeError, Point};
 use gridtide_rdf::statics::StaticGraph;
 use std::collections::{BTreeMap, HashMap};
@@ -46,7 +46,10 @@ impl Atlas {
         let atlas = Atlas::default();
         for (key, stored) in statics {
             if let Some(name) = table_name(key).filter(|name| wanted.iter().any(|wanted| wanted == name)) {
-                atlas.put(name, StaticTable::unpack_parts(stored.table_parts())?);
+                atlas.put(
+                    name,
+                    StaticTable::of_pieces(TablePiece::of_versions(0, stored.table_parts()))?,
+                );
             }
         }
         Ok(atlas)

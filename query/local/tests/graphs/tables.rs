@@ -19,19 +19,25 @@ struct Case {
     rows: Vec<sql::Row>,
     /// A version's index in the catalogue is the number of events before it.
     versions: Vec<(usize, sql::Table)>,
-    /// Whether the last version only adds rows to the one before, and is stored so.
-    appends: bool,
+    /// For each version, whether it only adds rows to the one before, and is stored so.
+    appends: Vec<bool>,
     expected: Vec<Shown>,
 }
 
 impl Case {
     fn random(rng: &mut Pcg64, is_crossings: bool) -> Case {
         let rows = sql::rows(rng, EVENTS, true);
-        let firsts = [0, rng.random_range(1..40), rng.random_range(40..EVENTS)];
-        let mut versions = firsts.map(|first| (first, sql::Table::random(rng))).to_vec();
-        let appends = rng.random();
-        if appends {
-            versions[2].1.0 = [versions[1].1.0.clone(), versions[2].1.0.clone()].concat();
+        let mut versions = vec![(0, sql::Table::random(rng))];
+        let mut appends = vec![false];
+        for first in (0..EVENTS).step_by(15) {
+            let mut table = sql::Table::random(rng);
+            let is_appended = rng.random_bool(0.7);
+            if is_appended {
+                table.0.truncate(3);
+                table.0.splice(..0, versions[versions.len() - 1].1.0.clone());
+            }
+            versions.push((first + rng.random_range(1..15), table));
+            appends.push(is_appended);
         }
         let (text, expected) = if is_crossings {
             let crossings = sql::Crossings::random(rng, "a");
@@ -57,10 +63,10 @@ impl Case {
             ..table.version()
         };
         let mut versions: Vec<GraphVersion> = self.versions.iter().map(version).collect();
-        if self.appends {
-            let [before, after] = [1, 2].map(|number| &self.versions[number].1.0);
-            versions[2].added = sql::Table(after[before.len()..].to_vec()).version().added;
-            versions[2].is_whole = false;
+        for number in (0..versions.len()).filter(|number| self.appends[*number]) {
+            let [before, after] = [number - 1, number].map(|number| &self.versions[number].1.0);
+            versions[number].added = sql::Table(after[before.len()..].to_vec()).version().added;
+            versions[number].is_whole = false;
         }
         [(table_key(sql::TABLE), StaticGraph { versions })].into()
     }
@@ -119,7 +125,7 @@ impl Case {
             match runner.run(&mut results).unwrap() {
                 Pause::Busy => {}
                 Pause::Statics(version) => {
-                    let selected = self.plan.select_statics(version, |key| statics.get(key).cloned());
+                    let selected = self.plan.select_statics(runner.statics(), version, &statics);
                     runner.supply(version, Some(&selected.unwrap())).unwrap();
                 }
                 Pause::Rest => {

@@ -35,8 +35,8 @@ impl StaticGraph {
     }
 }
 
-/// One change to a static graph. A table is stored in the same way: `added` has the new rows by column, with every column
-/// of the table, and `triples` counts all its rows.
+/// One change to a static graph. A table is passed around in the same way: `added` has a piece of its rows by column,
+/// and `triples` counts all its rows up to the end of that piece.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GraphVersion {
     /// The index of its command in the catalogue's log.

@@ -15,7 +15,7 @@ use gridtide_instants::{
     Archive, Budget, Evaluator, Failure, Instant, Items, Kept, Pause, Schedule, Start, check_result_bytes, guarded,
     keep, share_of,
 };
-use gridtide_language::sql::{Crossings, SqlQuery, TableRead};
+use gridtide_language::sql::{Crossings, SqlQuery};
 use gridtide_model::{GraphResult, Millis, ResultKind, TimeWriter, WindowSize};
 use gridtide_rdf::Table;
 use hashbrown::HashMap;
@@ -37,12 +37,9 @@ struct NamedKey {
 
 pub struct CrossingsEvaluator {
     rules: Crossings,
-    table: TableRead,
     table_version: TableVersion,
     regions: Regions,
     keys: HashMap<Key, Sides>,
-    /// The keys from a snapshot, until a table gives their regions numbers.
-    restored: Vec<NamedKey>,
     /// What the keys take besides their own size.
     heap_bytes: usize,
     start: Start,
@@ -67,11 +64,9 @@ impl CrossingsEvaluator {
     pub fn new(query: &SqlQuery, rules: &Crossings, start: &Start, budget: Budget) -> CrossingsEvaluator {
         CrossingsEvaluator {
             rules: rules.clone(),
-            table: query.tables[0].clone(),
             table_version: TableVersion::new(query, start),
-            regions: Regions::none(),
+            regions: Regions::new(&query.tables[0], &rules.name),
             keys: HashMap::new(),
-            restored: Vec::new(),
             heap_bytes: 0,
             start: *start,
             next: 0,
@@ -87,27 +82,45 @@ impl CrossingsEvaluator {
         }
     }
 
-    /// Gives the evaluator a version of its table. None says that this version is the same as the one it has.
-    pub fn supply(&mut self, version: u64, statics: Option<&Statics>) -> Kept {
-        self.table_version.supplied = Some(version);
-        let Some(statics) = statics else { return Ok(()) };
-        let mut keys = self.take_named_keys();
-        keys.append(&mut self.restored);
-        // The old regions go first, so that two versions are never in memory together.
-        self.regions = Regions::none();
-        let lingering = keys.iter().flat_map(|named| &named.names).cloned().collect();
-        self.regions = guarded(|| Regions::load(&self.table, &self.rules.name, statics, lingering))?;
+    /// Gives the evaluator some rows of a version of its table.
+    pub fn supply_part(&mut self, statics: &Statics) -> Kept {
+        let mut versions = statics.values().flat_map(|table| &table.versions);
+        let mut keys = Vec::new();
+        if versions.any(|version| version.is_whole) {
+            keys = self.take_named_keys();
+            self.regions.clear();
+        }
+        guarded(|| self.regions.take(statics))?;
         self.put_named_keys(keys);
+        self.check_memory(self.regions.bytes())
+    }
+
+    /// Completes a version of the table, after any parts of it.
+    pub fn finish_supply(&mut self, version: u64) -> Kept {
+        self.table_version.supplied = Some(version);
+        guarded(|| self.regions.finish())
+    }
+
+    /// The version of the table that was last completed.
+    pub fn statics(&self) -> Option<u64> {
+        self.table_version.supplied
+    }
+
+    fn check_memory(&self, bytes: usize) -> Kept {
+        if bytes > self.max_bytes {
+            return Err(Failure(format!(
+                "its regions and keys need more than its budget of {} MB of memory on one worker; shorten `forget`, \
+                 add workers, or raise --query-memory",
+                self.max_bytes as f64 / 1e6
+            )));
+        }
         Ok(())
     }
 
     /// In order of key, so that a snapshot is the same in every run of a simulation.
     fn take_named_keys(&mut self) -> Vec<NamedKey> {
         let with_names = |(key, sides): (Key, Sides)| {
-            let names = sides
-                .list
-                .iter()
-                .map(|side| self.regions.names[side.region as usize].clone());
+            let names = sides.list.iter().map(|side| self.regions.name(side.region).clone());
             let names = names.collect();
             NamedKey { key, sides, names }
         };
@@ -119,9 +132,10 @@ impl CrossingsEvaluator {
 
     fn put_named_keys(&mut self, keys: Vec<NamedKey>) {
         for NamedKey { key, mut sides, names } in keys {
-            for (side, name) in sides.list.iter_mut().zip(&names) {
-                side.region = self.regions.names.partition_point(|other| other < name) as u32;
+            for (side, name) in sides.list.iter_mut().zip(names) {
+                side.region = self.regions.number_of(name);
             }
+            sides.list.sort_unstable_by_key(|side| side.region);
             self.heap_bytes += spilled_bytes(&key) + spilled_sides(&sides);
             self.keys.insert(key, sides);
         }
@@ -170,13 +184,15 @@ impl CrossingsEvaluator {
         self.sweep_at = self.taken + LEAST_POSITIONS_PER_SWEEP.max(self.keys.len() as u64);
     }
 
-    /// A row for each of the events.
+    /// A row for each of the events: exits before entries, and each by name.
     fn encode_events(&mut self) -> Vec<u8> {
+        self.events
+            .sort_unstable_by_key(|(event, region)| (*event, self.regions.name(*region)));
         self.terms.clear();
         let key = Value::decode(&mut &self.key[..]).unwrap_or_default();
         write_term(&mut self.terms, &key, &mut self.times);
         for (_, region) in &self.events {
-            write_term(&mut self.terms, &self.regions.names[*region as usize], &mut self.times);
+            write_term(&mut self.terms, self.regions.name(*region), &mut self.times);
         }
         let mut table = Table {
             width: 3,
@@ -260,14 +276,7 @@ impl Evaluator for CrossingsEvaluator {
         let items = &mut schedule.sources[0].items;
         items.check()?;
         items.drop_before(self.next);
-        if self.size(schedule).bytes > self.max_bytes {
-            return Err(Failure(format!(
-                "its regions and keys need more than its budget of {} MB of memory on one worker; shorten `forget`, \
-                 add workers, or raise --query-memory",
-                self.max_bytes as f64 / 1e6
-            )));
-        }
-        Ok(())
+        self.check_memory(self.size(schedule).bytes)
     }
 
     fn work(&self) -> u64 {
@@ -280,7 +289,7 @@ impl Evaluator for CrossingsEvaluator {
         WindowSize {
             held: self.taken,
             taken: self.taken,
-            bytes: schedule.sources[0].bytes() + self.regions.bytes + keys,
+            bytes: schedule.sources[0].bytes() + self.regions.bytes() + keys,
         }
     }
 
@@ -290,14 +299,14 @@ impl Evaluator for CrossingsEvaluator {
         schedule.sources[0].items.check()?;
         schedule.archive(archive)?;
         keep!(archive, self.next);
-        let mut keys = self.take_named_keys();
-        let kept = archive.keep_each(&mut keys);
-        if archive.is_loading() {
-            let is_own = |named: &NamedKey| share_of(&named.key, self.start.shares) == self.start.share;
-            self.restored.extend(keys.into_iter().filter(is_own));
+        let mut keys = if archive.is_loading() {
+            Vec::new()
         } else {
-            self.put_named_keys(keys);
-        }
+            self.take_named_keys()
+        };
+        let kept = archive.keep_each(&mut keys);
+        keys.retain(|named| share_of(&named.key, self.start.shares) == self.start.share);
+        self.put_named_keys(keys);
         kept
     }
 }

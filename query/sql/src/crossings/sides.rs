@@ -27,7 +27,6 @@ impl Event {
 /// A key and a region that it is in, or is about to enter.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Side {
-    /// Regions are numbered in order of name.
     pub region: u32,
     /// What the results have said.
     is_inside: bool,
@@ -62,7 +61,7 @@ impl Sides {
         }
     }
 
-    /// Takes a further position. `here` must be in order, and `events` then is.
+    /// Takes a further position. `here` must be in order.
     #[inline]
     pub fn step(&mut self, time: Millis, here: &[u32], rules: &Crossings, events: &mut Vec<(Event, u32)>) {
         self.last_seen = time;
@@ -89,7 +88,6 @@ impl Sides {
             events.extend(event.map(|event| (event, side.region)));
             side.is_inside || side.is_covered
         });
-        events.sort_unstable();
     }
 }
 

@@ -73,9 +73,19 @@ impl SqlGroupEvaluator {
         self.updates.push(update);
     }
 
-    /// Gives the evaluator a version of its tables. None says that this version is the same as the one it has.
-    pub fn supply(&mut self, version: u64, statics: Option<&Statics>) -> Kept {
-        self.scans.supply(version, statics)
+    /// Gives the evaluator some rows of a version of its tables.
+    pub fn supply_part(&mut self, statics: &Statics) -> Kept {
+        self.scans.supply_part(statics)
+    }
+
+    /// Completes a version of the tables, after any parts of it.
+    pub fn finish_supply(&mut self, version: u64) -> Kept {
+        self.scans.finish_supply(version)
+    }
+
+    /// The version of the tables that was last completed.
+    pub fn statics(&self) -> Option<u64> {
+        self.scans.table_version.supplied
     }
 
     fn apply_updates(&mut self) {

@@ -75,7 +75,7 @@ impl Table {
         }
         GraphVersion {
             is_whole: true,
-            added: table.pack().expect("the table is small"),
+            added: table.pack(0..table.rows).columns,
             triples: table.rows as u64,
             ..GraphVersion::default()
         }

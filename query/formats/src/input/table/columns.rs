@@ -218,6 +218,6 @@ impl<'a> Filling<'a> {
             shapes.push(shape.as_ref());
         }
         let points = table.shapes.as_ref().map_or(0, Shapes::point_count);
-        StaticTable::check_size(table.rows, table.columns.len(), points)
+        super::check_size(table.rows, table.columns.len(), points)
     }
 }

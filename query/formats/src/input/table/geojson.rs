@@ -9,7 +9,6 @@ use crate::input::json::JsonRows;
 use crate::input::notation::Notation;
 use crate::input::own::records::LineRecords;
 use gridtide_cells::regions::Shapes;
-use gridtide_cells::table::StaticTable;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -101,7 +100,7 @@ impl Features {
         };
         self.add_line(object.id, members);
         self.shapes.push(geometry.as_ref());
-        StaticTable::check_size(self.shapes.rows(), 0, self.shapes.point_count())
+        super::check_size(self.shapes.rows(), 0, self.shapes.point_count())
     }
 
     /// `members` is an object without its first brace. A property `id` goes before the feature's own.

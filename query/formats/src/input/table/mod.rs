@@ -24,11 +24,13 @@ use columns::{Numbering, Rows};
 use gridtide_cells::regions::check_degrees;
 use gridtide_cells::table::StaticTable;
 use gridtide_model::{StreamColumn, StreamColumns};
-use gridtide_rdf::statics::GraphVersion;
+use gridtide_rdf::statics::{GraphVersion, StaticGraph};
 use std::io::{Read, Write};
 
 /// The most that a file may have once it is unpacked.
 const MAX_FILE_BYTES: usize = 1 << 30;
+/// What to do about a file that is too large.
+const IN_SEVERAL_FILES: &str = "split it, and add each further file with `table put --append`";
 /// JSON is looked for in this many lines of a file that does not begin with it.
 const SEARCHED_LINES: usize = 10;
 
@@ -39,14 +41,18 @@ pub struct TableFile {
 }
 
 impl TableFile {
-    /// The table as the catalogue stores it. An error continues a sentence about the file.
-    pub fn version(&self) -> Result<GraphVersion, String> {
-        Ok(GraphVersion {
-            is_whole: true,
-            added: self.table.pack()?,
-            triples: self.table.rows as u64,
-            ..GraphVersion::default()
-        })
+    /// The table as queries are given it.
+    pub fn versions(&self) -> StaticGraph {
+        let mut versions: Vec<GraphVersion> = Vec::new();
+        for piece in self.table.pieces() {
+            versions.push(GraphVersion {
+                is_whole: versions.is_empty(),
+                added: piece.columns,
+                triples: versions.last().map_or(0, |last| last.triples) + piece.rows,
+                ..GraphVersion::default()
+            });
+        }
+        StaticGraph { versions }
     }
 }
 
@@ -65,7 +71,7 @@ pub fn read_table(input: &Input, known: &[StreamColumn]) -> Result<TableFile, In
             let read = stream.reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut text);
             if read.map_err(|cause| input.io_error(cause))? > MAX_FILE_BYTES {
                 return Err(input.format_error(format!(
-                    "it has more than the {MAX_FILE_BYTES} bytes that a table may have"
+                    "it has more than the {MAX_FILE_BYTES} bytes that are read at once; {IN_SEVERAL_FILES}"
                 )));
             }
             rows_of_text(input, text)?
@@ -87,6 +93,10 @@ pub fn read_table_bytes(bytes: &[u8], known: &[StreamColumn]) -> Result<TableFil
         InputError::Io { cause, .. } => cause.to_string(),
         other => other.to_string(),
     })
+}
+
+fn check_size(rows: usize, columns: usize, points: usize) -> Result<(), String> {
+    StaticTable::check_size(rows, columns, points).map_err(|problem| format!("{problem}; {IN_SEVERAL_FILES}"))
 }
 
 fn table_notation() -> Notation {
