@@ -88,7 +88,7 @@ fn measure(query: &str, path: &str, day_trips: usize) -> [Vec<f64>; 2] {
         .read(&Settings::default())
         .map(|chunk| chunk.expect("the days can be read").events)
     {
-        let mut round = router.new_round(trips.len());
+        let mut round = router.new_round();
         router.route(&trips, position, 0..trips.len(), &mut round);
         let (changes, mut steps) = (operator.process(&round[0]), Vec::new());
         for (index, change) in changes.iter().enumerate() {

@@ -180,10 +180,9 @@ fn a_query_that_cannot_spill_fails_alone() {
 #[test]
 #[ignore = "needs root, to mount a small file system"]
 fn a_query_that_fills_the_disk_fails_alone() {
-    let mut cluster = Cluster::start(&gridtide(), &["--workers", "1"]);
-    let old = cluster.of_role("worker").remove(0);
-    cluster.kill(&old);
-    let data = text(&old.data);
+    let cluster = Cluster::start(&gridtide(), &["--workers", "1"]);
+    let folder = tempfile::tempdir().unwrap();
+    let data = text(folder.path());
     let mount = "mount -t tmpfs -o size=300k tmpfs \"$0\" && exec \"$@\"";
     let cramped = gridtide().through(&["unshare", "--mount", "sh", "-c", mount, &data]);
     let _worker = cramped.spawn(&[
@@ -195,6 +194,10 @@ fn a_query_that_fills_the_disk_fails_alone() {
         "--query-memory",
         "2MB",
     ]);
+    wait_for("the cramped worker", || {
+        cluster.cli.ok(&["status"]).matches("worker ").nth(1).map(drop)
+    });
+    cluster.cli.ok(&["node", "drain", &cluster.of_role("worker")[0].id]);
     check_that_it_fails_alone(&cluster, "is nearly full");
 }
 

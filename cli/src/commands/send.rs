@@ -66,7 +66,7 @@ impl Send {
         let wanted = wanted.map_err(|problem| Usage(format!("stream {}: {problem}", input.stream)))?;
         let expectation = Expectation {
             wants_trips: !known.takes_own_columns(),
-            skips_other_columns: false,
+            wanted: Default::default(),
         };
         let (opened, mut needed) = self.input.open(&input, &Settings::from(&wanted), expectation)?;
         let StreamInput { stream, inputs, bytes } = input;

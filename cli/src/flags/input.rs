@@ -3,7 +3,7 @@
 use super::positive;
 use crate::Usage;
 use gridtide_formats::input::{
-    Channel, ColumnChoice, DateFormat, Input, InputError, KnownColumns, Opened, Pace, ReadOptions,
+    Channel, ColumnChoice, DateFormat, Input, InputError, KnownColumns, Opened, Pace, ReadOptions, WantedColumns,
 };
 use gridtide_language::{Geography, Zone, parse_stream_name};
 use gridtide_model::Settings;
@@ -49,10 +49,9 @@ pub struct StreamInput {
 }
 
 /// What is known of the use that a stream's input will be put to. [`ReadOptions`] explains each field.
-#[derive(Clone, Copy)]
 pub struct Expectation {
     pub wants_trips: bool,
-    pub skips_other_columns: bool,
+    pub wanted: WantedColumns,
 }
 
 impl InputFlags {
@@ -115,7 +114,7 @@ impl InputFlags {
                 choices: self.columns.clone(),
                 columns: KnownColumns::new(settings.columns.clone()),
                 wants_trips: expectation.wants_trips,
-                skips_other_columns: expectation.skips_other_columns,
+                wanted: expectation.wanted,
                 may_lack_time: settings.stamp_on_arrival,
                 sort: self.sort,
             },

@@ -8,7 +8,7 @@ use super::locator::{Locator, Locators};
 use super::round_size::RoundSize;
 use super::walk::{CommittedLog, Stop, Walk};
 use super::{Accepted, StreamMachine, refill};
-use gridtide_cells::{Router, SHARDS, Update};
+use gridtide_cells::{Router, SHARDS, Updates};
 use gridtide_language::parse_query;
 use gridtide_model::{FeedId, Millis, Position, VersionId};
 use gridtide_node::{NodeId, Now, ROUNDS_IN_FLIGHT};
@@ -97,7 +97,9 @@ impl CellFeed {
                 .map(|worker| plan_for(worker, plan, &owners))
                 .collect(),
             locator: locators.of(query.grid),
-            router: Router::new(&query, owners, plan.workers.len()).resuming_after(restored_through),
+            router: Router::new(&query, owners, plan.workers.len())
+                .resuming_after(restored_through)
+                .counting_load(),
             round_size: RoundSize::new(&query, plan.workers.len()),
             skip_before: refill.skip_before,
             skips_through: plan.snapshot_position().unwrap_or(Position::END),
@@ -184,9 +186,7 @@ impl Feed for CellFeed {
         let version_end = log.query_version(self.query_version)?.end_position();
         let end = version_end.unwrap_or(Position::END).min(self.until);
         let frontier_before = self.frontier;
-        let available = log.machine.position().events_since(self.frontier) as usize;
-        let expected_trips = if reads { available.min(self.round_size.full) } else { 0 };
-        let mut updates = self.router.new_round(expected_trips);
+        let mut updates = self.router.new_round();
         let filled = if reads {
             self.fill(&mut updates, log, end)?
         } else {
@@ -222,7 +222,7 @@ impl CellFeed {
     }
 
     /// Routes the next events up to `end` into `round`.
-    fn fill(&mut self, round: &mut [Vec<Update>], log: &CommittedLog, end: Position) -> Result<Filled, Stop> {
+    fn fill(&mut self, round: &mut [Updates], log: &CommittedLog, end: Position) -> Result<Filled, Stop> {
         let mut routed = 0;
         let mut skipped = 0;
         let mut read_at_micros = None;
@@ -264,7 +264,7 @@ impl CellFeed {
     }
 
     /// The message of the next round for each worker.
-    fn next_round(&mut self, updates: Vec<Vec<Update>>, frontier: Frontier) -> Vec<Body> {
+    fn next_round(&mut self, updates: Vec<Updates>, frontier: Frontier) -> Vec<Body> {
         let mut messages = Vec::with_capacity(updates.len());
         for updates in updates {
             messages.push(Body::Round(Round {
@@ -273,7 +273,7 @@ impl CellFeed {
                 coordinator: self.coordinator.id.0,
                 coordinator_address: self.coordinator.address.clone(),
                 plan: self.unsent_plans.pop_front(),
-                updates: Update::pack(&updates).into(),
+                updates: updates.pack().into(),
                 frontier: Some(frontier),
             }));
         }

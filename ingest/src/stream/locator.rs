@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::{Deref, Range};
 use std::sync::{Arc, Mutex, Weak};
 
-/// For each grid, the ends of this many trips and entries are kept, or of one entry if it has more. That is 1.5 MB.
+/// For each grid, the ends of this many trips and entries are kept, or of one entry if it has more. That is 1 MB.
 const MAX_TRIPS: usize = 64 * 1024;
 const MAX_ENTRIES: usize = 256;
 
@@ -134,7 +134,7 @@ mod tests {
             let located = [0, 1, 2].map(|feed| feeds[feed].locate(&entry, rows[feed].clone()));
             for feed in 0..3 {
                 let plain = locate_ends(grids[feed].as_ref(), &entry.events, rows[feed].clone());
-                assert!(plain.iter().all(Option::is_some));
+                assert!(plain.iter().all(|ends| ends.are_inside()));
                 assert_eq!(*located[feed], plain, "entry {index}");
             }
             assert!(Arc::ptr_eq(&located[0].ends, &located[1].ends));

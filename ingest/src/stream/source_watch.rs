@@ -119,8 +119,7 @@ mod tests {
         let mut merge = Merge::new(&settings);
         let mut watch = SourceWatch::default();
         let send_north = |merge: &mut Merge| {
-            let mut trips = EventBatch::with_capacity(Trip::schema(), 1);
-            trips.push_trip(&Trip::default());
+            let trips = EventBatch::of_trips([Trip::default()]);
             merge.hold(Arc::new(trips), "north", 0);
             merge.reach("north", Boundary::EndOfFile);
         };

@@ -33,7 +33,7 @@ impl Arrivals {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn arrive(&mut self, time: Millis, area: Slot) {
         match self {
             Arrivals::Expiring { window, .. } => window.push(time, Some(area)),
@@ -45,7 +45,7 @@ impl Arrivals {
     }
 
     /// Returns the area that the taxi of this arrival leaves, unless it has expired there.
-    #[inline]
+    #[inline(always)]
     pub fn leave(&mut self, arrival: u64) -> Option<Slot> {
         match self {
             Arrivals::Expiring { window, .. } => window.get_mut(arrival)?.take(),
@@ -54,7 +54,7 @@ impl Arrivals {
     }
 
     /// Takes out the next taxi that no longer counts at `clock`, and returns its area.
-    #[inline]
+    #[inline(always)]
     pub fn expire(&mut self, clock: Millis) -> Option<Slot> {
         let Arrivals::Expiring { length, window } = self else {
             return None;
@@ -72,13 +72,6 @@ impl Arrivals {
         match self {
             Arrivals::Expiring { window, .. } => window.bytes(),
             Arrivals::Lasting { empty, .. } => empty.len() * BYTES_PER_TAXI,
-        }
-    }
-
-    /// See [`crate::warm`].
-    pub fn warm(&self, uses: usize) {
-        if let Arrivals::Expiring { window, .. } = self {
-            window.warm(uses);
         }
     }
 }

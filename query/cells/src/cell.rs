@@ -17,6 +17,9 @@ impl Cell {
     const NUMBERED: u64 = 1 << 61;
     const NAMED: u64 = 1 << 62;
 
+    /// No grid and no zone has this cell.
+    pub const NONE: Cell = Cell(0);
+
     /// The square in column `x` and row `y` of a grid.
     #[inline]
     pub const fn square(x: u16, y: u16) -> Cell {

@@ -2,28 +2,69 @@
 
 use crate::{Cell, Grid};
 use gridtide_model::{EventBatch, Number, Point, Trips, ZONE_TEXT_COLUMNS};
+use gridtide_vectors::Processor;
 use std::ops::Range;
 
-/// The cells of a trip's pickup and dropoff. None if either is outside the grid.
-pub type Ends = Option<(Cell, Cell)>;
+pub(crate) const COORDINATES: [Number; 4] = [
+    Number::PickupLongitude,
+    Number::PickupLatitude,
+    Number::DropoffLongitude,
+    Number::DropoffLatitude,
+];
+
+/// The cells of a trip's pickup and dropoff. Both are [`Cell::NONE`] if either is outside the grid.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ends {
+    pub from: Cell,
+    pub to: Cell,
+}
+
+impl Ends {
+    #[inline(always)]
+    fn of(from: Cell, to: Cell) -> Ends {
+        let kept = if (from == Cell::NONE) | (to == Cell::NONE) {
+            0
+        } else {
+            u64::MAX
+        };
+        Ends {
+            from: Cell(from.0 & kept),
+            to: Cell(to.0 & kept),
+        }
+    }
+
+    #[inline(always)]
+    pub fn are_inside(&self) -> bool {
+        self.from != Cell::NONE
+    }
+}
 
 /// The ends of each trip in `rows` of `events`. With no grid, the zone is the cell.
 pub fn locate_ends(grid: Option<&Grid>, events: &EventBatch, rows: Range<usize>) -> Vec<Ends> {
-    use Number::*;
     let trips = Trips::of(events);
-    let pairs = |first: Number, second: Number| {
-        trips.numbers(first)[rows.clone()]
-            .iter()
-            .zip(&trips.numbers(second)[rows.clone()])
-    };
-    let Some(grid) = grid else {
+    let Some(&grid) = grid else {
         return locate_zones(&trips, rows);
     };
-    let cell = |(&longitude, &latitude): (&i64, &i64)| grid.locate(Point { longitude, latitude });
-    pairs(PickupLongitude, PickupLatitude)
-        .zip(pairs(DropoffLongitude, DropoffLatitude))
-        .map(|(from, to)| cell(from).zip(cell(to)))
-        .collect()
+    let [from_x, from_y, to_x, to_y] = COORDINATES.map(|column| &trips.numbers(column)[rows.clone()]);
+    let mut all = vec![Ends::default(); rows.len()];
+    Processor::default().vectorise(
+        #[inline(always)]
+        || {
+            let points = from_x.iter().zip(from_y).zip(to_x.iter().zip(to_y));
+            for (ends, ((&from_x, &from_y), (&to_x, &to_y))) in all.iter_mut().zip(points) {
+                let from = grid.locate_or_none(Point {
+                    longitude: from_x,
+                    latitude: from_y,
+                });
+                let to = grid.locate_or_none(Point {
+                    longitude: to_x,
+                    latitude: to_y,
+                });
+                *ends = Ends::of(from, to);
+            }
+        },
+    );
+    all
 }
 
 fn locate_zones(trips: &Trips, rows: Range<usize>) -> Vec<Ends> {
@@ -31,8 +72,10 @@ fn locate_zones(trips: &Trips, rows: Range<usize>) -> Vec<Ends> {
     let texts = ZONE_TEXT_COLUMNS.map(|name| trips.other_texts(name));
     let zone = |end: usize, row: usize| {
         let text = texts[end].as_ref().and_then(|text_in| text_in(row));
-        text.map(Cell::of_zone_text)
-            .or_else(|| Cell::of_zone(numbers[end][row]))
+        let cell = text
+            .map(Cell::of_zone_text)
+            .or_else(|| Cell::of_zone(numbers[end][row]));
+        cell.unwrap_or(Cell::NONE)
     };
-    rows.map(|row| zone(0, row).zip(zone(1, row))).collect()
+    rows.map(|row| Ends::of(zone(0, row), zone(1, row))).collect()
 }

@@ -1,8 +1,10 @@
 //! The grid of square cells, in exact integer arithmetic: real trips start exactly on cell edges.
 
+use crate::ends::COORDINATES;
 use crate::regions::box_around;
 use crate::{Cell, Circle, Rectangle, Within};
-use gridtide_model::{Number, Point, Trips};
+use gridtide_model::{Point, Trips};
+use gridtide_vectors::Processor;
 
 /// Billionths of a degree in 500 m.
 const SOUTH_500: i64 = 4_491_556;
@@ -68,28 +70,35 @@ pub struct Grid {
 struct Axis {
     /// Half a cell, in trillionths of a degree.
     half_cell: i64,
-    /// Multiplying by this and shifting right by `64 + shift` divides by a whole cell, exactly for all below 2^62.
+    /// The bits of a double: one over a whole cell.
     reciprocal: u64,
-    shift: u32,
 }
 
 impl Axis {
+    /// No territory reaches this many billionths of a degree from its origin, not even with its last cell.
+    const FAR: i64 = 1 << 39;
+    /// The lowest bits of a double from this on are its whole number, which is how vectors best convert either way.
+    const SHIFT: f64 = (1u64 << 52) as f64;
+
     fn new(metres: u32, per_500_metres: i64) -> Axis {
         let half_cell = i64::from(metres) * per_500_metres;
-        let shift = (2 * half_cell).ilog2() - 1;
         Axis {
             half_cell,
-            reciprocal: ((1u128 << (64 + shift)) / (2 * half_cell) as u128) as u64 + 1,
-            shift,
+            reciprocal: (0.5 / half_cell as f64).to_bits(),
         }
     }
 
     /// `1 + floor(1/2 + offset / cell width)`, or 0 for anything before the first cell.
-    #[inline]
+    ///
+    /// The dividend is below 2^50, so the product is off by less than a quarter of its unit. Half a unit is added to it, and
+    /// so it never falls on the wrong side of an edge.
+    #[inline(always)]
     fn index(&self, offset: i64) -> u64 {
-        let scaled = offset.clamp(-(1 << 50), 1 << 50) * 1000 + self.half_cell;
-        let cells = ((u128::from(scaled as u64) * u128::from(self.reciprocal)) >> 64) as u64 >> self.shift;
-        if scaled < 0 { 0 } else { 1 + cells }
+        let scaled = (offset.clamp(-Axis::FAR, Axis::FAR) * 1000 + 3 * self.half_cell).max(0);
+        let dividend = f64::from_bits(scaled as u64 | Axis::SHIFT.to_bits()) - (Axis::SHIFT - 0.5);
+        let cells = dividend * f64::from_bits(self.reciprocal);
+        // Adding rounds to the nearest whole number.
+        (cells - 0.5 + (Axis::SHIFT + 2.0)).to_bits() - (Axis::SHIFT + 2.0).to_bits()
     }
 }
 
@@ -121,14 +130,21 @@ impl Grid {
     /// The cell that holds `point`, unless it is outside the grid.
     #[inline]
     pub fn locate(&self, point: Point) -> Option<Cell> {
-        let x = self
-            .east
-            .index(point.longitude.saturating_sub(self.territory.origin.longitude));
-        let y = self
-            .south
-            .index(self.territory.origin.latitude.saturating_sub(point.latitude));
-        let inside = |index: u64| (1..=u64::from(self.side)).contains(&index);
-        (inside(x) && inside(y)).then_some(Cell::square(x as u16, y as u16))
+        Some(self.locate_or_none(point)).filter(|cell| *cell != Cell::NONE)
+    }
+
+    /// As [`Grid::locate`], with no branch.
+    #[inline(always)]
+    pub(crate) fn locate_or_none(&self, Point { longitude, latitude }: Point) -> Cell {
+        // An offset that wraps round is far outside too.
+        let x = self.east.index(longitude.wrapping_sub(self.territory.origin.longitude));
+        let y = self.south.index(self.territory.origin.latitude.wrapping_sub(latitude));
+        let is_inside = |index: u64| index.wrapping_sub(1) < u64::from(self.side);
+        if is_inside(x) & is_inside(y) {
+            Cell(x << 16 | y)
+        } else {
+            Cell::NONE
+        }
     }
 
     /// The north-west and south-east corners of the grid: the first and the last point that [`Grid::locate`] finds.
@@ -151,14 +167,19 @@ impl Grid {
     /// How many of `trips` have an end that is missing or outside the grid.
     pub fn count_outside(&self, trips: &Trips) -> u64 {
         let (first, last) = self.bounds();
-        let points = |longitude: Number, latitude: Number| trips.numbers(longitude).iter().zip(trips.numbers(latitude));
-        let is_outside = |(x, y): (&i64, &i64)| {
-            (*x < first.longitude) | (*x > last.longitude) | (*y > first.latitude) | (*y < last.latitude)
-        };
-        let ends = points(Number::PickupLongitude, Number::PickupLatitude)
-            .zip(points(Number::DropoffLongitude, Number::DropoffLatitude));
-        ends.map(|(from, to)| u64::from(is_outside(from) | is_outside(to)))
-            .sum()
+        let [from_x, from_y, to_x, to_y] = COORDINATES.map(|column| trips.numbers(column));
+        let is_outside =
+            |x: i64, y: i64| (x < first.longitude) | (x > last.longitude) | (y > first.latitude) | (y < last.latitude);
+        Processor::default().vectorise(
+            #[inline(always)]
+            || {
+                let mut count = 0;
+                for (((from_x, from_y), to_x), to_y) in from_x.iter().zip(from_y).zip(to_x).zip(to_y) {
+                    count += u64::from(is_outside(*from_x, *from_y) | is_outside(*to_x, *to_y));
+                }
+                count
+            },
+        )
     }
 
     /// The cells that lie within `metres` of `centre` along both axes, unless the centre is outside the grid.
@@ -256,8 +277,14 @@ mod tests {
 
     #[test]
     fn multiplying_agrees_with_dividing_on_both_sides_of_every_edge() {
-        for axis in [3, 7, 250, 333, 512, 150_000].map(|metres| Axis::new(metres, SOUTH_500)) {
-            for edge in (0..70_000).map(|cell| (2 * cell + 1) * axis.half_cell / 1000) {
+        for axis in [1, 3, 7, 250, 333, 512, 150_000, 2_000_000]
+            .into_iter()
+            .flat_map(|metres| [SOUTH_500, 5_986_000, 51_534_825].map(|degrees| Axis::new(metres, degrees)))
+        {
+            for edge in (0..70_000)
+                .map(|cell| (2 * cell + 1) * axis.half_cell / 1000)
+                .take_while(|edge| *edge < Axis::FAR)
+            {
                 for offset in [edge - 1, edge, edge + 1] {
                     assert_eq!(
                         axis.index(offset) as i64,

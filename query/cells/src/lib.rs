@@ -1,6 +1,6 @@
 //! A cell query from end to end. Nothing here does I/O, reads a clock or starts a thread.
 //!
-//! 1. On ingest, a [`Router`] turns each event into [`Update`]s for the workers that own its cells.
+//! 1. On ingest, a [`Router`] turns each event into [`Updates`] for the workers that own its cells.
 //! 2. On a worker, an [`Operator`] keeps the windows, and answers with [`Change`]s to its own best [`Candidate`]s.
 //! 3. On the coordinator, a [`Merger`] ranks all workers' candidates in a [`RangeTree`] and makes each [`QueryResult`].
 //!    It suggests a [`Floor`], below which the workers of a cluster do not report.
@@ -8,11 +8,13 @@
 //! The range tree, [`Halves`] and [`expression`] serve the SQL of `gridtide-sql` too, and so do static [`table`]s and
 //! their [`regions`].
 
+mod area;
 mod areas;
 mod arrivals;
 mod candidate;
 mod cell;
 mod change;
+mod distributor;
 mod double_sum;
 mod ends;
 pub mod expression;
@@ -34,12 +36,10 @@ mod shard;
 mod shortlist;
 mod slots;
 mod snapshot;
-mod sweep;
 pub mod table;
 mod taxis;
 mod timetable;
 mod update;
-mod warm;
 mod window;
 mod within;
 pub mod zone_names;
@@ -62,7 +62,5 @@ pub use result::QueryResult;
 pub use router::Router;
 pub use shard::{SHARDS, Shard};
 pub use snapshot::SNAPSHOT_FORMAT;
-pub use sweep::make_room;
-pub use update::{Action, Update};
-pub use warm::warm;
+pub use update::Updates;
 pub use within::{Circle, Rectangle, Within};

@@ -90,10 +90,11 @@ impl RunningMedian {
         Some(Cents(self.few.at(last / 2).0 + self.few.at(last.div_ceil(2)).0))
     }
 
-    /// One of its amounts, or anything, for [`crate::warm`].
-    #[inline]
-    pub fn any(&self) -> u64 {
-        self.few.padded.first().map_or(0, |first| first.to_bits().into())
+    /// Removes all amounts, and keeps some of their room.
+    pub fn clear(&mut self) {
+        self.many = None;
+        self.few.padded.clear();
+        self.few.len = 0;
     }
 
     /// How many amounts there are.

@@ -4,20 +4,25 @@ use crate::areas::Areas;
 use crate::ranking::Ranking;
 use crate::routes::Routes;
 use crate::snapshot::{self, Chunk, Expiry, Total};
-use crate::{Action, Candidate, CellQuery, Change, Measure, Shard, Update};
-use gridtide_model::{Cause, DecodeError, Millis, Position, WindowSize};
+use crate::{Candidate, CellQuery, Change, Floor, Measure, Shard, Updates};
+use gridtide_model::{Cause, DecodeError, Millis, WindowSize};
+use std::ops::Range;
 
-/// The windows and figures behind a query's candidates. It tells the ranking of each candidate that changes.
+/// So many rows are prepared at once. Their routes and areas are then still in the cache when they are applied.
+const PREPARED_ROWS: usize = 256;
+
+/// The windows and figures behind a query's candidates. It tells the ranking of each change that may matter to it.
 pub(crate) trait Table {
+    /// Finds the routes or areas of the next rows. In a loop of their own, the look-ups overlap.
+    fn prepare(&mut self, updates: &Updates, rows: Range<usize>);
     fn expire(&mut self, clock: Millis, ranking: &mut Ranking);
-    fn apply(&mut self, action: Action, position: Position, clock: Millis, ranking: &mut Ranking);
-    /// See [`crate::warm`].
-    fn warm(&self, uses: usize);
+    /// `prepared` is the row's index among those that were last prepared.
+    fn apply(&mut self, updates: &Updates, row: usize, prepared: usize, ranking: &mut Ranking);
 
-    /// What a walk over [`Table::candidates`] costs.
+    /// What a walk over all candidates costs.
     fn capacity(&self) -> usize;
-    /// Every candidate, whether it is ranked or not.
-    fn candidates(&self) -> impl Iterator<Item = Candidate>;
+    /// Every ranked candidate that `floor` admits, and perhaps others.
+    fn candidates_from(&mut self, floor: Floor) -> Vec<Candidate>;
     /// Takes a constant time, on average over the updates since the last call.
     fn size(&mut self) -> WindowSize;
 
@@ -65,8 +70,8 @@ impl Operator {
         }
     }
 
-    /// Applies the next updates, which must include all or none of each event's.
-    pub fn process(&mut self, updates: &[Update]) -> Vec<Change> {
+    /// Applies the next updates.
+    pub fn process(&mut self, updates: &Updates) -> Vec<Change> {
         match &mut self.tables {
             Tables::Routes(routes) => process(routes, &mut self.ranking, updates),
             Tables::Areas(areas) => process(areas, &mut self.ranking, updates),
@@ -118,7 +123,7 @@ fn restore(table: &mut impl Table, ranking: &mut Ranking, chunk: Chunk, is_own: 
         Chunk::Totals(mut totals) => {
             totals.retain(|total| is_own(Shard::of(total.cell)));
             table.restore_totals(&totals, ranking);
-            ranking.end_event(Cause::default(), table.capacity(), table.candidates());
+            end_event(table, ranking, Cause::default());
         }
         Chunk::Window(mut expiries) => {
             expiries.retain(|expiry| is_own(Shard::of(expiry.cell)));
@@ -130,30 +135,35 @@ fn restore(table: &mut impl Table, ranking: &mut Ranking, chunk: Chunk, is_own: 
     ranking.take_changes()
 }
 
-fn process(table: &mut impl Table, ranking: &mut Ranking, updates: &[Update]) -> Vec<Change> {
-    table.warm(updates.len());
-    for (index, update) in updates.iter().enumerate() {
-        let cause = update.cause();
-        match update.action() {
-            Action::Expire => table.expire(cause.time, ranking),
-            action => table.apply(action, cause.position, cause.time, ranking),
-        }
-        if ranking.is_touched()
-            && updates
-                .get(index + 1)
-                .is_none_or(|next| next.position() != cause.position)
-        {
-            ranking.end_event(cause, table.capacity(), table.candidates());
+fn process(table: &mut impl Table, ranking: &mut Ranking, updates: &Updates) -> Vec<Change> {
+    let mut clock = Millis::NEVER;
+    for start in (0..updates.len()).step_by(PREPARED_ROWS) {
+        let rows = start..updates.len().min(start + PREPARED_ROWS);
+        table.prepare(updates, rows.clone());
+        for (prepared, time) in updates.times[rows].iter().copied().map(Millis).enumerate() {
+            if time != clock {
+                clock = time;
+                table.expire(clock, ranking);
+            }
+            table.apply(updates, start + prepared, prepared, ranking);
+            if ranking.is_touched() {
+                end_event(table, ranking, updates.cause(start + prepared));
+            }
         }
     }
     ranking.take_changes()
+}
+
+#[inline(never)]
+fn end_event(table: &mut impl Table, ranking: &mut Ranking, cause: Cause) {
+    ranking.end_event(cause, table.capacity(), |floor| table.candidates_from(floor));
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::Cell;
-    use gridtide_model::Window;
+    use gridtide_model::{MISSING, Position, Window};
 
     fn query(measure: Measure) -> CellQuery {
         CellQuery {
@@ -167,33 +177,28 @@ mod tests {
         }
     }
 
-    /// Each action is an event of its own, at the time that goes with it.
-    fn updates(actions: impl IntoIterator<Item = (i64, Action)>) -> Vec<Update> {
-        let update = |((time, action), position): ((i64, Action), u64)| {
-            let cause = Cause {
-                position: Position(position),
-                pickup: Millis(0),
-                time: Millis(time),
-            };
-            Update::new(cause, action)
-        };
-        actions.into_iter().zip(1..).map(update).collect()
+    fn cause(position: u64, time: i64) -> Cause {
+        Cause {
+            position: Position(position),
+            pickup: Millis(0),
+            time: Millis(time),
+        }
     }
 
     #[test]
     fn an_event_that_expires_many_trips_reports_only_the_last_figures_of_each_route() {
         let window = Window::Last(Millis(10));
         let mut operator = Operator::of_all_changes(&query(Measure::Trips { window }));
-        let trip = |number: u64| Action::Route {
-            from: Cell(1),
-            to: Cell(number % 3),
-        };
-        let old_trips = (0..5000).map(|number| (0, trip(number)));
-        let all = updates(old_trips.chain([(5, trip(0)), (11, Action::Expire)]));
-        let (last, earlier) = all.split_last().unwrap();
-        operator.process(earlier);
-        let changes = operator.process(&[*last]);
-        let figures: Vec<_> = changes
+        let mut trips = Updates::default();
+        for number in 0..5000 {
+            trips.push_route(cause(number + 1, 0), Some([Cell(1), Cell(number % 3)]));
+        }
+        trips.push_route(cause(5001, 5), Some([Cell(1), Cell(0)]));
+        operator.process(&trips);
+        let mut tick = Updates::default();
+        tick.push_route(cause(5002, 11), None);
+        let figures: Vec<_> = operator
+            .process(&tick)
             .iter()
             .map(|change| (change.candidate.amount, change.enters))
             .collect();
@@ -206,10 +211,15 @@ mod tests {
             profit_window: Window::All,
             empty_window: Window::All,
         }));
-        let arrive = Action::Arrive { cell: Cell(1) };
-        let trips_of_second_taxi = (1..10_000).flat_map(|arrival| [arrive, Action::Leave { arrival }]);
-        let actions = [arrive].into_iter().chain(trips_of_second_taxi);
-        operator.process(&updates(actions.map(|action| (0, action))));
+        let mut updates = Updates::default();
+        for number in 0..10_000 {
+            updates.push_route(cause(number + 1, 0), None);
+            updates.arrivals.push(1);
+            updates
+                .departures
+                .push(if number < 2 { MISSING } else { number as i64 - 1 });
+        }
+        operator.process(&updates);
         assert!(operator.size().bytes < 1000);
     }
 }

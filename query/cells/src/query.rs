@@ -2,7 +2,7 @@
 
 use crate::expression::Filter;
 use crate::{Grid, Within};
-use gridtide_model::Window;
+use gridtide_model::{Number, Text, Window};
 use std::sync::Arc;
 
 /// What a cell query ranks by.
@@ -35,6 +35,21 @@ pub struct CellQuery {
 }
 
 impl CellQuery {
+    /// The columns that it reads besides a trip's times and places.
+    pub fn columns(&self) -> Vec<String> {
+        let of_measure: &[&str] = match self.measure {
+            Measure::Trips { .. } => &[],
+            Measure::Profit { .. } => &[Number::Fare.name(), Number::Tip.name()],
+            Measure::Profitability { .. } => &[Number::Fare.name(), Number::Tip.name(), Text::Medallion.name()],
+        };
+        let of_filter = self.filter.iter().flat_map(|filter| filter.columns.iter().cloned());
+        of_measure
+            .iter()
+            .map(|name| (*name).to_owned())
+            .chain(of_filter)
+            .collect()
+    }
+
     pub const MAX_K: usize = 1000;
 
     /// `routes` or `areas`.

@@ -6,7 +6,7 @@
 //! of that many changes.
 
 use crate::shortlist::{LOWEST, Shortlist};
-use crate::{Candidate, Change, RangeTree};
+use crate::{Candidate, Change, Floor, RangeTree};
 use gridtide_model::{Cause, Position};
 
 /// One candidate in this many is kept in the reserve.
@@ -71,6 +71,8 @@ pub(crate) struct Ranking {
     /// The ranked candidates from `threshold` up that are not on the shortlist.
     reserve: RangeTree<Candidate>,
     threshold: Candidate,
+    /// The highest that admits the threshold.
+    floor: Floor,
     is_touched: bool,
     all_changes: Option<AllChanges>,
 }
@@ -82,6 +84,7 @@ impl Ranking {
             shortlist: Shortlist::new(),
             reserve: RangeTree::default(),
             threshold: LOWEST,
+            floor: Floor::NONE,
             is_touched: false,
             all_changes: None,
         }
@@ -94,6 +97,23 @@ impl Ranking {
         }
     }
 
+    /// No change matters that is below this before and after.
+    #[inline(always)]
+    pub fn threshold(&self) -> &Candidate {
+        &self.threshold
+    }
+
+    /// As [`Ranking::threshold`], and a little lower.
+    #[inline(always)]
+    pub fn floor(&self) -> Floor {
+        self.floor
+    }
+
+    fn set_threshold(&mut self, threshold: Candidate) {
+        self.threshold = threshold;
+        self.floor = Floor(threshold.amount / u64::from(threshold.divisor));
+    }
+
     /// One route or area goes from `old` to `new`. Either may be one that is not ranked.
     #[inline(always)]
     pub fn update(&mut self, old: Candidate, new: Candidate) {
@@ -103,7 +123,6 @@ impl Ranking {
         }
     }
 
-    #[cold]
     #[inline(never)]
     fn update_kept(&mut self, old: Candidate, new: Candidate) {
         self.is_touched = true;
@@ -139,8 +158,8 @@ impl Ranking {
         self.is_touched
     }
 
-    /// Follows the last update of an event. `all` gives every candidate, at a cost of `count` steps.
-    pub fn end_event(&mut self, cause: Cause, count: usize, all: impl Iterator<Item = Candidate>) {
+    /// Follows the last update of an event. `all` gives every candidate that a floor admits, at a cost of `count` steps.
+    pub fn end_event(&mut self, cause: Cause, count: usize, all: impl FnMut(Floor) -> Vec<Candidate>) {
         self.is_touched = false;
         if let Some(AllChanges { of_event, changes }) = &mut self.all_changes {
             return changes.extend(of_event.drain().map(|candidate| Change {
@@ -180,17 +199,16 @@ impl Ranking {
     fn trim_reserve(&mut self, size: usize) {
         if size == 0 {
             self.reserve.clear();
-            self.threshold = self.shortlist.threshold;
+            self.set_threshold(self.shortlist.threshold);
         } else if let Some(least) = self.reserve.shed_below(size) {
-            self.threshold = least;
+            self.set_threshold(least);
         }
     }
 
-    fn refill_shortlist(&mut self, size: usize, reserve_size: usize, all: impl Iterator<Item = Candidate>) {
+    fn refill_shortlist(&mut self, size: usize, reserve_size: usize, all: impl FnMut(Floor) -> Vec<Candidate>) {
         let lacking = size - self.shortlist.len();
         if self.reserve.len() < lacking && self.threshold != LOWEST {
-            let below = all.filter(|candidate| is_ranked(candidate) & !self.is_kept(candidate));
-            self.refill_reserve(below.collect(), lacking + reserve_size - self.reserve.len());
+            self.refill_reserve(all, lacking + reserve_size - self.reserve.len());
         }
         let next_best: Vec<Candidate> = self.reserve.descending().take(lacking).copied().collect();
         self.shortlist.threshold = next_best.get(lacking - 1).copied().unwrap_or(LOWEST);
@@ -200,13 +218,23 @@ impl Ranking {
         }
     }
 
-    /// Lowers the threshold so that the best `count` of the candidates `below` it are kept.
-    fn refill_reserve(&mut self, mut below: Vec<Candidate>, count: usize) {
-        self.threshold = if below.len() > count {
-            *below.select_nth_unstable_by(count - 1, |a, b| b.cmp(a)).1
+    /// Lowers the threshold so that the best `count` of the candidates below it are kept.
+    fn refill_reserve(&mut self, mut all: impl FnMut(Floor) -> Vec<Candidate>, count: usize) {
+        // The next best are mostly near, and a table need not work out the scores of those that are far below.
+        let mut below = Vec::new();
+        for quarters in (0..4).rev() {
+            let floor = Floor(self.floor.0 * quarters / 4);
+            below = all(floor);
+            below.retain(|candidate| is_ranked(candidate) & floor.admits(candidate) & !self.is_kept(candidate));
+            if below.len() > count || floor == Floor::NONE {
+                break;
+            }
+        }
+        if below.len() > count {
+            self.set_threshold(*below.select_nth_unstable_by(count - 1, |a, b| b.cmp(a)).1);
         } else {
-            LOWEST
-        };
+            self.set_threshold(LOWEST);
+        }
         for candidate in below.into_iter().take(count) {
             self.reserve.insert(candidate);
         }
@@ -256,7 +284,7 @@ mod tests {
                     ranking.update(table[index], new);
                     table[index] = new;
                 }
-                ranking.end_event(Cause::default(), count, table.iter().copied());
+                ranking.end_event(Cause::default(), count, |_| table.clone());
 
                 let changes = ranking.take_changes();
                 assert!(

@@ -2,49 +2,51 @@
 
 use crate::operator::Table;
 use crate::ranking::Ranking;
+use crate::slots::{Slot, Slots};
 use crate::snapshot::{Expiry, Total};
 use crate::window::SlidingWindow;
-use crate::{Action, Candidate, Cell, make_room};
-use gridtide_model::{Millis, Position, Window, WindowSize};
-use hashbrown::HashMap;
+use crate::{Candidate, Cell, Floor, Updates};
+use gridtide_model::{MISSING, Millis, Position, Window, WindowSize};
+use std::ops::Range;
 
-/// A route's entry in the table, which is about two thirds full.
-const BYTES_PER_ROUTE: usize = 48;
-
+/// Its two cells as one number, which is hashed and compared at once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Route {
-    from: Cell,
-    to: Cell,
+struct Route(u128);
+
+impl Route {
+    #[inline(always)]
+    fn new(from: i64, to: i64) -> Route {
+        Route(u128::from(from as u64) << 64 | u128::from(to as u64))
+    }
+
+    #[inline(always)]
+    fn cells(self) -> [Cell; 2] {
+        [Cell((self.0 >> 64) as u64), Cell(self.0 as u64)]
+    }
 }
 
-#[derive(Default)]
+/// Ordered as its candidate is.
+#[derive(Clone, Copy, Default)]
 struct Count {
     trips: u64,
     latest: Position,
 }
 
-impl Route {
-    /// The route in a row of a snapshot.
-    fn restored(from: Cell, value: i64) -> Route {
-        Route {
-            from,
-            to: Cell(value as u64),
-        }
-    }
-
-    #[inline]
-    fn candidate(self, count: &Count, min_trips: u64) -> Candidate {
-        // A route with too few trips has no latest trip, and so is not ranked. The product says so without a branch.
-        let latest = Position(count.latest.0 * u64::from(count.trips >= min_trips));
-        Candidate::route(self.from, self.to, count.trips, latest)
+impl Count {
+    /// Whether it ranks at or above a route's candidate. It takes no branch.
+    #[inline(always)]
+    fn reaches(self, threshold: &Candidate) -> bool {
+        self.trips + u64::from(self.latest >= threshold.latest) > threshold.amount
     }
 }
 
 pub(crate) struct Routes {
     window: Window,
     min_trips: u64,
-    trips: SlidingWindow<Route>,
-    counts: HashMap<Route, Count>,
+    trips: SlidingWindow<Slot>,
+    counts: Slots<Route, Count>,
+    /// For each of the rows that are being processed, the slot of its route.
+    slots: Vec<Slot>,
     /// How many trips have ever entered the window.
     taken: u64,
 }
@@ -53,55 +55,83 @@ impl Routes {
     pub fn new(window: Window, min_trips: u64) -> Routes {
         Routes {
             window,
-            min_trips,
+            min_trips: min_trips.max(1),
             trips: SlidingWindow::default(),
-            counts: HashMap::new(),
+            counts: Slots::new(Count::default()),
+            slots: Vec::new(),
             taken: 0,
         }
+    }
+
+    #[inline]
+    fn candidate(&self, slot: Slot, count: Count) -> Candidate {
+        let [from, to] = self.counts.key(slot).cells();
+        // A route with too few trips has no latest trip, and so is not ranked.
+        let latest = if count.trips >= self.min_trips {
+            count.latest
+        } else {
+            Position(0)
+        };
+        Candidate::route(from, to, count.trips, latest)
+    }
+
+    /// Tells the ranking that a route's count was `old` until now.
+    #[inline(never)]
+    fn rank(&self, slot: Slot, old: Count, ranking: &mut Ranking) {
+        ranking.update(self.candidate(slot, old), self.candidate(slot, *self.counts.get(slot)));
     }
 }
 
 impl Table for Routes {
-    #[inline]
+    fn prepare(&mut self, updates: &Updates, rows: Range<usize>) {
+        self.counts.sweep_if_due(|count| count.trips == 0);
+        let routes = updates.cells[rows.clone()].iter().zip(&updates.values[rows]);
+        self.slots.clear();
+        self.slots
+            .extend(routes.map(|(from, to)| self.counts.find(Route::new(*from, *to))));
+    }
+
+    #[inline(always)]
     fn expire(&mut self, clock: Millis, ranking: &mut Ranking) {
-        while let Some(route) = self.trips.pop_before(self.window.start(clock)) {
-            let count = self.counts.get_mut(&route).expect("a trip in the window is counted");
-            let old = route.candidate(count, self.min_trips);
+        let start = self.window.start(clock);
+        while let Some(slot) = self.trips.pop_before(start) {
+            let count = self.counts.get_mut(slot);
+            let old = *count;
             count.trips -= 1;
-            ranking.update(old, route.candidate(count, self.min_trips));
+            if old.reaches(ranking.threshold()) {
+                self.rank(slot, old, ranking);
+            }
         }
     }
 
-    #[inline]
-    fn apply(&mut self, action: Action, position: Position, clock: Millis, ranking: &mut Ranking) {
-        let Action::Route { from, to } = action else { return };
-        let route = Route { from, to };
-        make_room(&mut self.counts, |count| count.trips == 0);
-        let count = self.counts.entry(route).or_default();
-        let old = route.candidate(count, self.min_trips);
+    #[inline(always)]
+    fn apply(&mut self, updates: &Updates, row: usize, prepared: usize, ranking: &mut Ranking) {
+        if updates.cells[row] == MISSING {
+            return;
+        }
+        let slot = self.slots[prepared];
+        let count = self.counts.get_mut(slot);
+        let old = *count;
         *count = Count {
-            trips: count.trips + 1,
-            latest: position,
+            trips: old.trips + 1,
+            latest: Position(updates.positions[row] as u64),
         };
-        ranking.update(old, route.candidate(count, self.min_trips));
+        if count.reaches(ranking.threshold()) {
+            self.rank(slot, old, ranking);
+        }
         self.taken += 1;
         if self.window != Window::All {
-            self.trips.push(clock, route);
+            self.trips.push(Millis(updates.times[row]), slot);
         }
-    }
-
-    fn warm(&self, uses: usize) {
-        crate::warm(self.counts.values().map(|count| count.trips), uses);
     }
 
     fn capacity(&self) -> usize {
-        self.counts.capacity()
+        self.counts.len()
     }
 
-    fn candidates(&self) -> impl Iterator<Item = Candidate> {
-        self.counts
-            .iter()
-            .map(|(route, count)| route.candidate(count, self.min_trips))
+    fn candidates_from(&mut self, floor: Floor) -> Vec<Candidate> {
+        let enough = self.counts.iter().filter(|(_, count)| count.trips >= floor.0.max(1));
+        enough.map(|(slot, count)| self.candidate(slot, *count)).collect()
     }
 
     fn size(&mut self) -> WindowSize {
@@ -112,46 +142,49 @@ impl Table for Routes {
                 self.trips.len() as u64
             },
             taken: self.taken,
-            bytes: self.trips.bytes() + self.counts.len() * BYTES_PER_ROUTE,
+            bytes: self.trips.bytes() + self.counts.bytes(),
         }
     }
 
     fn totals(&self) -> impl Iterator<Item = Total> {
         let in_use = self.counts.iter().filter(|(_, count)| count.trips > 0);
-        in_use.map(|(route, count)| Total {
-            cell: route.from,
-            value: route.to.0 as i64,
-            trips: count.trips,
-            latest: count.latest,
+        in_use.map(|(slot, count)| {
+            let [from, to] = self.counts.key(slot).cells();
+            Total {
+                cell: from,
+                value: to.0 as i64,
+                trips: count.trips,
+                latest: count.latest,
+            }
         })
     }
 
     fn expiries(&self) -> impl Iterator<Item = Expiry> {
-        self.trips.iter().map(|(time, route)| Expiry {
-            time: *time,
-            cell: route.from,
-            value: route.to.0 as i64,
+        self.trips.iter().map(|(time, slot)| {
+            let [from, to] = self.counts.key(*slot).cells();
+            Expiry {
+                time: *time,
+                cell: from,
+                value: to.0 as i64,
+            }
         })
     }
 
     fn restore_totals(&mut self, totals: &[Total], ranking: &mut Ranking) {
         for total in totals {
-            let route = Route::restored(total.cell, total.value);
-            let count = Count {
+            let slot = self.counts.find(Route::new(total.cell.0 as i64, total.value));
+            *self.counts.get_mut(slot) = Count {
                 trips: total.trips,
                 latest: total.latest,
             };
-            ranking.update(
-                route.candidate(&Count::default(), self.min_trips),
-                route.candidate(&count, self.min_trips),
-            );
-            self.counts.insert(route, count);
+            self.rank(slot, Count::default(), ranking);
             self.taken += total.trips;
         }
     }
 
     fn restore_expiry(&mut self, expiry: Expiry) {
-        self.trips.push(expiry.time, Route::restored(expiry.cell, expiry.value));
+        let slot = self.counts.find(Route::new(expiry.cell.0 as i64, expiry.value));
+        self.trips.push(expiry.time, slot);
     }
 
     fn sort_window(&mut self) {

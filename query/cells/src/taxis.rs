@@ -9,7 +9,7 @@ use std::hash::Hash;
 #[derive(Clone, Copy)]
 pub(crate) struct Stand {
     arrival_and_shard: u64,
-    since: Millis,
+    pub since: Millis,
 }
 
 impl Stand {
@@ -35,32 +35,41 @@ impl Stand {
     }
 }
 
+/// Fewer taxis than this are not worth forgetting.
+const FEW: usize = 16 << 10;
+
 #[derive(Default)]
 pub(crate) struct Taxis {
     /// The usual ids are compared as one number.
     by_hash: HashMap<u128, Stand>,
     by_label: HashMap<Label, Stand>,
+    /// How many were left when idle ones were last forgotten.
+    remembered: usize,
 }
 
 impl Taxis {
-    /// See [`crate::warm`].
-    pub fn warm(&self, uses: usize) {
-        crate::warm(self.by_hash.values().map(|stand| stand.arrival_and_shard), uses);
+    /// Records where a taxi now stands. Returns where it stood, which is since [`Millis::NEVER`] if that is not known.
+    #[inline(always)]
+    pub fn relocate(&mut self, medallion: &[u8], stand: Option<Stand>) -> Stand {
+        let known = match Label::as_hash(medallion) {
+            Some(hash) => stand_of(&mut self.by_hash, hash),
+            None => stand_of(&mut self.by_label, Label::from_stored(medallion)),
+        };
+        std::mem::replace(known, stand.unwrap_or(Stand::NOWHERE))
     }
 
-    /// Records where a taxi now stands. Returns where it stood, if it has been there since after `start`.
-    #[inline]
-    pub fn relocate(&mut self, medallion: &[u8], stand: Option<Stand>, start: Millis) -> Option<Stand> {
-        let stand = stand.unwrap_or(Stand::NOWHERE);
-        match Label::as_hash(medallion) {
-            Some(hash) => replace(&mut self.by_hash, hash, stand, start),
-            None => replace(&mut self.by_label, Label::from_stored(medallion), stand, start),
+    /// Drops the taxis that have stood since `start` or before, once there are enough to pay for that. Most taxis are soon
+    /// back, so that is cheaper than dropping each at once.
+    pub fn forget_idle(&mut self, start: Millis) {
+        if self.by_hash.len() + self.by_label.len() > FEW.max(2 * self.remembered) {
+            self.by_hash.retain(|_, stand| stand.since > start);
+            self.by_label.retain(|_, stand| stand.since > start);
+            self.remembered = self.by_hash.len() + self.by_label.len();
         }
     }
 }
 
-#[inline]
-fn replace<K: Eq + Hash>(stands: &mut HashMap<K, Stand>, taxi: K, stand: Stand, start: Millis) -> Option<Stand> {
-    crate::make_room(stands, |stand| stand.since <= start);
-    stands.insert(taxi, stand).filter(|left| left.since > start)
+#[inline(always)]
+fn stand_of<K: Eq + Hash>(stands: &mut HashMap<K, Stand>, taxi: K) -> &mut Stand {
+    stands.entry(taxi).or_insert(Stand::NOWHERE)
 }

@@ -14,8 +14,8 @@ impl Workers {
     pub const ALL: Workers = Workers(u64::MAX);
 
     #[inline(always)]
-    pub fn insert(&mut self, worker: usize) {
-        self.0 |= 1 << (worker % 64);
+    pub fn only(worker: usize) -> Workers {
+        Workers(1 << (worker % 64))
     }
 
     #[inline(always)]
@@ -23,16 +23,9 @@ impl Workers {
         self.0 |= others.0;
     }
 
-    /// Calls `visit` with each index below `count` that is in the set.
     #[inline(always)]
-    pub fn for_each(self, count: usize, mut visit: impl FnMut(usize)) {
-        let mut left = self.0;
-        while left != 0 {
-            for worker in (left.trailing_zeros() as usize..count).step_by(64) {
-                visit(worker);
-            }
-            left &= left - 1;
-        }
+    pub fn has(self, worker: usize) -> bool {
+        self.0 >> (worker % 64) & 1 == 1
     }
 }
 
@@ -124,14 +117,13 @@ mod tests {
         for _ in 0..moves {
             for _ in 0..rng.random_range(0..4) {
                 let worker = rng.random_range(0..workers);
-                timetable.latest.insert(worker);
+                timetable.latest.include(Workers::only(worker));
                 items.push_back((clock, worker));
             }
             let before = clock;
             clock += rng.random_range(1..4);
-            let mut due = BTreeSet::new();
             let named = timetable.advance(Millis(before), Millis(clock));
-            named.for_each(workers, |worker| assert!(due.insert(worker)));
+            let due = BTreeSet::from_iter((0..workers).filter(|worker| named.has(*worker)));
             let mut expiring = BTreeSet::new();
             while let Some((_, worker)) = items.pop_front_if(|(time, _)| *time < clock - length) {
                 expiring.insert(worker);

@@ -1,169 +1,119 @@
 //! What ingest tells a worker.
 
 use crate::{Cell, zone_names};
-use gridtide_model::columns::{DecodeError, Reader, put_len};
-use gridtide_model::{Cause, Cents, Millis, Position};
+use gridtide_model::columns::{DecodeError, Reader, put_len, put_slice};
+use gridtide_model::{Cause, MISSING, Millis, Position};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    /// The stream's clock has moved so far that something in the worker's windows may have expired.
-    Expire,
-    Route {
-        from: Cell,
-        to: Cell,
-    },
-    Profit {
-        cell: Cell,
-        profit: Cents,
-    },
-    /// A taxi becomes empty in `cell`. A worker numbers its arrivals from 0.
-    Arrive {
-        cell: Cell,
-    },
-    /// The taxi of that arrival has made another trip.
-    Leave {
-        arrival: u64,
-    },
-}
-
-/// One effect of an event on one worker. Its action is held flat, so that encoding takes no branch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Update {
-    /// The event's position, with the kind of action in the lowest [`KIND_BITS`].
-    position_and_kind: u64,
+/// What one round of one query brings one worker, with a row for each event that concerns it. [`MISSING`] stands where an
+/// event has no such effect on this worker. A row that has none only moves the clock.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Updates {
+    pub(crate) positions: Vec<i64>,
     /// The event's pickup time, which a result names.
-    pickup: Millis,
+    pub(crate) pickups: Vec<i64>,
     /// The event's time, which is the stream's clock.
-    time: Millis,
-    cell: Cell,
-    value: i64,
+    pub(crate) times: Vec<i64>,
+    /// The cell in which the event's route begins or its profit counts.
+    pub(crate) cells: Vec<i64>,
+    /// The cell in which that route ends, or that profit in cents.
+    pub(crate) values: Vec<i64>,
+    /// The cell in which the event's taxi becomes empty. A worker numbers its arrivals from 0. This column and the next have
+    /// no rows if the query does not count taxis.
+    pub(crate) arrivals: Vec<i64>,
+    /// The number of the taxi's last arrival, which it has now left.
+    pub(crate) departures: Vec<i64>,
 }
 
-const KIND_BITS: u32 = 3;
-const KIND_MASK: u64 = (1 << KIND_BITS) - 1;
-const RECORD_BYTES: usize = 28;
-/// In place of a time that is too far from the first event's. Such times follow the records.
-const FAR: i32 = i32::MIN;
-
-impl Update {
-    #[inline(always)]
-    pub fn new(cause: Cause, action: Action) -> Update {
-        let (kind, cell, value) = match action {
-            Action::Expire => (0, Cell::default(), 0),
-            Action::Route { from, to } => (1, from, to.0 as i64),
-            Action::Profit { cell, profit } => (2, cell, profit.0),
-            Action::Arrive { cell } => (3, cell, 0),
-            Action::Leave { arrival } => (4, Cell::default(), arrival as i64),
-        };
-        Update {
-            position_and_kind: cause.position.0 << KIND_BITS | kind,
-            pickup: cause.pickup,
-            time: cause.time,
-            cell,
-            value,
-        }
+impl Updates {
+    pub fn len(&self) -> usize {
+        self.positions.len()
     }
 
-    /// The position of the event.
-    #[inline(always)]
-    pub fn position(&self) -> Position {
-        Position(self.position_and_kind >> KIND_BITS)
+    pub fn is_empty(&self) -> bool {
+        self.positions.is_empty()
     }
 
-    #[inline(always)]
-    pub fn cause(&self) -> Cause {
+    /// How many routes, profits and moves of taxis there are.
+    pub fn effects(&self) -> usize {
+        let count = |column: &Vec<i64>| column.iter().filter(|value| **value != MISSING).count();
+        [&self.cells, &self.arrivals, &self.departures].map(count).iter().sum()
+    }
+
+    #[inline]
+    pub(crate) fn cause(&self, row: usize) -> Cause {
         Cause {
-            position: self.position(),
-            pickup: self.pickup,
-            time: self.time,
+            position: Position(self.positions[row] as u64),
+            pickup: Millis(self.pickups[row]),
+            time: Millis(self.times[row]),
         }
     }
 
-    #[inline(always)]
-    pub fn action(&self) -> Action {
-        let Update { cell, value, .. } = *self;
-        match self.position_and_kind & KIND_MASK {
-            0 => Action::Expire,
-            1 => Action::Route {
-                from: cell,
-                to: Cell(value as u64),
-            },
-            2 => Action::Profit {
-                cell,
-                profit: Cents(value),
-            },
-            3 => Action::Arrive { cell },
-            _ => Action::Leave { arrival: value as u64 },
+    /// Adds an event, to the updates of a query that does not count taxis.
+    pub fn push_route(&mut self, cause: Cause, route: Option<[Cell; 2]>) {
+        let [from, to] = route.map_or([MISSING; 2], |cells| cells.map(|cell| cell.0 as i64));
+        let values = [cause.position.0 as i64, cause.pickup.0, cause.time.0, from, to];
+        for (column, value) in self.columns_mut().into_iter().zip(values) {
+            column.push(value);
         }
     }
 
-    /// Encodes one round's updates as records of one size, with positions and times counted from the first one's.
-    pub fn pack(updates: &[Update]) -> Vec<u8> {
-        let base = updates.first().map_or(0, |first| first.position_and_kind & !KIND_MASK);
-        let first_time = updates.first().map_or(0, |first| first.time.0);
-        let mut out = Vec::with_capacity((updates.len() + 1) * RECORD_BYTES);
-        put_len(&mut out, updates.len());
-        out.extend(base.to_le_bytes());
-        out.extend(first_time.to_le_bytes());
+    pub(crate) fn append(&mut self, mut later: Updates) {
+        if self.is_empty() {
+            *self = later;
+            return;
+        }
+        for (column, more) in self.columns_mut().into_iter().zip(later.columns_mut()) {
+            column.append(more);
+        }
+    }
 
-        let mut far_times = Vec::new();
-        let mut pack_time = |time: Millis| {
-            let later = i32::try_from(time.0.wrapping_sub(first_time)).unwrap_or(FAR);
-            if later == FAR {
-                far_times.extend(time.0.to_le_bytes());
+    fn columns_mut(&mut self) -> [&mut Vec<i64>; 7] {
+        let Updates {
+            positions,
+            pickups,
+            times,
+            cells,
+            values,
+            arrivals,
+            departures,
+        } = self;
+        [positions, pickups, times, cells, values, arrivals, departures]
+    }
+
+    /// Two tables of [`gridtide_model::columns`], of which the second is about taxis.
+    pub fn pack(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(128 + 24 * self.len());
+        let of_trips = [&self.positions, &self.pickups, &self.times, &self.cells, &self.values];
+        for table in [&of_trips[..], &[&self.arrivals, &self.departures]] {
+            put_len(&mut out, table[0].len());
+            for column in table {
+                put_slice(&mut out, column);
             }
-            later.to_le_bytes()
-        };
-        let start = out.len();
-        out.resize(start + updates.len() * RECORD_BYTES, 0);
-        for (record, update) in out[start..].as_chunks_mut::<RECORD_BYTES>().0.iter_mut().zip(updates) {
-            let head = u32::try_from(update.position_and_kind - base).expect("a round is short");
-            record[..4].copy_from_slice(&head.to_le_bytes());
-            record[4..8].copy_from_slice(&pack_time(update.pickup));
-            record[8..12].copy_from_slice(&pack_time(update.time));
-            record[12..20].copy_from_slice(&update.cell.0.to_le_bytes());
-            record[20..].copy_from_slice(&update.value.to_le_bytes());
         }
-        out.extend(far_times);
         // A value that is no cell has no name.
-        zone_names::append(
-            &mut out,
-            updates
-                .iter()
-                .flat_map(|update| [update.cell, Cell(update.value as u64)]),
-        );
+        let cells = [&self.cells, &self.values, &self.arrivals].into_iter().flatten();
+        zone_names::append(&mut out, cells.map(|cell| Cell(*cell as u64)));
         out
     }
 
-    pub fn unpack(bytes: &[u8]) -> Result<Vec<Update>, DecodeError> {
+    pub fn unpack(bytes: &[u8]) -> Result<Updates, DecodeError> {
         let mut reader = Reader(bytes);
-        let rows = reader.row_count()?;
-        let base = u64::from_le_bytes(reader.array()?);
-        let first_time = i64::from_le_bytes(reader.array()?);
-        let records = reader.bytes(rows * RECORD_BYTES)?;
-
-        let mut unpack_time = |later: [u8; 4]| match i32::from_le_bytes(later) {
-            FAR => reader.array().map(i64::from_le_bytes),
-            later => Ok(first_time.wrapping_add(later.into())),
-        };
-        let mut updates = Vec::with_capacity(rows);
-        for record in records.as_chunks::<RECORD_BYTES>().0 {
-            updates.push(Update {
-                position_and_kind: base.wrapping_add(u32::from_le_bytes(field(record, 0)).into()),
-                pickup: Millis(unpack_time(field(record, 4))?),
-                time: Millis(unpack_time(field(record, 8))?),
-                cell: Cell(u64::from_le_bytes(field(record, 12))),
-                value: i64::from_le_bytes(field(record, 20)),
-            });
+        let (rows, [positions, pickups, times, cells, values]) = reader.table()?;
+        let (taxi_rows, [arrivals, departures]) = reader.table()?;
+        if taxi_rows != 0 && taxi_rows != rows {
+            return Err(DecodeError::new("its columns differ in length"));
         }
         zone_names::learn(reader)?;
-        Ok(updates)
+        Ok(Updates {
+            positions,
+            pickups,
+            times,
+            cells,
+            values,
+            arrivals,
+            departures,
+        })
     }
-}
-
-#[inline(always)]
-fn field<const BYTES: usize>(record: &[u8; RECORD_BYTES], start: usize) -> [u8; BYTES] {
-    *record[start..].first_chunk().expect("the field lies within the record")
 }
 
 #[cfg(test)]
@@ -172,23 +122,20 @@ mod tests {
 
     #[test]
     fn wide_cells_and_times_near_and_far_come_back() {
-        let pickups = [5, 6, -7, i64::MIN, 5 + i64::from(FAR), 1 << 40, 5];
-        let update = |(number, pickup): (u64, i64)| {
-            Update::new(
-                Cause {
-                    position: Position(9 + number),
-                    pickup: Millis(pickup),
-                    time: Millis(5 + ((number as i64) << 29)),
-                },
-                Action::Route {
-                    from: Cell(number << 40),
-                    to: Cell(u64::MAX - number),
-                },
-            )
-        };
-        let updates: Vec<Update> = (0..).zip(pickups).map(update).collect();
-        let packed = Update::pack(&updates);
-        assert_eq!(Update::unpack(&packed), Ok(updates));
-        assert!((0..packed.len()).all(|end| Update::unpack(&packed[..end]).is_err()));
+        let mut updates = Updates::default();
+        for (number, pickup) in (0..).zip([5, 6, -7, i64::MIN, -(1 << 31), 1 << 40, 5]) {
+            let cause = Cause {
+                position: Position(9 + number),
+                pickup: Millis(pickup),
+                time: Millis(5 + ((number as i64) << 29)),
+            };
+            updates.push_route(
+                cause,
+                (number != 3).then_some([Cell(number << 40), Cell((1 << 62) - 1 - number)]),
+            );
+        }
+        let packed = updates.pack();
+        assert_eq!(Updates::unpack(&packed), Ok(updates));
+        assert!((0..packed.len()).all(|end| Updates::unpack(&packed[..end]).is_err()));
     }
 }

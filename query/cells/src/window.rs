@@ -21,13 +21,13 @@ impl<T> Default for SlidingWindow<T> {
 
 impl<T> SlidingWindow<T> {
     /// Adds an item that is no older than those already held.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, time: Millis, item: T) {
         self.items.push_back((time, item));
     }
 
     /// Takes out the oldest item if it is from before `start`.
-    #[inline]
+    #[inline(always)]
     pub fn pop_before(&mut self, start: Millis) -> Option<T> {
         let (_, item) = self.items.pop_front_if(|(time, _)| *time < start)?;
         self.expired += 1;
@@ -53,14 +53,24 @@ impl<T> SlidingWindow<T> {
         self.items.make_contiguous().sort_by_key(|(time, _)| *time);
     }
 
-    /// See [`crate::warm`].
-    pub fn warm(&self, uses: usize) {
-        for part in <[_; 2]>::from(self.items.as_slices()) {
-            crate::warm(part.iter().step_by(4).map(|(time, _)| time.0 as u64), uses);
-        }
+    /// The lowest bits of the number that the next item gets. They tell apart all that a window can hold.
+    #[inline(always)]
+    pub fn next_tag(&self) -> u32 {
+        (self.expired + self.items.len() as u64) as u32
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn by_tag(&self, tag: u32) -> &T {
+        &self.items[tag.wrapping_sub(self.expired as u32) as usize].1
+    }
+
+    /// The items with their tags, oldest first.
+    pub fn tagged_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
+        let tags = (self.expired..).map(|number| number as u32);
+        tags.zip(self.items.iter_mut().map(|(_, item)| item))
+    }
+
+    #[inline(always)]
     pub fn get_mut(&mut self, number: u64) -> Option<&mut T> {
         let index = usize::try_from(number.checked_sub(self.expired)?).ok()?;
         self.items.get_mut(index).map(|(_, item)| item)

@@ -16,7 +16,6 @@ use std::sync::Arc;
 const FOREVER: Millis = Millis(i64::MAX);
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a run has few queries, and never moves them")]
 pub enum Query {
     Cell(CellQuery),
     Graph(Arc<Plan>),
@@ -27,6 +26,15 @@ impl Query {
         match self {
             Query::Cell(query) => std::slice::from_ref(&query.stream),
             Query::Graph(plan) => &plan.streams,
+        }
+    }
+
+    /// The columns that it reads of a stream, if that has trips. It may read their times and places besides.
+    pub fn columns_of_trips(&self, stream: &str) -> Vec<String> {
+        match (self, self.streams().iter().position(|own| own == stream)) {
+            (_, None) => Vec::new(),
+            (Query::Cell(query), _) => query.columns(),
+            (Query::Graph(plan), Some(source)) => plan.columns_of_trips(source),
         }
     }
 
@@ -65,7 +73,7 @@ struct CellStages {
 
 impl CellStages {
     fn feed(&mut self, events: &EventBatch, place: &Place, keep: impl FnMut(&QueryResult)) {
-        let mut round = self.router.new_round(events.len());
+        let mut round = self.router.new_round();
         self.router.route(events, place.after, 0..events.len(), &mut round);
         let changes = self.operator.process(&round[0]);
         self.merger.merge(changes, place.read_at_micros, keep);

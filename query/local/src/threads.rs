@@ -2,7 +2,7 @@
 //! finds them idle is done by the caller, since waking a thread takes longer.
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use gridtide_cells::{CellQuery, Change, Merger, Operator, QueryResult, Router, Update};
+use gridtide_cells::{CellQuery, Change, Merger, Operator, QueryResult, Router, Updates};
 use gridtide_formats::output::Sink;
 use gridtide_model::{EventBatch, Position};
 use std::num::NonZeroUsize;
@@ -17,8 +17,8 @@ const MAX_ROUTED_PER_ROUND: usize = 128 * 1024;
 /// A round is small up to this many trips, times the operators that they go to.
 const SMALL_ROUND: usize = 256;
 
-/// One thread's part of a round: a list for each of its operators.
-type Share<T> = Vec<Vec<T>>;
+/// One thread's part of a round: something for each of its operators.
+type Share<T> = Vec<T>;
 
 /// Queries over one stream.
 pub struct Plan {
@@ -41,7 +41,7 @@ fn lock<T>(stage: &Mutex<T>) -> MutexGuard<'_, T> {
     stage.lock().expect("a stage does not panic")
 }
 
-fn operate(operators: &Mutex<Vec<Operator>>, share: Share<Update>) -> Share<Change> {
+fn operate(operators: &Mutex<Vec<Operator>>, share: Share<Updates>) -> Share<Vec<Change>> {
     lock(operators)
         .iter_mut()
         .zip(share)
@@ -55,7 +55,7 @@ pub struct Feeder<'a, 'b> {
     trips_per_round: usize,
     trips_in_small_round: usize,
     stages: &'a Stages<'b>,
-    threads: Vec<Sender<Share<Update>>>,
+    threads: Vec<Sender<Share<Updates>>>,
     /// Announces each round to the merge, with the time its trips were read.
     rounds: Sender<i64>,
 }
@@ -80,9 +80,9 @@ impl Feeder<'_, '_> {
     }
 
     /// Each thread's share of the round that has these `rows` of `trips`.
-    fn route(&mut self, trips: &EventBatch, after: Position, rows: Range<usize>) -> Vec<Share<Update>> {
+    fn route(&mut self, trips: &EventBatch, after: Position, rows: Range<usize>) -> Vec<Share<Updates>> {
         let route = |router: &mut Router| {
-            let mut round = router.new_round(rows.len());
+            let mut round = router.new_round();
             router.route(trips, after, rows.clone(), &mut round);
             round
         };
@@ -90,7 +90,7 @@ impl Feeder<'_, '_> {
     }
 
     /// Does a round on the caller's thread, which needs the other threads to be idle. False once the sink has failed.
-    fn do_round_here(&self, shares: Vec<Share<Update>>, read_at_micros: i64) -> bool {
+    fn do_round_here(&self, shares: Vec<Share<Updates>>, read_at_micros: i64) -> bool {
         let mut merge = lock(&self.stages.merge);
         let mut changes = Vec::with_capacity(shares.len());
         for (operators, share) in self.stages.operators.iter().zip(shares) {
@@ -100,7 +100,7 @@ impl Feeder<'_, '_> {
     }
 
     /// Hands a round to the other threads. False if they have stopped, as they do once the sink has failed.
-    fn send_round(&self, shares: Vec<Share<Update>>, read_at_micros: i64) -> bool {
+    fn send_round(&self, shares: Vec<Share<Updates>>, read_at_micros: i64) -> bool {
         self.stages.rounds_in_flight.fetch_add(1, Ordering::Relaxed);
         for (thread, share) in self.threads.iter().zip(shares) {
             if thread.send(share).is_err() {
@@ -191,8 +191,8 @@ fn start_threads<'scope, 'sink>(
 
 fn operate_rounds(
     operators: &Mutex<Vec<Operator>>,
-    updates: &Receiver<Share<Update>>,
-    changes: &Sender<Share<Change>>,
+    updates: &Receiver<Share<Updates>>,
+    changes: &Sender<Share<Vec<Change>>>,
 ) {
     for share in updates {
         if changes.send(operate(operators, share)).is_err() {
@@ -201,7 +201,7 @@ fn operate_rounds(
     }
 }
 
-fn merge_rounds(stages: &Stages, announced: &Receiver<i64>, threads: &[Receiver<Share<Change>>]) {
+fn merge_rounds(stages: &Stages, announced: &Receiver<i64>, threads: &[Receiver<Share<Vec<Change>>>]) {
     for read_at_micros in announced {
         let shares = threads
             .iter()
@@ -224,7 +224,7 @@ struct Merge<'a> {
 impl Merge<'_> {
     /// Gives the sink a round's results, and flushes it if no round is to follow at once. False once the sink has
     /// failed.
-    fn take(&mut self, shares: Vec<Share<Change>>, read_at_micros: i64, is_last: impl FnOnce() -> bool) -> bool {
+    fn take(&mut self, shares: Vec<Share<Vec<Change>>>, read_at_micros: i64, is_last: impl FnOnce() -> bool) -> bool {
         let results = self.results_of(shares, read_at_micros);
         if self.failure.is_none() {
             self.failure = self.write(results, is_last).err();
@@ -233,7 +233,7 @@ impl Merge<'_> {
     }
 
     /// Merges a round's changes into results, each with its query's number, in order of position and then of query.
-    fn results_of(&mut self, shares: Vec<Share<Change>>, read_at_micros: i64) -> Vec<(usize, QueryResult)> {
+    fn results_of(&mut self, shares: Vec<Share<Vec<Change>>>, read_at_micros: i64) -> Vec<(usize, QueryResult)> {
         let threads = shares.len();
         let mut results = Vec::new();
         let mut shares: Vec<_> = shares.into_iter().map(Vec::into_iter).collect();

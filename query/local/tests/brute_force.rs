@@ -1,6 +1,6 @@
 //! The whole pipeline against the definition of its queries.
 
-use gridtide_cells::{CellQuery, Change, Floor, Merger, Operator, QueryResult, RoundRecord, Router, SHARDS, Update};
+use gridtide_cells::{CellQuery, Change, Floor, Merger, Operator, QueryResult, RoundRecord, Router, SHARDS, Updates};
 use gridtide_language::parse_query;
 use gridtide_local::{Plan, run};
 use gridtide_model::{Admission, Boundary, EventBatch, Millis, Position, Settings, Trip};
@@ -95,11 +95,11 @@ impl Pipeline {
 
     /// Runs one round through the wire formats, and returns its results.
     fn run(&mut self, trips: &EventBatch, rows: Range<usize>) -> Vec<QueryResult> {
-        let mut round = self.router.new_round(rows.len());
+        let mut round = self.router.new_round();
         self.router.route(trips, Position(0), rows, &mut round);
         let mut records = Vec::new();
         for (operator, updates) in self.operators.iter_mut().zip(round) {
-            let updates = Update::unpack(&Update::pack(&updates)).unwrap();
+            let updates = Updates::unpack(&updates.pack()).unwrap();
             records.push(RoundRecord {
                 opening: operator.shortlist(),
                 changes: operator.process(&updates),

@@ -4,6 +4,7 @@
 //! that holds them: value = base + code × step. The greatest code of a width stands for a missing value.
 
 use crate::MISSING;
+use gridtide_vectors::Processor;
 
 /// Bytes that are not what an encoder wrote.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,39 +27,61 @@ pub fn put_len(out: &mut Vec<u8>, rows: usize) {
 }
 
 /// Writes a column without its length, for [`Reader::column`]. Any value may be [`MISSING`].
-pub fn put_column(out: &mut Vec<u8>, values: impl ExactSizeIterator<Item = i64> + Clone) {
+pub fn put_column(out: &mut Vec<u8>, values: impl Iterator<Item = i64>) {
+    put_slice(out, &Vec::from_iter(values));
+}
+
+/// As [`put_column`].
+pub fn put_slice(out: &mut Vec<u8>, values: &[i64]) {
+    Processor::default().vectorise(
+        #[inline(always)]
+        || put_values(out, values),
+    );
+}
+
+#[inline(always)]
+fn put_values(out: &mut Vec<u8>, values: &[i64]) {
     let mut least = i64::MAX;
     let mut greatest = MISSING;
-    let mut has_missing = false;
-    for value in values.clone() {
-        let missing = value == MISSING;
-        has_missing |= missing;
-        least = least.min(if missing { i64::MAX } else { value });
+    let mut any_least = i64::MAX;
+    for value in values.iter().copied() {
+        any_least = any_least.min(value);
+        least = least.min(if value == MISSING { i64::MAX } else { value });
         greatest = greatest.max(value);
     }
+    let has_missing = any_least == MISSING;
     let base = least.min(greatest);
     // Whole seconds and coordinates of six decimals are multiples of 1000.
-    let is_thousands = |value: i64| value % 1000 == 0 || value == MISSING;
-    if is_thousands(base) && (base == greatest || values.clone().all(is_thousands)) {
+    let is_thousands = |value: i64| (thousands_in(value.unsigned_abs()) <= u64::MAX / 1000) | (value == MISSING);
+    let mut are_thousands = is_thousands(base);
+    for some in values.chunks(256) {
+        if !are_thousands || base == greatest {
+            break;
+        }
+        for value in some {
+            are_thousands &= is_thousands(*value);
+        }
+    }
+    if are_thousands {
         put_codes::<1000>(out, values, base, greatest, has_missing);
     } else {
         put_codes::<1>(out, values, base, greatest, has_missing);
     }
 }
 
-fn put_codes<const STEP: u16>(
-    out: &mut Vec<u8>,
-    values: impl ExactSizeIterator<Item = i64>,
-    base: i64,
-    greatest: i64,
-    has_missing: bool,
-) {
+/// A multiple of 1000, divided by that. Any other number gives more than any multiple does. Vectors cannot divide, so this
+/// multiplies by the inverse of 125 modulo 2^64, and shifts.
+#[inline(always)]
+fn thousands_in(number: u64) -> u64 {
+    number.wrapping_mul(0x1cac_0831_26e9_78d5).rotate_right(3)
+}
+
+#[inline(always)]
+fn put_codes<const STEP: u16>(out: &mut Vec<u8>, values: &[i64], base: i64, greatest: i64, has_missing: bool) {
     let code = |value: i64| {
-        if value == MISSING {
-            u64::MAX
-        } else {
-            value.abs_diff(base) / u64::from(STEP)
-        }
+        let offset = value.wrapping_sub(base) as u64;
+        let steps = if STEP == 1 { offset } else { thousands_in(offset) };
+        if value == MISSING { u64::MAX } else { steps }
     };
     let width = match greatest.abs_diff(base) / u64::from(STEP) {
         0 if !has_missing || base == MISSING => 0,
@@ -72,18 +95,19 @@ fn put_codes<const STEP: u16>(
     out.extend_from_slice(&base.to_le_bytes());
     match width {
         0 => {}
-        1 => put_narrow::<1>(out, values.map(code)),
-        2 => put_narrow::<2>(out, values.map(code)),
-        4 => put_narrow::<4>(out, values.map(code)),
-        _ => put_narrow::<8>(out, values.map(code)),
+        1 => put_narrow::<1>(out, values, code),
+        2 => put_narrow::<2>(out, values, code),
+        4 => put_narrow::<4>(out, values, code),
+        _ => put_narrow::<8>(out, values, code),
     }
 }
 
-fn put_narrow<const WIDTH: usize>(out: &mut Vec<u8>, codes: impl ExactSizeIterator<Item = u64>) {
+#[inline(always)]
+fn put_narrow<const WIDTH: usize>(out: &mut Vec<u8>, values: &[i64], code: impl Fn(i64) -> u64) {
     let start = out.len();
-    out.resize(start + codes.len() * WIDTH, 0);
-    for (slot, code) in out[start..].as_chunks_mut::<WIDTH>().0.iter_mut().zip(codes) {
-        slot.copy_from_slice(&code.to_le_bytes()[..WIDTH]);
+    out.resize(start + values.len() * WIDTH, 0);
+    for (slot, value) in out[start..].as_chunks_mut::<WIDTH>().0.iter_mut().zip(values) {
+        slot.copy_from_slice(&code(*value).to_le_bytes()[..WIDTH]);
     }
 }
 
@@ -165,16 +189,24 @@ impl<'a> Reader<'a> {
 }
 
 fn widen<const WIDTH: usize>(codes: &[u8], base: i64, step: i64) -> Vec<i64> {
-    let value = |code: &[u8; WIDTH]| {
-        let mut wide = [0; 8];
-        wide[..WIDTH].copy_from_slice(code);
-        if *code == [0xff; WIDTH] {
-            MISSING
-        } else {
-            base.wrapping_add(i64::from_le_bytes(wide).wrapping_mul(step))
-        }
-    };
-    codes.as_chunks().0.iter().map(value).collect()
+    let mut values = vec![0; codes.len() / WIDTH];
+    Processor::default().vectorise(
+        #[inline(always)]
+        || {
+            for (value, code) in values.iter_mut().zip(codes.as_chunks::<WIDTH>().0) {
+                let mut wide = [0; 8];
+                wide[..WIDTH].copy_from_slice(code);
+                let code = u64::from_le_bytes(wide);
+                let is_missing = code == u64::MAX >> (64 - 8 * WIDTH);
+                *value = if is_missing {
+                    MISSING
+                } else {
+                    base.wrapping_add((code as i64).wrapping_mul(step))
+                };
+            }
+        },
+    );
+    values
 }
 
 #[cfg(test)]

@@ -8,11 +8,12 @@
 //! | 2 | The trip's schema, and contents | The same, and the contents |
 //! | 3 | Any other schema, or graphs that have names | The schema, the times, each column, and the contents |
 
-use crate::columns::{DecodeError, Reader, put_column, put_len};
+use crate::columns::{DecodeError, Reader, put_len, put_slice};
 use crate::content::ContentColumn;
 use crate::number_column;
 use crate::text_column::TextColumn;
 use crate::{Column, ColumnType, Content, Event, EventBatch, Label, MISSING, Number, Schema, Trip, Trips};
+use gridtide_vectors::Processor;
 
 const PLAIN_TRIPS: u8 = 1;
 const TRIPS_WITH_CONTENTS: u8 = 2;
@@ -48,7 +49,7 @@ impl EventBatch {
         let mut integers: Vec<&Vec<i64>> = self.integers.iter().collect();
         integers.insert(place_of_times(version), &self.times);
         for column in integers {
-            put_column(&mut out, column.iter().copied());
+            put_slice(&mut out, column);
         }
         for column in &self.texts {
             column.pack(&mut out);
@@ -187,10 +188,14 @@ fn place_of_times(version: u8) -> usize {
 }
 
 fn check_range(name: &str, kind: ColumnType, values: &[i64]) -> Result<(), DecodeError> {
-    let range = kind.range();
-    let is_valid = |value: &i64| (*value == MISSING) | range.contains(value);
+    let (least, most) = kind.range().into_inner();
+    let is_valid = |value: i64| (value == MISSING) | (least <= value) & (value <= most);
     // Without an early exit, the loop is vectorised.
-    if values.iter().fold(true, |all, value| all & is_valid(value)) {
+    let are_valid = Processor::default().vectorise(
+        #[inline(always)]
+        || values.iter().fold(true, |all, value| all & is_valid(*value)),
+    );
+    if are_valid {
         Ok(())
     } else {
         Err(DecodeError(format!("a {name} is out of range")))

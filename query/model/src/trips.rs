@@ -1,7 +1,7 @@
 //! The events of a batch, read as trips.
 
 use crate::text_column::TextColumn;
-use crate::{Cause, EventBatch, Label, MISSING, Millis, Number, Position, Text, Trip};
+use crate::{Cause, EventBatch, Label, MISSING, Millis, Number, Position, Text, Trip, TripColumns};
 
 /// The trip's columns in a batch of any schema. A column that the batch lacks is NULL throughout.
 pub struct Trips<'a> {
@@ -91,35 +91,13 @@ fn texts_in(events: &EventBatch, column: Text) -> Option<&TextColumn> {
 }
 
 impl EventBatch {
-    /// Adds a trip to a batch of the trip's schema, without building it. Each text is in the stored form of a [`Label`].
-    #[inline(always)]
-    pub fn push_trip_values(&mut self, numbers: &[i64; Number::COUNT], texts: [&[u8]; Text::COUNT]) {
-        debug_assert_eq!(self.schema, *Trip::schema());
-        // Arrays of known length let the compiler unroll both loops.
-        let wrong_schema = "the batch has the trip's schema";
-        let integer_columns: &mut [_; Number::COUNT - 1] = self.integers.first_chunk_mut().expect(wrong_schema);
-        let text_columns: &mut [_; Text::COUNT] = self.texts.first_chunk_mut().expect(wrong_schema);
-        self.times.push(numbers[Number::DropoffTime as usize]);
-        for (values, column) in integer_columns.iter_mut().zip(Number::BESIDES_TIME) {
-            values.push(numbers[column as usize]);
-        }
-        for (values, stored) in text_columns.iter_mut().zip(texts) {
-            values.push(stored);
-        }
-    }
-
-    /// Adds a trip to a batch of the trip's schema.
-    pub fn push_trip(&mut self, trip: &Trip) {
-        self.push_trip_values(&trip.numbers, trip.texts.each_ref().map(Label::stored));
-    }
-
     /// A batch of these trips.
     pub fn of_trips<T: std::borrow::Borrow<Trip>>(trips: impl IntoIterator<Item = T>) -> EventBatch {
-        let mut batch = EventBatch::with_capacity(Trip::schema(), 0);
+        let mut columns = TripColumns::new(0, |_| true);
         for trip in trips {
-            batch.push_trip(trip.borrow());
+            columns.push(trip.borrow());
         }
-        batch
+        columns.into_batch()
     }
 
     /// How a result names the event in `row`, which has `position`.

@@ -5,6 +5,7 @@ use gridtide_cells::table::{table_key, table_name};
 use gridtide_language::QueryError;
 use gridtide_language::graph::{Emission, GraphQuery, Windowing};
 use gridtide_language::sql::{SqlQuery, TableRead, is_sql, parse_sql};
+use gridtide_rdf::TripGraphs;
 use gridtide_rdf::statics::{StaticGraph, select};
 use gridtide_sparql::{QueryGroupPlan, graph_warnings, window_warnings};
 use gridtide_sql::SqlTemplate;
@@ -172,6 +173,19 @@ impl Plan {
     /// `stored` is a predicate in its stored form. False for SQL.
     pub fn reads_predicate(&self, stored: &str) -> bool {
         self.graph().is_some_and(|plan| plan.reads_predicate(stored))
+    }
+
+    /// The columns that the query reads of its stream with this index, if that has trips. It may read their places besides.
+    pub fn columns_of_trips(&self, source: usize) -> Vec<String> {
+        let Some(query) = self.sql() else {
+            return TripGraphs::columns(|predicate| self.reads_predicate(predicate));
+        };
+        let scans = query
+            .scans
+            .iter()
+            .zip(&query.windows)
+            .filter(|(_, window)| window.source == source);
+        scans.flat_map(|(scan, _)| scan.columns.clone()).collect()
     }
 
     /// Whether the query reads a predicate of a static graph, or a column of a table. `key` is one of [`Plan::statics`].

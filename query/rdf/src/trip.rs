@@ -85,6 +85,17 @@ impl TripGraphs {
         &PREDICATES
     }
 
+    /// The columns that the triples with the wanted predicates are made of, besides the places of their cells.
+    pub fn columns(is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let wanted = trip_triples().into_iter().filter(|triple| is_wanted(&triple.predicate));
+        let name = |triple: TripTriple| match triple.column {
+            Column::Text(text) => Some(text.name().to_owned()),
+            Column::Number(number) => Some(number.name().to_owned()),
+            Column::Type | Column::Cell(..) => None,
+        };
+        wanted.filter_map(name).collect()
+    }
+
     /// Without a geography, no cells are added.
     pub fn new(stream: &str, geography: Option<Geography>, is_wanted: impl Fn(&str) -> bool) -> TripGraphs {
         let mut wanted = trip_triples();

@@ -1,6 +1,6 @@
 //! What logs hold and nodes exchange. The first byte of an input says what the rest is read as.
 
-use gridtide_cells::{Change, QueryResult, Router, Update};
+use gridtide_cells::{Change, QueryResult, Router, Updates};
 use gridtide_consensus::{LogFolder, LogStore, Replica, ReplicaSettings, StateMachine};
 use gridtide_ingest::stream::{LogReader, StreamMachine};
 use gridtide_model::{EntryIndex, EventBatch};
@@ -88,7 +88,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let messages = [
         table,
         graph,
-        Update::pack(&[]),
+        Updates::default().pack(),
         Change::pack(&[]),
         QueryResult::pack(&[&QueryResult::default()]),
     ];
@@ -122,7 +122,7 @@ pub fn check(data: &[u8]) -> bool {
             });
             graph
                 | table
-                | Update::unpack(message).is_ok()
+                | Updates::unpack(message).is_ok()
                 | Change::unpack(message).is_ok()
                 | QueryResult::unpack(message).is_ok()
         }
@@ -155,7 +155,7 @@ fn check_batch(packed: &[u8]) -> bool {
         [0; _],
         1,
     );
-    let mut round = router.new_round(events.len());
+    let mut round = router.new_round();
     router.route(&events, Default::default(), 0..events.len(), &mut round);
     crate::queries::run(&PLAN, &events, 2);
     true

@@ -5,7 +5,7 @@ use crate::network::Congestion;
 use crate::producer::Producer;
 use crate::script::{graph_events, publish, register};
 use crate::world::World;
-use gridtide_cells::Update;
+use gridtide_cells::Updates;
 use gridtide_model::{EventBatch, Trip, parse_cursor};
 use gridtide_node::Tuning;
 use gridtide_proto::internal::command::Kind;
@@ -125,7 +125,7 @@ fn large_batches_in_a_row_share_a_round_among_many_workers_and_the_last_is_not_l
     const BATCHES: usize = 6;
     let world = &mut cluster(WORKERS);
     register_cell_queries(world, 1);
-    let has_updates = |round: &Round| !Update::unpack(&round.updates).unwrap().is_empty();
+    let has_updates = |round: &Round| !Updates::unpack(&round.updates).unwrap().is_empty();
     let rounds = count_messages(
         world,
         move |body| matches!(body, Body::Round(round) if has_updates(round)),

@@ -8,7 +8,7 @@ mod tests;
 
 use crate::snapshot_policy::SnapshotPolicy;
 use crate::tasks::{ABANDONED_AFTER, Coordinator, Resources, Task};
-use gridtide_cells::{Action, Change, Floor, Operator, RoundRecord, Update};
+use gridtide_cells::{Change, Floor, Operator, RoundRecord, Updates};
 use gridtide_language::parse_query;
 use gridtide_model::columns::MAX_ROWS;
 use gridtide_model::{FeedId, WindowSize};
@@ -96,7 +96,7 @@ impl CellTask {
 
     /// The answer to the next round, without the fields that only repeat the round's.
     fn run_round(&mut self, round: &Round, now: Now) -> Result<RoundDone, String> {
-        let updates = Update::unpack(&round.updates).map_err(|error| format!("a round is unreadable: {error}"))?;
+        let updates = Updates::unpack(&round.updates).map_err(|error| format!("a round is unreadable: {error}"))?;
         let floor = Floor(round.frontier.unwrap_or_default().floor);
         let opening = if self.reporter.needs_opening(floor) {
             self.operator.shortlist()
@@ -141,10 +141,10 @@ impl CellTask {
         })
     }
 
-    fn process(&mut self, updates: &[Update]) -> Vec<Change> {
-        let is_load = |update: &&Update| update.action() != Action::Expire;
-        let load = updates.iter().filter(is_load).count();
-        self.resources.messages.fetch_add(load as u64, Ordering::Relaxed);
+    fn process(&mut self, updates: &Updates) -> Vec<Change> {
+        self.resources
+            .messages
+            .fetch_add(updates.effects() as u64, Ordering::Relaxed);
         self.operator.process(updates)
     }
 }

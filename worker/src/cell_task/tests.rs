@@ -25,22 +25,18 @@ fn plan() -> CellPlan {
 
 /// A round with one trip to each of these cells.
 fn round(number: u64, destinations: impl IntoIterator<Item = u16>) -> Round {
-    let trip = |(to, index): (u16, u64)| {
-        let action = Action::Route {
-            from: Cell::square(1, 1),
-            to: Cell::square(to, 1),
-        };
+    let mut updates = Updates::default();
+    for (to, index) in destinations.into_iter().zip(1..) {
         let cause = Cause {
             position: Position(1000 * number + index),
             ..Cause::default()
         };
-        Update::new(cause, action)
-    };
-    let updates: Vec<Update> = destinations.into_iter().zip(1..).map(trip).collect();
+        updates.push_route(cause, Some([Cell::square(1, 1), Cell::square(to, 1)]));
+    }
     Round {
         number,
         plan: (number == 0).then(plan),
-        updates: Update::pack(&updates).into(),
+        updates: updates.pack().into(),
         frontier: Some(Frontier::default()),
         ..Round::default()
     }

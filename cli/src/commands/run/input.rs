@@ -8,7 +8,7 @@ use crate::report::{RejectsFile, Report, Summary};
 use crate::screen::{Screen, say};
 use anyhow::Context;
 use gridtide_formats::generate;
-use gridtide_formats::input::{Opened, Pacer};
+use gridtide_formats::input::{Opened, Pacer, WantedColumns};
 use gridtide_formats::output::{Sink, Subject, Zones};
 use gridtide_language::{DEFAULT_STREAM, Zone, ZoneTable, names_columns};
 use gridtide_local::{GraphOptions, Network, Plan, Query, StaticGraphs};
@@ -81,6 +81,16 @@ impl Run {
             begin(sink, number, name, plan, &settings[number], &options.statics)?;
         }
 
+        // A rejected row of a file that is being sorted is written from its columns.
+        if self.input.rejects.is_none() {
+            for stream in &streams {
+                let read = plans
+                    .iter()
+                    .flat_map(|plan| plan.columns_of_trips(&stream.input.stream));
+                stream.opened.narrow_to(read.collect());
+            }
+        }
+
         let sources = streams.into_iter().map(|stream| self.start(stream, &rejects, screen));
         let mut conclusion = Conclusion::default();
         if plans.iter().all(|plan| matches!(plan, Query::Cell(_))) {
@@ -137,7 +147,11 @@ impl Run {
         let readers = || queries.iter().filter(|query| query.streams.contains(&input.stream));
         let expectation = Expectation {
             wants_trips: readers().any(QueryText::is_preset),
-            skips_other_columns: !readers().any(|query| names_columns(&query.text)),
+            wanted: if readers().any(|query| names_columns(&query.text)) {
+                WantedColumns::default()
+            } else {
+                WantedColumns::of_trips()
+            },
         };
         let (opened, needed) = self.input.open(&input, &Settings::from(&given), expectation)?;
         Ok(OpenStream {

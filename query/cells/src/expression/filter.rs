@@ -1,7 +1,7 @@
 //! The `where` of a preset.
 
 use super::{Environment, EventInputs, Expression};
-use crate::Territory;
+use crate::{Ends, Territory};
 use gridtide_model::{EventBatch, Zone};
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
@@ -48,14 +48,14 @@ impl FilterState {
         }
     }
 
-    /// Empties the item of each event in `rows` that fails the condition. `items` has one for each of those events.
-    pub fn apply<T>(&mut self, events: &EventBatch, rows: Range<usize>, items: &mut [Option<T>]) {
+    /// Puts each event in `rows` that fails the condition outside the grid. `all_ends` has one for each of those events.
+    pub fn apply(&mut self, events: &EventBatch, rows: Range<usize>, all_ends: &mut [Ends]) {
         let mut inputs = EventInputs::new(events, &self.filter.columns);
-        for (row, item) in rows.zip(items) {
+        for (row, ends) in rows.zip(all_ends) {
             inputs.row = row;
             self.environment.begin_row();
-            if item.is_some() && !self.filter.condition.holds(&inputs, &mut self.environment) {
-                *item = None;
+            if ends.are_inside() && !self.filter.condition.holds(&inputs, &mut self.environment) {
+                *ends = Ends::default();
             }
         }
     }

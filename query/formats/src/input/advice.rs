@@ -39,3 +39,10 @@ impl Channel {
         }
     }
 }
+
+/// A sentence that names an input's columns, or the first of very many.
+pub(super) fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
+    const LISTED_COLUMNS: usize = 40;
+    let names = Vec::from_iter(names.into_iter().take(LISTED_COLUMNS));
+    format!("Its columns are {:?}", Vec::from_iter(names.iter().map(AsRef::as_ref)))
+}

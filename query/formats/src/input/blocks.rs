@@ -8,8 +8,6 @@ const BLOCK_BYTES: usize = 1 << 20;
 pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
 /// How much of such a line is kept, to show.
 const SHOWN_BYTES: usize = 1024;
-/// Room after a block's text, so that parsers can pad it without copying.
-pub(super) const SPARE_BYTES: usize = 1024;
 
 pub(super) enum Block {
     /// Each line ends in a newline, even the last of an input that has none.
@@ -83,7 +81,6 @@ impl Blocks {
 
     fn read_more(&mut self, text: &mut Vec<u8>) -> io::Result<usize> {
         let start = text.len();
-        text.reserve(self.appetite + SPARE_BYTES);
         text.resize(start + self.appetite, 0);
         let read = loop {
             match self.reader.read(&mut text[start..]) {

@@ -7,9 +7,9 @@
 //!
 //! | Layer | Modules | Job |
 //! |---|---|---|
-//! | 1. Basics | `error`, `advice`, `file`, `chunk` | What is read, and what comes of it |
+//! | 1. Basics | `error`, `advice`, `file`, `chunk`, `wanted` | What is read, and what comes of it |
 //! | 2. Bytes | `wrapping`, `blocks`, `item_lines`, `quoted_breaks`, `lines` | From a file to a row on each line |
-//! | 3. Values | `number`, `time`, `notation` | From the text of one field to its value |
+//! | 3. Values | `number`, `time`, `notation`, `bulk` | From the text of one field to its value, or of a whole column |
 //! | 4. Flow | `pool`, `sort`, `sample`, `order`, `repeated_hour`, `pace` | Chunks on their way, of whose events only the time is read |
 //! | 5. Events | `own`, then `trips` | Rows as events of their own columns, or as trips |
 //! | 6. Readers | `reader`, `survey`, `choice` | What a format is given and gives back, and which of the two it reads |
@@ -28,6 +28,7 @@
 
 mod advice;
 mod blocks;
+mod bulk;
 mod choice;
 mod chunk;
 mod columnar;
@@ -56,6 +57,7 @@ mod table;
 mod text;
 mod time;
 mod trips;
+mod wanted;
 mod wrapping;
 
 pub use advice::Channel;
@@ -77,4 +79,5 @@ pub use trips::coverage::Coverage;
 pub use trips::ledger::{Ledger, RejectedRow};
 pub use trips::naming::ColumnChoice;
 pub use trips::writer::TripWriter;
+pub use wanted::WantedColumns;
 pub use wrapping::{is_columnar, is_compressed};

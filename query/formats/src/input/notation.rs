@@ -39,6 +39,10 @@ pub(crate) struct Notation {
 }
 
 impl Notation {
+    pub fn decimal_mark(&self) -> u8 {
+        if self.decimal_comma { b',' } else { b'.' }
+    }
+
     /// Reads a date and a time of day in the column `name`.
     pub fn time(&mut self, name: &str, text: &[u8]) -> Result<Millis, Flaw> {
         self.instant(name, text, parse_time(text, &self.dates))

@@ -172,6 +172,11 @@ impl Opened {
         Ok(())
     }
 
+    /// See [`WantedColumns::narrow_to`](super::WantedColumns::narrow_to).
+    pub fn narrow_to(&self, columns: Vec<String>) {
+        self.options.wanted.narrow_to(columns);
+    }
+
     /// False if all inputs are empty.
     pub fn has_rows(&self) -> bool {
         self.has_rows

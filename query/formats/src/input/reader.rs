@@ -8,6 +8,7 @@ use super::time::DateFormat;
 use super::trips::contents::Contents;
 use super::trips::layout::Layout;
 use super::trips::naming::{ColumnChoice, Naming};
+use super::wanted::WantedColumns;
 use gridtide_language::Zone;
 use gridtide_model::StreamColumns;
 use gridtide_rdf::RdfFormat;
@@ -28,8 +29,8 @@ pub struct ReadOptions {
     pub columns: KnownColumns,
     /// Refuse input that is no trips, unless the stream has columns of its own.
     pub wants_trips: bool,
-    /// Leave out the columns that come along with trips, since nothing will read them.
-    pub skips_other_columns: bool,
+    /// The columns of trips that anything will read.
+    pub wanted: WantedColumns,
     /// The stream times its events by something else than their columns.
     pub may_lack_time: bool,
     /// A column of the stream that the caller fills in, so that rows with no header do not have it.
@@ -70,13 +71,15 @@ impl ReadOptions {
 
     /// Makes the columns of zones' names known before any trip has one, so that a query may name them.
     pub(super) fn expect_zone_texts(&self, layout: &Layout) {
-        if layout.has_free_zones() && !self.skips_other_columns {
+        if layout.has_free_zones() && self.wanted.has_others() {
             self.columns.add_texts(&gridtide_model::ZONE_TEXT_COLUMNS);
         }
     }
 
     pub(super) fn reader_beside_trips(&self) -> Option<ColumnReader> {
-        (!self.skips_other_columns).then(|| self.column_reader(Purpose::BesideTrips))
+        self.wanted
+            .has_others()
+            .then(|| self.column_reader(Purpose::BesideTrips))
     }
 
     fn column_reader(&self, purpose: Purpose) -> ColumnReader {

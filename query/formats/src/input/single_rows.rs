@@ -6,8 +6,8 @@
 
 use super::csv::{self, SingleTrips};
 use super::json::JsonRows;
-use super::own::reading::RowCollector;
 use super::own::records::RowFormat;
+use super::own::rows::RowCollector;
 use super::reader::ReadOptions;
 use gridtide_model::EventBatch;
 

@@ -15,6 +15,7 @@ use super::quoted_breaks::{RowJoiner, RowShape};
 use super::reader::{ReadOptions, Reader};
 use super::survey::{Sample, Surveyed, has_local_times, notation_of};
 use super::trips::line_format::LineFormat;
+use super::trips::lines::Reading;
 use super::wrapping::TextStream;
 use super::{csv, json};
 use crate::encoding::without_mark;
@@ -88,18 +89,24 @@ fn trip_parser(format: Arc<dyn LineFormat>, head: &[u8], notation: Notation, opt
         reader.learn(&reader.survey(&mut LineRecords::new(rows.as_ref(), head.to_vec(), format.preamble())));
     }
     options.expect_zone_texts(format.layout());
+    let reading = Reading {
+        notation,
+        wanted: options.wanted.clone(),
+        ..Reading::default()
+    };
     Box::new(move |Unparsed { chunk, start }| {
         let format = format.clone();
-        let notation = notation.clone();
+        let reading = reading.clone();
         let others = others.as_ref().map(|(reader, rows)| (reader.clone(), rows.renew()));
         Box::new(move || {
             let preamble = chunk.lines as usize;
-            let mut chunk = format.parse(chunk, start, notation.clone())?;
-            let Some((reader, rows)) = others.filter(|_| chunk.has_other_columns) else {
+            let mut chunk = format.parse(chunk, start, reading.clone())?;
+            let reads_others = chunk.has_other_columns && reading.wanted.has_others();
+            let (Some((reader, rows)), true) = (others, reads_others) else {
                 return Ok(chunk);
             };
             let records = LineRecords::new(rows.as_ref(), std::mem::take(&mut chunk.text), preamble);
-            reader.read(chunk, Box::new(records), notation)
+            reader.read(chunk, Box::new(records), reading.notation)
         })
     })
 }

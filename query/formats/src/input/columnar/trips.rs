@@ -21,7 +21,7 @@ pub(super) struct TripParser {
 impl TripParser {
     /// Fills in `chunk`. An error is about the whole input.
     pub fn parse(mut self, mut chunk: Chunk, columns: &Columns) -> Result<Chunk, String> {
-        let mut rows = Rows::with_capacity(columns.rows);
+        let mut rows = Rows::new(columns.rows, |_| true);
         for row in 0..columns.rows {
             let place = Place::within_chunk(row as u64);
             let mut draft = Draft::default();

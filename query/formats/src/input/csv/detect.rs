@@ -10,6 +10,7 @@ use crate::input::time::{DateFormat, DateOrder};
 use crate::input::trips::field::{DEBS_FIELDS, Draft};
 use crate::input::trips::layout::Layout;
 use crate::input::trips::line_format::Unknown;
+use crate::input::trips::lines::TripLines;
 use crate::input::trips::naming::{ColumnChoice, Naming, resemble_trips, score};
 use gridtide_model::Millis;
 
@@ -144,7 +145,7 @@ fn parse_in_any_order(dialect: &Dialect, line: &[u8], dates: &DateFormat) -> Res
             ..Notation::default()
         };
         notation.dates.order = Some(order);
-        PlainParser::new(dialect, notation).parse(line)
+        PlainParser::new(dialect).read(line, &mut notation)
     };
     let flaw = match parse(DateOrder::MonthFirst) {
         Ok(row) => return Ok(row),

@@ -1,5 +1,6 @@
 //! How one file of CSV is laid out.
 
+use crate::input::bulk::Shape;
 use crate::input::trips::layout::Layout;
 
 pub(super) struct Dialect {
@@ -13,6 +14,13 @@ pub(super) struct Dialect {
 }
 
 impl Dialect {
+    pub fn shape(&self) -> Shape {
+        Shape::Csv {
+            separator: self.separator,
+            columns: self.layout.width(),
+        }
+    }
+
     /// The challenge's columns, with no header.
     pub fn debs(separator: u8) -> Dialect {
         Dialect {

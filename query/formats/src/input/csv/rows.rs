@@ -1,9 +1,10 @@
 //! A line of CSV as values that its file's header names.
 
 use super::split::Splitter;
+use crate::input::bulk::Shape;
 use crate::input::notation::Flaw;
 use crate::input::own::raw::Raw;
-use crate::input::own::records::{RowFormat, Take};
+use crate::input::own::records::{ColumnNames, RowFormat, Take};
 use crate::input::quoted_breaks::RowShape;
 use gridtide_model::same_name;
 use std::sync::Arc;
@@ -68,6 +69,14 @@ impl RowFormat for CsvRows {
             }
         }
         Ok(true)
+    }
+
+    fn shape_of(&mut self, _: &[u8]) -> Option<(Shape, ColumnNames)> {
+        let shape = Shape::Csv {
+            separator: self.splitter.separator(),
+            columns: self.names.len(),
+        };
+        Some((shape, self.names.to_vec()))
     }
 
     fn renew(&self) -> Box<dyn RowFormat> {

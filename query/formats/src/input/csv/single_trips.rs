@@ -1,53 +1,65 @@
-//! Reads trips in the challenge's columns one line at a time, by the fast parser.
+//! Reads trips in the challenge's columns one line at a time.
 
-use super::fast::{FastParser, WINDOW};
-use super::scan::{self, Scan};
+use super::dialect::Dialect;
+use crate::input::bulk::Tile;
 use crate::input::notation::Notation;
-use gridtide_model::{EventBatch, Trip};
+use crate::input::trips::lines::{Columns, Source};
+use gridtide_model::{EventBatch, TripColumns};
 
 pub(crate) struct SingleTrips {
-    parser: FastParser,
-    trips: EventBatch,
+    dialect: Dialect,
+    notation: Notation,
+    /// The line that is being read, with its newline.
+    text: Vec<u8>,
+    tile: Tile,
+    columns: Columns,
+    trips: TripColumns,
+}
+
+/// Whether both times begin with their years. The order of any other date is told from its whole input.
+fn has_years_first(line: &[u8]) -> bool {
+    let mut commas = memchr::memchr_iter(b',', line).skip(1).take(2);
+    commas.all(|comma| matches!(line[comma..], [_, b'1' | b'2', _, _, _, b'-', ..]))
 }
 
 impl SingleTrips {
     pub fn new(notation: Notation, capacity: usize) -> SingleTrips {
         SingleTrips {
-            parser: FastParser::new(notation),
-            trips: EventBatch::with_capacity(Trip::schema(), capacity),
+            dialect: Dialect::debs(b','),
+            notation,
+            text: Vec::new(),
+            tile: Tile::default(),
+            columns: Columns::default(),
+            trips: TripColumns::new(capacity, |_| true),
         }
     }
 
     /// Adds the trip in a line that has no newline. False if the line is anything unusual.
     pub fn read(&mut self, line: &[u8]) -> bool {
-        if line.len() >= WINDOW {
+        if !has_years_first(line) {
             return false;
         }
-        let mut window = [0; WINDOW];
-        window[..line.len()].copy_from_slice(line);
-        window[line.len()] = b'\n';
-        scan::with_best(Parse {
-            reader: self,
-            window: &window,
-        })
+        line.clone_into(&mut self.text);
+        self.text.push(b'\n');
+        let source = Source {
+            text: &self.text,
+            shape: &self.dialect.shape(),
+            roles: self.dialect.layout.columns(),
+            layout: &self.dialect.layout,
+        };
+        self.tile.cut(source.text, 0, Some(source.shape));
+        if self.tile.has_fit_lines() {
+            self.columns
+                .convert(&mut self.tile, source, &self.trips, &mut self.notation);
+        }
+        if self.tile.has_fit_lines() {
+            self.columns
+                .add_to(&mut self.trips, source.text, 0..1, self.tile.processor);
+        }
+        self.tile.has_fit_lines()
     }
 
     pub fn take_events(&mut self) -> EventBatch {
-        std::mem::replace(&mut self.trips, EventBatch::with_capacity(Trip::schema(), 0))
-    }
-}
-
-struct Parse<'a> {
-    reader: &'a mut SingleTrips,
-    window: &'a [u8; WINDOW],
-}
-
-impl scan::Task for Parse<'_> {
-    type Output = bool;
-
-    #[inline(always)]
-    fn run(self, scan: impl Scan) -> bool {
-        let SingleTrips { parser, trips } = self.reader;
-        parser.parse(self.window, scan, trips).is_some()
+        std::mem::replace(&mut self.trips, TripColumns::new(0, |_| true)).into_batch()
     }
 }

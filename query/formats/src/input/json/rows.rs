@@ -1,15 +1,13 @@
 //! A line of JSON as named values. A nested object's members have dotted names, and an array is its own text.
 
 use super::members::{for_each_member, unquoted};
-use super::simple::{self, Member};
+use super::simple::{self, MAX_DEPTH, Member};
 use crate::encoding::{utf8_or_windows_1252, without_mark};
+use crate::input::bulk::Shape;
 use crate::input::notation::Flaw;
 use crate::input::own::raw::Raw;
-use crate::input::own::records::{RowFormat, Take};
+use crate::input::own::records::{ColumnNames, RowFormat, Take};
 use std::sync::Arc;
-
-/// How deep objects may stand within each other.
-const MAX_DEPTH: usize = 16;
 
 /// Tells by its name whether a member of the outermost object is to be passed over.
 type Skips = Arc<dyn Fn(&str) -> bool + Send + Sync>;
@@ -58,7 +56,7 @@ impl JsonRows {
             }
             match value {
                 [b'"', text @ .., _] => take(name, Raw::Text(text))?,
-                _ => take(name, unquoted_value(value))?,
+                _ => take(name, Raw::of_json(value))?,
             }
         }
         Ok(())
@@ -83,21 +81,9 @@ impl JsonRows {
                     self.read_object(value, depth + 1, take)
                 }
                 b'"' => take(&self.path, Raw::Text(unquoted(value)?.as_bytes())),
-                _ => take(&self.path, unquoted_value(value.as_bytes())),
+                _ => take(&self.path, Raw::of_json(value.as_bytes())),
             }
         })
-    }
-}
-
-/// A value that is neither a string nor an object.
-#[inline(always)]
-fn unquoted_value(json: &[u8]) -> Raw<'_> {
-    match json[0] {
-        b'[' => Raw::Text(json),
-        b'n' => Raw::Null,
-        b't' => Raw::Boolean(true),
-        b'f' => Raw::Boolean(false),
-        _ => Raw::Digits(json),
     }
 }
 
@@ -109,12 +95,19 @@ impl RowFormat for JsonRows {
         }
         self.path.clear();
         let line = utf8_or_windows_1252(line);
-        if simple::split(line.as_bytes(), MAX_DEPTH, &mut self.members) {
+        if simple::split(line.as_bytes(), &mut self.members) {
             self.read_simple(&line, take)?;
         } else {
             self.read_object(&line, 0, take)?;
         }
         Ok(true)
+    }
+
+    fn shape_of(&mut self, line: &[u8]) -> Option<(Shape, ColumnNames)> {
+        let (shape, paths) = simple::shape_of(line)?;
+        let is_skipped = |name: &str| self.skips.as_ref().is_some_and(|skips| skips(name));
+        let name_of = |path: &Vec<&str>| (!is_skipped(path[0])).then(|| path.join("."));
+        Some((shape, paths.iter().map(name_of).collect()))
     }
 
     fn renew(&self) -> Box<dyn RowFormat> {
@@ -158,7 +151,7 @@ mod tests {
                 line.splice(at..end, slips.choose(&mut rng).copied().filter(|_| rng.random()));
             }
             let line = String::from_iter(line);
-            if simple::split(line.as_bytes(), MAX_DEPTH, &mut rows.members) {
+            if simple::split(line.as_bytes(), &mut rows.members) {
                 simple_lines += 1;
                 let quickly = values(|take| rows.read_simple(&line, take));
                 rows.path.clear();

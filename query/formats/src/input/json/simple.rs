@@ -3,7 +3,11 @@
 //! It passes over each byte once, where the parser passes over a nested object once for each level. Any other line, and so
 //! every line with a mistake, is left to the parser.
 
+use crate::input::bulk::Shape;
 use std::ops::Range;
+
+/// How deep objects may stand within each other.
+pub(super) const MAX_DEPTH: usize = 16;
 
 /// A member of an object, by its places in the line.
 #[derive(Clone)]
@@ -16,14 +20,43 @@ pub(super) struct Member {
 }
 
 /// Replaces `members` by those of a line, in their order. False if the line is not that simple.
-pub(super) fn split(line: &[u8], max_depth: usize, members: &mut Vec<Member>) -> bool {
+pub(super) fn split(line: &[u8], members: &mut Vec<Member>) -> bool {
     members.clear();
     let mut scanner = Scanner { line, at: 0 };
-    let is_object = scanner.objects(max_depth, members).is_some();
+    let is_object = scanner.objects(members).is_some();
     is_object
         && line[scanner.at..]
             .iter()
             .all(|byte| matches!(byte, b' ' | b'\r' | b'\n'))
+}
+
+/// The shape of a line, and the path to each of its values. None unless the line is simple, and each value is followed at once
+/// by a comma or a brace.
+pub(super) fn shape_of(line: &[u8]) -> Option<(Shape, Vec<Vec<&str>>)> {
+    let text = str::from_utf8(line.strip_suffix(b"\r").unwrap_or(line)).ok()?;
+    let mut members = Vec::new();
+    if !split(text.as_bytes(), &mut members) {
+        return None;
+    }
+    let mut gaps = Vec::new();
+    let mut paths = Vec::new();
+    let mut path = Vec::new();
+    let mut gap_start = 0;
+    for Member { depth, name, value } in members {
+        path.truncate(depth);
+        path.push(&text[name]);
+        if line[value.start] == b'{' {
+            continue;
+        }
+        if line[value.end] == b' ' {
+            return None;
+        }
+        gaps.push(line[gap_start..value.start].to_vec());
+        paths.push(path.clone());
+        gap_start = value.end;
+    }
+    gaps.push(line[gap_start..text.len()].to_vec());
+    Some((Shape::Json { gaps }, paths))
 }
 
 struct Scanner<'a> {
@@ -34,7 +67,7 @@ struct Scanner<'a> {
 impl Scanner<'_> {
     /// Reads the outermost object, with all within it.
     #[inline]
-    fn objects(&mut self, max_depth: usize, members: &mut Vec<Member>) -> Option<()> {
+    fn objects(&mut self, members: &mut Vec<Member>) -> Option<()> {
         self.expect(b'{')?;
         let mut depth = 0;
         loop {
@@ -50,7 +83,7 @@ impl Scanner<'_> {
             members.push(Member { depth, name, value });
             if first == b'{' {
                 depth += 1;
-                if depth == max_depth {
+                if depth == MAX_DEPTH {
                     return None;
                 }
                 continue;

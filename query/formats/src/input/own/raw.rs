@@ -33,6 +33,18 @@ impl<'a> Raw<'a> {
         }
     }
 
+    /// A value of JSON that is neither a string nor an object.
+    #[inline(always)]
+    pub fn of_json(json: &'a [u8]) -> Raw<'a> {
+        match json.first() {
+            None | Some(b'n') => Raw::Null,
+            Some(b'[') => Raw::Text(json),
+            Some(b't') => Raw::Boolean(true),
+            Some(b'f') => Raw::Boolean(false),
+            _ => Raw::Digits(json),
+        }
+    }
+
     /// The value in the column `name`, whose type is `kind`. None for NULL.
     #[inline(always)]
     pub fn read(self, name: &str, kind: ValueType, notation: &mut Notation) -> Result<Option<Datum<'a>>, Flaw> {

@@ -1,11 +1,15 @@
 //! Rows of named values, as each format gives them.
 
 use super::raw::Raw;
+use crate::input::bulk::Shape;
 use crate::input::notation::Flaw;
 use std::ops::Range;
 
 /// Takes the values of one row, each with the name of its column. An error ends the row.
 pub(crate) type Take<'a> = &'a mut dyn FnMut(&str, Raw) -> Result<(), Flaw>;
+
+/// The name of each column of a shape. None for one that is passed over.
+pub(crate) type ColumnNames = Vec<Option<String>>;
 
 /// The rows of one chunk. A row's number is its line within the chunk.
 pub(crate) trait Records: Send {
@@ -17,6 +21,10 @@ pub(crate) trait Records: Send {
     /// A row as its user would know it again.
     fn text_of(&self, row: usize) -> Vec<u8>;
 
+    /// The same rows, if they are lines of text.
+    fn as_lines(&mut self) -> Option<&mut LineRecords> {
+        None
+    }
     /// Gives back the text that the rows were made of, if there was any.
     fn take_text(&mut self) -> Vec<u8> {
         Vec::new()
@@ -28,14 +36,16 @@ pub(crate) trait RowFormat: Send {
     /// As [`Records::read`], for a line without its newline.
     fn read(&mut self, line: &[u8], take: Take) -> Result<bool, Flaw>;
 
+    /// The shape that other lines are expected to have, going by this one.
+    fn shape_of(&mut self, line: &[u8]) -> Option<(Shape, ColumnNames)>;
     /// The same format with buffers of its own, for another thread.
     fn renew(&self) -> Box<dyn RowFormat>;
 }
 
 /// Text with a row on each line.
 pub(crate) struct LineRecords {
-    format: Box<dyn RowFormat>,
-    text: Vec<u8>,
+    pub format: Box<dyn RowFormat>,
+    pub text: Vec<u8>,
     /// Where each line ends.
     ends: Vec<usize>,
     /// How many lines come before the rows.
@@ -49,6 +59,15 @@ impl LineRecords {
             ends: memchr::memchr_iter(b'\n', &text).collect(),
             text,
             preamble,
+        }
+    }
+
+    /// Where the first row begins.
+    pub fn start(&self) -> usize {
+        if self.rows().is_empty() {
+            self.text.len()
+        } else {
+            self.place_of(self.preamble).start
         }
     }
 
@@ -70,6 +89,10 @@ impl Records for LineRecords {
 
     fn text_of(&self, row: usize) -> Vec<u8> {
         self.text[self.place_of(row)].to_vec()
+    }
+
+    fn as_lines(&mut self) -> Option<&mut LineRecords> {
+        Some(self)
     }
 
     fn take_text(&mut self) -> Vec<u8> {

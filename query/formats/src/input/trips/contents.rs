@@ -46,7 +46,7 @@ impl Contents {
 /// Whether the events are trips that have zones in place of coordinates: over twice as many have zones.
 pub fn are_zoned(events: &EventBatch) -> bool {
     let trips = Trips::of(events);
-    let has_zones = |ends: &&gridtide_cells::Ends| ends.is_some();
+    let has_zones = |ends: &&gridtide_cells::Ends| ends.are_inside();
     let with_zones = locate_ends(None, events, 0..events.len())
         .iter()
         .filter(has_zones)

@@ -112,7 +112,7 @@ struct Extent {
 
 fn count_outside_zones(events: &EventBatch) -> u64 {
     let ends = locate_ends(None, events, 0..events.len());
-    ends.iter().filter(|ends| ends.is_none()).count() as u64
+    ends.iter().filter(|ends| !ends.are_inside()).count() as u64
 }
 
 /// How many of the events are ticks, or graphs that describe no trip.

@@ -3,11 +3,9 @@
 use super::contents::Contents;
 use super::field::{DEBS_FIELDS, Draft, Field, Role};
 use super::naming::{LooseNames, Meaning, Naming, all_fields, is_everyday_coordinate, is_tlc_zone, recognise};
-use crate::input::advice::Channel;
+use crate::input::advice::{Channel, listed};
 use gridtide_model::{MISSING, Millis, Number, Text};
 
-/// A message lists at most this many of an input's columns.
-const LISTED_COLUMNS: usize = 40;
 const COORDINATES: [Number; 4] = [
     Number::PickupLongitude,
     Number::PickupLatitude,
@@ -26,7 +24,6 @@ struct Candidate {
 pub(crate) struct Layout {
     /// The fields that each column holds. Most hold one or none.
     columns: Vec<Vec<Role>>,
-    /// There is no dropoff time, so it is the pickup time plus the duration.
     derives_dropoff: bool,
 }
 
@@ -222,6 +219,11 @@ impl Layout {
         (0..self.width()).any(|column| self.is_other(column))
     }
 
+    /// Whether a column holds the field with this name.
+    pub fn has_name(&self, field: &str) -> bool {
+        self.columns.iter().flatten().any(|role| role.field.name() == field)
+    }
+
     fn has(&self, field: Number) -> bool {
         self.has_field(Field::Number(field))
     }
@@ -234,13 +236,26 @@ impl Layout {
     #[inline]
     pub fn complete(&self, draft: &mut Draft) {
         let trip = &mut draft.trip;
-        if !self.derives_dropoff || trip[Number::PickupTime] == MISSING || trip[Number::Seconds] == MISSING {
-            return;
+        if self.derives_dropoff
+            && let Some(dropoff) = Layout::dropoff_after(trip[Number::PickupTime], trip[Number::Seconds])
+        {
+            trip[Number::DropoffTime] = dropoff;
         }
-        let dropoff = Millis(trip[Number::PickupTime]) + Millis::seconds(trip[Number::Seconds]);
-        if dropoff.is_event_time() {
-            trip[Number::DropoffTime] = dropoff.0;
+    }
+
+    /// Whether there is no dropoff time, so that it is the pickup time plus the duration.
+    pub fn derives_dropoff(&self) -> bool {
+        self.derives_dropoff
+    }
+
+    /// None if either is missing, or the sum is no time of an event.
+    #[inline]
+    pub fn dropoff_after(pickup: i64, seconds: i64) -> Option<i64> {
+        if pickup == MISSING || seconds == MISSING {
+            return None;
         }
+        let dropoff = pickup.checked_add(seconds.checked_mul(1000)?)?;
+        Millis(dropoff).is_event_time().then_some(dropoff)
     }
 
     pub fn contents(&self) -> Contents {
@@ -290,8 +305,4 @@ pub(crate) fn role_in(name: &str, field: Field) -> Role {
         has_tlc_zones: is_tlc_zone(name),
         ..Role::of(field)
     }
-}
-
-fn listed(names: &[String]) -> String {
-    format!("Its columns are {:?}", &names[..names.len().min(LISTED_COLUMNS)])
 }

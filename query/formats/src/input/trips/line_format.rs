@@ -2,6 +2,7 @@
 
 use super::field::Field;
 use super::layout::Layout;
+use super::lines::Reading;
 use crate::input::chunk::Chunk;
 use crate::input::lines::start_of_line;
 use crate::input::notation::Notation;
@@ -20,7 +21,7 @@ pub(crate) trait LineFormat: Send + Sync {
     /// Shows `visit` each field of each of these lines, as far as they can be told apart.
     fn survey(&self, lines: &mut dyn Iterator<Item = &[u8]>, visit: &mut dyn FnMut(Field, &[u8]));
     /// Fills in a chunk from its text, which has rows from `start` on. An error is about the whole input.
-    fn parse(&self, chunk: Chunk, start: usize, notation: Notation) -> Result<Chunk, String>;
+    fn parse(&self, chunk: Chunk, start: usize, reading: Reading) -> Result<Chunk, String>;
     /// A format for the values on a line that are no field of its trip. None if there can be none.
     fn other_columns(&self) -> Option<Box<dyn RowFormat>>;
 
@@ -30,7 +31,11 @@ pub(crate) trait LineFormat: Send + Sync {
             text: head.to_vec(),
             ..Chunk::default()
         };
-        self.parse(chunk, start_of_line(head, self.preamble()), notation)
+        let reading = Reading {
+            notation,
+            ..Reading::default()
+        };
+        self.parse(chunk, start_of_line(head, self.preamble()), reading)
     }
 }
 

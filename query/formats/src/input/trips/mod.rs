@@ -10,6 +10,7 @@ pub(super) mod field;
 pub(super) mod layout;
 pub(super) mod ledger;
 pub(super) mod line_format;
+pub(super) mod lines;
 pub(super) mod naming;
 pub(super) mod rows;
 pub(super) mod writer;

@@ -3,11 +3,11 @@
 use super::field::Draft;
 use crate::input::chunk::{Chunk, Place, Unreadable};
 use crate::input::notation::Flaw;
-use gridtide_model::{Datum, EventBatch, Label, RowWriter, StreamColumn, Trip, ValueType, ZONE_TEXT_COLUMNS};
+use gridtide_model::{Datum, EventBatch, Label, RowWriter, StreamColumn, TripColumns, ValueType, ZONE_TEXT_COLUMNS};
 use std::sync::Arc;
 
 pub(crate) struct Rows {
-    pub trips: EventBatch,
+    pub trips: TripColumns,
     /// The place of each trip.
     pub places: Vec<Place>,
     unreadable: Vec<Unreadable>,
@@ -16,9 +16,10 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    pub fn with_capacity(trips: usize) -> Rows {
+    /// With room for so many trips. `is_kept` picks their columns by name.
+    pub fn new(trips: usize, is_kept: impl Fn(&str) -> bool) -> Rows {
         Rows {
-            trips: EventBatch::with_capacity(Trip::schema(), trips),
+            trips: TripColumns::new(trips, is_kept),
             places: Vec::with_capacity(trips),
             unreadable: Vec::new(),
             zone_texts: Vec::new(),
@@ -37,9 +38,9 @@ impl Rows {
 
     pub fn add_trip(&mut self, draft: Draft, place: Place) {
         if draft.zone_texts.iter().any(Option::is_some) {
-            self.zone_texts.push((self.trips.len(), draft.zone_texts));
+            self.zone_texts.push((self.trips.rows(), draft.zone_texts));
         }
-        self.trips.push_trip(&draft.trip);
+        self.trips.push(&draft.trip);
         self.places.push(place);
     }
 
@@ -53,12 +54,13 @@ impl Rows {
     }
 
     /// Puts the rows into `chunk`, which has no events yet.
-    pub fn fill(mut self, chunk: &mut Chunk) {
-        if !self.zone_texts.is_empty() {
-            let columns = self.zone_text_columns();
-            self.trips.join_columns(columns);
+    pub fn fill(self, chunk: &mut Chunk) {
+        let zone_texts = (!self.zone_texts.is_empty()).then(|| self.zone_text_columns());
+        let mut trips = self.trips.into_batch();
+        if let Some(columns) = zone_texts {
+            trips.join_columns(columns);
         }
-        chunk.events = Arc::new(self.trips);
+        chunk.events = Arc::new(trips);
         chunk.places = self.places;
         chunk.unreadable.extend(self.unreadable);
     }
@@ -68,9 +70,9 @@ impl Rows {
             name: name.to_owned(),
             kind: Some(ValueType::Text),
         });
-        let mut writer = RowWriter::new(&columns, self.trips.len());
+        let mut writer = RowWriter::new(&columns, self.trips.rows());
         let mut rows_with_texts = self.zone_texts.iter().peekable();
-        for row in 0..self.trips.len() {
+        for row in 0..self.trips.rows() {
             let texts = rows_with_texts.next_if(|(with_text, _)| *with_text == row);
             for (column, text) in texts.iter().flat_map(|(_, texts)| texts.iter().enumerate()) {
                 if let Some(text) = text {
