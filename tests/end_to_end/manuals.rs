@@ -3,15 +3,53 @@
 use crate::rest::start;
 use crate::security::Secured;
 use crate::support::gridtide;
-use gridtide_peers::Rabbit;
+use gridtide_peers::{Rabbit, Receiver};
 use gridtide_testkit::{Cluster, Process, wait_for};
+use std::path::Path;
 use std::process::Command;
 
+/// A fenced block of a page.
+struct Block<'a> {
+    language: &'a str,
+    text: &'a str,
+}
+
+fn all_blocks(page: &str) -> Vec<Block<'_>> {
+    let mut blocks = Vec::new();
+    for fenced in page.split("```").skip(1).step_by(2) {
+        let (language, text) = fenced.split_once('\n').unwrap();
+        blocks.push(Block { language, text });
+    }
+    blocks
+}
+
 fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    page.split(&format!("```{language}\n"))
-        .skip(1)
-        .map(|block| block.split("```").next().unwrap())
+    all_blocks(page)
+        .into_iter()
+        .filter(|block| block.language == language)
+        .map(|block| block.text)
         .collect()
+}
+
+/// Runs a script in `folder`, and returns its output.
+fn run_script(script: &str, folder: &Path, variables: &[(&str, String)]) -> String {
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-ec", &format!("gridtide() {{ \"$GRIDTIDE\" \"$@\"; }}\n{script}")])
+        .current_dir(folder)
+        .env("GRIDTIDE", env!("CARGO_BIN_EXE_gridtide"))
+        .env("no_proxy", "127.0.0.1")
+        .envs(variables.iter().cloned());
+    Process::spawn(shell).succeed()
+}
+
+/// As [`run_script`], with `cluster` in place of the one at the default addresses.
+fn run_against(cluster: &Cluster, script: &str, folder: &Path, variables: &[(&str, String)]) -> String {
+    let script = script
+        .replace("127.0.0.1:7420", cluster.cli.server())
+        .replace("http://127.0.0.1:8175", &cluster.nodes[0].http);
+    let server = ("GRIDTIDE_SERVER", cluster.cli.server().to_owned());
+    run_script(&script, folder, &[&[server], variables].concat())
 }
 
 /// Runs a page's `sh` blocks in an empty folder, against `cluster`. Returns their output.
@@ -20,19 +58,56 @@ fn follow(page: &str, cluster: &Cluster) -> String {
 }
 
 fn follow_with(page: &str, cluster: &Cluster, variables: &[(&str, String)]) -> String {
-    let script = blocks(page, "sh")
-        .concat()
-        .replace("127.0.0.1:7420", cluster.cli.server());
-    let script = script.replace("http://127.0.0.1:8175", &cluster.nodes[0].http);
-    let (mut shell, folder) = (Command::new("sh"), tempfile::tempdir().unwrap());
-    shell
-        .args(["-ec", &format!("gridtide() {{ \"$GRIDTIDE\" \"$@\"; }}\n{script}")])
-        .current_dir(&folder)
-        .env("GRIDTIDE", env!("CARGO_BIN_EXE_gridtide"))
-        .env("GRIDTIDE_SERVER", cluster.cli.server())
-        .env("no_proxy", "127.0.0.1")
-        .envs(variables.iter().cloned());
-    Process::spawn(shell).succeed()
+    let folder = tempfile::tempdir().unwrap();
+    run_against(cluster, &blocks(page, "sh").concat(), folder.path(), variables)
+}
+
+/// Does what the tutorial's reader does in the second terminal: stops the cluster that runs there, if any, and starts
+/// one on the same data. It has free ports, and `cluster` in `folder` leads to its data.
+fn start_again(running: Option<Cluster>, flags: &str, folder: &Path) -> Cluster {
+    let data = tempfile::tempdir().unwrap();
+    let link = folder.join("cluster");
+    if let Some(mut running) = running {
+        running.stop();
+        std::fs::rename(running.folder(), &data).unwrap();
+        std::fs::remove_file(&link).unwrap();
+    }
+    std::os::unix::fs::symlink(&data, link).unwrap();
+    let flags: Vec<&str> = flags.split_whitespace().collect();
+    Cluster::start_in(data, &gridtide(), &flags)
+}
+
+/// Each `sh` block is run in turn. A `text` block is the whole output of the block before it, and a `json` block is the
+/// first message that the callback gets.
+#[test]
+fn the_tutorial_gives_the_output_that_it_shows() {
+    let callback = Receiver::start();
+    let page = include_str!("../../docs/tutorial.md")
+        .replace("http://127.0.0.1:9000", &callback.url(""))
+        .replace("--speed 30", "--speed 30000");
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    std::fs::write(folder.join("vans.csv"), include_str!("../../examples/vans.csv")).unwrap();
+
+    let mut cluster = None;
+    let mut output = String::new();
+    for Block { language, text } in all_blocks(&page) {
+        if let Some(flags) = text.strip_prefix("gridtide cluster --data cluster") {
+            cluster = Some(start_again(cluster, flags, folder));
+            continue;
+        }
+        match (language, &cluster) {
+            ("sh", None) => output = run_script(text, folder, &[]),
+            ("sh", Some(cluster)) => output = run_against(cluster, text, folder, &[]),
+            ("text", _) => assert_eq!(output.trim_end(), text.trim_end()),
+            ("json", _) => assert_eq!(callback.wait_for("/alerts", 1)[0].body.trim_end(), text.trim_end()),
+            _ => panic!("nothing checks this block of the tutorial: {text}"),
+        }
+    }
+    wait_for("the alert that follows the crash", || {
+        let alerts = callback.taken("/alerts");
+        alerts.into_iter().find(|alert| alert.body.contains(r#""enter""#))
+    });
 }
 
 #[test]
@@ -164,7 +239,7 @@ fn security() {
     let script = script
         .replace("localhost:7420", "localhost:$GRIDTIDE_PORT")
         .replace(":8175", ":$GRIDTIDE_HTTP_PORT");
-    let binary = std::path::Path::new(env!("CARGO_BIN_EXE_gridtide"));
+    let binary = Path::new(env!("CARGO_BIN_EXE_gridtide"));
     let mut shell = Command::new("sh");
     shell
         .args(["-ec", &format!("trap 'kill $!; wait' EXIT\n{script}")])
