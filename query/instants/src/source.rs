@@ -2,7 +2,7 @@
 
 use crate::numbered::Numbered;
 use crate::{Archive, Kept, Spill, keep};
-use gridtide_model::{Millis, Tally};
+use gridtide_model::{Millis, Position, Tally};
 use gridtide_rdf::projected_batch::{ProjectedBatch, ProjectedBatchReader};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -29,6 +29,7 @@ pub trait Items {
 /// An event of a projected batch.
 pub struct Unread<'a> {
     pub time: Millis,
+    pub position: Position,
     reader: &'a mut ProjectedBatchReader,
     events: &'a [u8],
 }
@@ -165,7 +166,13 @@ impl<I: Items> Source<I> {
         if size.is_some() {
             self.events.push((time, self.items.numbers().end));
         }
-        self.items.take(Unread { time, reader, events }, context, |place| {
+        let event = Unread {
+            time,
+            position: Position(self.position + 1),
+            reader,
+            events,
+        };
+        self.items.take(event, context, |place| {
             if let Some(places) = &mut self.places {
                 places.push(self.tally.triples + u64::from(place));
             }

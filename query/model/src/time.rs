@@ -29,6 +29,7 @@ impl Zone {
     }
 
     /// Whether local times are instants as they stand.
+    #[inline]
     pub fn is_utc(&self) -> bool {
         self.rules.is_none()
     }
@@ -52,7 +53,7 @@ impl Zone {
     /// The instant of a local time. One that occurs twice is taken as the first.
     #[inline]
     pub fn instant(&mut self, local: Millis) -> Millis {
-        if self.rules.is_none() {
+        if self.is_utc() {
             local
         } else {
             self.instant_by_rules(local)

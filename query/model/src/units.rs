@@ -20,6 +20,7 @@ impl Millis {
     }
 
     /// This many seconds.
+    #[inline]
     pub const fn seconds(seconds: i64) -> Millis {
         Millis(seconds * 1000)
     }

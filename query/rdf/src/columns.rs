@@ -1,11 +1,12 @@
 //! An event of a user's own columns as a graph: one subject, with a triple for each value.
 
-use crate::term::{Term, scope};
+use crate::row::{RowKind, RowSubjects};
+use crate::term::Term;
 use gridtide_model::{Datum, EventBatch, Millis, Position, TimeWriter, Zone};
 use std::fmt::Write;
 
 /// The start of each column's predicate, stored.
-const NAMESPACE: &str = "<urn:gridtide:column#";
+pub(crate) const NAMESPACE: &str = "<urn:gridtide:column#";
 
 /// Appends the stored form of the literal for a value.
 pub fn write_literal(out: &mut Vec<u8>, value: &Datum, times: &mut TimeWriter) {
@@ -74,11 +75,9 @@ impl<'a> Plain<'a> {
 }
 
 pub struct ColumnGraphs {
-    /// What each event's subject begins with, before its position.
-    subjects: String,
+    subjects: RowSubjects,
     times: TimeWriter,
     /// Buffers for the terms of the triple that is being given.
-    subject: String,
     predicate: String,
     object: Vec<u8>,
 }
@@ -86,10 +85,9 @@ pub struct ColumnGraphs {
 impl ColumnGraphs {
     pub fn new(stream: &str) -> ColumnGraphs {
         ColumnGraphs {
-            // Events of different streams must not share a subject, and a stream's name may be any text.
-            subjects: format!("<urn:gridtide:row/{}/", scope(stream.as_bytes())),
+            subjects: RowSubjects::new(stream),
             times: TimeWriter::default(),
-            subject: String::new(),
+
             predicate: String::new(),
             object: Vec::new(),
         }
@@ -108,19 +106,22 @@ impl ColumnGraphs {
         if !events.is_own_event(row) {
             return;
         }
-        self.subject.clone_from(&self.subjects);
-        self.subject.push_str(itoa::Buffer::new().format(position.0));
+        let subject = self.subjects.of(RowKind::Own, position);
         let place = events.triples(row);
         for (name, value) in events.values_of(row) {
             write_predicate(&mut self.predicate, name);
             self.object.clear();
             write_literal(&mut self.object, &value, &mut self.times);
-            take(
-                place,
-                [self.subject.as_bytes(), self.predicate.as_bytes(), &self.object],
-            );
+            take(place, [subject, self.predicate.as_bytes(), &self.object]);
         }
     }
+}
+
+/// In its stored form.
+pub fn column_predicate(name: &str) -> String {
+    let mut predicate = String::new();
+    write_predicate(&mut predicate, name);
+    predicate
 }
 
 /// Replaces `out` by a column's predicate. What cannot stand in an IRI, such as a space, is percent-encoded.

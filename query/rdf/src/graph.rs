@@ -35,6 +35,19 @@ impl GraphWriter {
         self.spelt_bytes += spelt_bytes(&triple);
     }
 
+    /// For strings that seldom repeat, and so are not compared with the last.
+    #[inline]
+    pub(crate) fn push_in_full(&mut self, parts: [&[u8]; 3]) {
+        for (part, previous) in parts.into_iter().zip(&mut self.previous) {
+            varint::put(&mut self.bytes, part.len() as u64 + 1);
+            *previous = self.bytes.len()..self.bytes.len() + part.len();
+            // Copying nothing from where nothing is allocated can be very slow.
+            if !part.is_empty() {
+                self.bytes.extend_from_slice(part);
+            }
+        }
+    }
+
     pub fn triples(&self) -> u32 {
         self.len
     }

@@ -10,6 +10,7 @@ mod graph;
 mod packed_tests;
 pub mod projected_batch;
 pub mod removal;
+pub mod row;
 pub mod statics;
 mod table;
 pub mod term;
@@ -17,7 +18,7 @@ mod trip;
 mod varint;
 
 pub use allowance::{Allowance, Overspent};
-pub use columns::{ColumnGraphs, Plain, write_literal};
+pub use columns::{ColumnGraphs, Plain, column_predicate, write_literal};
 pub use document::{RdfDocument, RdfFormat};
 pub use event::{event_of, named_event_of};
 pub use graph::{GraphWriter, check_packed_graphs, event_triples, triples};

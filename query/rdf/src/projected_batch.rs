@@ -1,7 +1,8 @@
 //! What a worker is sent of a stream: every event's time and size, and only the triples that its query reads.
 //!
 //! An event is its time in eight bytes, its number of triples plus one (0 for a tick), each triple behind its place in
-//! the event (from 1), and a 0. In place of a triple's terms, an SQL query has three other strings of bytes.
+//! the event (from 1), and a 0. In place of a triple's terms, an SQL query has three other strings of bytes, and so has a
+//! [row](crate::row) that is matched whole.
 
 use crate::graph::{GraphWriter, take_triple};
 use crate::varint;
@@ -45,18 +46,11 @@ impl ProjectedBatchWriter {
         self.0.push(triple);
     }
 
-    /// Writes an SQL query's strings as the event's first triple. They seldom repeat, so they are not compared with the
-    /// last, and a writer that takes these takes no [`triple`](Self::triple).
+    /// Writes an SQL query's strings, or a whole row, as the event's first triple.
     #[inline]
     pub fn item(&mut self, parts: [&[u8]; 3]) {
         self.0.bytes.push(1);
-        for part in parts {
-            varint::put(&mut self.0.bytes, part.len() as u64 + 1);
-            // Copying nothing from where nothing is allocated can be very slow.
-            if !part.is_empty() {
-                self.0.bytes.extend_from_slice(part);
-            }
-        }
+        self.0.push_in_full(parts);
     }
 
     pub fn reserve(&mut self, bytes: usize) {

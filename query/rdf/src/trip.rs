@@ -3,19 +3,21 @@
 use crate::ColumnGraphs;
 use crate::graph::event_triples;
 use crate::removal;
-use crate::term::{GENERATED_AT_TIME, TYPE, Term, XSD, scope};
+use crate::row::{RowKind, RowSubjects};
+use crate::term::{GENERATED_AT_TIME, TYPE, Term, XSD};
 use gridtide_cells::{Cell, Grid};
 use gridtide_language::{DEFAULT_STREAM, Geography, TimeWriter, Zone, format_decimal, local_midnight, parse_decimal};
 use gridtide_model::{
     Content, EventBatch, Label, MISSING, Millis, Number, Point, Position, Text, Trip, Trips, ZONE_TEXT_COLUMNS,
+    write_digits,
 };
 use std::fmt::Write;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 /// The start of the predicates of a trip, and the class of trips, both stored.
-const NAMESPACE: &str = "<urn:gridtide:taxi#";
-const TRIP: &str = "<urn:gridtide:taxi#Trip";
+pub(crate) const NAMESPACE: &str = "<urn:gridtide:taxi#";
+pub(crate) const TRIP: &str = "<urn:gridtide:taxi#Trip";
 const CELL_METRES: u32 = 500;
 
 /// What a trip's triple says.
@@ -24,8 +26,8 @@ enum Column {
     Type,
     Text(Text),
     Number(Number),
-    /// The cell at a longitude and a latitude.
-    Cell(Number, Number),
+    /// The cell of the pickup, which is end 0, or of the dropoff.
+    Cell(usize),
 }
 
 /// One of the triples that a trip may have.
@@ -39,7 +41,6 @@ struct TripTriple {
 
 /// Every triple that a trip may have, in order.
 fn trip_triples() -> Vec<TripTriple> {
-    use Number::*;
     let mut all = Vec::new();
     let mut add = |predicate: String, column: Column| {
         let place = Content::TRIPLES_OF_A_TRIP.min(all.len() as u32 + 1);
@@ -57,24 +58,24 @@ fn trip_triples() -> Vec<TripTriple> {
     for number in Number::ALL {
         add(predicate(number.name()), Column::Number(number));
     }
-    add(predicate("pickup_cell"), Column::Cell(PickupLongitude, PickupLatitude));
-    add(
-        predicate("dropoff_cell"),
-        Column::Cell(DropoffLongitude, DropoffLatitude),
-    );
+    add(predicate("pickup_cell"), Column::Cell(0));
+    add(predicate("dropoff_cell"), Column::Cell(1));
     all
 }
 
 /// Gives the triples of any event, but only those with the predicates that are wanted.
 pub struct TripGraphs {
     wanted: Vec<TripTriple>,
-    /// What each trip's subject begins with, before its position.
-    subjects: String,
+    subjects: RowSubjects,
+    objects: Objects,
+}
+
+/// Makes the objects of trips' triples.
+struct Objects {
+    /// None unless cells are wanted, and there are any.
     grid: Option<Grid>,
     times: TimeWriter,
-    /// Buffers for the terms of the triple that is being given.
-    subject: String,
-    object: Vec<u8>,
+    buffer: Vec<u8>,
 }
 
 impl TripGraphs {
@@ -100,23 +101,35 @@ impl TripGraphs {
     pub fn new(stream: &str, geography: Option<Geography>, is_wanted: impl Fn(&str) -> bool) -> TripGraphs {
         let mut wanted = trip_triples();
         wanted.retain(|triple| is_wanted(&triple.predicate));
-        // Trips of different streams must not share a subject, and a stream's name may be any text.
-        let own = if stream == DEFAULT_STREAM {
-            String::new()
-        } else {
-            format!("{}/", scope(stream.as_bytes()))
-        };
+        let wants_cells = wanted.iter().any(|triple| matches!(triple.column, Column::Cell(_)));
         let grid = match geography {
-            Some(Geography::Grid(territory)) => Grid::new(territory, CELL_METRES),
+            Some(Geography::Grid(territory)) if wants_cells => Grid::new(territory, CELL_METRES),
             _ => None,
         };
         TripGraphs {
             wanted,
-            subjects: format!("<urn:gridtide:trip/{own}"),
-            grid,
-            times: TimeWriter::default(),
-            subject: String::new(),
-            object: Vec::new(),
+            subjects: RowSubjects::new(stream),
+            objects: Objects {
+                grid,
+                times: TimeWriter::default(),
+                buffer: Vec::new(),
+            },
+        }
+    }
+
+    /// In their stored form.
+    pub fn wanted_predicates(&self) -> impl Iterator<Item = &str> {
+        self.wanted.iter().map(|triple| triple.predicate.as_str())
+    }
+
+    /// Passes on the objects of a plain trip's wanted triples, each with its index among the wanted predicates.
+    #[inline]
+    pub fn values(&mut self, trips: &Trips, row: usize, mut take: impl FnMut(usize, &[u8])) {
+        let cells = self.objects.cells(trips, row);
+        for (index, triple) in self.wanted.iter().enumerate() {
+            if let Some(object) = self.objects.of(triple.column, trips, row, cells) {
+                take(index, object);
+            }
         }
     }
 
@@ -126,62 +139,66 @@ impl TripGraphs {
         if self.wanted.is_empty() {
             return;
         }
-        let grid = self.grid;
-        let cell = |longitude: Number, latitude: Number| {
-            grid?.locate(Point {
-                longitude: trips.numbers(longitude)[row],
-                latitude: trips.numbers(latitude)[row],
-            })
-        };
-        let is_inside = || {
-            cell(Number::PickupLongitude, Number::PickupLatitude).is_some()
-                && cell(Number::DropoffLongitude, Number::DropoffLatitude).is_some()
-        };
+        let cells = self.objects.cells(trips, row);
         let (subject, graph_size) = match trips.events().content(row) {
             Content::Columns if trips.events().is_own_event(row) => return,
-            Content::Columns => {
-                self.subject.clone_from(&self.subjects);
-                self.subject.push_str(itoa::Buffer::new().format(position.0));
-                (self.subject.as_bytes(), None)
-            }
-            Content::Graph { triples, encoded, .. } if is_inside() => {
+            Content::Columns => (self.subjects.of(RowKind::Trip, position), None),
+            Content::Graph { triples, encoded, .. } if cells.is_some() => {
                 (trip_subject(encoded).unwrap_or_default(), Some(triples))
             }
             _ => return,
         };
-        for TripTriple {
-            place,
-            predicate,
-            column,
-        } in &self.wanted
-        {
-            let object = &mut self.object;
-            object.clear();
-            match *column {
-                Column::Cell(longitude, latitude) => match cell(longitude, latitude) {
-                    Some(cell) if is_inside() => write_cell(object, cell),
-                    _ => continue,
-                },
-                _ if graph_size.is_some() => continue,
-                Column::Type => object.extend_from_slice(TRIP.as_bytes()),
-                Column::Text(text) => match trips.text(text, row) {
-                    [] => continue,
-                    stored => write_label(object, stored),
-                },
-                Column::Number(Number::PickupTime) => match trips.pickup(row) {
-                    Millis::NEVER => continue,
-                    pickup => write_number(object, Number::PickupTime, pickup.0, &mut self.times),
-                },
-                Column::Number(number) => match trips.numbers(number)[row] {
-                    MISSING => match zone_text(trips, number, row) {
-                        Some(name) => object.extend([b"\"", name.as_bytes()].concat()),
-                        None => continue,
-                    },
-                    value => write_number(object, number, value, &mut self.times),
-                },
+        for triple in &self.wanted {
+            if (graph_size.is_none() || matches!(triple.column, Column::Cell(_)))
+                && let Some(object) = self.objects.of(triple.column, trips, row, cells)
+            {
+                take(
+                    graph_size.unwrap_or(triple.place),
+                    [subject, triple.predicate.as_bytes(), object],
+                );
             }
-            take(graph_size.unwrap_or(*place), [subject, predicate.as_bytes(), object]);
         }
+    }
+}
+
+impl Objects {
+    /// None unless both of a trip's ends are in the grid.
+    #[inline]
+    fn cells(&self, trips: &Trips, row: usize) -> Option<[Cell; 2]> {
+        let cell = |longitude: Number, latitude: Number| {
+            self.grid.as_ref()?.locate(Point {
+                longitude: trips.numbers(longitude)[row],
+                latitude: trips.numbers(latitude)[row],
+            })
+        };
+        Some([
+            cell(Number::PickupLongitude, Number::PickupLatitude)?,
+            cell(Number::DropoffLongitude, Number::DropoffLatitude)?,
+        ])
+    }
+
+    /// None if the trip has no such triple.
+    #[inline]
+    fn of(&mut self, column: Column, trips: &Trips, row: usize, cells: Option<[Cell; 2]>) -> Option<&[u8]> {
+        let object = &mut self.buffer;
+        object.clear();
+        match column {
+            Column::Cell(end) => write_cell(object, cells?[end]),
+            Column::Type => object.extend_from_slice(TRIP.as_bytes()),
+            Column::Text(text) => match trips.text(text, row) {
+                [] => return None,
+                stored => write_label(object, stored),
+            },
+            Column::Number(Number::PickupTime) => match trips.pickup(row) {
+                Millis::NEVER => return None,
+                pickup => write_number(object, Number::PickupTime, pickup.0, &mut self.times),
+            },
+            Column::Number(number) => match trips.numbers(number)[row] {
+                MISSING => object.extend([b"\"", zone_text(trips, number, row)?.as_bytes()].concat()),
+                value => write_number(object, number, value, &mut self.times),
+            },
+        }
+        Some(object)
     }
 }
 
@@ -199,9 +216,9 @@ fn zone_text<'a>(trips: &Trips<'a>, column: Number, row: usize) -> Option<&'a st
 #[inline]
 fn write_cell(out: &mut Vec<u8>, cell: Cell) {
     out.push(b'"');
-    out.extend_from_slice(itoa::Buffer::new().format(cell.x()).as_bytes());
+    write_digits(out, cell.x().into());
     out.push(b'.');
-    out.extend_from_slice(itoa::Buffer::new().format(cell.y()).as_bytes());
+    write_digits(out, cell.y().into());
 }
 
 #[inline]

@@ -2,6 +2,7 @@
 
 use crate::circuit::Circuit;
 use crate::dictionary::{Dictionary, Marks, TermId};
+use crate::expression::Number;
 use crate::meter::Meter;
 use crate::nested_triples::NestedTriples;
 use crate::plan::Relation;
@@ -43,6 +44,10 @@ pub(crate) struct Context<'a> {
     pub scanning: Scanning,
     /// In a query group: by template, the variants of the members that join or leave in this step.
     pub members: HashMap<usize, Delta>,
+    /// The changes to the rows that match each of the plan's stars.
+    pub stars: &'a mut [Delta],
+    /// The terms of the lowest counts, once this step has needed them.
+    pub small_counts: [TermId; 32],
 }
 
 impl Context<'_> {
@@ -53,12 +58,27 @@ impl Context<'_> {
         self.meter.grow(self.dictionary.bytes() - before)?;
         Ok(term)
     }
+
+    #[inline]
+    pub fn intern_count(&mut self, count: i64) -> Result<TermId, Failure> {
+        let known = self.small_counts.get(count as usize).copied().unwrap_or_default();
+        if known.is_bound() {
+            return Ok(known);
+        }
+        let term = self.intern(&Number::whole(count).stored())?;
+        if let Some(known) = self.small_counts.get_mut(count as usize) {
+            *known = term;
+        }
+        Ok(term)
+    }
 }
 
 pub(crate) struct Dataflow {
     pub plan: Arc<Plan>,
     pub dictionary: Dictionary,
     pub store: Store,
+    /// For each of the plan's stars, the changes to its rows since the last step.
+    pub stars: Vec<Delta>,
     pub meter: Meter,
     pub territory: Option<Territory>,
     /// Which share of a partitioned query's keys the operators have, from 0.
@@ -92,6 +112,7 @@ impl Dataflow {
             plan: plan.clone(),
             dictionary: plan.constants.clone(),
             store,
+            stars: Vec::new(),
             meter: Meter::new(budget, plan.width()),
             territory: Some(Territory::NEW_YORK),
             share: 0,
@@ -147,6 +168,8 @@ impl Dataflow {
             reported: Delta::new(),
             scanning: Scanning::Changes,
             members: HashMap::default(),
+            stars: &mut self.stars,
+            small_counts: Default::default(),
         }
     }
 

@@ -53,7 +53,9 @@ impl GraphEvaluator {
             Some(partition) if start.shares > 1 => (&partition.local, Output::Changes),
             _ => (&plan.whole, Output::Results(Emitter::new(plan))),
         };
-        let mut flow = Dataflow::new(plan, root, budget);
+        let stars = plan.stars(start.shares);
+        let mut flow = Dataflow::new(plan, stars.map_or(root, |stars| &stars.root), budget);
+        flow.stars = vec![Delta::new(); stars.map_or(0, |stars| stars.all.len())];
         flow.share = start.share;
         flow.shares = start.shares.max(1);
         GraphEvaluator::with(flow, output, start)
@@ -68,7 +70,7 @@ impl GraphEvaluator {
 
     fn with(flow: Dataflow, output: Output, start: &Start) -> GraphEvaluator {
         GraphEvaluator {
-            contents: Contents::new(&flow.plan),
+            contents: Contents::new(&flow.plan, flow.plan.stars(flow.shares)),
             piece: if flow.plan.is_incremental() {
                 flow.meter.piece()
             } else {
@@ -201,7 +203,8 @@ impl Evaluator for GraphEvaluator {
     type Items = Triples;
 
     fn new_items(&self) -> Triples {
-        Triples::new(self.flow.plan.reads.has_times)
+        let stars = self.flow.plan.stars(self.flow.shares);
+        Triples::new(self.flow.plan.reads.has_times, stars.is_some())
     }
 
     fn context(&mut self) -> &mut Dictionary {

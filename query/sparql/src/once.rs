@@ -44,7 +44,7 @@ pub fn answer_once(
     };
     guarded(|| {
         let mut flow = Dataflow::new(&plan, &plan.whole, budget);
-        let mut contents = Contents::new(&plan);
+        let mut contents = Contents::new(&plan, None);
         for (iri, graph) in graphs
             .iter()
             .filter(|(iri, _)| plan.query.statics.iter().any(|clause| clause.iri == **iri))

@@ -13,17 +13,20 @@ const SHORT_ROW: usize = 4;
 pub(crate) type Row = SmallVec<[TermId; SHORT_ROW]>;
 
 /// As `collect`, but a short row is made in place, with no call and no check for room.
-#[inline]
-pub(crate) fn row_of(terms: impl ExactSizeIterator<Item = TermId>) -> Row {
+#[inline(always)]
+pub(crate) fn row_of(mut terms: impl ExactSizeIterator<Item = TermId>) -> Row {
     let len = terms.len();
     if len > SHORT_ROW {
         return Row::from_vec(terms.collect());
     }
-    let mut short = [TermId::UNBOUND; SHORT_ROW];
-    for (place, term) in short.iter_mut().zip(terms) {
-        *place = term;
-    }
+    let short = std::array::from_fn(|_| terms.next().unwrap_or_default());
     Row::from_buf_and_len(short, len)
+}
+
+/// As `clone`, with the speed of [`row_of`].
+#[inline(always)]
+pub(crate) fn copy_of(row: &[TermId]) -> Row {
+    row_of(row.iter().copied())
 }
 
 /// What a short row costs in a hash table. All that a query holds is counted in rows of this size.
@@ -116,7 +119,7 @@ impl Picker {
         Picker(wanted.iter().map(place_of).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pick(&self, row: &[TermId]) -> Row {
         row_of(
             self.0
@@ -126,7 +129,7 @@ impl Picker {
     }
 
     /// Picks from the columns of `first` with those of `second` after them.
-    #[inline]
+    #[inline(always)]
     pub fn pick_from_both(&self, first: &[TermId], second: &[TermId]) -> Row {
         let term = |column: &usize| first.get(*column).or_else(|| second.get(column - first.len())).copied();
         row_of(self.0.iter().map(|column| term(column).unwrap_or_default()))

@@ -3,14 +3,59 @@
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::store::Triple;
 use gridtide_instants::{Archive, Items, Kept, Numbered, Spill, Unread};
-use gridtide_model::Millis;
+use gridtide_model::{Millis, Position};
 use gridtide_rdf::removal;
+use gridtide_rdf::row::{self, RowKind};
 use std::ops::Range;
 
 /// Set in the predicate of a removal. No dictionary has that many terms.
 const REMOVAL: u32 = 1 << 31;
 
-/// What one item of a stream does.
+/// Set in the subject of a row's value.
+const ROW: u32 = 1 << 31;
+
+/// An item that is one value of a row, in a plan that has stars. The values of a row follow each other.
+#[derive(Clone, Copy)]
+pub(crate) struct RowValue {
+    /// That of the item.
+    pub number: u64,
+    pub kind: RowKind,
+    pub position: Position,
+    pub is_first: bool,
+    /// An index into the stars' predicates.
+    pub predicate: usize,
+    pub object: TermId,
+}
+
+impl RowValue {
+    /// The subject has the lowest 31 bits of the position. The predicate has, from its lowest bit: the predicate's index in 8,
+    /// `is_first`, the kind, and the rest of the position.
+    #[inline]
+    fn pack(self) -> Triple {
+        let flags = u32::from(self.is_first) | u32::from(self.kind == RowKind::Own) << 1;
+        let predicate = self.predicate as u32 | flags << 8 | ((self.position.0 >> 31) as u32) << 10;
+        [TermId(self.position.0 as u32 | ROW), TermId(predicate), self.object]
+    }
+
+    #[inline]
+    fn unpack([TermId(subject), TermId(predicate), object]: Triple, number: u64) -> Option<RowValue> {
+        let low_bits = subject.checked_sub(ROW)?;
+        Some(RowValue {
+            number,
+            kind: if predicate & 1 << 9 == 0 {
+                RowKind::Trip
+            } else {
+                RowKind::Own
+            },
+            position: Position(u64::from(predicate >> 10) << 31 | u64::from(low_bits)),
+            is_first: predicate & 1 << 8 != 0,
+            predicate: usize::from(predicate as u8),
+            object,
+        })
+    }
+}
+
+/// What any other item of a stream does.
 #[derive(Clone, Copy)]
 pub(crate) enum Item {
     Adds(Triple),
@@ -36,18 +81,36 @@ pub struct Triples {
     times: Option<Numbered<Millis>>,
     /// Set from the first removal on.
     pub(crate) has_removals: bool,
+    has_stars: bool,
+    /// Set, if the plan has stars, from the first triple on that may alter a row.
+    pub(crate) alters_rows: bool,
 }
 
 impl Triples {
-    pub(crate) fn new(has_times: bool) -> Triples {
+    pub(crate) fn new(has_times: bool, has_stars: bool) -> Triples {
         Triples {
             items: Numbered::default(),
             times: has_times.then(Numbered::default),
             has_removals: false,
+            has_stars,
+            alters_rows: false,
         }
     }
 
-    /// The item with this number, and its time if that is kept.
+    /// None if the item with this number is no value of a row.
+    #[inline]
+    pub(crate) fn value_at(&self, number: u64) -> Option<RowValue> {
+        RowValue::unpack(self.items.at(number), number)
+    }
+
+    /// The values of the row that begins with `first`.
+    #[inline]
+    pub(crate) fn row_from(&self, first: RowValue) -> impl Iterator<Item = RowValue> {
+        let later = (first.number + 1..self.items.numbers.end).map_while(|number| self.value_at(number));
+        std::iter::once(first).chain(later.take_while(|value| !value.is_first))
+    }
+
+    /// The item with this number, which is no value of a row, and its time if that is kept.
     #[inline]
     pub(crate) fn at(&self, number: u64) -> (Item, Option<Millis>) {
         (
@@ -56,8 +119,37 @@ impl Triples {
         )
     }
 
+    /// Calls `count` for each item that it adds.
+    #[inline]
+    fn take_row(
+        &mut self,
+        kind: RowKind,
+        position: Position,
+        values: &[u8],
+        dictionary: &mut Dictionary,
+        mut count: impl FnMut(),
+    ) {
+        let first = self.items.numbers.end;
+        for (predicate, object) in row::read_values(values) {
+            let number = self.items.numbers.end;
+            let value = RowValue {
+                number,
+                kind,
+                position,
+                is_first: number == first,
+                predicate: predicate.into(),
+                object: dictionary.intern_bytes(object),
+            };
+            self.items.push(value.pack());
+            count();
+        }
+    }
+
     pub(crate) fn mark(&self, marks: &mut Marks) {
-        let terms = |[subject, predicate, object]: Triple| [subject, TermId(predicate.0 & !REMOVAL), object];
+        let terms = |[subject, predicate, object]: Triple| match subject.0 {
+            ROW.. => [object; 3],
+            _ => [subject, TermId(predicate.0 & !REMOVAL), object],
+        };
         for item in self.items.in_memory() {
             marks.mark(&terms(*item));
         }
@@ -86,10 +178,16 @@ impl Items for Triples {
 
     #[inline]
     fn take(&mut self, event: Unread, dictionary: &mut Dictionary, mut count: impl FnMut(u32)) {
-        let time = event.time;
+        let Unread { time, position, .. } = event;
         let mut previous_texts: [&[u8]; 3] = Default::default();
         let mut triple = Triple::default();
         event.read(|place, texts| {
+            if self.has_stars {
+                if let Some(kind) = RowKind::of_item(texts) {
+                    return self.take_row(kind, position, texts[2], dictionary, || count(place));
+                }
+                self.alters_rows |= row::may_be_altered_by(texts);
+            }
             if let Some(subject) = removal::unmarked(texts[0]) {
                 self.has_removals = true;
                 self.items
@@ -129,6 +227,7 @@ impl Items for Triples {
 
     fn archive(&mut self, archive: &mut Archive) -> Kept {
         archive.keep(&mut self.has_removals)?;
+        archive.keep(&mut self.alters_rows)?;
         self.items.archive(archive)?;
         match &mut self.times {
             Some(times) => times.archive(archive),

@@ -38,6 +38,8 @@ const EVENTS: usize = 260;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     Sparql,
+    /// Over events of own columns, which a query on its own matches whole.
+    SparqlOverRows,
     Sql,
 }
 
@@ -83,10 +85,9 @@ impl Run {
         let is_steady = world.rng.random_bool(0.5);
         let is_trimmed = is_steady && world.rng.random_bool(0.5);
         for name in STREAMS {
-            let columns = if language == Language::Sql {
-                sql::columns()
-            } else {
-                Default::default()
+            let columns = match language {
+                Language::Sparql => Default::default(),
+                Language::SparqlOverRows | Language::Sql => sql::columns(),
             };
             let settings = Some(StreamSettings {
                 retain_bytes: is_trimmed.then_some(3000),
@@ -123,7 +124,9 @@ impl Run {
                     .iter()
                     .map(graphs::packed)
                     .collect(),
-                Language::Sql => sql::batch(&sql::rows(&mut world.rng, EVENTS, true)).events().collect(),
+                Language::SparqlOverRows | Language::Sql => {
+                    sql::batch(&sql::rows(&mut world.rng, EVENTS, true)).events().collect()
+                }
             };
             Producer::new(stream, events, Boundary::MidFile).ending_now_and_then(!is_steady)
         });
@@ -323,6 +326,10 @@ fn new_statics(world: &mut World, language: Language) -> GraphChanges {
             graphs::STATIC_GRAPH.to_owned(),
             graphs::version(&graphs::triples(rng, 4)),
         ),
+        Language::SparqlOverRows => (
+            graphs::STATIC_GRAPH.to_owned(),
+            graphs::graph_about_rows(rng, STREAMS[0]),
+        ),
         Language::Sql => (table_key(sql::TABLE), sql::Table::random(rng).version()),
     };
     GraphChanges {
@@ -355,6 +362,7 @@ impl Texts {
             let windows = graphs::windows(rng, streams);
             let text = match language {
                 Language::Sparql => graphs::query_over(rng, &windows),
+                Language::SparqlOverRows => graphs::query_over_rows(rng, streams),
                 Language::Sql => sql_text(rng, streams),
             };
             (windows, text)
@@ -382,6 +390,7 @@ impl Texts {
                 };
                 nested[0].move_query(&text, &nested[rng.random_range(0..nested.len())])
             }
+            _ if self.language == Language::SparqlOverRows => graphs::query_over_rows(rng, streams),
             0..3 if self.language == Language::Sql => sql_text(rng, streams),
             3 if self.language == Language::Sql => template.clone(),
             _ if self.language == Language::Sql => sql::vary(rng, template),
@@ -424,8 +433,8 @@ fn meddle(world: &mut World, definitions: &[QueryDefinition], texts: &Texts) {
             names: vec!["fleeting".to_owned()],
         }),
         9 => Kind::ResetStream(pick(&mut world.rng, &STREAMS).into()),
-        13 | 14 if texts.language == Language::Sparql => static_graphs::update(world),
-        15 if texts.language == Language::Sparql => static_graphs::upload(world),
+        13 | 14 if texts.language != Language::Sql => static_graphs::update(world),
+        15 if texts.language != Language::Sql => static_graphs::upload(world),
         13 | 14 => static_graphs::add_rows(world),
         15 => static_graphs::upload_table(world),
         _ => Kind::ChangeGraphs(new_statics(world, texts.language)),

@@ -58,7 +58,7 @@ struct Flags {
     verbose: bool,
 }
 
-/// Even seeds have cell queries, and odd ones graph queries or, in one of three, SQL. In one of twenty, the cell queries exceed their budget,
+/// Even seeds have cell queries, and odd ones graph queries, some over rows, or in one of three, SQL. In one of twenty, the cell queries exceed their budget,
 /// and in another their streams merge sources. Returns a checksum of all messages.
 fn run(seed: u64) -> u32 {
     if seed % 20 == 18 {
@@ -67,6 +67,8 @@ fn run(seed: u64) -> u32 {
         merge_scenario::run(seed)
     } else if seed.is_multiple_of(2) {
         scenario::run(seed)
+    } else if seed % 12 == 3 {
+        graph_scenario::run(seed, Language::SparqlOverRows)
     } else if seed % 6 == 5 {
         graph_scenario::run(seed, Language::Sql)
     } else {

@@ -2,7 +2,7 @@
 
 use gridtide_cells::{Candidate, Cell};
 use gridtide_language::format_decimal;
-use gridtide_model::Point;
+use gridtide_model::{Point, write_digits};
 use std::io::{self, Write};
 
 /// Text is gathered up to this size before it is written out.
@@ -40,7 +40,8 @@ impl Text for Vec<u8> {
 
     #[inline]
     fn count(&mut self, count: impl Into<u64>) -> &mut Self {
-        self.put(itoa::Buffer::new().format(count.into()))
+        write_digits(self, count.into());
+        self
     }
 
     fn cell(&mut self, cell: Cell) -> &mut Self {

@@ -3,91 +3,29 @@
 mod reasoner;
 mod standing;
 mod static_part;
+mod whole_rows;
+mod window_part;
 
 use crate::dataflow::Dataflow;
 use crate::dictionary::Marks;
 use crate::entailment::Entailment;
-use crate::event_graphs::Layer;
+use crate::plan::Stars;
 use crate::rows::as_rows;
 use crate::store::Triple;
-use crate::triples::{Item, Triples};
+use crate::triples::Triples;
 use crate::{Failure, Plan};
 use gridtide_instants::{Archive, Kept, Schedule, Spill};
 use gridtide_language::graph::{Extent, StaticRole};
-use gridtide_model::Millis;
 use gridtide_rdf::statics::StaticGraph;
-use reasoner::{Change, Reasoner, layer_of};
+use reasoner::{Change, Reasoner};
 use smallvec::SmallVec;
 use standing::Standing;
 use static_part::StaticPart;
 use std::collections::BTreeMap;
 use std::ops::Range;
-
-/// What one window puts into the tables.
-struct WindowPart {
-    /// The window's number, and those of its stream and of the graph that its triples go into.
-    index: usize,
-    source: usize,
-    graph: usize,
-    holds_all: bool,
-    /// None until the stream has a removal, unless the window holds all events.
-    standing: Option<Standing>,
-}
-
-impl WindowPart {
-    #[inline]
-    fn change(&self, triple: Triple, is_inserted: bool, time: Option<Millis>, flow: &Dataflow) -> Change {
-        let layer = layer_of(triple[0], flow);
-        Change {
-            graph: layer.of_graph(self.graph, flow.plan.graph_names.len()),
-            triple,
-            is_inserted,
-            timing: time.filter(|_| layer == Layer::Merged).map(|time| (self.index, time)),
-        }
-    }
-
-    /// Begins to follow removals. None is among the `applied` items.
-    fn follow_removals(&mut self, applied: Range<u64>, items: &Triples, flow: &mut Dataflow) -> Kept {
-        let standing = self.standing.insert(Standing::new(false));
-        for number in applied {
-            standing.enter(items.at(number).0, None, &mut |_, _| Ok(()))?;
-            if number % flow.meter.piece() == 0 {
-                flow.relieve(standing.bytes(), &mut |spill| standing.spill(spill))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn enter(&mut self, numbers: Range<u64>, items: &Triples, reasoner: &mut Reasoner, flow: &mut Dataflow) -> Kept {
-        let mut standing = self.standing.take();
-        for number in numbers {
-            let (item, time) = items.at(number);
-            match (&mut standing, item) {
-                (Some(standing), item) => standing.enter(item, time, &mut |triple, copies| {
-                    let change = self.change(triple, copies > 0, time, flow);
-                    (0..copies.abs()).try_for_each(|_| reasoner.change(change, flow))
-                })?,
-                (None, Item::Adds(triple)) => reasoner.change(self.change(triple, true, time, flow), flow)?,
-                (None, _) => unreachable!("removals are followed before the first one enters"),
-            }
-            flow.meter.step(0)?;
-        }
-        self.standing = standing;
-        Ok(())
-    }
-
-    fn leave(&mut self, numbers: Range<u64>, items: &Triples, reasoner: &mut Reasoner, flow: &mut Dataflow) -> Kept {
-        for number in numbers {
-            if let (Item::Adds(triple), time) = items.at(number)
-                && self.standing.as_mut().is_none_or(|standing| standing.leave(triple))
-            {
-                reasoner.change(self.change(triple, false, time, flow), flow)?;
-            }
-            flow.meter.step(0)?;
-        }
-        Ok(())
-    }
-}
+use std::sync::Arc;
+use whole_rows::WholeRows;
+use window_part::WindowPart;
 
 pub(crate) struct Contents {
     windows: Vec<WindowPart>,
@@ -101,13 +39,15 @@ pub(crate) struct Contents {
 }
 
 impl Contents {
-    pub fn new(plan: &Plan) -> Contents {
+    pub fn new(plan: &Plan, stars: Option<&Arc<Stars>>) -> Contents {
         let windows = plan.query.windows.iter().enumerate().map(|(index, window)| {
             let holds_all = matches!(window.extent, Extent::All { .. });
+            let graph = plan.graph_of(window.graph.as_deref());
             WindowPart {
                 index,
                 source: window.source,
-                graph: plan.graph_of(window.graph.as_deref()),
+                graph,
+                rows: stars.map(|stars| WholeRows::new(stars, graph, &plan.query.streams[window.source])),
                 holds_all,
                 standing: holds_all.then(|| Standing::new(true)),
             }
@@ -197,6 +137,11 @@ impl Contents {
         most: u64,
         flow: &mut Dataflow,
     ) -> Kept {
+        if let Some(schedule) = schedule
+            && self.must_split_rows(schedule)
+        {
+            return self.split_rows(schedule, most, flow);
+        }
         if let Some(rules) = self.next_rules.take() {
             self.change_rules(rules, schedule, flow)?;
         }
@@ -228,6 +173,23 @@ impl Contents {
         self.reasoner.follow_chains(flow)?;
         if may_undo {
             flow.store.cancel_changes();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn must_split_rows(&self, schedule: &Schedule<Triples>) -> bool {
+        let mut streams = schedule.sources.iter().map(|source| &source.items);
+        self.windows.iter().any(WindowPart::has_whole_rows)
+            && (streams.any(|items| items.has_removals || items.alters_rows)
+                || self.statics.iter().any(|(_, part)| part.alters_rows))
+    }
+
+    /// The windows stand still until all their rows are split.
+    fn split_rows(&mut self, schedule: &Schedule<Triples>, most: u64, flow: &mut Dataflow) -> Kept {
+        for (window, applied) in self.windows.iter_mut().zip(&self.applied) {
+            let items = &schedule.sources[window.source].items;
+            window.split_rows(applied, most, items, &mut self.reasoner, flow)?;
         }
         Ok(())
     }
@@ -306,6 +268,9 @@ impl Contents {
         archive.keep(&mut self.applied)?;
         archive.keep(&mut self.next_rules)?;
         for window in &mut self.windows {
+            if let Some(rows) = &mut window.rows {
+                rows.archive(archive)?;
+            }
             if archive.exchange(window.standing.is_some())? {
                 window
                     .standing

@@ -7,6 +7,7 @@ use crate::packed::{Held, Packed};
 use crate::rows::as_rows;
 use crate::store::Triple;
 use gridtide_instants::{Archive, Kept, Numbered, Spill};
+use gridtide_rdf::row;
 use gridtide_rdf::statics::{StaticGraph, replay};
 use itertools::{EitherOrBoth, Itertools};
 
@@ -17,6 +18,8 @@ pub(super) struct StaticPart {
     next: Option<Packed>,
     /// Each change in order, and whether it is an insertion.
     pending: Numbered<(Triple, bool)>,
+    /// Set from the first triple on that may alter a row of a stream.
+    pub alters_rows: bool,
 }
 
 impl StaticPart {
@@ -25,6 +28,7 @@ impl StaticPart {
             triples: Packed::new(3, false),
             next: None,
             pending: Numbered::default(),
+            alters_rows: false,
         }
     }
 
@@ -40,6 +44,7 @@ impl StaticPart {
             if within_budget.is_err() {
                 return;
             }
+            self.alters_rows |= row::may_be_altered_by(triple);
             let triple = triple.map(|term| flow.dictionary.intern_bytes(term));
             let copies = i64::from(is_added);
             if let Some(next) = &mut self.next {
@@ -122,6 +127,7 @@ impl StaticPart {
     }
 
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {
+        archive.keep(&mut self.alters_rows)?;
         self.triples.archive(archive)?;
         self.pending.archive(archive)
     }

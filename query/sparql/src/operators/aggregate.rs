@@ -149,6 +149,7 @@ impl Accumulator {
         }
     }
 
+    #[inline]
     pub fn add(
         &mut self,
         aggregate: &Aggregate,
@@ -161,14 +162,20 @@ impl Accumulator {
             let before = seen.add(arguments, copies);
             copies = i64::from(before + copies > 0) - i64::from(before > 0);
         }
+        if let State::Count(count) = &mut self.state {
+            if term.is_bound() || aggregate.counts_rows {
+                *count += copies;
+            }
+            return Ok(());
+        }
         let text = context.dictionary.text(term);
         context.meter.read_text(text.len())?;
         let key_bytes_before = self.key_bytes();
         let number = || Number::of(Term::of(text));
         match &mut self.state {
+            State::Count(_) => unreachable!("a count needs no text"),
             _ if copies == 0 => {}
-            _ if !term.is_bound() && !aggregate.counts_rows => self.errors += copies,
-            State::Count(count) => *count += copies,
+            _ if !term.is_bound() => self.errors += copies,
             State::Sum(sum) => match number() {
                 Some(number) => sum.add(number, copies),
                 None => self.errors += copies,
@@ -182,7 +189,7 @@ impl Accumulator {
 
     pub fn value(&mut self, aggregate: &Aggregate, context: &mut Context) -> Result<TermId, Failure> {
         let stored = match (&mut self.state, &aggregate.aggregation) {
-            (State::Count(count), _) => Some(Number::whole(*count).stored()),
+            (State::Count(count), _) => return context.intern_count(*count),
             (State::Sorted(sorted), Aggregation::Sample) => return Ok(sorted.first().unwrap_or_default()),
             _ if self.errors > 0 => None,
             (State::Sum(sum), Aggregation::Sum) => sum.total().map(Number::stored),

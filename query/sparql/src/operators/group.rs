@@ -6,10 +6,11 @@ use crate::Failure;
 use crate::dataflow::Context;
 use crate::dictionary::Marks;
 use crate::plan::{Aggregate, Relation, Variable};
-use crate::rows::{Bag, Delta, Picker, Row, consolidate};
+use crate::rows::{Bag, Delta, Picker, Row, copy_of};
 use foldhash::HashMap;
 use gridtide_instants::{Archive, Kept};
 use serde::{Deserialize, Serialize};
+use std::collections::hash_map::Entry;
 
 pub(super) struct Distinct {
     columns: Picker,
@@ -32,7 +33,7 @@ impl Operator for Distinct {
         for sign in [1, -1] {
             for (row, count) in inputs[0].iter().filter(|(_, count)| count.signum() == sign) {
                 let row = self.columns.pick(row);
-                let before = self.rows.add(row.clone(), *count);
+                let before = self.rows.add(copy_of(&row), *count);
                 if before == 0 || before + count == 0 {
                     output.push((row, sign));
                 }
@@ -141,7 +142,7 @@ impl Group {
             context.meter.steps(1 + self.aggregates.len(), touched_rows)?;
             let members = self
                 .groups
-                .entry(key.clone())
+                .entry(copy_of(&key))
                 .or_insert_with(|| Members::new(&self.aggregates));
             if !members.is_touched {
                 members.is_touched = true;
@@ -160,25 +161,27 @@ impl Group {
         Ok(touched)
     }
 
-    /// Takes back the last row of each touched group, and puts out a new row unless the group has gone.
+    /// Takes back the last row of each group that has changed, and puts out a new row unless the group has gone.
     fn emit(&mut self, touched: Vec<Row>, context: &mut Context) -> Result<Delta, Failure> {
-        let mut output = Delta::new();
+        let mut output = Delta::with_capacity(2 * touched.len());
         for key in touched {
-            let members = self.groups.get_mut(&key).expect("it was touched");
-            if let Some(last) = members.row.take() {
-                output.push((last, -1));
-            }
-            if members.count == 0 && !self.is_total {
-                self.groups.remove(&key);
+            let Entry::Occupied(mut group) = self.groups.entry(copy_of(&key)) else {
+                unreachable!("it was touched");
+            };
+            if group.get().count == 0 && !self.is_total {
+                output.extend(group.remove().row.map(|last| (last, -1)));
                 continue;
             }
+            let members = group.get_mut();
             let mut values = key;
             for (accumulator, column) in members.accumulators.iter_mut().zip(&self.aggregates) {
                 values.push(accumulator.value(&column.aggregate, context)?);
             }
             let row = self.output.pick(&values);
-            output.push((row.clone(), 1));
-            members.row = Some(row);
+            if members.row.as_ref() != Some(&row) {
+                output.extend(members.row.replace(copy_of(&row)).map(|last| (last, -1)));
+                output.push((row, 1));
+            }
             members.is_touched = false;
             self.rows += members.rows();
         }
@@ -189,8 +192,7 @@ impl Group {
 impl Operator for Group {
     fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
         let touched = self.accumulate(&inputs[0], inputs.get(1).map_or(&[], Vec::as_slice), context)?;
-        let output = self.emit(touched, context)?;
-        Ok(consolidate(output))
+        self.emit(touched, context)
     }
 
     fn rows(&self) -> usize {

@@ -96,6 +96,18 @@ impl Operator for Scan {
     }
 }
 
+/// The rows that have been matched whole.
+pub(super) struct Star {
+    pub number: usize,
+}
+
+impl Operator for Star {
+    fn apply(&mut self, _: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
+        let changes = &mut context.stars[self.number];
+        Ok(std::mem::replace(changes, Delta::with_capacity(changes.len())))
+    }
+}
+
 /// The latest time of each triple in the windows.
 pub(super) struct Times {
     predicate: Option<TermId>,

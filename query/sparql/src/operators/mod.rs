@@ -7,6 +7,7 @@ mod group;
 mod join;
 mod leaves;
 mod matching;
+mod ranking;
 mod rowwise;
 mod side;
 mod sum;
@@ -76,6 +77,7 @@ fn build_incremental(relation: &Relation) -> Box<dyn Operator> {
     match &relation.operation {
         Operation::Scan { graph, pattern, key } => Box::new(leaves::Scan::new(relation, *graph, *pattern, *key)),
         Operation::Times { predicate, columns } => Box::new(leaves::Times::new(relation, *predicate, columns)),
+        Operation::Star { number, .. } => Box::new(leaves::Star { number: *number }),
         Operation::Closure(ends) => Box::new(closure::Closure::new(relation, *ends)),
         Operation::Values { columns, rows } => Box::new(leaves::Values::new(relation, columns, rows)),
         Operation::Members { template, .. } => Box::new(leaves::Members { template: *template }),

@@ -4,11 +4,15 @@ use super::Operator;
 use crate::dataflow::Context;
 use crate::dictionary::TermId;
 use crate::expression::{Expression, Scope};
-use crate::plan::{Relation, Slot, Variable};
+use crate::plan::{Relation, Slot, Variable, distinct};
 use crate::rows::{Delta, Picker, Row};
 use crate::{Failure, variant};
+use foldhash::HashMap;
 use gridtide_model::Millis;
 use gridtide_rdf::Term;
+
+/// BIND remembers its values for so many operands within a step. Where there are more, they seldom repeat.
+const MAX_REMEMBERED: usize = 256;
 
 /// A union or a projection. It has a picker for each input, unless that input has the right columns already.
 pub(super) struct Union(Vec<Option<Picker>>);
@@ -48,6 +52,8 @@ pub(super) struct Evaluation {
     binds: bool,
     /// If the expression is random, each copy of a row gets a value of its own.
     is_random: bool,
+    /// Set if BIND computes its value from this column alone.
+    operand: Option<usize>,
     /// Picks the output from a row with the bound value after it.
     output: Picker,
 }
@@ -56,10 +62,16 @@ impl Evaluation {
     pub fn new(relation: &Relation, expression: &Expression, binds: Option<Variable>) -> Evaluation {
         let input = &relation.inputs[0].variables;
         let columns: Vec<Variable> = input.iter().copied().chain(binds).collect();
+        let expression = expression.over(input);
+        let is_computed = binds.is_some() && matches!(expression, Expression::Call(..)) && !expression.is_random();
         Evaluation {
-            expression: expression.over(input),
+            operand: match distinct(expression.variables())[..] {
+                [column] if is_computed => Some(column),
+                _ => None,
+            },
             binds: binds.is_some(),
             is_random: expression.is_random(),
+            expression,
             output: Picker::new(&relation.variables, &columns),
         }
     }
@@ -88,6 +100,21 @@ impl Evaluation {
         Ok(holds.then(|| self.output.pick(row)))
     }
 
+    /// Binds the first of `rows` in place, for as long as their operands are few. Returns how many.
+    fn bind_repeated(&self, operand: usize, rows: &mut [(Row, i64)], context: &mut Context) -> Result<usize, Failure> {
+        let mut values: HashMap<TermId, TermId> = HashMap::default();
+        for (done, (row, _)) in rows.iter_mut().enumerate() {
+            context.meter.step(done)?;
+            let value = match values.get(&row[operand]) {
+                Some(value) => *value,
+                None if values.len() == MAX_REMEMBERED => return Ok(done),
+                None => *values.entry(row[operand]).or_insert(self.value(row, 0, context)?),
+            };
+            *row = self.output.pick_from_both(row, &[value]);
+        }
+        Ok(rows.len())
+    }
+
     /// For how long a row is sure to give what it gives now.
     pub fn steady_for(&self, row: &[TermId], context: &Context) -> Millis {
         Scope::new(context, row, 0).steady_for(&self.expression)
@@ -97,6 +124,13 @@ impl Evaluation {
 impl Operator for Evaluation {
     fn apply(&mut self, inputs: &mut [Delta], context: &mut Context) -> Result<Delta, Failure> {
         let mut output = Delta::new();
+        if let Some(operand) = self.operand
+            && inputs[0].len() > 2
+        {
+            let done = self.bind_repeated(operand, &mut inputs[0], context)?;
+            let rest = inputs[0].split_off(done);
+            output = std::mem::replace(&mut inputs[0], rest);
+        }
         for (row, count) in inputs[0].drain(..) {
             let (copies, count) = if self.is_random { (count, 1) } else { (1, count) };
             for copy in 0..copies {

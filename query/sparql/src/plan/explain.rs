@@ -162,6 +162,7 @@ impl Plan {
                 slice: Slice::OfVariant(_),
                 ..
             } => "a step for the members of a template".to_owned(),
+            Operation::Star { .. } => "match whole rows".to_owned(),
             Operation::Reported => "the changes that the workers report".to_owned(),
             Operation::Join { kind, condition: None } => self.describe_join(relation, *kind),
             Operation::Join { kind, .. } => {

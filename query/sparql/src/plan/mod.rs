@@ -21,6 +21,7 @@ mod paths;
 mod patterns;
 mod query_group;
 mod relation;
+mod stars;
 mod xpath;
 
 pub(crate) use anchors::{Anchoring, End, Site};
@@ -33,6 +34,8 @@ pub use query_group::{Likeness, QueryGroupPlan};
 pub(crate) use relation::{
     Aggregate, Aggregation, JoinKind, Operation, Relation, Slice, Slot, Variable, common, distinct,
 };
+
+pub(crate) use stars::{Star, Stars, Test};
 
 use crate::dictionary::{Dictionary, TermId};
 use crate::event_graphs::Layer;
@@ -138,6 +141,9 @@ pub struct Plan {
     /// The whole query as one tree. Its columns are the order, if there is one, and then the result's.
     pub(crate) whole: Relation,
     pub(crate) partition: Option<Partition>,
+    /// Those of `whole`, and of the workers' part of the partition.
+    stars: Option<Arc<Stars>>,
+    local_stars: Option<Arc<Stars>>,
     /// What the query matches in its graphs.
     pub(crate) reads: Reads,
     /// The part of `reads` that the query matches other than by its scans.
@@ -191,6 +197,8 @@ impl Plan {
             base,
             whole,
             partition: None,
+            stars: None,
+            local_stars: None,
             reads,
             unscanned,
             is_nested: false,
@@ -198,6 +206,10 @@ impl Plan {
         plan.check_windows_are_read()?;
         plan.partition = plan.find_partition();
         plan.whole.prune(&plan.whole.variables.clone());
+        plan.stars = plan.find_stars(&plan.whole);
+        if let Some(partition) = &plan.partition {
+            plan.local_stars = plan.find_stars(&partition.local);
+        }
         Ok(plan)
     }
 
@@ -234,6 +246,14 @@ impl Plan {
             return None;
         }
         Some(partition)
+    }
+
+    /// The stars of a runner that is one of so many. None if it is to get rows as triples.
+    pub(crate) fn stars(&self, shares: u32) -> Option<&Arc<Stars>> {
+        match &self.partition {
+            Some(_) if shares > 1 => self.local_stars.as_ref(),
+            _ => self.stars.as_ref(),
+        }
     }
 
     /// With a schema, a triple with any predicate may entail a triple that the query reads.

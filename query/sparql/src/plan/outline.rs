@@ -100,6 +100,7 @@ impl Renaming<'_> {
                 }
             }
             Operation::Within(age) => *age = (self.term)(*age),
+            Operation::Star { .. } => unreachable!("a template has no stars"),
             Operation::Reported | Operation::Union | Operation::Distinct | Operation::Older => {}
         }
     }

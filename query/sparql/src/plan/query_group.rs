@@ -243,6 +243,8 @@ impl QueryGroupPlan {
         let plan = Plan {
             query,
             is_nested,
+            stars: None,
+            local_stars: None,
             form: Form::Select,
             variables: Vec::new(),
             constants,

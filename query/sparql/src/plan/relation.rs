@@ -86,6 +86,11 @@ pub(crate) enum Operation {
         pattern: [Slot; 3],
         key: Option<usize>,
     },
+    /// The rows of the windows that match the plan's star with this number. See [`super::stars`].
+    Star {
+        number: usize,
+        columns: Vec<Variable>,
+    },
     /// The latest time in the windows of each triple that has `predicate`, or of any triple. The columns are the
     /// subject, the predicate, the object and the time.
     Times {
@@ -196,7 +201,7 @@ fn output_variables(operation: &Operation, inputs: &[Relation]) -> Vec<Variable>
         Operation::Scan { pattern, .. } => variables_in(pattern),
         Operation::Times { columns, .. } => columns.to_vec(),
         Operation::Closure(ends) => ends.to_vec(),
-        Operation::Values { columns, .. } => columns.clone(),
+        Operation::Values { columns, .. } | Operation::Star { columns, .. } => columns.clone(),
         Operation::Members { variant, .. } => vec![*variant],
         Operation::Unnest { columns, .. } => distinct(of_inputs.chain(columns.iter().copied())),
         Operation::Gate(_) => inputs[0].variables.clone(),

@@ -3,6 +3,7 @@
 mod from_nothing;
 mod ontology;
 mod random;
+mod rows;
 
 pub use from_nothing::{Event, Rows, evaluate, from_nothing, rows_of};
 pub use ontology::axioms;
@@ -10,6 +11,8 @@ pub use random::{
     NAMESPACE, STATIC_GRAPH, Windows, additions, events, nested_windows, pattern, query, query_of_events, query_over,
     triples, vary, windows,
 };
+
+pub use rows::{graph_about_rows, query_over_rows};
 
 use gridtide_model::Millis;
 use gridtide_rdf::statics::{self, GraphVersion};

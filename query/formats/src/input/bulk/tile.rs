@@ -22,6 +22,9 @@ pub(crate) struct Tile {
     first_separators: Vec<u32>,
     /// Whoever cannot take one of a line's values may make it unfit too.
     pub are_fit: Vec<bool>,
+    /// The column that was last given, and the separator after each of its fields. The next column begins there.
+    last_column: Option<usize>,
+    last_separators: Vec<u32>,
     /// For JSON, each column. All are cut at once, since a flaw in any spoils its line.
     members: Vec<Fields>,
     numbers: NumberColumn,
@@ -48,6 +51,7 @@ impl Tile {
             text,
             start,
         });
+        self.last_column = None;
         let end = self.find_lines(text, start);
         match shape {
             None => {}
@@ -106,9 +110,9 @@ impl Tile {
 
     /// Replaces `places` by each line's separator with this index.
     #[inline(always)]
-    fn separators_at(&self, index: usize, added: u32, places: &mut Vec<u32>) {
+    fn separators_at(&self, index: usize, places: &mut Vec<u32>) {
         let separators = self.marks.separators.all().get(index..).unwrap_or_default();
-        let place = |first: &u32| separators.get(*first as usize).map_or(0, |place| place + added);
+        let place = |first: &u32| separators.get(*first as usize).copied().unwrap_or(0);
         places.clear();
         places.extend(self.first_separators.iter().map(place));
     }
@@ -133,7 +137,7 @@ impl Tile {
             fields
                 .starts
                 .extend(gap_starts.iter().map(|start| start + gap.len() as u32));
-            self.separators_at(separators_before, 0, &mut fields.ends);
+            self.separators_at(separators_before, &mut fields.ends);
             gap_starts.clone_from(&fields.ends);
             self.check_values(text, fields);
         }
@@ -182,19 +186,27 @@ impl Tile {
         if let Shape::Json { .. } = shape {
             return self.members[column].copy_to(fields);
         }
+        let mut separators = std::mem::take(&mut self.last_separators);
         self.processor.vectorise(
             #[inline(always)]
             || {
-                match column.checked_sub(1) {
-                    Some(before) => self.separators_at(before, 1, &mut fields.starts),
-                    None => fields.starts.clone_from(&self.line_starts),
+                if column == 0 {
+                    fields.starts.clone_from(&self.line_starts);
+                } else {
+                    if self.last_column != Some(column - 1) {
+                        self.separators_at(column - 1, &mut separators);
+                    }
+                    fields.starts.clear();
+                    fields.starts.extend(separators.iter().map(|place| place + 1));
                 }
-                self.separators_at(column, 0, &mut fields.ends);
-                for (end, line_end) in fields.ends.iter_mut().zip(&self.line_ends) {
-                    *end = (*end).min(*line_end);
-                }
+                self.separators_at(column, &mut separators);
+                let ends = separators.iter().zip(&self.line_ends);
+                fields.ends.clear();
+                fields.ends.extend(ends.map(|(place, line_end)| *place.min(line_end)));
             },
         );
+        self.last_column = Some(column);
+        self.last_separators = separators;
         if self.marks.has_quotes {
             fields.unquote(text, &mut self.are_fit, |_| {});
         }

@@ -92,7 +92,7 @@ impl Columns {
                 Some((_, ValueType::Timestamp)) => {
                     column
                         .times
-                        .read_column(text, fields, lines, notation, &mut column.values)
+                        .read_column(tile.processor, text, fields, notation, &mut column.values)
                 }
                 Some((_, ValueType::Boolean)) | None => (0..lines).collect(),
             };

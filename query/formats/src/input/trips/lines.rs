@@ -155,7 +155,7 @@ impl Columns {
     ) {
         let unread = if number.is_time() {
             self.times
-                .read_column(text, &self.fields, tile.lines(), notation, &mut self.converted.values)
+                .read_column(tile.processor, text, &self.fields, notation, &mut self.converted.values)
         } else {
             self.read_numbers(tile.processor, text, (role, number), is_kept, notation)
         };

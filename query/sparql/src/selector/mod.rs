@@ -1,103 +1,20 @@
 //! Cuts out of a stream what one query reads, and fans it out to that query's workers.
 
+mod rows;
+mod wants;
+
 use crate::Plan;
 use crate::event_graphs::{LISTS_NAME, Layer, write_pair};
-use crate::plan::Operation;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use gridtide_instants::{Place, share_of};
 use gridtide_language::parse_geography;
 use gridtide_model::{Content, EventBatch, Millis, Position, Trips, format_rfc3339};
 use gridtide_rdf::projected_batch::{ProjectedBatch, ProjectedBatchWriter};
 use gridtide_rdf::{ColumnGraphs, GENERATED_AT_TIME, TripGraphs, event_triples, removal};
+use rows::RowSelector;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// What one triple pattern wants, besides its predicate. None stands for any term.
-#[derive(Clone, Default)]
-struct Want {
-    subject: Option<Box<[u8]>>,
-    object: Option<Box<[u8]>>,
-    /// Which of a triple's three terms decides its share.
-    key: usize,
-}
-
-impl Want {
-    #[inline]
-    fn fits(&self, [subject, _, object]: [&[u8]; 3]) -> bool {
-        let fits = |wanted: &Option<Box<[u8]>>, term: &[u8]| wanted.as_deref().is_none_or(|wanted| wanted == term);
-        fits(&self.subject, subject) && fits(&self.object, object)
-    }
-}
-
-/// All that a query wants of one stream, in one layer of its graphs.
-#[derive(Default)]
-struct Wants {
-    by_predicate: HashMap<Box<[u8]>, Vec<Want>>,
-    of_any_predicate: Vec<Want>,
-}
-
-impl Wants {
-    fn new(plan: &Plan, source: usize, shares: u32, layer: Layer) -> Wants {
-        let root = match &plan.partition {
-            Some(partition) if shares > 1 => &partition.local,
-            _ => &plan.whole,
-        };
-        let is_fed = |graph: usize| {
-            let of_source = plan.query.windows.iter().filter(|window| window.source == source);
-            let mut graphs = of_source.map(|window| plan.graph_of(window.graph.as_deref()));
-            graphs.any(|own| layer.of_graph(own, plan.graph_names.len()) == graph)
-        };
-        let text = |term| Box::<[u8]>::from(plan.constants.text(term).as_bytes());
-        let mut wants = Wants::default();
-        for relation in root.walk() {
-            if let Operation::Scan { graph, pattern, key } = relation.operation
-                && is_fed(graph)
-            {
-                let [subject, predicate, object] = pattern.map(|slot| slot.constant().map(text));
-                let want = Want {
-                    subject,
-                    object,
-                    key: key.unwrap_or(0),
-                };
-                match predicate {
-                    Some(predicate) => wants.by_predicate.entry(predicate).or_default().push(want),
-                    None => wants.of_any_predicate.push(want),
-                }
-            }
-        }
-        if plan.has_schema() {
-            wants.of_any_predicate.push(Want::default());
-        }
-        // A partitioned plan reads windows only by its scans.
-        if shares < 2 && layer == Layer::Merged {
-            if plan.unscanned.is_everything {
-                wants.of_any_predicate.push(Want::default());
-            }
-            for predicate in &plan.unscanned.predicates {
-                wants.by_predicate.insert(text(*predicate), vec![Want::default()]);
-            }
-        }
-        wants
-    }
-
-    fn has_predicate(&self, predicate: &str) -> bool {
-        !self.of_any_predicate.is_empty() || self.by_predicate.contains_key(predicate.as_bytes())
-    }
-
-    fn includes(&self, triple: [&[u8]; 3]) -> bool {
-        self.of_predicate(triple[1]).any(|want| want.fits(triple))
-    }
-
-    /// The wants that a triple with this predicate may fit.
-    #[inline]
-    fn of_predicate(&self, predicate: &[u8]) -> impl Iterator<Item = &Want> {
-        self.by_predicate
-            .get(predicate)
-            .into_iter()
-            .flatten()
-            .chain(&self.of_any_predicate)
-    }
-}
+use wants::Wants;
 
 pub struct Selector {
     plan: Arc<Plan>,
@@ -109,22 +26,29 @@ pub struct Selector {
     /// The grid setting that was last seen, and what turns trips into triples under it.
     trips: Option<(String, TripGraphs)>,
     own_events: ColumnGraphs,
+    /// Takes the place of those two for rows, if the plan matches rows whole.
+    whole_rows: Option<RowSelector>,
 }
 
 impl Selector {
     /// A selector for the query's stream with the index `source`. More than one share needs a plan that is partitioned.
     pub fn new(plan: &Arc<Plan>, source: usize, shares: u32) -> Selector {
+        let stream = &plan.query.streams[source];
+        let wants = Wants::new(plan, source, shares, Layer::Merged);
         Selector {
             plan: plan.clone(),
+            whole_rows: plan
+                .stars(shares)
+                .map(|stars| RowSelector::new(plan, stars, &wants, stream)),
             source,
             shares: shares.max(1),
-            wants: Wants::new(plan, source, shares, Layer::Merged),
+            wants,
             event_wants: plan
                 .reads
                 .has_events
                 .then(|| Wants::new(plan, source, shares, Layer::Paired)),
             trips: None,
-            own_events: ColumnGraphs::new(&plan.query.streams[source]),
+            own_events: ColumnGraphs::new(stream),
         }
     }
 
@@ -159,6 +83,7 @@ impl Selector {
         let mut served = Vec::new();
         let mut pair = Vec::new();
         let columns = Trips::of(events);
+        let sources = self.whole_rows.as_ref().map(|selector| selector.sources(events, trips));
         for row in rows {
             let time = events.time(row);
             let content = events.content(row);
@@ -167,6 +92,12 @@ impl Selector {
                 writer.begin_event(time, size);
             }
             let position = place.after.after(row + 1);
+            if let (Content::Columns, Some(selector), Some(sources)) = (content, &mut self.whole_rows, &sources) {
+                let kind = selector.read(&columns, row, sources, trips);
+                selector.write(kind, position, &mut writers);
+                writers.iter_mut().for_each(ProjectedBatchWriter::end_event);
+                continue;
+            }
             if let Content::Graph { encoded, .. } = content
                 && place.replaces_subjects
             {
@@ -209,9 +140,7 @@ impl Selector {
             }
             trips.of_columns(&columns, row, position, &mut fan_out);
             self.own_events.of_event(events, row, position, &mut fan_out);
-            for writer in &mut writers {
-                writer.end_event();
-            }
+            writers.iter_mut().for_each(ProjectedBatchWriter::end_event);
         }
         writers
     }
