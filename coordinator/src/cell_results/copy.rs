@@ -2,20 +2,18 @@
 //! the protocol.
 
 use super::computation::CellComputation;
-use super::log::{CellLog, Standings, cause_of};
+use super::log::{CellLog, Standings};
 use super::view::View;
 use super::{CellResults, LIVE_ROWS, VersionKey};
 use crate::jobs::{Answer, Context};
 use crate::known_versions::is_finished;
 use crate::registry::Binding;
-use gridtide_cells::{Candidate, Cell, CellQuery, QueryResult, zone_names};
+use bytes::Bytes;
+use gridtide_cells::{CellQuery, QueryResult};
 use gridtide_language::{canonical_text, parse_query};
-use gridtide_model::columns::Reader;
 use gridtide_model::{GraphCursor, Position, QueryId, VersionId};
 use gridtide_proto::internal::copy_piece::Contents;
-use gridtide_proto::internal::{
-    CellBaseline, CellPiece, CellResult, Checkpoint, CopyKey, CopyPiece, CopyPlace, CopyRequest,
-};
+use gridtide_proto::internal::{CellBaseline, CellPiece, Checkpoint, CopyKey, CopyPiece, CopyPlace, CopyRequest};
 use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -56,7 +54,7 @@ impl Results {
         };
         let Some(place) = place.filter(can_go_on) else {
             let baseline = Some(self.baseline());
-            let results = Vec::new();
+            let results = packed([]);
             return Answer::Piece(Box::new(Contents::Cells(CellPiece { baseline, results })), start);
         };
         let after = place.through().position();
@@ -66,7 +64,7 @@ impl Results {
         let (results, through) = log.page_after(after, PIECE_ROWS);
         let piece = CellPiece {
             baseline: None,
-            results: results.iter().map(|result| packed(result)).collect(),
+            results: packed(results.iter().map(|result| &**result)),
         };
         Answer::Piece(Box::new(Contents::Cells(piece)), self.place_at(through))
     }
@@ -81,11 +79,11 @@ impl Results {
                 cause: Some(standings.cause.into()),
                 ..Checkpoint::default()
             }),
-            standings: self.log.is_filled().then(|| packed(&standings)),
+            standings: self.log.is_filled().then(|| packed([&*standings])),
         }
     }
 
-    /// None if the baseline's query is unreadable.
+    /// None if the baseline is unreadable.
     fn from_baseline(baseline: CellBaseline, query_version: VersionId) -> Option<Results> {
         let view = baseline.top.map_or(View::Changes, |constants| {
             View::of_binding(&Binding {
@@ -96,7 +94,7 @@ impl Results {
         let mut log = CellLog::starting_at(baseline.from?);
         if let Some(rows) = baseline.standings {
             let mut standings = Standings::new(view == View::Changes);
-            standings.follow(&unpacked(rows));
+            standings.follow(unpacked(&rows)?.first()?);
             log.fill(standings);
         }
         Some(Results {
@@ -108,42 +106,16 @@ impl Results {
     }
 }
 
-fn packed(result: &QueryResult) -> CellResult {
-    let numbers = |row: &Candidate| {
-        [
-            row.cell.0,
-            row.destination.0,
-            row.amount,
-            row.divisor.into(),
-            row.latest.0,
-        ]
-    };
-    let mut names = Vec::new();
-    zone_names::append(&mut names, result.rows.iter().flat_map(Candidate::cells));
-    CellResult {
-        zone_names: names.into(),
-        cause: Some(result.cause.into()),
-        read_at_micros: result.read_at_micros,
-        rows: result.rows.iter().flat_map(numbers).collect(),
-    }
+fn packed<'a>(results: impl IntoIterator<Item = &'a QueryResult>) -> Bytes {
+    QueryResult::pack_in_full(&Vec::from_iter(results)).into()
 }
 
-fn unpacked(result: CellResult) -> QueryResult {
-    let row = |&[cell, destination, amount, divisor, latest]: &[u64; 5]| Candidate {
-        cell: Cell(cell),
-        destination: Cell(destination),
-        amount,
-        divisor: divisor as u32,
-        latest: Position(latest),
-    };
-    if let Err(error) = zone_names::learn(Reader(&result.zone_names)) {
-        tracing::warn!(%error, "a copied result's zones will show without their names");
-    }
-    QueryResult {
-        cause: cause_of(result.cause),
-        read_at_micros: result.read_at_micros,
-        rows: result.rows.as_chunks().0.iter().map(row).collect(),
-    }
+/// None if they are damaged. The copy then begins anew.
+fn unpacked(bytes: &[u8]) -> Option<Vec<QueryResult>> {
+    let results = QueryResult::unpack_in_full(bytes);
+    results
+        .inspect_err(|error| tracing::warn!(%error, "copied results are unreadable"))
+        .ok()
 }
 
 impl CellResults {
@@ -182,8 +154,8 @@ impl CellResults {
                 None => copy?,
             };
             let before = copy.log.through;
-            for result in piece.results {
-                copy.log.append(unpacked(result));
+            for result in unpacked(&piece.results)? {
+                copy.log.append(result);
             }
             copy.log.through = place.through().position();
             copy.log.shrink_to(copy.view.kept_rows(max_rows), before);

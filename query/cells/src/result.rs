@@ -73,10 +73,51 @@ impl QueryResult {
         zone_names::learn(reader)?;
         Ok((0..results).map(result).collect())
     }
+
+    /// As [`QueryResult::pack`], with what it takes to go on ranking the rows.
+    pub fn pack_in_full(results: &[&QueryResult]) -> Vec<u8> {
+        let rows = Vec::from_iter(results.iter().flat_map(|result| &result.rows));
+        let mut out = Vec::new();
+        put_len(&mut out, rows.len());
+        put_column(&mut out, rows.iter().map(|row| row.latest.0 as i64));
+        put_column(&mut out, rows.iter().map(|row| i64::from(row.divisor == 0)));
+        out.extend(QueryResult::pack(results));
+        out
+    }
+
+    pub fn unpack_in_full(bytes: &[u8]) -> Result<Vec<QueryResult>, DecodeError> {
+        let mut reader = Reader(bytes);
+        let (_, [latest, has_no_score]) = reader.table()?;
+        let mut results = QueryResult::unpack(reader.0)?;
+        let rows = results.iter_mut().flat_map(|result| &mut result.rows);
+        for ((row, latest), has_no_score) in rows.zip(latest).zip(has_no_score) {
+            row.latest = Position(latest as u64);
+            if has_no_score != 0 {
+                row.divisor = 0;
+            }
+        }
+        Ok(results)
+    }
 }
 
 impl PartialEq for QueryResult {
     fn eq(&self, other: &QueryResult) -> bool {
         self.cause == other.cause && self.shows(other.rows.iter())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_packed_in_full_keeps_freshness_and_an_area_without_taxis() {
+        let area = |taxis, latest| Candidate::area(Cell(7), gridtide_model::Cents(900), taxis, Position(latest));
+        let result = QueryResult {
+            rows: vec![area(3, 41), area(0, 17)],
+            ..QueryResult::default()
+        };
+        let unpacked = QueryResult::unpack_in_full(&QueryResult::pack_in_full(&[&result])).unwrap();
+        assert_eq!(format!("{unpacked:?}"), format!("{:?}", [result]));
     }
 }
