@@ -25,6 +25,49 @@ impl Input {
             .to_str()
             .expect("the temporary folder has a plain name")
     }
+
+    /// The same trips as the Taxi and Limousine Commission published those of 2015. Its coordinates are single-precision
+    /// numbers, written with 17 digits.
+    pub fn in_layout_of_2015(&self) -> Input {
+        let mut text = "VendorID,tpep_pickup_datetime,tpep_dropoff_datetime,passenger_count,trip_distance,pickup_longitude,\
+            pickup_latitude,RateCodeID,store_and_fwd_flag,dropoff_longitude,dropoff_latitude,payment_type,fare_amount,extra,\
+            mta_tax,tip_amount,tolls_amount,improvement_surcharge,total_amount\r\n"
+            .to_owned();
+        for line in read_data(self.file.path()).lines() {
+            let fields = Vec::from_iter(line.split(','));
+            let degrees = |column: usize| format!("{:.15}", fields[column].parse::<f32>().expect("it is a number"));
+            let payment = if fields[10] == "CRD" { "1" } else { "2" };
+            let start = [
+                "2",
+                fields[2],
+                fields[3],
+                "1",
+                fields[5],
+                &degrees(6),
+                &degrees(7),
+                "1",
+                "N",
+            ]
+            .join(",");
+            let end = [
+                &degrees(8),
+                &degrees(9),
+                payment,
+                &fields[11..16].join(","),
+                "0.3",
+                fields[16],
+            ]
+            .join(",");
+            text.extend([&start, ",", &end, "\r\n"]);
+        }
+        let mut file = NamedTempFile::new().expect("there is a temporary folder");
+        file.write_all(text.as_bytes()).expect("the disk has room");
+        file.as_file().sync_all().expect("the disk has room");
+        Input {
+            file,
+            trips: self.trips,
+        }
+    }
 }
 
 impl Day {

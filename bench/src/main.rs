@@ -18,6 +18,7 @@ mod nested;
 mod newcomer;
 mod observers;
 mod owners;
+mod peers;
 mod plot;
 mod quads;
 mod queue;
@@ -29,6 +30,7 @@ mod spread;
 mod sql;
 mod throughput;
 mod tree;
+mod turns;
 mod users;
 mod watchlists;
 mod weather;
@@ -60,9 +62,11 @@ struct Flags {
 enum Benchmark {
     /// Both queries over the day repeated six times: `run`, a cluster, and perhaps a peer (the default)
     Throughput(throughput::Flags),
-    /// Frequent routes in SQL against `routes` and DuckDB, and six measures over generated orders
+    /// The challenge's winner, DuckDB, Flink SQL and Tile38, each on the same work as `gridtide run`
+    Peers(peers::Flags),
+    /// Frequent routes in SQL, in C-SPARQL and from another layout against `routes`, and six measures over generated orders
     Sql(sql::Flags),
-    /// `crossings` against regions, against 100,000 squares beside a peer, and the loading of a million
+    /// `crossings` against regions, against 100,000 squares, and the loading of a million
     Fences(fences::Flags),
     /// The pause in results when nodes join, drain and die, at 50,000 trips/s
     Failover,
@@ -178,6 +182,7 @@ fn main() {
     let runtime = || tokio::runtime::Runtime::new().expect("there are threads");
     match flags.benchmark.unwrap_or(Benchmark::Throughput(flags.throughput)) {
         Benchmark::Throughput(throughput) => throughput::run(&throughput, &gridtide, &day()),
+        Benchmark::Peers(flags) => peers::run(&flags, &gridtide, &day()),
         Benchmark::Sql(flags) => sql::run(&flags, &gridtide, &day()),
         Benchmark::Fences(flags) => fences::run(&flags, &gridtide, &day()),
         Benchmark::Graphs(flags) => graphs::run(&flags),

@@ -1,23 +1,19 @@
-//! SQL against the preset that it can stand for, against DuckDB, and over orders as its groups and its window grow.
-//!
-//! All times are processor time, of all threads together. Contestants take turns.
+//! SQL and C-SPARQL against the preset that they can stand for, and SQL over orders as its groups and its window grow.
 
 use crate::days::Day;
-use crate::machine::{children_cpu_seconds, median, peak_mb};
+use crate::machine::{median, peak_mb};
 use crate::throughput::{DAYS, time};
-use gridtide_testkit::{Gridtide, Process, read_data};
+use crate::turns::{Contestant, median_ratio, take_turns};
+use gridtide_testkit::{Gridtide, Process};
 use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
+const ROUTES_IN_SPARQL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/frequent-routes.rq");
 const ORIGIN: &str = "cell(pickup_longitude, pickup_latitude, 500)";
 const DESTINATION: &str = "cell(dropoff_longitude, dropoff_latitude, 500)";
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A Python that has the package `duckdb`, to time that too
-    #[arg(long, value_name = "PROGRAM")]
-    python: Option<PathBuf>,
     #[arg(long, default_value_t = 5_000_000)]
     orders: u64,
     /// How often each contestant runs; the median counts
@@ -25,32 +21,13 @@ pub struct Flags {
     rounds: u16,
 }
 
-type Contestant<'a> = (String, Box<dyn Fn() -> Command + 'a>);
-
 pub fn run(flags: &Flags, gridtide: &Gridtide, day: &Day) {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     routes(flags, gridtide, day, folder.path());
     orders(flags, gridtide, folder.path());
 }
 
-/// Each contestant's processor time in each round.
-fn take_turns(contestants: &[Contestant], rounds: u16) -> Vec<Vec<f64>> {
-    let mut seconds = vec![Vec::new(); contestants.len()];
-    for _ in 0..rounds {
-        for ((_, command), seconds) in contestants.iter().zip(&mut seconds) {
-            let before = children_cpu_seconds();
-            time(command());
-            seconds.push(children_cpu_seconds() - before);
-        }
-    }
-    seconds
-}
-
-fn median_ratio(own: &[f64], other: &[f64]) -> f64 {
-    median(own.iter().zip(other).map(|(own, other)| own / other).collect())
-}
-
-fn routes_in_sql(window: &str) -> String {
+pub fn routes_in_sql(window: &str) -> String {
     format!(
         "SELECT {ORIGIN} AS origin, {DESTINATION} AS destination, count(*) AS trips FROM trips [{window}] \
          WHERE {ORIGIN} IS NOT NULL AND {DESTINATION} IS NOT NULL GROUP BY origin, destination ORDER BY trips DESC LIMIT 10"
@@ -60,26 +37,29 @@ fn routes_in_sql(window: &str) -> String {
 fn routes(flags: &Flags, gridtide: &Gridtide, day: &Day, folder: &Path) {
     let input = &day.repeat(DAYS * day.trips, usize::MAX);
     let out = &folder.to_string_lossy();
-    let of_duckdb = folder.join("duckdb.csv");
-    let of_query = |name: &str, query: String, format: &'static str| -> Contestant {
-        let command =
-            move || gridtide.command(&["run", input.path(), "--query", &query, "--format", format, "--out", out]);
+    let tlc = &input.in_layout_of_2015();
+    let of_query = |name: &str, path: &str, query: &str, format: &str| -> Contestant {
+        let arguments = ["run", path, "--query", query, "--format", format, "--out", out].map(str::to_owned);
+        let command = move || gridtide.command(&arguments.each_ref().map(String::as_str));
         (name.to_owned(), Box::new(command))
     };
-    let mut contestants = vec![
-        of_query("routes", "routes".to_owned(), "jsonl"),
-        of_query("SQL, after each event", routes_in_sql("RANGE 30m"), "jsonl"),
-        of_query("SQL, by the minute", routes_in_sql("RANGE 30m STEP 1m"), "csv"),
+    let contestants = [
+        of_query("routes", input.path(), "routes", "debs"),
+        of_query("routes, layout of 2015", tlc.path(), "routes", "debs"),
+        of_query(
+            "SQL, after each event",
+            input.path(),
+            &routes_in_sql("RANGE 30m"),
+            "csv",
+        ),
+        of_query(
+            "SQL, by the minute",
+            input.path(),
+            &routes_in_sql("RANGE 30m STEP 1m"),
+            "csv",
+        ),
+        of_query("C-SPARQL, by the minute", input.path(), ROUTES_IN_SPARQL, "csv"),
     ];
-    if let Some(python) = &flags.python {
-        let command = || {
-            let mut command = Command::new(python.clone());
-            command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/duckdb_routes.py"));
-            command.arg(input.path()).arg(&of_duckdb);
-            command
-        };
-        contestants.push(("DuckDB, by the minute".to_owned(), Box::new(command)));
-    }
     let seconds = take_turns(&contestants, flags.rounds);
     println!("{} trips, {} rounds", input.trips, flags.rounds);
     println!("{:24} {:>12} {:>10}", "", "processor s", "× routes");
@@ -88,16 +68,6 @@ fn routes(flags: &Flags, gridtide: &Gridtide, day: &Day, folder: &Path) {
             "{name:24} {:12.2} {:10.2}",
             median(own.clone()),
             median_ratio(own, &seconds[0])
-        );
-    }
-    if flags.python.is_some() {
-        let own = read_data(&folder.join("1.csv"));
-        // DuckDB's rows lack the query, the cursor and the time.
-        let rows = own.lines().skip(1).filter_map(|line| line.splitn(4, ',').last());
-        assert!(rows.eq(read_data(&of_duckdb).lines()), "DuckDB's rows differ");
-        println!(
-            "DuckDB gives the same rows in {:.1} times the time",
-            median_ratio(&seconds[3], &seconds[2])
         );
     }
 }

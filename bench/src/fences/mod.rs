@@ -1,10 +1,11 @@
-//! `crossings` against real regions, against 100,000 squares beside Tile38, and the loading of a million squares.
+//! `crossings` against real regions, against 100,000 squares, and the loading of a million squares.
 
 mod tile38;
 
 use crate::days::Day;
-use crate::machine::{children_cpu_seconds, largest, median, peak_mb, readings};
-use crate::throughput::{DAYS, time};
+use crate::machine::{largest, median, peak_mb, readings};
+use crate::throughput::DAYS;
+use crate::turns::processor_seconds;
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng};
 use gridtide_testkit::{Cluster, Gridtide, Process, memory_mb, read_data};
 use std::fmt::Write;
@@ -18,6 +19,7 @@ const LATITUDES: Range<f64> = 40.49..40.92;
 /// 200 m there, in degrees.
 const WIDTH: f64 = 0.002_37;
 const HEIGHT: f64 = 0.001_8;
+const SQUARES: usize = 100_000;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -27,9 +29,6 @@ pub struct Flags {
     /// The table's column that names a region
     #[arg(long, default_value = "name")]
     name: String,
-    /// Tile38's server, to time that too
-    #[arg(long, value_name = "PROGRAM")]
-    peer: Option<PathBuf>,
     /// How often gridtide runs; the median counts
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
@@ -66,7 +65,7 @@ struct Measured {
 }
 
 struct Bench<'a> {
-    flags: &'a Flags,
+    rounds: u16,
     gridtide: &'a Gridtide,
     folder: &'a Path,
 }
@@ -74,16 +73,35 @@ struct Bench<'a> {
 pub fn run(flags: &Flags, gridtide: &Gridtide, day: &Day) {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let bench = Bench {
-        flags,
+        rounds: flags.rounds,
         gridtide,
         folder: folder.path(),
     };
     let days = read_data(day.repeat(DAYS * day.trips, usize::MAX).path().as_ref());
     let all = dropoffs(&days);
     let of_one_day = &all[..all.len() / DAYS];
-    bench.regions(&all);
-    bench.squares(of_one_day);
+    bench.regions(flags, &all);
+    print_header(&format!("{} dropoffs, squares", of_one_day.len()));
+    let measured = bench.squares(&random_squares(SQUARES), of_one_day);
+    measured.print("gridtide run", of_one_day.len());
     bench.million(&of_one_day[..1000]);
+}
+
+/// The processor time of gridtide and of Tile38 for the day's dropoffs against the squares, with their loading.
+pub fn beside_tile38(program: &Path, gridtide: &Gridtide, day: &Day, rounds: u16) -> [f64; 2] {
+    let folder = tempfile::tempdir().expect("there is a temporary folder");
+    let bench = Bench {
+        rounds,
+        gridtide,
+        folder: folder.path(),
+    };
+    let trips = read_data(day.repeat(day.trips, usize::MAX).path().as_ref());
+    let positions = dropoffs(&trips);
+    let squares = random_squares(SQUARES);
+    let own = bench.squares(&squares, &positions);
+    let peer = tile38::measure(program, &squares, &positions);
+    assert_eq!(own.counts, peer.counts, "Tile38 finds other crossings");
+    [own, peer].map(|measured| measured.load_seconds + measured.seconds)
 }
 
 /// Each trip that has a dropoff's place is a position of its taxi.
@@ -170,11 +188,9 @@ impl Bench<'_> {
                 .command(&["run", file, &table, "--query", &query, "--out", &out])
         };
         let mut seconds = [Vec::new(), Vec::new()];
-        for _ in 0..self.flags.rounds {
+        for _ in 0..self.rounds {
             for (file, seconds) in files.iter().zip(&mut seconds) {
-                let before = children_cpu_seconds();
-                time(command(file));
-                seconds.push(children_cpu_seconds() - before);
+                seconds.push(processor_seconds(command(file)));
             }
         }
         let mut process = Process::spawn(command(&files[1]));
@@ -194,8 +210,8 @@ impl Bench<'_> {
         }
     }
 
-    fn regions(&self, dropoffs: &[Position]) {
-        let table = match &self.flags.regions {
+    fn regions(&self, flags: &Flags, dropoffs: &[Position]) {
+        let table = match &flags.regions {
             Some(path) => path.to_string_lossy().into_owned(),
             None => self.file("districts.geojson", &self.gridtide.ok(&["generate", "districts"])),
         };
@@ -203,27 +219,13 @@ impl Bench<'_> {
         let pings = self.gridtide.ok(&["generate", "pings", "--count", &count.to_string()]);
         print_header(&format!("{count} positions, regions"));
         for (name, positions) in [("generated pings", pings), ("dropoffs", as_csv(dropoffs))] {
-            self.measure(&table, &self.flags.name, &positions).print(name, count);
+            self.measure(&table, &flags.name, &positions).print(name, count);
         }
     }
 
-    fn squares(&self, positions: &[Position]) {
-        let squares = random_squares(100_000);
-        let table = self.file("squares.geojson", &as_geojson(&squares));
-        print_header(&format!("{} dropoffs, squares", positions.len()));
-        let own = self.measure(&table, "name", &as_csv(positions));
-        own.print("gridtide run", positions.len());
-        if let Some(program) = &self.flags.peer {
-            let peer = tile38::measure(program, &squares, positions);
-            peer.print("Tile38", positions.len());
-            assert_eq!(own.counts, peer.counts, "the peer finds other crossings");
-            let with_loading = |measured: &Measured| measured.load_seconds + measured.seconds;
-            println!(
-                "gridtide is {:.0} times as fast, or {:.0} times with loading",
-                peer.seconds / own.seconds,
-                with_loading(&peer) / with_loading(&own)
-            );
-        }
+    fn squares(&self, squares: &[Square], positions: &[Position]) -> Measured {
+        let table = self.file("squares.geojson", &as_geojson(squares));
+        self.measure(&table, "name", &as_csv(positions))
     }
 
     /// The wall time from a file of a million squares to the results of the first few positions.
