@@ -9,6 +9,8 @@ import os
 import signal
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NoReturn
 
 from pyflink.java_gateway import get_gateway  # type: ignore[import-not-found, import-untyped, unused-ignore]
 from pyflink.table import (  # type: ignore[import-not-found, import-untyped, unused-ignore]
@@ -60,27 +62,37 @@ def y_of(latitude: str) -> str:
     return axis(f"41474937000 - FLOOR({latitude} * 1e9 + 0.5)", 4491556)
 
 
-def stop_flink() -> None:
+def exit_with_flink() -> NoReturn:
     """A child's processor time counts towards its parent's only once it has been waited for."""
     jvm = get_gateway().jvm
     process = int(jvm.java.lang.management.ManagementFactory.getRuntimeMXBean().getName().split("@")[0])
     os.kill(process, signal.SIGTERM)
     os.waitpid(process, 0)
+    # A normal exit would try to free objects in the process that has ended.
+    os._exit(0)
 
 
-def main(trips: str, output: str) -> None:
+def write_routes(trips: Path, output: str) -> None:
     flink = TableEnvironment.create(EnvironmentSettings.in_streaming_mode())
     flink.get_config().set("parallelism.default", "1")
     flink.get_config().set("pipeline.object-reuse", "true")
-    flink.execute_sql(TRIPS.format(path=str(Path(trips).resolve()).replace("'", "''")))
+    flink.execute_sql(TRIPS.format(path=str(trips).replace("'", "''")))
     flink.execute_sql(ROUTES.format(x1=x_of("lon1"), y1=y_of("lat1"), x2=x_of("lon2"), y2=y_of("lat2")))
     with flink.execute_sql(QUERY).collect() as results:
         rows = sorted(tuple(row) for row in results)
-    stop_flink()
     # Flink goes on until the window is empty. The others stop at the minute after the last trip.
     last_instant = sorted({row[0] for row in rows})[-WINDOW_MINUTES]
     with open(output, "w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(row[1:] for row in rows if row[0] <= last_instant)
+
+
+def main(trips: str, output: str) -> None:
+    # Flink passes over a file whose name begins with a dot.
+    with TemporaryDirectory() as folder:
+        link = Path(folder, "trips.csv")
+        link.symlink_to(Path(trips).resolve())
+        write_routes(link, output)
+    exit_with_flink()
 
 
 if __name__ == "__main__":

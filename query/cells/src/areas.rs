@@ -51,8 +51,8 @@ pub(crate) struct Areas {
     areas: Slots<Cell, Area>,
     /// Indexed by slot.
     tracked: Vec<Tracked>,
-    /// All ones, until a profit has come that sums cannot take. From then on no area is ruled out.
-    floor_mask: u64,
+    /// True until a profit has come that sums cannot take. From then on no area is ruled out.
+    are_sums_exact: bool,
     /// For each of the rows that are being processed, the slots of its profit and its arrival.
     slots: [Vec<Slot>; 2],
     /// How many profits have ever entered the window.
@@ -77,7 +77,7 @@ impl Areas {
             arrivals: Arrivals::new(empty_window.unwrap_or(Window::All)),
             areas: Slots::new(blank),
             tracked: Vec::new(),
-            floor_mask: u64::MAX,
+            are_sums_exact: true,
             slots: Default::default(),
             taken: 0,
             amount_bytes: 0,
@@ -87,17 +87,16 @@ impl Areas {
 
     #[inline(always)]
     fn may_reach(&self, area: &Area, floor: Floor) -> bool {
-        area.may_reach(Floor(floor.0 & self.floor_mask))
+        area.may_reach(if self.are_sums_exact { floor } else { Floor::NONE })
     }
 
     /// Changes an area's figures, and tells the ranking if that may matter to it.
     #[inline(always)]
     fn change(&mut self, slot: Slot, step: Step, ranking: &mut Ranking, change: impl FnOnce(&mut Area)) {
-        let floor = Floor(ranking.floor().0 & self.floor_mask);
-        let area = self.areas.get_mut(slot);
-        change(area);
+        change(self.areas.get_mut(slot));
+        let area = self.areas.get(slot);
         // One branch that is seldom taken costs far less than two.
-        if area.is_tracked | area.may_reach(floor) {
+        if area.is_tracked | self.may_reach(area, ranking.floor()) {
             self.rank(slot, step, ranking);
         }
     }
@@ -134,7 +133,7 @@ impl Areas {
         }
     }
 
-    /// That of a tracked area.
+    /// The candidate of a tracked area.
     #[inline(always)]
     fn candidate(&self, slot: Slot) -> Candidate {
         let area = self.areas.get(slot);
@@ -182,7 +181,7 @@ impl Areas {
     #[inline(always)]
     fn heed_size_of(&mut self, profit: Cents) {
         if profit.0 >= HUGE_PROFIT.0 {
-            self.floor_mask = 0;
+            self.are_sums_exact = false;
         }
     }
 

@@ -17,7 +17,7 @@ const ROW: u32 = 1 << 31;
 /// An item that is one value of a row, in a plan that has stars. The values of a row follow each other.
 #[derive(Clone, Copy)]
 pub(crate) struct RowValue {
-    /// That of the item.
+    /// The item's number in its stream.
     pub number: u64,
     pub kind: RowKind,
     pub position: Position,
@@ -28,27 +28,35 @@ pub(crate) struct RowValue {
 }
 
 impl RowValue {
-    /// The subject has the lowest 31 bits of the position. The predicate has, from its lowest bit: the predicate's index in 8,
-    /// `is_first`, the kind, and the rest of the position.
+    /// A value takes the room of a triple. The subject has [`ROW`] and the low bits of the position. The predicate has its index
+    /// in the lowest byte, then these two flags, and then the rest of the position.
+    const IS_FIRST: u32 = 1 << 8;
+    const IS_OWN: u32 = 1 << 9;
+    const HIGH_BITS_AT: u32 = 10;
+    const LOW_BITS: u32 = ROW.ilog2();
+
     #[inline]
     fn pack(self) -> Triple {
-        let flags = u32::from(self.is_first) | u32::from(self.kind == RowKind::Own) << 1;
-        let predicate = self.predicate as u32 | flags << 8 | ((self.position.0 >> 31) as u32) << 10;
+        let is_first = if self.is_first { RowValue::IS_FIRST } else { 0 };
+        let is_own = if self.kind == RowKind::Own { RowValue::IS_OWN } else { 0 };
+        let high_bits = (self.position.0 >> RowValue::LOW_BITS) as u32;
+        let predicate = self.predicate as u32 | is_first | is_own | (high_bits << RowValue::HIGH_BITS_AT);
         [TermId(self.position.0 as u32 | ROW), TermId(predicate), self.object]
     }
 
     #[inline]
     fn unpack([TermId(subject), TermId(predicate), object]: Triple, number: u64) -> Option<RowValue> {
-        let low_bits = subject.checked_sub(ROW)?;
+        let low_bits = u64::from(subject.checked_sub(ROW)?);
+        let high_bits = u64::from(predicate >> RowValue::HIGH_BITS_AT);
         Some(RowValue {
             number,
-            kind: if predicate & 1 << 9 == 0 {
+            kind: if predicate & RowValue::IS_OWN == 0 {
                 RowKind::Trip
             } else {
                 RowKind::Own
             },
-            position: Position(u64::from(predicate >> 10) << 31 | u64::from(low_bits)),
-            is_first: predicate & 1 << 8 != 0,
+            position: Position((high_bits << RowValue::LOW_BITS) | low_bits),
+            is_first: predicate & RowValue::IS_FIRST != 0,
             predicate: usize::from(predicate as u8),
             object,
         })
@@ -232,6 +240,30 @@ impl Items for Triples {
         match &mut self.times {
             Some(times) => times.archive(archive),
             None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_keeps_a_position_of_over_31_bits() {
+        for position in [1, (1 << 31) - 1, 1 << 31, (1 << 53) - 1].map(Position) {
+            let value = RowValue {
+                number: 3,
+                kind: RowKind::Own,
+                position,
+                is_first: false,
+                predicate: 255,
+                object: TermId(9),
+            };
+            let unpacked = RowValue::unpack(value.pack(), 3).unwrap();
+            assert_eq!(
+                (unpacked.position, unpacked.predicate, unpacked.is_first),
+                (position, 255, false)
+            );
         }
     }
 }

@@ -81,7 +81,7 @@ impl Run {
             begin(sink, number, name, plan, &settings[number], &options.statics)?;
         }
 
-        // A rejected row of a file that is being sorted is written from its columns.
+        // A rejected row that has no text, as in Parquet or after sorting, is written from its columns, and needs them all.
         if self.input.rejects.is_none() {
             for stream in &streams {
                 let read = plans

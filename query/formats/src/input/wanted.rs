@@ -37,8 +37,8 @@ impl WantedColumns {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).is_none()
     }
 
-    /// Whether a batch has a field of a trip. An input that `has` no such field needs no column for it, unless all are wanted.
-    pub(super) fn keeps(&self, field: &str, has: bool) -> bool {
+    /// Whether a batch has a field of a trip. Times and places are kept unasked, but only if the input has them.
+    pub(super) fn keeps(&self, field: &str, is_in_input: bool) -> bool {
         let is_time_or_place = |column: &Number| {
             column.is_time() || column.is_coordinate() || matches!(column, Number::PickupZone | Number::DropoffZone)
         };
@@ -46,7 +46,8 @@ impl WantedColumns {
         match &*self.0.lock().unwrap_or_else(PoisonError::into_inner) {
             None => true,
             Some(names) => {
-                names.iter().any(|name| same_name(name, field)) || has && always.any(|column| column.name() == field)
+                let is_read = names.iter().any(|name| same_name(name, field));
+                is_read || (is_in_input && always.any(|column| column.name() == field))
             }
         }
     }

@@ -4,7 +4,7 @@ use crate::support::{PREFIXES, graphs, run, seeds, show};
 use gridtide_formats::rdf::read_events;
 use gridtide_local::GraphOptions;
 use gridtide_model::{Event, EventBatch, Millis};
-use gridtide_plans::Budget;
+use gridtide_plans::{Budget, Plan};
 use gridtide_rdf::RdfDocument;
 use gridtide_rdf::row::{RowKind, RowSubjects};
 use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick, trip_events};
@@ -101,7 +101,7 @@ fn random_stream(rng: &mut Pcg64, predicates: [&str; 3], subjects: &mut impl FnM
 
 #[test]
 fn whole_rows_give_what_their_triples_give_also_once_something_alters_them() {
-    let mut with_rows = 0;
+    let (mut with_rows, mut with_stars) = (0, 0);
     for seed in 0..seeds() {
         let rng = &mut Pcg64::seed_from_u64(seed);
         let vocabulary = pick(rng, &VOCABULARIES);
@@ -149,7 +149,8 @@ fn whole_rows_give_what_their_triples_give_also_once_something_alters_them() {
             show(plain.results.get(&0)),
             "seed {seed}: {query}"
         );
+        with_stars += u64::from(Plan::parse(&query).unwrap().explain().contains("matched whole"));
         with_rows += u64::from(plain.results.contains_key(&0));
     }
-    assert!(with_rows > seeds() * 2 / 3, "{with_rows}");
+    assert!(with_rows.min(with_stars) > seeds() * 2 / 3, "{with_rows}, {with_stars}");
 }

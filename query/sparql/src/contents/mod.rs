@@ -129,7 +129,8 @@ impl Contents {
         self.applied[..] == *holds && !self.statics.iter().any(|(_, part)| part.has_changes())
     }
 
-    /// Makes the tables hold the items in `holds`, and takes in up to `most` changes to each static graph.
+    /// Makes the tables hold the items in `holds`, and takes in up to `most` changes to each static graph. While rows are being
+    /// split it does only a piece of that, so the caller goes on until [`Contents::shows`].
     pub fn show(
         &mut self,
         holds: &[Range<u64>],

@@ -39,7 +39,7 @@ impl WholeRows {
         self.whole_from.is_none()
     }
 
-    /// Takes a value of which the window gains `copies`, which is 1 or -1. Returns its triple, if the rows are split.
+    /// Takes a value of which the window gains `copies`, which only whole rows heed. Returns its triple, if the rows are split.
     #[inline]
     pub fn take(&mut self, value: RowValue, copies: i64, items: &Triples, flow: &mut Dataflow) -> Option<Triple> {
         if self.is_split() {
@@ -106,10 +106,11 @@ impl WholeRows {
 #[inline]
 fn passes(values: &[TermId], star: &Star) -> bool {
     star.tests.iter().all(|(predicate, test)| {
-        let wanted = match test {
-            Test::Is(term) => *term,
-            Test::SameAs(other) => values[*other],
-        };
-        wanted.is_bound() && values[*predicate] == wanted
+        let value = values[*predicate];
+        match test {
+            Test::Is(term) => value == *term,
+            Test::SameAs(other) => value.is_bound() && value == values[*other],
+            Test::IsSubject => false,
+        }
     })
 }

@@ -103,10 +103,8 @@ impl Ranking {
         for (row, count) in changes {
             context.meter.step(0)?;
             let before = self.rows.add(copy_of(&row), count);
-            if before != 0 && before + count != 0 || count == 0 {
-                continue;
-            }
-            if !self.is_within(first_term(&row), &mut are_within, context)? {
+            let comes_or_goes = (before == 0) != (before + count == 0);
+            if !comes_or_goes || !self.is_within(first_term(&row), &mut are_within, context)? {
                 continue;
             }
             if before == 0 {
@@ -175,7 +173,8 @@ impl Ranking {
     }
 
     fn move_border_out(&mut self, context: &Context) -> Result<(), Failure> {
-        // This looks at every row. The spare rows grow until there are about as many changes between one time and the next.
+        // Moving out looks at every row, which is paid for only by as many changes. If there were fewer since the last move, the
+        // spare rows grow fast. Otherwise they shrink slowly, since each change to one of them costs a key.
         self.spare = if std::mem::take(&mut self.changes) < self.rows.len() {
             self.spare.saturating_mul(4)
         } else {
@@ -195,7 +194,7 @@ impl Ranking {
             self.border = None;
         }
         let rows = self.rows.iter().filter(|(row, _)| entering.contains(&first_term(row)));
-        for row in Vec::from_iter(rows.map(|(row, _)| row.clone())) {
+        for row in Vec::from_iter(rows.map(|(row, _)| copy_of(row))) {
             self.insert(row, context)?;
         }
         self.settled_len = self.tree.len();
@@ -233,7 +232,7 @@ impl Ranking {
             to_skip = (to_skip - copies).max(0);
             to_take -= taken;
             if taken > 0 {
-                slice.push((row.clone(), taken));
+                slice.push((copy_of(row), taken));
             }
         }
         slice

@@ -19,6 +19,10 @@ impl Plan {
         lines.push(topic_line("emits", &self.explain_emission()));
         lines.push(topic_line("placement", &self.explain_placement()));
         lines.push(topic_line("incremental", &self.explain_incremental()));
+        if self.stars.is_some() {
+            let text = "matched whole while the query shares nothing; the patterns below then take only graphs";
+            lines.push(topic_line("rows", text));
+        }
         match &self.partition {
             Some(partition) => {
                 self.explain_tree("coordinator", &partition.merged, &mut lines);
@@ -162,7 +166,7 @@ impl Plan {
                 slice: Slice::OfVariant(_),
                 ..
             } => "a step for the members of a template".to_owned(),
-            Operation::Star { .. } => "match whole rows".to_owned(),
+            Operation::Star { .. } => unreachable!("a plan is explained without its stars"),
             Operation::Reported => "the changes that the workers report".to_owned(),
             Operation::Join { kind, condition: None } => self.describe_join(relation, *kind),
             Operation::Join { kind, .. } => {

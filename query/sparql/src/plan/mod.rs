@@ -141,7 +141,7 @@ pub struct Plan {
     /// The whole query as one tree. Its columns are the order, if there is one, and then the result's.
     pub(crate) whole: Relation,
     pub(crate) partition: Option<Partition>,
-    /// Those of `whole`, and of the workers' part of the partition.
+    /// The stars of `whole`, and of the workers' part of the partition.
     stars: Option<Arc<Stars>>,
     local_stars: Option<Arc<Stars>>,
     /// What the query matches in its graphs.

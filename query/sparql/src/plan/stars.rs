@@ -19,7 +19,7 @@ const MAX_PREDICATES: usize = 256;
 pub(crate) struct Stars {
     /// The plan's tree, with a leaf for each star.
     pub root: Relation,
-    /// Those that the stars read. Elsewhere they are known by their indexes here.
+    /// The predicates that the stars read. Elsewhere they are known by their indexes here.
     pub predicates: Vec<TermId>,
     pub all: Vec<Star>,
 }
@@ -38,6 +38,8 @@ pub(crate) enum Test {
     Is(TermId),
     /// The value is that of this predicate, which may be its own.
     SameAs(usize),
+    /// No value of a row is its subject, so none passes.
+    IsSubject,
 }
 
 /// A part of the tree that is a star.
@@ -142,8 +144,7 @@ impl Finder<'_> {
         };
         let test = |pattern: &[Slot; 3]| match pattern[2] {
             Slot::Constant(term) => Test::Is(term),
-            // No value of a row is its subject.
-            Slot::Variable(variable) if variable == found.subject => Test::Is(TermId::UNBOUND),
+            Slot::Variable(variable) if variable == found.subject => Test::IsSubject,
             Slot::Variable(variable) => Test::SameAs(first_with(variable).expect("this pattern has it")),
         };
         self.stars.push(Star {

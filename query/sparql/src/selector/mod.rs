@@ -26,7 +26,7 @@ pub struct Selector {
     /// The grid setting that was last seen, and what turns trips into triples under it.
     trips: Option<(String, TripGraphs)>,
     own_events: ColumnGraphs,
-    /// Takes the place of those two for rows, if the plan matches rows whole.
+    /// Writes trips and own events as values in place of triples, if the plan has stars.
     whole_rows: Option<RowSelector>,
 }
 

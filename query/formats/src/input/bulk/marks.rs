@@ -93,8 +93,8 @@ fn masks_of_csv(vectors: impl Vectors, block: &Block, separator: u8, carry: &Car
 #[inline(always)]
 fn masks_of_json(vectors: impl Vectors, block: &Block, carry: &mut Carry) -> Masks {
     let newlines = vectors.equal(block, b'\n');
-    let [one, second, third] = Shape::JSON_SEPARATORS;
-    let separators = vectors.equal(block, one) | vectors.equal(block, second) | vectors.equal(block, third);
+    let [first, second, third] = Shape::JSON_SEPARATORS;
+    let separators = vectors.equal(block, first) | vectors.equal(block, second) | vectors.equal(block, third);
     let punctuation = separators | vectors.equal(block, b'{');
     let spaces_after = vectors.equal(block, b' ') & (punctuation << 1 | carry.is_punctuation);
     carry.is_punctuation = punctuation >> 63;

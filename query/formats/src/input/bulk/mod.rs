@@ -7,21 +7,21 @@
 //! format's plain reader. A value that is not plainly written is left to the function that the plain reader calls.
 
 mod fields;
-mod lines;
 #[cfg(test)]
 pub(crate) mod mangling;
 mod marks;
 mod numbers;
 mod shape;
 mod tile;
+mod tiles;
 mod times;
 
 pub(crate) use fields::Fields;
 pub(crate) use gridtide_vectors::Processor;
-pub(crate) use lines::Tiles;
 pub(crate) use numbers::NumberColumn;
 pub(crate) use shape::Shape;
 pub(crate) use tile::{Run, Tile};
+pub(crate) use tiles::Tiles;
 pub(crate) use times::IsoTimes;
 
 /// The `N` bytes of `text` from `start` on, with zeros past its end.

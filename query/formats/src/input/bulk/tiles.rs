@@ -2,15 +2,22 @@
 
 use super::{Processor, Shape, Tile};
 
+/// After this many tiles in a row whose lines were mostly unfit, a shape is tried only on one tile in [`RETRY_EVERY`]. Lines with
+/// differing keys would otherwise be read twice.
+const MAX_MISSES: usize = 2;
+const RETRY_EVERY: usize = 16;
+
 /// `T` is what the caller knows of the shape's columns.
 pub(crate) struct Tiles<T> {
     pub tile: Tile,
-    /// That of the present tile. None if no line has shown one.
+    /// The shape of the present tile's fit lines. None if no line has shown one.
     pub shape: Option<(Shape, T)>,
     /// How many lines come before the present tile.
     pub lines_before: usize,
     /// Where the next tile begins.
     next: usize,
+    /// How many tiles in a row have been mostly unfit.
+    misses: usize,
 }
 
 impl<T> Tiles<T> {
@@ -21,6 +28,7 @@ impl<T> Tiles<T> {
             shape: None,
             lines_before,
             next: start,
+            misses: 0,
         }
     }
 
@@ -34,13 +42,18 @@ impl<T> Tiles<T> {
             return false;
         }
         let fit_lines = self.tile.are_fit.iter().filter(|is_fit| **is_fit).count();
-        if 2 * fit_lines <= self.tile.lines() {
+        let has_missed = 2 * fit_lines < self.tile.lines();
+        self.misses = if has_missed { self.misses + 1 } else { 0 };
+        let tries_shape = self.misses < MAX_MISSES || self.misses.is_multiple_of(RETRY_EVERY);
+        if tries_shape && (has_missed || self.shape.is_none()) {
             let line = &rest[..memchr::memchr(b'\n', rest).expect("every line ends in a newline")];
             self.shape = shape_of(line).or(self.shape.take());
         }
-        self.next = self
-            .tile
-            .cut(text, self.next, self.shape.as_ref().map(|(shape, _)| shape));
+        let shape = match &self.shape {
+            Some((shape, _)) if tries_shape => Some(shape),
+            _ => None,
+        };
+        self.next = self.tile.cut(text, self.next, shape);
         true
     }
 }
