@@ -4,6 +4,9 @@
 Usage: flink_routes.py TRIPS_CSV OUTPUT_CSV
 """
 
+# Flink is too large to install only for checking types.
+# mypy: disable-error-code="import-not-found, import-untyped"
+
 import csv
 import os
 import signal
@@ -12,11 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
 
-from pyflink.java_gateway import get_gateway  # type: ignore[import-not-found, import-untyped, unused-ignore]
-from pyflink.table import (  # type: ignore[import-not-found, import-untyped, unused-ignore]
-    EnvironmentSettings,
-    TableEnvironment,
-)
+from pyflink.java_gateway import get_gateway
+from pyflink.table import EnvironmentSettings, TableEnvironment
 
 WINDOW_MINUTES = 30
 

@@ -71,9 +71,12 @@ pub(super) fn measure(program: &Path, squares: &[Square], positions: &[Position]
     let mut subscriber = Connection::open(port);
     subscriber.call(&["PSUBSCRIBE *".to_owned()]);
     let counting = std::thread::spawn(move || subscriber.count_messages());
-    let mut commands: Vec<String> = positions.iter().map(set_point).collect();
-    commands.push(format!("PUBLISH {LAST_CHANNEL} end"));
-    connection.call(&commands);
+    connection.call(&Vec::from_iter(positions.iter().map(set_point)));
+    // Tile38 may hold its last messages back until it has another for that subscriber.
+    wait_for("the subscriber to get every message", || {
+        connection.call(&[format!("PUBLISH {LAST_CHANNEL} end")]);
+        counting.is_finished().then_some(())
+    });
     let counts = counting.join().expect("the subscriber got every message");
     Measured {
         load_seconds,
