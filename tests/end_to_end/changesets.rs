@@ -180,7 +180,7 @@ fn a_query_that_cannot_spill_fails_alone() {
 #[test]
 #[ignore = "needs root, to mount a small file system"]
 fn a_query_that_fills_the_disk_fails_alone() {
-    let cluster = Cluster::start(&gridtide(), &["--workers", "1"]);
+    let mut cluster = Cluster::start(&gridtide(), &["--workers", "1"]);
     let folder = tempfile::tempdir().unwrap();
     let data = text(folder.path());
     let mount = "mount -t tmpfs -o size=300k tmpfs \"$0\" && exec \"$@\"";
@@ -195,9 +195,20 @@ fn a_query_that_fills_the_disk_fails_alone() {
         "2MB",
     ]);
     wait_for("the cramped worker", || {
-        cluster.cli.ok(&["status"]).matches("worker ").nth(1).map(drop)
+        let status = cluster.status();
+        let is_live_worker = |node: &&serde_json::Value| node["role"] == "worker" && node["alive"] == true;
+        status["nodes"]
+            .as_array()?
+            .iter()
+            .filter(is_live_worker)
+            .nth(1)
+            .map(drop)
     });
-    cluster.cli.ok(&["node", "drain", &cluster.of_role("worker")[0].id]);
+    // While another worker may come back, a query that does not fit is tried again.
+    let roomy = cluster.of_role("worker").remove(0);
+    cluster.cli.ok(&["node", "drain", &roomy.id]);
+    cluster.kill(&roomy);
+    cluster.cli.ok(&["node", "remove", &roomy.id]);
     check_that_it_fails_alone(&cluster, "is nearly full");
 }
 
