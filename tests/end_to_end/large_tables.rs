@@ -7,7 +7,7 @@ const QUERY: &str = "SELECT town, count(*) AS visits FROM visits [RANGE 1h]
     LEFT JOIN firms ON firms.code = firm GROUP BY town ORDER BY town";
 const ROWS: usize = 40_000;
 
-/// Its notes do not compress, so it takes several parts.
+/// A table whose notes do not compress, so that putting it takes several parts.
 fn firms() -> String {
     let row = |code: usize| {
         let note = (0..8).map(|part| (code as u64 * 8 + part).wrapping_mul(0x9e37_79b9_7f4a_7c15));

@@ -9,7 +9,7 @@ use crate::{Candidate, Cell, Floor, Updates};
 use gridtide_model::{MISSING, Millis, Position, Window, WindowSize};
 use std::ops::Range;
 
-/// Its two cells as one number, which is hashed and compared at once.
+/// A route's two cells as one number, which is hashed and compared at once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Route(u128);
 

@@ -101,7 +101,7 @@ pub(crate) struct Joiner {
     indexes: Vec<Index>,
     /// Set once rows have been added to a table. Until then, no event pays for remembering its probes.
     notes_probes: bool,
-    /// Those of the event that was joined last.
+    /// The probes of the event that was joined last.
     pub probes: Vec<Probe>,
     /// Set once an event has matched too many rows.
     pub failure: Option<Failure>,

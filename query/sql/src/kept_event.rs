@@ -27,7 +27,7 @@ pub(crate) fn heap_bytes<'a>(values: impl IntoIterator<Item = &'a Value>) -> usi
 }
 
 impl KeptEvent {
-    /// It has no rows yet. `values` are empty in a scan without tables.
+    /// An event that has no rows yet. `values` are empty in a scan without tables.
     pub fn new(number: u64, values: &[u8]) -> KeptEvent {
         KeptEvent {
             number,

@@ -42,7 +42,7 @@ impl TableVersion {
 pub(crate) struct LoadedTable {
     /// The columns, without the shapes.
     pub values: StaticTable,
-    /// Its shapes, if the query reads them.
+    /// The cover of the table's shapes, if the query reads them.
     pub cover: Option<Cover>,
     /// How often its rows have been replaced.
     pub puts: u64,

@@ -115,7 +115,7 @@ impl TableSchema {
         Ok(schema)
     }
 
-    /// Its columns with no rows, from which [`TableSchema::of_packed`] reads it again.
+    /// The columns with no rows, from which [`TableSchema::of_packed`] reads the schema again.
     pub fn pack(&self) -> PackedColumns {
         let empty = |heading: &StreamColumn| TableColumn {
             heading: heading.clone(),

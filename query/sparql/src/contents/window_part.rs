@@ -31,7 +31,10 @@ impl WindowPart {
             graph: layer.of_graph(self.graph, flow.plan.graph_names.len()),
             triple,
             is_inserted,
-            timing: time.filter(|_| layer == Layer::Merged).map(|time| (self.index, time)),
+            timing: match time {
+                Some(time) if layer == Layer::Merged => Some((self.index, time)),
+                _ => None,
+            },
         }
     }
 

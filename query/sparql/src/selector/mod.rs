@@ -95,7 +95,9 @@ impl Selector {
             if let (Content::Columns, Some(selector), Some(sources)) = (content, &mut self.whole_rows, &sources) {
                 let kind = selector.read(&columns, row, sources, trips);
                 selector.write(kind, position, &mut writers);
-                writers.iter_mut().for_each(ProjectedBatchWriter::end_event);
+                for writer in &mut writers {
+                    writer.end_event();
+                }
                 continue;
             }
             if let Content::Graph { encoded, .. } = content
@@ -140,7 +142,9 @@ impl Selector {
             }
             trips.of_columns(&columns, row, position, &mut fan_out);
             self.own_events.of_event(events, row, position, &mut fan_out);
-            writers.iter_mut().for_each(ProjectedBatchWriter::end_event);
+            for writer in &mut writers {
+                writer.end_event();
+            }
         }
         writers
     }

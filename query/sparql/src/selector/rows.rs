@@ -10,7 +10,7 @@ use gridtide_rdf::row::{RowKind, RowSubjects, write_value};
 use gridtide_rdf::{TripGraphs, column_predicate, write_literal};
 
 pub(super) struct RowSelector {
-    /// Those of the stars, each with what is wanted of it in this stream.
+    /// The stars' predicates, each with what is wanted of it in this stream.
     predicates: Vec<(String, Vec<Want>)>,
     subjects: RowSubjects,
     times: TimeWriter,
@@ -44,12 +44,18 @@ impl RowSelector {
             let number = self.predicates.iter().position(|(text, _)| text == predicate)?;
             Some(number as u8)
         };
-        let own = events
-            .columns()
-            .filter_map(|(column, values)| Some((number_of(&column_predicate(&column.name))?, values)));
+        let mut own = Vec::new();
+        // A batch with only a trip's columns has no own event, and its names need not be spelt as predicates.
+        if events.schema().has_user_columns() {
+            for (column, values) in events.columns() {
+                if let Some(number) = number_of(&column_predicate(&column.name)) {
+                    own.push((number, values));
+                }
+            }
+        }
         Sources {
             of_trips: trips.wanted_predicates().map(number_of).collect(),
-            own: own.collect(),
+            own,
         }
     }
 

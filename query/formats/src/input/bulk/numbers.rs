@@ -23,9 +23,9 @@ pub(crate) struct NumberColumn {
 struct Digits {
     is_number: bool,
     is_negative: bool,
-    /// Those before the mark, with zeros before them.
+    /// The digits before the mark, with zeros before them.
     whole: u64,
-    /// Those after the mark, with zeros after them.
+    /// The digits after the mark, with zeros after them.
     fraction: [u64; 3],
     /// The whole part is one digit, or several of which the first is no zero.
     is_like_json: bool,

@@ -212,7 +212,16 @@ impl Tile {
         }
     }
 
-    /// All its lines, in order.
+    /// Makes each line unfit whose field might take over `max_bytes` as UTF-8. One byte of Windows-1252 can become three.
+    #[inline]
+    pub fn limit_texts(&mut self, fields: &Fields, max_bytes: usize) {
+        let surely_short = (max_bytes / 3) as u32;
+        for (is_fit, len) in self.are_fit.iter_mut().zip(fields.lengths()) {
+            *is_fit &= len <= surely_short;
+        }
+    }
+
+    /// All the tile's lines, in order.
     pub fn runs(&self) -> impl Iterator<Item = Run> {
         let mut next = 0;
         std::iter::from_fn(move || {

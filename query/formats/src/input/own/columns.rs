@@ -9,15 +9,12 @@ use gridtide_model::{ColumnType, Datum, Decimal, MISSING, RowWriter, StreamColum
 use std::borrow::Cow;
 use std::ops::Range;
 
-/// A text of this many bytes fits a column even if each becomes three of UTF-8.
-const SURELY_SHORT: u32 = ColumnType::MAX_TEXT_BYTES as u32 / 3;
-
 /// One column of a shape, with its values in the present tile.
 struct Column {
     name: String,
-    /// Its index in the shape.
+    /// The column's index in the shape.
     source: usize,
-    /// Its index among the stream's columns, and its type. None if it has no type yet, and so only NULLs fit.
+    /// The column's index among the stream's, and its type. None if it has no type yet, and so only NULLs fit.
     target: Option<(usize, ValueType)>,
     fields: Fields,
     /// As `RowWriter` takes them, unless the column is of text.
@@ -77,9 +74,7 @@ impl Columns {
             let fields = &column.fields;
             let unread = match column.target {
                 Some((_, ValueType::Text)) => {
-                    for (is_fit, len) in tile.are_fit.iter_mut().zip(fields.lengths()) {
-                        *is_fit &= len <= SURELY_SHORT;
-                    }
+                    tile.limit_texts(fields, ColumnType::MAX_TEXT_BYTES);
                     continue;
                 }
                 Some((_, ValueType::Number)) => {

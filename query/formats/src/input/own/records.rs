@@ -21,7 +21,7 @@ pub(crate) trait Records: Send {
     /// A row as its user would know it again.
     fn text_of(&self, row: usize) -> Vec<u8>;
 
-    /// The same rows, if they are lines of text.
+    /// These records as lines of text. None if they are of another format.
     fn as_lines(&mut self) -> Option<&mut LineRecords> {
         None
     }

@@ -12,8 +12,6 @@ use gridtide_cells::Cell;
 use gridtide_model::{Decimal, Label, LabelWriter, MISSING, Number, Text, TripColumns};
 use std::ops::Range;
 
-/// A text of this many bytes is a label even if each becomes three of UTF-8.
-const SURELY_SHORT: u32 = Label::MAX_LEN as u32 / 3;
 /// A little less than the usual line, to size the columns.
 const SHORT_LINE_BYTES: usize = 128;
 
@@ -130,9 +128,7 @@ impl Columns {
                         self.convert_numbers(tile, source.text, (*role, number), is_kept, notation);
                     }
                     Field::Text(text) => {
-                        for (is_fit, len) in tile.are_fit.iter_mut().zip(self.fields.lengths()) {
-                            *is_fit &= len <= SURELY_SHORT;
-                        }
+                        tile.limit_texts(&self.fields, Label::MAX_LEN);
                         self.fields.copy_to(self.texts[text as usize].get_or_insert_default());
                         has_text[text as usize] = true;
                     }
@@ -279,7 +275,10 @@ pub(crate) mod tests {
         }
 
         fn shape_of(&mut self, line: &[u8]) -> Option<(Shape, Roles)> {
-            self.format.shape_of(line).filter(|_| self.has_shapes)
+            if !self.has_shapes {
+                return None;
+            }
+            self.format.shape_of(line)
         }
 
         fn read(&mut self, line: &[u8], notation: &mut Notation) -> Result<Option<Draft>, Flaw> {
