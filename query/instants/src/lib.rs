@@ -9,6 +9,7 @@ mod budget;
 mod capture;
 mod constants;
 mod evaluator;
+pub mod hashing;
 mod inboxes;
 mod member_change;
 mod member_index;

@@ -1,7 +1,7 @@
 //! How a runner hears who the members of its query group are.
 
+use crate::hashing::HashMap;
 use crate::{Archive, Failure, Kept, MemberChange};
-use foldhash::HashMap;
 use gridtide_model::MemberResult;
 use std::collections::BTreeSet;
 

@@ -9,6 +9,7 @@ mod recogniser;
 mod runner;
 mod stages;
 
+pub use gridtide_instants::hashing::seed_tables;
 pub use gridtide_instants::{
     Budget, Constants, Failure, Inbox, MemberChange, MembershipUpdate, MemoryStore, Pause, Place, Rests,
     SNAPSHOT_FORMAT, Saved, SpillStore, Start, take_instant,

@@ -2,7 +2,7 @@
 
 use crate::dictionary::{Marks, TermId};
 use crate::packed::{Held, Packed};
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_instants::{Archive, Kept, Spill, Spillable};
 use gridtide_model::Millis;
 use itertools::Either;

@@ -5,7 +5,7 @@ use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::rows::{Bag, Delta, Row, consolidate};
 use crate::{Failure, Form, Plan, order};
 use bytes::Bytes;
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_instants::{Archive, Kept};
 use gridtide_instants::{MAX_RESULT_ROWS, check_result_bytes};
 use gridtide_language::graph::Emission;

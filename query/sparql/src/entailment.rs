@@ -4,7 +4,7 @@ use crate::Failure;
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::meter::Meter;
 use crate::store::Triple;
-use foldhash::{HashMap, HashSet};
+use gridtide_instants::hashing::{HashMap, HashSet};
 use gridtide_rdf::Term;
 use gridtide_rdf::term::TYPE;
 use serde::{Deserialize, Serialize};

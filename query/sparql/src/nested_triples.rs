@@ -10,7 +10,7 @@ use crate::packed::{Held, Packed};
 use crate::rows::as_rows;
 use crate::store::Triple;
 use crate::triples::{Item, Triples};
-use foldhash::{HashMap, HashSet};
+use gridtide_instants::hashing::{HashMap, HashSet};
 use gridtide_instants::{Archive, Kept, Spill};
 use gridtide_model::Millis;
 use smallvec::SmallVec;

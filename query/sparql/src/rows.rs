@@ -1,7 +1,7 @@
 //! Rows, multisets of them, and changes to those multisets.
 
 use crate::dictionary::{Marks, TermId};
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_instants::{Archive, Kept};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;

@@ -5,7 +5,7 @@ use crate::dictionary::{Marks, TermId};
 use crate::nested_triples::NestedTriples;
 use crate::packed::{Held, Packed};
 use crate::rows::as_rows;
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_instants::{Archive, Kept, Spill};
 use gridtide_model::Millis;
 use itertools::Itertools;

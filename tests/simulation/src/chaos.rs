@@ -18,6 +18,8 @@ pub struct Chaos {
     /// Nodes whose disks are gone, for the operator to remove.
     lost: Vec<u64>,
     next_at: u64,
+    /// Whether a worker's disk may fill up.
+    pub fills_workers_disks: bool,
 }
 
 impl Chaos {
@@ -30,6 +32,7 @@ impl Chaos {
             can_spare,
             lost: Vec::new(),
             next_at: world.now,
+            fills_workers_disks: true,
         }
     }
 
@@ -47,6 +50,7 @@ impl Chaos {
         match choice {
             0..3 => world.crash(victim),
             3 if world.rng.random_bool(0.3) => (0..machines).for_each(|machine| world.crash(machine)),
+            3..6 if role == Role::Worker && !self.fills_workers_disks => world.crash(victim),
             3..6 => world.machines[victim].disk.fail_after(world.rng.random_range(0..12)),
             6 | 7 => world.machines[victim].frozen_until = world.now + pick(&mut world.rng, &[200, 900, 3000]),
             8..11 => {

@@ -4,43 +4,37 @@
 //! tables and streams are meddled with throughout and the check is against the logs.
 
 use crate::clients::Clients;
-use crate::founding::{complete, found_cluster, new_user, registration};
+use crate::founding::{complete, found_cluster, new_user};
+use crate::graph_workload::{Language, QUERIES, STREAMS, Texts, meddle, new_statics};
 use crate::oracle;
 use crate::producer::Producer;
-use crate::static_graphs;
 use crate::subscribers::{PrefixSubscriber, Subscriber};
 use crate::transcript::Shown;
 use crate::trouble::{RECOVERY, Trouble};
 use crate::world::World;
-use gridtide_cells::table::table_key;
 use gridtide_local::{GraphOptions, Network, Query};
 use gridtide_model::{Admission, EntryIndex, GraphResult, ResultKind, Settings};
 use gridtide_plans::{Budget, Place, Plan};
 use gridtide_proto::internal::command::Kind;
-use gridtide_proto::internal::{Definitions, GraphChanges, Names, StreamChange, record};
-use gridtide_proto::v1::{Boundary, QueryDefinition, StreamSettings};
+use gridtide_proto::internal::{Definitions, GraphChanges, StreamChange, record};
+use gridtide_proto::v1::{Boundary, QueryDefinition, QueryState, StreamSettings};
 use gridtide_rdf::statics::StaticGraph;
-use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng, pick};
+use gridtide_testkit::random::{Pcg64, RngExt, SeedableRng};
 use gridtide_testkit::{Collector, graphs, sql};
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
-const STREAMS: [&str; 2] = ["a", "b"];
-const QUERIES: [(&str, &[&str]); 5] = [
-    ("one", &["a"]),
-    ("one-too", &["a"]),
-    ("both", &STREAMS),
-    ("ann/both", &STREAMS),
-    ("ann/both-too", &STREAMS),
-];
 const EVENTS: usize = 260;
 
+/// How the workers of a run use their disks.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Language {
-    Sparql,
-    /// Over events of own columns, which a query on its own matches whole.
-    SparqlOverRows,
-    Sql,
+enum Spilling {
+    /// All fits in memory, so a full disk costs only snapshots.
+    Never,
+    /// All spills, to disks that never fill up.
+    Always,
+    /// All spills, and a query fails if its worker's disk fills up. Nobody resumes it.
+    UntilDiskIsFull,
 }
 
 struct Run {
@@ -52,37 +46,29 @@ struct Run {
     statics: GraphChanges,
     is_steady: bool,
     is_trimmed: bool,
+    spilling: Spilling,
 }
 
 /// Panics if anything is wrong. Returns a checksum of all messages.
 pub fn run(seed: u64, language: Language) -> u32 {
-    let mut run = Run::new(seed, language);
-    // Commands that were not waited for may still be on their way for a while.
-    while run.world.now <= run.trouble.ends_at + 6000
-        || run
-            .clients
-            .producers
-            .iter()
-            .any(|producer| producer.final_position.is_none())
-    {
-        run.step();
-    }
-    let entries = STREAMS.map(|stream| run.last_input(stream));
-    for subscriber in 0..run.clients.subscribers.len() {
-        run.catch_up(subscriber, &entries);
-    }
-    run.check();
-    run.world.network.trace.finalize()
+    let mut rng = Pcg64::seed_from_u64(seed);
+    let spilling = match rng.random_range(0..6) {
+        0..3 => Spilling::Never,
+        3..5 => Spilling::Always,
+        _ => Spilling::UntilDiskIsFull,
+    };
+    Run::new(rng, language, spilling).finish()
 }
 
 impl Run {
-    fn new(seed: u64, language: Language) -> Run {
-        let budget = Budget {
-            spills_from_percent: if seed.is_multiple_of(2) { 0 } else { 75 },
-            ..Budget::default()
-        };
-        let mut world = found_cluster(Pcg64::seed_from_u64(seed), budget);
-        let is_steady = world.rng.random_bool(0.5);
+    fn new(rng: Pcg64, language: Language, spilling: Spilling) -> Run {
+        let mut budget = Budget::default();
+        if spilling != Spilling::Never {
+            budget.spills_from_percent = 0;
+        }
+        let may_fail = spilling == Spilling::UntilDiskIsFull;
+        let mut world = found_cluster(rng, budget);
+        let is_steady = may_fail || world.rng.random_bool(0.5);
         let is_trimmed = is_steady && world.rng.random_bool(0.5);
         for name in STREAMS {
             let columns = match language {
@@ -137,13 +123,14 @@ impl Run {
         if !is_steady {
             subscribers.extend(["one", "both"].map(|name| Subscriber::new(name, true, true, &mut world)));
         }
-        let prefix = (!is_trimmed).then(|| PrefixSubscriber::new(world.rng.random(), &mut world));
+        let prefix = (!is_trimmed && !may_fail).then(|| PrefixSubscriber::new(world.rng.random(), &mut world));
         let clients = Clients {
             producers: producers.into(),
             subscribers,
             prefix,
         };
-        let trouble = Trouble::new(&mut world);
+        let mut trouble = Trouble::new(&mut world);
+        trouble.chaos.fills_workers_disks = spilling != Spilling::Always;
         Run {
             world,
             clients,
@@ -153,7 +140,34 @@ impl Run {
             statics,
             is_steady,
             is_trimmed,
+            spilling,
         }
+    }
+
+    /// Runs to the end, checks every result, and returns a checksum of all messages.
+    fn finish(&mut self) -> u32 {
+        let is_sending = |producer: &Producer| producer.final_position.is_none();
+        // Commands that were not waited for may still be on their way for a while.
+        while self.world.now <= self.trouble.ends_at + 6000 || self.clients.producers.iter().any(is_sending) {
+            self.step();
+        }
+        let entries = STREAMS.map(|stream| self.last_input(stream));
+        for subscriber in 0..self.clients.subscribers.len() {
+            self.catch_up(subscriber, &entries);
+        }
+        self.check();
+        self.world.network.trace.clone().finalize()
+    }
+
+    /// Whether a query has failed for its worker's full disk, in a run where it may.
+    fn has_failed(&mut self, name: &str) -> bool {
+        if self.spilling != Spilling::UntilDiskIsFull {
+            return false;
+        }
+        let Some(Ok(query)) = self.world.look(|overview| overview.query(name)) else {
+            return false;
+        };
+        query.state() == QueryState::Failed && query.failure.contains("cannot keep the rest on disk")
     }
 
     fn step(&mut self) {
@@ -202,9 +216,13 @@ impl Run {
         }
     }
 
-    /// Goes on until a subscriber has the results of these entries.
+    /// Goes on until a subscriber has the results of these entries, or has been told that its query has failed.
     fn catch_up(&mut self, subscriber: usize, entries: &[EntryIndex]) {
+        let name = self.clients.subscribers[subscriber].name().to_owned();
         loop {
+            if self.clients.subscribers[subscriber].state.was_refused && self.has_failed(&name) {
+                return;
+            }
             let subscriber = &mut self.clients.subscribers[subscriber];
             let end = self
                 .world
@@ -254,6 +272,8 @@ impl Run {
         while !self.clients.has_prefix_reached(|name| last(name).map(Shown::of_graph)) {
             self.step();
         }
+        let names = QUERIES.into_iter().map(|(name, _)| name);
+        let failed = BTreeSet::from_iter(names.filter(|name| self.has_failed(name)));
         for subscriber in self
             .clients
             .subscribers
@@ -265,7 +285,14 @@ impl Run {
             let shown: Vec<Shown> = results.iter().map(Shown::of_graph).collect();
             oracle::check_history(subscriber, &shown, self.is_trimmed);
             let has_all = shown.last().is_none_or(|last| *last.cursor <= *subscriber.cursor());
-            assert!(has_all, "{name}: results are missing at the end");
+            assert!(
+                has_all || failed.contains(name),
+                "{name}: results are missing at the end"
+            );
+            // Such a run has no live subscriber and no prefix.
+            if self.spilling == Spilling::UntilDiskIsFull {
+                continue;
+            }
             let quiet: BTreeSet<_> = results
                 .iter()
                 .filter(is_quiet)
@@ -319,126 +346,36 @@ fn from_input(
     assert_eq!(network.finish(results).expect("a collector cannot fail"), []);
 }
 
-fn new_statics(world: &mut World, language: Language) -> GraphChanges {
-    let rng = &mut world.rng;
-    let (key, version) = match language {
-        Language::Sparql => (
-            graphs::STATIC_GRAPH.to_owned(),
-            graphs::version(&graphs::triples(rng, 4)),
-        ),
-        Language::SparqlOverRows => (
-            graphs::STATIC_GRAPH.to_owned(),
-            graphs::graph_about_rows(rng, STREAMS[0]),
-        ),
-        Language::Sql => (table_key(sql::TABLE), sql::Table::random(rng).version()),
-    };
-    GraphChanges {
-        changed: [(key, version.into())].into(),
-        ..GraphChanges::default()
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gridtide_proto::v1::Role;
+    use gridtide_storage::Disk;
 
-fn sql_text(rng: &mut Pcg64, streams: &[&str]) -> String {
-    match (rng.random_range(0..6), streams) {
-        (0 | 1, [stream]) => sql::Crossings::random(rng, stream).text,
-        (0..=2, _) => sql::query_with_table(rng, streams).text,
-        (3, _) => sql::query_with_single_row(rng, streams).text,
-        _ => sql::query(rng, streams).text,
-    }
-}
-
-/// Makes queries that have much in common.
-struct Texts {
-    language: Language,
-    /// For one stream and for both: windows, and a query over them.
-    examples: [(graphs::Windows, String); 2],
-    /// In some runs, every query reads the first stream through one of these windows, and most are like this example.
-    nested: Option<(Vec<graphs::Windows>, String)>,
-}
-
-impl Texts {
-    fn new(rng: &mut Pcg64, language: Language) -> Texts {
-        let examples = [&STREAMS[..1], &STREAMS].map(|streams| {
-            let windows = graphs::windows(rng, streams);
-            let text = match language {
-                Language::Sparql => graphs::query_over(rng, &windows),
-                Language::SparqlOverRows => graphs::query_over_rows(rng, streams),
-                Language::Sql => sql_text(rng, streams),
-            };
-            (windows, text)
-        });
-        let nested = (language == Language::Sparql && rng.random_bool(0.35)).then(|| {
-            let windows = graphs::nested_windows(rng, STREAMS[0]);
-            let example = graphs::query_over(rng, &windows[0]);
-            (windows, example)
-        });
-        Texts {
-            language,
-            examples,
-            nested,
-        }
+    fn run_of(seed: u64, spilling: Spilling) -> Run {
+        gridtide_plans::seed_tables(seed);
+        Run::new(Pcg64::seed_from_u64(seed), Language::Sparql, spilling)
     }
 
-    /// Many queries share their template with others, and most graph queries their windows.
-    fn definition(&self, rng: &mut Pcg64, name: &str, streams: &[&str]) -> QueryDefinition {
-        let (windows, template) = &self.examples[streams.len() - 1];
-        let text = match rng.random_range(0..8) {
-            choice if let Some((nested, example)) = &self.nested => {
-                let text = match choice {
-                    0 | 1 => graphs::query_over(rng, &nested[0]),
-                    _ => graphs::vary(rng, example),
-                };
-                nested[0].move_query(&text, &nested[rng.random_range(0..nested.len())])
-            }
-            _ if self.language == Language::SparqlOverRows => graphs::query_over_rows(rng, streams),
-            0..3 if self.language == Language::Sql => sql_text(rng, streams),
-            3 if self.language == Language::Sql => template.clone(),
-            _ if self.language == Language::Sql => sql::vary(rng, template),
-            0 if rng.random_bool(0.3) => graphs::query_of_events(rng, streams[0]),
-            0 | 1 => graphs::query(rng, streams),
-            2 | 3 => graphs::query_over(rng, windows),
-            4 => template.clone(),
-            _ => graphs::vary(rng, template),
+    fn spilled_files(world: &World) -> usize {
+        let of_worker = |worker: usize| world.machines[worker].disk.subfolder("spill").unwrap().list().unwrap();
+        world.of_role(Role::Worker).into_iter().flat_map(of_worker).count()
+    }
+
+    #[test]
+    fn a_run_that_spills_does_write_files_and_replays_to_the_last_message() {
+        let mut run = run_of(1, Spilling::Always);
+        assert_eq!(run.finish(), run_of(1, Spilling::Always).finish());
+        assert!(spilled_files(&run.world) > 0);
+    }
+
+    #[test]
+    fn a_full_disk_fails_a_query_in_some_run() {
+        let fails = |seed| {
+            let mut run = run_of(seed, Spilling::UntilDiskIsFull);
+            run.finish();
+            QUERIES.iter().any(|(name, _)| run.has_failed(name))
         };
-        QueryDefinition {
-            name: name.into(),
-            text,
-        }
+        assert!((0..30).any(fails));
     }
-}
-
-/// Now and then changes something, and does not wait to hear how that went.
-fn meddle(world: &mut World, definitions: &[QueryDefinition], texts: &Texts) {
-    if !world.rng.random_bool(0.03) {
-        return;
-    }
-    let (name, streams) = pick(&mut world.rng, &QUERIES);
-    let names = Names {
-        names: vec![name.to_owned()],
-    };
-    let command = match world.rng.random_range(0..17) {
-        0..3 => {
-            let definition = pick(&mut world.rng, definitions);
-            registration(world, definition)
-        }
-        3 => Kind::Pause(names),
-        4..7 => Kind::Resume(names),
-        7 | 8 => Kind::Replace(Definitions {
-            queries: vec![texts.definition(&mut world.rng, name, streams)],
-        }),
-        10 | 11 => Kind::Register(Definitions {
-            queries: vec![texts.definition(&mut world.rng, "fleeting", streams)],
-        }),
-        12 => Kind::Remove(Names {
-            names: vec!["fleeting".to_owned()],
-        }),
-        9 => Kind::ResetStream(pick(&mut world.rng, &STREAMS).into()),
-        13 | 14 if texts.language != Language::Sql => static_graphs::update(world),
-        15 if texts.language != Language::Sql => static_graphs::upload(world),
-        13 | 14 => static_graphs::add_rows(world),
-        15 => static_graphs::upload_table(world),
-        _ => Kind::ChangeGraphs(new_statics(world, texts.language)),
-    };
-    tracing::debug!("{} ms: the operator asks for {command:?}", world.now);
-    world.ask(|core, reply, now| core.change(command, reply, now));
 }

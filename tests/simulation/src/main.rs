@@ -12,6 +12,7 @@ mod clients;
 mod faults;
 mod founding;
 mod graph_scenario;
+mod graph_workload;
 #[cfg(test)]
 mod handovers;
 #[cfg(test)]
@@ -36,7 +37,7 @@ mod trouble;
 mod world;
 
 use clap::Parser;
-use graph_scenario::Language;
+use graph_workload::Language;
 use std::ops::Range;
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -58,9 +59,10 @@ struct Flags {
     verbose: bool,
 }
 
-/// Even seeds have cell queries, and odd ones graph queries, some over rows, or in one of three, SQL. In one of twenty, the cell queries exceed their budget,
-/// and in another their streams merge sources. Returns a checksum of all messages.
+/// Even seeds have cell queries. In one seed of twenty those exceed their budget, and in another their streams merge
+/// sources. Odd seeds have graph queries, some over rows, or in one of three, SQL. Returns a checksum of all messages.
 fn run(seed: u64) -> u32 {
+    gridtide_plans::seed_tables(seed);
     if seed % 20 == 18 {
         budget_scenario::run(seed)
     } else if seed % 20 == 8 {

@@ -19,7 +19,7 @@ struct Backup {
 }
 
 pub struct Trouble {
-    chaos: Chaos,
+    pub chaos: Chaos,
     pub ends_at: u64,
     /// When the backup is taken and when it is restored, if this run has one.
     restore_times: Option<(u64, u64)>,

@@ -5,8 +5,8 @@ use super::{Circuit, Outputs};
 use crate::Failure;
 use crate::dataflow::Context;
 use crate::rows::Delta;
-use foldhash::HashMap;
 use gridtide_instants::guarded;
+use gridtide_instants::hashing::HashMap;
 
 /// Why a root has no output.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use crate::operators::Operator;
 use crate::operators::closure::Closure;
 use crate::rows::{Delta, ROW_BYTES, Row};
 use crate::store::Triple;
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_instants::{Archive, Kept};
 use gridtide_model::Millis;
 

@@ -7,7 +7,7 @@ use crate::dataflow::Context;
 use crate::dictionary::Marks;
 use crate::plan::{Aggregate, Relation, Variable};
 use crate::rows::{Bag, Delta, Picker, Row, copy_of};
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_instants::{Archive, Kept};
 use serde::{Deserialize, Serialize};
 use std::collections::hash_map::Entry;

@@ -9,7 +9,7 @@ use crate::expression::{Expression, Scope};
 use crate::packed::Held;
 use crate::plan::{Lookup, Relation, Variable};
 use crate::rows::{Delta, Picker, Row, as_rows, consolidate, row_of};
-use foldhash::HashSet;
+use gridtide_instants::hashing::HashSet;
 use gridtide_instants::{Archive, Kept, MemberIndex, Offered, Spill};
 
 /// A gate tests a row against this many variants at most, and lets it through if more may want it.

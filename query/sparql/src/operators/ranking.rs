@@ -7,8 +7,8 @@ use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::rows::{Bag, Delta, Row, copy_of};
 use crate::{Failure, order};
-use foldhash::HashMap;
 use gridtide_cells::RangeTree;
+use gridtide_instants::hashing::{HashMap, HashSet};
 use gridtide_instants::{Archive, Kept, keep};
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
@@ -182,7 +182,7 @@ impl Ranking {
         };
         let mut beyond = self.terms_beyond_border(context)?.into_iter();
         let mut lacking = self.wanted() - self.tree.len();
-        let mut entering = foldhash::HashSet::default();
+        let mut entering = HashSet::default();
         while lacking > 0
             && let Some(FirstTerm { key, term, rows }) = beyond.next()
         {

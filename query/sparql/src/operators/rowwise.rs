@@ -7,7 +7,7 @@ use crate::expression::{Expression, Scope};
 use crate::plan::{Relation, Slot, Variable, distinct};
 use crate::rows::{Delta, Picker, Row};
 use crate::{Failure, variant};
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_model::Millis;
 use gridtide_rdf::Term;
 

@@ -6,7 +6,7 @@ use crate::dictionary::{Marks, TermId};
 use crate::packed::{Held, Packed};
 use crate::plan::{Variable, distinct};
 use crate::rows::{Picker, ROW_BYTES, Row, as_rows};
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_instants::{Archive, Kept, Spill, Spillable};
 use serde::{Deserialize, Serialize};
 use std::collections::hash_map::Entry;

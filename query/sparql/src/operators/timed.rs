@@ -6,7 +6,7 @@ use crate::Failure;
 use crate::dataflow::Context;
 use crate::dictionary::{Marks, TermId};
 use crate::rows::{Delta, Row};
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_instants::{Archive, Kept};
 use gridtide_model::Millis;
 use serde::{Deserialize, Serialize};

@@ -8,7 +8,7 @@ use crate::expression::{Expression, Scope};
 use crate::plan::{Relation, Slice, Variable};
 use crate::rows::{Delta, Picker, Row};
 use crate::{Failure, variant};
-use foldhash::HashMap;
+use gridtide_instants::hashing::HashMap;
 use gridtide_instants::{Archive, Kept};
 use gridtide_rdf::Term;
 

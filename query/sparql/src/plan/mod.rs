@@ -40,7 +40,7 @@ pub(crate) use stars::{Star, Stars, Test};
 use crate::dictionary::{Dictionary, TermId};
 use crate::event_graphs::Layer;
 use crate::expression::Function;
-use foldhash::HashSet;
+use gridtide_instants::hashing::HashSet;
 use gridtide_language::QueryError;
 use gridtide_language::graph::{GraphQuery, StaticRole, WindowClause, parse_graph_query, with_deep_stack};
 use gridtide_rdf::Term;

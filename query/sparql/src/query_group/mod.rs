@@ -14,7 +14,7 @@ use crate::dataflow::Dataflow;
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::plan::Arguments;
 use crate::{Failure, QueryGroupPlan, variant};
-use foldhash::HashSet;
+use gridtide_instants::hashing::HashSet;
 use gridtide_instants::{Archive, Departures, Instant, Kept, MemberChange, MembershipUpdate, Openings, Spill, keep};
 use gridtide_model::{BarrierId, GraphCursor, GraphResult, MemberResult, ResultKind};
 use serde::{Deserialize, Serialize};

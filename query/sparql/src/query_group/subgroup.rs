@@ -13,7 +13,7 @@ use crate::dataflow::{Context, Dataflow, Scanning};
 use crate::dictionary::{Dictionary, Marks, TermId};
 use crate::rows::{Delta, Row, consolidate};
 use crate::{Failure, QueryGroupPlan};
-use foldhash::{HashMap, HashSet};
+use gridtide_instants::hashing::{HashMap, HashSet};
 use gridtide_instants::{Archive, Kept, Spill, guarded, keep};
 use gridtide_language::graph::Emission;
 use gridtide_model::{GraphCursor, GraphResult};

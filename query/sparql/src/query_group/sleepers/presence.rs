@@ -8,7 +8,7 @@ use crate::counts::Counts;
 use crate::dictionary::{Dictionary, TermId};
 use crate::plan::{End, Site};
 use crate::store::{Store, Triple};
-use foldhash::HashSet;
+use gridtide_instants::hashing::HashSet;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
