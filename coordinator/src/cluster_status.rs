@@ -267,7 +267,11 @@ impl ClusterStatus {
 
     /// Whether a node is alive, or has been silent for no longer than a restart takes.
     pub fn may_return(&self, node: NodeId, now: Now) -> bool {
-        self.silence(node, now) < RETURN_TIMEOUTS * self.failure_timeout
+        self.silence(node, now) < self.longest_restart()
+    }
+
+    pub fn longest_restart(&self) -> Duration {
+        RETURN_TIMEOUTS * self.failure_timeout
     }
 
     pub fn is_forgotten(&self, node: NodeId, now: Now) -> bool {

@@ -20,6 +20,8 @@ pub(crate) struct Retries {
     fruitless_jobs: u32,
     /// No job starts before this time.
     held_until: Duration,
+    /// When a job first exceeded its budget, if the results have not gone on since.
+    over_budget_since: Option<Duration>,
 }
 
 impl Retries {
@@ -42,12 +44,19 @@ impl Retries {
         self.failures = 0;
         if has_new_results {
             self.fruitless_jobs = 0;
+            self.over_budget_since = None;
         }
     }
 
-    /// Lets no job start before a time of the steady clock.
-    pub fn hold_until(&mut self, time: Duration) {
-        self.held_until = time;
+    /// Notes that a job has exceeded its budget, and lets no other start for the `delay`.
+    pub fn note_over_budget(&mut self, delay: Duration, now: Now) {
+        self.held_until = now.steady + delay;
+        self.over_budget_since.get_or_insert(now.steady);
+    }
+
+    /// For how long jobs have been exceeding their budget with no new result.
+    pub fn time_over_budget(&self, now: Now) -> Duration {
+        self.over_budget_since.map_or(Duration::ZERO, |since| now.since(since))
     }
 
     /// False once so many jobs have failed that their snapshot may be to blame.

@@ -5,9 +5,11 @@ use crate::producer::Producer;
 use crate::script::{cluster, graph_events, publish, register};
 use crate::world::World;
 use gridtide_model::Event;
+use gridtide_plans::Budget;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::v1::{Boundary, QueryState, Role};
 use gridtide_testkit::random::{self, Pcg64, SeedableRng};
+use std::time::Duration;
 
 fn state(world: &mut World) -> Option<QueryState> {
     world.look(|overview| overview.query("q").unwrap().state())
@@ -55,4 +57,27 @@ fn a_graph_query_runs_throughout_a_drain_whether_it_is_partitioned_or_not() {
         let query = format!("SELECT ?s (COUNT(*) AS ?n) FROM STREAM <trips> [{window}] {{ ?s ?p ?o }} GROUP BY ?s");
         check(&query, &graph_events(100));
     }
+}
+
+#[test]
+fn a_query_that_does_not_fit_waits_for_a_drained_worker_only_as_long_as_a_restart_takes() {
+    let world = &mut cluster(1);
+    let drained = world.machines[world.of_role(Role::Worker)[0]].id;
+    world.budget = Budget::new(300, Duration::MAX);
+    world.add(Role::Worker);
+    world.pass(1000);
+    complete(world, &Kind::Drain(drained.0));
+    world.pass(1000);
+    register(world, "q", "routes(window=all)");
+    let trips = random::trip_events(&mut Pcg64::seed_from_u64(1), 300);
+    publish(
+        world,
+        &mut Producer::new("trips", Vec::new(), Boundary::MidFile),
+        &trips,
+    );
+
+    world.pass(30_000);
+    assert_eq!(state(world), Some(QueryState::Starting));
+    world.pass(40_000);
+    assert_eq!(state(world), Some(QueryState::Failed));
 }
