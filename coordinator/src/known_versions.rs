@@ -71,6 +71,10 @@ impl KnownVersions {
             .filter(|version| version.id() == id)
     }
 
+    pub fn newest(&self) -> Option<VersionId> {
+        self.query_of.last_key_value().map(|(id, _)| *id)
+    }
+
     pub fn contains(&self, id: VersionId) -> bool {
         self.query_of.contains_key(&id)
     }

@@ -283,6 +283,7 @@ fn stream_orders(
         barriers: stream.barriers.clone(),
         checkpointed: status.map(|status| checkpointed(stream, status, Counted::HoldingProducersUp).0),
         needed_after: status.map(|status| checkpointed(stream, status, Counted::All).0),
+        newest_counted: status.map(|status| status.versions.newest().map_or(0, |id| id.0)),
         position: status.map(|status| status.position().0),
         placed_barrier: Some(machine.registry.stamped(stream.id()).0),
         furthest_checkpoint: checkpoint_positions.max().unwrap_or(0),

@@ -104,6 +104,7 @@ impl Host {
         self.orders = StreamOrders {
             checkpointed: orders.checkpointed.or(self.orders.checkpointed),
             needed_after: orders.needed_after.or(self.orders.needed_after),
+            newest_counted: orders.newest_counted.or(self.orders.newest_counted),
             ..orders.clone()
         };
         Ok(())
@@ -248,13 +249,28 @@ impl Host {
         self.replica.tick();
         self.replica.reconcile(&self.orders.replicas);
         let is_in_charge = self.is_in_charge();
+        let needed_after = self.needed_after();
         if let Some(Leadership { intake, leases, .. }) = &mut self.leadership {
             intake.clock.doubt = doubt;
             if is_in_charge {
-                intake.tick(self.orders.needed_position(), &mut self.replica, &self.machine, now);
+                intake.tick(needed_after, &mut self.replica, &self.machine, now);
             }
             leases.expire(now);
         }
+    }
+
+    /// The position up to which no query needs the log. A query version that the coordinator has not heard of yet may begin
+    /// far back, as a backtest does.
+    fn needed_after(&self) -> Option<Position> {
+        let of_counted = self.orders.needed_position()?;
+        let newest_counted = self.orders.newest_counted.unwrap_or(u64::MAX);
+        let newest_first = self.machine.query_versions().iter().rev();
+        let uncounted = newest_first.take_while(|version| version.id > newest_counted);
+        Some(
+            uncounted
+                .map(|version| version.kept_after())
+                .fold(of_counted, Position::min),
+        )
     }
 
     /// Ends the feeds of a coordinator's session that is over.

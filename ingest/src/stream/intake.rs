@@ -252,7 +252,9 @@ impl Intake {
         } else {
             Some(self.clock.tick(machine, now))
         };
+        // A barrier that is still to be applied may begin a query version that needs more of the log.
         if let Some(checkpointed) = checkpointed
+            && self.last_barrier <= machine.last_barrier
             && self.trims.is_due(now, TRIM_INTERVAL)
             && machine.expired_points(self.clock.trim(now), checkpointed) > 0
         {

@@ -1,18 +1,21 @@
 //! A subscriber asks for the oldest results, and retention takes them while its replay is held up. It must then get the
-//! oldest that are left. Or retention takes what follows a snapshot. Random runs come upon these once in several
-//! thousand seeds.
+//! oldest that are left. Or retention takes what follows a snapshot, or is about to take what a new backtest needs. Random
+//! runs come upon these once in several thousand seeds.
 
+use crate::founding::complete;
 use crate::producer::Producer;
 use crate::script::{COORDINATOR, cluster, create, graph_events, publish, register};
 use crate::trouble::RECOVERY;
 use crate::world::{Pending, World};
 use gridtide_coordinator::cell_results::Read;
-use gridtide_coordinator::{CoordinatorCore, GraphRead, Reply};
-use gridtide_model::{Event, GraphCursor};
+use gridtide_coordinator::{CoordinatorCore, GraphRead, Reply, TemplateForm, enrol};
+use gridtide_model::{Event, GraphCursor, Millis, Position, parse_cursor};
 use gridtide_node::Now;
-use gridtide_proto::internal::Demand;
+use gridtide_plans::Recogniser;
+use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::envelope::Body;
-use gridtide_proto::v1::{Boundary, StreamSettings};
+use gridtide_proto::internal::{Demand, Enrolment};
+use gridtide_proto::v1::{Boundary, QueryDefinition, StreamSettings};
 use gridtide_testkit::random::{self, Pcg64, SeedableRng};
 use std::collections::BTreeSet;
 
@@ -144,4 +147,55 @@ fn a_replay_does_without_a_snapshot_that_one_of_its_streams_cannot_go_on_from() 
     };
     let answer = world.ask(|core, reply, now| core.read_graph(read, reply, now));
     await_page(world, answer.expect("the coordinator leads again"));
+}
+
+fn backtest_from_start(world: &mut World, text: &str) {
+    let query = QueryDefinition {
+        name: "backtest".into(),
+        text: text.into(),
+    };
+    let registry = world.look(|overview| overview.registry.clone()).unwrap();
+    let enrolment = enrol(
+        &[query],
+        false,
+        TemplateForm::InFull,
+        &registry,
+        &mut Recogniser::default(),
+    );
+    let since = Some(Millis::NEVER.0);
+    complete(
+        world,
+        &Kind::Enrol(Enrolment {
+            since,
+            ..enrolment.unwrap()
+        }),
+    );
+}
+
+#[test]
+fn retention_spares_a_backtest_whenever_it_is_registered() {
+    let trips = random::trip_events(&mut Pcg64::seed_from_u64(1), 400);
+    for steps_before in (0..120).step_by(4) {
+        let world = &mut cluster(1);
+        let settings = StreamSettings {
+            retain_bytes: Some(3000),
+            ..StreamSettings::default()
+        };
+        create(world, STREAM, settings);
+        let mut producer = Producer::new(STREAM, trips.clone(), Boundary::MidFile);
+        for _ in 0..200 + steps_before {
+            producer.step(world);
+            world.step();
+        }
+        backtest_from_start(world, "routes(stream=s, window=1s)");
+        publish(world, &mut producer, &[]);
+        let cursor = world
+            .look(|overview| overview.query("backtest").unwrap().cursor)
+            .unwrap();
+        assert_eq!(
+            parse_cursor(&cursor),
+            producer.final_position.map(Position),
+            "after {steps_before} steps"
+        );
+    }
 }
