@@ -297,10 +297,15 @@ pub(crate) struct PartWriter {
 
 impl PartWriter {
     pub fn put(&mut self, chunk: &[u8]) -> Result<(), Failure> {
+        self.begin_file()?;
+        self.append(&framed(chunk))
+    }
+
+    fn begin_file(&mut self) -> Result<(), Failure> {
         if self.part.bytes == 0 {
             self.append(HEADER)?;
         }
-        self.append(&framed(chunk))
+        Ok(())
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<(), Failure> {
@@ -309,8 +314,9 @@ impl PartWriter {
         self.store.write(self.part.id(), offset, bytes)
     }
 
-    /// Adds the part, which has at least one chunk, to the store.
+    /// Adds the part to the store. One with no chunk, as of shards with no trips, has a file too, since it may be copied.
     pub fn finish(mut self) -> Result<(), Failure> {
+        self.begin_file()?;
         self.store
             .add(self.part.clone(), self.needs.ids.iter().copied().collect())?;
         self.is_complete = true;
@@ -351,5 +357,25 @@ impl Chunks {
     /// Removes the part from the store, so that no job tries it again.
     pub fn discard(&self) {
         self.store.discard(self.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gridtide_node::NodeId;
+    use gridtide_proto::v1::Role;
+
+    #[test]
+    fn a_part_with_no_chunk_can_be_read_for_a_copy() {
+        let store = SnapshotStore::open(&Setup::in_memory(NodeId(1), Role::Worker));
+        let part = SnapshotPart::default();
+        let id = part.id();
+        store
+            .begin_part(part, FileUses::new(&store.spill_files))
+            .finish()
+            .unwrap();
+        assert_eq!(store.read(id, 0..store.get(id).unwrap().bytes).unwrap(), HEADER);
+        assert!(store.open_part(id).unwrap().is_at_end());
     }
 }
