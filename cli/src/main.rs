@@ -23,7 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A distributed stream processor for standing queries.
 ///
-/// Try `gridtide demo`, or `gridtide run trips.csv --query routes`.
+/// Try `gridtide demo`, or `gridtide run FILE --query 'SELECT count(*) FROM events [RANGE 1h STEP 1h]'`.
 #[derive(Parser)]
 #[command(name = "gridtide", version, max_term_width = 120)]
 struct Cli {

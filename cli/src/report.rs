@@ -58,6 +58,8 @@ pub struct Report<'a> {
     reported: u64,
     /// Unreadable rows that an earlier run has reported.
     pub known_unreadable: u64,
+    /// The stream had events before this input.
+    pub follows_events: bool,
 }
 
 impl<'a> Report<'a> {
@@ -79,6 +81,7 @@ impl<'a> Report<'a> {
             first_unreadable: None,
             reported: 0,
             known_unreadable: 0,
+            follows_events: false,
         })
     }
 
@@ -157,6 +160,7 @@ impl<'a> Report<'a> {
             coverage: self.coverage,
             unreadable: self.unreadable,
             first_unreadable: self.first_unreadable,
+            follows_events: self.follows_events,
             rejected,
             seconds,
         }
@@ -168,6 +172,7 @@ pub struct Summary {
     coverage: Coverage,
     unreadable: u64,
     first_unreadable: Option<String>,
+    follows_events: bool,
     rejected: Rejected,
     seconds: f64,
 }
@@ -197,7 +202,15 @@ impl Summary {
             self.seconds,
             HumanCount((self.read as f64 / self.seconds) as u64),
         ));
-        let lateness = lateness_warning(&rejected, accepted);
+        let mut lateness = lateness_warning(&rejected, accepted);
+        if let Some(advice) = &mut lateness
+            && self.follows_events
+            && rejected.late > accepted
+        {
+            advice.push_str(&format!(
+                ". Input that was sent before is late too; to send it again, first run `gridtide stream reset {stream}`"
+            ));
+        }
         if let Some(problem) = self
             .describe_loss(&rejected, uses_grid, lateness.as_deref())
             .or(lateness)

@@ -218,3 +218,16 @@ fn a_cluster_and_run_warn_alike_of_predicates_minutes_and_axioms() {
         ""
     );
 }
+
+#[test]
+fn send_points_to_the_stream_that_a_query_waits_for_and_explains_a_second_sending() {
+    let cluster = Cluster::start(&gridtide(), &[]);
+    let vans = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/vans.csv");
+    cluster
+        .cli
+        .ok(&["query", "add", "q", "SELECT van FROM vans [LATEST BY van]"]);
+    let first = said(&cluster.cli, &["send", vans]);
+    assert!(first.contains("`--stream vans=FILE` sends them there"), "{first}");
+    let second = cluster.cli.fails(1, &["send", vans]);
+    assert!(second.contains("first run `gridtide stream reset trips`"), "{second}");
+}

@@ -3,7 +3,7 @@
 use crate::Usage;
 use crate::flags::{self, ColumnFlags, Expectation, InputFlags, ServerFlags, StreamFlags, StreamInput};
 use crate::report::{RejectsFile, Report};
-use crate::screen::{Screen, say};
+use crate::screen::{Screen, say, warn};
 use crate::sender::{Bookmark, Shipment, send};
 use gridtide_client::{Client, Code};
 use gridtide_formats::input::Pacer;
@@ -77,6 +77,9 @@ impl Send {
         let updated = client.update_stream(&stream, needed.or(self.settings.given())).await?;
         let settings = Settings::from(&updated.settings.clone().unwrap_or_default());
         let unit = if settings.columns.is_own { "events" } else { "trips" };
+        if settings.columns.is_own && !known.has_events() && !self.input.names_stream(&stream) {
+            warn_of_empty_stream(client).await?;
+        }
         let source = self
             .producer
             .as_deref()
@@ -107,6 +110,7 @@ impl Send {
         let names = inputs.iter().map(ToString::to_string).collect();
         let mut report = Report::new(names, &settings, rejects, Screen::default().progress(bytes))?;
         report.known_unreadable = Bookmark::of(&resume).unreadable;
+        report.follows_events = known.has_events();
         let shipment = Shipment {
             between: if bytes.is_some() {
                 Boundary::MidFile
@@ -146,6 +150,18 @@ async fn stream_or_default(client: &Client, name: &str) -> Result<Stream, gridti
         Err(error) if error.code() == Code::NotFound => Ok(Stream::default()),
         answer => answer,
     }
+}
+
+/// Rows that are no trips, and that go to the default stream, may be meant for one that a query has named.
+async fn warn_of_empty_stream(client: &Client) -> Result<(), gridtide_client::Error> {
+    let streams = client.streams().await?;
+    let is_waiting = |stream: &&Stream| stream.name != DEFAULT_STREAM && !stream.has_events();
+    if let Some(Stream { name, .. }) = streams.iter().find(is_waiting) {
+        warn([format!(
+            "these rows go to the stream {DEFAULT_STREAM}, and {name} has no events yet; `--stream {name}=FILE` sends them there"
+        )]);
+    }
+    Ok(())
 }
 
 /// Input that comes under no source's name is not waited for, which is rarely what its sender wants.

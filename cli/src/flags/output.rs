@@ -47,7 +47,7 @@ pub struct OutputFlags {
     /// [default: table on a terminal, else jsonl]
     #[arg(long)]
     format: Option<FormatName>,
-    /// Write each query's results to DIR/1.csv, DIR/2.csv… in place of standard output
+    /// Write each query's results to a file, DIR/1.jsonl or DIR/1.csv for the first, in place of standard output
     #[arg(long, value_name = "DIR", required_if_eq("format", "parquet"))]
     out: Option<PathBuf>,
     #[command(flatten)]

@@ -219,7 +219,12 @@ impl QueryText {
             Query::Cell(query) => cell_warnings(query, &streams[0]),
             Query::Graph(plan) => plan.warnings(streams, statics),
         });
-        crate::screen::warn(warnings.iter().map(|warning| format!("query {name}: {warning}")));
+        let subject = if name == "query" {
+            String::new()
+        } else {
+            format!("query {name}: ")
+        };
+        crate::screen::warn(warnings.iter().map(|warning| format!("{subject}{warning}")));
     }
 
     pub fn refuse(&self, error: QueryError) -> anyhow::Error {

@@ -11,10 +11,10 @@ pub struct StreamFlags {
     /// The zone of times that are written without one, such as America/New_York [default: UTC]
     #[arg(long, value_name = "ZONE", value_parser = |name: &str| Zone::named(name).map(|_| name.to_owned()))]
     timezone: Option<String>,
-    /// Buffer and sort this much event time, so that trips a little out of order are kept [default: 0]
+    /// Buffer and sort this much event time, so that events a little out of order are kept [default: 0]
     #[arg(long, value_name = "D", value_parser = super::millis)]
     lateness: Option<Millis>,
-    /// Reject a trip that is this far ahead of those around it [default: 5m]
+    /// Reject an event that is this far ahead of those around it [default: 5m]
     #[arg(long, value_name = "D", value_parser = super::millis)]
     max_jump: Option<Millis>,
     /// The centre of cell 1.1 and how far the grid reaches east and south, or `zones` [default: new-york]
