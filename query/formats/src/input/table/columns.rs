@@ -61,7 +61,7 @@ impl Rows {
         }
     }
 
-    /// Returns the table, and what messages call each of its rows.
+    /// Returns the table, and what messages call each of its rows. A `known` column keeps its type, or the file is refused.
     pub fn into_table(
         mut self,
         known: &[StreamColumn],
@@ -87,6 +87,9 @@ impl Rows {
             // Text takes any value, so nothing is lost and the next pass is the last.
             for (column, problem) in filling.misfits {
                 let heading = &mut headings[column];
+                if known.contains(heading) {
+                    return Err(problem);
+                }
                 heading.kind = Some(ValueType::Text);
                 self.warnings
                     .push(format!("{problem}, so the column {} is text", heading.name));

@@ -139,3 +139,13 @@ fn points_have_columns_of_their_coordinates_and_a_second_column_of_shapes_is_tol
     let empty = read(r#"{"type":"Point","coordinates":[]}"#).table;
     assert!(!empty.shapes.unwrap().has_shape(0));
 }
+
+#[test]
+fn a_column_whose_type_is_known_does_not_turn_into_text() {
+    let known = StreamColumns::parse_list("size number").unwrap();
+    let problem = read_table_bytes(b"name,size\na,1\nb,large\n", &known).err().unwrap();
+    assert!(
+        problem.starts_with("line 3: ") && problem.contains("large"),
+        "{problem}"
+    );
+}
