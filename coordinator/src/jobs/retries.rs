@@ -20,7 +20,7 @@ pub(crate) struct Retries {
     fruitless_jobs: u32,
     /// No job starts before this time.
     held_until: Duration,
-    /// When a job first exceeded its budget, if the results have not gone on since.
+    /// When the only job first exceeded its budget, if the results have not gone on since.
     over_budget_since: Option<Duration>,
 }
 
@@ -48,9 +48,13 @@ impl Retries {
         }
     }
 
-    /// Notes that a job has exceeded its budget, and lets no other start for the `delay`.
-    pub fn note_over_budget(&mut self, delay: Duration, now: Now) {
-        self.held_until = now.steady + delay;
+    /// Lets no job start before a time of the steady clock.
+    pub fn hold_until(&mut self, time: Duration) {
+        self.held_until = time;
+    }
+
+    /// Notes that a job has exceeded its budget, and that no other gives results.
+    pub fn note_over_budget(&mut self, now: Now) {
         self.over_budget_since.get_or_insert(now.steady);
     }
 

@@ -231,11 +231,10 @@ impl<J: Job> Succession<J> {
         let Some(job) = self.iter().find(|job| job.id() == id) else {
             return false;
         };
-        // A drained worker takes work again only if it is restarted. One that still runs the old job can go on doing so.
+        // A drained worker takes work again only if it is restarted.
         let has_waited = self.retries.time_over_budget(context.now) >= context.cluster_status.longest_restart();
-        let awaits_drained = self.is_handing_over() || !has_waited;
         members(context.catalogue, Role::Worker)
-            .filter(|member| awaits_drained || !member.draining)
+            .filter(|member| !member.draining || !has_waited)
             .map(|member| member.id())
             .filter(|&worker| job.workers().all(|used| used != worker))
             .any(|worker| context.cluster_status.may_return(worker, context.now))
@@ -249,7 +248,10 @@ impl<J: Job> Succession<J> {
         );
         self.fail(id, "it has exceeded its budget", context.post, context.now);
         let delay = BUDGET_RETRY_TIMEOUTS * context.cluster_status.failure_timeout;
-        self.retries.note_over_budget(delay, context.now);
+        self.retries.hold_until(context.now.steady + delay);
+        if self.running.is_empty() {
+            self.retries.note_over_budget(context.now);
+        }
     }
 
     /// See [`Job::demand`].

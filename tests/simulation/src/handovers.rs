@@ -81,3 +81,26 @@ fn a_query_that_does_not_fit_waits_for_a_drained_worker_only_as_long_as_a_restar
     world.pass(40_000);
     assert_eq!(state(world), Some(QueryState::Failed));
 }
+
+#[test]
+fn a_drain_that_hangs_does_not_use_up_the_wait_for_its_worker() {
+    let world = &mut cluster(1);
+    let needed = world.of_role(Role::Worker)[0];
+    register(world, "q", "routes(window=all)");
+    let trips = random::trip_events(&mut Pcg64::seed_from_u64(1), 300);
+    publish(
+        world,
+        &mut Producer::new("trips", Vec::new(), Boundary::MidFile),
+        &trips,
+    );
+    world.budget = Budget::new(300, Duration::MAX);
+    world.add(Role::Worker);
+    world.pass(1000);
+    complete(world, &Kind::Drain(world.machines[needed].id.0));
+    world.pass(70_000);
+    assert_eq!(state(world), Some(QueryState::Running));
+
+    world.machines[needed].frozen_until = u64::MAX;
+    world.pass(20_000);
+    assert_eq!(state(world), Some(QueryState::Starting));
+}
