@@ -24,19 +24,25 @@ pub trait Vectors: Copy {
     /// Writes `base` plus the index of each set bit to the start of `places`, and anything after those. So many bits are `USUAL`,
     /// and take no branch.
     #[inline(always)]
-    fn write_places<const USUAL: usize>(self, mut mask: u64, base: u32, places: &mut [u32; BLOCK]) {
-        let (usual, rest) = places.split_at_mut(USUAL);
-        for place in usual {
-            *place = base + mask.trailing_zeros();
-            mask &= mask.wrapping_sub(1);
+    fn write_places<const USUAL: usize>(self, mask: u64, base: u32, places: &mut [u32; BLOCK]) {
+        write_each_place::<USUAL>(mask, base, places);
+    }
+}
+
+/// [`Vectors::write_places`], a bit at a time.
+#[inline(always)]
+fn write_each_place<const USUAL: usize>(mut mask: u64, base: u32, places: &mut [u32; BLOCK]) {
+    let (usual, rest) = places.split_at_mut(USUAL);
+    for place in usual {
+        *place = base + mask.trailing_zeros();
+        mask &= mask.wrapping_sub(1);
+    }
+    for place in rest {
+        if mask == 0 {
+            break;
         }
-        for place in rest {
-            if mask == 0 {
-                break;
-            }
-            *place = base + mask.trailing_zeros();
-            mask &= mask - 1;
-        }
+        *place = base + mask.trailing_zeros();
+        mask &= mask - 1;
     }
 }
 
@@ -151,7 +157,12 @@ mod tests {
             [vectors.equal(&self.0, b','), vectors.controls(&self.0)].map(|mask| {
                 let mut places = [0; BLOCK];
                 vectors.write_places::<4>(mask, 1000, &mut places);
-                places[..mask.count_ones() as usize].to_vec()
+                let found = places[..mask.count_ones() as usize].to_vec();
+                // Where many bits are usual, they may be written in another way.
+                places.fill(0);
+                vectors.write_places::<12>(mask, 1000, &mut places);
+                assert_eq!(places[..found.len()], found);
+                found
             })
         }
     }

@@ -1,8 +1,19 @@
 //! AVX2 and AVX-512. A value of either type is proof that the processor has those instructions.
 #![allow(unsafe_code)]
 
-use super::{BLOCK, Block, Task, Vectors};
+use super::{BLOCK, Block, Task, Vectors, write_each_place};
 use std::arch::x86_64::*;
+
+/// For each byte, the indexes of its set bits, a byte each and the lowest first.
+static SET_BITS: [i64; 256] = {
+    let mut table = [0; 256];
+    let mut byte = 1usize;
+    while byte < 256 {
+        table[byte] = table[byte & (byte - 1)] << 8 | byte.trailing_zeros() as i64;
+        byte += 1;
+    }
+    table
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Avx2(());
@@ -58,6 +69,26 @@ impl Vectors for Avx2 {
             // SAFETY: `self` proves AVX2.
             |bytes| unsafe { _mm256_cmpeq_epi8(bytes, _mm256_min_epu8(bytes, _mm256_set1_epi8(b' ' as i8 - 1))) },
         )
+    }
+
+    #[inline(always)]
+    fn write_places<const USUAL: usize>(self, mask: u64, base: u32, places: &mut [u32; BLOCK]) {
+        if USUAL < 8 {
+            return write_each_place::<USUAL>(mask, base, places);
+        }
+        let mut written = 0;
+        for (byte, first_bit) in mask.to_le_bytes().into_iter().zip((0..).step_by(8)) {
+            let eight: &mut [u32; 8] = places[written..]
+                .first_chunk_mut()
+                .expect("each byte before had eight at most");
+            // SAFETY: `self` proves AVX2, and the store writes exactly the numbers of `eight`, at any alignment.
+            unsafe {
+                let indexes = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(SET_BITS[usize::from(byte)]));
+                let start = _mm256_add_epi32(_mm256_set1_epi32(base as i32), _mm256_set1_epi32(first_bit));
+                _mm256_storeu_si256(eight.as_mut_ptr().cast(), _mm256_add_epi32(indexes, start));
+            }
+            written += byte.count_ones() as usize;
+        }
     }
 }
 

@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 32 << 10;
 /// Places in a text, in order.
 #[derive(Default)]
 pub(super) struct Places {
-    /// Those past `len` mean nothing.
+    /// The places past `len` mean nothing.
     room: Vec<u32>,
     len: usize,
 }

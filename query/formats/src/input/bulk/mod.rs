@@ -7,6 +7,7 @@
 //! format's plain reader. A value that is not plainly written is left to the function that the plain reader calls.
 
 mod fields;
+mod fixed_point;
 #[cfg(test)]
 pub(crate) mod mangling;
 mod marks;
@@ -15,6 +16,7 @@ mod shape;
 mod tile;
 mod tiles;
 mod times;
+mod words;
 
 pub(crate) use fields::Fields;
 pub(crate) use gridtide_vectors::Processor;

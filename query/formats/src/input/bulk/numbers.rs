@@ -1,14 +1,17 @@
 //! Converts a column of numbers, several at once.
 //!
 //! Each field's bytes are first copied into a few words. The loop over those has no branch and no look-up, so the compiler
-//! gives each field a lane of the processor's vectors. A word holds eight characters, the first in its lowest byte.
+//! gives each field a lane of the processor's vectors.
 
+use super::fixed_point::FixedPoint;
+use super::words::{EACH_BYTE, non_digits, shift_down, shift_up, value_of};
 use super::{Fields, Processor, window};
 
 /// Stands for a field that is not plainly a number.
-const UNREAD: i64 = i64::MAX;
-const EACH_BYTE: u64 = u64::MAX / 0xff;
-const TOP_BITS: u64 = 0x80 * EACH_BYTE;
+pub(super) const UNREAD: i64 = i64::MAX;
+
+/// With more fields left to the plain reader than one in this many, it is quicker to convert the column again.
+const ONE_UNREAD_IN: usize = 32;
 
 /// The values of a column. A field is read if it has up to 24 characters: perhaps a minus, and digits. A decimal mark
 /// may be among its first eight, but not last. Without one it has eight at most.
@@ -17,6 +20,8 @@ pub(crate) struct NumberColumn {
     /// One for each line. The caller fills in those that are [unread](NumberColumn::unread).
     pub values: Vec<i64>,
     words: [Vec<u64>; 3],
+    /// How many values are unread.
+    unread: usize,
 }
 
 /// A field, taken apart. Each byte of a word is a digit's value.
@@ -29,31 +34,6 @@ struct Digits {
     fraction: [u64; 3],
     /// The whole part is one digit, or several of which the first is no zero.
     is_like_json: bool,
-}
-
-/// Sets the top bit of each byte that is over 9.
-#[inline(always)]
-fn non_digits(word: u64) -> u64 {
-    (((word & !TOP_BITS) + 0x76 * EACH_BYTE) | word) & TOP_BITS
-}
-
-/// The number that eight digits spell.
-#[inline(always)]
-fn value_of(digits: u64) -> u64 {
-    // Each step joins neighbours: digits into pairs, pairs into fours, and the two fours into the value.
-    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    fours.wrapping_mul(10_000 << 32 | 1) >> 32
-}
-
-#[inline(always)]
-fn shift_down(word: u64, bits: u64) -> u64 {
-    if bits < 64 { word >> bits } else { 0 }
-}
-
-#[inline(always)]
-fn shift_up(word: u64, bits: u64) -> u64 {
-    if bits < 64 { word << bits } else { 0 }
 }
 
 impl Digits {
@@ -122,6 +102,9 @@ impl Digits {
 impl NumberColumn {
     /// Reads each field as a whole number of `decimals` places, which are nine or fewer than eight.
     pub fn convert(&mut self, processor: Processor, text: &[u8], fields: &Fields, mark: u8, decimals: u32) {
+        if self.fill_if_fixed(processor, text, fields, mark, Some(decimals)) {
+            return;
+        }
         if decimals == 9 {
             return self.fill(processor, text, fields, mark, Digits::billionths);
         }
@@ -132,6 +115,9 @@ impl NumberColumn {
 
     /// Only finds out which fields could be read, which costs half as much. Their values are 0.
     pub fn check(&mut self, processor: Processor, text: &[u8], fields: &Fields, mark: u8) {
+        if self.fill_if_fixed(processor, text, fields, mark, None) {
+            return;
+        }
         let verdict = |digits: &Digits| if digits.is_number { 0 } else { UNREAD };
         self.fill(processor, text, fields, mark, verdict);
     }
@@ -161,6 +147,7 @@ impl NumberColumn {
                         UNREAD
                     };
                 }
+                self.count_unread();
             },
         );
     }
@@ -168,20 +155,55 @@ impl NumberColumn {
     /// The lines whose fields are not plainly numbers.
     pub fn unread(&self) -> impl Iterator<Item = usize> + use<> {
         let mut lines = Vec::new();
-        if self.values.contains(&UNREAD) {
+        if self.unread > 0 {
             lines.extend((0..self.values.len()).filter(|line| self.values[*line] == UNREAD));
         }
         lines.into_iter()
+    }
+
+    /// Fills `values` by the shorter loop, with `kept` decimals, or with None only checks the fields. Returns false, with
+    /// anything in `values`, unless nearly all fields have one count of decimals that is no more than `kept`.
+    fn fill_if_fixed(
+        &mut self,
+        processor: Processor,
+        text: &[u8],
+        fields: &Fields,
+        mark: u8,
+        kept: Option<u32>,
+    ) -> bool {
+        let Some(form) = FixedPoint::guess(text, fields, mark) else {
+            return false;
+        };
+        if kept.is_some_and(|kept| kept < form.decimals) {
+            return false;
+        }
+        let scale = kept.map(|kept| 10u32.pow(kept - form.decimals));
+        processor.vectorise(
+            #[inline(always)]
+            || {
+                form.convert(text, fields, scale, &mut self.words, &mut self.values);
+                self.count_unread();
+            },
+        );
+        self.unread <= self.values.len() / ONE_UNREAD_IN
+    }
+
+    #[inline(always)]
+    fn count_unread(&mut self) {
+        self.unread = self.values.iter().filter(|value| **value == UNREAD).count();
     }
 
     #[inline(always)]
     fn fill(&mut self, processor: Processor, text: &[u8], fields: &Fields, mark: u8, value: impl Fn(&Digits) -> i64) {
         processor.vectorise(
             #[inline(always)]
-            || match fields.lengths().max().unwrap_or(0) {
-                0..=8 => self.fill_by::<1>(text, fields, mark, value),
-                9..=16 => self.fill_by::<2>(text, fields, mark, value),
-                _ => self.fill_by::<3>(text, fields, mark, value),
+            || {
+                match fields.lengths().max().unwrap_or(0) {
+                    0..=8 => self.fill_by::<1>(text, fields, mark, value),
+                    9..=16 => self.fill_by::<2>(text, fields, mark, value),
+                    _ => self.fill_by::<3>(text, fields, mark, value),
+                }
+                self.count_unread();
             },
         );
     }
@@ -239,20 +261,66 @@ mod tests {
             }
             let mut column = NumberColumn::default();
             for (processor, decimals) in Processor::available().flat_map(|one| [0, 2, 3, 9].map(|own| (one, own))) {
-                column.check(processor, &text, &fields, b'.');
-                let unread = Vec::from_iter(column.unread());
-                column.convert(processor, &text, &fields, b'.', decimals);
-                assert!(column.unread().eq(unread));
-                for (field, value) in fields
-                    .iter(&text, 0..50)
-                    .zip(&column.values)
-                    .filter(|(_, value)| **value != UNREAD)
-                {
-                    read += 1;
-                    assert_eq!(parse_decimal(field, decimals), Some(*value), "{}", field.escape_ascii());
-                }
+                read += compare(&mut column, processor, &text, &fields, decimals);
             }
         }
         assert!(read > 50_000, "{read}");
+    }
+
+    #[test]
+    fn a_column_with_fixed_decimals_has_the_values_that_the_plain_parser_gives() {
+        let rng = &mut rand_pcg::Pcg64::seed_from_u64(1);
+        let mut fixed = 0;
+        for round in 0..1000 {
+            let mut text = Vec::new();
+            let mut fields = Fields::default();
+            let (decimals, most_digits) = (round % 8, rng.random_range(1..=8));
+            for _ in 0..64 {
+                let magnitude = rng.random_range(0..10i64.pow(most_digits)) * [1, -1][rng.random_range(0..2)];
+                let mut field = format!("{:.decimals$}", magnitude as f64 / 10f64.powi(decimals as i32)).into_bytes();
+                if rng.random_bool(0.02) {
+                    let start = rng.random_range(0..field.len());
+                    let end = start + rng.random_range(0..2);
+                    let slips: [&[u8]; 8] = [b"", b"-", b".", b"7", b"777", b" ", b"/", b"\xb0"];
+                    field.splice(start..end, slips[rng.random_range(0..8)].iter().copied());
+                }
+                fields.starts.push(text.len() as u32);
+                text.extend(field);
+                fields.ends.push(text.len() as u32);
+            }
+            let mut column = NumberColumn::default();
+            for (processor, kept) in Processor::available().flat_map(|one| [0, 2, 9].map(|own| (one, own))) {
+                compare(&mut column, processor, &text, &fields, kept);
+            }
+            fixed += usize::from(column.fill_if_fixed(Processor::default(), &text, &fields, b'.', Some(9)));
+        }
+        assert!(fixed > 200, "{fixed}");
+    }
+
+    /// Checks and converts the fields, compares both with the plain parser, and returns how many were converted.
+    fn compare(column: &mut NumberColumn, processor: Processor, text: &[u8], fields: &Fields, decimals: u32) -> usize {
+        let lines = 0..fields.starts.len();
+        column.check(processor, text, fields, b'.');
+        for (field, value) in fields.iter(text, lines.clone()).zip(&column.values) {
+            assert!(
+                *value == UNREAD || parse_decimal(field, decimals).is_some(),
+                "{}",
+                field.escape_ascii()
+            );
+        }
+        column.convert(processor, text, fields, b'.', decimals);
+        for (field, value) in fields.iter(text, lines.clone()).zip(&column.values) {
+            assert!(
+                *value == UNREAD || parse_decimal(field, decimals) == Some(*value),
+                "{}",
+                field.escape_ascii()
+            );
+        }
+        assert!(
+            column
+                .unread()
+                .eq(lines.clone().filter(|line| column.values[*line] == UNREAD))
+        );
+        lines.len() - column.unread
     }
 }
