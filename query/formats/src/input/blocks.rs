@@ -1,6 +1,7 @@
 //! Cuts a stream of bytes into blocks of whole lines.
 
 use std::io::{self, ErrorKind, Read};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// About 5,500 rows. Each later stage finds its tables out of cache when its turn comes, so it needs that many to pay.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -8,6 +9,23 @@ const BLOCK_BYTES: usize = 1 << 20;
 pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
 /// How much of such a line is kept, to show.
 const SHOWN_BYTES: usize = 1024;
+
+/// The most texts of blocks that wait to be read into again.
+const MAX_SPARE_TEXTS: usize = 4;
+
+/// A reader can only fill bytes that have values, and zeroing a new block takes as long as reading it.
+fn spare_texts() -> MutexGuard<'static, Vec<Vec<u8>>> {
+    static SPARE_TEXTS: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+    SPARE_TEXTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Takes back the text of a block that nothing needs any more.
+pub(super) fn recycle(text: Vec<u8>) {
+    let mut spare = spare_texts();
+    if spare.len() < MAX_SPARE_TEXTS && (BLOCK_BYTES / 2..2 * BLOCK_BYTES).contains(&text.len()) {
+        spare.push(text);
+    }
+}
 
 pub(super) enum Block {
     /// Each line ends in a newline, even the last of an input that has none.
@@ -81,6 +99,13 @@ impl Blocks {
 
     fn read_more(&mut self, text: &mut Vec<u8>) -> io::Result<usize> {
         let start = text.len();
+        if self.appetite == BLOCK_BYTES
+            && let Some(mut spare) = spare_texts().pop()
+        {
+            spare.resize(start + BLOCK_BYTES, 0);
+            spare[..start].copy_from_slice(text);
+            *text = spare;
+        }
         text.resize(start + self.appetite, 0);
         let read = loop {
             match self.reader.read(&mut text[start..]) {
@@ -97,6 +122,19 @@ impl Blocks {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn nothing_of_a_recycled_block_shows_in_a_later_one() {
+        let lines = (0..500_000).map(|number| format!("{number}\n"));
+        let input = String::from_iter(lines).into_bytes();
+        let mut blocks = Blocks::new(Box::new(io::Cursor::new(input.clone())));
+        let mut seen = Vec::new();
+        while let Some(Block::Lines(text)) = blocks.next().unwrap() {
+            seen.extend_from_slice(&text);
+            recycle(text);
+        }
+        assert!(seen == input);
+    }
 
     #[test]
     fn a_huge_line_is_skipped_and_its_neighbours_are_kept() {

@@ -1,6 +1,7 @@
 //! Traces a rejected event back to its line. A stream names it only by its offset among all that were sent.
 
 use super::writer::TripWriter;
+use crate::input::blocks::recycle;
 use crate::input::chunk::{Chunk, Place};
 use crate::input::quoted_breaks::with_breaks;
 use gridtide_language::{Zone, format_duration, format_rfc3339};
@@ -105,7 +106,8 @@ impl Ledger {
             .get(1)
             .is_some_and(|next| next.offset + UNDECIDED_TRIPS <= offset)
         {
-            self.entries.pop_front();
+            let settled = self.entries.pop_front().expect("there are two");
+            recycle(settled.chunk.text);
         }
     }
 
