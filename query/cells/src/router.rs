@@ -139,19 +139,29 @@ impl Router {
         rows: Range<usize>,
         ends: &[Ends],
     ) -> Vec<Shard> {
+        let mut moves = Vec::with_capacity(rows.len());
+        let mut stands = Vec::with_capacity(rows.len());
+        for (index, ends) in ends.iter().enumerate().filter(|(_, ends)| ends.are_inside()) {
+            moves.push(index);
+            stands.push(match all.arrivals[index] {
+                MISSING => Stand::NOWHERE,
+                _ => self.next_stand(Shard::of(ends.to), Millis(all.times[index])),
+            });
+        }
+        // Most taxis are out of the cache, and in a loop of their own the look-ups overlap.
+        let medallions = Vec::from_iter(
+            moves
+                .iter()
+                .map(|index| trips.text(Text::Medallion, rows.start + index)),
+        );
+        self.taxis.relocate(&medallions, &mut stands);
+
         all.departures = vec![MISSING; rows.len()];
         let mut shards = vec![Shard(0); rows.len()];
-        let departures = all.departures.iter_mut().zip(&mut shards);
-        let arrivals = all.arrivals.iter().zip(&all.times).zip(ends);
-        for ((((cell, time), ends), row), (departure, shard)) in arrivals.zip(rows).zip(departures) {
-            if !ends.are_inside() {
-                continue;
-            }
-            let time = Millis(*time);
-            let stand = (*cell != MISSING).then(|| self.next_stand(Shard::of(ends.to), time));
-            let left = self.taxis.relocate(trips.text(Text::Medallion, row), stand);
-            *departure = select_unpredictable(left.since > window.start(time), left.arrival() as i64, MISSING);
-            *shard = left.shard();
+        for (index, left) in moves.into_iter().zip(stands) {
+            let still_counts = left.since > window.start(Millis(all.times[index]));
+            all.departures[index] = select_unpredictable(still_counts, left.arrival() as i64, MISSING);
+            shards[index] = left.shard();
         }
         if let Some(time) = all.times.last() {
             self.taxis.forget_idle(window.start(Millis(*time)));

@@ -13,7 +13,7 @@ pub(crate) struct Stand {
 }
 
 impl Stand {
-    const NOWHERE: Stand = Stand {
+    pub const NOWHERE: Stand = Stand {
         arrival_and_shard: 0,
         since: Millis::NEVER,
     };
@@ -48,14 +48,16 @@ pub(crate) struct Taxis {
 }
 
 impl Taxis {
-    /// Records where a taxi now stands. Returns where it stood, which is since [`Millis::NEVER`] if that is not known.
-    #[inline(always)]
-    pub fn relocate(&mut self, medallion: &[u8], stand: Option<Stand>) -> Stand {
-        let known = match Label::as_hash(medallion) {
-            Some(hash) => stand_of(&mut self.by_hash, hash),
-            None => stand_of(&mut self.by_label, Label::from_stored(medallion)),
-        };
-        std::mem::replace(known, stand.unwrap_or(Stand::NOWHERE))
+    /// Records where some taxis now stand, in turn. Each of `stands` is replaced by where its taxi stood, which is
+    /// [`Stand::NOWHERE`] if that is not known.
+    pub fn relocate(&mut self, medallions: &[&[u8]], stands: &mut [Stand]) {
+        for (medallion, stand) in medallions.iter().zip(stands) {
+            let known = match Label::as_hash(medallion) {
+                Some(hash) => stand_of(&mut self.by_hash, hash),
+                None => stand_of(&mut self.by_label, Label::from_stored(medallion)),
+            };
+            std::mem::swap(known, stand);
+        }
     }
 
     /// Drops the taxis that have stood since `start` or before, once there are enough to pay for that. Most taxis are soon
