@@ -119,7 +119,7 @@ impl Halves {
 enum State {
     Count(i64),
     Sum(Box<Sum>),
-    Sorted(Sorted),
+    Sorted(Box<Sorted>),
     Halves(Box<Halves>),
 }
 
@@ -139,7 +139,7 @@ impl Accumulator {
             Aggregation::Sum | Aggregation::Average => State::Sum(Box::default()),
             Aggregation::Median | Aggregation::Percentile(_) => State::Halves(Box::default()),
             Aggregation::Least | Aggregation::Greatest | Aggregation::Sample | Aggregation::Concatenation(_) => {
-                State::Sorted(Sorted::default())
+                State::Sorted(Box::default())
             }
         };
         Accumulator {
@@ -217,7 +217,7 @@ impl Accumulator {
     /// The terms that the state holds. They must be marked, or the dictionary frees them, and they count in the budget.
     fn sorted(&self) -> impl Iterator<Item = &Sorted> {
         let parts = match &self.state {
-            State::Sorted(sorted) => [Some(sorted), None],
+            State::Sorted(sorted) => [Some(&**sorted), None],
             State::Halves(halves) => [Some(&halves.lower), Some(&halves.upper)],
             State::Count(_) | State::Sum(_) => [None, None],
         };
