@@ -207,9 +207,10 @@ impl Summary {
             && self.follows_events
             && rejected.late > accepted
         {
-            advice.push_str(&format!(
-                ". Input that was sent before is late too; to send it again, first run `gridtide stream reset {stream}`"
-            ));
+            *advice = format!(
+                "if this input was sent before, the stream has it already; to send it again, first empty the queries' windows \
+                 with `gridtide stream reset {stream}`. If it is new: {advice}"
+            );
         }
         if let Some(problem) = self
             .describe_loss(&rejected, uses_grid, lateness.as_deref())

@@ -226,8 +226,9 @@ fn send_points_to_the_stream_that_a_query_waits_for_and_explains_a_second_sendin
     cluster
         .cli
         .ok(&["query", "add", "q", "SELECT van FROM vans [LATEST BY van]"]);
+    cluster.cli.ok(&["stream", "create", "alerts"]);
     let first = said(&cluster.cli, &["send", vans]);
     assert!(first.contains("`--stream vans=FILE` sends them there"), "{first}");
     let second = cluster.cli.fails(1, &["send", vans]);
-    assert!(second.contains("first run `gridtide stream reset trips`"), "{second}");
+    assert!(second.contains("with `gridtide stream reset trips`"), "{second}");
 }

@@ -156,7 +156,8 @@ async fn stream_or_default(client: &Client, name: &str) -> Result<Stream, gridti
 async fn warn_of_empty_stream(client: &Client) -> Result<(), gridtide_client::Error> {
     let streams = client.streams().await?;
     let is_waiting = |stream: &&Stream| stream.name != DEFAULT_STREAM && !stream.has_events();
-    if let Some(Stream { name, .. }) = streams.iter().find(is_waiting) {
+    // A stream that nobody has created is there because a query names it.
+    if let Some(Stream { name, .. }) = streams.iter().filter(is_waiting).min_by_key(|stream| stream.is_created) {
         warn([format!(
             "these rows go to the stream {DEFAULT_STREAM}, and {name} has no events yet; `--stream {name}=FILE` sends them there"
         )]);
