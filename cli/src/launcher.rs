@@ -188,14 +188,13 @@ impl LocalCluster {
             .args([role.name(), "--supervised", "--listen", &address(layout.port), "--data"])
             .arg(&folder)
             .args(&layout.flags)
-            .args(layout.worker_flags.iter().filter(|_| role == Role::Worker))
-            .args(
-                layout
-                    .http_port
-                    .filter(|_| is_coordinator)
-                    .map(|first| format!("--http={}", address(first))),
-            )
             .envs(layout.variables.iter().cloned());
+        if role == Role::Worker {
+            command.args(&layout.worker_flags);
+        }
+        if is_coordinator && let Some(first) = layout.http_port {
+            command.arg(format!("--http={}", address(first)));
+        }
         if !self.nodes.is_empty() {
             command.args(["--join", &self.servers().join(",")]);
         }

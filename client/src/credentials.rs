@@ -36,9 +36,10 @@ impl Credentials {
     pub fn token(self, token: &str) -> Result<Credentials, Error> {
         let token = token.trim();
         let is_one_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-        let value = format!("Bearer {token}").parse().ok().filter(|_| is_one_word);
-        let mut value: AsciiMetadataValue =
-            value.ok_or_else(|| Error::Credentials("a token is one word of ASCII".to_owned()))?;
+        let mut value: AsciiMetadataValue = match format!("Bearer {token}").parse() {
+            Ok(value) if is_one_word => value,
+            _ => return Err(Error::Credentials("a token is one word of ASCII".to_owned())),
+        };
         value.set_sensitive(true);
         let tls = self.tls.unwrap_or_else(|| ClientTlsConfig::new().with_native_roots());
         Ok(Credentials {

@@ -42,7 +42,7 @@ pub(crate) struct Heard {
 /// The latest report on a stream.
 pub(crate) struct StreamStatus {
     pub leader: NodeId,
-    /// Its query versions have been moved to `versions`.
+    /// The report's query versions have been moved to `versions`.
     pub report: StreamReport,
     pub versions: KnownVersions,
     /// When the last report with query versions arrived.

@@ -85,7 +85,9 @@ pub(crate) fn read_rows(body: &[u8], options: &ReadOptions) -> Result<Read, Stri
     let mut read = Read::default();
     for chunk in read_bytes(body, options).map_err(unrecognised)? {
         let chunk = chunk.map_err(unfit)?;
-        if let Some(row) = chunk.unreadable.first().filter(|_| read.unreadable.count == 0) {
+        if read.unreadable.count == 0
+            && let Some(row) = chunk.unreadable.first()
+        {
             let problem = format!("line {}: {}", row.place.line, row.reason);
             if !is_own() {
                 return Err(problem);

@@ -99,7 +99,10 @@ impl Schema {
             } else {
                 0
             },
-            message: field.type_name.clone().filter(|_| field.r#type() == Type::Message),
+            message: match field.r#type() {
+                Type::Message => field.type_name.clone(),
+                _ => None,
+            },
         };
         let fields_of = |message: &DescriptorProto| {
             let delimited = message
@@ -142,7 +145,7 @@ impl Schema {
         let fields = &self.fields[message];
         while !encoded.is_empty() {
             let (number, wire_type) = decode_key(&mut encoded).ok()?;
-            let Some(field) = fields.get(&number).filter(|_| wire_type == WireType::LengthDelimited) else {
+            let (Some(field), WireType::LengthDelimited) = (fields.get(&number), wire_type) else {
                 skip_field(wire_type, number, &mut encoded, DecodeContext::default()).ok()?;
                 continue;
             };

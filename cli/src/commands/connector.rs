@@ -63,7 +63,7 @@ enum Time {
     Arrival,
     /// The message's timestamp in Kafka or AMQP, or MQTT's user property timestamp_in_ms
     Timestamp,
-    /// Its time column, its prov:generatedAtTime, or a trip's dropoff
+    /// An event's time column, its prov:generatedAtTime, or a trip's dropoff
     Data,
 }
 

@@ -46,9 +46,9 @@ impl Watch {
         let mut screen = Screen::default();
         let mut sink = self.output.sink(&mut screen)?;
         let follow = async {
-            match self.name.strip_suffix('*').filter(|_| text.is_empty()) {
-                Some(prefix) => self.follow_all(client, prefix, sink.as_mut()).await,
-                None => self.follow_one(client, text, sink.as_mut()).await,
+            match self.name.strip_suffix('*') {
+                Some(prefix) if text.is_empty() => self.follow_all(client, prefix, sink.as_mut()).await,
+                _ => self.follow_one(client, text, sink.as_mut()).await,
             }
         };
         // Ctrl-C is taken over only where something is still to be printed, so that it also ends a blocked write.

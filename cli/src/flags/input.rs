@@ -44,7 +44,7 @@ pub struct InputFlags {
 pub struct StreamInput {
     pub stream: String,
     pub inputs: Vec<Input>,
-    /// Their size, unless one is a live feed.
+    /// The size of the inputs, unless one is a live feed.
     pub bytes: Option<u64>,
 }
 

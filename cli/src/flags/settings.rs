@@ -48,7 +48,7 @@ impl StreamFlags {
 enum TimeSource {
     /// Each event's own time
     Data,
-    /// Its arrival; the clock follows the wall clock
+    /// An event's arrival; the clock follows the wall clock
     Arrival,
 }
 

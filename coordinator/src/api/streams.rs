@@ -106,7 +106,7 @@ impl Api {
         let other_settings = StreamSettings {
             columns: Vec::new(),
             has_own_columns: None,
-            time_column: wanted.time_column.filter(|_| !may_choose_time),
+            time_column: if may_choose_time { None } else { wanted.time_column },
             ..wanted
         };
         if other_settings.applied_to(current.clone()) == Ok(current) {

@@ -96,7 +96,7 @@ impl<K: Copy + Ord, C: Computation> Computations<K, C> {
             .map(|(_, entry)| &mut entry.computation)
     }
 
-    /// They sort last.
+    /// The computations of nests, which sort last.
     pub fn nests(&self) -> impl Iterator<Item = &C> {
         let last_first = self.entries.iter().rev();
         let nests = last_first.take_while(|(purpose, _)| matches!(purpose, Purpose::Nest(_)));

@@ -9,7 +9,7 @@ use imbl::OrdSet;
 /// How many changes the journal keeps. A gateway that is further behind is sent all connectors.
 const JOURNAL_LENGTH: usize = 1 << 16;
 
-/// It has the connectors that are not leaving.
+/// The connectors that are not leaving.
 #[derive(Clone, Default)]
 pub(crate) struct ConnectorIndex {
     /// The connectors' ids, after the query or the `PREFIX*` of an observer, and after an empty name for any other.

@@ -29,7 +29,7 @@ const FOR_EVER: u32 = u32::MAX;
 /// What the broker keeps of a client between its connections.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Session {
-    /// Its subscriptions, and the messages that it has not acknowledged.
+    /// The broker keeps the client's subscriptions, and the messages that the client has not acknowledged.
     Lasting,
     /// Nothing. Connecting so deletes an earlier session of the same client.
     None,

@@ -242,8 +242,8 @@ impl Intake {
         }
     }
 
-    /// Logs what the passing of time calls for.
-    pub fn tick(&mut self, checkpointed: Option<Position>, replica: &mut Replica, machine: &StreamMachine, now: Now) {
+    /// Logs what the passing of time calls for. No query needs the log up to `needed_after`.
+    pub fn tick(&mut self, needed_after: Option<Position>, replica: &mut Replica, machine: &StreamMachine, now: Now) {
         if self.owes_restart_point {
             self.append_fence(replica, machine, now);
         }
@@ -253,12 +253,12 @@ impl Intake {
             Some(self.clock.tick(machine, now))
         };
         // A barrier that is still to be applied may begin a query version that needs more of the log.
-        if let Some(checkpointed) = checkpointed
+        if let Some(needed_after) = needed_after
             && self.last_barrier <= machine.last_barrier
             && self.trims.is_due(now, TRIM_INTERVAL)
-            && machine.expired_points(self.clock.trim(now), checkpointed) > 0
+            && machine.expired_points(self.clock.trim(now), needed_after) > 0
         {
-            self.append(Kind::Trim(checkpointed.0), replica, machine, now);
+            self.append(Kind::Trim(needed_after.0), replica, machine, now);
         }
         if !replica.is_settled() {
             return;

@@ -373,8 +373,10 @@ impl LogStore {
     }
 
     pub(crate) fn sync(&mut self) -> Result<()> {
-        let was_unsynced = std::mem::take(&mut self.unsynced);
-        let Some(open) = self.open.as_ref().filter(|_| was_unsynced) else {
+        if !std::mem::take(&mut self.unsynced) {
+            return Ok(());
+        }
+        let Some(open) = &self.open else {
             return Ok(());
         };
         self.disk.sync(&open.name)?;

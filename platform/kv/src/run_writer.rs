@@ -15,7 +15,7 @@ pub(crate) struct RunWriter<'a> {
     disk: &'a dyn Disk,
     sizes: Sizes,
     stem_length: StemLength,
-    /// Its `bytes` are those that the file has so far.
+    /// `info.bytes` counts the bytes that the file has so far.
     info: RunInfo,
     synced_bytes: u64,
     /// The frames of the present section.

@@ -36,7 +36,10 @@ impl FromStr for NodeNames {
     fn from_str(text: &str) -> Result<NodeNames, String> {
         let names: Vec<String> = text.split(',').map(|name| name.trim().to_ascii_lowercase()).collect();
         for (index, name) in names.iter().enumerate() {
-            let host = name.strip_prefix("*.").filter(|_| index > 0).unwrap_or(name);
+            let host = match name.strip_prefix("*.") {
+                Some(domain) if index > 0 => domain,
+                _ => name,
+            };
             if ServerName::try_from(host).is_err() {
                 return Err(format!(
                     "{name:?} is no host name or IP address; give NAME[,HOST…] without ports"
@@ -200,7 +203,7 @@ impl Authority {
         Ok(())
     }
 
-    /// Their names and roles.
+    /// The tokens' names and roles.
     pub fn tokens(&self) -> Result<Vec<(String, Clearance)>, AccessError> {
         Ok(Tokens::read(&self.folder)?
             .tokens

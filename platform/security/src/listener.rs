@@ -84,7 +84,11 @@ impl Guard {
         rustix::net::sockopt::set_tcp_keepidle(&socket, Duration::from_secs(30))?;
         let mut first = [0];
         socket.peek(&mut first).await?;
-        let credentials = self.credentials().filter(|_| first == [TLS_HANDSHAKE]);
+        let credentials = if first == [TLS_HANDSHAKE] {
+            self.credentials()
+        } else {
+            None
+        };
         let (transport, is_node): (Box<dyn Transport>, bool) = match credentials {
             None => (Box::new(socket), false),
             Some(credentials) => {
@@ -110,9 +114,10 @@ impl Guard {
         };
         let user_is_withdrawn = self.users.withdrawal_of(peer.user_tokens.clone());
         // A subscription must not outlast its token. Clients whose tokens stand connect again and resume.
-        let withdrawals = credentials
-            .filter(|_| !is_node)
-            .map(|credentials| credentials.withdrawals.subscribe());
+        let withdrawals = match credentials {
+            Some(credentials) if !is_node => Some(credentials.withdrawals.subscribe()),
+            _ => None,
+        };
         let withdrawn = async move {
             match withdrawals {
                 Some(mut withdrawals) => drop(withdrawals.changed().await),
@@ -139,7 +144,7 @@ impl Guard {
             transport,
             peer,
             end: end.boxed().fuse(),
-            _place: Some(place).filter(|_| !is_node),
+            _place: (!is_node).then_some(place),
         })
     }
 }

@@ -69,7 +69,9 @@ impl MemoryDisk {
             file.bytes.truncate(file.synced);
         }
         for file in volume.files.values_mut() {
-            if let Some(old) = file.overwritten.take().filter(|_| survivors(1) == 0) {
+            if let Some(old) = file.overwritten.take()
+                && survivors(1) == 0
+            {
                 file.bytes = old;
             }
         }

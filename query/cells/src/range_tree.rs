@@ -98,9 +98,12 @@ impl<T: Ord + Clone> RangeTree<T> {
             self.len -= self.nodes[dropped].len();
             dropped += 1;
         }
+        if dropped == 0 {
+            return None;
+        }
         self.nodes.drain(..dropped);
         self.bounds.drain(..dropped);
-        self.nodes[0].first().cloned().filter(|_| dropped > 0)
+        self.nodes[0].first().cloned()
     }
 
     /// The entries from the greatest down.

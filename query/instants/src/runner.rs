@@ -84,7 +84,7 @@ enum Purpose {
     Result,
     /// The next result is compared with it.
     Baseline,
-    /// It only brings a cumulative evaluator up to date.
+    /// The instant only brings a cumulative evaluator up to date.
     CatchingUp,
 }
 

@@ -19,7 +19,10 @@ pub fn parse_cursor(cursor: &str) -> Option<Position> {
 
 fn parse_digits(digits: &str) -> Option<u64> {
     let well_formed = digits.len() == 16 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-    u64::from_str_radix(digits, 16).ok().filter(|_| well_formed)
+    if !well_formed {
+        return None;
+    }
+    u64::from_str_radix(digits, 16).ok()
 }
 
 /// The point at which a cell query was replaced or resumed, or its stream reset. A revision takes no position of its

@@ -169,8 +169,10 @@ impl Owl {
     fn expand(&self, triple: Triple, dictionary: &Dictionary, take: &mut impl FnMut(Triple)) {
         let [subject, predicate, object] = triple;
         let may_be_subject = |term: TermId| !Term::of(dictionary.text(term)).is_literal();
-        for inverse in linked(&self.inverses, predicate).filter(|_| may_be_subject(object)) {
-            take([object, inverse, subject]);
+        for inverse in linked(&self.inverses, predicate) {
+            if may_be_subject(object) {
+                take([object, inverse, subject]);
+            }
         }
         for (place, term) in triple.into_iter().enumerate() {
             for synonym in linked(&self.synonyms, term).filter(|synonym| may_be_subject(*synonym)) {

@@ -21,7 +21,7 @@ enum Held {
     Each {
         /// The number of each row's item and its group, oldest first. The rows of an event in `rejoined` have no group.
         rows: VecDeque<(u64, Option<Slot>)>,
-        /// Their arguments, end to end.
+        /// The rows' arguments, end to end.
         arguments: VecDeque<Value>,
         /// What the events' joins looked for when they entered, each after the number of its item.
         probes: VecDeque<(u64, Probe)>,

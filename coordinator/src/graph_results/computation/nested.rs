@@ -20,12 +20,12 @@ use std::collections::BTreeSet;
 #[derive(Clone)]
 pub(in crate::graph_results) struct NestService {
     nest: VersionKey,
-    /// Those of the group's templates that it computes.
+    /// The group's templates that the nest computes.
     pub templates: Vec<TemplateId>,
     /// The hash of all that it runs.
     pub script: u64,
     pub workers: Vec<NodeId>,
-    /// It has made all it can of the stream's log up to this entry.
+    /// The nest has made all it can of the stream's log up to this entry.
     pub read: EntryIndex,
     /// How many other groups it computes.
     pub other_groups: usize,

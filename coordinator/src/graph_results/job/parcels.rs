@@ -21,7 +21,7 @@ pub(in crate::graph_results) struct Parcel {
     pub group: NestedGroup,
     /// The job gives the results after this cursor.
     pub after: GraphCursor,
-    /// Those of the instants that the group's window does not skip.
+    /// The evaluations of the instants that the group's window does not skip.
     pub evaluations: Vec<Evaluation>,
     /// The members that have failed, and that the job no longer computes. No evaluation has their failures.
     pub dropped: Vec<BindingId>,

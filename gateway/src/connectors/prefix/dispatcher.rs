@@ -101,7 +101,7 @@ impl Dispatcher {
         };
         if let Some(task) = ended {
             task.abort();
-            // It can only have been cancelled.
+            // The task can only have been cancelled.
             let _ = task.await;
         }
     }

@@ -49,8 +49,8 @@ pub(in crate::connectors) struct Checkpoint {
 /// Where all observers of prefixes stand at one moment.
 #[derive(Default)]
 pub(in crate::connectors) struct Checkpoints {
-    /// That of the observers that keep up. None if there is no observer.
+    /// The checkpoint of the observers that keep up. None if there is no observer.
     pub shared: Option<Arc<Checkpoint>>,
-    /// Those of the others, by id.
+    /// The checkpoints of the other observers, by id.
     pub behind: HashMap<u64, Arc<Checkpoint>>,
 }

@@ -83,7 +83,7 @@ struct Queued {
 }
 
 struct Link {
-    /// Its limit is `room`.
+    /// The queue's limit is `room`.
     queue: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
 }

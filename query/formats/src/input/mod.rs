@@ -65,6 +65,7 @@ pub use chunk::{Chunk, Place, Unreadable};
 pub use error::InputError;
 pub use file::Input;
 pub use graphs::read_static_graph;
+pub(crate) use notation::shown;
 pub use opened::{Opened, read_bytes};
 pub use own::reading::KnownColumns;
 pub use pace::{DueRows, Pace, Pacer};

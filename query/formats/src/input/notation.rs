@@ -63,7 +63,8 @@ impl Notation {
     }
 }
 
-fn shown(text: &[u8]) -> String {
+/// The start of a value, for a message.
+pub(crate) fn shown(text: &[u8]) -> String {
     utf8_or_windows_1252(text).chars().take(SHOWN_CHARACTERS).collect()
 }
 

@@ -13,7 +13,7 @@ const SAMPLE_BYTES: usize = 16 << 20;
 const PIPE_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Sample {
-    /// They may have more than [`SAMPLE_EVENTS`].
+    /// The chunks may have more events than [`SAMPLE_EVENTS`].
     pub chunks: Vec<Chunk>,
     /// The input is a live feed, whose end must not be waited for.
     pub is_live: bool,

@@ -82,7 +82,10 @@ impl Atlas {
 
 /// Gives a table that has no shapes the points of its longitudes and latitudes, if it has those.
 pub(super) fn add_points(table: &mut StaticTable) {
-    let Some([longitudes, latitudes]) = table.coordinate_columns().filter(|_| table.shapes.is_none()) else {
+    if table.shapes.is_some() {
+        return;
+    }
+    let Some([longitudes, latitudes]) = table.coordinate_columns() else {
         return;
     };
     let mut shapes = Shapes::default();

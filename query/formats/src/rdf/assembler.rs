@@ -23,9 +23,6 @@ const DEFAULT_GRAPH_OF_RDFLIB: &str = "<urn:x-rdflib:default";
 /// About what an event or a rejection takes, besides its terms.
 const OVERHEAD_BYTES: usize = 256;
 
-/// How much of a bad time is shown.
-const SHOWN_CHARACTERS: usize = 40;
-
 /// Statements that make no event.
 #[derive(Debug)]
 pub struct Rejected {
@@ -65,7 +62,7 @@ impl Draft {
         self.time_term = Some(term.to_owned());
         self.time = time_of(term, zone);
         if self.time.is_none() {
-            let shown: String = Term::of(term).value().chars().take(SHOWN_CHARACTERS).collect();
+            let shown = crate::input::shown(Term::of(term).value().as_bytes());
             let problem = format!("its time is no xsd:dateTime such as 2025-01-31T12:00:00Z, but {shown:?}");
             self.spoil(SyntaxError::at_line(line, problem));
         }

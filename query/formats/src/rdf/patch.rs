@@ -25,9 +25,9 @@ pub(crate) struct Transaction {
     pub lines: RangeInclusive<u64>,
     /// The first reason to reject it.
     pub error: Option<SyntaxError>,
-    /// Its rows, after that header.
+    /// The transaction's rows, after that header.
     pub text: Vec<u8>,
-    /// It began with `TX`, and so must end with `TC`.
+    /// The transaction began with `TX`, and so must end with `TC`.
     is_declared: bool,
 }
 

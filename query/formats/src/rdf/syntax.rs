@@ -56,10 +56,10 @@ pub fn detect_format(head: &[u8]) -> Option<RdfFormat> {
     if !starts_with_any(first, &TURTLE_STARTS) {
         return None;
     }
-    let whole_lines = head
-        .rsplit_once('\n')
-        .filter(|_| is_cut)
-        .map_or(head, |(whole, _)| whole);
+    let whole_lines = match head.rsplit_once('\n') {
+        Some((whole, _)) if is_cut => whole,
+        _ => head,
+    };
     let mut other_lines = content_lines(whole_lines)
         .filter(|line| !is_time_line(line))
         .take(SEARCHED_LINES)

@@ -61,7 +61,11 @@ impl Written {
 
     /// Days are 24 hours each, unless their window names a zone.
     fn of_days(length: Millis) -> Written {
-        let count = u32::try_from(length.0 / DAY).ok().filter(|_| length.0 % DAY == 0);
+        let count = if length.0 % DAY == 0 {
+            u32::try_from(length.0 / DAY).ok()
+        } else {
+            None
+        };
         Written {
             fixed: Some(length),
             calendar: count.map(|count| (count, CalendarUnit::Day)),
@@ -172,7 +176,10 @@ pub(crate) fn written_durations(text: &str) -> Vec<String> {
 fn iso_8601(parts: &str) -> Option<Written> {
     let (date, time) = parts.split_once('T').unwrap_or((parts, ""));
     if date.contains(['Y', 'M']) {
-        let months = sum(date, &[('Y', 12), ('M', 1)]).filter(|_| time.is_empty())?;
+        if !time.is_empty() {
+            return None;
+        }
+        let months = sum(date, &[('Y', 12), ('M', 1)])?;
         return Some(Written::of_calendar(
             whole(months)?.try_into().ok()?,
             CalendarUnit::Month,
@@ -206,8 +213,8 @@ fn sum(mut parts: &str, units: &[(char, i64)]) -> Option<i128> {
 }
 
 fn whole(millionths: i128) -> Option<i64> {
-    (millionths / 1_000_000)
-        .try_into()
-        .ok()
-        .filter(|_| millionths % 1_000_000 == 0)
+    if millionths % 1_000_000 != 0 {
+        return None;
+    }
+    (millionths / 1_000_000).try_into().ok()
 }

@@ -42,7 +42,12 @@ pub(super) fn check(text: &str, tokens: &[Token]) -> Result<(), QueryError> {
         }
         let is_called = token.names_an_iri() && tokens.get(index + 1).is_some_and(|next| next.is("("));
         let depth_before = open.len();
-        for symbol in token.text.chars().filter(|_| may_be_code || token.kind == Kind::Symbol) {
+        let symbols = if may_be_code || token.kind == Kind::Symbol {
+            token.text
+        } else {
+            ""
+        };
+        for symbol in symbols.chars() {
             let outer = open.last().map_or(0, |(_, rereads)| *rereads);
             match symbol {
                 '(' | '{' | '[' => open.push((symbol, outer + std::mem::take(&mut rereads) + usize::from(may_be_code))),

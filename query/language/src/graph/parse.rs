@@ -145,16 +145,17 @@ fn parse(text: &str) -> Result<GraphQuery, QueryError> {
         })
     };
     let makes_triples = matches!(sparql, Query::Construct { .. } | Query::Describe { .. });
-    if let Some(into) = clauses.into.filter(|_| !makes_triples) {
+    if !makes_triples && let Some(into) = clauses.into {
         return Err(QueryError::new(
             text,
             into.place(),
             "only the results of CONSTRUCT and DESCRIBE can make a stream",
         ));
     }
-    let into_name = clauses
-        .into
-        .or(clauses.name.filter(|_| clauses.makes_stream && makes_triples));
+    let into_name = match clauses.into {
+        None if clauses.makes_stream && makes_triples => clauses.name,
+        named => named,
+    };
     let into = into_name.map(|name| names.stream(&name)).transpose()?;
     if let Some((name, _)) = into_name.zip(into.as_ref()).filter(|(_, into)| streams.contains(into)) {
         return Err(QueryError::new(

@@ -32,7 +32,10 @@ pub fn rename_streams(text: &str, iris: &[String]) -> Result<String, QueryError>
     let mut rewrite = Rewrite::new(text);
     for WrittenWindow { stream, name, .. } in &clauses.windows {
         let iri = names.stream(stream)?;
-        let Some(served) = served_stream(&iri).filter(|_| iris.contains(&iri)) else {
+        if !iris.contains(&iri) {
+            continue;
+        }
+        let Some(served) = served_stream(&iri) else {
             continue;
         };
         let renamed = format!("<{STREAM_PREFIX}{}>", served.name);

@@ -141,7 +141,7 @@ impl<'a> Planner<'a> {
         let mut columns = Vec::new();
         for item in &items {
             let typed = plan(&mut scope, item.parsed)?;
-            if let Some(alias) = item.alias.filter(|_| is_grouped) {
+            if is_grouped && let Some(alias) = item.alias {
                 scope.aliases.push((alias, typed.clone()));
             }
             columns.push(Column::of(item, typed));

@@ -47,7 +47,7 @@ pub(super) struct Column {
     /// The whole of a dotted name, of which `name` is the last part.
     pub long_name: Option<String>,
     pub typed: Typed,
-    /// Its place in the groups' key, if it is a part of that.
+    /// The column's place in the groups' key, if it is a part of that.
     pub key_place: Option<usize>,
 }
 
@@ -194,11 +194,10 @@ impl<'a> Planner<'a> {
                 .filter(|other| same_name(&other.name, &column.name))
                 .count()
                 > 1;
-            let name = column
-                .long_name
-                .as_ref()
-                .filter(|_| has_namesake)
-                .unwrap_or(&column.name);
+            let name = match &column.long_name {
+                Some(long_name) if has_namesake => long_name,
+                _ => &column.name,
+            };
             if named.iter().any(|earlier| same_name(&earlier.name, name)) {
                 return Err(self
                     .source

@@ -160,7 +160,7 @@ impl<'a> Source<'a> {
 /// The words of an expression, in lower case.
 #[derive(Default)]
 pub(super) struct Words {
-    /// Those that a `(` follows.
+    /// The words that a `(` follows.
     pub called: Vec<String>,
     /// The others, without the parts of dotted names.
     pub named: Vec<String>,

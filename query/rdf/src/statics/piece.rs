@@ -78,8 +78,12 @@ impl Piece {
             subject.clone_into(&mut previous.1);
             object.clone_into(&mut previous.2);
         })?;
-        let piece = writer.finish().filter(|_| is_sound);
-        piece.ok_or_else(|| DecodeError("a piece of a static graph is empty, out of order, or not UTF-8".to_owned()))
+        match writer.finish() {
+            Some(piece) if is_sound => Ok(piece),
+            _ => Err(DecodeError::new(
+                "a piece of a static graph is empty, out of order, or not UTF-8",
+            )),
+        }
     }
 
     /// The change that adds its triples.

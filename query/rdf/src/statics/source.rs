@@ -23,7 +23,7 @@ pub trait GraphSource: Selectable {
 
     fn triples(&self) -> u64;
 
-    /// Those of `triples` that the graph has.
+    /// The `triples` that the graph has.
     fn held(&self, triples: &Triples) -> Result<Triples, DecodeError>;
 }
 

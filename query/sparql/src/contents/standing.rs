@@ -18,7 +18,7 @@ pub(super) type Take<'a> = &'a mut dyn FnMut(Triple, i64) -> Kept;
 #[derive(Clone, Copy)]
 struct Copies {
     in_window: i64,
-    /// Those that no removal has followed. They are the newest.
+    /// The copies that no removal has followed. They are the newest.
     standing: i64,
 }
 

@@ -129,7 +129,9 @@ impl Operator for Times {
         let mut output = Delta::new();
         let scanning = context.scanning;
         let mut take = |triple: Triple, time: Option<Millis>, count: i64| {
-            if let Some(time) = time.filter(|_| self.predicate.is_none_or(|own| own == triple[1])) {
+            if let Some(time) = time
+                && self.predicate.is_none_or(|own| own == triple[1])
+            {
                 let time = context.intern(&Number::whole(time.0).stored())?;
                 output.push((self.output.pick_from_both(&triple, &[time]), count));
             }

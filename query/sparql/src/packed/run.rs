@@ -6,8 +6,7 @@ use std::sync::{Arc, OnceLock};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const BLOCK_ROWS: usize = 256;
-/// A word of the filter serves this many keys, each of which sets this many of its bits. About one lookup in forty for
-/// a key that is not there then reads a block.
+/// A word of the filter serves this many keys, each of which sets this many of its bits.
 const KEYS_PER_WORD: usize = 6;
 const BITS_PER_KEY: u32 = 5;
 

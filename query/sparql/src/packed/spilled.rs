@@ -64,10 +64,10 @@ impl Spilled {
 
     /// The runs of a range that may have rows which begin with `start`.
     fn runs_for<'a>(&self, range: &'a Range, start: &[u32]) -> impl Iterator<Item = &'a Run> + use<'a> {
-        let key = start
-            .get(..self.key_width)
-            .filter(|_| !self.is_unfiltered)
-            .map(KeyHash::of);
+        let key = match start.get(..self.key_width) {
+            Some(key) if !self.is_unfiltered => Some(KeyHash::of(key)),
+            _ => None,
+        };
         range
             .runs
             .iter()
@@ -163,8 +163,11 @@ impl Spilled {
 
     fn count_bytes(&mut self) {
         self.index_bytes = self.runs().map(Run::index_bytes).sum();
-        let filtered = self.runs().filter(|_| !self.is_unfiltered);
-        self.filter_bytes = filtered.map(Run::filter_bytes).sum();
+        self.filter_bytes = if self.is_unfiltered {
+            0
+        } else {
+            self.runs().map(Run::filter_bytes).sum()
+        };
     }
 
     pub fn archive(&mut self, archive: &mut Archive) -> Kept {

@@ -366,10 +366,10 @@ impl Translator {
         }
         let keys = self.variables(keys);
         // With no GROUP BY, each event is a group, even of no rows.
-        let every_event = self
-            .event
-            .filter(|_| keys.is_empty())
-            .map(|event| self.event_names(event));
+        let every_event = match self.event {
+            Some(event) if keys.is_empty() => Some(self.event_names(event)),
+            _ => None,
+        };
         let keys = self.with_event(keys);
         let inputs = [relation].into_iter().chain(every_event).collect();
         Ok(Relation::new(Operation::Group { keys, aggregates }, inputs))

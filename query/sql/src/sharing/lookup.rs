@@ -126,7 +126,10 @@ fn ranges_of(conditions: &[Expression]) -> Vec<Range> {
     for (value, comparison, bound) in conditions.iter().filter_map(oriented) {
         let is_upper = matches!(comparison, Comparison::Less | Comparison::LessOrEqual);
         let is_lower = matches!(comparison, Comparison::Greater | Comparison::GreaterOrEqual);
-        let Some(value) = value_place(value).filter(|_| is_upper || is_lower) else {
+        if !is_upper && !is_lower {
+            continue;
+        }
+        let Some(value) = value_place(value) else {
             continue;
         };
         let known = ranges

@@ -15,7 +15,7 @@ pub struct Event {
     pub triples: Vec<Triple>,
     /// The indexes of those of `triples` that it removes. It adds the others.
     pub removals: Vec<usize>,
-    /// Its stream is set to replace subjects.
+    /// The event's stream is set to replace subjects.
     pub replaces: bool,
 }
 

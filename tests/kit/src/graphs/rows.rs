@@ -7,7 +7,7 @@ use gridtide_rdf::column_predicate;
 use gridtide_rdf::row::{RowKind, RowSubjects};
 use gridtide_rdf::statics::{self, GraphVersion};
 
-/// It reads each of `streams`, and the static graph.
+/// A query that reads each of `streams`, and the static graph.
 pub fn query_over_rows(rng: &mut Pcg64, streams: &[&str]) -> String {
     let windows = ["RANGE 3s STEP 1s", "RANGE 2s", "ELEMENTS 20 STEP 5", "RANGE 2d STEP 2s"];
     let clause = |stream: &&str| format!("FROM STREAM <{stream}> [{}] ", pick(rng, &windows));

@@ -200,7 +200,7 @@ fn count_distinct(mut values: Vec<Value>) -> Value {
 }
 
 impl Aggregate {
-    /// Its value is a number.
+    /// An aggregate whose value is a number.
     pub fn random(rng: &mut Pcg64) -> Aggregate {
         let functions: [(&str, OfValues); 10] = [
             ("count(*)", |values| Value::Number(values.len() as f64)),

@@ -86,7 +86,7 @@ pub(super) struct Inboxes {
     ids_by_prefix: HashMap<String, Vec<u64>>,
     /// Where the shared subscription stands.
     place: Place,
-    /// Its latest checkpoint.
+    /// The latest checkpoint of `place`.
     checkpoint: Arc<Checkpoint>,
     last_number: u64,
     /// The sum of the inboxes' waiting bytes.

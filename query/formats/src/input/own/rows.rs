@@ -47,7 +47,7 @@ impl Names {
 pub(super) enum Selection<'a> {
     /// All, as events. A value that does not fit rejects its row.
     Events { needs_time: bool },
-    /// Those that the trips at these places were read from. A value that does not fit is NULL.
+    /// The records that the trips at these places were read from. A value that does not fit is NULL.
     Beside(&'a [Place]),
 }
 

@@ -107,7 +107,9 @@ impl Features {
     fn add_line(&mut self, id: Option<&RawValue>, members: &str) {
         let start = self.lines.len();
         self.lines.push(b'{');
-        if let Some(id) = id.filter(|_| !has_id(members)) {
+        if let Some(id) = id
+            && !has_id(members)
+        {
             let separator = if members.trim_start().starts_with('}') { "" } else { "," };
             self.lines.extend(format!("\"id\":{id}{separator}").bytes());
         }

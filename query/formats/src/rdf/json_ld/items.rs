@@ -175,7 +175,9 @@ impl<'a> Items<'a> {
 impl ItemText {
     /// An error within the item, at its place in the input.
     fn place(&self, mut error: SyntaxError) -> SyntaxError {
-        if let Some(column) = error.column.as_mut().filter(|_| error.line == 1) {
+        if error.line == 1
+            && let Some(column) = &mut error.column
+        {
             *column += self.column - 1;
         }
         error.line += self.line - 1;

@@ -24,7 +24,7 @@ pub(super) struct Leaf {
     /// With the names of the structs around it, and dots between them.
     pub name: String,
     pub data_type: DataType,
-    /// Its index among the batch's columns, and then within each struct.
+    /// The column's index among the batch's columns, and then within each struct.
     path: Vec<usize>,
 }
 
