@@ -249,7 +249,13 @@ impl GraphResults {
         };
         let is_usable = |found: &GraphComputation| start.is_served_by_replay(found);
         let replay = self.computations.replay_for(reader, is_usable, new_replay, post, now)?;
-        start.check_replay_can_go_on(replay)?;
+        if let Err(refusal) = start.check_replay_can_go_on(replay) {
+            // A reader that asks again may find workers with more room.
+            self.computations.forget_reader(reader, post);
+            return Err(refusal);
+        }
+        let replay = self.computations.get_mut(Purpose::Replay { reader });
+        let replay = replay.expect("the replay was found or made");
         replay.log.forget_through(start.after);
         replay.demand(post, now);
         Ok(Some(Source {

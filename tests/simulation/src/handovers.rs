@@ -59,6 +59,17 @@ fn a_graph_query_runs_throughout_a_drain_whether_it_is_partitioned_or_not() {
     }
 }
 
+/// Registers a query, and sends it more trips than fit in 300 bytes.
+fn fill_a_window(world: &mut World) {
+    register(world, "q", "routes(window=all)");
+    let trips = random::trip_events(&mut Pcg64::seed_from_u64(1), 300);
+    publish(
+        world,
+        &mut Producer::new("trips", Vec::new(), Boundary::MidFile),
+        &trips,
+    );
+}
+
 #[test]
 fn a_query_that_does_not_fit_waits_for_a_drained_worker_only_as_long_as_a_restart_takes() {
     let world = &mut cluster(1);
@@ -68,13 +79,7 @@ fn a_query_that_does_not_fit_waits_for_a_drained_worker_only_as_long_as_a_restar
     world.pass(1000);
     complete(world, &Kind::Drain(drained.0));
     world.pass(1000);
-    register(world, "q", "routes(window=all)");
-    let trips = random::trip_events(&mut Pcg64::seed_from_u64(1), 300);
-    publish(
-        world,
-        &mut Producer::new("trips", Vec::new(), Boundary::MidFile),
-        &trips,
-    );
+    fill_a_window(world);
 
     world.pass(30_000);
     assert_eq!(state(world), Some(QueryState::Starting));
@@ -86,13 +91,7 @@ fn a_query_that_does_not_fit_waits_for_a_drained_worker_only_as_long_as_a_restar
 fn a_drain_that_hangs_does_not_use_up_the_wait_for_its_worker() {
     let world = &mut cluster(1);
     let needed = world.of_role(Role::Worker)[0];
-    register(world, "q", "routes(window=all)");
-    let trips = random::trip_events(&mut Pcg64::seed_from_u64(1), 300);
-    publish(
-        world,
-        &mut Producer::new("trips", Vec::new(), Boundary::MidFile),
-        &trips,
-    );
+    fill_a_window(world);
     world.budget = Budget::new(300, Duration::MAX);
     world.add(Role::Worker);
     world.pass(1000);

@@ -1,6 +1,8 @@
-//! A subscriber asks for the oldest results, and retention takes them while its replay is held up. It must then get the
-//! oldest that are left. Or retention takes what follows a snapshot, or is about to take what a new backtest needs. Random
-//! runs come upon these once in several thousand seeds.
+//! Replays and backtests that retention or a full disk gets in the way of. Random runs come upon these once in several
+//! thousand seeds.
+//!
+//! A subscriber that asks for the oldest results, and whose replay is held up while retention takes them, must get the
+//! oldest that are left.
 
 use crate::founding::complete;
 use crate::producer::Producer;
@@ -15,7 +17,7 @@ use gridtide_plans::Recogniser;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Demand, Enrolment};
-use gridtide_proto::v1::{Boundary, QueryDefinition, StreamSettings};
+use gridtide_proto::v1::{Boundary, QueryDefinition, Role, StreamSettings};
 use gridtide_testkit::random::{self, Pcg64, SeedableRng};
 use std::collections::BTreeSet;
 
@@ -198,4 +200,45 @@ fn retention_spares_a_backtest_whenever_it_is_registered() {
             "after {steps_before} steps"
         );
     }
+}
+
+#[test]
+fn a_replay_that_found_a_full_disk_is_tried_again_when_its_reader_asks_again() {
+    let world = &mut cluster(1);
+    let worker = world.of_role(Role::Worker)[0];
+    world.budget.spills_from_percent = 0;
+    world.crash(worker);
+    world.pass(10_000);
+    register(
+        world,
+        "q",
+        "SELECT * FROM STREAM <s> [RANGE 50ms STEP 5ms] { ?s ?p ?o }",
+    );
+    publish(
+        world,
+        &mut Producer::new(STREAM, Vec::new(), Boundary::MidFile),
+        &graph_events(200),
+    );
+    // After a restart the coordinator has no results in memory, so the subscriber needs a replay.
+    world.crash(COORDINATOR);
+    world.pass(10_000);
+    let read = GraphRead {
+        query: "q".into(),
+        ..GraphRead::default()
+    };
+    let ask = |world: &mut World| {
+        world
+            .ask(|core, reply, now| core.read_graph(read.clone(), reply, now))
+            .unwrap()
+    };
+
+    world.machines[worker].disk.fail_after(0);
+    let mut refused = ask(world);
+    world.pass(10_000);
+    let refusal = refused.poll(0).unwrap().err().unwrap();
+    assert!(refusal.message().contains("nearly full"), "{refusal}");
+
+    world.machines[worker].disk.fail_after(u32::MAX);
+    let answer = ask(world);
+    await_page(world, answer);
 }
