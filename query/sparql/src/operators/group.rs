@@ -167,7 +167,7 @@ impl Group {
         let first = (self.is_total && self.slots.is_empty()).then(|| (Row::new(), 0));
         let mut touched = Vec::new();
         for (key, count) in first.iter().chain(kept) {
-            context.meter.step(touched.len() * (2 + self.aggregates.len()))?;
+            self.meter_change(touched.len(), context)?;
             let slot = self.slot_of(key);
             if self.touch(slot, *count) {
                 touched.push((key.clone(), slot));
@@ -181,8 +181,7 @@ impl Group {
             }
             touched.reserve(rows.len());
             for ((row, count), slot) in rows.iter().zip(&slots) {
-                let touched_rows = touched.len() * (2 + self.aggregates.len());
-                context.meter.steps(1 + self.aggregates.len(), touched_rows)?;
+                self.meter_change(touched.len(), context)?;
                 if self.touch(*slot, *count) {
                     touched.push((self.key.pick(row), *slot));
                 }
@@ -193,6 +192,13 @@ impl Group {
             }
         }
         Ok(touched)
+    }
+
+    /// Counts one change against the budget, along with the groups that have been `touched` so far.
+    #[inline]
+    fn meter_change(&self, touched: usize, context: &Context) -> Result<(), Failure> {
+        let touched_rows = touched * (2 + self.aggregates.len());
+        context.meter.steps(1 + self.aggregates.len(), touched_rows)
     }
 
     /// Moves the groups together, so that a burst of them does not keep its memory.

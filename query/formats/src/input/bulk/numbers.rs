@@ -261,7 +261,10 @@ mod tests {
             }
             let mut column = NumberColumn::default();
             for (processor, decimals) in Processor::available().flat_map(|one| [0, 2, 3, 9].map(|own| (one, own))) {
+                column.check(processor, &text, &fields, b'.');
+                let unread = Vec::from_iter(column.unread());
                 read += compare(&mut column, processor, &text, &fields, decimals);
+                assert!(column.unread().eq(unread));
             }
         }
         assert!(read > 50_000, "{read}");
