@@ -1,6 +1,6 @@
 //! An ingest node as a whole: its place in the cluster, and a host for each stream it holds.
 
-use crate::stream::{FOLDER_PREFIX, Host};
+use crate::stream::{FOLDER_PREFIX, Host, StepSize};
 use crate::wall_clock::WallClock;
 use gridtide_consensus::LogFolder;
 use gridtide_model::StreamId;
@@ -8,11 +8,14 @@ use gridtide_node::{Core, Fault, NodeId, Now, Post, Presence, Readings, Setup, T
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Broken, Call, Demand, Envelope, Heartbeat, StreamOrders, View};
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
 pub struct IngestCore {
     setup: Setup,
     presence: Presence,
     hosts: BTreeMap<StreamId, Host>,
+    /// The streams' feeds take turns, starting after this stream's.
+    last_fed: StreamId,
     hand_overs: Timer,
     clock: WallClock,
     /// The coordinators' sessions in the latest view.
@@ -26,6 +29,7 @@ impl IngestCore {
             setup,
             presence,
             hosts: BTreeMap::new(),
+            last_fed: StreamId(0),
             hand_overs: Timer::default(),
             clock: WallClock::default(),
             sessions: Vec::new(),
@@ -108,6 +112,24 @@ impl IngestCore {
         }
     }
 
+    /// Runs one step of the feeds, and tells whether there may be more to do. All streams share the step, since the node sends
+    /// and receives nothing while it lasts. A stream that finds it full only keeps its jobs alive.
+    fn pump_feeds(&mut self, now: Now) -> Result<bool, Fault> {
+        let mut size = StepSize::default();
+        let mut worked = false;
+        let after_last_fed = (Excluded(self.last_fed), Unbounded);
+        let up_to_last_fed = (Unbounded, Included(self.last_fed));
+        for streams in [after_last_fed, up_to_last_fed] {
+            for (stream, host) in self.hosts.range_mut(streams) {
+                if !size.is_full() {
+                    self.last_fed = *stream;
+                }
+                worked |= host.pump_feeds(&mut size, &mut self.presence.post, now)?;
+            }
+        }
+        Ok(worked)
+    }
+
     fn send_heartbeat(&mut self, now: Now) {
         let mut heartbeat = Heartbeat::default();
         for host in self.hosts.values_mut() {
@@ -179,6 +201,7 @@ impl Core for IngestCore {
             worked |= host.advance(&mut self.presence.post, now)?;
             has_news |= host.take_news();
         }
+        worked |= self.pump_feeds(now)?;
         if has_news {
             self.send_heartbeat(now);
         }

@@ -4,7 +4,7 @@ use super::StreamMachine;
 use super::activity::Recent;
 use super::agreement::{self, Agreement};
 use super::intake::{Caller, Intake};
-use super::leases::Leases;
+use super::leases::{Leases, StepSize};
 use super::version_changes::VersionChanges;
 use super::walk::{CommittedLog, Tail};
 use crate::wall_clock::Doubt;
@@ -280,6 +280,7 @@ impl Host {
         }
     }
 
+    /// Takes in what producers have sent, and drives the replica. Tells whether there may be more to do.
     pub fn advance(&mut self, post: &mut Post, now: Now) -> Result<bool, Fault> {
         self.follow_leadership(post, now);
         self.check_for_shortfall(now)?;
@@ -303,8 +304,7 @@ impl Host {
         post.send_raft(self.id.0, self.replica.take_messages());
         self.pass_on_effects(post, now);
         self.replica.compact(self.machine.restart_points()[0].index)?;
-        let feeds_worked = self.pump_feeds(post, now)?;
-        Ok(feeds_worked || replica_worked)
+        Ok(replica_worked)
     }
 
     /// Ends and begins `leadership` as the replica loses and wins the lead.
@@ -394,7 +394,8 @@ impl Host {
         post.send(caller.node, Body::Answer(answer));
     }
 
-    fn pump_feeds(&mut self, post: &mut Post, now: Now) -> Result<bool, StorageError> {
+    /// See [`Leases::pump`].
+    pub fn pump_feeds(&mut self, size: &mut StepSize, post: &mut Post, now: Now) -> Result<bool, StorageError> {
         let Some(Leadership { tail, leases, .. }) = &mut self.leadership else {
             return Ok(false);
         };
@@ -404,7 +405,7 @@ impl Host {
             machine: &self.machine,
             tail,
         };
-        leases.pump(&log, post, now)
+        leases.pump(&log, size, post, now)
     }
 
     /// Has the next report list all query versions.

@@ -1,6 +1,8 @@
 //! The feeds that a stream's leader runs: one for each job, for as long as the job's coordinator demands it.
 //!
-//! The feeds take turns in *steps*. The rounds of one step leave together, and so reach each worker as one message.
+//! The feeds of all of a node's streams take turns in *steps*. The rounds of one step leave together, and so reach each
+//! worker as one message.
+//!
 //! A feed reads only with credit from both sides: the links to its workers must not be congested, and its coordinator
 //! must not be too far behind with merging. Without credit it still sends the empty rounds that keep its job alive.
 //!
@@ -25,7 +27,7 @@ use std::time::Duration;
 
 /// Bounds the memory that the rounds of one coordinator's jobs take in the network and on workers, however many there are.
 const MAX_TRIPS_IN_FLIGHT: usize = 512 * 1024;
-/// After the feeds have read this much, Raft and producers get a turn.
+/// After the feeds of all streams have read this much, Raft, producers and heartbeats get a turn.
 const TRIPS_PER_STEP: usize = 64 * 1024;
 /// A round costs about as much as this many trips, besides those that it has.
 const TRIPS_PER_EMPTY_ROUND: usize = 32;
@@ -50,7 +52,17 @@ impl Lease {
     }
 }
 
-/// The feeds that read in one step.
+/// About how much the feeds of all streams read in one step, counted in trips.
+#[derive(Default)]
+pub(crate) struct StepSize(usize);
+
+impl StepSize {
+    pub fn is_full(&self) -> bool {
+        self.0 >= TRIPS_PER_STEP
+    }
+}
+
+/// The feeds of one stream that read in one step.
 #[derive(Default)]
 struct Step {
     readers: BTreeSet<JobId>,
@@ -68,27 +80,25 @@ struct Applicant {
 }
 
 impl Step {
-    /// Takes the feeds that have waited longest, as far as their coordinators have credit. `in_flight` has the trips that each
-    /// coordinator has yet to merge.
-    fn of(mut applicants: Vec<Applicant>, mut in_flight: BTreeMap<NodeId, usize>) -> Step {
+    /// Takes the feeds that have waited longest, as far as `size` has room and their coordinators have credit. `in_flight` has
+    /// the trips that each coordinator has yet to merge.
+    fn of(mut applicants: Vec<Applicant>, mut in_flight: BTreeMap<NodeId, usize>, size: &mut StepSize) -> Step {
         applicants.sort_by_key(|applicant| applicant.last_step);
         let mut step = Step::default();
         for applicant in applicants {
-            if step.is_full() {
+            if size.is_full() {
                 break;
             }
             let in_flight = in_flight.entry(applicant.coordinator).or_default();
             if *in_flight < MAX_TRIPS_IN_FLIGHT {
                 *in_flight += applicant.trips;
-                step.trips += applicant.trips + TRIPS_PER_EMPTY_ROUND;
+                let cost = applicant.trips + TRIPS_PER_EMPTY_ROUND;
+                step.trips += cost;
+                size.0 += cost;
                 step.readers.insert(applicant.job);
             }
         }
         step
-    }
-
-    fn is_full(&self) -> bool {
-        self.trips >= TRIPS_PER_STEP
     }
 }
 
@@ -165,9 +175,15 @@ impl Leases {
         self.by_job.retain(|job, _| job.session != session);
     }
 
-    /// Takes one step, and tells whether there may be more to do.
-    pub fn pump(&mut self, log: &CommittedLog, post: &mut Post, now: Now) -> Result<bool, StorageError> {
-        let step = self.plan_step(log, post, now);
+    /// Does this stream's part of a step, adds it to `size`, and tells whether there may be more to do.
+    pub fn pump(
+        &mut self,
+        log: &CommittedLog,
+        size: &mut StepSize,
+        post: &mut Post,
+        now: Now,
+    ) -> Result<bool, StorageError> {
+        let step = self.plan_step(log, size, post, now);
         let mut turns = Vec::new();
         let mut readers = Vec::new();
         for (job, lease) in &mut self.by_job {
@@ -202,11 +218,11 @@ impl Leases {
                 }
             }
         }
-        Ok(has_got_further || step.is_full())
+        Ok(has_got_further || size.is_full())
     }
 
     /// Chooses the next feeds in turn that have something to read, and credit for it.
-    fn plan_step(&mut self, log: &CommittedLog, post: &Post, now: Now) -> Step {
+    fn plan_step(&mut self, log: &CommittedLog, size: &mut StepSize, post: &Post, now: Now) -> Step {
         let mut in_flight: BTreeMap<NodeId, usize> = BTreeMap::new();
         let mut applicants = Vec::new();
         for (job, lease) in &self.by_job {
@@ -222,7 +238,7 @@ impl Leases {
                 });
             }
         }
-        let step = Step::of(applicants, in_flight);
+        let step = Step::of(applicants, in_flight, size);
         self.steps += 1;
         for job in &step.readers {
             let lease = self.by_job.get_mut(job).expect("a reader has a lease");
@@ -284,7 +300,7 @@ mod tests {
                 trips: 100,
             };
             let in_flight = BTreeMap::from([(NodeId(1), MAX_TRIPS_IN_FLIGHT - 1)]);
-            let step = Step::of((0..6).map(applicant).collect(), in_flight);
+            let step = Step::of((0..6).map(applicant).collect(), in_flight, &mut StepSize::default());
             for number in (0..6).filter(|number| step.readers.contains(&job(*number))) {
                 last_steps[number] = step_number;
                 turns[number] += 1;

@@ -27,6 +27,7 @@ mod walk;
 
 pub use graph_feed::Projector;
 pub(crate) use host::Host;
+pub(crate) use leases::StepSize;
 pub use machine::{Accepted, StreamMachine};
 pub use reader::LogReader;
 

@@ -27,6 +27,8 @@ pub struct Network {
     under_way: BTreeMap<(u64, u64), (usize, Envelope)>,
     /// How many messages have been sent. A bundle counts as one.
     pub sent: u64,
+    /// The most bytes that a core has sent on one link after one piece of its work.
+    pub largest_burst: usize,
     /// A connection keeps its messages in order.
     last_arrival: BTreeMap<Link, u64>,
     /// From one machine to another, in that direction.
@@ -67,6 +69,8 @@ impl Carrier for Port<'_> {
             envelopes.retain_mut(|envelope| !is_lost(envelope));
         }
         let link = (self.machine, machine_at(address), lane);
+        let bytes = envelopes.iter().map(Envelope::encoded_len).sum();
+        self.network.largest_burst = self.network.largest_burst.max(bytes);
         let is_round = |envelope: &Envelope| matches!(envelope.body, Some(Body::Round(_)));
         if self.network.millis_per_round > 0 && envelopes.iter().any(is_round) {
             for envelope in envelopes {

@@ -3,7 +3,7 @@
 use crate::founding::{complete, found};
 use crate::network::Congestion;
 use crate::producer::Producer;
-use crate::script::{graph_events, publish, register};
+use crate::script::{create, graph_events, publish, register};
 use crate::world::World;
 use gridtide_cells::Updates;
 use gridtide_model::{EventBatch, Trip, parse_cursor};
@@ -11,7 +11,7 @@ use gridtide_node::Tuning;
 use gridtide_proto::internal::command::Kind;
 use gridtide_proto::internal::envelope::Body;
 use gridtide_proto::internal::{Batch, Definitions, Envelope, Round, record};
-use gridtide_proto::v1::{Boundary, QueryDefinition, Role};
+use gridtide_proto::v1::{Boundary, QueryDefinition, Role, StreamSettings};
 use gridtide_testkit::brute_force;
 use gridtide_testkit::random::{self, Pcg64, SeedableRng};
 use std::cell::Cell;
@@ -54,13 +54,13 @@ fn accepted_trips(count: usize) -> Vec<Trip> {
 }
 
 /// Sends one batch, and does not wait for the answer.
-fn append(world: &mut World, trips: &[Trip]) {
+fn append(world: &mut World, stream: &str, trips: &[Trip]) {
     let batch = Batch {
         events: EventBatch::of_trips(trips).pack().into(),
         boundary: Boundary::EndOfInput.into(),
         ..Batch::default()
     };
-    world.ask(|core, reply, now| core.append("trips", record::Kind::Batch(batch), reply, now));
+    world.ask(|core, reply, now| core.append(stream, record::Kind::Batch(batch), reply, now));
 }
 
 fn have_all_reached(world: &mut World, queries: usize, position: u64) -> bool {
@@ -80,7 +80,7 @@ fn run_many_jobs() -> u32 {
     let sent_before = world.network.sent;
     let trips = accepted_trips(1200);
     for batch in trips.chunks(400) {
-        append(world, batch);
+        append(world, "trips", batch);
         world.pass(100);
     }
     world.pass(500);
@@ -98,6 +98,40 @@ fn run_many_jobs() -> u32 {
 #[test]
 fn the_rounds_of_many_jobs_travel_together_and_the_same_in_every_run() {
     assert_eq!(run_many_jobs(), run_many_jobs());
+}
+
+/// Starts jobs on that many streams at once, whose windows take about a step of each to fill. Returns the bytes of the
+/// largest burst.
+fn largest_burst_of(streams: usize) -> usize {
+    const JOBS_OF_STREAM: usize = 16;
+    let world = &mut cluster(1);
+    let names = Vec::from_iter((0..streams).map(|number| format!("s{number}")));
+    let trips = accepted_trips(5000);
+    for name in &names {
+        create(world, name, StreamSettings::default());
+        world.pass(1000);
+        append(world, name, &trips);
+    }
+    world.pass(1000);
+
+    world.network.largest_burst = 0;
+    let jobs = streams * JOBS_OF_STREAM;
+    let definition = |number: usize| QueryDefinition {
+        name: format!("q{number}"),
+        text: format!("routes(stream={}, window={}d)", names[number % streams], 100 + number),
+    };
+    let queries = (0..jobs).map(definition).collect();
+    complete(world, &Kind::Register(Definitions { queries }));
+    world.pass(3000);
+
+    assert!(have_all_reached(world, jobs, trips.len() as u64));
+    world.network.largest_burst
+}
+
+#[test]
+fn an_ingest_node_reads_no_more_at_once_for_many_streams_than_for_one() {
+    let [one, four] = [1, 4].map(largest_burst_of);
+    assert!(4 * four < 5 * one, "{four} bytes, against {one}");
 }
 
 #[test]
@@ -132,7 +166,7 @@ fn large_batches_in_a_row_share_a_round_among_many_workers_and_the_last_is_not_l
     );
     let trips = accepted_trips(18_000);
     for batch in trips.chunks(trips.len().div_ceil(BATCHES)) {
-        append(world, batch);
+        append(world, "trips", batch);
         world.step();
     }
     world.pass(200);

@@ -6,6 +6,11 @@ use gridtide_proto::internal::GraphRound;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+/// A feed may be silent for this many failure timeouts.
+const PATIENCE: u32 = 3;
+/// The same before its first round. After a restart all feeds start at once, and a new job would only queue behind them again.
+const FIRST_PATIENCE: u32 = 15;
+
 /// What a task has received of one of its query's streams.
 pub(super) struct Input {
     /// The id of the feed that sent the first round. A round from any other feed breaks the job.
@@ -57,10 +62,36 @@ impl Input {
         }
     }
 
+    /// Whether the feed has been silent for so long that the job should start over.
+    pub fn is_lost(&self, failure_timeout: Duration, now: Now) -> bool {
+        let patience = if self.feed.is_some() { PATIENCE } else { FIRST_PATIENCE };
+        now.since(self.heard_at) > patience * failure_timeout
+    }
+
     /// Forgets the rounds that lie within the first `used` projected batches.
     pub fn use_up(&mut self, used: u64) {
         while let Some(round) = self.unused.pop_front_if(|round| round.projected_batches <= used) {
             self.index = round.index;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_feed_has_longer_for_its_first_round_than_for_the_next() {
+        let at = |seconds: u64| Now {
+            steady: Duration::from_secs(seconds),
+            ..Now::default()
+        };
+        let lost_at = |input: &Input| (0..).find(|seconds| input.is_lost(Duration::from_secs(1), at(*seconds)));
+        let mut input = Input::new(at(0));
+        assert_eq!(lost_at(&input), Some(16));
+
+        input.feed = Some(FeedId(1));
+        input.note(&GraphRound::default(), at(10));
+        assert_eq!(lost_at(&input), Some(14));
     }
 }

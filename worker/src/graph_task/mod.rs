@@ -274,8 +274,8 @@ impl GraphTask {
         if self.spoke_at.is_none_or(|at| now.since(at) >= KEEP_ALIVE) {
             self.send(GraphReport::default(), post, now);
         }
-        let patience = 3 * self.resources.tuning.failure_timeout;
-        if self.sources.iter().any(|source| now.since(source.heard_at) > patience) {
+        let failure_timeout = self.resources.tuning.failure_timeout;
+        if self.sources.iter().any(|source| source.is_lost(failure_timeout, now)) {
             return Err("a worker hears nothing of its stream".to_owned());
         }
         Ok(())
