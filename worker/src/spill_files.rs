@@ -7,6 +7,7 @@ use gridtide_plans::{Failure, SpillStore};
 use gridtide_storage::{Disk, OpenFile};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -24,6 +25,8 @@ pub(crate) struct SpillFiles {
     root: Arc<dyn Disk>,
     /// Files are made and removed under this lock.
     held: Mutex<BTreeMap<u64, Held>>,
+    /// The size of the files in `held`. The thread of heartbeats reads it, and must not wait for a file to be written.
+    total_bytes: AtomicU64,
     open: Mutex<HashMap<u64, Arc<dyn OpenFile>>>,
     /// The files that turned out to be damaged while something still uses them.
     damaged: Mutex<BTreeSet<u64>>,
@@ -50,6 +53,7 @@ impl SpillFiles {
         SpillFiles {
             root,
             held: Mutex::default(),
+            total_bytes: AtomicU64::new(0),
             open: Mutex::default(),
             damaged: Mutex::default(),
         }
@@ -71,19 +75,26 @@ impl SpillFiles {
                 continue;
             };
             let bytes = disk.open(&name).map_err(failure)?.size();
-            lock(&self.held).insert(id, Held { bytes, uses: 0 });
+            lock(&self.held).entry(id).or_insert_with(|| self.count_new(bytes));
         }
         Ok(())
     }
 
+    /// Adds a file to the total. It has no use yet.
+    fn count_new(&self, bytes: u64) -> Held {
+        self.total_bytes.fetch_add(bytes, Ordering::Relaxed);
+        Held { bytes, uses: 0 }
+    }
+
     /// Removes the files that were found on the disk, and that no snapshot uses.
     pub fn remove_unused(&self) {
-        for (id, _) in lock(&self.held).extract_if(.., |_, held| held.uses == 0) {
-            self.remove(id);
+        for (id, held) in lock(&self.held).extract_if(.., |_, held| held.uses == 0) {
+            self.remove(id, held.bytes);
         }
     }
 
-    fn remove(&self, id: u64) {
+    fn remove(&self, id: u64, bytes: u64) {
+        self.total_bytes.fetch_sub(bytes, Ordering::Relaxed);
         lock(&self.open).remove(&id);
         lock(&self.damaged).remove(&id);
         if let Err(failure) = self.disk().and_then(|disk| disk.remove(&name(id)).map_err(failure)) {
@@ -93,7 +104,7 @@ impl SpillFiles {
 
     /// The size of all files.
     pub fn bytes(&self) -> u64 {
-        lock(&self.held).values().map(|held| held.bytes).sum()
+        self.total_bytes.load(Ordering::Relaxed)
     }
 
     pub fn size_of(&self, id: u64) -> Option<u64> {
@@ -113,8 +124,8 @@ impl SpillFiles {
             lock(&self.open).remove(&id);
             lock(&self.damaged).remove(&id);
         }
-        let bytes = bytes.len() as u64;
-        held.entry(id).or_insert(Held { bytes, uses: 0 }).uses += 1;
+        let own = held.entry(id).or_insert_with(|| self.count_new(bytes.len() as u64));
+        own.uses += 1;
         Ok(id)
     }
 
@@ -154,8 +165,9 @@ impl SpillFiles {
         let Some(own) = held.get_mut(&id) else { return };
         own.uses -= 1;
         if own.uses == 0 {
+            let bytes = own.bytes;
             held.remove(&id);
-            self.remove(id);
+            self.remove(id, bytes);
         }
     }
 
@@ -265,5 +277,31 @@ impl SpillStore for TaskFiles {
             id,
             Failure(format!("a checksum in the file {FOLDER}/{} does not match", name(id))),
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gridtide_storage::MemoryDisk;
+
+    #[test]
+    fn the_total_counts_each_file_once_and_is_known_while_a_file_is_written() {
+        let disk: Arc<dyn Disk> = Arc::new(MemoryDisk::default());
+        let files = SpillFiles::new(disk.clone());
+        let [first, _, second] = [&b"one"[..], b"one", b"other"].map(|bytes| files.write(bytes).unwrap());
+        let writing = lock(&files.held);
+        assert_eq!(files.bytes(), 8);
+        drop(writing);
+
+        files.release(first);
+        files.release(second);
+        assert_eq!(files.bytes(), 3);
+
+        let restarted = SpillFiles::new(disk);
+        restarted.take_stock().unwrap();
+        assert_eq!(restarted.bytes(), 3);
+        restarted.remove_unused();
+        assert_eq!(restarted.bytes(), 0);
     }
 }
