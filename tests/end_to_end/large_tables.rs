@@ -59,3 +59,24 @@ fn a_table_of_many_parts_gains_rows_and_outlasts_a_restart() {
     let features: serde_json::Value = serde_json::from_str(&cluster.cli.ok(&["table", "get", "firms"])).unwrap();
     assert_eq!(features["features"][ROWS + 1]["properties"]["size"], 3);
 }
+
+#[test]
+fn given_types_that_fit_neither_the_file_nor_the_table_are_pointed_out() {
+    let files = Trips::generated(1);
+    let cluster = Cluster::start(&gridtide(), &["--workers", "1"]);
+    let file = files.file("towns.csv", "zip,size\n01067,3\n");
+    let put = |status: i32, flags: &[&str]| {
+        let arguments = [&["table", "put", "towns", &file], flags].concat();
+        cluster.cli.spawn(&arguments).end_with(status).1
+    };
+    let said = put(0, &["--columns", "zipp text"]);
+    assert!(
+        said.contains("it has no value for zipp, which --columns names"),
+        "{said}"
+    );
+    assert_eq!(put(0, &["--columns", "ZIP text"]), "towns: 1 row\n");
+
+    let said = put(2, &["--append", "--columns", "size text"]);
+    assert!(said.contains("--columns: size has the type number already"), "{said}");
+    assert_eq!(put(0, &["--append", "--columns", "zip text"]), "towns: 2 rows\n");
+}

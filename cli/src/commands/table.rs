@@ -1,9 +1,11 @@
 //! `table`.
 
+use crate::Usage;
 use crate::flags::{ServerFlags, input_of};
 use crate::listing;
 use crate::screen::{say, warn};
 use crate::upload::{PART_BYTES, new_upload_id};
+use gridtide_cells::expression::Value;
 use gridtide_cells::table::StaticTable;
 use gridtide_client::Client;
 use gridtide_display::described::table_json;
@@ -11,7 +13,7 @@ use gridtide_display::{fetch_table, schema_of};
 use gridtide_formats::input::{TableFile, read_table};
 use gridtide_formats::output::{Excerpt, align, table_as_geojson, without_controls};
 use gridtide_language::check_table_name;
-use gridtide_model::{StreamColumn, StreamColumns};
+use gridtide_model::{StreamColumn, StreamColumns, same_name};
 use gridtide_proto::MAX_TABLE_REQUEST_BYTES;
 use gridtide_proto::v1::{self, PutTablePartRequest, PutTableRequest};
 use indicatif::HumanCount;
@@ -64,12 +66,50 @@ pub(super) fn table_name(text: &str) -> Result<String, String> {
     check_table_name(text).map(|()| text.to_owned())
 }
 
-/// Reads a table's file, and says what is doubtful about it.
-pub(super) fn read_file(file: &Path, known: &[StreamColumn]) -> anyhow::Result<TableFile> {
+/// Reads a table's file, and says what is doubtful about it. `given` are the columns of `--columns`, and `existing` those of
+/// the table that its rows are added to.
+pub(super) fn read_file(file: &Path, given: &[StreamColumn], existing: &[StreamColumn]) -> anyhow::Result<TableFile> {
     let input = input_of(file);
-    let read = read_table(&input, known)?;
+    let mut read = read_table(&input, &known_columns(given, existing)?)?;
+    for column in given {
+        let is_new = existing.iter().all(|other| !same_name(&other.name, &column.name));
+        if is_new && !has_values(&read.table, &column.name) {
+            let warning = format!("it has no value for {}, which --columns names", column.name);
+            read.warnings.push(warning);
+        }
+    }
     warn(read.warnings.iter().map(|warning| format!("{input}: {warning}")));
     Ok(read)
+}
+
+/// The columns that a file is read with. Added rows cannot change the type of a column.
+fn known_columns(given: &[StreamColumn], existing: &[StreamColumn]) -> Result<Vec<StreamColumn>, Usage> {
+    let mut known = existing.to_vec();
+    for column in given {
+        let Some(same) = known.iter_mut().find(|other| same_name(&other.name, &column.name)) else {
+            known.push(column.clone());
+            continue;
+        };
+        match same.kind {
+            None => same.kind = column.kind,
+            Some(kind) if same.kind != column.kind => {
+                return Err(Usage(format!("--columns: {} has the type {kind} already", same.name)));
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(known)
+}
+
+fn has_values(table: &StaticTable, name: &str) -> bool {
+    let Some(index) = table.position(name) else {
+        // The column of shapes is kept apart from the others.
+        return table.shapes.is_some();
+    };
+    table.columns[index]
+        .values
+        .iter()
+        .any(|value| !matches!(value, Value::Null))
 }
 
 impl Table {
@@ -102,14 +142,11 @@ impl Table {
     }
 }
 
-async fn put(client: &Client, name: String, file: &Path, append: bool, mut known: ColumnList) -> anyhow::Result<()> {
+async fn put(client: &Client, name: String, file: &Path, append: bool, given: ColumnList) -> anyhow::Result<()> {
     let tables = if append { client.tables().await? } else { Vec::new() };
     let added_to = tables.iter().find(|table| table.name == name).map(schema_of);
-    if let Some(schema) = &added_to {
-        known.retain(|column| schema.column(&column.name).is_none());
-        known.extend(schema.columns.iter().cloned());
-    }
-    let rows = read_file(file, &known)?.table;
+    let existing = added_to.map(|schema| schema.columns).unwrap_or_default();
+    let rows = read_file(file, &given, &existing)?.table;
     let table = if append {
         add_rows(client, name, &rows, file).await?
     } else {

@@ -114,7 +114,7 @@ impl Run {
         for (name, file) in &self.tables {
             statics.insert(
                 table_key(name),
-                read_file(file, &self.columns.of_table(name))?.versions(),
+                read_file(file, &self.columns.of_table(name), &[])?.versions(),
             );
         }
         for (query, plan) in queries.iter().filter_map(|query| Some((query, query.graph.as_ref()?))) {
