@@ -1,6 +1,6 @@
 //! An ingest node as a whole: its place in the cluster, and a host for each stream it holds.
 
-use crate::stream::{FOLDER_PREFIX, Host, StepSize};
+use crate::stream::{FOLDER_PREFIX, Host, StepLoad};
 use crate::wall_clock::WallClock;
 use gridtide_consensus::LogFolder;
 use gridtide_model::StreamId;
@@ -14,8 +14,8 @@ pub struct IngestCore {
     setup: Setup,
     presence: Presence,
     hosts: BTreeMap<StreamId, Host>,
-    /// The streams' feeds take turns, starting after this stream's.
-    last_fed: StreamId,
+    /// The stream whose feeds read first in the latest step. The next step begins with the stream after it.
+    first_reader: StreamId,
     hand_overs: Timer,
     clock: WallClock,
     /// The coordinators' sessions in the latest view.
@@ -29,7 +29,7 @@ impl IngestCore {
             setup,
             presence,
             hosts: BTreeMap::new(),
-            last_fed: StreamId(0),
+            first_reader: StreamId(0),
             hand_overs: Timer::default(),
             clock: WallClock::default(),
             sessions: Vec::new(),
@@ -115,16 +115,17 @@ impl IngestCore {
     /// Runs one step of the feeds, and tells whether there may be more to do. All streams share the step, since the node sends
     /// and receives nothing while it lasts. A stream that finds it full only keeps its jobs alive.
     fn pump_feeds(&mut self, now: Now) -> Result<bool, Fault> {
-        let mut size = StepSize::default();
+        let mut load = StepLoad::default();
         let mut worked = false;
-        let after_last_fed = (Excluded(self.last_fed), Unbounded);
-        let up_to_last_fed = (Unbounded, Included(self.last_fed));
-        for streams in [after_last_fed, up_to_last_fed] {
+        let later = (Excluded(self.first_reader), Unbounded);
+        let earlier = (Unbounded, Included(self.first_reader));
+        for streams in [later, earlier] {
             for (stream, host) in self.hosts.range_mut(streams) {
-                if !size.is_full() {
-                    self.last_fed = *stream;
+                let was_empty = load.is_empty();
+                worked |= host.pump_feeds(&mut load, &mut self.presence.post, now)?;
+                if was_empty && !load.is_empty() {
+                    self.first_reader = *stream;
                 }
-                worked |= host.pump_feeds(&mut size, &mut self.presence.post, now)?;
             }
         }
         Ok(worked)

@@ -4,7 +4,7 @@ use super::StreamMachine;
 use super::activity::Recent;
 use super::agreement::{self, Agreement};
 use super::intake::{Caller, Intake};
-use super::leases::{Leases, StepSize};
+use super::leases::{Leases, StepLoad};
 use super::version_changes::VersionChanges;
 use super::walk::{CommittedLog, Tail};
 use crate::wall_clock::Doubt;
@@ -395,7 +395,7 @@ impl Host {
     }
 
     /// See [`Leases::pump`].
-    pub fn pump_feeds(&mut self, size: &mut StepSize, post: &mut Post, now: Now) -> Result<bool, StorageError> {
+    pub fn pump_feeds(&mut self, load: &mut StepLoad, post: &mut Post, now: Now) -> Result<bool, StorageError> {
         let Some(Leadership { tail, leases, .. }) = &mut self.leadership else {
             return Ok(false);
         };
@@ -405,7 +405,7 @@ impl Host {
             machine: &self.machine,
             tail,
         };
-        leases.pump(&log, size, post, now)
+        leases.pump(&log, load, post, now)
     }
 
     /// Has the next report list all query versions.

@@ -54,17 +54,21 @@ impl Lease {
 
 /// About how much the feeds of all streams read in one step, counted in trips.
 #[derive(Default)]
-pub(crate) struct StepSize(usize);
+pub(crate) struct StepLoad(usize);
 
-impl StepSize {
-    pub fn is_full(&self) -> bool {
+impl StepLoad {
+    pub fn is_empty(&self) -> bool {
+        self.0 == 0
+    }
+
+    fn is_full(&self) -> bool {
         self.0 >= TRIPS_PER_STEP
     }
 }
 
 /// The feeds of one stream that read in one step.
 #[derive(Default)]
-struct Step {
+struct StepPart {
     readers: BTreeSet<JobId>,
     /// About how much they will read.
     trips: usize,
@@ -79,14 +83,14 @@ struct Applicant {
     trips: usize,
 }
 
-impl Step {
-    /// Takes the feeds that have waited longest, as far as `size` has room and their coordinators have credit. `in_flight` has
+impl StepPart {
+    /// Takes the feeds that have waited longest, as far as `load` has room and their coordinators have credit. `in_flight` has
     /// the trips that each coordinator has yet to merge.
-    fn of(mut applicants: Vec<Applicant>, mut in_flight: BTreeMap<NodeId, usize>, size: &mut StepSize) -> Step {
+    fn of(mut applicants: Vec<Applicant>, mut in_flight: BTreeMap<NodeId, usize>, load: &mut StepLoad) -> StepPart {
         applicants.sort_by_key(|applicant| applicant.last_step);
-        let mut step = Step::default();
+        let mut step = StepPart::default();
         for applicant in applicants {
-            if size.is_full() {
+            if load.is_full() {
                 break;
             }
             let in_flight = in_flight.entry(applicant.coordinator).or_default();
@@ -94,7 +98,7 @@ impl Step {
                 *in_flight += applicant.trips;
                 let cost = applicant.trips + TRIPS_PER_EMPTY_ROUND;
                 step.trips += cost;
-                size.0 += cost;
+                load.0 += cost;
                 step.readers.insert(applicant.job);
             }
         }
@@ -175,15 +179,15 @@ impl Leases {
         self.by_job.retain(|job, _| job.session != session);
     }
 
-    /// Does this stream's part of a step, adds it to `size`, and tells whether there may be more to do.
+    /// Does this stream's part of a step, adds it to `load`, and tells whether there may be more to do.
     pub fn pump(
         &mut self,
         log: &CommittedLog,
-        size: &mut StepSize,
+        load: &mut StepLoad,
         post: &mut Post,
         now: Now,
     ) -> Result<bool, StorageError> {
-        let step = self.plan_step(log, size, post, now);
+        let step = self.plan_step(log, load, post, now);
         let mut turns = Vec::new();
         let mut readers = Vec::new();
         for (job, lease) in &mut self.by_job {
@@ -218,11 +222,11 @@ impl Leases {
                 }
             }
         }
-        Ok(has_got_further || size.is_full())
+        Ok(has_got_further || load.is_full())
     }
 
     /// Chooses the next feeds in turn that have something to read, and credit for it.
-    fn plan_step(&mut self, log: &CommittedLog, size: &mut StepSize, post: &Post, now: Now) -> Step {
+    fn plan_step(&mut self, log: &CommittedLog, load: &mut StepLoad, post: &Post, now: Now) -> StepPart {
         let mut in_flight: BTreeMap<NodeId, usize> = BTreeMap::new();
         let mut applicants = Vec::new();
         for (job, lease) in &self.by_job {
@@ -238,7 +242,7 @@ impl Leases {
                 });
             }
         }
-        let step = Step::of(applicants, in_flight, size);
+        let step = StepPart::of(applicants, in_flight, load);
         self.steps += 1;
         for job in &step.readers {
             let lease = self.by_job.get_mut(job).expect("a reader has a lease");
@@ -300,7 +304,7 @@ mod tests {
                 trips: 100,
             };
             let in_flight = BTreeMap::from([(NodeId(1), MAX_TRIPS_IN_FLIGHT - 1)]);
-            let step = Step::of((0..6).map(applicant).collect(), in_flight, &mut StepSize::default());
+            let step = StepPart::of((0..6).map(applicant).collect(), in_flight, &mut StepLoad::default());
             for number in (0..6).filter(|number| step.readers.contains(&job(*number))) {
                 last_steps[number] = step_number;
                 turns[number] += 1;

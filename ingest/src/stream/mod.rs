@@ -27,7 +27,7 @@ mod walk;
 
 pub use graph_feed::Projector;
 pub(crate) use host::Host;
-pub(crate) use leases::StepSize;
+pub(crate) use leases::StepLoad;
 pub use machine::{Accepted, StreamMachine};
 pub use reader::LogReader;
 

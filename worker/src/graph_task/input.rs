@@ -8,7 +8,8 @@ use std::time::Duration;
 
 /// A feed may be silent for this many failure timeouts.
 const PATIENCE: u32 = 3;
-/// The same before its first round. After a restart all feeds start at once, and a new job would only queue behind them again.
+/// A feed may take this many failure timeouts to send anything, even an empty round. After a restart all feeds start at
+/// once, and a new job would only queue behind them again.
 const FIRST_PATIENCE: u32 = 15;
 
 /// What a task has received of one of its query's streams.
@@ -63,7 +64,7 @@ impl Input {
     }
 
     /// Whether the feed has been silent for so long that the job should start over.
-    pub fn is_lost(&self, failure_timeout: Duration, now: Now) -> bool {
+    pub fn is_silent(&self, failure_timeout: Duration, now: Now) -> bool {
         let patience = if self.feed.is_some() { PATIENCE } else { FIRST_PATIENCE };
         now.since(self.heard_at) > patience * failure_timeout
     }
@@ -86,12 +87,12 @@ mod tests {
             steady: Duration::from_secs(seconds),
             ..Now::default()
         };
-        let lost_at = |input: &Input| (0..).find(|seconds| input.is_lost(Duration::from_secs(1), at(*seconds)));
+        let silent_at = |input: &Input| (0..).find(|seconds| input.is_silent(Duration::from_secs(1), at(*seconds)));
         let mut input = Input::new(at(0));
-        assert_eq!(lost_at(&input), Some(16));
+        assert_eq!(silent_at(&input), Some(16));
 
         input.feed = Some(FeedId(1));
         input.note(&GraphRound::default(), at(10));
-        assert_eq!(lost_at(&input), Some(14));
+        assert_eq!(silent_at(&input), Some(14));
     }
 }

@@ -275,7 +275,7 @@ impl GraphTask {
             self.send(GraphReport::default(), post, now);
         }
         let failure_timeout = self.resources.tuning.failure_timeout;
-        if self.sources.iter().any(|source| source.is_lost(failure_timeout, now)) {
+        if self.sources.iter().any(|source| source.is_silent(failure_timeout, now)) {
             return Err("a worker hears nothing of its stream".to_owned());
         }
         Ok(())
