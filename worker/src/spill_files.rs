@@ -15,6 +15,7 @@ const FOLDER: &str = "spill";
 /// So many files are kept open.
 const MAX_OPEN: usize = 400;
 
+#[derive(Default)]
 struct Held {
     bytes: u64,
     uses: usize,
@@ -75,15 +76,16 @@ impl SpillFiles {
                 continue;
             };
             let bytes = disk.open(&name).map_err(failure)?.size();
-            lock(&self.held).entry(id).or_insert_with(|| self.count_new(bytes));
+            self.set_size(lock(&self.held).entry(id).or_default(), bytes);
         }
         Ok(())
     }
 
-    /// Adds a file to the total. It has no use yet.
-    fn count_new(&self, bytes: u64) -> Held {
+    /// Notes the size of a file that is new, or that replaces a damaged one.
+    fn set_size(&self, file: &mut Held, bytes: u64) {
+        self.total_bytes.fetch_sub(file.bytes, Ordering::Relaxed);
         self.total_bytes.fetch_add(bytes, Ordering::Relaxed);
-        Held { bytes, uses: 0 }
+        file.bytes = bytes;
     }
 
     /// Removes the files that were found on the disk, and that no snapshot uses.
@@ -123,9 +125,9 @@ impl SpillFiles {
             disk.write(&name(id), bytes).map_err(failure)?;
             lock(&self.open).remove(&id);
             lock(&self.damaged).remove(&id);
+            self.set_size(held.entry(id).or_default(), bytes.len() as u64);
         }
-        let own = held.entry(id).or_insert_with(|| self.count_new(bytes.len() as u64));
-        own.uses += 1;
+        held.entry(id).or_default().uses += 1;
         Ok(id)
     }
 
@@ -303,5 +305,17 @@ mod tests {
         assert_eq!(restarted.bytes(), 3);
         restarted.remove_unused();
         assert_eq!(restarted.bytes(), 0);
+    }
+
+    #[test]
+    fn a_file_that_was_cut_short_has_its_whole_size_once_it_is_written_again() {
+        let disk: Arc<dyn Disk> = Arc::new(MemoryDisk::default());
+        let id = SpillFiles::new(disk.clone()).write(b"whole").unwrap();
+        let files = SpillFiles::new(disk);
+        files.disk().unwrap().write(&name(id), b"wh").unwrap();
+        files.take_stock().unwrap();
+        files.note_damage(id);
+        files.write(b"whole").unwrap();
+        assert_eq!((files.size_of(id), files.bytes()), (Some(5), 5));
     }
 }
