@@ -70,13 +70,10 @@ fn given_types_that_fit_neither_the_file_nor_the_table_are_pointed_out() {
         cluster.cli.spawn(&arguments).end_with(status).1
     };
     let said = put(0, &["--columns", "zipp text"]);
-    assert!(
-        said.contains("it has no value for zipp, which --columns names"),
-        "{said}"
-    );
+    assert!(said.contains("it has no column zipp, which --columns names"), "{said}");
     assert_eq!(put(0, &["--columns", "ZIP text"]), "towns: 1 row\n");
 
     let said = put(2, &["--append", "--columns", "size text"]);
-    assert!(said.contains("--columns: size has the type number already"), "{said}");
+    assert!(said.contains("the table's column size is number"), "{said}");
     assert_eq!(put(0, &["--append", "--columns", "zip text"]), "towns: 2 rows\n");
 }

@@ -5,7 +5,6 @@ use crate::flags::{ServerFlags, input_of};
 use crate::listing;
 use crate::screen::{say, warn};
 use crate::upload::{PART_BYTES, new_upload_id};
-use gridtide_cells::expression::Value;
 use gridtide_cells::table::StaticTable;
 use gridtide_client::Client;
 use gridtide_display::described::table_json;
@@ -71,10 +70,9 @@ pub(super) fn table_name(text: &str) -> Result<String, String> {
 pub(super) fn read_file(file: &Path, given: &[StreamColumn], existing: &[StreamColumn]) -> anyhow::Result<TableFile> {
     let input = input_of(file);
     let mut read = read_table(&input, &known_columns(given, existing)?)?;
-    for column in given {
-        let is_new = existing.iter().all(|other| !same_name(&other.name, &column.name));
-        if is_new && !has_values(&read.table, &column.name) {
-            let warning = format!("it has no value for {}, which --columns names", column.name);
+    for name in &read.absent {
+        if read.table.rows > 0 && given.iter().any(|column| same_name(&column.name, name)) {
+            let warning = format!("it has no column {name}, which --columns names, so that is empty");
             read.warnings.push(warning);
         }
     }
@@ -93,23 +91,15 @@ fn known_columns(given: &[StreamColumn], existing: &[StreamColumn]) -> Result<Ve
         match same.kind {
             None => same.kind = column.kind,
             Some(kind) if same.kind != column.kind => {
-                return Err(Usage(format!("--columns: {} has the type {kind} already", same.name)));
+                return Err(Usage(format!(
+                    "--columns: the table's column {} is {kind}; to change that, put the whole table again",
+                    same.name
+                )));
             }
             Some(_) => {}
         }
     }
     Ok(known)
-}
-
-fn has_values(table: &StaticTable, name: &str) -> bool {
-    let Some(index) = table.position(name) else {
-        // The column of shapes is kept apart from the others.
-        return table.shapes.is_some();
-    };
-    table.columns[index]
-        .values
-        .iter()
-        .any(|value| !matches!(value, Value::Null))
 }
 
 impl Table {

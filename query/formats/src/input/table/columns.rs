@@ -75,9 +75,15 @@ impl Rows {
             ..StreamColumns::default()
         };
         let survey = Survey::of(self.records.as_mut(), &typed, &self.notation.dates);
+        let is_absent = |name: &String| !survey.names().any(|named| same_name(named, name));
+        let absent = known
+            .iter()
+            .map(|column| column.name.clone())
+            .filter(is_absent)
+            .collect();
         let mut headings = [typed.list, survey.new_columns()].concat();
         headings.sort_by_cached_key(|heading| survey.names().position(|name| same_name(name, &heading.name)));
-        headings.retain(|heading| Some(&heading.name) != shape_column.as_ref());
+        headings.retain(|heading| !shape_column.as_ref().is_some_and(|name| same_name(name, &heading.name)));
         let mut filling = loop {
             let mut filling = Filling::new(&headings, shape_column.as_deref());
             self.fill(&mut filling)?;
@@ -102,6 +108,7 @@ impl Rows {
         let file = TableFile {
             table: filling.table,
             warnings: self.warnings,
+            absent,
         };
         Ok((file, move |row: usize| self.numbering.label(filling.records[row])))
     }

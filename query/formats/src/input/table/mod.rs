@@ -38,6 +38,8 @@ pub struct TableFile {
     pub table: StaticTable,
     /// What is taken, but may not be what was meant.
     pub warnings: Vec<String>,
+    /// The known columns that no row of the file names. They are empty in the table.
+    pub absent: Vec<String>,
 }
 
 impl TableFile {

@@ -45,7 +45,7 @@ fn every_form_gives_the_same_table() {
         format!("zip;size;geom\n01;1,5;{WKB}\né;;"),
         format!("geometry,zip,size\n\"{}\",01,1.5\n,é,", TRIANGLE.replace('"', "\"\"")),
     ] {
-        let TableFile { table, warnings } = read(&text);
+        let TableFile { table, warnings, .. } = read(&text);
         assert_eq!(columns(&table), ["zip text 01|é", "size number 1.5|"], "{text}");
         let shapes = table.shapes.unwrap();
         assert_eq!(
@@ -71,7 +71,7 @@ fn a_features_id_is_a_column_unless_a_property_has_that_name() {
 
 #[test]
 fn a_stray_value_makes_its_column_text() {
-    let TableFile { table, warnings } = read("name,id\nPoint Breeze,1\nb,2\nc,3\nd,4a\n");
+    let TableFile { table, warnings, .. } = read("name,id\nPoint Breeze,1\nb,2\nc,3\nd,4a\n");
     assert_eq!(columns(&table), ["name text Point Breeze|b|c|d", "id text 1|2|3|4a"]);
     assert!(
         warnings[0].starts_with("line 5: id \"4a\" is not a number"),
@@ -117,6 +117,14 @@ fn a_file_that_is_refused_is_told_where_and_why() {
 }
 
 #[test]
+fn a_known_column_is_absent_only_if_the_file_does_not_name_it_in_any_case() {
+    let known = StreamColumns::parse_list("wkt text, note text, zipp text").unwrap();
+    let file = read_table_bytes(b"WKT,note,zip\nPOINT (1 2),,7\n", &known).unwrap();
+    assert_eq!(file.absent, ["zipp"]);
+    assert_eq!(file.table.position("wkt"), None);
+}
+
+#[test]
 fn known_types_are_kept() {
     let known = StreamColumns::parse_list("name text, fee number").unwrap();
     let table = read_table_bytes(b"id,name\n1,1.10\n2,1.1\n", &known).unwrap().table;
@@ -125,7 +133,7 @@ fn known_types_are_kept() {
 
 #[test]
 fn points_have_columns_of_their_coordinates_and_a_second_column_of_shapes_is_told_of() {
-    let TableFile { table, warnings } = read(&format!(
+    let TableFile { table, warnings, .. } = read(&format!(
         "name,centre,outline\nPoint (east),POINT(1.5 2),\"{WKT}\"\nb,,\n"
     ));
     assert_eq!(
