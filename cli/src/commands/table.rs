@@ -88,15 +88,13 @@ fn known_columns(given: &[StreamColumn], existing: &[StreamColumn]) -> Result<Ve
             known.push(column.clone());
             continue;
         };
-        match same.kind {
-            None => same.kind = column.kind,
-            Some(kind) if same.kind != column.kind => {
-                return Err(Usage(format!(
-                    "--columns: the table's column {} is {kind}; to change that, put the whole table again",
-                    same.name
-                )));
-            }
-            Some(_) => {}
+        if let Some(kind) = column.kind
+            && let Err(other) = same.take_type(kind)
+        {
+            return Err(Usage(format!(
+                "--columns: the table's column {} is {other}; to change that, put the whole table again",
+                same.name
+            )));
         }
     }
     Ok(known)

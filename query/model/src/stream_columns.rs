@@ -67,6 +67,14 @@ pub struct StreamColumn {
     pub kind: Option<ValueType>,
 }
 
+impl StreamColumn {
+    /// Gives the column this type. If it already has another, it keeps that, and the error is that type.
+    pub fn take_type(&mut self, kind: ValueType) -> Result<(), ValueType> {
+        let known = *self.kind.get_or_insert(kind);
+        if known == kind { Ok(()) } else { Err(known) }
+    }
+}
+
 /// What a stream knows of its columns.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StreamColumns {
@@ -119,15 +127,13 @@ impl StreamColumns {
             });
             return Ok(self.list.len() - 1);
         };
-        let column = &mut self.list[index];
-        if let (Some(known), Some(kind)) = (column.kind, kind)
-            && known != kind
+        if let Some(kind) = kind
+            && let Err(known) = self.list[index].take_type(kind)
         {
             return Err(format!(
                 "the column {name:?} is of type {known}, and cannot become {kind}; only a new stream can give it another type"
             ));
         }
-        column.kind = column.kind.or(kind);
         Ok(index)
     }
 
