@@ -97,7 +97,7 @@ impl Waiting {
                 order::sorted_if_needed(sample, chunks, &input, settings)
             };
         }
-        if let Some(notice) = reader.notice {
+        for notice in reader.notices {
             chunks = chunks.after(vec![Chunk::of_notice(format!("{input}: {notice}"))]);
         }
         Ok(chunks)

@@ -117,8 +117,8 @@ pub(super) struct Reader {
     pub has_rows: bool,
     /// Whether its times, or some of them, have no offset.
     pub has_local_times: bool,
-    /// Something that the user should know before the first row.
-    pub notice: Option<String>,
+    /// What the user should know before the first row.
+    pub notices: Vec<String>,
     /// None unless the input is RDF.
     pub rdf: Option<Graphs>,
     pub source: Source,
@@ -130,7 +130,7 @@ impl Reader {
             contents: None,
             has_rows: false,
             has_local_times: false,
-            notice: None,
+            notices: Vec::new(),
             rdf: None,
             source: Box::new(|| Ok(None)),
         }

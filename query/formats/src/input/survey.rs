@@ -6,11 +6,12 @@ use super::error::InputError;
 use super::file::Input;
 use super::item_lines::with_item_lines;
 use super::lines::lines;
-use super::notation::Notation;
+use super::notation::{Notation, shown};
 use super::number::{NumberStyle, decimal_mark};
 use super::own::inference::{Clue, StandIn};
 use super::own::raw::Raw;
 use super::own::records::RowFormat;
+use super::quoted_breaks::RowShape;
 use super::time::{DateFormat, DateOrder, OrderClue, WrittenTime, order_of, parse_time};
 use super::trips::field::{Field, style_of};
 use super::trips::line_format::LineFormat;
@@ -71,6 +72,8 @@ pub(super) struct Sample<'a> {
     /// How many of the lines come before the rows.
     pub preamble: usize,
     pub format: &'a dyn Surveyed,
+    /// None unless the format is CSV.
+    pub shape: Option<RowShape>,
 }
 
 impl<'a> Sample<'a> {
@@ -79,14 +82,36 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// Completes the notation that the user has `given`.
-pub(super) fn notation_of(input: &Input, sample: Sample, given: Notation) -> Result<Notation, InputError> {
+/// Completes the notation that the user has `given`. If that took a guess, also returns a warning.
+pub(super) fn notation_of(
+    input: &Input,
+    sample: Sample,
+    given: Notation,
+) -> Result<(Notation, Option<String>), InputError> {
     let mut notation = given;
     if !notation.dates.is_given() {
         notation.dates = DateFormat::of_order(find_date_order(input, sample, notation.channel)?);
     }
-    notation.decimal_comma = has_decimal_commas(sample);
-    Ok(notation)
+    let mut marks = DecimalMarks::of(sample.format, &mut sample.rows().take(SAMPLE_LINES));
+    if marks.open_question().is_some() {
+        marks = DecimalMarks::of(sample.format, &mut sample.rows());
+    }
+    let Some(undecided) = marks.open_question() else {
+        notation.decimal_comma = marks.commas > marks.points;
+        return Ok((notation, None));
+    };
+    // Spreadsheets separate fields by semicolons in those countries where the comma is the decimal mark.
+    notation.decimal_comma = sample.shape.is_some_and(|shape| shape.separator == b';');
+    let meaning = if notation.decimal_comma {
+        "as the decimal mark"
+    } else {
+        "as a mark between thousands"
+    };
+    let warning = format!(
+        "the comma in numbers such as {undecided:?} is read {meaning}. \
+         If that is wrong, give one of the first numbers one or two decimals, which settles it"
+    );
+    Ok((notation, Some(warning)))
 }
 
 /// Whether one of the first times has no offset.
@@ -107,22 +132,35 @@ pub(super) fn is_local_time(is_time: bool, text: &[u8], dates: &DateFormat) -> b
     may_be_time && matches!(parse_time(text, dates), Ok(WrittenTime::Local(_)))
 }
 
-/// Whether more of the first numbers show a decimal comma than a decimal point.
-fn has_decimal_commas(sample: Sample) -> bool {
-    let mut commas = 0;
-    let mut points = 0;
-    sample
-        .format
-        .survey(&mut sample.rows().take(SAMPLE_LINES), &mut |written, text| {
-            if let Written::Number(style) = written {
-                match decimal_mark(text, style) {
-                    Some(b',') => commas += 1,
-                    Some(_) => points += 1,
-                    None => {}
-                }
+/// What some numbers show of the decimal mark.
+#[derive(Default)]
+struct DecimalMarks {
+    /// How many numbers show each.
+    commas: usize,
+    points: usize,
+    /// The first number with a comma that could be either kind of mark, such as `1,234`.
+    undecided: Option<String>,
+}
+
+impl DecimalMarks {
+    fn of(format: &dyn Surveyed, lines: Lines) -> DecimalMarks {
+        let mut marks = DecimalMarks::default();
+        format.survey(lines, &mut |written, text| {
+            let Written::Number(style) = written else { return };
+            match decimal_mark(text, style) {
+                Some(b',') => marks.commas += 1,
+                Some(_) => marks.points += 1,
+                None if marks.undecided.is_none() && text.contains(&b',') => marks.undecided = Some(shown(text)),
+                None => {}
             }
         });
-    commas > points
+        marks
+    }
+
+    /// A number whose value depends on the decimal mark, if the others do not show that.
+    fn open_question(&self) -> Option<&str> {
+        self.undecided.as_deref().filter(|_| self.commas == self.points)
+    }
 }
 
 /// Which kinds of date have been seen.

@@ -45,19 +45,22 @@ pub(super) fn open(input: &Input, stream: TextStream, options: &ReadOptions) -> 
     let Some(Detected { format, head }) = detect(input, &mut blocks, options)? else {
         return Ok(Reader::empty());
     };
-    let (surveyed, head): (&dyn Surveyed, Head) = match &format {
-        Format::Trips(trips) => (trips, Head::new(head, trips.preamble(), trips.row_shape())),
-        Format::Own(own) => (&own.rows, Head::new(head, own.preamble, own.shape)),
+    let (surveyed, preamble, shape): (&dyn Surveyed, usize, Option<RowShape>) = match &format {
+        Format::Trips(trips) => (trips, trips.preamble(), trips.row_shape()),
+        Format::Own(own) => (&own.rows, own.preamble, own.shape),
     };
+    let head = Head::new(head, preamble, shape);
     let sample = Sample {
         head: &head.text,
-        preamble: head.preamble,
+        preamble,
         format: surveyed,
+        shape,
     };
-    let notation = notation_of(input, sample, options.notation())?;
+    let (notation, warning) = notation_of(input, sample, options.notation())?;
     let mut reader = Reader {
         has_rows: true,
         has_local_times: has_local_times(sample, &notation.dates),
+        notices: Vec::from_iter(warning),
         ..Reader::empty()
     };
     let mut max_lines = usize::MAX;
@@ -66,7 +69,7 @@ pub(super) fn open(input: &Input, stream: TextStream, options: &ReadOptions) -> 
             let first_trips = || Ok(trips.parse_head(&head.text, notation.clone())?.events);
             let contents = trips.layout().contents().as_filled(first_trips);
             reader.contents = Some(contents.map_err(|problem: String| input.format_error(problem))?);
-            reader.notice = trips.layout().notice(options.channel);
+            reader.notices.extend(trips.layout().notice(options.channel));
             trip_parser(trips, &head.text, notation, options)
         }
         Format::Own(own) => {

@@ -95,12 +95,12 @@ pub(super) fn open(input: &Input, file: Columnar, options: &ReadOptions) -> Resu
         let first_trips = || Ok(trips.clone().parse(Chunk::default(), &first_rows.columns)?.events);
         let contents = trips.layout.contents().as_filled(first_trips);
         reader.contents = Some(contents.map_err(|problem: String| input.format_error(problem))?);
-        reader.notice = trips.layout.notice(options.channel);
+        reader.notices.extend(trips.layout.notice(options.channel));
         if let Some((others, _)) = &parser.others {
             others.learn(&others.survey(&mut first_rows));
         }
     } else {
-        reader.notice = file.notice_of_lists();
+        reader.notices.extend(file.notice_of_lists());
     }
     let next_rows = (file.read)(&parser.wanted, MAX_TEXT_BYTES)?;
     reader.source = pieces(input.clone(), next_rows, parser, bytes_per_row);

@@ -57,12 +57,15 @@ pub(super) fn open(
             None => Ok(document.next()?.map(ready)),
         })
     };
+    let mut notices = Vec::new();
+    if format == RdfFormat::Patch && is_untimed {
+        notices.push("its first transaction has no header `time` before it".to_owned());
+    }
     Ok(Reader {
         contents: Some(Contents::ALL),
         has_rows: true,
         has_local_times: false,
-        notice: (format == RdfFormat::Patch && is_untimed)
-            .then(|| "its first transaction has no header `time` before it".to_owned()),
+        notices,
         rdf: Some(if is_untimed { Graphs::Untimed } else { Graphs::Named }),
         source,
     })

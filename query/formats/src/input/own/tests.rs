@@ -88,6 +88,12 @@ fn every_way_of_saving_a_table_gives_the_same_events() {
 }
 
 #[test]
+fn semicolons_make_a_comma_before_three_digits_the_decimal_mark() {
+    let outcome = read("at;lon;lat\n2025-03-03 09:20:05;13,409;52,520\n");
+    assert_eq!(outcome.rows, ["2025-03-03T09:20:05Z|13.409|52.52"]);
+}
+
+#[test]
 fn a_header_with_a_nameless_column_is_found_above_rows_of_text() {
     for time in ["1705132800", "2024-01-13"] {
         let outcome = read(&format!(",ts,a,b,c,d\n0,{time},w,x,y,z\n"));

@@ -137,16 +137,20 @@ fn rows_of_text(input: &Input, mut text: Vec<u8>) -> Result<Rows, InputError> {
     }
     let loosely_joined = RowJoiner::new(None).join_all(text.clone());
     let (format, preamble) = csv::find_header(&loosely_joined, &StreamColumns::default()).map_err(refuse)?;
-    let text = RowJoiner::new(Some(format.shape())).join_all(text);
+    let shape = Some(format.shape());
+    let text = RowJoiner::new(shape).join_all(text);
     let format: Box<dyn RowFormat> = Box::new(format);
     let sample = Sample {
         head: &text,
         preamble,
         format: &format,
+        shape,
     };
-    let notation = notation_of(input, sample, table_notation())?;
+    let (notation, warning) = notation_of(input, sample, table_notation())?;
     let records = LineRecords::new(format.as_ref(), text, preamble);
-    Ok(Rows::new(Box::new(records), Numbering::Lines, notation))
+    let mut rows = Rows::new(Box::new(records), Numbering::Lines, notation);
+    rows.warnings.extend(warning);
+    Ok(rows)
 }
 
 fn finish(rows: Rows, known: &[StreamColumn]) -> Result<TableFile, String> {

@@ -157,3 +157,21 @@ fn a_column_whose_type_is_known_does_not_turn_into_text() {
         "{problem}"
     );
 }
+
+#[test]
+fn a_comma_that_no_number_explains_follows_the_separator_with_a_warning() {
+    let late_proof = format!("id\tsize\n{}2\t1,5\n", "1\t13,409\n".repeat(300));
+    for (text, first_size, warning) in [
+        ("id;size\n1;13,409\n", "13.409", Some("as the decimal mark")),
+        ("id\tsize\n1\t13,409\n", "13409", Some("between thousands")),
+        ("id,size\n1,\"13,409\"\n", "13409", Some("between thousands")),
+        ("id;size\n1;13.409\n", "13.409", None),
+        ("id;size\n1;13,409\n2;1.5\n", "13409", None),
+        (&late_proof, "13.409", None),
+    ] {
+        let TableFile { table, warnings, .. } = read(text);
+        assert_eq!(table.columns[1].values[0].to_string(), first_size, "{text}");
+        assert_eq!(warnings.len(), usize::from(warning.is_some()), "{text}");
+        assert!(warning.is_none_or(|part| warnings[0].contains(part)), "{warnings:?}");
+    }
+}
