@@ -87,6 +87,7 @@ impl FixedPoint {
     fn read(self, [earlier, last]: [u64; 2], len: u64, scale: u32) -> i64 {
         let decimals = u64::from(self.decimals);
         let has_mark = decimals > 0;
+        // A shift by 64 or more gives 0, so only the word that has the first byte counts, and the other shift may wrap.
         let first_bit = 128u64.wrapping_sub(8 * len);
         let first_byte = (shift_down(earlier, first_bit) | shift_down(last, first_bit.wrapping_sub(64))) & 0xff;
         let is_negative = first_byte == u64::from(b'-');
@@ -105,6 +106,7 @@ impl FixedPoint {
         // Each of these is 0 if that much is right.
         let mark_bits = if has_mark { 0xff << (56 - 8 * decimals) } else { 0 };
         let wrong_mark = (last ^ (u64::from(self.mark) * EACH_BYTE)) & mark_bits;
+        // Too few digits make the first difference negative and too many the second, which the sign bit shows.
         let wrong_length = ((digit_count - 1 - decimals as i64) | (MAX_DIGITS as i64 - digit_count)) as u64 >> 63;
         let magnitude = ((value_of(digits) & 0xffff_ffff) * u64::from(scale)) as i64;
         let value = if is_negative { -magnitude } else { magnitude };

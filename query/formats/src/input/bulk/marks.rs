@@ -79,7 +79,7 @@ fn masks_of_csv(vectors: impl Vectors, block: &Block, separator: u8, carry: &Car
     let newlines = vectors.equal(block, b'\n');
     let separators = vectors.equal(block, separator);
     let quotes = vectors.equal(block, b'"');
-    // A zero within quotes may stand for a line break.
+    // `quoted_breaks` writes a quoted line break as a zero and one more byte, and only the row parser restores it.
     let has_quotes = quotes | carry.is_quoted != 0;
     Masks {
         separators,
@@ -121,6 +121,7 @@ impl Masks {
     #[inline(always)]
     fn heed_quotes(&mut self, carry: &mut Carry) {
         let mut quoted = running_parity(self.quotes) ^ carry.is_quoted;
+        // A quote that is still open at a newline must not spoil the next line, so the parity is flipped from there on.
         while quoted & self.newlines != 0 {
             let newline = 1 << (quoted & self.newlines).trailing_zeros();
             self.oddities |= newline;

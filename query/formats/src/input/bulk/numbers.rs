@@ -38,6 +38,9 @@ struct Digits {
 
 impl Digits {
     /// `words` are the first of a field of `len` bytes. The others are taken for empty.
+    ///
+    /// A word's lowest byte is the first in the text. For `-73.98`, the whole part with its minus is 24 bits long, `whole`
+    /// has the digits `00000073`, and the first word of `fraction` has `98000000`.
     #[inline(always)]
     fn of<const WORDS: usize>(words: [u64; WORDS], len: u64, mark: u8) -> Digits {
         let mut digits = [0; 3];
@@ -52,7 +55,9 @@ impl Digits {
 
         let whole_bits = (u64::from(non_digits(digits[0]).trailing_zeros()) & !7).min(8 * len);
         let has_mark = shift_down(digits[0], whole_bits) & 0xff == u64::from(mark ^ b'0');
+        // The whole part must end the field, or be followed by the mark and at least one more byte.
         let ends_well = (whole_bits == 8 * len) | has_mark & (whole_bits + 8 < 8 * len);
+        // Only an empty field and a lone minus have nothing but a sign.
         let has_digit = (whole_bits > sign_bits) | (whole_bits < 8 * len);
         let skipped = whole_bits + 8;
         let moved = |low: u64, high: u64| shift_down(low, skipped) | shift_up(high, 64u64.wrapping_sub(skipped));

@@ -41,6 +41,7 @@ impl Tile {
     /// Takes the lines from `start` on, and returns where the next begin. The text ends with a newline, and is under 4 GiB.
     /// With no shape, all are unfit.
     pub fn cut(&mut self, text: &[u8], start: usize, shape: Option<&Shape>) -> usize {
+        // Under this shape the search finds newlines and no other separators.
         const NO_SHAPE: Shape = Shape::Csv {
             separator: b'\n',
             columns: 1,
