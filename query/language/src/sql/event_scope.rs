@@ -7,7 +7,7 @@ use super::places::NO_SHAPE;
 use super::planner::Item;
 use super::query::KnownStream;
 use super::source::{Source, Words};
-use super::table_scope::{LISTED_COLUMNS, TableScope};
+use super::table_scope::{TableScope, as_typed, list_columns};
 use super::types::{Type, Typed};
 use crate::{Geography, QueryError, nearest};
 use gridtide_cells::expression::Expression;
@@ -160,12 +160,12 @@ impl<'a> EventScope<'a> {
         let choices: Vec<&str> = names.iter().copied().chain(of_tables).collect();
         let ends_alike = |known: &&str| known.rsplit_once('.').is_some_and(|(_, last)| same_name(last, name));
         let is_quoted = self.source.text[place.clone()].starts_with('"');
-        let remedy = match names
+        let meant = names
             .iter()
             .copied()
             .find(ends_alike)
-            .or_else(|| nearest(name, &choices))
-        {
+            .or_else(|| nearest(name, &choices));
+        let remedy = match meant.map(as_typed) {
             Some(meant) if is_quoted => format!("did you mean `{meant}`, or the text '{name}' in single quotes?"),
             Some(meant) => format!("did you mean `{meant}`?"),
             None if is_quoted => {
@@ -173,7 +173,7 @@ impl<'a> EventScope<'a> {
             }
             None => format!(
                 "its columns are {}. `--columns` declares one that has yet to appear",
-                names[..names.len().min(LISTED_COLUMNS)].join(", ")
+                list_columns(&names)
             ),
         };
         self.source.error(

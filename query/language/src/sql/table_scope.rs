@@ -10,7 +10,7 @@ use std::ops::Range;
 /// While a scan is planned, its inputs from this number on are columns of tables.
 pub(super) const FIRST_TABLE_INPUT: usize = 1 << 29;
 /// A message lists at most this many columns.
-pub(super) const LISTED_COLUMNS: usize = 30;
+const LISTED_COLUMNS: usize = 30;
 
 pub(super) struct JoinedTable {
     pub name: String,
@@ -107,12 +107,30 @@ pub fn unknown_in_table(name: &str, table: &TableSchema, column: &str) -> String
     }
     let names: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
     let remedy = match nearest(column, &names) {
-        Some(meant) => format!("did you mean `{meant}`?"),
+        Some(meant) => format!("did you mean `{}`?", as_typed(meant)),
         None if names.is_empty() => "it has only shapes".to_owned(),
-        None => format!(
-            "its columns are {}",
-            names[..names.len().min(LISTED_COLUMNS)].join(", ")
-        ),
+        None => format!("its columns are {}", list_columns(&names)),
     };
     format!("table {name} has no column `{column}`; {remedy}")
+}
+
+/// A column's name as a query must have it: in double quotes, unless it is words with dots between them.
+pub(super) fn as_typed(name: &str) -> String {
+    let is_word = |word: &str| {
+        let begins_well = word.starts_with(|first: char| first.is_alphabetic() || first == '_');
+        begins_well
+            && word
+                .chars()
+                .all(|character| character.is_alphanumeric() || character == '_')
+    };
+    if name.split('.').all(is_word) {
+        return name.to_owned();
+    }
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// The first of these columns, for a message.
+pub(super) fn list_columns(names: &[&str]) -> String {
+    let typed: Vec<String> = names.iter().copied().take(LISTED_COLUMNS).map(as_typed).collect();
+    typed.join(", ")
 }

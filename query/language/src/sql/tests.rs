@@ -9,7 +9,7 @@ const ORDERS: Known = Known {
 };
 
 fn orders(_: &str) -> Option<KnownStream> {
-    let list = "at timestamp, price number, zip text, paid boolean, pickup.lon number, pickup.lat number";
+    let list = "at timestamp, price number, zip text, paid boolean, pickup.lon number, pickup.lat number, km/h number";
     let columns = StreamColumns {
         list: StreamColumns::parse_list(list).unwrap(),
         time: Some("at".to_owned()),
@@ -41,6 +41,8 @@ fn a_refusal_has_its_place_and_a_remedy() {
     // `§` marks the place.
     for (marked, remedy) in [
         ("SELECT §prise FROM orders [RANGE 1m]", "did you mean `price`?"),
+        ("SELECT §km/h FROM orders [RANGE 1m]", "did you mean `\"km/h\"`?"),
+        ("SELECT §weight FROM orders [RANGE 1m]", "pickup.lat, \"km/h\"."),
         (
             "-- é\nSELECT 'é', /* é */ §lon FROM orders [RANGE 1m]",
             "did you mean `pickup.lon`?",
@@ -132,7 +134,10 @@ fn a_star_becomes_the_streams_columns() {
     .unwrap();
     let columns = parse_sql(&expanded).unwrap().columns;
     let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
-    assert_eq!(names, ["at", "price", "zip", "paid", "pickup.lon", "pickup.lat", "p"]);
+    assert_eq!(
+        names,
+        ["at", "price", "zip", "paid", "pickup.lon", "pickup.lat", "km/h", "p"]
+    );
 }
 
 #[test]
