@@ -6,7 +6,7 @@ use gridtide_model::{Datum, EventBatch, Millis, Position, TimeWriter, Zone};
 use std::fmt::Write;
 
 /// The start of each column's predicate, stored.
-pub(crate) const NAMESPACE: &str = "<urn:gridtide:column#";
+pub const NAMESPACE: &str = "<urn:gridtide:column#";
 
 /// Appends the stored form of the literal for a value.
 pub fn write_literal(out: &mut Vec<u8>, value: &Datum, times: &mut TimeWriter) {

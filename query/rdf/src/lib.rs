@@ -18,7 +18,7 @@ mod trip;
 mod varint;
 
 pub use allowance::{Allowance, Overspent};
-pub use columns::{ColumnGraphs, Plain, column_predicate, write_literal};
+pub use columns::{ColumnGraphs, NAMESPACE as COLUMN_NAMESPACE, Plain, column_predicate, write_literal};
 pub use document::{RdfDocument, RdfFormat};
 pub use event::{event_of, named_event_of};
 pub use graph::{GraphWriter, check_packed_graphs, event_triples, triples};

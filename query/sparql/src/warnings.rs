@@ -10,11 +10,13 @@ use gridtide_language::{DEFAULT_STREAM, Geography, format_duration, format_rfc33
 use gridtide_model::{Content, Millis, Settings, Tally, Window};
 use gridtide_rdf::statics::{self, StaticGraph};
 use gridtide_rdf::term::TYPE;
-use gridtide_rdf::{GENERATED_AT_TIME, TripGraphs};
+use gridtide_rdf::{COLUMN_NAMESPACE, GENERATED_AT_TIME, TripGraphs, column_predicate};
 use std::collections::BTreeMap;
 
 /// If a query has more warnings, the last one says how many are left out.
 const MAX_WARNINGS: usize = 10;
+/// A warning lists at most this many of a stream's columns.
+const LISTED_COLUMNS: usize = 30;
 /// Users' IRIs are cut to this many characters.
 const SHOWN_CHARACTERS: usize = 200;
 
@@ -212,6 +214,7 @@ fn absent_predicates(plan: &Plan, streams: &[StreamFacts], graphs: &BTreeMap<Str
     };
     // A schema may derive any predicate from a trip's.
     let reads_only_trips = streams.iter().all(|stream| stream.has_trips) && !plan.has_schema();
+    let reads_only_columns = streams.iter().all(|stream| stream.settings.columns.is_own) && !plan.has_schema();
     let mut predicates: Vec<&str> = plan
         .reads
         .predicates
@@ -225,7 +228,9 @@ fn absent_predicates(plan: &Plan, streams: &[StreamFacts], graphs: &BTreeMap<Str
         if predicate == TYPE || !predicate.starts_with('<') || is_static(predicate) {
             continue;
         }
-        if let Some(column) = predicate.strip_prefix(TAXI).filter(|column| columns.contains(column)) {
+        if reads_only_columns && let Some(name) = predicate.strip_prefix(COLUMN_NAMESPACE) {
+            warnings.extend(absent_column(name, streams));
+        } else if let Some(column) = predicate.strip_prefix(TAXI).filter(|column| columns.contains(column)) {
             if reads_only_trips
                 && streams.iter().all(|stream| stream.lacks(column).is_some())
                 && let Some(reason) = streams[0].lacks(column)
@@ -245,6 +250,27 @@ fn absent_predicates(plan: &Plan, streams: &[StreamFacts], graphs: &BTreeMap<Str
         }
     }
     warnings
+}
+
+/// Warns if no stream has had a column whose predicate ends in `name`.
+fn absent_column(name: &str, streams: &[StreamFacts]) -> Option<String> {
+    let columns = streams.iter().flat_map(|stream| &stream.settings.columns.list);
+    let predicates: Vec<String> = columns.map(|column| column_predicate(&column.name)).collect();
+    let names: Vec<&str> = predicates
+        .iter()
+        .filter_map(|predicate| predicate.strip_prefix(COLUMN_NAMESPACE))
+        .collect();
+    if names.is_empty() || names.contains(&name) {
+        return None;
+    }
+    let name = shown(name);
+    let advice = match nearest(&name, &names) {
+        Some(meant) => format!("did you mean {COLUMN_NAMESPACE}{meant}>?"),
+        None => format!("there are {}", names[..names.len().min(LISTED_COLUMNS)].join(", ")),
+    };
+    Some(format!(
+        "no column so far has the predicate {COLUMN_NAMESPACE}{name}>; {advice}"
+    ))
 }
 
 /// Whether warnings look at the triples of a static graph that have this predicate. Those of `rdf:type` may be very many,
@@ -334,6 +360,7 @@ mod tests {
     use super::*;
     use gridtide_formats::rdf::read_graph;
     use gridtide_language::parse_query;
+    use gridtide_model::StreamColumns;
     use gridtide_rdf::RdfFormat;
 
     const PREFIXES: &str = "PREFIX taxi: <urn:gridtide:taxi#> PREFIX owl: <http://www.w3.org/2002/07/owl#>
@@ -430,6 +457,23 @@ mod tests {
 
         let many: String = (0..30).map(|number| format!("?trip taxi:p{number} ?x . ")).collect();
         assert!(of(&format!("{{ {many} }}"), stream(true)).ends_with("there are 21 more warnings"));
+    }
+
+    #[test]
+    fn a_column_that_the_stream_lacks_is_warned_of() {
+        let mut own = stream(false);
+        own.settings.columns.is_own = true;
+        own.settings.columns.list = StreamColumns::parse_list("van text, Zip Code text").unwrap();
+        let of = |name: &str, stream: &StreamFacts| {
+            let pattern = format!("{{ ?event {COLUMN_NAMESPACE}{name}> ?value }}");
+            warnings("RANGE 1s", &pattern, stream.clone(), "")
+        };
+        assert_eq!(of("van", &own), "");
+        assert_eq!(of("Zip%20Code", &own), "");
+        assert!(of("VAN", &own).ends_with("did you mean <urn:gridtide:column#van>?"));
+        assert!(of("kmh", &own).ends_with("there are van, Zip%20Code"));
+        // A stream of RDF may have any predicate.
+        assert_eq!(of("kmh", &stream(false)), "");
     }
 
     #[test]
