@@ -76,4 +76,13 @@ fn given_types_that_fit_neither_the_file_nor_the_table_are_pointed_out() {
     let said = put(2, &["--append", "--columns", "size text"]);
     assert!(said.contains("the table's column size is number"), "{said}");
     assert_eq!(put(0, &["--append", "--columns", "zip text"]), "towns: 2 rows\n");
+
+    let said = put(2, &["--columns", "zip text, ZIP number"]);
+    assert!(said.contains("given twice, as text and as number"), "{said}");
+
+    let misspelt = files.file("more.csv", "zipp,size\n01069,4\n");
+    let append = ["table", "put", "towns", &misspelt, "--append"];
+    let said = cluster.cli.spawn(&append).end_with(0).1;
+    assert!(said.contains("its rows get no value in the table's ZIP\n"), "{said}");
+    assert!(said.contains("earlier rows get no value in its zipp\n"), "{said}");
 }

@@ -5,7 +5,7 @@ use crate::flags::{ServerFlags, input_of};
 use crate::listing;
 use crate::screen::{say, warn};
 use crate::upload::{PART_BYTES, new_upload_id};
-use gridtide_cells::table::StaticTable;
+use gridtide_cells::table::{GEOMETRY, StaticTable, TableSchema};
 use gridtide_client::Client;
 use gridtide_display::described::table_json;
 use gridtide_display::{fetch_table, schema_of};
@@ -133,8 +133,17 @@ impl Table {
 async fn put(client: &Client, name: String, file: &Path, append: bool, given: ColumnList) -> anyhow::Result<()> {
     let tables = if append { client.tables().await? } else { Vec::new() };
     let added_to = tables.iter().find(|table| table.name == name).map(schema_of);
-    let existing = added_to.map(|schema| schema.columns).unwrap_or_default();
-    let rows = read_file(file, &given, &existing)?.table;
+    let existing = added_to.as_ref().map(|schema| schema.columns.as_slice());
+    let read = read_file(file, &given, existing.unwrap_or_default())?;
+    if let Some(schema) = &added_to {
+        let input = input_of(file);
+        warn(
+            differences(schema, &read)
+                .iter()
+                .map(|warning| format!("{input}: {warning}")),
+        );
+    }
+    let rows = read.table;
     let table = if append {
         add_rows(client, name, &rows, file).await?
     } else {
@@ -143,6 +152,32 @@ async fn put(client: &Client, name: String, file: &Path, append: bool, given: Co
     let noun = if table.rows == 1 { "row" } else { "rows" };
     say(format_args!("{}: {} {noun}", table.name, HumanCount(table.rows)));
     Ok(())
+}
+
+/// Where the rows that are to be added have other columns than their table.
+fn differences(table: &TableSchema, added: &TableFile) -> Vec<String> {
+    if added.table.rows == 0 {
+        return Vec::new();
+    }
+    let is_in_table = |name: &&str| table.columns.iter().any(|column| same_name(&column.name, name));
+    let mut lacking: Vec<&str> = added.absent.iter().map(String::as_str).filter(is_in_table).collect();
+    if table.has_shapes && added.table.shapes.is_none() {
+        lacking.push(GEOMETRY);
+    }
+    let names = added.table.columns.iter().map(|column| column.heading.name.as_str());
+    let new: Vec<&str> = names.filter(|name| !is_in_table(name)).collect();
+
+    let mut warnings = Vec::new();
+    if !lacking.is_empty() {
+        warnings.push(format!("its rows get no value in the table's {}", lacking.join(", ")));
+    }
+    if !new.is_empty() {
+        warnings.push(format!(
+            "the table's earlier rows get no value in its {}",
+            new.join(", ")
+        ));
+    }
+    warnings
 }
 
 /// The table stays as it was until the last part has arrived.

@@ -102,7 +102,12 @@ impl StreamColumns {
             let Some((name, kind)) = item.rsplit_once(char::is_whitespace) else {
                 return Err(format!("`{item}` needs a type: number, text, boolean or timestamp"));
             };
-            columns.add(name.trim().trim_matches('"'), Some(kind.parse()?))?;
+            let name = name.trim().trim_matches('"');
+            let index = columns.add(name, None)?;
+            let kind = kind.parse()?;
+            if let Err(first) = columns.list[index].take_type(kind) {
+                return Err(format!("the column {name:?} is given twice, as {first} and as {kind}"));
+            }
         }
         Ok(columns.list)
     }

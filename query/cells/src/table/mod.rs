@@ -66,15 +66,14 @@ pub struct TableSchema {
 
 /// Gives a column the type of the rows that are added to it, unless it has another.
 fn settle_type(heading: &mut StreamColumn, added: &StreamColumn) -> Result<(), String> {
-    if let Some((known, new)) = heading.kind.zip(added.kind)
-        && known != new
+    if let Some(new) = added.kind
+        && let Err(known) = heading.take_type(new)
     {
         return Err(format!(
             "its column {} is {known}, and in the new rows {new}",
             heading.name
         ));
     }
-    heading.kind = heading.kind.or(added.kind);
     Ok(())
 }
 
