@@ -55,6 +55,11 @@ impl Blocks {
         }
     }
 
+    /// Sizes the next read for an input that is likely to give this many bytes.
+    pub fn expect(&mut self, bytes: usize) {
+        self.appetite = bytes.saturating_mul(4).clamp(8192, BLOCK_BYTES);
+    }
+
     /// Returns as soon as there is a whole line, so slow input is never kept waiting for more.
     pub fn next(&mut self) -> io::Result<Option<Block>> {
         if self.is_skipping {
@@ -114,7 +119,7 @@ impl Blocks {
             }
         };
         text.truncate(start + read);
-        self.appetite = (4 * read).clamp(8192, BLOCK_BYTES);
+        self.expect(read);
         Ok(read)
     }
 }
@@ -134,6 +139,17 @@ mod tests {
             recycle(text);
         }
         assert!(seen == input);
+    }
+
+    #[test]
+    fn a_short_message_does_not_take_a_whole_block() {
+        let mut blocks = Blocks::new(Box::new(&b"a,b\n"[..]));
+        blocks.expect(4);
+        let Some(Block::Lines(text)) = blocks.next().unwrap() else {
+            panic!("it has a line");
+        };
+        assert_eq!(text, b"a,b\n");
+        assert!(text.capacity() < BLOCK_BYTES / 16);
     }
 
     #[test]

@@ -42,6 +42,9 @@ struct OwnFormat {
 pub(super) fn open(input: &Input, stream: TextStream, options: &ReadOptions) -> Result<Reader, InputError> {
     let text = with_item_lines(stream.reader).map_err(|cause| input.io_error(cause))?;
     let mut blocks = Blocks::new(text);
+    if let Some(size) = stream.size {
+        blocks.expect(size);
+    }
     let Some(Detected { format, head }) = detect(input, &mut blocks, options)? else {
         return Ok(Reader::empty());
     };

@@ -43,6 +43,8 @@ pub(crate) struct TextStream {
     pub reader: Stream,
     /// How many bytes of the input itself have been read, for progress.
     pub consumed: Arc<AtomicU64>,
+    /// The size of an input that is in memory.
+    pub size: Option<usize>,
 }
 
 impl TextStream {
@@ -52,6 +54,7 @@ impl TextStream {
         Ok(TextStream {
             reader: as_text(stream, bytes)?,
             consumed: Arc::default(),
+            size: Some(bytes.len()),
         })
     }
 }
@@ -152,7 +155,11 @@ pub(super) fn unwrap(input: &Input) -> Result<Content, InputError> {
                 if is_file {
                     reader = Box::new(Filling(reader));
                 }
-                return Ok(Content::Text(TextStream { reader, consumed }));
+                return Ok(Content::Text(TextStream {
+                    reader,
+                    consumed,
+                    size: None,
+                }));
             }
         }
     }
