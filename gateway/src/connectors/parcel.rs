@@ -107,7 +107,7 @@ impl<'a> Packer<'a> {
         while self.full.len() < PARCELS_AT_ONCE
             && let Some(message) = messages.pop_front()
         {
-            let receipt = match self.add_single_row(&message) {
+            let receipt = match self.add_single_row(&message, messages) {
                 Some(receipt) => receipt,
                 None => self.add_any(&message),
             };
@@ -134,7 +134,7 @@ impl<'a> Packer<'a> {
     }
 
     /// None unless the message is one plain row. `add_any` then reads it, or says what is wrong with it.
-    fn add_single_row(&mut self, message: &Message) -> Option<Receipt> {
+    fn add_single_row(&mut self, message: &Message, following: &VecDeque<Message>) -> Option<Receipt> {
         self.single_rows.as_ref()?;
         let body = message.body.as_ref().ok()?;
         let may_name_charset = message.content_type.as_ref().is_some_and(|named| named.contains(';'));
@@ -144,7 +144,8 @@ impl<'a> Packer<'a> {
         }
         let bytes = body.len().max(self.row_bytes) + topic_bytes(message);
         self.make_room(1, bytes);
-        if !self.single_rows.as_mut()?.read(body) {
+        let bodies_ahead = following.iter().map(|next| next.body.as_deref().unwrap_or_default());
+        if !self.single_rows.as_mut()?.read(body, bodies_ahead) {
             return None;
         }
         Some(Receipt {

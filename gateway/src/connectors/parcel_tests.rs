@@ -3,6 +3,7 @@ use gridtide_proto::v1::{Binding, Stream, StreamSettings};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
+use std::iter::empty;
 
 const BODIES: [&str; 9] = [
     r#"{"at":"2024-01-31T08:00:00Z","zip":"01234","price":8.5,"paid":true}"#,
@@ -133,7 +134,8 @@ fn single_rows_give_what_reading_each_message_alone_gives() {
 fn a_row_with_no_header_gets_its_topic_and_is_read_quickly() {
     let reading = reading(own_columns(), TimeSource::Unspecified, Some("topic"));
     let mut single_rows = SingleRows::new(&reading.options, 0).unwrap();
-    assert!(single_rows.read(BODIES[0].as_bytes()) && single_rows.read(BODIES[4].as_bytes()));
+    assert!(single_rows.read(BODIES[0].as_bytes(), empty()));
+    assert!(single_rows.read(BODIES[4].as_bytes(), empty()));
     let row = "1706688000000 1000 at=2024-01-31T08:00:00Z paid=true price=8.5 topic=sensors/0 zip=01234";
     assert_eq!(
         outcomes(&[BODIES[4].into()], &reading, true),
@@ -144,5 +146,6 @@ fn a_row_with_no_header_gets_its_topic_and_is_read_quickly() {
 #[test]
 fn a_trip_is_read_quickly() {
     let reading = reading(StreamColumns::default(), TimeSource::Unspecified, None);
-    assert!(SingleRows::new(&reading.options, 0).unwrap().read(TRIP.as_bytes()));
+    let mut single_rows = SingleRows::new(&reading.options, 0).unwrap();
+    assert!(single_rows.read(TRIP.as_bytes(), empty()));
 }

@@ -13,6 +13,8 @@ use gridtide_model::EventBatch;
 
 /// Longer messages gain nothing here, and may be over the limit for a line.
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
+/// How many of the following messages are looked at for trips to convert at the same time.
+const MESSAGES_AHEAD: usize = 128;
 
 /// Gathers the events of the messages that it takes.
 pub struct SingleRows {
@@ -63,18 +65,18 @@ impl SingleRows {
         })
     }
 
-    /// Adds the event in a message of UTF-8. False if the message must be read by `read_bytes`.
-    pub fn read(&mut self, message: &[u8]) -> bool {
-        let line = message.strip_suffix(b"\n").unwrap_or(message);
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
-        let is_one_line = line.len() <= MAX_MESSAGE_BYTES && memchr::memchr3(b'\n', b'\r', 0, line).is_none();
-        if !is_one_line || str::from_utf8(line).is_err() {
+    /// Adds the event in a message of UTF-8. False if the message must be read by `read_bytes`. The `following` messages are
+    /// those that are likely to be read next. They change only the speed.
+    pub fn read<'a>(&mut self, message: &[u8], following: impl Iterator<Item = &'a [u8]>) -> bool {
+        let Some(line) = only_line(message) else {
             return false;
-        }
-        let is_csv =
-            self.takes_csv && line.first().is_some_and(u8::is_ascii_alphanumeric) && csv::is_only_cut_by_commas(line);
+        };
+        let is_csv = self.takes_csv && is_csv_row(line);
         match &mut self.reader {
-            RowReader::Trips(trips) => is_csv && trips.read(line),
+            RowReader::Trips(trips) => {
+                let lines_ahead = following.take(MESSAGES_AHEAD).filter_map(only_line);
+                is_csv && trips.read(line, lines_ahead.filter(|line| is_csv_row(line)))
+            }
             RowReader::Own(own) if line.starts_with(b"{") => own.rows.add(&mut own.json, line),
             RowReader::Own(own) => is_csv && own.csv.as_mut().is_some_and(|csv| own.rows.add(csv.as_mut(), line)),
         }
@@ -92,4 +94,16 @@ impl SingleRows {
             RowReader::Own(own) => own.rows.take_events(),
         }
     }
+}
+
+/// The line of a message that is one line of UTF-8, without its ending.
+fn only_line(message: &[u8]) -> Option<&[u8]> {
+    let line = message.strip_suffix(b"\n").unwrap_or(message);
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
+    let is_one_line = line.len() <= MAX_MESSAGE_BYTES && memchr::memchr3(b'\n', b'\r', 0, line).is_none();
+    (is_one_line && str::from_utf8(line).is_ok()).then_some(line)
+}
+
+fn is_csv_row(line: &[u8]) -> bool {
+    line.first().is_some_and(u8::is_ascii_alphanumeric) && csv::is_only_cut_by_commas(line)
 }

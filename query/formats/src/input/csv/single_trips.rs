@@ -1,18 +1,27 @@
-//! Reads trips in the challenge's columns one line at a time.
+//! Reads trips in the challenge's columns that are asked for one line at a time.
+//!
+//! Converting a tile of one line costs several times what a line costs in a full tile. So the lines that are likely to be asked
+//! for next are converted along with the first.
 
 use super::dialect::Dialect;
 use crate::input::bulk::Tile;
 use crate::input::notation::Notation;
 use crate::input::trips::lines::{Columns, Source};
 use gridtide_model::{EventBatch, TripColumns};
+use std::ops::Range;
+
+/// No more lines are added to a text of this size, since one tile would not take them.
+const AHEAD_BYTES: usize = 24 << 10;
 
 pub(crate) struct SingleTrips {
     dialect: Dialect,
     notation: Notation,
-    /// The line that is being read, with its newline.
+    /// The lines of the tile, each with its newline.
     text: Vec<u8>,
     tile: Tile,
     columns: Columns,
+    /// The tile's latest run of lines that were asked for. They are not yet in `trips`.
+    taken: Range<usize>,
     trips: TripColumns,
 }
 
@@ -30,17 +39,45 @@ impl SingleTrips {
             text: Vec::new(),
             tile: Tile::default(),
             columns: Columns::default(),
+            taken: 0..0,
             trips: TripColumns::new(capacity, |_| true),
         }
     }
 
-    /// Adds the trip in a line that has no newline. False if the line is anything unusual.
-    pub fn read(&mut self, line: &[u8]) -> bool {
+    /// Adds the trip in a line that has no newline. False if the line is anything unusual. The lines `ahead` only make
+    /// later calls quicker, and any of them may be passed over.
+    pub fn read<'a>(&mut self, line: &[u8], ahead: impl Iterator<Item = &'a [u8]>) -> bool {
         if !has_years_first(line) {
             return false;
         }
-        line.clone_into(&mut self.text);
+        let in_tile = (self.taken.end..self.tile.lines()).find(|index| self.tile.line(&self.text, *index) == line);
+        if in_tile.is_none() {
+            self.begin_tile(line, ahead);
+        }
+        let index = in_tile.unwrap_or(0);
+        if !self.tile.are_fit[index] {
+            return false;
+        }
+        if index != self.taken.end {
+            self.add_taken();
+            self.taken = index..index;
+        }
+        self.taken.end += 1;
+        true
+    }
+
+    fn begin_tile<'a>(&mut self, first: &[u8], ahead: impl Iterator<Item = &'a [u8]>) {
+        self.add_taken();
+        self.taken = 0..0;
+        first.clone_into(&mut self.text);
         self.text.push(b'\n');
+        for line in ahead.filter(|line| has_years_first(line)) {
+            if self.text.len() >= AHEAD_BYTES {
+                break;
+            }
+            self.text.extend_from_slice(line);
+            self.text.push(b'\n');
+        }
         let source = Source {
             text: &self.text,
             shape: &self.dialect.shape(),
@@ -52,14 +89,72 @@ impl SingleTrips {
             self.columns
                 .convert(&mut self.tile, source, &self.trips, &mut self.notation);
         }
-        if self.tile.has_fit_lines() {
-            self.columns
-                .add_to(&mut self.trips, source.text, 0..1, self.tile.processor);
+    }
+
+    fn add_taken(&mut self) {
+        if self.taken.is_empty() {
+            return;
         }
-        self.tile.has_fit_lines()
+        self.columns
+            .add_to(&mut self.trips, &self.text, self.taken.clone(), self.tile.processor);
+        self.taken.start = self.taken.end;
     }
 
     pub fn take_events(&mut self) -> EventBatch {
+        self.add_taken();
         std::mem::replace(&mut self.trips, TripColumns::new(0, |_| true)).into_batch()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::generate::TripGenerator;
+    use crate::input::bulk::mangling::mangled;
+    use crate::input::csv::is_only_cut_by_commas;
+    use crate::input::{ReadOptions, TripWriter};
+    use gridtide_model::{Trip, Trips};
+
+    /// Which lines are taken, and their trips. Every seventh line is passed over.
+    fn read(lines: &[&[u8]], lines_ahead: usize) -> (Vec<bool>, Vec<Trip>) {
+        let mut reader = SingleTrips::new(ReadOptions::default().notation(), 0);
+        let mut are_taken = Vec::new();
+        let mut trips = Vec::new();
+        for (index, line) in lines.iter().enumerate().filter(|(index, _)| index % 7 != 3) {
+            let ahead = lines[index + 1..].iter().copied().take(lines_ahead);
+            are_taken.push(reader.read(line, ahead));
+            if index % 200 == 0 {
+                trips.extend(Trips::of(&reader.take_events()).iter());
+            }
+        }
+        trips.extend(Trips::of(&reader.take_events()).iter());
+        (are_taken, trips)
+    }
+
+    #[test]
+    fn reading_ahead_changes_no_trip() {
+        let clean = Vec::from_iter(
+            TripGenerator::new(1)
+                .take(500)
+                .map(|trip| TripWriter::default().line(&trip)),
+        );
+        let clean = Vec::from_iter(clean.iter().map(Vec::as_slice));
+        for seed in 0..10 {
+            let text = mangled(seed, &clean);
+            let lines = text
+                .split(|byte| *byte == b'\n')
+                .filter(|line| is_only_cut_by_commas(line));
+            let lines = Vec::from_iter(lines);
+            let (are_taken, trips) = read(&lines, 0);
+            assert!(are_taken.contains(&true) && are_taken.contains(&false));
+            assert_eq!(trips.len(), are_taken.iter().filter(|is_taken| **is_taken).count());
+            let expected = (are_taken, trips);
+            for lines_ahead in [1, 20, 500] {
+                assert!(
+                    read(&lines, lines_ahead) == expected,
+                    "seed {seed}, {lines_ahead} ahead"
+                );
+            }
+        }
     }
 }
