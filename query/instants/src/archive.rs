@@ -8,7 +8,7 @@ use std::sync::Arc;
 /// Raise this with any change to what is kept, or to the operators that a text is planned as. A snapshot of another
 /// version is discarded. `query/local/tests/graphs/snapshots.rs` checks that recorded snapshots of this version
 /// still resume.
-pub const SNAPSHOT_FORMAT: u64 = 9;
+pub const SNAPSHOT_FORMAT: u64 = 10;
 
 pub type Kept = Result<(), Failure>;
 

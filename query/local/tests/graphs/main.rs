@@ -1,5 +1,6 @@
 //! Graph queries in one process.
 
+mod cross_products;
 mod dialects;
 mod event_graphs;
 mod features;

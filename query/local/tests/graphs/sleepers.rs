@@ -16,9 +16,10 @@ const EVENTS: usize = 40;
 const NEVER: usize = usize::MAX;
 
 /// Queries that have no row until a triple has one of their constants. `FROM` stands for their windows.
-const ANCHORED: [&str; 28] = [
+const ANCHORED: [&str; 29] = [
     "SELECT ?y FROM { :a :p ?y }",
     "SELECT ?x FROM { ?x :p :b }",
+    "SELECT * FROM { ?x :p :b . ?z :v ?n FILTER(?n > 2 ) }",
     "SELECT ?k ?y FROM { :a ?k ?y }",
     "SELECT ?y ?z FROM { :a :p ?y . ?z :p ?y FILTER(?z != :a ) }",
     "DESCRIBE :a FROM",

@@ -22,8 +22,9 @@ use scopes::{Scope, Scopes, parameters_of};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Selectivity {
     None,
-    /// A class, a range or any other test that is no equation.
-    Low,
+    Class,
+    /// A range, or any other test that is no equation.
+    Test,
     Object,
     /// A subject, or rows that are made of parameters alone.
     Subject,
@@ -199,7 +200,7 @@ impl Planner<'_> {
 
     fn selectivity(&self, condition: &Expression, rows: &Relation) -> Selectivity {
         let Expression::Call(Function::SameTerm | Function::InList, operands) = condition else {
-            return Selectivity::Low;
+            return Selectivity::Test;
         };
         let (Expression::Variable(tested), Operation::Scan { pattern, .. }) = (&operands[0], &rows.operation) else {
             return Selectivity::Object;
@@ -210,7 +211,7 @@ impl Planner<'_> {
             .constant()
             .is_some_and(|predicate| self.terms.text(predicate) == TYPE)
         {
-            Selectivity::Low
+            Selectivity::Class
         } else {
             Selectivity::Object
         }
