@@ -55,8 +55,8 @@ impl Blocks {
         }
     }
 
-    /// Sizes the next read for an input that is likely to give this many bytes.
-    pub fn expect(&mut self, bytes: usize) {
+    /// Leaves ample room for `bytes`, which is what the last read gave, or all that the input has.
+    pub fn size_next_read(&mut self, bytes: usize) {
         self.appetite = bytes.saturating_mul(4).clamp(8192, BLOCK_BYTES);
     }
 
@@ -119,7 +119,7 @@ impl Blocks {
             }
         };
         text.truncate(start + read);
-        self.expect(read);
+        self.size_next_read(read);
         Ok(read)
     }
 }
@@ -144,7 +144,7 @@ mod tests {
     #[test]
     fn a_short_message_does_not_take_a_whole_block() {
         let mut blocks = Blocks::new(Box::new(&b"a,b\n"[..]));
-        blocks.expect(4);
+        blocks.size_next_read(4);
         let Some(Block::Lines(text)) = blocks.next().unwrap() else {
             panic!("it has a line");
         };

@@ -43,7 +43,7 @@ pub(super) fn open(input: &Input, stream: TextStream, options: &ReadOptions) -> 
     let text = with_item_lines(stream.reader).map_err(|cause| input.io_error(cause))?;
     let mut blocks = Blocks::new(text);
     if let Some(size) = stream.size {
-        blocks.expect(size);
+        blocks.size_next_read(size);
     }
     let Some(Detected { format, head }) = detect(input, &mut blocks, options)? else {
         return Ok(Reader::empty());

@@ -1,4 +1,4 @@
-//! Reads trips in the challenge's columns that are asked for one line at a time.
+//! Reads trips in the challenge's columns, for a caller that brings one line at a time.
 //!
 //! Converting a tile of one line costs several times what a line costs in a full tile. So the lines that are likely to be asked
 //! for next are converted along with the first.
@@ -10,7 +10,7 @@ use crate::input::trips::lines::{Columns, Source};
 use gridtide_model::{EventBatch, TripColumns};
 use std::ops::Range;
 
-/// No more lines are added to a text of this size, since one tile would not take them.
+/// Reading ahead stops at this size, which is a little less than one tile takes.
 const AHEAD_BYTES: usize = 24 << 10;
 
 pub(crate) struct SingleTrips {
@@ -20,8 +20,8 @@ pub(crate) struct SingleTrips {
     text: Vec<u8>,
     tile: Tile,
     columns: Columns,
-    /// The tile's latest run of lines that were asked for. They are not yet in `trips`.
-    taken: Range<usize>,
+    /// The latest run of the tile's lines that `read` has accepted. They are not yet in `trips`.
+    pending_lines: Range<usize>,
     trips: TripColumns,
 }
 
@@ -39,7 +39,7 @@ impl SingleTrips {
             text: Vec::new(),
             tile: Tile::default(),
             columns: Columns::default(),
-            taken: 0..0,
+            pending_lines: 0..0,
             trips: TripColumns::new(capacity, |_| true),
         }
     }
@@ -50,7 +50,8 @@ impl SingleTrips {
         if !has_years_first(line) {
             return false;
         }
-        let in_tile = (self.taken.end..self.tile.lines()).find(|index| self.tile.line(&self.text, *index) == line);
+        let in_tile =
+            (self.pending_lines.end..self.tile.lines()).find(|index| self.tile.line(&self.text, *index) == line);
         if in_tile.is_none() {
             self.begin_tile(line, ahead);
         }
@@ -58,17 +59,17 @@ impl SingleTrips {
         if !self.tile.are_fit[index] {
             return false;
         }
-        if index != self.taken.end {
-            self.add_taken();
-            self.taken = index..index;
+        if index != self.pending_lines.end {
+            self.add_pending_lines();
+            self.pending_lines = index..index;
         }
-        self.taken.end += 1;
+        self.pending_lines.end += 1;
         true
     }
 
     fn begin_tile<'a>(&mut self, first: &[u8], ahead: impl Iterator<Item = &'a [u8]>) {
-        self.add_taken();
-        self.taken = 0..0;
+        self.add_pending_lines();
+        self.pending_lines = 0..0;
         first.clone_into(&mut self.text);
         self.text.push(b'\n');
         for line in ahead.filter(|line| has_years_first(line)) {
@@ -91,17 +92,21 @@ impl SingleTrips {
         }
     }
 
-    fn add_taken(&mut self) {
-        if self.taken.is_empty() {
+    fn add_pending_lines(&mut self) {
+        if self.pending_lines.is_empty() {
             return;
         }
-        self.columns
-            .add_to(&mut self.trips, &self.text, self.taken.clone(), self.tile.processor);
-        self.taken.start = self.taken.end;
+        self.columns.add_to(
+            &mut self.trips,
+            &self.text,
+            self.pending_lines.clone(),
+            self.tile.processor,
+        );
+        self.pending_lines.start = self.pending_lines.end;
     }
 
     pub fn take_events(&mut self) -> EventBatch {
-        self.add_taken();
+        self.add_pending_lines();
         std::mem::replace(&mut self.trips, TripColumns::new(0, |_| true)).into_batch()
     }
 }

@@ -6,8 +6,9 @@ use crate::expression::{Expression, Function};
 use crate::plan::relation::{JoinKind, Operation, Relation, Variable, common};
 use foldhash::HashSet;
 
-/// A cross product plans its left side twice, so without this limit a chain of them would double at each link.
-const MAX_REPEATED_STEPS: usize = 64;
+/// A cross product plans its left side twice, so a chain of them would double at each link. A left side of more operations
+/// than this is joined directly, although its rows may then be copied for every member.
+const MAX_REPEATED_OPERATIONS: usize = 64;
 
 impl Planner<'_> {
     /// Takes from `conditions`, which stand above the join, those that one side can decide.
@@ -42,24 +43,22 @@ impl Planner<'_> {
             std::mem::swap(&mut left, &mut right);
         }
         let conjuncts = [plain, own].concat();
-        if is_inner && self.may_copy_for_every_member(&left, &right) {
+        let may_repeat_left = left.rows.walk().count() <= MAX_REPEATED_OPERATIONS;
+        if is_inner && may_repeat_left && self.may_copy_for_every_member(&left, &right) {
             return self.cross_product(left, right, conjuncts);
         }
         self.join_by_variant(kind, left, right, conjuncts)
     }
 
-    /// Whether a join with no key might copy many rows on the left for members that have none on the right. All members may
-    /// have the same constants on the left, but a constant subject has few rows.
+    /// Whether a join with no key might copy many rows on the left for members that have none on the right. A left side with
+    /// a constant subject is exempt, since it has few rows.
     fn may_copy_for_every_member(&self, left: &Part, right: &Part) -> bool {
         let both_have_parameters = !left.pending.is_empty() && !right.pending.is_empty();
-        both_have_parameters
-            && !self.have_key(left, right)
-            && left.selectivity < Selectivity::Subject
-            && left.rows.walk().count() <= MAX_REPEATED_STEPS
+        both_have_parameters && !self.have_key(left, right) && left.selectivity < Selectivity::Subject
     }
 
-    /// Finds the members that have any row on the left, joins those with the right, and only then adds the left's rows.
-    /// So the work is bounded by the members plus the pairs, whichever side all members have in common.
+    /// Finds the variants that have any row on the left, joins those with the right, and only then adds the left's rows.
+    /// A row on the left is thus copied for each variant of that side's own parameters that wants it, and not for each member.
     fn cross_product(&mut self, left: Part, right: Part, conjuncts: Vec<Expression>) -> Part {
         let (left, variant) = self.matched(left, &Scope::new());
         let unordered = Relation {
@@ -67,9 +66,9 @@ impl Planner<'_> {
             ..left.rows.clone()
         };
         let variants = unordered.project(variant.as_slice()).then(Operation::Distinct);
-        let having_rows = self.part_of(variants, &left.parameters(), left.selectivity);
-        let right_rows = self.join_by_variant(JoinKind::Inner, having_rows, right, Vec::new());
-        self.join_by_variant(JoinKind::Inner, right_rows, left, conjuncts)
+        let variants_with_rows = self.part_of(variants, &left.parameters(), left.selectivity);
+        let wanted_right = self.join_by_variant(JoinKind::Inner, variants_with_rows, right, Vec::new());
+        self.join_by_variant(JoinKind::Inner, wanted_right, left, conjuncts)
     }
 
     /// Joined once, the rows of every member on one side meet those of every member on the other that have the same

@@ -22,6 +22,7 @@ use scopes::{Scope, Scopes, parameters_of};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Selectivity {
     None,
+    /// The members of a template mostly ask for the same class.
     Class,
     /// A range, or any other test that is no equation.
     Test,
